@@ -1,0 +1,25 @@
+"""The error that a user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+NAMES_SHOWN = 12
+
+
+class UserError(Exception):
+    """A mistake in the input. The message says what is wrong, where, and what to do."""
+
+
+def listed(names: Iterable[object]) -> str:
+    """The first few names, for a message."""
+    texts = [str(name) for name in names]
+    more = f", and {len(texts) - NAMES_SHOWN:,} more" if len(texts) > NAMES_SHOWN else ""
+    return ", ".join(texts[:NAMES_SHOWN]) + more
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence with the nearest choice, or with the choices if none is near."""
+    names = list(choices)
+    if nearest := get_close_matches(word, names, n=1):
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {listed(names)}."
