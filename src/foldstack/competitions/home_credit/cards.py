@@ -1,0 +1,109 @@
+"""Monthly statements of Home Credit's own cards: how hard the limit is used, and how repaid."""
+
+import polars as pl
+
+from foldstack.blocks.aggregates import (
+    COUNT,
+    Slice,
+    aggregate,
+    flag,
+    ratio,
+    statistics,
+    total,
+    trend,
+)
+from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
+
+WINDOW_MONTHS = (3, 12, 24)
+AMOUNTS = {
+    "balance": "AMT_BALANCE",
+    "limit": "AMT_CREDIT_LIMIT_ACTUAL",
+    "principal": "AMT_RECEIVABLE_PRINCIPAL",
+    "drawn": "AMT_DRAWINGS_CURRENT",
+    "cash_drawn": "AMT_DRAWINGS_ATM_CURRENT",
+    "drawings": "CNT_DRAWINGS_CURRENT",
+    "cash_drawings": "CNT_DRAWINGS_ATM_CURRENT",
+    "minimum_due": "AMT_INST_MIN_REGULARITY",
+    "paid": "AMT_PAYMENT_TOTAL_CURRENT",
+}
+DELAYS = {"late_days": "SK_DPD", "material_late_days": "SK_DPD_DEF"}
+
+month = pl.col("MONTHS_BALANCE")
+balance, drawn, paid = pl.col("balance"), pl.col("drawn"), pl.col("paid")
+# A card near its limit, drawn in cash and repaid at the minimum, is a borrower short of money.
+USE = statistics(
+    utilisation="mean max",
+    balance="mean",
+    drawn="mean",
+    drawings="mean",
+    cash_drawings="mean",
+    late="share",
+) | {
+    "total_paid_to_minimum": ratio(total(paid), total(pl.col("minimum_due"))),
+    "total_paid_to_drawn": ratio(total(paid), total(drawn)),
+    "total_cash_to_drawn": ratio(total(pl.col("cash_drawn")), total(drawn)),
+}
+TRENDS = {f"{name}_trend": trend(pl.col(name), month) for name in ("utilisation", "balance")}
+RECORD = (
+    COUNT
+    | USE
+    | TRENDS
+    | statistics(
+        utilisation="last std",
+        balance="max last",
+        limit="mean max last",
+        drawn="max",
+        cash_drawn="mean",
+        drawings="max std",
+        paid="mean",
+        minimum_due="mean last",
+        charges="mean",
+        over_limit="share",
+        idle="share",
+        below_minimum="share",
+        late_days="max",
+        material_late_days="max",
+    )
+    | {
+        "month_max": month.max(),
+        "limit_growth": ratio(pl.col("limit").last(), pl.col("limit").first()),
+    }
+)
+SLICES = [
+    Slice("card_{}", RECORD | statistics(open_cards="max")),
+    *(Slice(f"card_{{}}_{months}m", USE, month >= -months) for months in WINDOW_MONTHS),
+    Slice("card_{}_12m", TRENDS | statistics(over_limit="share"), month >= -12),
+]
+
+
+def features(cards: pl.DataFrame) -> pl.DataFrame:
+    """An applicant's cards are added up month by month: together they are one line of credit."""
+    combined = (
+        {name: total(pl.col(name)) for name in AMOUNTS}
+        | {name: pl.col(name).max() for name in DELAYS}
+        | {"open_cards": COUNT["count"]}
+    )
+    statements = _statements(cards).sort(APPLICANT, month, LOAN, maintain_order=True)
+    months = aggregate(statements, [APPLICANT, "MONTHS_BALANCE"], Slice("{}", combined))
+    return aggregate(_with_ratios(months), [APPLICANT], *SLICES)
+
+
+def loans(cards: pl.DataFrame) -> pl.DataFrame:
+    """One row per card."""
+    statements = _statements(cards).sort(APPLICANT, LOAN, month, maintain_order=True)
+    return aggregate(_with_ratios(statements), [APPLICANT, LOAN], Slice("{}", RECORD)).drop(LOAN)
+
+
+def _statements(cards: pl.DataFrame) -> pl.DataFrame:
+    return cards.select(APPLICANT, LOAN, month, **AMOUNTS, **DELAYS)
+
+
+def _with_ratios(statements: pl.DataFrame) -> pl.DataFrame:
+    return statements.with_columns(
+        utilisation=ratio(balance, pl.col("limit")),
+        charges=balance - pl.col("principal"),
+        over_limit=flag(balance > pl.col("limit")),
+        idle=flag(balance <= 0),
+        below_minimum=flag(paid < pl.col("minimum_due")),
+        late=flag(pl.col("late_days") > 0),
+    )

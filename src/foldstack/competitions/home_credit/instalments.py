@@ -1,0 +1,164 @@
+"""Repayments of earlier Home Credit loans: whether each instalment was paid on time and in full."""
+
+import polars as pl
+
+from foldstack.blocks.aggregates import (
+    COUNT,
+    Slice,
+    aggregate,
+    flag,
+    last_rows,
+    ratio,
+    statistics,
+    total,
+    trend,
+)
+from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
+
+WINDOW_DAYS = (60, 180, 365, 730)
+LAST_INSTALMENTS = (3, 10, 30)
+LATE_OVER_DAYS = (7, 30, 90)
+OPENING_INSTALMENTS = 4
+CARD_VERSION = 0  # the calendar version that marks a credit card's minimum payments
+ROUNDING = 0.01  # parts of a payment need not add up to the last bit
+
+day = pl.col("days_due")
+# Delay is signed, while late days stop at zero so that paying early cannot hide paying late.
+PUNCTUALITY = statistics(
+    late="share", late_days="max mean", delay="mean", unpaid_when_due="mean"
+) | {"total_paid_to_due": ratio(total(pl.col("paid")), total(pl.col("due")))}
+RECORD = (
+    COUNT
+    | PUNCTUALITY
+    | statistics(
+        days_due="min max",
+        delay="min std",
+        late_day="max",
+        due="mean max min",
+        paid="sum",
+        shortfall="sum",
+        split="share",
+        overpaid="share",
+        version="max",
+    )
+    | {"delay_trend": trend(pl.col("delay"), day)}
+)
+
+INSTALMENT_SLICES = [
+    Slice(
+        "instalment_{}",
+        RECORD
+        | statistics(
+            days_due="mean",
+            late="count",
+            late_days="sum",
+            unpaid="count",
+            underpaid="share",
+            due="std last",
+            paid="mean",
+            smallest_payment="min mean",
+            delay="last",
+            version="mean",
+            number="max",
+        )
+        | {
+            f"late_over_{days}_days_share": flag(pl.col("delay") > days).mean()
+            for days in LATE_OVER_DAYS
+        }
+        | {"due_trend": trend(pl.col("due"), day)},
+    ),
+    # Recent conduct says more than old.
+    *(
+        Slice(
+            f"instalment_{{}}_{days}d",
+            COUNT | PUNCTUALITY | statistics(delay="max std", due="sum", smallest_payment="min"),
+            day >= -days,
+        )
+        for days in WINDOW_DAYS
+    ),
+    Slice("instalment_{}_365d", {"delay_trend": RECORD["delay_trend"]}, day >= -365),
+    *(
+        Slice(f"instalment_{{}}_last{count}", PUNCTUALITY, last_rows(count, APPLICANT))
+        for count in LAST_INSTALMENTS
+    ),
+    Slice(
+        "instalment_when_late_{}",
+        statistics(delay="mean", due="mean sum", days_due="mean"),
+        pl.col("late") == 1,
+    ),
+    # The target is trouble with a loan's first instalments.
+    Slice("instalment_opening_{}", PUNCTUALITY, pl.col("number") <= OPENING_INSTALMENTS),
+    Slice("instalment_fixed_term_{}", COUNT | PUNCTUALITY, pl.col("version") != CARD_VERSION),
+]
+LOAN_SLICE = Slice(
+    "instalment_loan_{}",
+    COUNT
+    | statistics(
+        late_share="mean max last",
+        late_days_max="mean last",
+        delay_mean="max last",
+        total_paid_to_due="min last",
+        due_mean="last",
+    ),
+)
+
+
+def features(payments: pl.DataFrame) -> pl.DataFrame:
+    instalments = _instalments(payments)
+    by_loan = aggregate(_loans(instalments), [APPLICANT], LOAN_SLICE)
+    in_time_order = instalments.sort(APPLICANT, day, maintain_order=True)
+    return aggregate(in_time_order, [APPLICANT], *INSTALMENT_SLICES).hstack(by_loan.drop(APPLICANT))
+
+
+def loans(payments: pl.DataFrame) -> pl.DataFrame:
+    """One row per loan, oldest first."""
+    return _loans(_instalments(payments))
+
+
+def _instalments(payments: pl.DataFrame) -> pl.DataFrame:
+    """One row per instalment. One paid in parts has a row for each, repeating the amount due."""
+    keys = [APPLICANT, LOAN, "DAYS_INSTALMENT", "NUM_INSTALMENT_NUMBER", "NUM_INSTALMENT_VERSION"]
+    amount, entered = pl.col("AMT_PAYMENT"), pl.col("DAYS_ENTRY_PAYMENT")
+    delay = entered - pl.col("DAYS_INSTALMENT")
+    parts = {
+        "due": pl.col("AMT_INSTALMENT").max(),
+        "paid": total(amount),
+        "paid_on_time": total(amount * flag(delay <= 0)),
+        "smallest_payment": amount.min(),
+        "delay": delay.max(),
+        "split": flag(pl.len() > 1),
+    }
+    ordered = payments.sort(*keys, entered, amount)
+    due, paid, late = pl.col("due"), pl.col("paid"), pl.col("delay") > 0
+    return aggregate(ordered, keys, Slice("{}", parts)).select(
+        APPLICANT,
+        LOAN,
+        "due",
+        "paid",
+        "smallest_payment",
+        "delay",
+        "split",
+        days_due="DAYS_INSTALMENT",
+        number="NUM_INSTALMENT_NUMBER",
+        version="NUM_INSTALMENT_VERSION",
+        late=flag(late),
+        late_days=pl.col("delay").clip(0),
+        late_day=pl.when(late).then("DAYS_INSTALMENT"),
+        unpaid=flag(paid.is_null()),
+        underpaid=flag(paid < due - ROUNDING),
+        overpaid=flag(paid > due + ROUNDING),
+        shortfall=_missing(due, paid),
+        unpaid_when_due=_missing(due, pl.col("paid_on_time")),
+    )
+
+
+def _missing(due: pl.Expr, paid: pl.Expr) -> pl.Expr:
+    return (due - paid).round(2).clip(0)
+
+
+def _loans(instalments: pl.DataFrame) -> pl.DataFrame:
+    return (
+        aggregate(instalments, [APPLICANT, LOAN], Slice("{}", RECORD))
+        .sort(APPLICANT, "days_due_min", LOAN)
+        .drop(LOAN)
+    )

@@ -1,0 +1,79 @@
+"""Random columns for the stand-in tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+WEEKDAYS = {
+    "MONDAY": 16, "TUESDAY": 17, "WEDNESDAY": 17, "THURSDAY": 16, "FRIDAY": 16, "SATURDAY": 12,
+    "SUNDAY": 6,
+}  # fmt: skip
+COMPANY = {
+    "Unaccompanied": 81, "Family": 13, "Spouse, partner": 3.9, "Children": 1, "Other_B": 0.6,
+    "Other_A": 0.3, "Group of people": 0.1,
+}  # fmt: skip
+HISTORY_DAYS = 2922
+HISTORY_MONTHS = 96
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Each method gives one value for each of `size` rows."""
+
+    rng: np.random.Generator
+    size: int
+
+    def normal(self, centre: Any = 0.0, spread: float = 1.0) -> np.ndarray:
+        return self.rng.normal(centre, spread, self.size)
+
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> np.ndarray:
+        return self.rng.uniform(low, high, self.size)
+
+    def between(self, low: Any, high: Any) -> np.ndarray:
+        """Whole numbers, both ends included."""
+        return self.rng.integers(low, high, self.size, endpoint=True)
+
+    def chance(self, probability: Any) -> np.ndarray:
+        return self.uniform() < probability
+
+    def flag(self, probability: Any) -> np.ndarray:
+        return self.chance(probability).astype(np.int64)
+
+    def count(self, mean: Any) -> np.ndarray:
+        return self.rng.poisson(mean, self.size)
+
+    def amount(self, median: Any, spread: float, step: float = 4.5) -> np.ndarray:
+        """Skewed sums of money. The official ones are scaled, so most are multiples of 4.5."""
+        return np.ceil(median * np.exp(self.normal(spread=spread)) / step) * step
+
+    def level(self, weights: Mapping[Any, float]) -> pl.Series:
+        shares = np.array(list(weights.values())) / sum(weights.values())
+        return pl.Series(list(weights)).gather(self.rng.choice(len(shares), self.size, p=shares))
+
+    def sometimes(self, probability: float, values: Any) -> pl.Expr:
+        return only(self.chance(probability), values)
+
+    def children(self, counts: np.ndarray) -> tuple["Draws", np.ndarray, np.ndarray]:
+        """Draws for `counts` rows under each row, with each one's parent and place under it."""
+        parent = np.repeat(np.arange(self.size), counts)
+        place = np.arange(len(parent)) - (np.cumsum(counts) - counts)[parent]
+        return Draws(self.rng, len(parent)), parent, place
+
+    def records(self, share: float, mean: float) -> np.ndarray:
+        """Long-tailed row counts, averaging `mean` for the `share` of rows that have any."""
+        return self.chance(share) * (1 + self.rng.negative_binomial(2, 2 / (mean + 1), self.size))
+
+
+def only(condition: np.ndarray, values: Any, otherwise: Any = None) -> pl.Expr:
+    """`values` where the condition holds, and elsewhere missing or `otherwise`."""
+    then, other = (
+        each if isinstance(each, pl.Expr) else pl.lit(each) for each in (values, otherwise)
+    )
+    return pl.when(pl.lit(condition)).then(then).otherwise(other)
+
+
+def logistic(values: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-values))
