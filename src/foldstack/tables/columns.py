@@ -1,0 +1,281 @@
+"""Settling one column: from whatever was stored to Int64, Float64, String or Datetime."""
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import polars as pl
+
+from foldstack.errors import UserError
+from foldstack.tables.dates import DATE, DATETIME, iso_dates, naive, read_dates
+from foldstack.tables.numbers import (
+    NO_NUMBER,
+    NO_VALUE,
+    Reading,
+    UndecidedError,
+    cast_numbers,
+    largest,
+    narrowed,
+    read_numbers,
+)
+from foldstack.tables.options import ReadOptions
+
+Settled = tuple[pl.Series, dict[str, Any]]
+
+NUMERIC = ("integer", "number")
+# Leading zeros, or more digits than Int64 holds: a code, not an amount.
+CODE = r"^(0[0-9]+|[0-9]{20,}|9[3-9][0-9]{17})$"
+# Up to this many distinct numbers may be levels beside words, as in 0, 1, 2, C, X.
+FEW_LEVELS = 20
+FEW_WORDS = 3
+NEARLY_ALL = 0.9
+PROBED = 200
+FIGURE = re.compile(r"[-+−(\s$€£¥￥₹₩]*(?:[.,]?\d|(?i:inf))")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the rest of the file says about a value that could be read two ways."""
+
+    file: str
+    options: ReadOptions
+    decimal: str | None = None
+    points_are_decimal: bool = True
+    date_order: str | None = None
+
+
+def settle_column(column: pl.Series, context: Context, like: Mapping[str, Any]) -> Settled:
+    """The typed column and its schema entry. `like` is its entry in the training file, if any."""
+    declared = context.options.types.get(column.name)
+    kind = declared or like.get("type")
+    settling = _Settling(_stored(column, context.file), context, like, kind)
+    try:
+        values, entry = settling.settle()
+    except UserError:
+        if declared or not like.get("empty"):
+            raise
+        # Training saw no value here, so there is nothing to disagree with and nothing to use.
+        values, entry = _nulls(len(column), kind)
+    if column.dtype == pl.Boolean and entry["type"] in NUMERIC:
+        entry["boolean"] = ["False", "True"]
+    return values.alias(column.name), entry
+
+
+def _stored(column: pl.Series, file: str) -> pl.Series:
+    dtype = column.dtype
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        raise UserError(
+            f"{file}: column {column.name} holds {dtype}, not one plain value in each row. "
+            "Spread it over several columns, or remove it."
+        )
+    if dtype.is_float():
+        return column.fill_nan(None) if math.isnan(column.sum()) else column
+    if dtype in (pl.Date, pl.Datetime):
+        return naive(column)
+    if dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    if dtype.is_integer() and (dtype == pl.Int64 or largest(column) < 2**63):
+        return column.cast(pl.Int64)
+    if dtype == pl.Decimal:
+        return cast_numbers(column.cast(pl.String))
+    return column if dtype == pl.Boolean else column.cast(pl.String)
+
+
+def _nulls(length: int, kind: str | None) -> Settled:
+    dtypes = {"integer": pl.Int64, "date": DATETIME, "text": pl.String, "id": pl.String}
+    values = pl.Series([None], dtype=dtypes.get(kind or "", pl.Float64)).new_from_index(0, length)
+    return values, {"type": kind or "number", "empty": True}
+
+
+def _spelt(column: pl.Series) -> pl.Series:
+    """Any stored column as stripped text, with a whole float as `7`."""
+    if column.dtype == pl.String:
+        return column.str.strip_chars(" \t\r\n\0\xa0\u3000\ufeff\u200b")
+    text = column.cast(pl.String)
+    if column.dtype == pl.Boolean:
+        return text.str.to_titlecase()
+    if column.dtype == DATETIME:
+        return text.str.strip_suffix(".000000").str.strip_suffix(" 00:00:00")
+    if column.dtype.is_float():
+        whole = column.cast(pl.Int64, strict=False)
+        return whole.cast(pl.String).zip_with((whole == column).fill_null(False), text)
+    return text
+
+
+@dataclass(frozen=True)
+class _Settling:
+    column: pl.Series
+    context: Context
+    like: Mapping[str, Any]
+    kind: str | None  # None: infer it
+
+    def settle(self) -> Settled:
+        column, kind = self.column, self.kind
+        if column.null_count() == len(column):
+            return _nulls(len(column), kind)
+        if kind == "id":
+            return _spelt(column).replace("", None), {"type": "id"}
+        if column.dtype == DATETIME and kind in (None, "date"):
+            return column, {"type": "date"}
+        if kind in (None, *NUMERIC) and column.dtype not in (pl.String, DATETIME):
+            stored = column.cast(pl.Float64 if column.dtype.is_float() else pl.Int64)
+            return self._numbers(Reading(stored, {}))
+        text = column if column.dtype == pl.String else _spelt(column)
+        return self._plain(text) or self._by_distinct_values(text)
+
+    def _plain(self, text: pl.Series) -> Settled | None:
+        """Clean numbers and ISO dates need no look at each distinct value."""
+        options = self.context.options
+        if self.kind in (None, "date") and not options.missing and not options.date_format:
+            dates = iso_dates(text)
+            if dates is not None:
+                return dates, {"type": "date"}
+        if self.kind not in (None, *NUMERIC):
+            return None
+        mark = options.decimal or self._likely_mark()
+        points = mark == "." or (mark is None and self.context.points_are_decimal)
+        for part in (text.head(PROBED), text):
+            if not points and part.str.contains(".", literal=True).any():
+                return None
+            digits = part.str.replace(",", ".", literal=True) if mark == "," else part
+            values = cast_numbers(digits)
+            if values.null_count() > part.null_count():
+                failed = part.filter(values.is_null()).drop_nulls()
+                if not failed.is_in(NO_VALUE).all():
+                    return None
+        if self.kind is None and text.str.contains(CODE).any():
+            return None
+        spelling = {"decimal": mark} if mark == "," else {}
+        return self._numbers(Reading(_stored(values, self.context.file), spelling))
+
+    def _by_distinct_values(self, text: pl.Series) -> Settled:
+        found = text.drop_nulls().unique(maintain_order=True)
+        words = _spelt(found)
+        present = ~words.is_in([*NO_VALUE, *self.context.options.missing])
+        if not present.any():
+            return _nulls(len(text), self.kind)
+        if self.kind != "text":
+            meant = present & ~words.str.to_lowercase().is_in(list(NO_NUMBER))
+            if self.kind and not meant.any():
+                return _nulls(len(text), self.kind)
+            keys = found.filter(meant)
+            reading = self._read(text, keys, words.filter(meant)) if len(keys) else None
+            if reading:
+                values = text.replace_strict(keys, reading.values, default=None)
+                if values.dtype == DATETIME:
+                    return values, {"type": "date", **reading.spelling}
+                return self._numbers(Reading(values, reading.spelling))
+        levels, entry = self._levels(words.set(~present, None))
+        return text if levels.equals(found) else text.replace_strict(found, levels), entry
+
+    def _read(self, text: pl.Series, keys: pl.Series, words: pl.Series) -> Reading | None:
+        """Distinct words as booleans, dates or numbers. None if they are levels."""
+        kind, options = self.kind, self.context.options
+        probe = words.head(PROBED)
+        if kind != "date" and {word.lower() for word in probe} <= {"true", "false"}:
+            truth = words.str.to_lowercase() == "true"
+            spellings = [next(iter(words.filter(truth == v)), str(v)) for v in (False, True)]
+            return Reading(truth.cast(pl.Int64), {"boolean": spellings})
+        if (
+            kind is None
+            and not options.date_format
+            and not any(character.isdigit() for word in probe for character in word[:24])
+        ):
+            return None
+        try:
+            if kind == "date" or (kind is None and self._may_be_dates(probe)):
+                order = self.context.date_order or self.like.get("order")
+                form = options.date_format or self.like.get("format")
+                dates = read_dates(words, form, order, sure=kind == "date")
+                if self._holds(text, keys, dates.values, "date"):
+                    return dates
+            if kind is None and (
+                not any(map(FIGURE.match, probe)) or words.str.contains(CODE).any()
+            ):
+                return None
+            plain = self.context.points_are_decimal
+            numbers = read_numbers(words, options.decimal, self._likely_mark(), plain)
+        except UndecidedError as error:
+            others = words.str.contains(r"^[^0-9]*$|\p{L}{4}").mean()
+            if kind is None and isinstance(others, float) and others >= 0.5:
+                return None
+            self._refuse(text, keys.filter(words == error.value), error.doubt)
+        return numbers if self._holds(text, keys, numbers.values, "number") else None
+
+    def _may_be_dates(self, probe: pl.Series) -> bool:
+        if self.context.options.date_format and probe.cast(pl.Float64, strict=False).has_nulls():
+            return True
+        figures = probe.cast(pl.Float64, strict=False).is_not_null()
+        return (probe.str.contains(DATE) & ~figures).sum() * 2 >= len(probe)
+
+    def _holds(self, text: pl.Series, keys: pl.Series, values: pl.Series, what: str) -> bool:
+        """Whether every value parsed. Refuses a few strays, which would make levels of the rest."""
+        strays, parsed = keys.filter(values.is_null()), values.drop_nulls()
+        if not len(strays):
+            return True
+        if self.kind is None:
+            rows = text.is_in(keys.implode()).sum()
+            share = 1 - text.is_in(strays.implode()).sum() / rows
+            is_measure = what == "date" or narrowed(parsed).dtype == pl.Float64
+            if len(parsed) > FEW_LEVELS:
+                is_spoilt = share >= NEARLY_ALL or len(strays) <= FEW_WORDS
+            else:
+                is_spoilt = is_measure and len(parsed) >= FEW_WORDS * len(strays) and share > 0.5
+            if not is_spoilt:
+                return False
+        name = self.column.name
+        if name in self.context.options.types:
+            reason = f"competition.types.{name} is {self.kind}"
+        else:
+            reason = f"the {'training file has' if self.kind else 'other rows have'} {what}s there"
+        option = "competition.read.date_format or " if what == "date" else ""
+        self._refuse(
+            text,
+            strays,
+            f"which is not a {what}, but {reason}. Correct it, list it in "
+            f"competition.read.missing, or set {option}competition.types.{name}=text",
+        )
+
+    def _refuse(self, text: pl.Series, values: pl.Series, problem: str) -> NoReturn:
+        row = text.is_in(values.implode()).arg_true()[0]
+        raise UserError(
+            f"{self.context.file}: column {self.column.name} has {text[row][:60]!r} in data row "
+            f"{row + 1:,}, {problem}."
+        ) from None
+
+    def _likely_mark(self) -> str | None:
+        return self.context.decimal or (self.like.get("decimal", ".") if self.like else None)
+
+    def _numbers(self, reading: Reading) -> Settled:
+        values = reading.values
+        for word in self.context.options.missing:
+            with suppress(ValueError):
+                values = values.set(values == float(word), None)
+        if values.null_count() == len(values):
+            return _nulls(len(values), self.kind)
+        unit, trained = reading.spelling.get("unit"), self.like.get("unit")
+        if unit and trained and unit != trained:
+            raise UserError(
+                f"{self.context.file}: column {self.column.name} is in {unit}, but the training "
+                f"file has {trained}. Save both in one unit."
+            )
+        values = values.cast(pl.Float64) if self.kind == "number" else narrowed(values)
+        kind = "integer" if values.dtype == pl.Int64 else "number"
+        return values, {"type": kind, **reading.spelling}
+
+    def _levels(self, words: pl.Series) -> Settled:
+        """One spelling for each level, whichever program saved the file."""
+        levels = words.str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
+        levels = levels.str.replace("^(?i)true$", "True").str.replace("^(?i)false$", "False")
+        is_digits = levels.str.contains("^[0-9]+$")
+        # A spreadsheet drops the zeros of a fixed-width code.
+        if width := self.like.get("digits"):
+            levels = levels.str.zfill(width).zip_with(is_digits.fill_null(False), levels)
+        if is_digits.all():
+            widths = levels.drop_nulls().str.len_bytes().unique()
+            if len(widths) == 1 and levels.str.contains(CODE).any():
+                return levels, {"type": "text", "digits": widths[0]}
+        return levels, {"type": "text"}

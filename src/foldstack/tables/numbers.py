@@ -1,0 +1,146 @@
+"""Numbers as people write them: `$60,000.00`, `1.234,5`, `12%`, `(35)`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+# Missing in any column but an id.
+NO_VALUE = (
+    "",
+    "-",
+    "NA",
+    "N/A",
+    "n/a",
+    "null",
+    "NULL",
+    "Null",
+    "nan",
+    "NaN",
+    "<NA>",
+    "#N/A",
+    "\\N",
+)
+# Missing among numbers and dates, in any letter case. Among words, "None" and "?" are levels.
+NO_NUMBER = frozenset(
+    {word.lower() for word in NO_VALUE}
+    | {"none", "nat", "?", ".", "--", "\u2013", "\u2014", "#div/0!", "#value!", "#num!", "#ref!"}
+)
+EXACT_IN_FLOAT = 2**53
+CURRENCY = "[$€£¥₹₩]"
+
+
+def _spelling(point: str, group: str) -> str:
+    # Groups of two are Indian lakhs and crores.
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{2,3}})*[{group} '][0-9]{{3}})"
+    return rf"^[-+]?(?:{whole}(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
+
+
+SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+
+
+class UndecidedError(Exception):
+    """A value has two readings, and nothing in its column chooses between them."""
+
+    def __init__(self, value: str, doubt: str) -> None:
+        self.value, self.doubt = value, doubt
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Parsed values, null where the text is something else, and how they were spelt."""
+
+    values: pl.Series
+    spelling: dict[str, Any]
+
+
+def proven_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that some cells need and none rules out."""
+    point, comma = (re.compile(pattern).match for pattern in SPELLINGS.values())
+    figures = (cell.strip("$€£¥% ") for cell in cells if "." in cell or "," in cell)
+    marks = set()
+    for figure in figures:
+        if bool(point(figure)) != bool(comma(figure)):
+            marks.add("." if point(figure) else ",")
+            if len(marks) > 1:
+                return None
+    return marks.pop() if marks else None
+
+
+def read_numbers(text: pl.Series, given: str | None, likely: str | None, plain: bool) -> Reading:
+    """Parse stripped text.
+
+    The decimal mark is `given`, else proven by the values, else the `likely` one. Failing all
+    three, `1.234` is taken at face value only if `plain`.
+    """
+    bare, spelling = _undressed(text)
+    fits = {mark: bare.str.contains(pattern) for mark, pattern in SPELLINGS.items()}
+    points, commas = fits["."].sum(), fits[","].sum()
+    mark = given or ("." if points > commas else "," if commas > points else likely)
+    if mark is None:
+        doubtful = text.filter(fits["."] & bare.str.contains("," if plain else "[.,]"))
+        if len(doubtful) and spelling.get("unit") not in ("$", "£"):
+            raise UndecidedError(
+                doubtful[0],
+                "which may have a decimal mark or a thousands mark. "
+                "Set competition.read.decimal to '.' or ','",
+            )
+    digits = bare.str.replace_all("[. ']" if mark == "," else "[, ']", "")
+    if mark == ",":
+        digits = digits.str.replace(",", ".", literal=True)
+        spelling["decimal"] = mark
+    valid = fits[mark or "."] | bare.str.contains("^(?i)[-+]?inf(inity)?$")
+    return Reading(cast_numbers(digits.set(~valid, None)), spelling)
+
+
+def cast_numbers(digits: pl.Series) -> pl.Series:
+    """Plain digits as floats, or as integers where floats would round them."""
+    values = digits.cast(pl.Float64, strict=False)
+    if largest(values) >= EXACT_IN_FLOAT:
+        whole = digits.str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)
+        if whole.null_count() == values.null_count():
+            return whole
+    return values
+
+
+def largest(values: pl.Series) -> float:
+    low: Any = values.min()
+    high: Any = values.max()
+    return 0 if low is None else max(-low, high)
+
+
+def narrowed(values: pl.Series) -> pl.Series:
+    """Whole floats as integers, so that `3.0` and `3` give one frame."""
+    if values.dtype == pl.Int64:
+        return values
+    # Most columns with fractions show one early.
+    for part in (values.head(100), values):
+        whole = part.cast(pl.Int64, strict=False)
+        if not whole.cast(pl.Float64).equals(part):
+            return values
+    return whole
+
+
+def _undressed(text: pl.Series) -> tuple[pl.Series, dict[str, Any]]:
+    """Signs brought to the front, and the column's one currency or unit taken off."""
+    if not text.str.contains(r"[^0-9.,-]|.-").any():
+        return text, {}
+    bare = (
+        text.str.normalize("NFKC")
+        .str.replace_many(["−", "\u2019"], ["-", "'"])
+        .str.replace(r"^\((.+)\)$", "-${1}")
+        .str.replace(r"^([^-]+)-$", "-${1}")
+    )
+    signs = bare.str.extract(f"({CURRENCY}|%)").drop_nulls()
+    if len(signs):
+        # A second currency is left on, and so is reported as not a number.
+        unit = signs.mode().sort()[0]
+        sign = re.escape(unit)
+        bare = bare.str.replace(rf"^([-+]?) *{sign} *| *{sign}$", "${1}")
+        return bare.str.replace(r"^\((.+)\)$", "-${1}"), {"unit": unit}
+    words = bare.str.extract(r"^[-+]?[0-9][0-9.,]* (\p{L}[\p{L}/]*)$")
+    if not words.has_nulls() and words.n_unique() == 1:
+        return bare.str.strip_suffix(f" {words[0]}"), {"unit": words[0]}
+    return bare, {}

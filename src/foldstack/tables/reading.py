@@ -1,0 +1,144 @@
+"""Reading a table, however it was saved, into Int64, Float64, String and Datetime columns."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import polars as pl
+
+from foldstack.errors import UserError
+from foldstack.tables.columns import Context, Settled, settle_column
+from foldstack.tables.delimited import read_body, read_head
+from foldstack.tables.layout import Layout
+from foldstack.tables.names import column_names, folded
+from foldstack.tables.numbers import proven_mark
+from foldstack.tables.options import ReadOptions, Schema
+from foldstack.tables.rows import without_blank_rows, without_totals
+from foldstack.tables.sources import Source, opened
+from foldstack.tables.workbooks import opened_sheet, read_cells
+
+__all__ = ["ReadOptions", "Schema", "read_header", "read_table", "settle_frame"]
+
+
+def read_header(source: Source, options: ReadOptions) -> list[str]:
+    """The column names that `read_table` gives, from the start of the file alone."""
+    with opened(source) as content:
+        if content.kind == "parquet":
+            with _parquet_errors(source.name):
+                header = pl.scan_parquet(content.whole(), glob=False).collect_schema().names()
+        elif content.kind == "workbook":
+            with opened_sheet(content, options, options.types) as sheet:
+                header = sheet.layout.kept
+        else:
+            header = read_head(content, options, options.types).layout.kept
+    return column_names(header, source.name, options.types)
+
+
+def read_table(
+    source: Source, options: ReadOptions, like: Schema | None = None
+) -> tuple[pl.DataFrame, Schema]:
+    """The typed table and how it was read.
+
+    `like` is the training file's schema: matching columns take its spellings and types, and it
+    settles what this file alone leaves open.
+    """
+    like = like or {}
+    known = [*options.types, *like]
+    with opened(source) as content:
+        if content.kind == "parquet":
+            with _parquet_errors(source.name):
+                frame = pl.read_parquet(content.whole(), glob=False, hive_partitioning=False)
+            return settle_frame(frame, source.name, options, like)
+        if content.kind == "workbook":
+            with opened_sheet(content, options, known) as sheet:
+                names = _names(sheet.layout, source.name, options, like)
+                frame = read_cells(sheet, [_kind(name, options, like) for name in names])
+            layout, context = sheet.layout, _context(frame, source.name, options)
+        else:
+            head = read_head(content, options, known)
+            if head.decimal is None and any("decimal" in entry for entry in like.values()):
+                head = replace(head, decimal=",")
+            names = _names(head.layout, source.name, options, like)
+            frame = read_body(
+                content, head, options, [_kind(name, options, like) for name in names]
+            )
+            layout = head.layout
+            context = Context(source.name, options, head.decimal, head.separator != ";")
+    frame = without_totals(without_blank_rows(frame), source.name, context.decimal)
+    columns = [column.alias(name) for column, name in zip(frame, names, strict=True)]
+    del frame
+    for place in reversed(layout.spare):
+        if not columns[place].cast(pl.String).str.contains(r"\S").any():
+            del columns[place]
+    return _settled(columns, context, like)
+
+
+def settle_frame(
+    frame: pl.DataFrame, name: str, options: ReadOptions, like: Schema | None = None
+) -> tuple[pl.DataFrame, Schema]:
+    """Type a frame that is already in memory, as `read_table` types a file. No row is dropped."""
+    names = column_names(frame.columns, name, options.types, like or {})
+    columns = [column.alias(new) for column, new in zip(frame, names, strict=True)]
+    return _settled(columns, _context(frame, name, options), like or {})
+
+
+@contextmanager
+def _parquet_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        raise UserError(
+            f"{name} is damaged or cut short ({str(error).splitlines()[0]}). Download it again."
+        ) from None
+
+
+def _names(layout: Layout, file: str, options: ReadOptions, like: Schema) -> list[str]:
+    """A name for every column; spare ones keep theirs only if they turn out to hold values."""
+    names = column_names(layout.kept, file, options.types, like)
+    for place in layout.spare:
+        name = f"Unnamed: {place}"
+        names.insert(place, f"{name}_" if name in names else name)
+    return names
+
+
+def _entry(name: str, options: ReadOptions, like: Schema) -> dict:
+    if name in like or name not in options.types:
+        return like.get(name, {})
+    return next((entry for other, entry in like.items() if folded(other) == folded(name)), {})
+
+
+def _kind(name: str, options: ReadOptions, like: Schema) -> str | None:
+    return options.types.get(name) or like.get(name, {}).get("type")
+
+
+def _context(frame: pl.DataFrame, name: str, options: ReadOptions) -> Context:
+    texts = (column.head(50).drop_nulls() for column in frame if column.dtype == pl.String)
+    return Context(name, options, proven_mark(cell for text in texts for cell in text))
+
+
+def _settled(
+    columns: list[pl.Series], context: Context, like: Schema
+) -> tuple[pl.DataFrame, Schema]:
+    """Empties `columns` as it goes, so that only one column at a time is held twice."""
+    names = [column.name for column in columns]
+    settled: dict[str, Settled] = {}
+    doubtful = []
+    columns.reverse()
+    while columns:
+        column = columns.pop()
+        try:
+            # With no `like` order to lean on, an open date order shows itself as an error.
+            entry = _entry(column.name, context.options, like)
+            settled[column.name] = settle_column(
+                column, context, {**entry, "order": None} if entry else entry
+            )
+        except UserError:
+            doubtful.append(column)
+    # One file has one date order: a column that proves it speaks for those that do not.
+    orders = {entry["order"] for _, entry in settled.values() if "order" in entry}
+    context = replace(context, date_order=orders.pop() if len(orders) == 1 else None)
+    for column in doubtful:
+        entry = _entry(column.name, context.options, like)
+        settled[column.name] = settle_column(column, context, entry)
+    frame = pl.DataFrame([settled[name][0] for name in names])
+    return frame, {name: settled[name][1] for name in names}
