@@ -5,12 +5,13 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import polars as pl
 
 from foldstack.errors import UserError
 from foldstack.tables.dates import DATE, DATETIME, iso_dates, naive, read_dates
+from foldstack.tables.levels import CODE, as_levels, as_text
 from foldstack.tables.numbers import (
     NO_NUMBER,
     NO_VALUE,
@@ -20,14 +21,15 @@ from foldstack.tables.numbers import (
     largest,
     narrowed,
     read_numbers,
+    units_differ,
 )
 from foldstack.tables.options import ReadOptions
 
 Settled = tuple[pl.Series, dict[str, Any]]
 
 NUMERIC = ("integer", "number")
-# Leading zeros, or more digits than Int64 holds: a code, not an amount.
-CODE = r"^(0[0-9]+|[0-9]{20,}|9[3-9][0-9]{17})$"
+DTYPES = {"integer": pl.Int64(), "number": pl.Float64(), "date": DATETIME}
+DTYPES |= {"text": pl.String(), "id": pl.String()}
 # Up to this many distinct numbers may be levels beside words, as in 0, 1, 2, C, X.
 FEW_LEVELS = 20
 FEW_WORDS = 3
@@ -85,24 +87,8 @@ def _stored(column: pl.Series, file: str) -> pl.Series:
 
 
 def _nulls(length: int, kind: str | None) -> Settled:
-    dtypes = {"integer": pl.Int64, "date": DATETIME, "text": pl.String, "id": pl.String}
-    values = pl.Series([None], dtype=dtypes.get(kind or "", pl.Float64)).new_from_index(0, length)
+    values = pl.Series([None], dtype=DTYPES[kind or "number"]).new_from_index(0, length)
     return values, {"type": kind or "number", "empty": True}
-
-
-def _spelt(column: pl.Series) -> pl.Series:
-    """Any stored column as stripped text, with a whole float as `7`."""
-    if column.dtype == pl.String:
-        return column.str.strip_chars(" \t\r\n\0\xa0\u3000\ufeff\u200b")
-    text = column.cast(pl.String)
-    if column.dtype == pl.Boolean:
-        return text.str.to_titlecase()
-    if column.dtype == DATETIME:
-        return text.str.strip_suffix(".000000").str.strip_suffix(" 00:00:00")
-    if column.dtype.is_float():
-        whole = column.cast(pl.Int64, strict=False)
-        return whole.cast(pl.String).zip_with((whole == column).fill_null(False), text)
-    return text
 
 
 @dataclass(frozen=True)
@@ -117,13 +103,13 @@ class _Settling:
         if column.null_count() == len(column):
             return _nulls(len(column), kind)
         if kind == "id":
-            return _spelt(column).replace("", None), {"type": "id"}
+            return as_text(column).replace("", None), {"type": "id"}
         if column.dtype == DATETIME and kind in (None, "date"):
             return column, {"type": "date"}
         if kind in (None, *NUMERIC) and column.dtype not in (pl.String, DATETIME):
             stored = column.cast(pl.Float64 if column.dtype.is_float() else pl.Int64)
             return self._numbers(Reading(stored, {}))
-        text = column if column.dtype == pl.String else _spelt(column)
+        text = column if column.dtype == pl.String else as_text(column)
         return self._plain(text) or self._by_distinct_values(text)
 
     def _plain(self, text: pl.Series) -> Settled | None:
@@ -153,7 +139,7 @@ class _Settling:
 
     def _by_distinct_values(self, text: pl.Series) -> Settled:
         found = text.drop_nulls().unique(maintain_order=True)
-        words = _spelt(found)
+        words = as_text(found)
         present = ~words.is_in([*NO_VALUE, *self.context.options.missing])
         if not present.any():
             return _nulls(len(text), self.kind)
@@ -168,7 +154,7 @@ class _Settling:
                 if values.dtype == DATETIME:
                     return values, {"type": "date", **reading.spelling}
                 return self._numbers(Reading(values, reading.spelling))
-        levels, entry = self._levels(words.set(~present, None))
+        levels, entry = as_levels(words.set(~present, None), self.like.get("digits"))
         return text if levels.equals(found) else text.replace_strict(found, levels), entry
 
     def _read(self, text: pl.Series, keys: pl.Series, words: pl.Series) -> Reading | None:
@@ -187,9 +173,8 @@ class _Settling:
             return None
         try:
             if kind == "date" or (kind is None and self._may_be_dates(probe)):
-                order = self.context.date_order or self.like.get("order")
                 form = options.date_format or self.like.get("format")
-                dates = read_dates(words, form, order, sure=kind == "date")
+                dates = read_dates(words, form, self.context.date_order, sure=kind == "date")
                 if self._holds(text, keys, dates.values, "date"):
                     return dates
             if kind is None and (
@@ -199,10 +184,7 @@ class _Settling:
             plain = self.context.points_are_decimal
             numbers = read_numbers(words, options.decimal, self._likely_mark(), plain)
         except UndecidedError as error:
-            others = words.str.contains(r"^[^0-9]*$|\p{L}{4}").mean()
-            if kind is None and isinstance(others, float) and others >= 0.5:
-                return None
-            self._refuse(text, keys.filter(words == error.value), error.doubt)
+            raise self._error(text, keys.filter(words == error.value), error.doubt) from None
         return numbers if self._holds(text, keys, numbers.values, "number") else None
 
     def _may_be_dates(self, probe: pl.Series) -> bool:
@@ -217,8 +199,8 @@ class _Settling:
         if not len(strays):
             return True
         if self.kind is None:
-            rows = text.is_in(keys.implode()).sum()
-            share = 1 - text.is_in(strays.implode()).sum() / rows
+            rows, odd = (int(text.is_in(some.implode()).sum()) for some in (keys, strays))
+            share = 1 - odd / rows
             is_measure = what == "date" or narrowed(parsed).dtype == pl.Float64
             if len(parsed) > FEW_LEVELS:
                 is_spoilt = share >= NEARLY_ALL or len(strays) <= FEW_WORDS
@@ -232,19 +214,19 @@ class _Settling:
         else:
             reason = f"the {'training file has' if self.kind else 'other rows have'} {what}s there"
         option = "competition.read.date_format or " if what == "date" else ""
-        self._refuse(
+        raise self._error(
             text,
             strays,
             f"which is not a {what}, but {reason}. Correct it, list it in "
             f"competition.read.missing, or set {option}competition.types.{name}=text",
         )
 
-    def _refuse(self, text: pl.Series, values: pl.Series, problem: str) -> NoReturn:
+    def _error(self, text: pl.Series, values: pl.Series, problem: str) -> UserError:
         row = text.is_in(values.implode()).arg_true()[0]
-        raise UserError(
+        return UserError(
             f"{self.context.file}: column {self.column.name} has {text[row][:60]!r} in data row "
             f"{row + 1:,}, {problem}."
-        ) from None
+        )
 
     def _likely_mark(self) -> str | None:
         return self.context.decimal or (self.like.get("decimal", ".") if self.like else None)
@@ -256,26 +238,14 @@ class _Settling:
                 values = values.set(values == float(word), None)
         if values.null_count() == len(values):
             return _nulls(len(values), self.kind)
-        unit, trained = reading.spelling.get("unit"), self.like.get("unit")
-        if unit and trained and unit != trained:
-            raise UserError(
-                f"{self.context.file}: column {self.column.name} is in {unit}, but the training "
-                f"file has {trained}. Save both in one unit."
-            )
+        spelling = dict(reading.spelling)
         values = values.cast(pl.Float64) if self.kind == "number" else narrowed(values)
-        kind = "integer" if values.dtype == pl.Int64 else "number"
-        return values, {"type": kind, **reading.spelling}
-
-    def _levels(self, words: pl.Series) -> Settled:
-        """One spelling for each level, whichever program saved the file."""
-        levels = words.str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
-        levels = levels.str.replace("^(?i)true$", "True").str.replace("^(?i)false$", "False")
-        is_digits = levels.str.contains("^[0-9]+$")
-        # A spreadsheet drops the zeros of a fixed-width code.
-        if width := self.like.get("digits"):
-            levels = levels.str.zfill(width).zip_with(is_digits.fill_null(False), levels)
-        if is_digits.all():
-            widths = levels.drop_nulls().str.len_bytes().unique()
-            if len(widths) == 1 and levels.str.contains(CODE).any():
-                return levels, {"type": "text", "digits": widths[0]}
-        return levels, {"type": "text"}
+        if values.dtype == pl.Float64 and 0 < largest(values) <= 1:
+            spelling["within_one"] = True
+        if units_differ(spelling, self.like):
+            here, there = (entry.get("unit", "plain numbers") for entry in (spelling, self.like))
+            raise UserError(
+                f"{self.context.file}: column {self.column.name} is in {here}, but the training "
+                f"file has it in {there}. Save both in one unit."
+            )
+        return values, {"type": "integer" if values.dtype == pl.Int64 else "number", **spelling}

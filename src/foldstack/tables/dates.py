@@ -27,13 +27,16 @@ DATE = (
     r" ?(?:Z|UTC|GMT|(?<sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?$"
 )
 # Decimals, grouped digits, version numbers and ranges have the parts of a date too.
-LOOKALIKE = r"^[0-9]+[., ]+[0-9]+$|^[0-9., ]*[, ][0-9., ]*$|^[0-9]\.[0-9]+\.[0-9]{2}$|^[0-9]+\.[0-9]\.[0-9]{2}$"
+LOOKALIKE = (
+    r"^(?:[0-9]+\.[0-9]+|[0-9., ]*[, ][0-9., ]*"
+    r"|[0-9]\.[0-9]+\.[0-9]{2}|[0-9]+\.[0-9]\.[0-9]{2})$"
+)
 ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
 
 
 def iso_dates(text: pl.Series) -> pl.Series | None:
     """The quick way for a column that is all ISO dates, or all ISO times to the second."""
-    first = text.drop_nulls()[0]
+    first = str(text.first(ignore_nulls=True))
     if len(first) not in ISO_FORMATS or not first[:4].isdigit() or first[4] != "-":
         return None
     form = ISO_FORMATS[len(first)].replace(" ", "T" if "T" in first else " ")
@@ -58,19 +61,26 @@ def read_dates(text: pl.Series, form: str | None, likely: str | None, sure: bool
         text.str.replace(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", "${1}-${2}-${3}") if sure else text
     )
     parts = spelt.set(spelt.str.contains(LOOKALIKE), None).str.extract_groups(DATE).struct.unnest()
-    readings = parts.select(**{order: _moment(order) for order in ("dmy", "mdy", "ymd")})
-    failures = {values.name: values.null_count() for values in readings}
-    best = [order for order, count in failures.items() if count == min(failures.values())]
-    if readings["dmy"].equals(readings["mdy"]) and best[0] == "dmy":
-        return Reading(readings["dmy"], {})
-    order = likely if likely in best else best[0]
-    if best[:2] == ["dmy", "mdy"] and order != likely:
+    dmy, mdy = parts.select(dmy=_moment("dmy"), mdy=_moment("mdy"))
+    differing = text.filter(dmy.ne_missing(mdy))
+    if differing.is_empty():
+        return Reading(dmy, {})
+    if dmy.has_nulls() and mdy.has_nulls() and not dmy.fill_null(mdy).has_nulls():
+        commoner = min(dmy, mdy, key=pl.Series.null_count)
         raise UndecidedError(
-            text.filter(readings["dmy"].ne_missing(readings["mdy"]))[0],
+            text.filter(commoner.is_null())[0],
+            "but other dates in it have the day and the month the other way round. "
+            "Save them all in one order",
+        )
+    if dmy.has_nulls() or mdy.has_nulls():
+        likely = "dmy" if dmy.null_count() <= mdy.null_count() else "mdy"
+    elif likely is None:
+        raise UndecidedError(
+            differing[0],
             "and no date in it shows whether the day or the month comes first. "
             "Set competition.read.date_format, for example to '%d/%m/%Y' or '%m/%d/%Y'",
         )
-    return Reading(readings[order], {"order": order})
+    return Reading(dmy if likely == "dmy" else mdy, {"order": likely})
 
 
 def naive(values: pl.Series) -> pl.Series:
@@ -103,7 +113,7 @@ def _moment(order: str) -> pl.Expr:
         return pl.struct(year=year, month=month, day=day)
 
     first = pl.lit("1")
-    by_order = {"dmy": parts(c, b, a), "mdy": parts(c, a, b), "ymd": parts(a, b, c)}
+    by_order = {"dmy": parts(c, b, a), "mdy": parts(c, a, b)}
     date = (
         pl.when(long_first)
         .then(parts(a, b, c.fill_null(first)))
@@ -126,8 +136,8 @@ def _moment(order: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64).fill_null(0)
 
     half = pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(number("hour"))
-    hour = hour.otherwise(number("hour") % 12 + 12 * (half == "pm").cast(pl.Int64))
+    afternoon = 12 * (half == "pm").cast(pl.Int64)
+    hour = (number("hour") % 12 + afternoon).fill_null(number("hour"))
     east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     micro = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     time = pl.duration(

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
@@ -18,6 +19,9 @@ from foldstack.tables.layout import Layout, find_layout, is_figure
 from foldstack.tables.numbers import EXACT_IN_FLOAT, NO_VALUE, largest, proven_mark
 from foldstack.tables.options import ReadOptions
 from foldstack.tables.sources import Content
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 HEAD_CHARACTERS = 2**17
 HEAD_LINES = 40
@@ -43,7 +47,8 @@ class Head:
 def read_head(content: Content, options: ReadOptions, known: Collection[str]) -> Head:
     lines: list[str] = []
     size = 0
-    with _decoded(content, options) as text:
+    text = io.TextIOWrapper(content.stream, options.encoding, newline="")
+    with _strictly_decoded(content.name, options):
         least = HEAD_LINES + (options.header_row or 0)
         while (size < HEAD_CHARACTERS or len(lines) < least) and (line := text.readline(MAX_LINE)):
             if len(line) == MAX_LINE or (not lines and "\0" in line):
@@ -54,6 +59,7 @@ def read_head(content: Content, options: ReadOptions, known: Collection[str]) ->
             lines.append(line if lines else line.removeprefix("\ufeff"))
             size += len(line)
         is_cut = bool(text.read(1))
+    text.detach()
     separator = options.separator
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
         separator, lines[0] = separator or hint[1], "\n"
@@ -81,33 +87,34 @@ def read_body(
     content: Content, head: Head, options: ReadOptions, kinds: Sequence[str | None]
 ) -> pl.DataFrame:
     """Every row: plain numbers as Float64, the rest as text. `kinds` are the known types."""
-    if head.is_regular and head.sample:
-        data = content.whole()
+    data = content.whole()
+    with _strictly_decoded(content.name, options):
         if codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
-            with _decoded(content, options) as text:
-                data = text.read().encode()
-        frame = _parse(data, head, kinds)
-        if frame is not None and _is_rectangular(frame, data, head):
-            return _with_codes_as_text(frame, data, head, kinds)
-    return _walk(content, head, options)
+            data = data.read_bytes() if isinstance(data, Path) else data
+            data = data.decode(options.encoding).encode()
+        if head.is_regular and head.sample:
+            frame = _parse(data, head, kinds)
+            if frame is not None and _is_rectangular(frame, data, head):
+                return _with_codes_as_text(frame, data, head, kinds)
+        return _walk(data, head, content.name)
 
 
 @contextmanager
-def _decoded(content: Content, options: ReadOptions) -> Iterator[io.TextIOWrapper]:
-    content.stream.seek(0)
-    text = io.TextIOWrapper(content.stream, options.encoding, newline="")
+def _strictly_decoded(file: str, options: ReadOptions) -> Iterator[None]:
     try:
-        yield text
+        yield
     except UnicodeError:
         raise UserError(
-            f"{content.name} is not {options.encoding} text. Set encoding to the one it was saved "
-            "in: often gb18030 on Chinese Windows, cp1252 on Western Windows, or utf-16."
+            f"{file} is not {options.encoding} text. Set encoding to the one it was saved in: "
+            "often gb18030 on Chinese Windows, cp1252 on Western Windows, or utf-16."
         ) from None
-    finally:
-        text.detach()
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "csv.Reader":
+def _stream(data: Path | bytes) -> IO[bytes]:
+    return data.open("rb") if isinstance(data, Path) else io.BytesIO(data)
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     # Between single spaces, a second space is an empty cell.
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
@@ -178,27 +185,30 @@ def _parse(data: Path | bytes, head: Head, kinds: Sequence[str | None]) -> pl.Da
 
 def _pieces(data: Path | bytes, head: Head) -> Iterator[pl.Series]:
     """The rows as a few long strings, which polars searches far faster than Python does."""
-    with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as stream:
+    with _stream(data) as stream:
         for _ in range(head.lines_above):
             stream.readline()
         while piece := stream.read(2**20):
-            yield pl.Series([b"".join([b"\n", piece, stream.readline()])]).cast(pl.String)
+            yield pl.Series([piece + stream.readline()]).cast(pl.String)
 
 
 def _is_rectangular(frame: pl.DataFrame, data: Path | bytes, head: Head) -> bool:
     """Whether no row is short. Polars pads short rows in silence, so count the separators."""
     if frame.width == 1 or not frame[:, -1].has_nulls():
         return True
-    found = blank_lines = 0
-    padding = " \r".replace(head.separator, "")
-    for piece in _pieces(data, head):
-        found += piece.str.count_matches(head.separator, literal=True)[0]
-        blank_lines += piece.str.count_matches(f"\n[{padding}]*\n")[0]
-        blank_lines += piece.str.count_matches("\n\r?\n\r?\n")[0]
-    for column in frame:
-        if column.dtype == pl.String:
-            found -= int(column.str.count_matches(head.separator, literal=True).sum())
-    return found == (frame.width - 1) * (frame.height - blank_lines)
+
+    def count(texts: Iterable[pl.Series], pattern: str) -> int:
+        return sum(int(text.str.count_matches(pattern).sum()) for text in texts)
+
+    separator = _escaped(head.separator)
+    quoted = count((column for column in frame if column.dtype == pl.String), separator)
+    lacking = (frame.width - 1) * frame.height + quoted - count(_pieces(data, head), separator)
+    blank_line = f"(?m)^[ \r&&[^{separator}]]*\n"
+    return not lacking or lacking == (frame.width - 1) * count(_pieces(data, head), blank_line)
+
+
+def _escaped(sign: str) -> str:
+    return f"\\x{ord(sign):02x}"
 
 
 def _with_codes_as_text(
@@ -208,8 +218,8 @@ def _with_codes_as_text(
     numbers = [column for column in frame if column.dtype == pl.Float64]
     again = [column.name for column in numbers if largest(column) >= EXACT_IN_FLOAT]
     unknown = [column.name for column in numbers if kinds[int(column.name)] is None]
-    edge = f'[\\x{ord(head.separator):02x}\r\n"]'
-    code = f"{edge} ?0[0-9]+(?:{edge}|$)"
+    edge = f'[{_escaped(head.separator)}\r\n"]'
+    code = f"(?:{edge}|^) ?0[0-9]+(?:{edge}|$)"
     if unknown and any(piece.str.contains(code)[0] for piece in _pieces(data, head)):
         padded = pl.col(unknown).str.contains("^ *0[0-9]+$").any()
         again += [c.name for c in _scan(data, head, {}).select(padded).collect() if c[0]]
@@ -218,20 +228,20 @@ def _with_codes_as_text(
     return frame.with_columns(_scan(data, head, {}).select(*dict.fromkeys(again)).collect())
 
 
-def _walk(content: Content, head: Head, options: ReadOptions) -> pl.DataFrame:
+def _walk(data: Path | bytes, head: Head, file: str) -> pl.DataFrame:
     """Read row by row, as text. Slow, but it takes stray quotes and names a ragged line."""
     width = len(head.layout.header)
     least = width - (width - 1 in head.layout.spare)
     schema = {str(place): pl.String for place in range(width)}
 
-    def checked(reader: "csv.Reader") -> Iterator[list[str | None]]:
+    def checked(reader: "Reader") -> Iterator[list[str | None]]:
         line = head.lines_above + 1
         try:
             for row in reader:
                 if "".join(row).strip():
                     if len(row) < least or "".join(row[width:]).strip():
                         raise UserError(
-                            f"{content.name}: line {line:,} has {len(row):,} cells, but the header "
+                            f"{file}: line {line:,} has {len(row):,} cells, but the header "
                             f"has {least:,}. Correct or delete that line, put values that contain "
                             f"{head.separator!r} in quotes, or set competition.read.separator."
                         )
@@ -239,12 +249,12 @@ def _walk(content: Content, head: Head, options: ReadOptions) -> pl.DataFrame:
                 line = head.lines_above + reader.line_num + 1
         except csv.Error:
             raise UserError(
-                f"{content.name}: line {line:,} opens a quote that is not closed at the end of a "
+                f"{file}: line {line:,} opens a quote that is not closed at the end of a "
                 "cell. Close it, and double any quote inside the cell."
             ) from None
 
     batches = [pl.DataFrame(schema=schema)]
-    with _decoded(content, options) as text:
+    with io.TextIOWrapper(_stream(data), "utf-8", newline="") as text:
         rows = checked(_reader(islice(text, head.lines_above, None), head.separator, strict=True))
         while batch := list(islice(rows, CELLS_PER_BATCH // width)):
             batches.append(pl.DataFrame(batch, schema=schema, orient="row"))

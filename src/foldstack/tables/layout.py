@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from foldstack.errors import UserError, listed
 from foldstack.tables.names import check_width, folded
@@ -105,10 +106,10 @@ def _is_heading(row: Row, below: Sequence[Row]) -> bool:
         return False
     cells = [row[place] for place in _figure_columns(below, len(row))]
     words = [cell for cell in cells if _is_word(cell)]
-    # One word across a full row, such as "unknown", is an odd data row instead.
-    return (
-        not any(map(is_figure, cells)) and len(words) > 1 and (len(set(words)) > 1 or not all(row))
-    )
+    if not words or any(map(is_figure, cells)):
+        return False
+    # "unknown" among a record's other values is an odd data row instead.
+    return len(set(words)) > 1 or len(words) == sum(map(bool, row)) < len(row)
 
 
 def _names_better(second: Row, first: Row, known: Collection[str]) -> bool:
@@ -135,5 +136,5 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
         values = [float(cell) for cell in cells]
     except ValueError:
         return len(cells) < 3 or cells != sorted(set(cells))
-    steps = {round(after - before, 6) for before, after in zip(values, values[1:], strict=False)}
-    return steps - {1} != set() if len(values) < 3 else len(steps) > 1 or steps == {0}
+    steps = {round(after - before, 6) for before, after in pairwise(values)}
+    return not steps <= {1} and (len(values) < 3 or len(steps) > 1 or steps == {0})

@@ -1,7 +1,7 @@
 """Numbers as people write them: `$60,000.00`, `1.234,5`, `12%`, `(35)`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,8 +33,9 @@ CURRENCY = "[$€£¥₹₩]"
 
 
 def _spelling(point: str, group: str) -> str:
-    # Groups of two are Indian lakhs and crores.
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{2,3}})*[{group} '][0-9]{{3}})"
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+"
+    lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if group == "," else ""
+    whole = f"(?:[0-9]+|{grouped}{lakhs})"
     return rf"^[-+]?(?:{whole}(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 
@@ -79,7 +80,7 @@ def read_numbers(text: pl.Series, given: str | None, likely: str | None, plain: 
     fits = {mark: bare.str.contains(pattern) for mark, pattern in SPELLINGS.items()}
     points, commas = fits["."].sum(), fits[","].sum()
     mark = given or ("." if points > commas else "," if commas > points else likely)
-    if mark is None:
+    if mark is None and points == len(text):
         doubtful = text.filter(fits["."] & bare.str.contains("," if plain else "[.,]"))
         if len(doubtful) and spelling.get("unit") not in ("$", "£"):
             raise UndecidedError(
@@ -103,6 +104,14 @@ def cast_numbers(digits: pl.Series) -> pl.Series:
         if whole.null_count() == values.null_count():
             return whole
     return values
+
+
+def units_differ(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether two spellings are on different scales: $ and €, or 12% and a bare 0.12."""
+    if "unit" in one and "unit" in other:
+        return bool(one["unit"] != other["unit"])
+    percent, bare = (one, other) if "unit" in one else (other, one)
+    return percent.get("unit") == "%" and "within_one" in bare and "within_one" not in percent
 
 
 def largest(values: pl.Series) -> float:

@@ -120,25 +120,26 @@ def _settled(
     columns: list[pl.Series], context: Context, like: Schema
 ) -> tuple[pl.DataFrame, Schema]:
     """Empties `columns` as it goes, so that only one column at a time is held twice."""
-    names = [column.name for column in columns]
+    trained = {column.name: _entry(column.name, context.options, like) for column in columns}
     settled: dict[str, Settled] = {}
-    doubtful = []
+    refused = []
     columns.reverse()
     while columns:
         column = columns.pop()
         try:
-            # With no `like` order to lean on, an open date order shows itself as an error.
-            entry = _entry(column.name, context.options, like)
-            settled[column.name] = settle_column(
-                column, context, {**entry, "order": None} if entry else entry
-            )
+            settled[column.name] = settle_column(column, context, trained[column.name])
         except UserError:
-            doubtful.append(column)
-    # One file has one date order: a column that proves it speaks for those that do not.
-    orders = {entry["order"] for _, entry in settled.values() if "order" in entry}
-    context = replace(context, date_order=orders.pop() if len(orders) == 1 else None)
-    for column in doubtful:
-        entry = _entry(column.name, context.options, like)
-        settled[column.name] = settle_column(column, context, entry)
-    frame = pl.DataFrame([settled[name][0] for name in names])
-    return frame, {name: settled[name][1] for name in names}
+            refused.append(column)
+    # Dates of open order get a second chance: the order that the file's other columns prove,
+    # where that is news, or else the training file's.
+    proven = {
+        entry["order"]
+        for name, (_, entry) in settled.items()
+        if entry.get("order") not in (None, trained[name].get("order"))
+    }
+    for column in refused:
+        entry = trained[column.name]
+        order = min(proven) if len(proven) == 1 else entry.get("order")
+        settled[column.name] = settle_column(column, replace(context, date_order=order), entry)
+    frame = pl.DataFrame([settled[name][0] for name in trained])
+    return frame, {name: settled[name][1] for name in trained}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -73,20 +73,26 @@ def read_cells(sheet: Sheet, kinds: Sequence[str | None]) -> pl.DataFrame:
     """The rows under the header, as the sheet stores them. `kinds` are the known types."""
     if sheet.layout.start >= sheet.height:
         return pl.DataFrame(schema={str(place): pl.String for place in range(len(kinds))})
-    where = {"header_row": None, "skip_rows": sheet.layout.start, "schema_sample_rows": None}
+    start = sheet.layout.start
+
+    def load(dtypes: Any) -> pl.DataFrame:
+        return sheet.book.load_sheet(
+            sheet.name, header_row=None, skip_rows=start, schema_sample_rows=None, dtypes=dtypes
+        ).to_polars()
+
     # Left to itself, fastexcel drops an id such as NA from a column of numbers.
     ids = {place: "string" for place, kind in enumerate(kinds) if kind == "id"}
-    frame = sheet.book.load_sheet(sheet.name, dtypes=ids or None, **where).to_polars()
+    frame = load(ids or None)
     # Where numbers share a column with text they come rounded to nine decimals.
     mixed = [
         column
-        for column in frame
+        for column, kind in zip(frame, kinds, strict=True)
         if column.dtype == pl.String
-        and kinds[frame.get_column_index(column.name)] != "id"
+        and kind != "id"
         and column.cast(pl.Float64, strict=False).is_not_null().any()
     ]
     if mixed:
-        floats = sheet.book.load_sheet(sheet.name, dtypes="float", **where).to_polars()
+        floats = load("float")
         for text in mixed:
             exact = floats[text.name]
             rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
