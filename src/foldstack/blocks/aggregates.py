@@ -1,6 +1,6 @@
 """Reduce a table of events to one row per key: statistics over slices, windows and last rows.
 
-Everything here takes a frame sorted by its keys and then by time. Each group is then one run of
+Aggregation takes a frame sorted by its keys and then by time. Each group is then one run of
 rows, added up in one order, so its values depend neither on threads nor on the other groups.
 """
 
@@ -12,6 +12,7 @@ import polars as pl
 Features = dict[str, pl.Expr]
 
 COUNT: Features = {"count": pl.len().cast(pl.Int64)}
+BATCH_ROWS = 1_000_000
 _GROUP = "_group"
 
 
@@ -95,6 +96,15 @@ def aggregate(events: pl.DataFrame, keys: Sequence[str], *slices: Slice) -> pl.D
     groups = numbered.select(_GROUP, *keys).filter(first_rows(1, _GROUP))
     columns = [_reduce(numbered, groups.select(_GROUP), each) for each in slices]
     return groups.drop(_GROUP).hstack([column for frame in columns for column in frame])
+
+
+def in_batches(
+    reduce: Callable[[pl.DataFrame], pl.DataFrame], events: pl.DataFrame, key: str
+) -> pl.DataFrame:
+    """`reduce(events)` in key order, some keys at a time so that its working copies stay small."""
+    count = events.height // BATCH_ROWS + 1
+    batches = (events.filter(pl.col(key).hash() % count == batch) for batch in range(count))
+    return pl.concat(map(reduce, batches)).sort(key, maintain_order=True)
 
 
 def _reduce(events: pl.DataFrame, groups: pl.DataFrame, part: Slice) -> pl.DataFrame:

@@ -70,10 +70,10 @@ SLICES = [
             months="sum mean",
             late_share="mean max",
             unknown_share="mean",
-            arrears_max="max mean",
-            late_month_max="max",
-            recent_late_count="sum",
-            recent_arrears_max="max",
+            worst_arrears="max mean",
+            late_month="max",
+            recent_late_months="sum",
+            recent_arrears="max",
         ),
     ),
     # What is owed now competes with the new loan for the same income.
@@ -196,27 +196,18 @@ def _statuses(balance: pl.DataFrame) -> pl.DataFrame:
     month = pl.col("MONTHS_BALANCE")
     # 0 is on time and 1 to 5 are months behind; C (closed) and X (unknown) become null.
     arrears = pl.col("STATUS").cast(pl.Int8, strict=False)
-    months = balance.lazy().select(
-        BUREAU_CREDIT,
-        arrears=arrears,
-        late=flag(arrears > 0),
-        unknown=flag(pl.col("STATUS") == "X"),
-        late_month=pl.when(arrears > 0).then(month),
-        recent_arrears=pl.when(month >= -RECENT_MONTHS).then(arrears),
-    )
+    recent_arrears = pl.when(month >= -RECENT_MONTHS).then(arrears)
     return (
-        months.with_columns(recent_late=flag(pl.col("recent_arrears") > 0))
+        balance.lazy()
         .group_by(BUREAU_CREDIT)
         .agg(
             months=COUNT["count"],
-            **statistics(
-                late="share",
-                unknown="share",
-                arrears="max",
-                late_month="max",
-                recent_late="count",
-                recent_arrears="max",
-            ),
+            late_share=flag(arrears > 0).mean(),
+            unknown_share=flag(pl.col("STATUS") == "X").mean(),
+            worst_arrears=arrears.max(),
+            late_month=pl.when(arrears > 0).then(month).max(),
+            recent_late_months=total(flag(recent_arrears > 0)),
+            recent_arrears=recent_arrears.max(),
         )
         .collect(engine="streaming")
     )

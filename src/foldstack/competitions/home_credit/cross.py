@@ -4,63 +4,61 @@ import polars as pl
 
 from foldstack.blocks.aggregates import ratio
 
+DEBTS = ["bureau_active_debt_sum", "previous_running_remaining_sum", "card_balance_last"]
+MONTHLY_PAYMENTS = [
+    "bureau_active_monthly_debt_sum",
+    "previous_running_annuity_sum",
+    "card_minimum_due_last",
+]
+RATIOS = {
+    # Everything owed, here and elsewhere, against the means to pay it.
+    "debt_to_income": ("debt", "income"),
+    "debt_with_loan_to_income": ("debt_with_loan", "income"),
+    "payments_with_loan_to_income": ("payments_with_loan", "income"),
+    "bureau_debt_to_income": ("bureau_active_debt_sum", "income"),
+    "bureau_credit_to_income": ("bureau_credit_mean", "income"),
+    "running_annuity_to_income": ("previous_running_annuity_sum", "income"),
+    "card_balance_to_income": ("card_balance_last", "income"),
+    "instalments_365d_to_income": ("instalment_due_sum_365d", "income"),
+    # A step up from anything that the applicant has carried before.
+    "credit_to_bureau_max": ("credit", "bureau_credit_max"),
+    "credit_to_bureau_mean": ("credit", "bureau_credit_mean"),
+    "credit_to_bureau_debt": ("credit", "bureau_active_debt_sum"),
+    "credit_to_approved_max": ("credit", "previous_approved_credit_max"),
+    "credit_to_approved_mean": ("credit", "previous_approved_credit_mean"),
+    "credit_to_last_asked": ("credit", "previous_asked_last"),
+    "credit_to_total_paid": ("credit", "instalment_paid_sum"),
+    "annuity_to_approved_max": ("annuity", "previous_approved_annuity_max"),
+    "annuity_to_approved_mean": ("annuity", "previous_approved_annuity_mean"),
+    "annuity_to_approved_last": ("annuity", "previous_approved_annuity_last"),
+    "annuity_to_instalment_max": ("annuity", "instalment_due_max"),
+    "annuity_to_paid_mean": ("annuity", "instalment_paid_mean"),
+    "term_to_approved_mean": ("credit_to_annuity", "previous_approved_credit_to_annuity_mean"),
+    "rate_to_approved_mean": ("estimated_rate", "previous_approved_rate_mean"),
+    # How much of a life, and of the present job, the record covers.
+    "bureau_history_to_age": ("bureau_days_opened_min", "born"),
+    "previous_history_to_age": ("previous_days_decided_min", "born"),
+    "bureau_history_to_employed": ("bureau_days_opened_min", "DAYS_EMPLOYED"),
+    # Conduct now against conduct always.
+    "late_share_365d_to_overall": ("instalment_late_share_365d", "instalment_late_share"),
+    "utilisation_3m_to_overall": ("card_utilisation_mean_3m", "card_utilisation_mean"),
+}
+
 
 def features(rows: pl.DataFrame, *blocks: pl.DataFrame) -> pl.DataFrame:
     """`blocks` are the application's and every child table's, aligned with `rows`."""
-    form = rows.select("AMT_CREDIT", "AMT_ANNUITY", "AMT_INCOME_TOTAL", "DAYS_BIRTH")
-    known = form.hstack([column for block in blocks for column in block])
-    credit, annuity, income, born = (pl.col(name) for name in form.columns)
-    debt = pl.sum_horizontal(
-        "bureau_active_debt_sum", "previous_running_remaining_sum", "card_balance_last"
+    form = rows.select(
+        credit="AMT_CREDIT", annuity="AMT_ANNUITY", income="AMT_INCOME_TOTAL", born="DAYS_BIRTH"
     )
-    payments = pl.sum_horizontal(
-        "bureau_active_monthly_debt_sum", "previous_running_annuity_sum", "card_minimum_due_last"
+    debt = pl.sum_horizontal(DEBTS)
+    known = form.hstack([column for block in blocks for column in block]).with_columns(
+        debt=debt,
+        debt_with_loan=debt + pl.col("credit"),
+        payments_with_loan=pl.sum_horizontal(MONTHLY_PAYMENTS) + pl.col("annuity"),
     )
-    ratios = {
-        # Everything owed, here and elsewhere, against the means to pay it.
-        "debt_to_income": (debt, income),
-        "debt_with_loan_to_income": (debt + credit, income),
-        "payments_with_loan_to_income": (payments + annuity, income),
-        "bureau_debt_to_income": (pl.col("bureau_active_debt_sum"), income),
-        "bureau_credit_to_income": (pl.col("bureau_credit_mean"), income),
-        "running_annuity_to_income": (pl.col("previous_running_annuity_sum"), income),
-        "card_balance_to_income": (pl.col("card_balance_last"), income),
-        "instalments_365d_to_income": (pl.col("instalment_due_sum_365d"), income),
-        # A step up from anything that the applicant has carried before.
-        "credit_to_bureau_max": (credit, pl.col("bureau_credit_max")),
-        "credit_to_bureau_mean": (credit, pl.col("bureau_credit_mean")),
-        "credit_to_bureau_debt": (credit, pl.col("bureau_active_debt_sum")),
-        "credit_to_approved_max": (credit, pl.col("previous_approved_credit_max")),
-        "credit_to_approved_mean": (credit, pl.col("previous_approved_credit_mean")),
-        "credit_to_last_asked": (credit, pl.col("previous_asked_last")),
-        "credit_to_total_paid": (credit, pl.col("instalment_paid_sum")),
-        "annuity_to_approved_max": (annuity, pl.col("previous_approved_annuity_max")),
-        "annuity_to_approved_mean": (annuity, pl.col("previous_approved_annuity_mean")),
-        "annuity_to_approved_last": (annuity, pl.col("previous_approved_annuity_last")),
-        "annuity_to_instalment_max": (annuity, pl.col("instalment_due_max")),
-        "annuity_to_instalment_mean": (annuity, pl.col("instalment_paid_mean")),
-        "term_to_approved_mean": (
-            pl.col("credit_to_annuity"),
-            pl.col("previous_approved_credit_to_annuity_mean"),
-        ),
-        "rate_to_approved_mean": (pl.col("estimated_rate"), pl.col("previous_approved_rate_mean")),
-        # How much of a life, and of the present job, the record covers.
-        "bureau_history_to_age": (pl.col("bureau_days_opened_min"), born),
-        "previous_history_to_age": (pl.col("previous_days_decided_min"), born),
-        "bureau_history_to_employed": (pl.col("bureau_days_opened_min"), pl.col("DAYS_EMPLOYED")),
-        # Conduct now against conduct always.
-        "late_share_365d_to_overall": (
-            pl.col("instalment_late_share_365d"),
-            pl.col("instalment_late_share"),
-        ),
-        "utilisation_3m_to_overall": (
-            pl.col("card_utilisation_mean_3m"),
-            pl.col("card_utilisation_mean"),
-        ),
-    }
     return known.select(
-        **{f"cross_{name}": ratio(*pair) for name, pair in ratios.items()},
-        cross_debt_sum=debt,
+        **{f"cross_{name}": ratio(pl.col(a), pl.col(b)) for name, (a, b) in RATIOS.items()},
+        cross_debt_sum="debt",
         cross_open_loan_count=pl.sum_horizontal("bureau_active_count", "previous_running_count"),
         cross_new_credit_count_365d=pl.sum_horizontal("bureau_count_365d", "previous_count_365d"),
         cross_days_last_borrowed=pl.max_horizontal(

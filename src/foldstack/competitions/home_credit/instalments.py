@@ -7,6 +7,7 @@ from foldstack.blocks.aggregates import (
     Slice,
     aggregate,
     flag,
+    in_batches,
     last_rows,
     ratio,
     statistics,
@@ -20,16 +21,17 @@ LAST_INSTALMENTS = (3, 10, 30)
 LATE_OVER_DAYS = (7, 30, 90)
 OPENING_INSTALMENTS = 4
 CARD_VERSION = 0  # the calendar version that marks a credit card's minimum payments
-ROUNDING = 0.01  # parts of a payment need not add up to the last bit
 
 day = pl.col("days_due")
 # Delay is signed, while late days stop at zero so that paying early cannot hide paying late.
 PUNCTUALITY = statistics(
     late="share", late_days="max mean", delay="mean", unpaid_when_due="mean"
 ) | {"total_paid_to_due": ratio(total(pl.col("paid")), total(pl.col("due")))}
+DRIFT = {"delay_trend": trend(pl.col("delay"), day)}
 RECORD = (
     COUNT
     | PUNCTUALITY
+    | DRIFT
     | statistics(
         days_due="min max",
         delay="min std",
@@ -41,7 +43,6 @@ RECORD = (
         overpaid="share",
         version="max",
     )
-    | {"delay_trend": trend(pl.col("delay"), day)}
 )
 
 INSTALMENT_SLICES = [
@@ -76,7 +77,7 @@ INSTALMENT_SLICES = [
         )
         for days in WINDOW_DAYS
     ),
-    Slice("instalment_{}_365d", {"delay_trend": RECORD["delay_trend"]}, day >= -365),
+    Slice("instalment_{}_365d", DRIFT, day >= -365),
     *(
         Slice(f"instalment_{{}}_last{count}", PUNCTUALITY, last_rows(count, APPLICANT))
         for count in LAST_INSTALMENTS
@@ -90,6 +91,7 @@ INSTALMENT_SLICES = [
     Slice("instalment_opening_{}", PUNCTUALITY, pl.col("number") <= OPENING_INSTALMENTS),
     Slice("instalment_fixed_term_{}", COUNT | PUNCTUALITY, pl.col("version") != CARD_VERSION),
 ]
+# One bad loan, or a bad latest loan, is lost in an average over many instalments.
 LOAN_SLICE = Slice(
     "instalment_loan_{}",
     COUNT
@@ -104,15 +106,19 @@ LOAN_SLICE = Slice(
 
 
 def features(payments: pl.DataFrame) -> pl.DataFrame:
-    instalments = _instalments(payments)
-    by_loan = aggregate(_loans(instalments), [APPLICANT], LOAN_SLICE)
-    in_time_order = instalments.sort(APPLICANT, day, maintain_order=True)
-    return aggregate(in_time_order, [APPLICANT], *INSTALMENT_SLICES).hstack(by_loan.drop(APPLICANT))
+    return in_batches(_features, payments, APPLICANT)
 
 
 def loans(payments: pl.DataFrame) -> pl.DataFrame:
     """One row per loan, oldest first."""
-    return _loans(_instalments(payments))
+    return in_batches(lambda batch: _loans(_instalments(batch)), payments, APPLICANT)
+
+
+def _features(payments: pl.DataFrame) -> pl.DataFrame:
+    instalments = _instalments(payments)
+    by_loan = aggregate(_loans(instalments), [APPLICANT], LOAN_SLICE)
+    in_time_order = instalments.sort(APPLICANT, day, maintain_order=True)
+    return aggregate(in_time_order, [APPLICANT], *INSTALMENT_SLICES).hstack(by_loan.drop(APPLICANT))
 
 
 def _instalments(payments: pl.DataFrame) -> pl.DataFrame:
@@ -144,16 +150,17 @@ def _instalments(payments: pl.DataFrame) -> pl.DataFrame:
         late=flag(late),
         late_days=pl.col("delay").clip(0),
         late_day=pl.when(late).then("DAYS_INSTALMENT"),
-        unpaid=flag(paid.is_null()),
-        underpaid=flag(paid < due - ROUNDING),
-        overpaid=flag(paid > due + ROUNDING),
-        shortfall=_missing(due, paid),
-        unpaid_when_due=_missing(due, pl.col("paid_on_time")),
+        unpaid=flag(paid.is_null() & pl.col("delay").is_null()),
+        underpaid=flag(_excess(due, paid) > 0),
+        overpaid=flag(_excess(paid, due) > 0),
+        shortfall=_excess(due, paid),
+        unpaid_when_due=_excess(due, pl.col("paid_on_time")),
     )
 
 
-def _missing(due: pl.Expr, paid: pl.Expr) -> pl.Expr:
-    return (due - paid).round(2).clip(0)
+def _excess(amount: pl.Expr, over: pl.Expr) -> pl.Expr:
+    """Rounded, since the parts of a payment need not add up to the last bit."""
+    return (amount - over).round(2).clip(0)
 
 
 def _loans(instalments: pl.DataFrame) -> pl.DataFrame:

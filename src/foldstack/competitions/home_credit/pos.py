@@ -40,16 +40,17 @@ LOAN_SLICES = [
         | statistics(
             completed="share",
             ever_late="share",
-            term_first="mean max last",
+            term="mean max last",
             term_change="mean min max last",
             late_share="last",
-            instalments_left_last="last",
+            instalments_left="last",
         ),
     ),
+    # What is still to be paid competes with the new loan.
     Slice(
         "pos_running_{}",
-        COUNT | statistics(instalments_left_last="sum max", left_to_term="mean max"),
-        (pl.col("status_last") == "Active") & (pl.col("month_max") >= -CURRENT_MONTHS),
+        COUNT | statistics(instalments_left="sum max", left_to_term="mean max"),
+        pl.col("running") == 1,
     ),
 ]
 
@@ -83,17 +84,22 @@ def _statements(pos: pl.DataFrame) -> pl.DataFrame:
 
 
 def _loans(statements: pl.DataFrame) -> pl.DataFrame:
-    life = statistics(
-        month="min max", late_month="max", status="last", term="first last", instalments_left="last"
-    )
+    term, left, status = pl.col("term"), pl.col("instalments_left"), pl.col("status").last()
+    agreed_term, final_term = term.drop_nulls().first(), term.drop_nulls().last()
+    life = {
+        "opened_month": month.min(),
+        "reported_month": month.max(),
+        "completed": flag(status == "Completed"),
+        "running": flag((status == "Active") & (month.max() >= -CURRENT_MONTHS)),
+        "ever_late": pl.col("late").max(),
+        "late_month": pl.col("late_month").max(),
+        "term": agreed_term,
+        "term_change": final_term - agreed_term,
+        "instalments_left": left.last(),
+        "left_to_term": ratio(left.last(), final_term),
+    }
     return (
         aggregate(statements, [APPLICANT, LOAN], Slice("{}", COUNT | ARREARS | life))
-        .sort(APPLICANT, "month_min", LOAN)
+        .sort(APPLICANT, "opened_month", LOAN)
         .drop(LOAN)
-        .with_columns(
-            completed=flag(pl.col("status_last") == "Completed"),
-            ever_late=flag(pl.col("late_share") > 0),
-            term_change=pl.col("term_last") - pl.col("term_first"),
-            left_to_term=ratio(pl.col("instalments_left_last"), pl.col("term_last")),
-        )
     )

@@ -74,7 +74,7 @@ SLICES = [
             product="distinct",
         )
         | {
-            f"{name}_share": flag(pl.col(column) == level).mean()
+            f"{name}_share": flag(pl.col(column).eq(level)).mean()
             for name, (column, level) in SHARES.items()
         }
         | {
@@ -82,6 +82,7 @@ SLICES = [
             "rate_trend": trend(pl.col("rate"), decided),
         },
     ),
+    # The latest dealing.
     Slice(
         "previous_{}",
         statistics(
@@ -160,7 +161,8 @@ def applications(previous: pl.DataFrame) -> pl.DataFrame:
     credit, annuity = pl.col("AMT_CREDIT"), pl.col("AMT_ANNUITY")
     term = pl.col("CNT_PAYMENT").replace(0, None)  # a card has no term
     planned_end, ended = known_date("DAYS_LAST_DUE_1ST_VERSION"), known_date("DAYS_LAST_DUE")
-    running = pl.col("DAYS_LAST_DUE") == NO_DATE
+    # A card has no planned end, and its own statements say what is owed on it.
+    running = (pl.col("DAYS_LAST_DUE") == NO_DATE) & planned_end.is_not_null()
     return previous.sort(APPLICANT, "DAYS_DECISION", LOAN, maintain_order=True).select(
         APPLICANT,
         status="NAME_CONTRACT_STATUS",

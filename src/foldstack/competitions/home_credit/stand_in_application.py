@@ -12,6 +12,7 @@ from foldstack.competitions.home_credit.stand_in_draws import (
     Draws,
     logistic,
     only,
+    table,
 )
 
 # fmt: off
@@ -97,7 +98,7 @@ def applications(
     def score(centre: float) -> np.ndarray:
         return 0.9 * logistic(draw.normal(centre - 0.7 * poor_scores, 0.6))
 
-    return pl.select(
+    return table(
         SK_ID_CURR=ids,
         TARGET=labels,
         NAME_CONTRACT_TYPE=only(revolving, "Revolving loans", "Cash loans"),

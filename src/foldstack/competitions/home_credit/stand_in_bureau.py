@@ -9,6 +9,7 @@ from foldstack.competitions.home_credit.stand_in_draws import (
     Draws,
     logistic,
     only,
+    table,
 )
 
 KINDS = {
@@ -35,7 +36,7 @@ def bureau_tables(
     owed = (credit * logistic(draw.normal(1.2 * debt[owner], 0.7)) * ~closed).round(2)
     overdue = ~closed & draw.chance(0.007)
     open_status = draw.level({"Active": 99, "Sold": 1, "Bad debt": 0.003})
-    bureau = pl.select(
+    bureau = table(
         SK_ID_CURR=ids[owner],
         SK_ID_BUREAU=credit_ids,
         CREDIT_ACTIVE=only(closed, "Closed", open_status),
@@ -73,7 +74,7 @@ def _statuses(
     late = draw.chance(logistic(1.5 * arrears - 4)[credit])
     behind = only(late, draw.level({"1": 70, "2": 7, "3": 3, "4": 2, "5": 18}), "0")
     while_open = only(draw.chance(0.4), "X", behind)
-    return pl.select(
+    return table(
         SK_ID_BUREAU=ids[credit],
         MONTHS_BALANCE=-months_ago,
         STATUS=only(-months_ago > last_open_month[credit], "C", while_open),

@@ -67,6 +67,11 @@ class Draws:
         return self.chance(share) * (1 + self.rng.negative_binomial(2, 2 / (mean + 1), self.size))
 
 
+def table(**columns: Any) -> pl.DataFrame:
+    """A frame of arrays, series, constants and results of `only`, in the order given."""
+    return pl.select(**columns)
+
+
 def only(condition: np.ndarray, values: Any, otherwise: Any = None) -> pl.Expr:
     """`values` where the condition holds, and elsewhere missing or `otherwise`."""
     then, other = (

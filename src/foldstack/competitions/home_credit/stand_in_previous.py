@@ -11,6 +11,7 @@ from foldstack.competitions.home_credit.stand_in_draws import (
     Draws,
     logistic,
     only,
+    table,
 )
 
 PERIOD_DAYS = 30
@@ -67,7 +68,7 @@ def previous_applications(
     term = draw.level(TERMS).to_numpy()
     annuity = credit * np.where(card, 0.05, draw.uniform(1.08, 1.5) ** (term / 12) / term)
     rates_known = draw.chance(0.0036)
-    return pl.select(
+    return table(
         SK_ID_PREV=first_id + draw.rng.permutation(draw.size),
         SK_ID_CURR=ids[owner],
         NAME_CONTRACT_TYPE=by_kind("Consumer loans", "Cash loans", "Revolving loans"),

@@ -9,6 +9,7 @@ from foldstack.competitions.home_credit.stand_in_draws import (
     Draws,
     logistic,
     only,
+    table,
 )
 from foldstack.competitions.home_credit.stand_in_previous import PERIOD_DAYS
 
@@ -56,7 +57,7 @@ def _pos(rng: np.random.Generator, loans: pl.DataFrame) -> pl.DataFrame:
     term = np.where(completed, age, loan["CNT_PAYMENT"])
     known = draw.chance(0.9974)
     unfinished = draw.level({"Active": 99, "Signed": 0.9, "Demand": 0.07, "Approved": 0.05})
-    return pl.select(
+    return table(
         SK_ID_PREV=loan[LOAN],
         SK_ID_CURR=loan[APPLICANT],
         MONTHS_BALANCE=loan["first_month"] + age,
@@ -77,7 +78,7 @@ def _payments(rng: np.random.Generator, loans: pl.DataFrame) -> pl.DataFrame:
     split = late & draw.chance(0.6)
     advance = (due * draw.uniform(0.1, 0.95) * split).round(3)
     recorded = draw.chance(0.9998)
-    schedule = pl.select(
+    schedule = table(
         SK_ID_PREV=loan[LOAN],
         SK_ID_CURR=loan[APPLICANT],
         NUM_INSTALMENT_VERSION=only(loan["is_card"], 0.0, 1.0 + draw.flag(0.06)),
@@ -99,7 +100,7 @@ def _payments(rng: np.random.Generator, loans: pl.DataFrame) -> pl.DataFrame:
 def _cards(rng: np.random.Generator, loans: pl.DataFrame) -> pl.DataFrame:
     draw, loan, age = _monthly(rng, loans, _statement_months(loans))
     limit = np.ceil(loan["AMT_CREDIT"] / 22_500) * 22_500
-    ever_used = loan[LOAN] % 5 > 0
+    ever_used = loan[LOAN] % 5 > 0  # one card in five is never drawn on
     in_use = ever_used & draw.chance(logistic(2 * loan["card_use"]))
     balance = (in_use * limit * 1.05 * logistic(draw.normal(loan["card_use"] + 0.5))).round(3)
     shares = {"ATM": 0.7, "OTHER": 0.01, "POS": 1.3}
@@ -108,7 +109,7 @@ def _cards(rng: np.random.Generator, loans: pl.DataFrame) -> pl.DataFrame:
     minimum = (0.05 * balance).round(3)
     paid = (minimum * draw.uniform(0.9, 3)).round(3)
     billed = age > 1
-    return pl.select(
+    return table(
         SK_ID_PREV=loan[LOAN],
         SK_ID_CURR=loan[APPLICANT],
         MONTHS_BALANCE=loan["first_month"] + age,
