@@ -33,7 +33,7 @@ DTYPES |= {"text": pl.String(), "id": pl.String()}
 # Up to this many distinct numbers may be levels beside words, as in 0, 1, 2, C, X.
 FEW_LEVELS = 20
 FEW_WORDS = 3
-NEARLY_ALL = 0.9
+STRAY_SHARE = 0.1
 PROBED = 200
 FIGURE = re.compile(r"[-+−(\s$€£¥￥₹₩]*(?:[.,]?\d|(?i:inf))")
 
@@ -86,6 +86,10 @@ def _stored(column: pl.Series, file: str) -> pl.Series:
     return column if dtype == pl.Boolean else column.cast(pl.String)
 
 
+def _marked(decimal: str | None) -> dict[str, Any]:
+    return {"decimal": decimal} if decimal == "," else {}
+
+
 def _nulls(length: int, kind: str | None) -> Settled:
     values = pl.Series([None], dtype=DTYPES[kind or "number"]).new_from_index(0, length)
     return values, {"type": kind or "number", "empty": True}
@@ -108,7 +112,7 @@ class _Settling:
             return column, {"type": "date"}
         if kind in (None, *NUMERIC) and column.dtype not in (pl.String, DATETIME):
             stored = column.cast(pl.Float64 if column.dtype.is_float() else pl.Int64)
-            return self._numbers(Reading(stored, {}))
+            return self._numbers(Reading(stored, _marked(self.context.decimal)))
         text = column if column.dtype == pl.String else as_text(column)
         return self._plain(text) or self._by_distinct_values(text)
 
@@ -134,8 +138,7 @@ class _Settling:
                     return None
         if self.kind is None and text.str.contains(CODE).any():
             return None
-        spelling = {"decimal": mark} if mark == "," else {}
-        return self._numbers(Reading(_stored(values, self.context.file), spelling))
+        return self._numbers(Reading(_stored(values, self.context.file), _marked(mark)))
 
     def _by_distinct_values(self, text: pl.Series) -> Settled:
         found = text.drop_nulls().unique(maintain_order=True)
@@ -199,14 +202,13 @@ class _Settling:
         if not len(strays):
             return True
         if self.kind is None:
-            rows, odd = (int(text.is_in(some.implode()).sum()) for some in (keys, strays))
-            share = 1 - odd / rows
             is_measure = what == "date" or narrowed(parsed).dtype == pl.Float64
-            if len(parsed) > FEW_LEVELS:
-                is_spoilt = share >= NEARLY_ALL or len(strays) <= FEW_WORDS
-            else:
-                is_spoilt = is_measure and len(parsed) >= FEW_WORDS * len(strays) and share > 0.5
-            if not is_spoilt:
+            is_many = len(parsed) > FEW_LEVELS
+            if not is_many and not (is_measure and len(parsed) >= FEW_WORDS * len(strays)):
+                return False
+            rows, odd = (int(text.is_in(some.implode()).sum()) for some in (keys, strays))
+            is_rare = odd <= rows * (STRAY_SHARE if is_many else 0.5)
+            if not is_rare and not (is_many and len(strays) <= FEW_WORDS):
                 return False
         name = self.column.name
         if name in self.context.options.types:

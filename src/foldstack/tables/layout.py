@@ -48,7 +48,7 @@ def find_layout(
         if header is None and _names_better(below[0], first, known):
             names = below[0]
         top += 1
-    elif header is None and _is_data(first, below):
+    elif header is None and _is_data(first, below) and not _known_in(first, known):
         raise UserError(
             f"{file} starts with values ({listed(first)}), not column names. Add a header row, "
             f"or set competition.read.header_row={filled[top] + 1} if these are the names."
@@ -106,20 +106,24 @@ def _is_heading(row: Row, below: Sequence[Row]) -> bool:
         return False
     cells = [row[place] for place in _figure_columns(below, len(row))]
     words = [cell for cell in cells if _is_word(cell)]
-    if not words or any(map(is_figure, cells)):
+    recurs = any(a == b != "" for other in below for a, b in zip(row, other, strict=False))
+    if not words or recurs or any(map(is_figure, cells)):
         return False
     # "unknown" among a record's other values is an odd data row instead.
     return len(set(words)) > 1 or len(words) == sum(map(bool, row)) < len(row)
 
 
+def _known_in(row: Row, known: Collection[str]) -> int:
+    return len(set(map(folded, row)).intersection(map(folded, known)))
+
+
 def _names_better(second: Row, first: Row, known: Collection[str]) -> bool:
     """Whether the lower of two header rows has the names, and the upper only groups or codes."""
-    wanted = {folded(name) for name in known}
 
     def merit(row: Row) -> tuple[int, bool, bool]:
         codes = sum(PLACEHOLDER.fullmatch(cell) is not None for cell in row)
         complete = all(row[1:]) and len(set(row)) == len(row)
-        return len(wanted & set(map(folded, row))), complete, codes * 2 <= len(row)
+        return _known_in(row, known), complete, codes * 2 <= len(row)
 
     return merit(second) > merit(first)
 
@@ -131,10 +135,9 @@ def _is_data(row: Row, below: Sequence[Row]) -> bool:
     cells = [row[place] for place in _figure_columns(below, len(row)) if row[place]]
     if not cells or any(map(_is_word, cells)):
         return False
-    # Positions, years and wavelengths serve as names, and they step evenly.
+    # Positions, classes, years and wavelengths serve as names, and they rise.
     try:
-        values = [float(cell) for cell in cells]
+        steps = [float(after) - float(before) for before, after in pairwise(cells)]
     except ValueError:
         return len(cells) < 3 or cells != sorted(set(cells))
-    steps = {round(after - before, 6) for before, after in pairwise(values)}
-    return not steps <= {1} and (len(values) < 3 or len(steps) > 1 or steps == {0})
+    return not (set(steps) <= {1} or (len(steps) > 1 and min(steps) > 0))

@@ -148,7 +148,8 @@ def _undressed(text: pl.Series) -> tuple[pl.Series, dict[str, Any]]:
         unit = signs.mode().sort()[0]
         sign = re.escape(unit)
         bare = bare.str.replace(rf"^([-+]?) *{sign} *| *{sign}$", "${1}")
-        return bare.str.replace(r"^\((.+)\)$", "-${1}"), {"unit": unit}
+        # The accounting format writes a zero as `$ -`.
+        return bare.str.replace(r"^\((.+)\)$", "-${1}").replace("-", "0"), {"unit": unit}
     words = bare.str.extract(r"^[-+]?[0-9][0-9.,]* (\p{L}[\p{L}/]*)$")
     if not words.has_nulls() and words.n_unique() == 1:
         return bare.str.strip_suffix(f" {words[0]}"), {"unit": words[0]}

@@ -1,6 +1,7 @@
 """Reading a table, however it was saved, into Int64, Float64, String and Datetime columns."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -8,16 +9,19 @@ import polars as pl
 
 from foldstack.errors import UserError
 from foldstack.tables.columns import Context, Settled, settle_column
-from foldstack.tables.delimited import read_body, read_head
+from foldstack.tables.delimited import read_body
+from foldstack.tables.dialect import read_head
 from foldstack.tables.layout import Layout
 from foldstack.tables.names import column_names, folded
 from foldstack.tables.numbers import proven_mark
 from foldstack.tables.options import ReadOptions, Schema
-from foldstack.tables.rows import without_blank_rows, without_totals
+from foldstack.tables.rows import without_blank_rows, without_repeated_header, without_totals
 from foldstack.tables.sources import Source, opened
 from foldstack.tables.workbooks import opened_sheet, read_cells
 
 __all__ = ["ReadOptions", "Schema", "read_header", "read_table", "settle_frame"]
+
+ROWS_WORTH_THREADS = 100_000
 
 
 def read_header(source: Source, options: ReadOptions) -> list[str]:
@@ -63,8 +67,9 @@ def read_table(
                 content, head, options, [_kind(name, options, like) for name in names]
             )
             layout = head.layout
-            context = Context(source.name, options, head.decimal, head.separator != ";")
-    frame = without_totals(without_blank_rows(frame), source.name, context.decimal)
+            context = Context(source.name, options, head.decimal, head.points_are_decimal)
+    frame = without_repeated_header(without_blank_rows(frame), layout.header)
+    frame = without_totals(frame, source.name, context.decimal)
     columns = [column.alias(name) for column, name in zip(frame, names, strict=True)]
     del frame
     for place in reversed(layout.spare):
@@ -102,6 +107,7 @@ def _names(layout: Layout, file: str, options: ReadOptions, like: Schema) -> lis
 
 
 def _entry(name: str, options: ReadOptions, like: Schema) -> dict:
+    """The column in the training file, even if `types` now spells its name another way."""
     if name in like or name not in options.types:
         return like.get(name, {})
     return next((entry for other, entry in like.items() if folded(other) == folded(name)), {})
@@ -119,17 +125,22 @@ def _context(frame: pl.DataFrame, name: str, options: ReadOptions) -> Context:
 def _settled(
     columns: list[pl.Series], context: Context, like: Schema
 ) -> tuple[pl.DataFrame, Schema]:
-    """Empties `columns` as it goes, so that only one column at a time is held twice."""
+    """Empties `columns` as it goes, so that the table is never held twice."""
     trained = {column.name: _entry(column.name, context.options, like) for column in columns}
     settled: dict[str, Settled] = {}
-    refused = []
-    columns.reverse()
-    while columns:
-        column = columns.pop()
+    refused: dict[int, pl.Series] = {}
+
+    def settle(place: int) -> None:
+        column, columns[place] = columns[place], spent
         try:
             settled[column.name] = settle_column(column, context, trained[column.name])
         except UserError:
-            refused.append(column)
+            refused[place] = column
+
+    spent = pl.Series()
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        each = pool.map if columns and len(columns[0]) >= ROWS_WORTH_THREADS else map
+        list(each(settle, range(len(columns))))
     # Dates of open order get a second chance: the order that the file's other columns prove,
     # where that is news, or else the training file's.
     proven = {
@@ -137,7 +148,7 @@ def _settled(
         for name, (_, entry) in settled.items()
         if entry.get("order") not in (None, trained[name].get("order"))
     }
-    for column in refused:
+    for _, column in sorted(refused.items()):
         entry = trained[column.name]
         order = min(proven) if len(proven) == 1 else entry.get("order")
         settled[column.name] = settle_column(column, replace(context, date_order=order), entry)

@@ -98,7 +98,7 @@ def opened(source: Source) -> Iterator[Content]:
             stream.seek(0)
             kind: Literal["text", "parquet", "workbook"] = "workbook"
             if start.startswith(GZIP):
-                stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
+                stream = cast(IO[bytes], stack.enter_context(gzip.open(stream)))
                 continue
             if start.startswith(ZIP):
                 archive = stack.enter_context(zipfile.ZipFile(stream))
