@@ -99,7 +99,7 @@ FORMS = {
     "codes above the names": ",X1,X2,X3,Y\n" + CLEAN,
     "groups above the names": "who,who,loan,loan,loan\n" + CLEAN,
     "labels below the names": saved([HEADER, ["编号", "城市", "金额", "日期", "逾期"], *ROWS]),
-    "units below the names": saved([HEADER, ["", "", "USD", "", ""], *ROWS]),
+    "units below the names": saved([HEADER, ["-", "", "USD", "", "-"], *ROWS]),
     "blank rows": saved([[], HEADER, [], *ROWS[:2], [], ["  "], *ROWS[2:], [], []]),
     "two files joined": saved([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
     "rows of separators": CLEAN + ",,,,\n,,,,\n",

@@ -85,7 +85,6 @@ def test_archives_may_not_nest_without_end(load):
 
 
 def test_names_match_across_case_spaces_and_underscores_only():
-    assert {folded(name) for name in ("\ufeffSK_ID_CURR", " sk id  curr ", "Sk_Id Curr")} == {
-        "sk_id_curr"
-    }
+    spellings = ["\ufeffSK_ID_CURR", " sk id  curr ", "skIdCurr"]
+    assert len(set(map(folded, spellings))) == 1
     assert folded("v_1_1") != folded("v_11")

@@ -128,7 +128,7 @@ def _matches(pieces: Iterable[bytes], pattern: str) -> Iterator[int]:
 
 
 def _is_rectangular(frame: pl.DataFrame, data: Path | bytes, head: Head) -> bool:
-    """Whether no row is lost or short. Polars pads short rows in silence, so count the separators."""
+    """Whether no row is lost or short. Polars pads short rows silently, so count separators."""
     if frame.height < len(head.sample):
         return False  # polars takes a file that starts with `x^` for a compressed one
     if frame.width == 1 or not frame[:, -1].has_nulls():

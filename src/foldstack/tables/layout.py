@@ -106,11 +106,12 @@ def _is_heading(row: Row, below: Sequence[Row]) -> bool:
         return False
     cells = [row[place] for place in _figure_columns(below, len(row))]
     words = [cell for cell in cells if _is_word(cell)]
-    recurs = any(a == b != "" for other in below for a, b in zip(row, other, strict=False))
+    said = {(place, cell) for place, cell in enumerate(row) if cell.lower() not in NO_NUMBER}
+    recurs = any(not said.isdisjoint(enumerate(other)) for other in below)
     if not words or recurs or any(map(is_figure, cells)):
         return False
     # "unknown" among a record's other values is an odd data row instead.
-    return len(set(words)) > 1 or len(words) == sum(map(bool, row)) < len(row)
+    return len(set(words)) > 1 or len(words) == len(said) < len(row)
 
 
 def _known_in(row: Row, known: Collection[str]) -> int:

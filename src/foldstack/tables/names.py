@@ -16,9 +16,10 @@ def cleaned(name: str) -> str:
 
 
 def folded(name: str) -> str:
-    """The form under which names match: `Loan Amount` is `loan_amount`."""
+    """The form under which names match: `Loan Amount` is `loan_amount` and `loanAmount`."""
     plain = cleaned(unicodedata.normalize("NFKC", name)).casefold()
-    return re.sub(r"[ _]+", "_", plain)
+    # A gap between digits stays, or v_1_1 would be v_11.
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub("[ _]+", "_", plain))
 
 
 def check_width(width: int, file: str) -> None:

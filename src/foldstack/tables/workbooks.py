@@ -1,5 +1,6 @@
 """Excel and OpenDocument sheets."""
 
+import logging
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ class Sheet:
 def opened_sheet(content: Content, options: ReadOptions, known: Collection[str]) -> Iterator[Sheet]:
     import fastexcel
 
+    # It would print a warning for each empty column.
+    logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
     data = content.whole()
     try:
         # Given a path, fastexcel would trust its extension.
