@@ -4,11 +4,11 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -17,12 +17,12 @@ from foldstack.tables.dialect import Head, csv_reader, strictly_decoded
 from foldstack.tables.numbers import EXACT_IN_FLOAT, NO_VALUE, largest
 from foldstack.tables.options import ReadOptions
 from foldstack.tables.sources import Content
+from foldstack.tables.survey import ZERO_LED, Survey
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 CELLS_PER_BATCH = 10**6
-PIECE_BYTES = 2**20
 # After this many failures all columns are read as text, since each try may be a full pass.
 MAX_WIDENINGS = 2
 PLAIN_NUMBERS = r"(?:(?:-?(?!0\d)\d{{1,15}}(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?)?\n)*+"
@@ -49,11 +49,12 @@ def read_body(
         if codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
             data = data.read_bytes() if isinstance(data, Path) else data
             data = data.decode(options.encoding).encode()
+        survey = Survey(data, head)
         if head.is_regular and head.sample:
             frame = _parse(data, head, _plain_columns(head, kinds))
-            if frame is not None and _is_rectangular(frame, data, head):
-                return _with_doubtful_as_text(frame, data, head, kinds)
-        return _walk(data, head, content.name)
+            if frame is not None and _is_rectangular(frame, survey):
+                return _with_doubtful_as_text(frame, survey, kinds)
+        return _walk(survey, content.name)
 
 
 def _plain_columns(head: Head, kinds: Sequence[str | None]) -> dict[str, _Plain]:
@@ -109,60 +110,34 @@ def _parse(data: Path | bytes, head: Head, plain: dict[str, _Plain]) -> pl.DataF
                 del plain[failed[2]]
 
 
-def _stream(data: Path | bytes) -> IO[bytes]:
-    return data.open("rb") if isinstance(data, Path) else io.BytesIO(data)
-
-
-def _pieces(data: Path | bytes, head: Head) -> Iterator[bytes]:
-    """The rows, many whole lines at a time, each piece led by a line break."""
-    with _stream(data) as stream:
-        for _ in range(head.lines_above):
-            stream.readline()
-        while piece := stream.read(PIECE_BYTES):
-            yield b"".join([b"\n", piece, stream.readline()])
-
-
-def _matches(pieces: Iterable[bytes], pattern: str) -> Iterator[int]:
-    # Polars' regular expressions run some twenty times as fast as Python's.
-    return (pl.Series([piece]).cast(pl.String).str.count_matches(pattern)[0] for piece in pieces)
-
-
-def _is_rectangular(frame: pl.DataFrame, data: Path | bytes, head: Head) -> bool:
+def _is_rectangular(frame: pl.DataFrame, survey: Survey) -> bool:
     """Whether no row is lost or short. Polars pads short rows silently, so count separators."""
-    if frame.height < len(head.sample):
+    if frame.height < len(survey.head.sample):
         return False  # polars takes a file that starts with `x^` for a compressed one
     if frame.width == 1 or not frame[:, -1].has_nulls():
         return True
-    import numpy as np
-
-    lacking = (frame.width - 1) * frame.height
-    for piece in _pieces(data, head):
-        lacking -= int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(head.separator)))
-    for column in frame:
-        if column.dtype == pl.String:
-            lacking += int(column.str.count_matches(head.separator, literal=True).sum())
-    blank_line = r"(?m)^\r?\n" if head.separator == " " else r"(?m)^ *\r?\n"
-    blank_lines = (count - 1 for count in _matches(_pieces(data, head), blank_line))
-    return not lacking or lacking == (frame.width - 1) * sum(blank_lines)
+    texts = (column for column in frame if column.dtype == pl.String)
+    quoted = sum(int(t.str.count_matches(survey.head.separator, literal=True).sum()) for t in texts)
+    lacking = (frame.width - 1) * frame.height + quoted - survey.separators()
+    return not lacking or lacking == (frame.width - 1) * survey.blank_lines()
 
 
 def _with_doubtful_as_text(
-    frame: pl.DataFrame, data: Path | bytes, head: Head, kinds: Sequence[str | None]
+    frame: pl.DataFrame, survey: Survey, kinds: Sequence[str | None]
 ) -> pl.DataFrame:
     """Read again the columns in which a number may have lost something on the way.
 
     That is digits beyond a float's, the zeros of a code, or a point that marks thousands.
     """
+    data, head = survey.data, survey.head
     numbers = [column for column in frame if column.dtype != pl.String]
     floats = (column for column in numbers if column.dtype == pl.Float64)
     again = [column.name for column in floats if largest(column) >= EXACT_IN_FLOAT]
-    suspects = {"0[0-9]+": [column.name for column in numbers if not kinds[int(column.name)]]}
+    suspects = {ZERO_LED: [column.name for column in numbers if not kinds[int(column.name)]]}
     if not head.points_are_decimal:
         suspects[r"-?[1-9][0-9]{0,2}\.[0-9]{3}"] = [column.name for column in numbers]
-    edge = rf'[\x{ord(head.separator):02x}\n"]'
     for value, names in suspects.items():
-        # Searching the bytes is quick, and seldom finds anything.
-        if names and any(_matches(_pieces(data, head), rf"{edge} ?{value}(?:{edge}|\r|$)")):
+        if names and survey.has_cell(value):
             found = _scan(data, head, {}).select(pl.col(names).str.contains(f"^ *{value}$").any())
             again += [column.name for column in found.collect() if column[0]]
     if not again:
@@ -170,8 +145,9 @@ def _with_doubtful_as_text(
     return frame.with_columns(_scan(data, head, {}).select(*dict.fromkeys(again)).collect())
 
 
-def _walk(data: Path | bytes, head: Head, file: str) -> pl.DataFrame:
+def _walk(survey: Survey, file: str) -> pl.DataFrame:
     """Read row by row, as text. Slow, but it takes stray quotes and names a ragged line."""
+    head = survey.head
     width = len(head.layout.header)
     least = width - (width - 1 in head.layout.spare)
     schema = {str(place): pl.String for place in range(width)}
@@ -196,7 +172,7 @@ def _walk(data: Path | bytes, head: Head, file: str) -> pl.DataFrame:
             ) from None
 
     batches = [pl.DataFrame(schema=schema)]
-    with io.TextIOWrapper(_stream(data), "utf-8", newline="") as text:
+    with io.TextIOWrapper(survey.stream(), "utf-8", newline="") as text:
         rows = checked(
             csv_reader(islice(text, head.lines_above, None), head.separator, strict=True)
         )
