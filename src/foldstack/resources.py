@@ -1,0 +1,57 @@
+"""The threads and memory that the process may use."""
+
+import math
+import os
+import sys
+from pathlib import Path
+
+import psutil
+
+CGROUP = Path("/sys/fs/cgroup")
+
+
+def _container_limit(*files: str) -> list[int]:
+    """The numbers in the first of these cgroup files that exists; none if it sets no limit."""
+    for file in files:
+        if (CGROUP / file).is_file():
+            words = (CGROUP / file).read_text().split()
+            return [int(word) for word in words] if words[0].isdigit() else []
+    return []
+
+
+def usable_threads() -> int:
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    quota = _container_limit("cpu.max", "cpu/cpu.cfs_quota_us")
+    quota += _container_limit("cpu/cpu.cfs_period_us") if len(quota) == 1 else []
+    return min(cores, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else cores
+
+
+def usable_memory() -> int:
+    quota = _container_limit("memory.max", "memory/memory.limit_in_bytes")
+    return min([psutil.virtual_memory().total, *quota])
+
+
+def memory_in_use() -> int:
+    """Without mapped files, which the system takes back when it needs the room."""
+    info = psutil.Process().memory_info()
+    return int(info.rss - getattr(info, "shared", 0))
+
+
+def peak_memory() -> int:
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024
+
+
+def limit_polars_threads(threads: int) -> None:
+    """polars sizes its thread pool on import, so call this before."""
+    if "polars" not in sys.modules:
+        os.environ["POLARS_MAX_THREADS"] = str(threads)
+
+
+def in_units(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
