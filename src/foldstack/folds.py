@@ -1,0 +1,277 @@
+"""Validation schemes, the saved fold table, and the splits that models are fitted on."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from foldstack.errors import UserError
+from foldstack.labels import Labels
+from foldstack.store import digest
+
+Scheme = Literal[
+    "stratified", "kfold", "group", "stratified_group", "time", "column", "holdout", "bootstrap",
+    "leave_one_out",
+]  # fmt: skip
+Pair = tuple[np.ndarray, np.ndarray]
+
+ROLES = pl.Enum(["train", "valid", "holdout"])
+MOST_LEAVE_ONE_OUT_ROWS = 1_000
+FEWEST_ROWS_TO_STOP_ON = 10
+INNER_PARTS = 5
+
+
+@dataclass(frozen=True)
+class FoldPlan:
+    scheme: Scheme
+    folds: int = 5
+    repeats: int = 1
+    seed: int = 0
+    share: float = 0.2
+    gap: int = 0
+    holdout: float = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Rows to fit on and rows to predict.
+
+    `scouts` are the splits whose learning curves choose this one's number of rounds. None of them
+    validates on a row of `valid`, so a fold never stops on the rows that it is scored on.
+    """
+
+    name: str
+    train: np.ndarray
+    valid: np.ndarray
+    scouts: tuple["Split", ...] = ()
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.train, self.valid)
+
+
+@dataclass(frozen=True)
+class Folds:
+    """`scored` give the OOF predictions, `holdout` predicts rows that no fold has seen, and the
+    models of `predicting` are averaged for new rows. `number` is each row's fold in the first
+    repeat that validates it, or -1.
+    """
+
+    scored: tuple[Split, ...]
+    holdout: Split | None
+    predicting: tuple[Split, ...]
+    number: np.ndarray
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([split.key for split in self.validating])
+
+    @property
+    def validating(self) -> tuple[Split, ...]:
+        return self.scored if self.holdout is None else (*self.scored, self.holdout)
+
+    @cached_property
+    def covered(self) -> np.ndarray:
+        return np.flatnonzero(self.number >= 0)
+
+    def for_stacking(self, labels: Labels) -> "Folds":
+        """Folds over the rows that have OOF predictions, to cross-fit what is learned from them."""
+        rows, number = self.covered, self.number[self.covered]
+        sizes = np.bincount(number)
+        if not 2 <= len(sizes) <= 20 or sizes.min() < sizes.max() / 3:
+            number = labels.take(rows).partition(INNER_PARTS, seed=0)
+        scored = tuple(
+            Split(f"fold {part}", rows[number != part], rows[number == part])
+            for part in np.unique(number)
+        )
+        holdout = self.holdout and Split("holdout", rows, self.holdout.valid)
+        everything = rows if holdout is None else np.union1d(rows, holdout.valid)
+        return Folds(scored, holdout, (Split("all rows", everything, rows[:0]),), self.number)
+
+
+def fold_table(plan: FoldPlan, labels: Labels, given: np.ndarray | None = None) -> pl.DataFrame:
+    """The table of (repeat, fold, row, role). `given` holds the user's fold codes, -1 for none."""
+    rows = np.arange(len(labels))
+    kept, held = _cut(labels, plan.holdout, plan.seed) if plan.holdout else (rows, rows[:0])
+    kept = _apart(kept, held, labels)
+    pieces = [_piece(0, -1, held, "holdout")]
+    for repeat in range(plan.repeats):
+        seeded = replace(plan, seed=plan.seed + repeat)
+        pairs = _pairs(seeded, labels.take(kept), None if given is None else given[kept])
+        for fold, (train, valid) in enumerate(pairs):
+            pieces += [
+                _piece(repeat, fold, _apart(kept[train], kept[valid], labels), "train"),
+                _piece(repeat, fold, kept[valid], "valid"),
+            ]
+    return pl.concat(pieces)
+
+
+def _apart(train: np.ndarray, valid: np.ndarray, labels: Labels) -> np.ndarray:
+    """Without the rows whose group is also validated, as under time folds or the user's own."""
+    if labels.group is None:
+        return train
+    return train[~np.isin(labels.group[train], labels.group[valid])]
+
+
+def _piece(repeat: int, fold: int, rows: np.ndarray, role: str) -> pl.DataFrame:
+    return pl.DataFrame({"row": np.sort(rows).astype(np.int32)}).select(
+        pl.lit(repeat, pl.Int16).alias("repeat"),
+        pl.lit(fold, pl.Int16).alias("fold"),
+        "row",
+        pl.lit(role, ROLES).alias("role"),
+    )
+
+
+def _cut(labels: Labels, share: float, seed: int) -> Pair:
+    """Set a share of the rows aside: the latest if rows have a time, else whole groups if any."""
+    from sklearn import model_selection
+
+    rows = np.arange(len(labels))
+    if labels.time is not None:
+        late = labels.time > np.quantile(labels.time, 1 - share, method="lower")
+        late = late if late.any() else labels.time == labels.time.max()
+        return rows[~late], rows[late]
+    if labels.group is not None:
+        splitter = model_selection.GroupShuffleSplit(1, test_size=share, random_state=seed)
+        return next(splitter.split(rows, groups=labels.group))
+    classes = np.unique(labels.y, return_counts=True)[1]
+    can_stratify = classes.min() >= 2 and len(classes) <= min(share, 1 - share) * len(rows)
+    strata = labels.y if labels.task.classes and can_stratify else None
+    kept, aside = model_selection.train_test_split(
+        rows, test_size=share, random_state=seed, stratify=strata
+    )
+    return np.sort(kept), np.sort(aside)
+
+
+def _pairs(plan: FoldPlan, labels: Labels, given: np.ndarray | None) -> Iterable[Pair]:
+    rows = np.arange(len(labels))
+    if given is not None:
+        return [(rows[given != code], rows[given == code]) for code in np.unique(given[given >= 0])]
+    match plan.scheme:
+        case "holdout":
+            return [_cut(labels, plan.share, plan.seed)]
+        case "bootstrap":
+            return _bootstrap(plan, labels)
+        case "leave_one_out":
+            return _leave_one_out(labels)
+    try:
+        return _k_folds(plan, labels)
+    except ValueError as error:
+        raise UserError(
+            f"Cannot make {plan.folds} {plan.scheme} folds of {len(rows):,} rows: {error} "
+            "Lower cv.folds, or choose another cv."
+        ) from error
+
+
+def _k_folds(plan: FoldPlan, labels: Labels) -> list[Pair]:
+    from sklearn import model_selection
+
+    rows = np.arange(len(labels))
+    if plan.scheme == "time" and labels.time is not None:
+        # Moments are split rather than rows, so that no moment lies on both sides.
+        moments, moment = np.unique(labels.time, return_inverse=True)
+        forward = model_selection.TimeSeriesSplit(plan.folds, gap=plan.gap).split(moments)
+        return [(rows[moment <= past[-1]], rows[np.isin(moment, now)]) for past, now in forward]
+    splitter = {
+        "stratified": model_selection.StratifiedKFold,
+        "kfold": model_selection.KFold,
+        "group": model_selection.GroupKFold,
+        "stratified_group": model_selection.StratifiedGroupKFold,
+    }[plan.scheme](plan.folds, shuffle=True, random_state=plan.seed)
+    strata = labels.y
+    if not labels.task.classes:
+        strata = np.argsort(np.argsort(labels.y, kind="stable")) * 10 // max(len(rows), 100)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        return list(splitter.split(rows, strata, labels.group))
+
+
+def _units(labels: Labels) -> np.ndarray:
+    """What is drawn or left out as one: a group if there are groups, else a row."""
+    if labels.group is None:
+        return np.arange(len(labels))
+    return np.unique(labels.group, return_inverse=True)[1]
+
+
+def _bootstrap(plan: FoldPlan, labels: Labels) -> Iterable[Pair]:
+    """Each draw's rows are used once: a second copy would leak its label in fold steps."""
+    unit = _units(labels)
+    random = np.random.default_rng(plan.seed)
+    for _ in range(plan.folds):
+        drawn = np.isin(unit, random.integers(unit.max() + 1, size=unit.max() + 1))
+        yield np.flatnonzero(drawn), np.flatnonzero(~drawn)
+
+
+def _leave_one_out(labels: Labels) -> Iterable[Pair]:
+    unit = _units(labels)
+    if (count := unit.max() + 1) > MOST_LEAVE_ONE_OUT_ROWS:
+        raise UserError(
+            f"cv=leave_one_out would fit each model {count:,} times; the limit is "
+            f"{MOST_LEAVE_ONE_OUT_ROWS:,}. Use cv=repeated."
+        )
+    return [(np.flatnonzero(unit != one), np.flatnonzero(unit == one)) for one in range(count)]
+
+
+def read_folds(table: pl.DataFrame, labels: Labels, refit: bool) -> Folds:
+    """The splits of a fold table. With `refit`, one model on all rows predicts new ones."""
+    pieces = table.partition_by("repeat", "fold", "role", as_dict=True)
+    rows = {name: piece["row"].to_numpy() for name, piece in pieces.items()}
+    everything = np.arange(len(labels), dtype=np.int32)
+    number = np.full(len(labels), -1)
+    scored: list[Split] = []
+    for repeat in table["repeat"].unique().sort():
+        siblings = []
+        for fold in sorted(f for r, f, role in rows if (r, role) == (repeat, "valid")):
+            name = f"fold {fold}" if repeat == 0 else f"repeat {repeat} fold {fold}"
+            train, valid = rows.get((repeat, fold, "train")), rows[repeat, fold, "valid"]
+            siblings.append(Split(name, everything[:0] if train is None else train, valid))
+            number[valid[number[valid] < 0]] = fold
+            _check_trainable(siblings[-1], labels)
+        scored += _with_scouts(siblings, labels)
+    if not scored:
+        raise UserError("No row is in a validation fold. Check the cv settings.")
+
+    scouts = tuple({scout.key: scout for split in scored for scout in split.scouts}.values())
+    holdout = None
+    if (held := rows.get((0, -1, "holdout"))) is not None:
+        others = _apart(np.setdiff1d(everything, held), held, labels)
+        holdout = Split("holdout", others, held, scouts)
+    on_all = Split("all rows", everything, everything[:0], scouts)
+    return Folds(tuple(scored), holdout, (on_all,) if refit else tuple(scored), number)
+
+
+def _check_trainable(split: Split, labels: Labels) -> None:
+    if len(np.unique(labels.y[split.train])) < 2:
+        raise UserError(
+            f"The {len(split.train):,} training rows of {split.name} have fewer than two different "
+            "labels, so nothing can be learned from them. Add rows, or choose another cv."
+        )
+
+
+def _with_scouts(siblings: list[Split], labels: Labels) -> list[Split]:
+    valid = np.concatenate([split.valid for split in siblings])
+    apart = len(np.unique(valid)) == len(valid)
+    if apart and len(siblings) > 1 and len(valid) >= FEWEST_ROWS_TO_STOP_ON * len(siblings):
+        return [
+            replace(split, scouts=tuple(other for other in siblings if other is not split))
+            for split in siblings
+        ]
+    return [replace(split, scouts=(_inner_split(split, labels),)) for split in siblings]
+
+
+def _inner_split(split: Split, labels: Labels) -> Split:
+    own = labels.take(split.train)
+    aside = own.partition(INNER_PARTS, seed=0) == INNER_PARTS - 1
+    if own.time is not None:
+        aside = own.time > np.quantile(own.time, 1 - 1 / INNER_PARTS)
+    if not aside.any() or len(np.unique(own.y[~aside])) < 2:
+        # Too few groups or moments to keep them apart; this only chooses a number of rounds.
+        by_row = replace(own, group=None).partition(INNER_PARTS, seed=0)
+        aside = by_row == 0
+    inner = Split(f"inner {split.name}", split.train[~aside], split.train[aside])
+    _check_trainable(inner, labels)
+    return inner

@@ -1,0 +1,90 @@
+"""What is predicted: the task, and the labels of the training rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from foldstack.store import digest
+
+Kind = Literal["binary", "multiclass", "regression"]
+Loss = Literal["logloss", "l2", "l1", "mape"]
+Scale = Literal["plain", "log"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """`classes` are the labels as the training file spells them, in the order of their codes.
+
+    A regression with classes is ordinal: it predicts a class's position.
+    """
+
+    kind: Kind
+    classes: tuple[str, ...] = ()
+    loss: Loss = "logloss"
+    scale: Scale = "plain"
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.kind == "multiclass" else 1
+
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        """Target values as a learner sees them."""
+        return np.log1p(np.maximum(values, 0)) if self.scale == "log" else values
+
+    def unscaled(self, values: np.ndarray) -> np.ndarray:
+        return np.expm1(np.maximum(values, 0)) if self.scale == "log" else values
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`y` holds class codes or target values. `group` is a code and `time` a number."""
+
+    task: Task
+    y: np.ndarray
+    weight: np.ndarray | None = None
+    group: np.ndarray | None = None
+    time: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def key(self) -> str:
+        return digest(repr(self.task), self.y, self.weight, self.group, self.time)
+
+    def take(self, rows: np.ndarray) -> "Labels":
+        def cut(values: np.ndarray | None) -> np.ndarray | None:
+            return None if values is None else values[rows]
+
+        return Labels(self.task, self.y[rows], cut(self.weight), cut(self.group), cut(self.time))
+
+    def for_learner(self, task: Task) -> "Labels":
+        """On the task's scale, with weights of mean 1, and MAPE as the weighted L1 that it is."""
+        weight = self.weight
+        if task.loss == "mape":
+            weight = (1 if weight is None else weight) / np.abs(self.y)
+            task = replace(task, loss="l1")
+        if weight is not None:
+            weight = weight / weight.mean()
+        return replace(self, task=task, y=task.scaled(self.y), weight=weight)
+
+    def columns(self) -> np.ndarray:
+        """Rows by outputs: the values whose mean is a prediction."""
+        if self.task.kind == "multiclass":
+            return np.eye(self.task.outputs)[self.y]
+        return self.y[:, None].astype(np.float64)
+
+    def partition(self, parts: int, seed: int) -> np.ndarray:
+        """A part number for each row. Groups stay whole; otherwise classes are spread evenly."""
+        random = np.random.default_rng(seed)
+        if self.group is not None:
+            groups, codes = np.unique(self.group, return_inverse=True)
+            return random.permutation(len(groups))[codes] % parts
+        order = random.permutation(len(self))
+        if self.task.kind != "regression":
+            order = order[np.argsort(self.y[order], kind="stable")]
+        numbers = np.empty(len(self), dtype=np.int64)
+        numbers[order] = np.arange(len(self)) % parts
+        return numbers
