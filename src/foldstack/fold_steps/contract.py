@@ -1,0 +1,42 @@
+"""What a fold step must do."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from foldstack.labels import Labels
+from foldstack.learners.contract import Context
+from foldstack.matrix import View
+from foldstack.store import Parts
+
+Features = dict[str, np.ndarray]
+MOST_CLASSES_ENCODED = 12
+
+
+class FoldStep(Protocol):
+    """Features that learn across rows, with or without their labels.
+
+    A step holds parameters only. It is fitted on one fold's training rows, and sees no others.
+    """
+
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+        """The state, and the training rows' features, none of which uses its own row's label."""
+
+    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+        """The same features for other rows, each row on its own."""
+
+
+def present(rows: View, groups: Sequence[str | Sequence[str]]) -> list[list[str]]:
+    """The column combinations that are in the matrix; the rest were excluded or constant."""
+    combinations = [[group] if isinstance(group, str) else list(group) for group in groups]
+    return [names for names in combinations if all(name in rows for name in names)]
+
+
+def label_columns(labels: Labels) -> tuple[list[str], np.ndarray]:
+    """What a step averages, with a name for each: the label, or flags of the commonest classes."""
+    if labels.task.kind != "multiclass":
+        return ["label"], labels.columns()
+    commonest = np.argsort(-np.bincount(labels.y), kind="stable")[:MOST_CLASSES_ENCODED]
+    names = [f"share_of_{labels.task.classes[code]}" for code in commonest]
+    return names, (labels.y[:, None] == commonest).astype(np.float64)

@@ -1,0 +1,75 @@
+"""A model of single child rows, such as earlier loans, summarised for the row that owns them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from foldstack.fold_steps.contract import Features
+from foldstack.labels import Labels, Task
+from foldstack.learners.contract import Context, Job
+from foldstack.learners.lightgbm import LightGBM
+from foldstack.matrix import View
+from foldstack.store import Parts
+
+INNER_PARTS = 3
+FEWEST_ROWS = 300
+MOST_ROWS = 300_000
+# Small and fixed: the label is a noisy guide to any one child row.
+LEARNER = LightGBM(
+    {"learning_rate": 0.08, "num_leaves": 12, "min_data_in_leaf": 100, "max_bin": 63}
+)
+
+
+class RowModel:
+    """Each row of `details` takes its owner's label. The inner parts divide owners, never their
+    rows, so no row is scored by a model that saw another row of the same owner.
+    """
+
+    def __init__(self, details: str) -> None:
+        self.details = details
+
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+        if self.details not in rows.matrix.details:
+            return {}, {}
+        children, owner = rows.details(self.details)
+        part = labels.partition(INNER_PARTS, context.seed)[owner]
+        if (
+            not children.columns
+            or np.bincount(part, minlength=INNER_PARTS).min() < FEWEST_ROWS // 3
+        ):
+            return {}, {}
+        task = labels.task
+        state: dict[str, object] = {"kind": task.kind, "classes": task.classes}
+        scores = np.empty((len(children), task.outputs))
+        for number in range(INNER_PARTS):
+            others = np.flatnonzero(part != number)
+            others = others[:: len(others) // MOST_ROWS + 1]
+            rounds = 100 if len(others) > 50_000 else 40
+            job = Job(children.take(others), labels.take(owner[others]), context, rounds)
+            model, _ = LEARNER.fit(replace(job, context=replace(context, rows=len(others))))
+            own = np.flatnonzero(part == number)
+            scores[own] = LEARNER.predict(model, children.take(own), task, context.threads)
+            state[f"model_{number}.txt"] = LEARNER.save(model)["model.txt"]
+        return state, self._summaries(scores, owner, len(rows), task)
+
+    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+        children, owner = rows.details(self.details)
+        task = Task(state["kind"], tuple(state["classes"]))
+        scores = np.zeros((len(children), task.outputs))
+        for number in range(INNER_PARTS if len(children) else 0):
+            model = LEARNER.load({"model.txt": state[f"model_{number}.txt"]})
+            scores += LEARNER.predict(model, children, task, context.threads) / INNER_PARTS
+        return self._summaries(scores, owner, len(rows), task)
+
+    def _summaries(self, scores: np.ndarray, owner: np.ndarray, size: int, task: Task) -> Features:
+        count = np.bincount(owner, minlength=size)
+        features: Features = {}
+        for index, values in enumerate(scores.T):
+            suffix = f"_{task.classes[index]}" if task.kind == "multiclass" else ""
+            name = f"{self.details}_score{suffix}"
+            highest, lowest = np.full((2, size), np.nan)
+            np.fmax.at(highest, owner, values)
+            np.fmin.at(lowest, owner, values)
+            mean = np.bincount(owner, values, size) / np.where(count > 0, count, np.nan)
+            features |= {f"{name}_mean": mean, f"{name}_max": highest, f"{name}_min": lowest}
+        return features

@@ -1,0 +1,138 @@
+"""CatBoost through its native API."""
+
+import inspect
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from foldstack.labels import Labels, Task
+from foldstack.learners import boosting
+from foldstack.learners.contract import Context, Job, OutOfTime, checked_params
+from foldstack.learners.losses import activated
+from foldstack.matrix import View
+from foldstack.store import Parts
+
+if TYPE_CHECKING:
+    import catboost
+
+ALIASES = {
+    "eta": "learning_rate",
+    "max_depth": "depth",
+    "max_bin": "border_count",
+    "reg_lambda": "l2_leaf_reg",
+    "colsample_bylevel": "rsm",
+    "random_state": "random_seed",
+    "objective": "loss_function",
+    "min_child_samples": "min_data_in_leaf",
+    "num_leaves": "max_leaves",
+    "od_wait": "early_stopping_rounds",
+    **dict.fromkeys(["n_estimators", "num_boost_round", "num_trees"], "iterations"),
+}
+RESERVED = ("thread_count", "cat_features", "use_best_model", "classes_count", "eval_metric")
+OBJECTIVES = {"binary": "Logloss", "multiclass": "MultiClass", "l2": "RMSE", "l1": "MAE"}
+
+
+class CatBoost(boosting.Booster):
+    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+        self.params = params or {}
+
+    def settings(self, job: Job) -> dict[str, Any]:
+        import catboost
+
+        known = inspect.signature(catboost.CatBoostClassifier).parameters
+        given = checked_params("CatBoost", self.params, {n: n for n in known} | ALIASES, RESERVED)
+        task, width = job.labels.task, len(job.rows.columns)
+        rate = given.get("learning_rate", 1.5 * boosting.learning_rate(job.context.rows))
+        sampled = {"bootstrap_type": "Bernoulli", "subsample": 0.8}
+        return {
+            "loss_function": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
+            **({"class_names": list(range(task.outputs))} if task.kind == "multiclass" else {}),
+            **({} if "bootstrap_type" in given else sampled),
+            "learning_rate": rate,
+            "iterations": boosting.MOST_ROUNDS,
+            "early_stopping_rounds": boosting.patience(rate / 1.5),
+            "depth": 5 if task.kind == "binary" and job.context.rows < 50_000 else 6,
+            "rsm": boosting.column_share(width),
+            "l2_leaf_reg": 10.0,
+            "border_count": 63 if width > 200 else 254,
+            # Left alone, CatBoost chooses these by the number of rounds, so that a short fit
+            # would not be the start of a long one.
+            "leaf_estimation_iterations": 1,
+            "boosting_type": "Plain",
+            **({"boost_from_average": True} if task.kind != "multiclass" else {}),
+            "random_seed": job.context.seed,
+            "thread_count": job.context.threads,
+            "use_best_model": False,
+            "allow_writing_files": False,
+            "logging_level": "Silent",
+        } | given
+
+    def fit(self, job: Job) -> tuple["catboost.CatBoost", list[float]]:
+        import catboost
+
+        params = self.settings(job)
+        params["iterations"] = job.rounds or params["iterations"]
+        if not job.watched:
+            del params["early_stopping_rounds"]
+        model = catboost.CatBoost(params)
+        model.fit(
+            _pool(job.rows, job.labels, job.context.threads),
+            eval_set=_pool(*job.watched, job.context.threads) if job.watched else None,
+            callbacks=[_Clock(job.context)] if job.context.deadline else None,
+        )
+        job.context.check_clock()
+        curves = model.get_evals_result().get("validation", {})
+        return model, next(iter(curves.values()), [])
+
+    def trim(self, model: "catboost.CatBoost", rounds: int) -> "catboost.CatBoost":
+        model.shrink(rounds)
+        return model
+
+    def predict(
+        self, model: "catboost.CatBoost", rows: View, task: Task, threads: int
+    ) -> np.ndarray:
+        raw = model.predict(_pool(rows, None, threads), "RawFormulaVal", thread_count=threads)
+        return activated(task, np.reshape(raw, (len(rows), task.outputs)))
+
+    def importance(self, model: "catboost.CatBoost", width: int) -> np.ndarray:
+        changes = model.get_feature_importance(type="PredictionValuesChange", thread_count=1)
+        return np.nan_to_num(changes)
+
+    def save(self, model: "catboost.CatBoost") -> Parts:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder) / "model.cbm"
+            model.save_model(str(file))
+            return {file.name: file.read_bytes()}
+
+    def load(self, parts: Parts) -> "catboost.CatBoost":
+        import catboost
+
+        return catboost.CatBoost().load_model(blob=parts["model.cbm"])
+
+    def memory(self, rows: int, width: int, outputs: int) -> int:
+        return rows * (10 * width + 80 * outputs) + width * outputs * 200_000
+
+
+def _pool(rows: View, labels: Labels | None, threads: int) -> "catboost.Pool":
+    import catboost
+
+    if labels is None:
+        return catboost.Pool(rows.dense(), thread_count=threads)
+    return catboost.Pool(rows.dense(), labels.y, weight=labels.weight, thread_count=threads)
+
+
+@dataclass
+class _Clock:
+    context: Context
+
+    def after_iteration(self, info: object) -> bool:
+        """CatBoost wraps an exception from here in its own, so stop now and raise afterwards."""
+        try:
+            self.context.check_clock()
+        except OutOfTime:
+            return False
+        return True

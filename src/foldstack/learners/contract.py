@@ -1,0 +1,102 @@
+"""What a learner is given and what it must do."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from foldstack.errors import UserError, suggestion
+from foldstack.labels import Labels, Task
+from foldstack.matrix import View
+from foldstack.store import Parts
+
+
+class OutOfTime(Exception):
+    """The deadline passed. What was fitted so far is not the full fit, so it is not kept."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """`rows` counts the whole training file, so that defaults are the same in every split."""
+
+    rows: int
+    seed: int = 0
+    threads: int = 1
+    deadline: float | None = None
+
+    def check_clock(self) -> None:
+        if self.deadline is not None and time.time() > self.deadline:
+            raise OutOfTime
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit: for exactly `rounds`, or until the loss on `watched` rows stops falling."""
+
+    rows: View
+    labels: Labels
+    context: Context
+    rounds: int | None = None
+    watched: tuple[View, Labels] | None = None
+
+
+@dataclass
+class Curve:
+    """The watched loss after each round, which says when to stop."""
+
+    patience: int
+    losses: list[float] = field(default_factory=list)
+    best: int = 0
+
+    def is_done_after(self, loss: float) -> bool:
+        self.losses.append(loss)
+        if loss < self.losses[self.best]:
+            self.best = len(self.losses) - 1
+        return len(self.losses) - 1 - self.best >= self.patience
+
+
+class Learner(Protocol):
+    """An adapter for one library. It holds parameters only; `model` is the library's own object.
+
+    The same job gives the same model on any number of threads.
+    """
+
+    def fit(self, job: Job) -> tuple[Any, list[float]]:
+        """The model, and the watched loss after each round."""
+
+    def predict(self, model: Any, rows: View, task: Task, threads: int) -> np.ndarray:
+        """Rows by `task.outputs`: probabilities or values."""
+
+    def importance(self, model: Any, width: int) -> np.ndarray:
+        """A non-negative number for each column."""
+
+    def save(self, model: Any) -> Parts: ...
+
+    def load(self, parts: Parts) -> Any: ...
+
+    def memory(self, rows: int, width: int, outputs: int) -> int:
+        """The bytes that a fit needs beyond the shared matrix."""
+
+
+class RoundLearner(Learner, Protocol):
+    """A learner that improves round by round; other folds choose how many rounds a fold keeps."""
+
+    def trim(self, model: Any, rounds: int) -> Any:
+        """The model that a fit of this many rounds gives."""
+
+    def stretched(self, rounds: int, factor: float) -> int:
+        """The rounds to use with `factor` times as many rows."""
+
+
+def checked_params(
+    library: str, params: Mapping[str, Any], names: Mapping[str, str], reserved: Collection[str]
+) -> dict[str, Any]:
+    """Parameters under their main names. `names` maps every accepted spelling to the main one."""
+    for name in params:
+        if name not in names:
+            raise UserError(f"{library} has no parameter {name}. {suggestion(name, names)}")
+        if names[name] in reserved:
+            raise UserError(f"foldstack sets {library}'s {name} itself. Remove it from params.")
+    return {names[name]: value for name, value in params.items() if value is not None}

@@ -1,0 +1,112 @@
+"""LightGBM through its native API."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from foldstack.labels import Task
+from foldstack.learners import boosting
+from foldstack.learners.contract import Curve, Job, checked_params
+from foldstack.matrix import View
+from foldstack.store import Parts
+
+if TYPE_CHECKING:
+    import lightgbm
+
+RESERVED = ("num_threads", "num_class", "categorical_feature")
+OBJECTIVES = {"l2": "l2", "l1": "l1"}
+
+
+class LightGBM(boosting.Booster):
+    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+        self.params = params or {}
+
+    def settings(self, job: Job) -> dict[str, Any]:
+        from lightgbm.basic import _ConfigAliases
+
+        # The library ignores a misspelt name silently, and has no public list of the right ones.
+        aliases = _ConfigAliases._get_all_param_aliases()
+        names = {alias: name for name, spellings in aliases.items() for alias in spellings}
+        given = checked_params("LightGBM", self.params, names, RESERVED)
+        task, rows = job.labels.task, job.context.rows
+        rate = given.get("learning_rate", boosting.learning_rate(rows))
+        return {
+            "objective": OBJECTIVES.get(task.loss, task.kind),
+            "num_class": task.outputs,
+            "learning_rate": rate,
+            "num_iterations": boosting.MOST_ROUNDS,
+            "early_stopping_round": boosting.patience(rate),
+            "num_leaves": 16 if task.kind == "binary" and rows < 200_000 else 32,
+            "min_data_in_leaf": max(2, min(40, rows // 50)),
+            "feature_fraction": boosting.column_share(len(job.rows.columns)),
+            "bagging_fraction": 0.8,
+            "bagging_freq": 0 if given.get("boosting") == "goss" else 1,
+            "lambda_l2": 5.0,
+            "max_bin": 63 if len(job.rows.columns) > 200 else 255,
+            "bin_construct_sample_cnt": 20_000,
+            "feature_pre_filter": False,
+            "seed": job.context.seed,
+            "num_threads": job.context.threads,
+            # Together these make the model independent of the thread count.
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        } | given
+
+    def fit(self, job: Job) -> tuple["lightgbm.Booster", list[float]]:
+        import lightgbm
+
+        params = self.settings(job)
+        most_rounds = params.pop("num_iterations")
+        curve = Curve(params.pop("early_stopping_round") or most_rounds)
+        train = lightgbm.Dataset(
+            job.rows.dense(),
+            job.labels.y,
+            weight=job.labels.weight,
+            categorical_feature=boosting.native_categories(job.rows),
+            params=params,
+        )
+        model = lightgbm.Booster(params, train)
+        if job.watched:
+            rows, labels = job.watched
+            valid = train.create_valid(
+                rows.dense(), labels.y, labels.weight, params=train.get_params()
+            )
+            model.add_valid(valid, "watched")
+        for _ in range(job.rounds or most_rounds):
+            job.context.check_clock()
+            trees = model.current_iteration()
+            model.update()
+            # With row or column sampling, a round may find no split although later ones would.
+            if model.current_iteration() == trees:
+                break
+            if job.watched:
+                _, _, score, higher_is_better = model.eval_valid()[0][:4]
+                if curve.is_done_after(-score if higher_is_better else score):
+                    break
+        return model.free_dataset(), curve.losses
+
+    def trim(self, model: "lightgbm.Booster", rounds: int) -> "lightgbm.Booster":
+        model.best_iteration = rounds
+        return model
+
+    def predict(
+        self, model: "lightgbm.Booster", rows: View, task: Task, threads: int
+    ) -> np.ndarray:
+        predicted = model.predict(rows.dense(), num_threads=threads)
+        return np.reshape(predicted, (len(rows), task.outputs))
+
+    def importance(self, model: "lightgbm.Booster", width: int) -> np.ndarray:
+        return model.feature_importance("gain")
+
+    def save(self, model: "lightgbm.Booster") -> Parts:
+        return {"model.txt": model.model_to_string().encode()}
+
+    def load(self, parts: Parts) -> "lightgbm.Booster":
+        import lightgbm
+
+        return lightgbm.Booster(model_str=parts["model.txt"].decode())
+
+    def memory(self, rows: int, width: int, outputs: int) -> int:
+        return rows * (6 * width + 40 * outputs) + width * 400_000

@@ -1,0 +1,114 @@
+"""L2-regularised logistic or linear regression.
+
+Its rounds are a path of weaker and weaker penalties, so the other folds choose the penalty just as
+they choose a booster's number of trees.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from foldstack.errors import UserError
+from foldstack.labels import Task
+from foldstack.learners import losses
+from foldstack.learners.contract import Curve, Job, checked_params
+from foldstack.learners.scaled_view import Scaling
+from foldstack.matrix import ROWS_PER_COPY, View
+from foldstack.store import Parts
+
+PENALTIES = 3.0 ** -np.arange(14)
+PATIENCE = 2
+
+
+class Linear:
+    """`C` fixes the inverse penalty, as in scikit-learn. `max_iter` limits each penalty's steps."""
+
+    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+        names = {name: name for name in ("C", "max_iter")}
+        given = checked_params("The linear model", params or {}, names, ())
+        self.inverse_penalty = given.get("C")
+        self.max_iter = given.get("max_iter", 40 if self.inverse_penalty is None else 500)
+        if self.inverse_penalty is not None and not self.inverse_penalty > 0:
+            raise UserError(f"The linear model's C must be above 0, not {self.inverse_penalty}.")
+
+    def fit(self, job: Job) -> tuple[Parts, list[float]]:
+        scaling = Scaling.fit(job.rows)
+        inputs = scaling.apply(job.rows)
+        mean = inputs.mean(axis=0, dtype=np.float64).astype(np.float32)
+        inputs -= mean
+        task = job.labels.task
+        centre, spread = losses.target_scale(job.labels)
+        labels = job.labels
+        if task.kind == "regression":
+            labels = replace(labels, y=(labels.y - centre) / spread)
+        loss = losses.objective(labels)
+        watched = job.watched and scaling.apply(job.watched[0])
+
+        penalties = PENALTIES
+        if self.inverse_penalty is not None:
+            penalties = np.array([1 / (self.inverse_penalty * len(inputs))])
+        solution = np.zeros((inputs.shape[1] + 1, task.outputs))
+        solution[-1] = losses.raw_scores(task, labels.columns().mean(axis=0))
+        path, curve = [], Curve(PATIENCE)
+        for penalty in penalties[: job.rounds]:
+            job.context.check_clock()
+            solution = self._solve(inputs, loss, penalty, solution)
+            intercept = (solution[-1] - mean @ solution[:-1]) * spread + centre
+            path.append(np.vstack([solution[:-1] * spread, intercept]))
+            if job.watched and watched is not None:
+                predicted = _predicted(task, watched, path[-1])
+                if curve.is_done_after(losses.mean_loss(job.watched[1], predicted)):
+                    break
+        return {**scaling.parts(), "path": np.array(path)}, curve.losses
+
+    def _solve(
+        self,
+        inputs: np.ndarray,
+        loss: Callable[[np.ndarray], tuple[float, np.ndarray]],
+        penalty: float,
+        start: np.ndarray,
+    ) -> np.ndarray:
+        from scipy.optimize import minimize
+
+        def penalised(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            solution = flat.reshape(start.shape)
+            slopes = solution[:-1]
+            value, by_row = loss(inputs @ slopes.astype(np.float32) + solution[-1])
+            by_slope = (by_row.astype(np.float32).T @ inputs).T + penalty * slopes
+            gradient = np.vstack([by_slope, by_row.sum(axis=0)])
+            return value + penalty * np.square(slopes).sum() / 2, gradient.ravel()
+
+        options = {"maxiter": self.max_iter, "ftol": 1e-7, "gtol": 1e-6}
+        found = minimize(penalised, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+        return np.reshape(found.x, start.shape)
+
+    def trim(self, model: Parts, rounds: int) -> Parts:
+        return {**model, "path": model["path"][:rounds]}
+
+    def stretched(self, rounds: int, factor: float) -> int:
+        return rounds
+
+    def predict(self, model: Parts, rows: View, task: Task, threads: int) -> np.ndarray:
+        return _predicted(task, Scaling.from_parts(model).apply(rows), model["path"][-1])
+
+    def importance(self, model: Parts, width: int) -> np.ndarray:
+        sizes = np.square(model["path"][-1][:-1]).sum(axis=1)
+        return np.bincount(Scaling.from_parts(model).source_columns, sizes, width)
+
+    def save(self, model: Parts) -> Parts:
+        return model
+
+    def load(self, parts: Parts) -> Parts:
+        return {**Scaling.from_parts(parts).parts(), "path": parts["path"]}
+
+    def memory(self, rows: int, width: int, outputs: int) -> int:
+        return rows * (6 * width + 60 * outputs) + width * 150_000
+
+
+def _predicted(task: Task, inputs: np.ndarray, solution: np.ndarray) -> np.ndarray:
+    """Summed in float64, so that a row's value does not depend on its batch."""
+    chunks = np.array_split(inputs, len(inputs) // ROWS_PER_COPY + 1)
+    raw = np.concatenate([chunk @ solution[:-1] for chunk in chunks]) + solution[-1]
+    return losses.activated(task, raw)

@@ -1,0 +1,69 @@
+"""Links, losses and gradients for the learners that are written here."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from foldstack.labels import Labels, Task
+
+SMALLEST_PROBABILITY = 1e-7
+# L1 has a corner at zero; within this distance, in units of the target's spread, it is rounded off.
+L1_ROUNDING = 0.01
+
+
+def activated(task: Task, raw: np.ndarray) -> np.ndarray:
+    """Predictions from raw scores."""
+    if task.kind == "binary":
+        return 1 / (1 + np.exp(-np.clip(raw, -30, 30)))
+    if task.kind == "multiclass":
+        odds = np.exp(np.maximum(raw - raw.max(axis=1, keepdims=True), -30))
+        return odds / odds.sum(axis=1, keepdims=True)
+    return raw
+
+
+def raw_scores(task: Task, predicted: np.ndarray) -> np.ndarray:
+    """The inverse of `activated`."""
+    if task.kind == "regression":
+        return predicted
+    inside = np.clip(predicted, SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+    return np.log(inside / (1 - inside) if task.kind == "binary" else inside)
+
+
+def row_gradients(task: Task, targets: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Each row's gradient in its raw scores. `targets` are `Labels.columns()`."""
+    error = predicted - targets
+    return error / np.hypot(error, L1_ROUNDING) if task.loss == "l1" else error
+
+
+def mean_loss(labels: Labels, predicted: np.ndarray) -> float:
+    if labels.task.kind == "multiclass":
+        losses = -np.log(predicted[np.arange(len(labels)), labels.y])
+    elif labels.task.kind == "binary":
+        losses = -np.log(np.maximum(np.abs(1 - labels.y - predicted[:, 0]), 1e-15))
+    else:
+        error = predicted[:, 0] - labels.y
+        losses = np.hypot(error, L1_ROUNDING) if labels.task.loss == "l1" else error**2 / 2
+    return float(np.average(losses, weights=labels.weight))
+
+
+def objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+    """A function from raw scores to the mean loss and its gradient in them."""
+    targets = labels.columns()
+    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
+    share = (weight / weight.sum())[:, None]
+
+    def loss_and_gradient(raw: np.ndarray) -> tuple[float, np.ndarray]:
+        predicted = activated(labels.task, raw)
+        return mean_loss(labels, predicted), row_gradients(labels.task, targets, predicted) * share
+
+    return loss_and_gradient
+
+
+def target_scale(labels: Labels) -> tuple[float, float]:
+    """A centre and a spread that bring a regression's target near 0 and 1."""
+    if labels.task.kind != "regression":
+        return 0.0, 1.0
+    if labels.task.loss == "l1":
+        centre = float(np.median(labels.y))
+        return centre, float(np.abs(labels.y - centre).mean()) or 1.0
+    return float(labels.y.mean()), float(labels.y.std()) or 1.0

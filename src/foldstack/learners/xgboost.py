@@ -1,0 +1,129 @@
+"""XGBoost through its native API."""
+
+import inspect
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from foldstack.labels import Labels, Task
+from foldstack.learners import boosting
+from foldstack.learners.contract import Curve, Job, checked_params
+from foldstack.matrix import View
+from foldstack.store import Parts
+
+if TYPE_CHECKING:
+    import xgboost
+
+ALIASES = {
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "min_split_loss": "gamma",
+    "seed": "random_state",
+    "nthread": "n_jobs",
+    "num_boost_round": "n_estimators",
+    "huber_slope": "huber_slope",
+    "tweedie_variance_power": "tweedie_variance_power",
+}
+# These belong to the scikit-learn wrapper, so the native API would ignore them.
+RESERVED = (
+    "n_jobs", "missing", "callbacks", "enable_categorical", "feature_types", "feature_weights",
+    "importance_type", "kwargs",
+)  # fmt: skip
+OBJECTIVES = {
+    "binary": "binary:logistic",
+    "multiclass": "multi:softprob",
+    "l2": "reg:squarederror",
+    "l1": "reg:absoluteerror",
+}
+
+
+class XGBoost(boosting.Booster):
+    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+        self.params = params or {}
+
+    def settings(self, job: Job) -> dict[str, Any]:
+        import xgboost
+
+        names = {name: name for name in inspect.signature(xgboost.XGBModel).parameters} | ALIASES
+        given = checked_params("XGBoost", self.params, names, RESERVED)
+        task, rows = job.labels.task, job.context.rows
+        rate = given.get("learning_rate", boosting.learning_rate(rows))
+        return {
+            "objective": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
+            **({"num_class": task.outputs} if task.kind == "multiclass" else {}),
+            "learning_rate": rate,
+            "n_estimators": boosting.MOST_ROUNDS,
+            "early_stopping_rounds": boosting.patience(rate),
+            "max_depth": 4 if task.kind == "binary" and rows < 200_000 else 6,
+            "min_child_weight": min(5, rows / 1000),
+            "colsample_bytree": boosting.column_share(len(job.rows.columns)),
+            "subsample": 0.8,
+            "reg_lambda": 10.0,
+            "max_bin": 64 if len(job.rows.columns) > 200 else 256,
+            "random_state": job.context.seed,
+            "verbosity": 0,
+            # Its quantile sketch, and so the model, changes with the thread count.
+            "n_jobs": 1,
+        } | given
+
+    def fit(self, job: Job) -> tuple["xgboost.Booster", list[float]]:
+        import xgboost
+
+        params = self.settings(job)
+        most_rounds = params.pop("n_estimators")
+        curve = Curve(params.pop("early_stopping_rounds") or most_rounds)
+        # Drawing columns for each round from its number keeps a fit apart from any beside it.
+        params["seed_per_iteration"] = True
+        train = _binned(job.rows, job.labels, params["max_bin"])
+        watched = [_binned(*job.watched, params["max_bin"], train)] if job.watched else []
+        model = xgboost.Booster(params, [train, *watched])
+        for index in range(job.rounds or most_rounds):
+            job.context.check_clock()
+            model.update(train, index)
+            if watched:
+                name, _, score = model.eval(watched[0]).split()[-1].rpartition(":")
+                if curve.is_done_after(-float(score) if "auc" in name else float(score)):
+                    break
+        return model, curve.losses
+
+    def trim(self, model: "xgboost.Booster", rounds: int) -> "xgboost.Booster":
+        return model[:rounds]
+
+    def predict(self, model: "xgboost.Booster", rows: View, task: Task, threads: int) -> np.ndarray:
+        model.set_param({"n_jobs": threads})
+        return np.reshape(model.inplace_predict(rows.dense()), (len(rows), task.outputs))
+
+    def importance(self, model: "xgboost.Booster", width: int) -> np.ndarray:
+        gains = model.get_score(importance_type="total_gain")
+        return np.array([gains.get(f"f{index}", 0.0) for index in range(width)])
+
+    def save(self, model: "xgboost.Booster") -> Parts:
+        return {"model.ubj": bytes(model.save_raw("ubj"))}
+
+    def load(self, parts: Parts) -> "xgboost.Booster":
+        import xgboost
+
+        return xgboost.Booster({"n_jobs": 1}, model_file=bytearray(parts["model.ubj"]))
+
+    def memory(self, rows: int, width: int, outputs: int) -> int:
+        return rows * (9 * width + 40 * outputs) + width * 300_000
+
+
+def _binned(
+    rows: View, labels: Labels, bins: int, like: "xgboost.DMatrix | None" = None
+) -> "xgboost.DMatrix":
+    import xgboost
+
+    native = set(boosting.native_categories(rows))
+    return xgboost.QuantileDMatrix(
+        rows.dense(),
+        labels.y,
+        weight=labels.weight,
+        feature_types=["c" if index in native else "q" for index in range(len(rows.columns))],
+        enable_categorical=True,
+        max_bin=bins,
+        ref=like,
+        nthread=1,
+    )

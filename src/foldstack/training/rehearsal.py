@@ -1,0 +1,41 @@
+"""A trial of each model on a few made-up rows, so that a bad parameter stops a run at once."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from foldstack.errors import UserError
+from foldstack.labels import Labels
+from foldstack.learners.contract import Context, Job
+from foldstack.matrix import Column, Matrix, View
+from foldstack.store import Parts, Store
+from foldstack.training.models import Model
+
+ROWS = 200
+
+
+def rehearse(models: Iterable[Model], store: Store) -> None:
+    for model in models:
+        store.entry("rehearsals", model.key, build=partial(_rehearse, model)).ensure()
+
+
+def _rehearse(model: Model) -> Parts:
+    for step in model.steps.values():
+        step()
+    classes = max(len(model.task.classes), 2)
+    y = np.arange(max(ROWS, 2 * classes)) % classes
+    values = np.random.default_rng(0).normal(size=(len(y), 4)).astype(np.float32)
+    rows = View.of(Matrix(values, tuple(Column(name, "") for name in "abcd")))
+    labels = Labels(model.task, y + 1.0 if model.task.kind == "regression" else y)
+    job = Job(rows, labels.for_learner(model.task), Context(len(y)), rounds=1)
+    try:
+        model.learner().fit(job)
+    except (UserError, ImportError, OSError):
+        raise
+    except Exception as error:  # Each library has error types of its own.
+        reason = str(error).strip().splitlines()[0]
+        raise UserError(
+            f"The model {model.name} cannot be fitted: {reason} Check its params."
+        ) from error
+    return {}
