@@ -1,0 +1,92 @@
+"""Scoring one set of OOF predictions: pooled, by fold, and on the untouched holdout."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from foldstack.folds import Folds
+from foldstack.labels import Labels
+from foldstack.metrics import Metric, roc_curve
+from foldstack.source_code import code_key
+from foldstack.store import Entry, Parts, Store
+from foldstack.thresholds import decide, fit_thresholds
+
+MOST_FOLDS_SCORED = 50
+ROC_POINTS = 120
+
+
+class Predicted(Protocol):
+    """Predictions for the training rows (NaN where there is none) and the test rows."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def key(self) -> str: ...
+    @property
+    def test_key(self) -> str: ...
+    @property
+    def oof(self) -> np.ndarray: ...
+    @property
+    def test(self) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Judge:
+    metric: Metric
+    labels: Labels
+    folds: Folds
+    store: Store
+
+    @cached_property
+    def inner_folds(self) -> Folds:
+        return self.folds.for_stacking(self.labels)
+
+    def scores(self, predicted: Predicted) -> Entry:
+        """An entry with the pooled `oof` score, those of the `folds`, of the stack's `parts` and
+        of the `holdout`, the `roc` curve, the `thresholds` for new rows, and what was `scored` for
+        each covered row.
+        """
+        inputs = (predicted.key, self.metric.key, self.labels.key, self.folds.fingerprint)
+        return self.store.entry(
+            "scores", *inputs, code_key(__name__), build=lambda: self._scores(predicted.oof)
+        )
+
+    def _scores(self, oof: np.ndarray) -> Parts:
+        labels, covered, holdout = self.labels, self.folds.covered, self.folds.holdout
+        scored, thresholds = oof, None
+        if self.metric.reads == "labels":
+            scored = np.zeros(len(oof), dtype=np.int64)
+            for split in self.inner_folds.validating:
+                scored[split.valid] = decide(oof[split.valid], self._thresholds(oof, split.train))
+            thresholds = self._thresholds(oof, self.inner_folds.predicting[0].train)
+        scorer = self.metric.scorer()
+
+        def score(rows: np.ndarray) -> float | None:
+            value = scorer(labels.take(rows), scored[rows])
+            return value if math.isfinite(value) else None
+
+        numbers = np.unique(self.folds.number[covered])
+        numbers = numbers if len(numbers) <= MOST_FOLDS_SCORED else numbers[:0]
+        return {
+            "oof": score(covered),
+            "folds": [score(np.flatnonzero(self.folds.number == number)) for number in numbers],
+            "parts": [score(split.valid) for split in self.inner_folds.scored],
+            "holdout": score(holdout.valid) if holdout else None,
+            "thresholds": thresholds,
+            "roc": _roc(labels.take(covered), oof[covered]),
+            "scored": scored[covered],
+        }
+
+    def _thresholds(self, oof: np.ndarray, rows: np.ndarray) -> list[float]:
+        return fit_thresholds(self.metric, self.labels.take(rows), oof[rows])
+
+
+def _roc(labels: Labels, predicted: np.ndarray) -> list[list[float]] | None:
+    if labels.task.kind != "binary" or len(np.unique(labels.y)) < 2:
+        return None
+    points = np.column_stack(roc_curve(labels.y, predicted[:, 0], labels.weight))
+    along = np.searchsorted(points.sum(axis=1), np.linspace(0, 2, ROC_POINTS))
+    return list(points[np.unique(np.minimum(along, len(points) - 1))].round(4).tolist())

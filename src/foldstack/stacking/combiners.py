@@ -1,0 +1,136 @@
+"""Learners whose inputs are the base models' predictions.
+
+Weights are never negative. A fold's OOF values lean slightly against its own labels, because the
+other folds trained them, and a negative weight would turn that into a score on pure noise.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from foldstack.labels import Labels, Task
+from foldstack.learners import losses
+from foldstack.learners.contract import Job
+from foldstack.matrix import View
+from foldstack.store import Parts
+
+GREEDY_STEPS = 30
+# The precision of a prior that the weights are equal: 25 allows each about 0.2 either way.
+WEIGHT_PRECISION = 25.0
+
+
+class Mean:
+    """Equal weights. The other combiners differ in how they find theirs."""
+
+    def weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
+        return np.full(inputs.shape[1], 1 / inputs.shape[1])
+
+    def fit(self, job: Job) -> tuple[Parts, list[float]]:
+        inputs = _by_model(job.rows, job.labels.task)
+        return {"weights": self.weights(inputs, job.labels).tolist()}, []
+
+    def predict(self, model: Parts, rows: View, task: Task, threads: int) -> np.ndarray:
+        return np.einsum("rmo,m->ro", _by_model(rows, task), model["weights"])
+
+    def importance(self, model: Parts, width: int) -> np.ndarray:
+        return np.repeat(model["weights"], width // len(model["weights"]))
+
+    def save(self, model: Parts) -> Parts:
+        return model
+
+    def load(self, parts: Parts) -> Parts:
+        return parts
+
+    def memory(self, rows: int, width: int, outputs: int) -> int:
+        return rows * width * 32
+
+
+class BestSingle(Mean):
+    """The model with the lowest loss. Cross-fitted, it shows what picking the winner is worth."""
+
+    def weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
+        columns, loss = _blend_loss(inputs, labels)
+        return np.eye(len(columns))[np.argmin(loss(columns))]
+
+
+class GreedyBlend(Mean):
+    """Add, again and again, the model that most lowers the mean's loss (Caruana et al., 2004)."""
+
+    def weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
+        columns, loss = _blend_loss(inputs, labels)
+        counts, total = np.zeros(len(columns)), np.zeros_like(columns[0])
+        best_loss, best = np.inf, counts
+        for step in range(1, GREEDY_STEPS + 1):
+            trials = loss((total + columns) / np.float32(step))
+            chosen = np.argmin(trials)
+            counts[chosen] += 1
+            total += columns[chosen]
+            if trials[chosen] < best_loss:
+                best_loss, best = trials[chosen], counts / step
+        return best
+
+
+class MetaLearner(Mean):
+    """A linear model of the raw scores (log odds, for classes), drawn towards equal weights.
+
+    Its weights need not sum to one and it has an intercept, so it also calibrates.
+    """
+
+    def fit(self, job: Job) -> tuple[Parts, list[float]]:
+        from scipy.optimize import minimize
+
+        labels, task = job.labels, job.labels.task
+        raw = losses.raw_scores(task, _by_model(job.rows, task))
+        models, level = raw.shape[1], raw.mean(axis=(0, 1))
+        spread = 1.0
+        if task.kind == "regression":
+            residuals = replace(labels, y=labels.y - raw.mean(axis=(1, 2)))
+            spread = losses.target_scale(residuals)[1]
+            labels = replace(labels, y=labels.y / spread)
+        centred = np.moveaxis((raw - level) / spread, 1, 0).reshape(models, -1)
+        loss, penalty = losses.objective(labels), WEIGHT_PRECISION / len(labels)
+
+        def penalised(solution: np.ndarray) -> tuple[float, np.ndarray]:
+            weights, intercept = solution[:models], solution[models:]
+            value, by_row = loss((weights @ centred).reshape(len(labels), -1) + intercept)
+            away = weights - 1 / models
+            gradient = np.append(centred @ by_row.ravel() + penalty * away, by_row.sum(axis=0))
+            return value + penalty * (away @ away) / 2, gradient
+
+        start = np.append(np.full(models, 1 / models), level / spread)
+        bounds = [(0, None)] * models + [(None, None)] * task.outputs
+        options = {"maxiter": 60, "ftol": 1e-8, "gtol": 1e-7}
+        found = minimize(penalised, start, jac=True, bounds=bounds, options=options).x
+        intercept = found[models:] * spread - found[:models].sum() * level
+        return {"weights": found[:models].tolist(), "intercept": intercept.tolist()}, []
+
+    def predict(self, model: Parts, rows: View, task: Task, threads: int) -> np.ndarray:
+        raw = losses.raw_scores(task, _by_model(rows, task))
+        combined = np.einsum("rmo,m->ro", raw, model["weights"]) + model["intercept"]
+        return losses.activated(task, combined)
+
+
+def _by_model(rows: View, task: Task) -> np.ndarray:
+    """Rows by models by outputs."""
+    return task.scaled(rows.dense().astype(np.float64)).reshape(len(rows), -1, task.outputs)
+
+
+def _blend_loss(
+    inputs: np.ndarray, labels: Labels
+) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """For each model, one number a row that averages as predictions do: the true class's
+    probability, or the error. With them, the loss of each line of such numbers.
+    """
+    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
+    weight = weight.astype(np.float32)
+    if labels.task.kind == "regression":
+        errors = (inputs[:, :, 0].T - labels.y) / losses.target_scale(labels)[1]
+        size = np.abs if labels.task.loss == "l1" else np.square
+        return np.ascontiguousarray(errors, np.float32), lambda lines: size(lines) @ weight
+    if labels.task.kind == "binary":
+        likelihood = np.abs(1 - labels.y - inputs[:, :, 0].T)
+    else:
+        likelihood = inputs[np.arange(len(labels)), :, labels.y].T
+    likelihood = np.ascontiguousarray(np.maximum(likelihood, 1e-15), np.float32)
+    return likelihood, lambda lines: -(np.log(lines) @ weight)

@@ -1,0 +1,95 @@
+"""Combining the models' predictions, each way cross-fitted, and choosing among the ways."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foldstack.matrix import Column, Matrix
+from foldstack.recipe import Recipe
+from foldstack.scoring import Judge, Predicted
+from foldstack.stacking import combiners
+from foldstack.store import Parts, Store
+from foldstack.training.cross_validate import Dataset, Predictions, cross_validate
+from foldstack.training.models import Model, StoredMatrix
+from foldstack.training.scheduler import Scheduler
+from foldstack.training.workspace import Workspace
+
+# Steadiest first: each has more freedom to fit noise than the one before.
+METHODS = {
+    "mean": combiners.Mean,
+    "meta": combiners.MetaLearner,
+    "blend": combiners.GreedyBlend,
+    "single": combiners.BestSingle,
+}
+
+
+@dataclass(frozen=True)
+class Stack:
+    inputs: tuple[Predicted, ...]
+    candidates: dict[str, Predictions]
+    method: str
+
+    @property
+    def chosen(self) -> Predictions:
+        return self.candidates[self.method]
+
+    def weights(self, method: str | None = None) -> dict[str, float]:
+        fit = self.candidates[method or self.method].fitted.members[0].model
+        return dict(zip((one.name for one in self.inputs), fit["weights"], strict=True))
+
+
+def stack(
+    inputs: Sequence[Predicted],
+    judge: Judge,
+    has_test: bool,
+    workspace: Workspace,
+    method: str | None = None,
+) -> Stack:
+    """Unless told the `method`, take the one that the cross-fitted scores favour."""
+    keys, store = [one.key for one in inputs], workspace.features
+    train = side_by_side(["oof", keys], lambda: [one.oof for one in inputs], store)
+    test = None
+    if has_test:
+        test_keys = [one.test_key for one in inputs]
+        test = side_by_side(["test", test_keys], lambda: [one.test for one in inputs], store)
+    models = [
+        Model(name, Recipe(f"{combiners.__name__}.{combiner.__name__}"), judge.labels.task)
+        for name, combiner in METHODS.items()
+        if len(inputs) > 1 or name == (method or "mean")
+    ]
+    data = Dataset(train, judge.labels, judge.inner_folds, test)
+    quiet = Scheduler(workspace.scheduler.threads, workspace.scheduler.memory)
+    results = cross_validate(models, data, replace(workspace, scheduler=quiet))
+    candidates = {one.name: one for one in results}
+    scores = {name: judge.scores(one) for name, one in candidates.items()}
+    return Stack(tuple(inputs), candidates, method or _favoured(scores, judge.metric.sign))
+
+
+def _favoured(scores: Mapping[str, Parts], sign: int) -> str:
+    """The steadiest method that the best does not beat by a standard error of their difference.
+
+    Taking the highest of four close scores would choose noise, and then report it.
+    """
+    pooled = {name: sign * (entry["oof"] or 0) for name, entry in scores.items()}
+    best = max(pooled, key=pooled.__getitem__)
+
+    def noise(name: str) -> float:
+        gaps = np.subtract(*(np.array(scores[one]["parts"], dtype=float) for one in (best, name)))
+        gaps = gaps[~np.isnan(gaps)]
+        return float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) > 1 else np.inf
+
+    return next(name for name in scores if pooled[best] - pooled[name] <= noise(name))
+
+
+def side_by_side(
+    identity: object, predictions: Callable[[], Sequence[np.ndarray]], store: Store
+) -> StoredMatrix:
+    """The matrix that a combiner reads: each model's outputs in turn."""
+
+    def build() -> Parts:
+        values = np.hstack(predictions()).astype(np.float32)
+        columns = tuple(Column(str(index), "models") for index in range(values.shape[1]))
+        return Matrix(values, columns).parts()
+
+    return StoredMatrix(store.entry("stack_inputs", identity, build=build))
