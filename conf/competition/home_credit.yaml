@@ -97,24 +97,29 @@ fold_steps:
     _target_: foldstack.fold_steps.row_model.RowModel
     details: card_loans
 
-# The application's columns that features are made from.
+# Declared columns are required, and are parsed without inference.
 types:
   NAME_CONTRACT_TYPE: text
   CODE_GENDER: text
+  FLAG_OWN_CAR: text
+  FLAG_OWN_REALTY: text
   CNT_CHILDREN: integer
   AMT_INCOME_TOTAL: number
   AMT_CREDIT: number
   AMT_ANNUITY: number
   AMT_GOODS_PRICE: number
+  NAME_TYPE_SUITE: text
   NAME_INCOME_TYPE: text
   NAME_EDUCATION_TYPE: text
   NAME_FAMILY_STATUS: text
+  NAME_HOUSING_TYPE: text
   REGION_POPULATION_RELATIVE: number
   DAYS_BIRTH: integer
   DAYS_EMPLOYED: integer
   DAYS_REGISTRATION: number
   DAYS_ID_PUBLISH: integer
   OWN_CAR_AGE: number
+  FLAG_MOBIL: integer
   FLAG_EMP_PHONE: integer
   FLAG_WORK_PHONE: integer
   FLAG_CONT_MOBILE: integer
@@ -122,6 +127,10 @@ types:
   FLAG_EMAIL: integer
   OCCUPATION_TYPE: text
   CNT_FAM_MEMBERS: number
+  REGION_RATING_CLIENT: integer
+  REGION_RATING_CLIENT_W_CITY: integer
+  WEEKDAY_APPR_PROCESS_START: text
+  HOUR_APPR_PROCESS_START: integer
   REG_REGION_NOT_LIVE_REGION: integer
   REG_REGION_NOT_WORK_REGION: integer
   LIVE_REGION_NOT_WORK_REGION: integer
@@ -133,11 +142,56 @@ types:
   EXT_SOURCE_2: number
   EXT_SOURCE_3: number
   APARTMENTS_AVG: number
+  BASEMENTAREA_AVG: number
+  YEARS_BEGINEXPLUATATION_AVG: number
+  YEARS_BUILD_AVG: number
+  COMMONAREA_AVG: number
   ELEVATORS_AVG: number
+  ENTRANCES_AVG: number
   FLOORSMAX_AVG: number
+  FLOORSMIN_AVG: number
+  LANDAREA_AVG: number
+  LIVINGAPARTMENTS_AVG: number
   LIVINGAREA_AVG: number
+  NONLIVINGAPARTMENTS_AVG: number
+  NONLIVINGAREA_AVG: number
+  APARTMENTS_MODE: number
+  BASEMENTAREA_MODE: number
+  YEARS_BEGINEXPLUATATION_MODE: number
+  YEARS_BUILD_MODE: number
+  COMMONAREA_MODE: number
+  ELEVATORS_MODE: number
+  ENTRANCES_MODE: number
+  FLOORSMAX_MODE: number
+  FLOORSMIN_MODE: number
+  LANDAREA_MODE: number
+  LIVINGAPARTMENTS_MODE: number
+  LIVINGAREA_MODE: number
+  NONLIVINGAPARTMENTS_MODE: number
+  NONLIVINGAREA_MODE: number
+  APARTMENTS_MEDI: number
+  BASEMENTAREA_MEDI: number
+  YEARS_BEGINEXPLUATATION_MEDI: number
+  YEARS_BUILD_MEDI: number
+  COMMONAREA_MEDI: number
+  ELEVATORS_MEDI: number
+  ENTRANCES_MEDI: number
+  FLOORSMAX_MEDI: number
+  FLOORSMIN_MEDI: number
+  LANDAREA_MEDI: number
+  LIVINGAPARTMENTS_MEDI: number
+  LIVINGAREA_MEDI: number
+  NONLIVINGAPARTMENTS_MEDI: number
+  NONLIVINGAREA_MEDI: number
+  FONDKAPREMONT_MODE: text
+  HOUSETYPE_MODE: text
+  TOTALAREA_MODE: number
+  WALLSMATERIAL_MODE: text
+  EMERGENCYSTATE_MODE: text
   OBS_30_CNT_SOCIAL_CIRCLE: number
   DEF_30_CNT_SOCIAL_CIRCLE: number
+  OBS_60_CNT_SOCIAL_CIRCLE: number
+  DEF_60_CNT_SOCIAL_CIRCLE: number
   DAYS_LAST_PHONE_CHANGE: number
   FLAG_DOCUMENT_2: integer
   FLAG_DOCUMENT_3: integer

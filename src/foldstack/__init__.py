@@ -1,0 +1,19 @@
+"""From a tabular competition's raw files to a stacked submission and an honest OOF score."""
+
+from typing import TYPE_CHECKING, Any
+
+from foldstack.errors import UserError
+
+if TYPE_CHECKING:
+    from foldstack.notebook import run
+
+__all__ = ["UserError", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imported late, so that the command line can size polars' thread pool first."""
+    if name != "run":
+        raise AttributeError(name)
+    from foldstack.notebook import run
+
+    return run

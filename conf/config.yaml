@@ -1,0 +1,46 @@
+# docs/configuration.md explains each key. null leaves a key to the competition, or to its default.
+defaults:
+  - _self_
+  - competition: null
+  - preset: standard
+  - model: null
+  - cv: null
+  - experiment: null
+
+step: all
+data_dir: null
+output_dir: .
+run: null
+
+train: null
+test: null
+sample: null
+id: null
+target: null
+metric: null
+encoding: null
+include: null
+exclude: null
+allow: null
+
+seed: 0
+threads: null
+memory: null
+
+hydra:
+  help:
+    template: |
+      foldstack: from a competition's raw files to a stacked submission and an honest OOF score.
+
+        python run.py competition=home_credit                      the whole job
+        python run.py competition=custom data_dir=DIR metric=auc   any train/test/sample folder
+        python run.py competition=home_credit preset=quick         fewer models
+        python run.py competition=home_credit model=catboost       one model
+        python run.py -m competition=home_credit model=lightgbm model.params.num_leaves=15,31
+
+      step= all, features, train, stack, predict, leaderboard, compare, demo_data, download,
+            submit or clean
+
+      $APP_CONFIG_GROUPS
+      docs/configuration.md explains every key. --cfg job prints the composed configuration, and
+      --config-dir DIR adds your own YAML.

@@ -1,0 +1,1 @@
+scheme: leave_one_out

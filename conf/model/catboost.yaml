@@ -1,0 +1,3 @@
+name: catboost
+_target_: foldstack.learners.catboost.CatBoost
+params: {}

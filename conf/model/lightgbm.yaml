@@ -1,0 +1,3 @@
+name: lightgbm
+_target_: foldstack.learners.lightgbm.LightGBM
+params: {}

@@ -1,0 +1,3 @@
+name: linear
+_target_: foldstack.learners.linear.Linear
+params: {}

@@ -1,0 +1,2 @@
+defaults: [linear, _self_]
+name: logistic

@@ -1,0 +1,3 @@
+name: xgboost
+_target_: foldstack.learners.xgboost.XGBoost
+params: {}

@@ -1,0 +1,3 @@
+defaults:
+  - /model@lightgbm: lightgbm
+  - /model@linear: linear

@@ -1,0 +1,27 @@
+"""The parts of each date, and the days between dates."""
+
+from itertools import combinations
+
+import polars as pl
+
+from foldstack.tables.names import folded
+
+MOST_DATES_COMPARED = 8
+
+
+def features(rows: pl.DataFrame) -> pl.DataFrame:
+    dates = sorted((c.name for c in rows if c.dtype == pl.Datetime), key=folded)
+    made: dict[str, pl.Expr] = {}
+    for name in dates:
+        date = pl.col(name).dt
+        made |= {
+            f"{name}_year": date.year(),
+            f"{name}_month": date.month(),
+            f"{name}_day": date.day(),
+            f"{name}_weekday": date.weekday(),
+            f"{name}_day_of_year": date.ordinal_day(),
+            f"{name}_hour": date.hour() + date.minute() / 60,
+        }
+    for first, second in combinations(dates[:MOST_DATES_COMPARED], 2):
+        made[f"days_from_{first}_to_{second}"] = pl.col(second) - pl.col(first)
+    return rows.select(**made)

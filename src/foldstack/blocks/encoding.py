@@ -1,0 +1,84 @@
+"""From frames of features to the float32 matrix, through a layout learned from training rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+import polars as pl
+
+from foldstack.matrix import Column, Matrix, stored_columns
+from foldstack.store import Parts
+from foldstack.tables.names import folded
+
+EXACT_IN_FLOAT32 = 2**24
+MICROSECONDS_PER_DAY = 86_400e6
+COLUMNS_PER_COPY = 64
+
+
+def as_number(values: pl.Series) -> pl.Series:
+    """Dates as days, and what is not finite as null."""
+    if values.dtype.is_temporal():
+        return values.cast(pl.Datetime("us")).cast(pl.Int64) / MICROSECONDS_PER_DAY
+    if not values.dtype.is_float():
+        return values.cast(pl.Float64, strict=False)
+    return values if math.isfinite(values.sum()) else values.set(~values.is_finite(), None)
+
+
+def is_constant(values: pl.Series) -> bool:
+    """Missing counts as a value."""
+    missing = values.null_count()
+    return missing == len(values) or (missing == 0 and values.min() == values.max())
+
+
+def learn_layout(features: Mapping[str, tuple[str, pl.Series]]) -> Parts:
+    """`features` maps a name to its source and values. Constant ones are left out.
+
+    Columns are sorted by name, since their order breaks ties between splits, and the order of a
+    file's columns must not change a prediction.
+    """
+    columns, vocabularies = [], [pl.DataFrame(schema={"column": pl.String, "level": pl.String})]
+    for name in sorted(features, key=lambda name: (folded(name), name)):
+        source, values = features[name]
+        is_text = values.dtype == pl.String
+        numbers = values if is_text else as_number(values)
+        if is_constant(numbers):
+            continue
+        if is_text:
+            levels = _by_frequency(values)
+            vocabularies.append(pl.DataFrame({"column": name, "level": levels}))
+            columns.append(Column(name, source, len(levels)))
+        else:
+            least, most = numbers.to_frame("x").select(a=pl.min("x"), b=pl.max("x")).row(0)
+            # Times and long codes lie close together far from zero, where float32 is too coarse.
+            far = values.dtype.is_temporal() or (least > EXACT_IN_FLOAT32 and most < 2 * least)
+            columns.append(Column(name, source, offset=float(least) if far else 0.0))
+    return {"columns": [asdict(c) for c in columns], "levels": pl.concat(vocabularies)}
+
+
+def _by_frequency(values: pl.Series) -> pl.Series:
+    """Ties go by hash: in alphabetical order, an id's code would tell its place in the file."""
+    counts = values.drop_nulls().alias("level").value_counts(name="count")
+    return counts.sort("count", pl.col("level").hash(), "level", descending=True)["level"]
+
+
+def encode(features: Mapping[str, pl.Series], layout: Parts, rows: int) -> Matrix:
+    columns = stored_columns(layout)
+    vocabulary = layout["levels"].partition_by("column", as_dict=True)
+
+    def encoded(column: Column) -> pl.Series:
+        values = features[column.name]
+        if not column.levels:
+            numbers = as_number(values)
+            numbers = numbers - column.offset if column.offset else numbers
+            return as_number(numbers.cast(pl.Float32, strict=False))
+        levels = vocabulary[column.name,]["level"]
+        codes = values.cast(pl.String).cast(pl.Enum(levels), strict=False).to_physical()
+        return codes.cast(pl.Float32).fill_null(column.levels).set(values.is_null(), None)
+
+    matrix = np.empty((rows, len(columns)), dtype=np.float32)
+    for start in range(0, len(columns), COLUMNS_PER_COPY):
+        some = slice(start, start + COLUMNS_PER_COPY)
+        frame = pl.DataFrame({str(i): encoded(column) for i, column in enumerate(columns[some])})
+        matrix[:, some] = frame.to_numpy(order="c")
+    return Matrix(matrix, columns)

@@ -1,0 +1,172 @@
+"""One set of main rows with the other tables cut down to the rows that belong to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from foldstack.competition import ROWS, Competition, Table
+from foldstack.errors import UserError
+from foldstack.source_code import code_key
+from foldstack.store import Entry, digest
+from foldstack.tables.columns import DTYPES
+from foldstack.tables.options import Schema
+
+# In a dated child table: how long before its owner's cut-off the row is, in days for dates.
+AGE = "time_before_cutoff"
+_CUTOFF, _OWNER = "_cutoff", "_owner"
+
+
+def as_key(column: pl.Expr, own: pl.DataType, other: pl.DataType) -> pl.Expr:
+    """A key in another table's type. One that would change, like 007, matches nothing."""
+    if own == other:
+        return column
+    if own.is_float():
+        whole = column.cast(pl.Int64, strict=False)
+        return pl.when(whole == column).then(whole).cast(other)
+    if own == pl.String and other.is_numeric():
+        return pl.when(~column.str.contains(r"^0\d")).then(column.cast(other, strict=False))
+    return column.cast(other, strict=False)
+
+
+@dataclass(frozen=True)
+class Linked:
+    """`hidden` columns read as null, in the types that the training `schemas` give them, and
+    `emptied` tables as having no rows.
+
+    With a cut-off, rows that share a key may each see other children. The keys that blocks get are
+    then replaced by the parent's row number, so that a block need know nothing about time.
+    """
+
+    competition: Competition
+    entries: Mapping[str, Entry]
+    hidden: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    emptied: Sequence[str] = ()
+    schemas: Mapping[str, Schema] = field(default_factory=dict)
+
+    def key(self, name: str) -> str:
+        """Changes with anything that changes `frames([name])`."""
+        competition = self.competition
+        own = (self.hidden.get(name, ()), name in self.emptied, sorted(competition.not_features))
+        below = [t.joins_on for t in competition.children(name).values()]
+        return digest(self._link_key(name), own, below, code_key(__name__))
+
+    def _link_key(self, name: str) -> str:
+        table = self.competition.tables.get(name)
+        link = table and (table.key, table.joins_on, table.time, self._link_key(table.parent))
+        return digest(self._own_key(name), link, self.competition.cutoff)
+
+    def _own_key(self, name: str) -> str:
+        lookups = self.competition.lookups(name)
+        joined = [(n, t.key, t.joins_on, self._own_key(n)) for n, t in lookups.items()]
+        return digest(self.entries[name].key, name in self.emptied, joined)
+
+    def schema(self, name: str) -> pl.Schema:
+        """A table's columns, with those of its look-up tables."""
+        return self._with_lookups(name).collect_schema()
+
+    def frames(self, names: Sequence[str]) -> list[pl.DataFrame]:
+        """The tables that one block reads, their keys made to match."""
+        return [self._frame(name, names).collect() for name in names]
+
+    def features(self) -> pl.DataFrame:
+        """The main table's columns, without those that play another role."""
+        frame = self._frame(ROWS, ()).collect()
+        return pl.DataFrame([c for c in frame if c.name not in self.competition.not_features])
+
+    def owner_keys(self, key: str, names: Sequence[str], dtype: pl.DataType) -> pl.Series:
+        """For each main row, the value that the `key` column of a block over `names` has for it."""
+        children = self.competition.children(ROWS)
+        child = next((t for n, t in children.items() if n in names and key == t.key), None)
+        rows = self._with_lookups(ROWS)
+        if child and self.competition.cutoff:
+            return rows.select(pl.row_index().cast(dtype)).collect().to_series()
+        name = child.joins_on if child else key
+        if name not in (schema := rows.collect_schema()):
+            raise UserError(f"A block's key {key} is not a column of the main table. Set its key.")
+        return rows.select(as_key(pl.col(name), schema[name], dtype)).collect().to_series()
+
+    def belonging(self, name: str) -> pl.LazyFrame:
+        """The table's rows, as read, that some main row leads to."""
+        own = self._scan(name)
+        if (table := self.competition.tables.get(name)) is None:
+            return own
+        parent = self._joined(self.belonging(table.parent), table.parent, until=name)
+        keys = parent.select(self._parent_key(parent, name))
+        return own.join(keys, on=table.key, how="semi", maintain_order="left")
+
+    def _frame(self, name: str, beside: Sequence[str]) -> pl.LazyFrame:
+        competition = self.competition
+        frame = self._linked(name)
+        children = {n: t for n, t in competition.children(name).items() if n in beside}
+        keys = {
+            table.joins_on: pl.row_index().cast(pl.Int64)
+            if competition.cutoff
+            else self._parent_key(frame, child)
+            for child, table in children.items()
+        }
+        schema = frame.collect_schema()
+        table = competition.tables.get(name)
+        kept = {*keys, *([table.key, table.time] if table else competition.id or ())}
+        types = self.schemas.get(name, {})
+        nulls = {
+            c: pl.lit(None, DTYPES[types[c]["type"]] if c in types else schema.get(c, pl.Float64))
+            for c in self.hidden.get(name, ())
+            if c not in kept
+        }
+        frame = frame.with_columns(**keys, **nulls)
+        labels = () if table else (competition.target, competition.weight, competition.cv.column)
+        return frame.drop(pl.selectors.by_name(*filter(None, labels), _CUTOFF, require_all=False))
+
+    def _linked(self, name: str) -> pl.LazyFrame:
+        own, cutoff = self._with_lookups(name), self.competition.cutoff
+        table = self.competition.tables.get(name)
+        if table is None:
+            return own.with_columns(pl.col(cutoff).alias(_CUTOFF)) if cutoff else own
+        if table.lookup:
+            return own
+        parent = self._linked(table.parent)
+        key = self._parent_key(parent, name)
+        if not cutoff:
+            own = own.join(parent.select(key), on=table.key, how="semi", maintain_order="left")
+            return own.with_columns((-pl.col(table.time)).alias(AGE)) if table.time else own
+        owners = parent.select(key, _CUTOFF).with_row_index(_OWNER)
+        own = own.join(owners, on=table.key, maintain_order="left_right")
+        own = own.with_columns(pl.col(_OWNER).cast(pl.Int64).alias(table.key)).drop(_OWNER)
+        return _before_cutoff(own, table) if table.time else own
+
+    def _with_lookups(self, name: str) -> pl.LazyFrame:
+        return self._joined(self._scan(name), name)
+
+    def _joined(self, frame: pl.LazyFrame, name: str, until: str | None = None) -> pl.LazyFrame:
+        for child, table in self.competition.lookups(name).items():
+            if child == until:
+                break
+            frame = frame.join(
+                self._with_lookups(child).rename({table.key: _OWNER}),
+                left_on=self._parent_key(frame, child),
+                right_on=_OWNER,
+                how="left",
+                suffix=f"_{child}",
+                maintain_order="left",
+                coalesce=False,
+            ).drop(_OWNER)
+        return frame
+
+    def _parent_key(self, parent: pl.LazyFrame, child: str) -> pl.Expr:
+        table = self.competition.tables[child]
+        own = parent.collect_schema()[table.joins_on]
+        other = self._scan(child).collect_schema()[table.key]
+        return as_key(pl.col(table.joins_on), own, other).alias(table.key)
+
+    def _scan(self, name: str) -> pl.LazyFrame:
+        frame = self.entries[name].scan("table")
+        return frame.clear() if name in self.emptied else frame
+
+
+def _before_cutoff(frame: pl.LazyFrame, table: Table) -> pl.LazyFrame:
+    """A row with no time may be from the future, so it goes too."""
+    age = pl.col(_CUTOFF) - pl.col(str(table.time))
+    if frame.collect_schema()[_CUTOFF].is_temporal():
+        age = age.dt.total_seconds(fractional=True) / 86_400
+    return frame.with_columns(age.alias(AGE)).filter(pl.col(AGE) >= 0)

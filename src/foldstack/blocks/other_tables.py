@@ -1,0 +1,131 @@
+"""Reading and checking a competition's look-up and child tables, and giving them blocks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from foldstack.blocks import children, dates
+from foldstack.blocks.linking import Linked
+from foldstack.blocks.selection import named_by
+from foldstack.competition import ROWS, Block, Competition, Table
+from foldstack.errors import UserError, listed
+from foldstack.inference import column_named
+from foldstack.raw_files import Folder, Raw
+from foldstack.store import Entry, Store
+from foldstack.tables.options import ReadOptions, Schema
+
+
+def read_tables(
+    folders: Sequence[Folder], like: Mapping[str, Schema] | None = None
+) -> dict[str, Entry]:
+    """Each from the first folder that has it. Every file is found before any is read, so that a
+    missing one is reported at once.
+    """
+    competition = folders[-1].competition
+    files = {}
+    for name, table in competition.tables.items():
+        folder = next((one for one in folders[:-1] if one.has(table.file)), folders[-1])
+        if table.types and named_by(competition.exclude, name):
+            header = pl.DataFrame(schema=dict.fromkeys(table.types, pl.String))
+            files[name] = Raw(table.file, header, ReadOptions(), folder.store)
+        else:
+            files[name] = folder.table_file(name)
+    return {
+        name: raw.table(competition.tables[name].types, like[name] if like else None).ensure()
+        for name, raw in files.items()
+    }
+
+
+def with_links_checked(competition: Competition, entries: Mapping[str, Entry]) -> Competition:
+    """With each key and time spelt as its file spells it."""
+    tables: dict[str, Table] = {}
+    for name, table in competition.tables.items():
+        key, schema = f"competition.tables.{name}", entries[name]["schema"]
+        so_far = competition.model_copy(update={"tables": tables})
+        parent_columns = Linked(so_far, entries).schema(table.parent).names()
+        parent_file = tables[table.parent].file if table.parent != ROWS else str(competition.train)
+        spelt = {
+            "key": column_named(table.key, f"{key}.key", list(schema), table.file),
+            "parent_key": column_named(
+                table.joins_on, f"{key}.parent_key", parent_columns, parent_file
+            ),
+            "time": table.time
+            and column_named(table.time, f"{key}.time", list(schema), table.file),
+        }
+        if spelt["parent_key"] == spelt["key"]:
+            spelt["parent_key"] = None
+        tables = {**tables, name: table.model_copy(update=spelt)}
+        if table.lookup:
+            _check_one_row_each(tables[name], entries[name], key)
+        _check_time(competition, tables[name], entries[ROWS]["schema"], schema, key)
+    return competition.model_copy(update={"tables": tables})
+
+
+def _check_one_row_each(table: Table, entry: Entry, key: str) -> None:
+    keys = entry.scan("table").select(table.key).collect().to_series().drop_nulls()
+    if keys.n_unique() < len(keys):
+        repeated = listed(keys.filter(keys.is_duplicated()).unique(maintain_order=True).head(3))
+        raise UserError(
+            f"{table.file} is a look-up table, but its {table.key} repeats ({repeated}). Remove "
+            f"the repeats, or set {key}.lookup=false to aggregate them."
+        )
+
+
+def _check_time(
+    competition: Competition, table: Table, main: Schema, own: Schema, key: str
+) -> None:
+    if table.lookup and (table.time or table.filters):
+        raise UserError(f"{key} is a look-up table, which has no time or filters. Remove them.")
+    if table.time is None:
+        if table.windows:
+            raise UserError(f"{key}.windows need a time. Set {key}.time to its column.")
+        return
+    kinds = {"integer": "numbers", "number": "numbers", "date": "dates"}
+    cutoff = kinds.get(main[competition.cutoff]["type"]) if competition.cutoff else "numbers"
+    if cutoff is None or kinds.get(own[table.time]["type"]) != cutoff:
+        raise UserError(
+            f"{table.file}: {table.time} ({own[table.time]['type']}) has no cut-off to match. "
+            "Set competition.cutoff to the main table's column with each row's time. Both must be "
+            "dates, or both numbers; with no cutoff, times are numbers counted up to 0."
+        )
+
+
+def with_automatic_blocks(tables: Linked) -> Competition:
+    """With a block for the main table's dates, and for each child table that no block reads."""
+    competition = tables.competition
+    read = {name for block in competition.blocks.values() for name in block.tables}
+    automatic: dict[str, dict[str, Any]] = {}
+    if pl.Datetime in tables.schema(ROWS).values():
+        automatic["dates"] = {"_target_": f"{dates.__name__}.features"}
+    for name, table in competition.children(ROWS).items():
+        if name not in read:
+            names: list[str] = []
+            plan = _plan(competition, name, names)
+            target = f"{children.__name__}.features"
+            automatic[name] = {"_target_": target, "tables": names, "key": table.key, "plan": plan}
+    blocks = {name: Block.model_validate(block) for name, block in automatic.items()}
+    return competition.model_copy(update={"blocks": blocks | competition.blocks})
+
+
+def _plan(competition: Competition, name: str, names: list[str]) -> dict[str, Any]:
+    table = competition.tables[name]
+    names.append(name)
+    return {
+        **table.model_dump(mode="json", include={"key", "time", "windows", "filters"}),
+        "name": name,
+        "parent_key": table.joins_on,
+        "children": [_plan(competition, child, names) for child in competition.children(name)],
+    }
+
+
+def rows_joined(name: str, batches: list[Linked], store: Store) -> int:
+    """How many of a table's rows belong to a training or test row."""
+
+    def build() -> dict[str, int]:
+        key = batches[0].competition.tables[name].key
+        keys = pl.concat(batch.belonging(name).select(key).unique() for batch in batches)
+        joined = batches[0].entries[name].scan("table").join(keys, on=key, how="semi")
+        return {"rows": joined.select(pl.len()).collect().item()}
+
+    return int(store.entry("joins", [batch.key(name) for batch in batches], build=build)["rows"])

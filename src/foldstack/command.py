@@ -1,0 +1,84 @@
+"""One command's surroundings: its settings, folders, stores and terminal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from foldstack import stand_in
+from foldstack.competition import Competition
+from foldstack.errors import UserError
+from foldstack.resources import usable_memory, usable_threads
+from foldstack.settings import Settings
+from foldstack.store import Store
+from foldstack.terminal import Terminal
+from foldstack.training.scheduler import Scheduler
+from foldstack.training.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a step gives back. `scores` is scores.json, and `table` whatever else it printed."""
+
+    folder: Path | None = None
+    scores: dict[str, Any] = field(default_factory=dict)
+    oof: Any = None
+    submission: Any = None
+    table: Any = None
+
+    @property
+    def score(self) -> float | None:
+        """The stack's OOF score."""
+        score: float | None = self.scores.get("stack", {}).get("oof")
+        return score
+
+
+@dataclass(frozen=True)
+class Command:
+    settings: Settings
+    frames: Mapping[str, pl.DataFrame]
+    started: float
+    terminal: Terminal
+    demo: bool = False
+
+    @property
+    def competition(self) -> Competition:
+        return self.settings.competition
+
+    @property
+    def output_dir(self) -> Path:
+        return Path(self.settings.output_dir).expanduser()
+
+    def folder(self, kind: str) -> Path:
+        return self.output_dir / kind / f"{self.competition.name}{'_demo' if self.demo else ''}"
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        settings = self.settings
+        threads, memory = settings.threads or usable_threads(), settings.memory or usable_memory()
+        scheduler = Scheduler(threads, memory, self.terminal.progress)
+        stores = Store(self.folder("features")), Store(self.folder("models"))
+        return Workspace(*stores, scheduler, settings.seed)
+
+    def with_data(self) -> "Command":
+        """With `data_dir` decided: as given, the default folder, or generated files."""
+        competition, default = self.competition, stand_in.default_folder(self.competition)
+        folder: Path | None = default
+        if competition.data_dir is not None:
+            folder = Path(competition.data_dir).expanduser()
+            if not folder.exists():
+                raise UserError(f"data_dir={folder} does not exist. Set it to the files' folder.")
+        elif not stand_in.is_empty(default):
+            folder = default
+        elif "train" in self.frames or Path(competition.train or "").is_file():
+            folder = None if "train" in self.frames else Path(str(competition.train)).parent
+        else:
+            folder = stand_in.generated_folder(
+                competition, self.settings.demo.scale, self.output_dir
+            )
+        located = competition.model_copy(update={"data_dir": folder and str(folder.resolve())})
+        settings = self.settings.model_copy(update={"competition": located})
+        return replace(self, settings=settings, demo=stand_in.is_generated(located))

@@ -1,0 +1,187 @@
+"""A competition as its YAML describes it. docs/configuration.md explains each key."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from foldstack.errors import UserError, suggestion
+from foldstack.folds import Scheme
+from foldstack.labels import Kind, Loss, Scale
+from foldstack.metrics import Reads
+from foldstack.recipe import Recipe
+
+ROWS = "rows"
+
+
+def _one_or_many(value: object) -> object:
+    return () if value is None else value if isinstance(value, list | tuple) else (value,)
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**30)]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        """null means "as if not given", so that an override can undo a YAML's key."""
+        if not isinstance(given, dict):
+            return given
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        if cls.model_config["extra"] == "forbid" and (unknown := given.keys() - known):
+            key = min(map(str, unknown))
+            raise ValueError(f"has no key {key}. {suggestion(key, sorted(known))}")
+        return {key: value for key, value in given.items() if value is not None}
+
+    def plain(self) -> dict[str, Any]:
+        """As it would be written in YAML, leaving out what has its default."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+class Code(Spec):
+    """A `_target_`; keys that are not fields are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    target: str = Field(alias="_target_")
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(self.target, dict(self.model_extra or {}))
+
+
+class Block(Code):
+    tables: Names = (ROWS,)
+    blocks: Names = ()
+    key: str | None = None
+
+
+class StandIn(Code):
+    scale: float = Field(gt=0)
+
+
+class OwnMetric(Code):
+    higher_is_better: bool
+    reads: Reads
+    loss: Loss | None = None
+    scale: Scale = "plain"
+
+
+class Reading(Spec):
+    separator: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+    date_format: str | None = None
+    missing: Names = ()
+
+
+class Table(Spec):
+    file: str
+    key: str
+    parent: str = ROWS
+    parent_key: str | None = None
+    lookup: bool = False
+    time: str | None = None
+    windows: tuple[float, ...] = ()
+    filters: dict[str, str] = {}
+    types: dict[str, str] = {}
+    read: Reading | None = None
+
+    @property
+    def joins_on(self) -> str:
+        return self.parent_key or self.key
+
+
+class Validation(Spec):
+    scheme: Scheme | None = None
+    folds: int = Field(default=5, ge=2, le=1000)
+    repeats: int = Field(default=1, ge=1, le=100)
+    seed: Seed = 0
+    share: float = Field(default=0.2, gt=0, lt=1)
+    gap: int = Field(default=0, ge=0)
+    holdout: Share = 0
+    group: str | None = None
+    time: str | None = None
+    column: str | None = None
+    refit: bool | None = None
+
+
+class Competition(Spec):
+    """What is left out is inferred from the files. `false` says that there is no such file."""
+
+    name: str = Field(default="custom", pattern=r"^[^/\\:.][^/\\:]*$")
+    data_dir: str | None = None
+    code_dir: str | None = None
+    kaggle: str | None = None
+    train: str | None = None
+    test: Literal[False] | str | None = None
+    sample: Literal[False] | str | None = None
+    id: Names | None = None
+    target: str | None = None
+    task: Kind | None = None
+    positive: str | None = None
+    metric: str | OwnMetric | None = None
+    weight: str | None = None
+    cutoff: str | None = None
+    cv: Validation = Validation()
+    include: Names = ()
+    exclude: Names = ()
+    allow: Names = ()
+    encoding: str = "utf-8"
+    encodings: dict[str, str] = {}
+    read: Reading = Reading()
+    tables: dict[str, Table] = {}
+    blocks: dict[str, Block] = {}
+    details: dict[str, Block] = {}
+    fold_steps: dict[str, Code] = {}
+    types: dict[str, str] = {}
+    stand_in: StandIn | None = None
+
+    @model_validator(mode="after")
+    def _check_references(self) -> "Competition":
+        """A table's parent and a block's inputs come before it, which rules out cycles."""
+        tables, blocks = [ROWS], list[str]()
+        for name, table in self.tables.items():
+            _check_known(f"tables.{name}.parent", [table.parent], tables)
+            if name == ROWS:
+                raise UserError(f"The name {ROWS} is the main table's. Rename tables.{ROWS}.")
+            if table.parent != ROWS and self.tables[table.parent].lookup and not table.lookup:
+                raise UserError(f"tables.{name}: a look-up table cannot have children.")
+            tables.append(name)
+        for section in ("blocks", "details"):
+            for name, block in getattr(self, section).items():
+                _check_known(f"{section}.{name}.tables", block.tables, tables)
+                _check_known(f"{section}.{name}.blocks", block.blocks, blocks)
+                blocks += [name] if section == "blocks" else []
+        return self
+
+    def children(self, parent: str) -> dict[str, Table]:
+        return {n: t for n, t in self.tables.items() if t.parent == parent and not t.lookup}
+
+    def lookups(self, parent: str) -> dict[str, Table]:
+        return {n: t for n, t in self.tables.items() if t.parent == parent and t.lookup}
+
+    @property
+    def not_features(self) -> set[str]:
+        """A group's name is left out since new rows come from groups that training never saw."""
+        roles = (*(self.id or ()), self.target, self.weight, self.cv.column, self.cv.group)
+        return {name for name in roles if name}
+
+    def unused(self, excluded: Iterable[str]) -> set[str]:
+        """The main table's columns that rows to predict need not have, ids aside."""
+        links = {self.cutoff, *(table.joins_on for table in self.tables.values())}
+        return {name for name in (*self.not_features, *excluded) if name not in links}
+
+
+def _check_known(where: str, names: tuple[str, ...] | list[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UserError(
+                f"competition.{where} names {name}, which is not defined above it. "
+                f"{suggestion(name, known)}"
+            )

@@ -1,0 +1,77 @@
+"""What a careful reader would notice in the main table. Nothing here changes a run."""
+
+import numpy as np
+import polars as pl
+
+from foldstack.blocks.encoding import as_number, is_constant
+from foldstack.errors import listed
+
+ID_LIKE_SHARE = 0.99
+# By convention a population stability index above 0.25 is a large shift.
+LARGE_SHIFT = 0.25
+FEWEST_ROWS_TO_COMPARE = 200
+SAMPLE_ROWS = 20_000
+BINS = 10
+
+
+def findings(train: pl.DataFrame, test: pl.DataFrame | None, fold: np.ndarray) -> list[str]:
+    """`fold` is each training row's fold number."""
+    notes = []
+    if constant := [column.name for column in train if is_constant(column)]:
+        notes.append(f"Constant in training, so not used: {listed(constant)}.")
+    if id_like := [column.name for column in train if _is_id_like(column)]:
+        notes.append(f"Like an id, with a new value in nearly every row: {listed(id_like)}.")
+    if twins := _twins_across_folds(train, fold):
+        notes.append(
+            f"{twins:,} training rows have a duplicate in another fold. If they are copies of one "
+            "record, they flatter the OOF score; cv.group keeps such rows together."
+        )
+    if test is not None and min(train.height, test.height) >= FEWEST_ROWS_TO_COMPARE:
+        train, test = (f.gather_every(f.height // SAMPLE_ROWS + 1) for f in (train, test))
+        shifts = {c.name: stability_index(c, test[c.name]) for c in train if c.name in test}
+        large = sorted((n for n in shifts if shifts[n] > LARGE_SHIFT), key=lambda n: -shifts[n])
+        if large:
+            named = listed(f"{name} (PSI {shifts[name]:.2f})" for name in large)
+            notes.append(f"Drift between train and test: {named}.")
+    return notes
+
+
+def _is_id_like(column: pl.Series) -> bool:
+    if column.dtype not in (pl.String, pl.Int64) or len(column) < FEWEST_ROWS_TO_COMPARE:
+        return False
+    parts = (column.head(SAMPLE_ROWS), column)
+    return all(part.n_unique() >= ID_LIKE_SHARE * len(part) for part in parts)
+
+
+def _twins_across_folds(train: pl.DataFrame, fold: np.ndarray) -> int:
+    if not train.columns:
+        return 0
+    rows = pl.DataFrame({"row": train.hash_rows(), "fold": fold})
+    apart = pl.col("fold").min().over("row") != pl.col("fold").max().over("row")
+    return int(rows.select(apart.sum()).item())
+
+
+def stability_index(train: pl.Series, test: pl.Series) -> float:
+    """PSI on the training deciles or commonest levels, with a bin for missing values."""
+    if train.dtype == pl.String:
+        counts = train.drop_nulls().alias("level").value_counts(name="count")
+        common = counts.sort("count", "level", descending=True)["level"].head(BINS)
+        codes = [
+            s.cast(pl.String).cast(pl.Enum(common), strict=False).to_physical().fill_null(BINS)
+            for s in (train, test)
+        ]
+        bins = [code.to_numpy() for code in codes]
+    else:
+        numbers = [as_number(series).to_numpy() for series in (train, test)]
+        known = np.sort(numbers[0][~np.isnan(numbers[0])])
+        edges = known[len(known) * np.arange(1, BINS) // BINS] if len(known) else known
+        # Both sides of each edge, so that a much repeated value has a bin to itself.
+        edges = np.unique(
+            np.append(edges, np.nextafter(edges, np.inf)[np.diff(edges, prepend=np.nan) == 0])
+        )
+        bins = [np.searchsorted(edges, values, side="right") for values in numbers]
+    shares = []
+    for series, code in zip((train, test), bins, strict=True):
+        code = np.where(series.is_null().to_numpy(), 2 * BINS, code)
+        shares.append(np.bincount(code, minlength=2 * BINS + 1) / len(code) + 1e-3)
+    return float(np.sum((shares[0] - shares[1]) * np.log(shares[0] / shares[1])))

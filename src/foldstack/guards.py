@@ -1,0 +1,84 @@
+"""Finding columns that give the target away."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from foldstack.blocks.encoding import as_number
+from foldstack.labels import Labels
+from foldstack.metrics import auc, r2
+
+NEARLY_PERFECT = 0.995
+# A quick look at few rows passes over most columns; the rest get a long one.
+LOOKS = ((600, 0.85), (20_000, NEARLY_PERFECT))
+# With fewer rows of a class, an honest column can rank them all first by luck.
+FEWEST_ROWS = 5
+PARTS = 5
+ROWS_PER_BIN = 8
+
+
+def leaking(columns: Iterable[pl.Series], labels: Labels) -> dict[str, float]:
+    """The columns that alone predict the target almost perfectly out of fold, with their scores."""
+    suspects = {column.name: (column, 0.0) for column in columns}
+    is_class = labels.task.kind != "regression"
+    if is_class and np.sort(np.bincount(labels.y))[-2] < FEWEST_ROWS:
+        return {}
+    for size, least in LOOKS:
+        rows = _sample(labels, size)
+        own = labels.take(rows)
+        part = own.partition(PARTS, seed=0)
+        # Ranks, so that a long tail neither hides a leak nor makes one.
+        targets = own.columns() if is_class else _ranks(own.y)[:, None]
+        scores = {
+            name: (column, _score(column.gather(rows), own, targets, part, least < NEARLY_PERFECT))
+            for name, (column, _) in suspects.items()
+        }
+        suspects = {name: scored for name, scored in scores.items() if scored[1] >= least}
+    return {name: score for name, (_, score) in suspects.items()}
+
+
+def _sample(labels: Labels, size: int) -> np.ndarray:
+    order = np.random.default_rng(0).permutation(len(labels))
+    if labels.task.kind == "regression":
+        return order[:size]
+    classes = len(labels.task.classes)
+    each = max(size // classes, 4 * PARTS)
+    return np.concatenate([order[labels.y[order] == code][:each] for code in range(classes)])
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return np.asarray(pl.Series(values).rank().to_numpy(), dtype=np.float64)
+
+
+def _score(
+    column: pl.Series, labels: Labels, targets: np.ndarray, part: np.ndarray, lenient: bool
+) -> float:
+    """AUC or R2 of the better of two models: the value's order, and its bin's mean elsewhere."""
+    is_text = column.dtype == pl.String
+    codes = (column if is_text else as_number(column)).rank("dense").fill_null(0).to_numpy()
+    by_order = 0.0
+    if not is_text and codes.max() > codes.min():
+        if labels.task.kind == "binary":
+            by_order = 0.5 + abs(auc(labels.y, codes.astype(np.float64)) - 0.5)
+        elif labels.task.kind == "regression":
+            by_order = np.corrcoef(_ranks(codes), targets[:, 0])[0, 1] ** 2
+        if codes.max() > (bins := max(len(codes) // ROWS_PER_BIN, 10)):
+            codes = np.ceil(codes / codes.max() * bins)
+    codes = codes.astype(np.int64)
+    cell = codes * PARTS + part
+
+    def elsewhere(values: np.ndarray | None) -> np.ndarray:
+        return np.bincount(codes, values)[codes] - np.bincount(cell, values)[cell]
+
+    count = elsewhere(None)
+    # Among few rows, a many-level column's levels are mostly unseen; judge it on those seen.
+    rows = count > 0 if lenient else slice(None)
+    mean = targets.mean(axis=0)
+    predicted = np.column_stack([elsewhere(t) / np.maximum(count, 1) for t in (targets - mean).T])
+    if len(np.unique(labels.y[rows])) < 2:
+        return by_order
+    if labels.task.kind == "regression":
+        return max(by_order, r2(targets[rows, 0], predicted[rows, 0] + mean[0]))
+    scored = predicted[rows, 0] if labels.task.kind == "binary" else predicted[rows]
+    return max(by_order, auc(labels.y[rows], scored))

@@ -1,0 +1,213 @@
+"""The main job, as far as its step asks: features, models, stack, and the run's folder."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldstack import stand_in
+from foldstack.command import Command, Result
+from foldstack.competition import Competition
+from foldstack.contest import Contest, open_contest
+from foldstack.errors import UserError
+from foldstack.portfolio import configured_models
+from foldstack.preparing import Prepared, announce, prepare
+from foldstack.probe import make_probe
+from foldstack.raw_files import Folder
+from foldstack.reports import summary
+from foldstack.reports.page import report_page
+from foldstack.resources import peak_memory
+from foldstack.runs import borrowing, folders
+from foldstack.runs.saved import Branch, SavedRun, save_run
+from foldstack.scoring import Judge, Predicted
+from foldstack.stacking.stack import Stack, stack
+from foldstack.store import Entry, digest
+from foldstack.training.cross_validate import Predictions, cross_validate
+from foldstack.training.rehearsal import rehearse
+
+OOF_COLUMNS = ("id", "fold", "target", "stack")
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The stack's inputs, and what can predict them again. `own` were trained by this command."""
+
+    inputs: list[Predicted]
+    branches: list[Branch]
+    own: list[Predictions]
+    notes: list[str]
+    keys: dict[str, str]
+
+
+def run_job(given: Command) -> Result:
+    command = given.with_data()
+    settings, workspace = command.settings, command.workspace
+    folders.check_name_is_free(command.folder("submissions"), settings.run)
+    if taken := {*settings.models, *settings.stack.imports} & set(OOF_COLUMNS):
+        raise UserError(f"A model cannot be named {min(taken)}, as a column of oof.parquet is.")
+    folder = Folder(command.competition, command.frames, workspace.features)
+    contest = open_contest(folder, workspace.models)
+    announce(contest, command)
+    if settings.step == "features":
+        return _features_only(prepare(contest, folder, command), command)
+
+    trained = _train(contest, folder, command)
+    judge = Judge(contest.metric, contest.labels, contest.folds, workspace.features)
+    stacked = None
+    if settings.step != "train":
+        has_test = contest.test is not None
+        stacked = stack(trained.inputs, judge, has_test, workspace, settings.stack.method)
+    scores = {
+        "competition": command.competition.name,
+        "demo": command.demo,
+        "fingerprint": contest.fingerprint,
+        **summary.scores(trained.inputs, stacked, judge),
+        "notes": trained.notes,
+        "inputs": trained.keys,
+        "seconds": round(time.time() - command.started, 2),
+        "peak_memory": peak_memory(),
+    }
+    result = Result(command.folder("models"), scores, _oof_frame(contest, trained, stacked))
+    if stacked:
+        generated = given.competition.data_dir is None and command.demo
+        result = _write_run(result, contest, trained, stacked, judge, command, generated)
+    summary.close(result, command)
+    if command.demo:
+        command.terminal.note(
+            f"{stand_in.LABEL} {stand_in.how_to_get_real_files(given.competition)}"
+        )
+    return result
+
+
+def _features_only(prepared: Prepared, command: Command) -> Result:
+    columns = prepared.data.train.columns
+    table = pl.DataFrame(
+        {"feature": [c.name for c in columns], "block": [c.source for c in columns]}
+    )
+    command.terminal.say("Wrote", str(command.folder("features")))
+    return Result(command.folder("features"), table=table)
+
+
+def _train(contest: Contest, folder: Folder, command: Command) -> Trained:
+    settings, workspace = command.settings, command.workspace
+    imports = settings.stack.imports.items()
+    imported = [borrowing.from_files(name, files, contest, folder) for name, files in imports]
+    if settings.stack.runs:
+        inputs: list[Predicted] = []
+        branches = []
+        for name in dict.fromkeys(settings.stack.runs):
+            run = folders.find_run(command.output_dir, command.competition.name, name)
+            borrowed, own_branches = borrowing.from_run(run, contest, command.frames, workspace)
+            inputs += borrowed
+            branches += own_branches
+        return Trained([*inputs, *imported], branches, [], [], {})
+
+    if twice := settings.models.keys() & settings.stack.imports.keys():
+        raise UserError(f"stack.imports.{min(twice)} has the name of a model. Rename it.")
+    models = configured_models(settings, contest.labels.task)
+    rehearse(models, workspace.features)
+    prepared = prepare(contest, folder, command)
+    own = cross_validate(models, prepared.data, workspace)
+    fitted = {one.name: one.fitted for one in own}
+    matrix = prepared.plan.matrix(prepared.probe_tables, workspace.features)
+    probe = make_probe(prepared.probe_tables, matrix, fitted.values(), workspace.features)
+    branch = Branch(prepared.plan, probe, fitted)
+    return Trained([*own, *imported], [branch], own, prepared.notes, prepared.inputs)
+
+
+def _oof_frame(contest: Contest, trained: Trained, stacked: Stack | None) -> pl.DataFrame:
+    """Rows that no fold validates are null; held-out rows have predictions but no fold."""
+
+    def column(values: np.ndarray) -> pl.Series:
+        series = pl.Series(values[:, 0] if values.shape[1] == 1 else values)
+        known = pl.Series(~np.isnan(values[:, 0]))
+        return pl.select(pl.when(known).then(series)).to_series()
+
+    fold = pl.Series(contest.folds.number, dtype=pl.Int16)
+    columns = {"id": contest.ids, "fold": fold.set(fold < 0, None), "target": contest.target}
+    columns |= {one.name: column(one.oof) for one in trained.inputs}
+    return pl.DataFrame(columns | ({"stack": column(stacked.chosen.oof)} if stacked else {}))
+
+
+def _write_run(
+    result: Result,
+    contest: Contest,
+    trained: Trained,
+    stacked: Stack,
+    judge: Judge,
+    command: Command,
+    generated: bool,
+) -> Result:
+    """With `generated`, data_dir is not recorded: the stand-in is made again when needed."""
+    thresholds = judge.scores(stacked.chosen)["thresholds"]
+    submission = None
+    if contest.test:
+        predicted = stacked.chosen.test[contest.test.order]
+        submission = contest.form.filled(
+            contest.test.ids, predicted, contest.labels.task, thresholds
+        )
+
+    def recorded(competition: Competition) -> Competition:
+        return competition.model_copy(update={"data_dir": None}) if generated else competition
+
+    branches = [
+        replace(b, plan=replace(b.plan, competition=recorded(b.plan.competition)))
+        for b in trained.branches
+    ]
+    saved = SavedRun(
+        tuple(branches),
+        tuple(one.name for one in trained.inputs),
+        stacked.chosen.fitted,
+        thresholds,
+        contest.form,
+        contest.fingerprint,
+        _outcome(contest, stacked, judge),
+    )
+    competition = recorded(contest.competition)
+    settings = command.settings.model_copy(update={"competition": competition})
+
+    def fill(folder: Path) -> None:
+        if submission is not None:
+            submission.write_csv(folder / folders.SUBMISSION)
+        result.oof.write_parquet(folder / folders.OOF)
+        folders.write_scores(folder, result.scores)
+        machine = ("output_dir", "run", "threads", "memory")
+        config = {key: value for key, value in settings.plain().items() if key not in machine}
+        folders.write_yaml(folder / folders.CONFIG, folders.CONFIG_COMMENT, config)
+        comment = "What was decided. Edit a copy, then run: python run.py competition=THE_COPY.yaml"
+        folders.write_yaml(folder / folders.COMPETITION, comment, _editable(competition, contest))
+        page = report_page(result.scores, trained.own, stacked, judge)
+        (folder / folders.REPORT).write_text(page, encoding="utf-8")
+        save_run(saved, folder)
+
+    folder = folders.add_run(command.folder("submissions"), settings.run, fill)
+    return replace(result, folder=folder, submission=submission)
+
+
+def _editable(competition: Competition, contest: Contest) -> dict[str, Any]:
+    """With the type of every column that the files share."""
+    schema = contest.train["schema"]
+    shared = contest.test.table["schema"] if contest.test else schema
+    roles = competition.not_features
+    types = {name: e["type"] for name, e in schema.items() if name in shared and name not in roles}
+    return {**competition.plain(), "types": types | competition.types}
+
+
+def _outcome(contest: Contest, stacked: Stack, judge: Judge) -> Entry:
+    rows, scores = contest.folds.covered, judge.scores(stacked.chosen)
+
+    def build() -> dict[str, Any]:
+        labels = contest.labels.take(rows)
+        ids = digest("\n".join(contest.ids.gather(rows)))
+        return {
+            "ids": ids,
+            "y": labels.y,
+            "weight": labels.weight,
+            "group": labels.group,
+            "scored": scores["scored"],
+        }
+
+    return judge.store.entry("outcomes", scores.key, contest.fingerprint, build=build)

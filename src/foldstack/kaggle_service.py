@@ -1,0 +1,50 @@
+"""Downloading and submitting through Kaggle's official client."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from foldstack.competition import Competition
+from foldstack.errors import UserError
+from foldstack.store import staging
+
+
+def download(competition: Competition, folder: Path) -> None:
+    """Files appear in `folder` only once all have arrived."""
+    with _client(competition) as (api, slug), staging(folder.resolve().parent) as staged:
+        api.competition_download_files(slug, path=str(staged), quiet=False, unzip=True)
+        folder.mkdir(exist_ok=True)
+        for file in staged.iterdir():
+            file.rename(folder / file.name)
+
+
+def submit(competition: Competition, file: Path, message: str) -> str:
+    with _client(competition) as (api, slug):
+        response = api.competition_submit(str(file), message, slug)
+    # A failed upload is returned, not raised: it has a message but no reference number.
+    if not response.ref:
+        raise UserError(f"Kaggle did not take the submission: {response.message} Try again.")
+    return str(response.message)
+
+
+@contextmanager
+def _client(competition: Competition) -> Iterator[tuple[Any, str]]:
+    if not competition.kaggle:
+        raise UserError("Set competition.kaggle to the name in the competition's Kaggle address.")
+    try:
+        # Importing it may already contact the service, so only these two steps do.
+        from kaggle.api.kaggle_api_extended import KaggleApi
+    except ImportError:
+        raise UserError("Kaggle's client is not installed. Run: pip install kaggle") from None
+    try:
+        api = KaggleApi()
+        api.authenticate()
+        yield api, competition.kaggle
+    except SystemExit:
+        raise UserError("Kaggle's client found no credentials. Run: kaggle auth login") from None
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"The request to Kaggle failed: {error}. Check the connection, and that you have "
+            f"accepted the rules at https://www.kaggle.com/c/{competition.kaggle}/rules"
+        ) from None

@@ -1,0 +1,170 @@
+"""The steps. Configuration stops here: what is below takes typed arguments."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from foldstack import kaggle_service, stand_in
+from foldstack.command import Command, Result
+from foldstack.errors import UserError
+from foldstack.inference import metric_of
+from foldstack.job import run_job
+from foldstack.reports.summary import shown
+from foldstack.resources import in_units
+from foldstack.runs import folders, history
+from foldstack.runs.cleaning import clean
+from foldstack.runs.predicting import predict_stack
+from foldstack.runs.saved import open_run
+from foldstack.settings import read_settings
+from foldstack.source_code import importable
+from foldstack.store import link_or_copy
+from foldstack.terminal import Terminal
+
+
+def execute(
+    config: Mapping[str, Any], frames: Mapping[str, pl.DataFrame], started: float
+) -> Result:
+    command = Command(read_settings(config), frames, started, Terminal())
+    competition = command.competition
+    if unknown := frames.keys() - {"train", "test", "sample", *competition.tables}:
+        raise UserError(f"{competition.name} has no table {min(unknown)}. Define it in its YAML.")
+    try:
+        with importable(Path(competition.code_dir or "."), Path.cwd()):
+            return STEPS.get(command.settings.step, run_job)(command)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise UserError(
+            f"{error.filename or command.output_dir}: {error.strerror}. Check the folder's "
+            "permissions and free space, or set output_dir. Finished work is kept."
+        ) from error
+    finally:
+        command.terminal.close()
+
+
+def _find_run(command: Command, name: str | None, trained: bool = True) -> folders.RunFolder:
+    return folders.find_run(command.output_dir, command.competition.name, name, trained)
+
+
+def predict(command: Command) -> Result:
+    source = _find_run(command, command.settings.run)
+    saved = open_run(source.path)
+    if source.scores["demo"] and saved.branches[0].plan.competition.data_dir is None:
+        command = command.with_data()
+    command = replace(command, demo=source.scores["demo"])
+    submission = predict_stack(
+        saved, source.name, command.competition, command.frames, command.workspace
+    )
+    scores = {**source.scores, "predicted_from": source.name}
+
+    def fill(folder: Path) -> None:
+        submission.write_csv(folder / folders.SUBMISSION)
+        folders.write_scores(folder, scores)
+        config = {"step": "predict", "run": source.name, "competition": command.competition.plain()}
+        folders.write_yaml(folder / folders.CONFIG, folders.CONFIG_COMMENT, config)
+        for name in (folders.OOF, folders.REPORT):
+            link_or_copy(source.path / name, folder / name)
+
+    folder = folders.add_run(command.folder("submissions"), None, fill)
+    command.terminal.say("Predicted", f"{submission.height:,} rows with the run {source.name}")
+    command.terminal.say("Wrote", str(folder / folders.SUBMISSION))
+    if command.demo:
+        command.terminal.note(stand_in.LABEL)
+    return Result(folder, scores, submission=submission)
+
+
+def leaderboard(command: Command) -> Result:
+    _find_run(command, None)
+    table = history.leaderboard(folders.earlier_runs(command.output_dir, command.competition.name))
+    rows = [
+        [run, f"{metric} {shown(oof)}{' (generated data)' if demo else ''}", fingerprint, differs]
+        for run, metric, oof, demo, fingerprint, differs in table.rows()
+    ]
+    command.terminal.table(["run", "OOF", "folds", "differs from the best in"], rows)
+    return Result(table=table)
+
+
+def compare(command: Command) -> Result:
+    run = _find_run(command, command.settings.run)
+    others = folders.earlier_runs(command.output_dir, command.competition.name)
+    others = [other for other in others if other != run]
+    if not others:
+        raise UserError(f"{run.name} is the only run, so there is none to compare. Train another.")
+    other = _find_run(command, command.settings.against or others[-1].name)
+    metric = metric_of(open_run(run.path).branches[0].plan.competition)
+    assert metric is not None
+    found = history.compare(run, other, metric)
+    verdict = "That is within noise."
+    if found.low > 0 or found.high < 0:
+        verdict = f"{(run if metric.sign * found.difference > 0 else other).name} is better."
+    say = command.terminal.say
+    for one, score in zip((run, other), found.scores, strict=True):
+        say("Run", f"{one.name}: OOF {metric.name} {shown(score)}")
+    say("Differs", history.differences(run, other) or "in nothing")
+    interval = f"95% interval {found.low:+.5g} to {found.high:+.5g}"
+    say("Difference", f"{found.difference:+.5g} ({interval}). {verdict}")
+    if run.scores["demo"]:
+        command.terminal.note(stand_in.LABEL)
+    figures = {"difference": found.difference, "low": found.low, "high": found.high}
+    return Result(table=pl.DataFrame([{"run": run.name, "against": other.name, **figures}]))
+
+
+def demo_data(command: Command) -> Result:
+    demo = command.settings.demo
+    if demo.dir is None:
+        folder = stand_in.generated_folder(command.competition, demo.scale, command.output_dir)
+    else:
+        folder = _unused_folder(Path(demo.dir).expanduser(), "demo.dir")
+        stand_in.generate(command.competition, demo.scale, folder)
+    command.terminal.say("Wrote", str(folder))
+    command.terminal.note(stand_in.LABEL)
+    return Result(folder)
+
+
+def download(command: Command) -> Result:
+    competition = command.competition
+    folder = Path(competition.data_dir or stand_in.default_folder(competition)).expanduser()
+    kaggle_service.download(competition, _unused_folder(folder, "data_dir"))
+    command.terminal.say("Wrote", str(folder))
+    return Result(folder)
+
+
+def _unused_folder(folder: Path, key: str) -> Path:
+    if not stand_in.is_empty(folder):
+        raise UserError(f"{folder} already holds files. Set {key} to a new or empty folder.")
+    return folder
+
+
+def submit(command: Command) -> Result:
+    run = _find_run(command, command.settings.run, trained=False)
+    file = run.path / folders.SUBMISSION
+    if run.scores["demo"]:
+        raise UserError(f"The run {run.name} is on generated data. Train on the real files first.")
+    if not file.exists():
+        raise UserError(
+            f"The run {run.name} had no test file. Make a submission with step=predict."
+        )
+    summary = f"{run.name}: OOF {run.scores['metric']} {shown(run.scores['stack']['oof'])}"
+    answer = kaggle_service.submit(command.competition, file, command.settings.message or summary)
+    command.terminal.say("Submitted", f"{file}: {answer}")
+    return Result(run.path, run.scores)
+
+
+def clean_cache(command: Command) -> Result:
+    freed = clean(command.output_dir, command.competition.name)
+    command.terminal.say("Freed", f"{in_units(freed)} of cache. Saved runs are untouched.")
+    return Result(table=pl.DataFrame({"bytes_freed": [freed]}))
+
+
+STEPS: dict[str, Callable[[Command], Result]] = {
+    "predict": predict,
+    "leaderboard": leaderboard,
+    "compare": compare,
+    "demo_data": demo_data,
+    "download": download,
+    "submit": submit,
+    "clean": clean_cache,
+}

@@ -1,0 +1,140 @@
+"""The first half of a job: from raw files to the matrices that models train on and predict."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from foldstack import stand_in
+from foldstack.blocks import other_tables
+from foldstack.blocks.linking import Linked
+from foldstack.command import Command
+from foldstack.competition import ROWS
+from foldstack.contest import Contest
+from foldstack.errors import UserError, listed
+from foldstack.features import FeaturePlan, Planner
+from foldstack.findings import findings
+from foldstack.probe import check_rows_stand_alone, probe_tables
+from foldstack.raw_files import Folder
+from foldstack.source_code import code_key
+from foldstack.store import Entry, Parts, Store
+from foldstack.training.cross_validate import Dataset
+
+FEW_JOINED = 0.5
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`inputs` has a key for each file and each block's code, to tell later what differed."""
+
+    plan: FeaturePlan
+    data: Dataset
+    probe_tables: dict[str, Entry]
+    notes: list[str]
+    inputs: dict[str, str]
+
+
+def announce(contest: Contest, command: Command) -> None:
+    """Print what was decided."""
+    competition, task, say = contest.competition, contest.labels.task, command.terminal.say
+    if command.demo:
+        command.terminal.note(stand_in.LABEL)
+    files = [f"train {competition.train} ({len(contest.labels):,} rows)"]
+    files += [f"test {competition.test} ({len(contest.test.order):,} rows)"] if contest.test else []
+    files += [f"sample {competition.sample}"] if competition.sample else []
+    say("Files", ", ".join(files) + ("" if contest.test else "; no test file, so OOF results only"))
+    kind = f"{len(task.classes)} classes" if len(task.classes) > 2 else task.kind
+    kind += f", positive class {competition.positive}" if competition.positive else ""
+    ids = listed(competition.id or ()) or "none"
+    say("Task", f"target {competition.target} ({kind}), metric {contest.metric.name}, id {ids}")
+    by_type: dict[str, list[str]] = {}
+    for name, entry in contest.train["schema"].items():
+        if name not in competition.not_features:
+            by_type.setdefault(entry["type"].replace("integer", "number"), []).append(name)
+    counts = [
+        f"{len(names)} {kind}"
+        + (f" ({listed(names)})" if kind != "number" and len(names) < 9 else "")
+        for kind, names in by_type.items()
+    ]
+    say("Columns", ", ".join(counts))
+    folds, cv = contest.folds, competition.cv
+    text = f"{len(folds.scored)} {cv.scheme}, seed {cv.seed}"
+    if len(folds.covered) < len(contest.labels):
+        text += f", validating {len(folds.covered) / len(contest.labels):.0%} of the rows"
+    text += f"; {len(folds.holdout.valid):,} rows held out" if folds.holdout else ""
+    say("Folds", text + ("; test rows are predicted by a refit on all rows" if cv.refit else ""))
+
+
+def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
+    store, terminal = command.workspace.features, command.terminal
+    entries = {ROWS: contest.train, **other_tables.read_tables([folder])}
+    competition = other_tables.with_links_checked(contest.competition, entries)
+    competition = other_tables.with_automatic_blocks(Linked(competition, entries))
+    test_table = contest.test.table if contest.test else None
+    if test_table is not None:
+        _check_links_in_test(contest, test_table)
+    planner = Planner(Linked(competition, entries), contest.labels, store, terminal)
+    plan = planner.plan(test_table)
+    batches = [entries, *([] if test_table is None else [{**entries, ROWS: test_table}])]
+    train, *test = [plan.matrix(batch, store) for batch in batches]
+    probe = probe_tables(plan, entries, store)
+    check_rows_stand_alone(train, plan.matrix(probe, store), store)
+    terminal.say("Matrix", f"{len(contest.labels):,} rows by {len(train.columns):,} features")
+
+    linked = [plan.linked(batch) for batch in batches]
+    notes = [
+        *planner.notes,
+        *_join_notes(plan, linked, command),
+        *_findings(contest, plan, linked, store),
+    ]
+    for note in notes:
+        terminal.note(note)
+    inputs = {f"table {name}": entry.key for name, entry in entries.items()}
+    recipes = {**competition.blocks, **competition.details, **competition.fold_steps}
+    inputs |= {f"code of {name}": code_key(spec.target) for name, spec in recipes.items()}
+    data = Dataset(train, contest.labels, contest.folds, *test)
+    return Prepared(plan, data, probe, notes, inputs)
+
+
+def _check_links_in_test(contest: Contest, test: Entry) -> None:
+    competition = contest.competition
+    links = [
+        competition.cutoff,
+        *(t.joins_on for t in competition.tables.values() if t.parent == ROWS),
+    ]
+    own = contest.train["schema"]
+    if absent := [name for name in links if name in own and name not in test["schema"]]:
+        raise UserError(
+            f"{competition.test} lacks {absent[0]}, which links other tables to it. Add it."
+        )
+
+
+def _join_notes(plan: FeaturePlan, batches: list[Linked], command: Command) -> list[str]:
+    notes = []
+    for name, table in plan.competition.tables.items():
+        if name in plan.emptied:
+            continue
+        rows = batches[0].entries[name]["rows"]
+        joined = other_tables.rows_joined(name, batches, command.workspace.features)
+        command.terminal.say("Table", f"{name}: {joined:,} of {rows:,} rows joined")
+        if rows and (joined == 0 if table.lookup else joined < FEW_JOINED * rows):
+            notes.append(
+                f"Only {joined:,} of the {rows:,} rows of {table.file} ({joined / rows:.1%}) join "
+                f"on {table.key}. Check that the files belong together."
+            )
+    return notes
+
+
+def _findings(
+    contest: Contest, plan: FeaturePlan, batches: list[Linked], store: Store
+) -> list[str]:
+    def build() -> Parts:
+        hidden = pl.selectors.by_name(plan.hidden_columns[ROWS], require_all=False)
+        train, *test = [batch.features().drop(hidden) for batch in batches]
+        return {"notes": findings(train, test[0] if test else None, contest.folds.number)}
+
+    inputs = (
+        [b.key(ROWS) for b in batches],
+        contest.folds.fingerprint,
+        code_key(findings.__module__),
+    )
+    return list(store.entry("findings", *inputs, build=build)["notes"])

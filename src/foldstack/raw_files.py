@@ -1,0 +1,172 @@
+"""Finding a competition's files, and reading each through the store."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+import polars as pl
+
+from foldstack.competition import Competition, Reading
+from foldstack.errors import UserError, listed
+from foldstack.source_code import code_key
+from foldstack.store import Entry, Parts, Store, digest, frame_digest
+from foldstack.tables import reading
+from foldstack.tables.options import ReadOptions, Schema
+from foldstack.tables.sources import Source, find_sources
+
+# The first that matches a file's name gives its role: train_sample.csv is a training file.
+ROLE_WORDS = [
+    ("sample", r"submi[st]|提交"),
+    ("train", r"(?<![a-z])train|训练"),
+    ("test", r"(?<![a-z])test|测试"),
+    ("sample", r"sample"),
+]
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A file, or a frame given in its place, with how to read it."""
+
+    name: str
+    content: Source | pl.DataFrame
+    options: ReadOptions
+    store: Store
+
+    @cached_property
+    def key(self) -> str:
+        code = code_key(reading.__name__)
+        if isinstance(self.content, pl.DataFrame):
+            return digest(frame_digest(self.content), code)
+        return digest(self.store.file_key(self.content.path), self.content.member, code)
+
+    @cached_property
+    def header(self) -> list[str]:
+        def build() -> Parts:
+            if isinstance(self.content, pl.DataFrame):
+                frame, _ = reading.settle_frame(self.content.clear(), self.name, self.options)
+                return {"names": frame.columns}
+            return {"names": reading.read_header(self.content, self.options)}
+
+        return list(
+            self.store.entry("headers", self.key, asdict(self.options), build=build)["names"]
+        )
+
+    def table(self, types: Mapping[str, str], like: Schema | None = None) -> Entry:
+        """An entry with the typed `table`, its `schema` and its number of `rows`."""
+        options = replace(self.options, types=dict(types))
+
+        def build() -> Parts:
+            if isinstance(self.content, pl.DataFrame):
+                frame, schema = reading.settle_frame(self.content, self.name, options, like)
+            else:
+                frame, schema = reading.read_table(self.content, options, like)
+            return {"table": frame, "schema": schema, "rows": frame.height}
+
+        return self.store.entry("tables", self.key, asdict(options), like, build=build)
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A competition's `data_dir`, and the frames that stand in for some of its files."""
+
+    competition: Competition
+    frames: Mapping[str, pl.DataFrame]
+    store: Store
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        data_dir = self.competition.data_dir
+        # A saved run's folder may have gone, which matters only if a file is needed from it.
+        return find_sources(Path(data_dir)) if data_dir and Path(data_dir).exists() else []
+
+    def main_file(self, role: str) -> Raw | None:
+        """The train, test or sample file: the one named, or the one whose name says so."""
+        named = getattr(self.competition, role)
+        if role in self.frames:
+            return self._raw(self.frames[role], role)
+        if named is False:
+            return None
+        if named is not None:
+            return self.named(named, role)
+        found = [source for source in self.sources if _role(source.name) == role]
+        if role == "train" and not found:
+            taken = [self.competition.test, self.competition.sample]
+            taken += [table.file for table in self.competition.tables.values()]
+            found = [s for s in self.sources if not _role(s.name) and s.name not in taken]
+        exact = [source for source in found if _stem(source.name) == role]
+        if role == "train" and not found:
+            raise self._absent("a training file", "train")
+        return self._only(exact or found, role) if found else None
+
+    def table_file(self, name: str) -> Raw:
+        table = self.competition.tables[name]
+        if name in self.frames:
+            return self._raw(self.frames[name], name, table.read)
+        return self.named(table.file, f"competition.tables.{name}.file", table.read)
+
+    def named(self, name: str, key: str, read: Reading | None = None) -> Raw:
+        """A file by its name in the folder, by its path, or by its name in another format."""
+        path = Path(name).expanduser()
+        found = [] if len(path.parts) > 1 and path.is_file() else self._matching(name)
+        if not found and path.is_file():
+            return self._raw(Source(path.resolve()), str(path.resolve()), read)
+        found = found or [
+            s for s in self.sources if _stem(s.name) == _stem(name) and "/" not in name
+        ]
+        if not found:
+            raise self._absent(name, key)
+        return self._only(found, key, read)
+
+    def has(self, name: str) -> bool:
+        return any(_stem(source.name) == _stem(name) for source in self.sources)
+
+    def _matching(self, name: str) -> list[Source]:
+        ending = "/" + Path(name).as_posix().casefold()
+        return [source for source in self.sources if _full_name(source).casefold().endswith(ending)]
+
+    def _only(self, found: list[Source], key: str, read: Reading | None = None) -> Raw:
+        # An unpacked file stands for its twin in the zip beside it.
+        on_disk = {source.name for source in found if source.member is None}
+        found = [source for source in found if source.member is None or source.name not in on_disk]
+        if len(found) > 1:
+            raise UserError(
+                f"Several files could be {key}: {listed(map(self._shown, found))}. "
+                f"Choose one with {key}=NAME."
+            )
+        return self._raw(found[0], self._shown(found[0]), read)
+
+    def _shown(self, source: Source) -> str:
+        """A name by which `named` finds this file again."""
+        parts = PurePosixPath(_full_name(source)).parts
+        endings = ("/".join(parts[-count:]) for count in range(1, len(parts)))
+        return next((e for e in endings if self._matching(e) == [source]), source.name)
+
+    def _raw(self, content: Source | pl.DataFrame, name: str, read: Reading | None = None) -> Raw:
+        competition = self.competition
+        encoding = competition.encodings.get(Path(name).name, competition.encoding)
+        options = competition.read.plain() | (read.plain() if read else {})
+        return Raw(name, content, ReadOptions(encoding=encoding, **options), self.store)
+
+    def _absent(self, what: str, key: str) -> UserError:
+        if self.competition.data_dir is None:
+            return UserError(f"There is no folder in which to find {what}. Set data_dir.")
+        found = listed(source.name for source in self.sources) or "no tables"
+        return UserError(
+            f"{self.competition.data_dir} lacks {what} (found: {found}). "
+            f"Add it, or set {key} to the file's name."
+        )
+
+
+def _full_name(source: Source) -> str:
+    return "/".join(filter(None, [source.path.absolute().as_posix(), source.member]))
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"(\.[a-z]{2,7})?(\.gz|\.zip)?$", "", Path(name).name.casefold(), count=1)
+
+
+def _role(name: str) -> str | None:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return next((role for role, pattern in ROLE_WORDS if re.search(pattern, words)), None)

@@ -1,0 +1,103 @@
+"""Run folders: finding earlier ones, and adding one without ever replacing another."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+
+from foldstack.errors import UserError, suggestion
+from foldstack.runs.saved import is_trained
+from foldstack.store import publish, staging
+
+SUBMISSION, SCORES, CONFIG = "submission.csv", "scores.json", "config.yaml"
+OOF, REPORT, COMPETITION = "oof.parquet", "report.html", "competition.yaml"
+CONFIG_COMMENT = "To repeat this run: python run.py --config-dir THIS_FOLDER"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        return dict(json.loads((self.path / SCORES).read_bytes()))
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return dict(yaml.safe_load((self.path / CONFIG).read_bytes()))
+
+
+def earlier_runs(output_dir: Path, competition: str, trained: bool = True) -> list[RunFolder]:
+    """Oldest first, with runs on generated data before all real ones."""
+    folders = [output_dir / "submissions" / name for name in (competition, f"{competition}_demo")]
+    runs = [RunFolder(file.parent) for folder in folders for file in folder.glob(f"*/{SCORES}")]
+    runs = [run for run in runs if is_trained(run.path) or not trained]
+    return sorted(runs, key=lambda run: (not run.scores["demo"], run.scores["created"]))
+
+
+def find_run(
+    output_dir: Path, competition: str, name: str | None, trained: bool = True
+) -> RunFolder:
+    """The run of that name, or the latest."""
+    runs = earlier_runs(output_dir, competition, trained)
+    if not runs:
+        raise UserError(
+            f"There is no run of {competition} in {output_dir / 'submissions'}. Train one first, "
+            "or set output_dir."
+        )
+    by_name = {run.name: run for run in runs}
+    if name is not None and name not in by_name:
+        kind = "trained run" if trained else "run"
+        raise UserError(
+            f"{competition} has no {kind} {name}. {suggestion(name, reversed(by_name))}"
+        )
+    return runs[-1] if name is None else by_name[name]
+
+
+def check_name_is_free(parent: Path, name: str | None) -> None:
+    if name is not None and (parent / name).exists():
+        raise UserError(f"The run {parent / name} exists already. Choose another name for run.")
+
+
+def add_run(parent: Path, name: str | None, fill: Callable[[Path], None]) -> Path:
+    """If another process took the name meanwhile, a number is added to it."""
+    with staging(parent) as staged:
+        fill(staged)
+        paths = (parent / each for each in _names(name or f"{datetime.now():%Y%m%d-%H%M%S}"))
+        return next(path for path in paths if not path.exists() and publish(staged, path))
+
+
+def _names(first: str) -> Iterator[str]:
+    yield first
+    yield from (f"{first}-{number}" for number in count(2))
+
+
+def write_scores(folder: Path, scores: Mapping[str, Any]) -> None:
+    stamped = {**scores, "created": datetime.now(UTC).isoformat(timespec="microseconds")}
+    text = json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False)
+    (folder / SCORES).write_text(text + "\n", encoding="utf-8")
+
+
+def write_yaml(file: Path, comment: str, content: Mapping[str, Any]) -> None:
+    """Through OmegaConf, which quotes the texts, such as 1e5, that it would read as numbers."""
+    text = OmegaConf.to_yaml(_escaped(content))
+    file.write_text(f"# {comment}\n{text}", encoding="utf-8")
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_escaped(item) for item in value]
+    return value.replace("${", r"\${") if isinstance(value, str) else value

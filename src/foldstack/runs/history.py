@@ -1,0 +1,108 @@
+"""Looking back over runs: the leaderboard, and the paired comparison of two."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldstack.errors import UserError
+from foldstack.labels import Labels
+from foldstack.metrics import Metric
+from foldstack.runs.folders import RunFolder
+from foldstack.runs.saved import open_run
+
+RESAMPLES = 400
+MOST_DIFFERENCES_SHOWN = 6
+
+
+def leaderboard(runs: Sequence[RunFolder]) -> pl.DataFrame:
+    """Best first among the runs that share their rows, folds and metric; no others compare."""
+    groups: dict[tuple[str, str], list[RunFolder]] = {}
+    for run in reversed(runs):
+        groups.setdefault((run.scores["fingerprint"], run.scores["metric"]), []).insert(0, run)
+    rows = []
+    for (fingerprint, metric), group in groups.items():
+        sign = -1 if group[0].scores["higher_is_better"] else 1
+        ranked = sorted(group, key=lambda run: sign * (run.scores["stack"]["oof"] or 0))
+        rows += [
+            {
+                "run": run.name,
+                "metric": metric,
+                "oof": run.scores["stack"]["oof"],
+                "demo": run.scores["demo"],
+                "folds": fingerprint[:6],
+                "differs": differences(run, ranked[0]),
+            }
+            for run in ranked
+        ]
+    best = next(run for run in runs if run.name == rows[0]["run"])
+    by_name = {run.name: run for run in runs}
+    for above, row in pairwise(rows):
+        if (above["folds"], above["metric"]) != (row["folds"], row["metric"]):
+            row["differs"] = differences(by_name[row["run"]], best)
+    return pl.DataFrame(rows)
+
+
+def differences(run: RunFolder, other: RunFolder) -> str:
+    """How `run` differs from `other`, in its settings or in the code and data of its blocks."""
+    own, theirs = (dict(_leaves(one.config)) for one in (run, other))
+    names, other_names = (list(one.scores["models"]) for one in (run, other))
+    found = [] if names == other_names else [f"models={','.join(names)}"]
+    lacking = [f"models.{name}." for name in set(names) ^ set(other_names)]
+    found += [
+        f"{key.removeprefix('competition.')}={own.get(key, 'unset')}"
+        for key in sorted(own.keys() | theirs.keys())
+        if own.get(key) != theirs.get(key) and not key.startswith(tuple(lacking))
+    ]
+    keys, other_keys = run.scores["inputs"], other.scores["inputs"]
+    found += [f"{name} changed" for name in keys if other_keys.get(name, keys[name]) != keys[name]]
+    more = len(found) - MOST_DIFFERENCES_SHOWN
+    return "; ".join(found[:MOST_DIFFERENCES_SHOWN] + ([f"{more} more"] if more > 0 else []))
+
+
+def _leaves(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The first run's score less the second's, with a 95% interval."""
+
+    scores: tuple[float, float]
+    low: float
+    high: float
+
+    @property
+    def difference(self) -> float:
+        return self.scores[0] - self.scores[1]
+
+
+def compare(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
+    """A paired bootstrap over rows, or over groups where the folds kept groups whole."""
+    saved = [open_run(one.path) for one in (run, other)]
+    first, second = (one.outcome for one in saved)
+    same_rows = first["ids"] == second["ids"] and np.array_equal(first["y"], second["y"])
+    if not same_rows or run.scores["metric"] != other.scores["metric"]:
+        raise UserError(
+            f"{run.name} and {other.name} were not scored by one metric on the same rows, so their "
+            "difference means nothing. Choose two such runs with run= and against=."
+        )
+    labels = Labels(saved[0].stack.model.task, first["y"], first["weight"])
+    scored, score = (first["scored"], second["scored"]), metric.scorer()
+    group = first["group"]
+    unit = np.arange(len(labels)) if group is None else np.unique(group, return_inverse=True)[1]
+    random, units, gaps = np.random.default_rng(0), unit.max() + 1, []
+    for _ in range(RESAMPLES):
+        times = np.bincount(random.integers(units, size=units), minlength=units)[unit]
+        rows = np.repeat(np.arange(len(labels)), times)
+        drawn = labels.take(rows)
+        gaps.append(score(drawn, scored[0][rows]) - score(drawn, scored[1][rows]))
+    low, high = np.nanquantile(gaps, [0.025, 0.975])
+    return Comparison((score(labels, scored[0]), score(labels, scored[1])), float(low), float(high))

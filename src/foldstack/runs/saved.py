@@ -1,0 +1,125 @@
+"""What a run keeps so that it can predict again, and its format on disk.
+
+fitted/run.json describes the run, and names the entries beside it by their keys.
+"""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from foldstack.competition import Competition
+from foldstack.errors import UserError
+from foldstack.features import FeaturePlan
+from foldstack.labels import Task
+from foldstack.probe import Probe
+from foldstack.recipe import Recipe
+from foldstack.store import Entry
+from foldstack.submission import Form
+from foldstack.training.models import Fitted, Member, Model
+
+FORMAT_VERSION = 1
+FITTED, INDEX = "fitted", "run.json"
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Models that share their features. A stack of several runs has one branch for each."""
+
+    plan: FeaturePlan
+    probe: Probe
+    models: dict[str, Fitted]
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """`inputs` names the stack's inputs in order; one that no branch has was made elsewhere.
+
+    `outcome` holds the covered `rows`, with the `y`, `weight` and `group` of each and what was
+    `scored` for it.
+    """
+
+    branches: tuple[Branch, ...]
+    inputs: tuple[str, ...]
+    stack: Fitted
+    thresholds: list[float] | None
+    form: Form
+    fingerprint: str
+    outcome: Entry
+
+
+def save_run(run: SavedRun, folder: Path) -> None:
+    entries: dict[str, Entry] = {}
+
+    def named(value: Any) -> object:
+        """JSON for what `json` cannot write itself."""
+        if isinstance(value, Entry):
+            entries[value.key] = value
+            return value.key
+        if isinstance(value, Competition):
+            return value.plain()
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+
+    index = json.dumps({"format": FORMAT_VERSION, "run": run}, default=named, indent=1)
+    for key, entry in entries.items():
+        entry.save_to(folder / FITTED / key)
+    (folder / FITTED / INDEX).write_text(index, encoding="utf-8")
+
+
+def is_trained(folder: Path) -> bool:
+    return (folder / FITTED / INDEX).exists()
+
+
+def open_run(folder: Path) -> SavedRun:
+    try:
+        index = json.loads((folder / FITTED / INDEX).read_bytes())
+    except (FileNotFoundError, ValueError):
+        raise UserError(f"{folder} holds no fitted models. Set run to a trained run.") from None
+    if index["format"] > FORMAT_VERSION:
+        raise UserError(f"{folder} was saved by a newer foldstack. Upgrade to open it.")
+
+    def entry(key: str) -> Entry:
+        return Entry(folder / FITTED / key, key)
+
+    def entries(keys: dict[str, str]) -> dict[str, Entry]:
+        return {name: entry(key) for name, key in keys.items()}
+
+    def fitted(saved: Json) -> Fitted:
+        members = [
+            Member(entry(m["model"]), tuple(map(entry, m["steps"]))) for m in saved["members"]
+        ]
+        return Fitted(_model(saved["model"]), tuple(members))
+
+    def branch(saved: Json) -> Branch:
+        plan, probe = saved["plan"], saved["probe"]
+        opened = {
+            "competition": Competition.model_validate(plan["competition"]),
+            "layout": entry(plan["layout"]),
+            "details": entries(plan["details"]),
+        }
+        return Branch(
+            FeaturePlan(**plan | opened),
+            Probe(entries(probe["tables"]), entry(probe["expected"])),
+            {name: fitted(model) for name, model in saved["models"].items()},
+        )
+
+    run, form = index["run"], index["run"]["form"]
+    return SavedRun(
+        tuple(map(branch, run["branches"])),
+        tuple(run["inputs"]),
+        fitted(run["stack"]),
+        run["thresholds"],
+        Form(tuple(form["columns"]), form["ids"], form["outputs"]),
+        run["fingerprint"],
+        entry(run["outcome"]),
+    )
+
+
+def _model(saved: Json) -> Model:
+    opened: Json = {
+        "learner": Recipe(**saved["learner"]),
+        "task": Task(**saved["task"] | {"classes": tuple(saved["task"]["classes"])}),
+        "steps": {name: Recipe(**step) for name, step in saved["steps"].items()},
+    }
+    return Model(**saved | opened)

@@ -1,0 +1,110 @@
+"""A whole run's configuration, checked and typed. docs/configuration.md explains each key."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import ByteSize, Field, ValidationError
+
+from foldstack.competition import Code, Competition, Names, Seed, Spec
+from foldstack.errors import UserError, suggestion
+from foldstack.labels import Loss, Scale
+
+Step = Literal[
+    "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
+    "download", "submit", "clean",
+]  # fmt: skip
+Method = Literal["mean", "blend", "meta", "single"]
+# Top-level keys that stand for the competition's own.
+SHORTHANDS = (
+    "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
+    "encoding", "include", "exclude", "allow", "cv",
+)  # fmt: skip
+
+
+class ModelSpec(Code):
+    name: str | None = None
+    fold_steps: dict[str, Code | None] = {}
+    loss: Loss | None = None
+    scale: Scale | None = None
+    seed: Seed = 0
+
+
+class Imported(Spec):
+    oof: str
+    test: str | None = None
+
+
+class Stacking(Spec):
+    method: Method | None = None
+    runs: Names = ()
+    imports: dict[str, Imported] = {}
+
+
+class Demo(Spec):
+    scale: float | None = Field(default=None, gt=0, le=10)
+    dir: str | None = None
+
+
+class Settings(Spec):
+    step: Step = "all"
+    competition: Competition
+    models: dict[str, ModelSpec] = {}
+    seed: Seed = 0
+    stack: Stacking = Stacking()
+    demo: Demo = Demo()
+    output_dir: str = "."
+    run: str | None = Field(default=None, pattern=r"^[^/\\:.][^/\\:]*$")
+    against: str | None = None
+    message: str | None = None
+    threads: int | None = Field(default=None, ge=1)
+    memory: ByteSize | None = None
+    device: Literal["cpu"] = "cpu"
+
+
+def read_settings(config: Mapping[str, Any]) -> Settings:
+    """From Hydra's composed config, as plain containers."""
+    given = {key: value for key, value in config.items() if value is not None}
+    known = [*Settings.model_fields, *SHORTHANDS, "model", "preset"]
+    if unknown := given.keys() - known:
+        key = min(unknown)
+        raise UserError(f"There is no key {key}. {suggestion(key, known)}")
+    competition = dict(given.pop("competition"))
+    for key in given.keys() & SHORTHANDS:
+        competition[key] = _combined(key, competition.get(key), given.pop(key))
+    model, preset = given.pop("model", None), given.pop("preset", {})
+    section = "model" if model else "models" if "models" in given else "preset"
+    if model:
+        if "_target_" not in model:
+            raise UserError("model.* keys need a model to apply to. Add model=lightgbm or another.")
+        given["models"] = {model.get("name") or "model": model}
+    given["models"] = {name: spec for name, spec in given.get("models", preset).items() if spec}
+    try:
+        return Settings.model_validate({**given, "competition": competition})
+    except ValidationError as error:
+        raise UserError(_explained(error, section)) from None
+
+
+def _combined(key: str, own: Any, given: Any) -> Any:
+    if key == "cv":
+        return {**(own or {}), **{name: v for name, v in given.items() if v is not None}}
+    if key in ("exclude", "allow") and own:
+        return [name for part in (own, given) for name in (part if type(part) is list else [part])]
+    return given
+
+
+def _explained(error: ValidationError, models_section: str) -> str:
+    problem = error.errors()[-1]
+    path = [str(part) for part in problem["loc"] if not str(part).startswith("function-")]
+    path = [part for part in path if part not in ("str", "OwnMetric")]
+    if path[:1] == ["models"]:
+        path = ["model", *path[2:]] if models_section == "model" else [models_section, *path[1:]]
+    elif len(path) > 1 and path[0] == "competition" and path[1] in SHORTHANDS:
+        path = path[1:]
+    key = ".".join(path)
+    if problem["type"] == "value_error":
+        return f"{key} {problem['ctx']['error']}"
+    if problem["type"] == "missing":
+        return f"{key} is missing. Set it, or check the spelling of {key.rpartition('.')[0]}."
+    if problem["type"] == "string_pattern_mismatch":
+        return f"{key}={problem['input']} cannot name a folder. Leave out slashes and colons."
+    return f"{key}={problem['input']} is not valid. {problem['msg']}."

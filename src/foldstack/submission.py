@@ -1,0 +1,141 @@
+"""The form that a submission must have, and filling it in."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from foldstack.errors import UserError, listed
+from foldstack.inference import matching
+from foldstack.labels import Task
+from foldstack.tables.names import folded
+from foldstack.thresholds import decide
+
+UNNAMED = "Unnamed: 0"
+
+
+@dataclass(frozen=True)
+class Form:
+    """The columns in order. `ids` maps some to the test file's id columns (None: a row number);
+    `outputs` maps the others to a class's code (None: the one prediction).
+    """
+
+    columns: tuple[str, ...]
+    ids: dict[str, str | None]
+    outputs: dict[str, int | None]
+
+    def id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
+        numbers = pl.int_range(rows, eager=True).cast(pl.String)
+        return pl.DataFrame({name: test[own] if own else numbers for name, own in self.ids.items()})
+
+    def filled(
+        self, ids: pl.DataFrame, predicted: np.ndarray, task: Task, thresholds: list[float] | None
+    ) -> pl.DataFrame:
+        """`predicted` is in the order of `ids`. With thresholds, labels are written."""
+        if not np.isfinite(predicted).all():
+            raise UserError("Some predictions are not finite. Check the models' parameters.")
+        if thresholds is None and task.kind == "binary":
+            by_class = np.hstack([1 - predicted, predicted])
+        else:
+            by_class = predicted
+        columns = ids.to_dict()
+        for name, code in self.outputs.items():
+            if thresholds is not None:
+                columns[name] = pl.Series(task.classes).gather(decide(predicted, thresholds))
+            else:
+                columns[name] = pl.Series(by_class[:, -1 if code is None else code])
+        return pl.DataFrame(columns).select(pl.nth(list(columns).index(c)) for c in self.columns)
+
+
+def plain_form(ids: Sequence[str], target: str, task: Task, as_labels: bool) -> Form:
+    """With no sample file: the id, then the target's name or a column for each class."""
+    named: dict[str, str | None] = {"id" if name == UNNAMED else name: name for name in ids}
+    named = named or {"id": None}
+    outputs: dict[str, int | None] = {target: None}
+    if task.kind == "multiclass" and not as_labels:
+        outputs = {name: code for code, name in enumerate(task.classes)}
+    return Form((*named, *outputs), named, outputs)
+
+
+def sample_id_columns(
+    header: Sequence[str], ids: Sequence[str], target: str
+) -> dict[str, str | None]:
+    """The sample's id columns. One that the test file names otherwise, or lacks, is the first."""
+    found: dict[str, str | None] = {name: own for name in header if (own := matching(name, ids))}
+    if found or len(header) == 1 or matching(header[0], [target]):
+        return found
+    return {header[0]: ids[0] if ids else None}
+
+
+def sample_form(
+    file: str, header: Sequence[str], ids: dict[str, str | None], task: Task, as_labels: bool
+) -> Form:
+    values = [name for name in header if name not in ids]
+    if len(values) == 1 and (as_labels or task.kind != "multiclass"):
+        named = None if as_labels else _class_code(values[0], task.classes, exactly=True)
+        return Form(tuple(header), ids, {values[0]: named})
+    codes = [_class_code(name, task.classes) for name in values]
+    one_each = len(codes) == len(task.classes) > 0 and set(codes) == set(range(len(codes)))
+    if as_labels or not one_each:
+        wanted = "one column" if as_labels or not task.classes else "a column for each class"
+        raise UserError(
+            f"{file} has the columns {listed(values)} to fill, but this task and metric give "
+            f"{wanted}{f' ({listed(task.classes)})' if task.classes else ''}. Check metric, "
+            "target and id, or set sample=false."
+        )
+    return Form(tuple(header), ids, dict(zip(values, codes, strict=True)))
+
+
+def _class_code(column: str, classes: Sequence[str], exactly: bool = False) -> int | None:
+    """The class that a column is named after, as in `Class_3` or `prob 3` for the class 3."""
+    if name := matching(column, classes):
+        return classes.index(name)
+    endings = [
+        name for name in classes if re.search(rf"\D{re.escape(folded(name))}$", folded(column))
+    ]
+    return None if exactly or not endings else classes.index(max(endings, key=len))
+
+
+def joined_ids(ids: pl.DataFrame) -> pl.Series:
+    """One text for each row's id, the same for `7` and a spreadsheet's `7.0`."""
+    whole = pl.all().str.replace(r"^(-?\d+)\.0+$", "${1}")
+    return ids.select(pl.concat_str(whole, separator="|").alias("id")).to_series()
+
+
+def check_ids(ids: pl.DataFrame, file: str) -> None:
+    if not ids.columns:
+        return
+    joined = joined_ids(ids)
+    name = listed(ids.columns)
+    if joined.has_nulls():
+        row = joined.is_null().arg_true()[0] + 1
+        raise UserError(f"{file}: the id {name} is empty in data row {row:,}. Fill it, or set id.")
+    if joined.n_unique() < len(joined):
+        repeated = joined.filter(joined.is_duplicated()).unique(maintain_order=True)
+        raise UserError(
+            f"{file}: the id {name} is repeated ({listed(repeated.head(5))}). Remove the repeats, "
+            "or set id to the column or columns that tell rows apart (id=[] for none)."
+        )
+
+
+def positions(
+    wanted: pl.Series, present: pl.Series, wanted_in: str, present_in: str, remedy: str
+) -> np.ndarray:
+    """Where each wanted id is among those present. The two must be the same set."""
+    places = pl.int_range(len(present), eager=True)
+    found = wanted.replace_strict(present, places, default=None)
+    if found.has_nulls() or len(wanted) != len(present):
+        lacking = wanted.filter(found.is_null())
+        extra = present.filter(~present.is_in(wanted.implode()))
+        raise UserError(
+            f"The ids of {wanted_in} are not those of {present_in}: {len(lacking):,} of its "
+            f"{len(wanted):,} are not there{_examples(lacking)}, and it lacks {len(extra):,}"
+            f"{_examples(extra)}. {remedy}"
+        )
+    return found.to_numpy()
+
+
+def _examples(ids: pl.Series) -> str:
+    return f" (such as {listed(ids.head(3))})" if len(ids) else ""

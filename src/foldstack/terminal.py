@@ -1,0 +1,56 @@
+"""What a run tells the user as it goes."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.status import Status
+from rich.table import Table
+from rich.text import Text
+
+PLAIN_PROGRESS_LINES = 4
+WIDTH_WHEN_PIPED = 160
+
+
+class Terminal:
+    """Markup is off, since names and paths are the user's text."""
+
+    def __init__(self) -> None:
+        self.console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        if not self.console.is_terminal:
+            self.console.width = WIDTH_WHEN_PIPED
+        self._status: Status | None = None
+        self._last_quarter = 0
+
+    def say(self, heading: str, text: str = "", style: str = "bold") -> None:
+        self.console.print(Text.assemble((f"{heading:<10} ", style), text))
+
+    def note(self, text: str) -> None:
+        self.say("Note", text, "bold yellow")
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
+        for column in table.columns:
+            column.overflow = "fold"
+        for row in rows:
+            table.add_row(*row)
+        self.console.print(table, soft_wrap=False)
+
+    def progress(self, running: Sequence[str], done: int, total: int) -> None:
+        """A live line on a terminal; in a log, a line for each quarter of the fits."""
+        if not running:
+            self.close()
+            return
+        line = f"{done}/{total} units done; running {'; '.join(running[:3])}"
+        if self.console.is_terminal:
+            self._status = self._status or self.console.status("")
+            self._status.update(Text(line))
+            self._status.start()
+        elif (quarter := PLAIN_PROGRESS_LINES * done // total) > self._last_quarter:
+            self._last_quarter = quarter
+            self.say("Training", line)
+
+    def close(self) -> None:
+        if self._status:
+            self._status.stop()
+        self._status, self._last_quarter = None, 0

@@ -1,0 +1,66 @@
+"""From a competition's `cv` settings to its folds."""
+
+from dataclasses import asdict
+
+import numpy as np
+import polars as pl
+
+from foldstack.competition import Validation
+from foldstack.errors import UserError
+from foldstack.folds import FoldPlan, Folds, Scheme, fold_table, read_folds
+from foldstack.labels import Labels, Task
+from foldstack.source_code import code_key
+from foldstack.store import Store
+
+NEEDS = {"group": "group", "stratified_group": "group", "time": "time", "column": "column"}
+
+
+def decide_validation(cv: Validation, task: Task) -> Validation:
+    """With a scheme that honours the columns named, and with `refit` decided."""
+    shuffled: Scheme = "stratified" if task.classes else "kfold"
+    scheme = cv.scheme or ("column" if cv.column else "time" if cv.time else shuffled)
+    if cv.group and scheme in ("stratified", "kfold"):
+        scheme = "stratified_group" if scheme == "stratified" else "group"
+    if cv.column and scheme != "column":
+        raise UserError(f"cv.column is set, but the scheme is {scheme}. Add cv=column.")
+    if cv.time and scheme not in ("time", "holdout") and not cv.holdout:
+        raise UserError(f"cv.time is set, but the scheme is {scheme}. Add cv=time or cv.holdout.")
+    if scheme in NEEDS and not getattr(cv, NEEDS[scheme]):
+        raise UserError(f"cv={scheme} needs a column. Set cv.{NEEDS[scheme]}=NAME.")
+    if cv.repeats > 1 and scheme in ("time", "column", "leave_one_out"):
+        raise UserError(f"cv={scheme} gives the same folds each time. Set cv.repeats=1.")
+    newest_rows_unseen = scheme in ("time", "holdout", "leave_one_out") or cv.holdout > 0
+    refit = newest_rows_unseen if cv.refit is None else cv.refit
+    return cv.model_copy(update={"scheme": scheme, "refit": refit})
+
+
+def split_columns(cv: Validation, columns: pl.DataFrame) -> list[np.ndarray | None]:
+    """Codes in sorted order for the group, the time and the user's fold (-1: always trained on)."""
+    codes: list[np.ndarray | None] = []
+    for key in ("group", "time", "column"):
+        if (name := getattr(cv, key)) is None:
+            codes.append(None)
+            continue
+        values = columns[name]
+        if key == "column" and values.dtype.is_numeric():
+            values = values.set(values < 0, None)
+        elif key != "column" and values.has_nulls():
+            raise UserError(f"cv.{key}={name} is empty in {values.null_count():,} rows. Fill them.")
+        if key == "time" and values.dtype == pl.String:
+            raise UserError(
+                f"cv.time={name} holds text such as {values[0]}, whose order in time is unknown. "
+                "Set competition.read.date_format, or use a column of dates or numbers."
+            )
+        codes.append((values.rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy())
+    return codes
+
+
+def make_folds(cv: Validation, labels: Labels, given: np.ndarray | None, store: Store) -> Folds:
+    plan = FoldPlan(
+        cv.scheme or "kfold", cv.folds, cv.repeats, cv.seed, cv.share, cv.gap, cv.holdout
+    )
+    inputs = (asdict(plan), labels.key, given, code_key(fold_table.__module__))
+    entry = store.entry(
+        "fold_tables", *inputs, build=lambda: {"folds": fold_table(plan, labels, given)}
+    )
+    return read_folds(entry["folds"], labels, bool(cv.refit))
