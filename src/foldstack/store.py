@@ -37,7 +37,7 @@ def digest(*inputs: object) -> str:
             hashed.update(f"{value.dtype}{value.shape}".encode())
             hashed.update(value.tobytes())
         else:
-            hashed.update(json.dumps(value, sort_keys=True, default=str).encode())
+            hashed.update(json.dumps(value, sort_keys=True, default=str).encode() + b"\n")
     return hashed.hexdigest()[:20]
 
 

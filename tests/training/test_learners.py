@@ -1,0 +1,181 @@
+"""One contract, which every learner keeps."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matrices import LEARNERS, TASKS, model, sample
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
+
+from foldstack.errors import UserError
+from foldstack.learners.contract import Context, Job, OutOfTime
+from foldstack.learners.scaled_view import Scaling
+from foldstack.matrix import Matrix, View
+from foldstack.store import Store
+from foldstack.training.rehearsal import rehearse
+
+every_learner = pytest.mark.parametrize("name", LEARNERS)
+BOOSTERS = ["lightgbm", "xgboost", "catboost"]
+ROUND_LEARNERS = [*BOOSTERS, "linear"]
+
+
+def fit(name, task="binary", rows=600, change=lambda job: job, **params):
+    """The learner, its model and curve, and the rows and labels that it was not fitted on."""
+    matrix, labels = sample(task, rows)
+    train, valid = np.split(np.arange(rows), [rows * 2 // 3])
+    params = {"learning_rate": 0.2, **params} if name in BOOSTERS else params
+    learner, held = (
+        model(name, labels, **params).learner(),
+        (View(matrix, valid), labels.take(valid)),
+    )
+    watched = held if name in ROUND_LEARNERS else None
+    job = Job(View(matrix, train), labels.take(train), Context(rows), watched=watched)
+    return learner, *learner.fit(change(job)), *held
+
+
+def for_rounds(rounds, **context):
+    return lambda job: replace(
+        job, rounds=rounds, watched=None, context=replace(job.context, **context)
+    )
+
+
+@every_learner
+@pytest.mark.parametrize("task", TASKS)
+def test_it_learns_and_predicts_the_same_once_saved_and_for_one_row_alone(name, task, tmp_path):
+    learner, fitted, _, rows, labels = fit(name, task)
+    predicted = learner.predict(fitted, rows, labels.task, 1)
+    assert predicted.shape == (len(rows), labels.task.outputs)
+    if labels.task.kind == "regression":
+        assert metrics.r2_score(labels.y, predicted) > 0.8
+    else:
+        assert metrics.log_loss(labels.y, predicted) < 0.6 * np.log(len(labels.task.classes))
+    importance = learner.importance(fitted, len(rows.columns))
+    assert importance.min() >= 0
+    assert importance[0] > (1 if task == "l1" else 3) * importance[2]
+
+    loaded = learner.load(Store(tmp_path).entry("model", build=lambda: learner.save(fitted)))
+    np.testing.assert_array_equal(learner.predict(loaded, rows, labels.task, 1), predicted)
+    alone = learner.predict(loaded, rows.take(slice(5, 6)), labels.task, 1)
+    np.testing.assert_allclose(alone, predicted[5:6], rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ROUND_LEARNERS)
+@pytest.mark.parametrize("task", ["binary", "l2"])
+def test_a_trimmed_model_is_the_shorter_fit_and_has_the_loss_on_the_curve(name, task):
+    learner, fitted, curve, rows, labels = fit(name, task)
+    assert len(curve) > np.argmin(curve) + 1
+    trimmed = learner.load(learner.save(learner.trim(learner.load(learner.save(fitted)), 3)))
+    predicted = learner.predict(trimmed, rows, labels.task, 1)
+    short = fit(name, task, change=for_rounds(3))[1]
+    np.testing.assert_allclose(predicted, learner.predict(short, rows, labels.task, 1), rtol=1e-6)
+    if task == "binary":
+        assert metrics.log_loss(labels.y, predicted) == pytest.approx(curve[2], rel=1e-4)
+
+
+@every_learner
+@pytest.mark.parametrize("task", ["multiclass", "l1"])
+def test_threads_change_nothing(name, task):
+    def predicted(threads):
+        learner, fitted, _, rows, labels = fit(name, task, 6000, for_rounds(8, threads=threads))
+        return learner.predict(fitted, rows, labels.task, threads)
+
+    np.testing.assert_array_equal(predicted(1), predicted(3))
+
+
+@every_learner
+def test_weights_count(name):
+    def favouring_positives(job):
+        weighted = replace(job.labels, weight=np.where(job.labels.y, 10.0, 1.0))
+        return replace(for_rounds(8)(job), labels=weighted.for_learner(weighted.task))
+
+    means = []
+    for change in (for_rounds(8), favouring_positives):
+        learner, fitted, _, rows, labels = fit(name, change=change)
+        means.append(learner.predict(fitted, rows, labels.task, 1).mean())
+    assert means[1] > means[0] + 0.05
+
+
+@every_learner
+def test_a_class_absent_from_training_keeps_its_column(name):
+    def without_the_middle_class(job):
+        kept = np.flatnonzero(job.labels.y != 1)
+        return replace(job, rows=job.rows.take(kept), labels=job.labels.take(kept))
+
+    learner, fitted, _, rows, labels = fit(name, "multiclass", change=without_the_middle_class)
+    predicted = learner.predict(fitted, rows, labels.task, 1)
+    np.testing.assert_allclose(predicted.sum(axis=1), 1, rtol=1e-5)
+    assert predicted.mean(axis=0).argmin() == 1
+
+
+@every_learner
+def test_unseen_levels_and_missing_or_huge_values_get_a_probability(name):
+    learner, fitted, _, rows, labels = fit(name)
+    odd = np.array([[np.nan] * 5, [3e38, -3e38, 0, 4, 150]], dtype=np.float32)
+    predicted = learner.predict(fitted, View.of(Matrix(odd, rows.columns)), labels.task, 1)
+    assert ((predicted >= 0) & (predicted <= 1)).all()
+
+
+@every_learner
+def test_a_passed_deadline_stops_the_fit(name):
+    with pytest.raises(OutOfTime):
+        fit(name, change=for_rounds(50, deadline=time.time() - 1))
+
+
+@every_learner
+def test_fitting_writes_no_file(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fit(name, change=for_rounds(2))
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "message"),
+    [
+        ("lightgbm", {"num_leafs": 8}, "Did you mean num_lea"),
+        ("xgboost", {"max_dept": 3}, "Did you mean max_depth"),
+        ("catboost", {"deph": 3}, "Did you mean depth"),
+        ("linear", {"c": 1}, "has no parameter c"),
+        ("lightgbm", {"n_jobs": 8}, "sets LightGBM's n_jobs itself"),
+        ("lightgbm", {"num_leaves": -1}, "cannot be fitted.*num_leaves"),
+        ("lightgbm", {"learning_rate": "fast"}, "cannot be fitted"),
+        ("xgboost", {"subsample": 7}, "cannot be fitted.*subsample"),
+        ("catboost", {"depth": 99}, "cannot be fitted.*depth"),
+        ("linear", {"C": 0}, "must be above 0"),
+    ],
+)
+def test_a_bad_parameter_is_refused_in_the_rehearsal(name, params, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        rehearse([model(name, sample()[1], **params)], Store(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("lightgbm", {"subsample": 0.5}),
+        ("lightgbm", {"min_child_samples": 90}),
+        ("lightgbm", {"max_bin": 7}),
+        ("lightgbm", {"n_estimators": 4}),
+        ("lightgbm", {"boosting": "goss"}),
+        ("xgboost", {"lambda": 300}),
+        ("xgboost", {"max_bin": 7}),
+        ("xgboost", {"n_estimators": 4}),
+        ("catboost", {"max_depth": 2}),
+        ("catboost", {"n_estimators": 4}),
+        ("catboost", {"bootstrap_type": "Bayesian"}),
+    ],
+)
+def test_a_parameter_overrides_the_default_under_any_of_its_names(name, params):
+    assert fit(name, **params)[2] != fit(name)[2]
+
+
+def test_the_linear_model_with_a_fixed_penalty_is_scikit_learns():
+    learner, fitted, _, rows, labels = fit("linear", C=0.1)
+    matrix, all_labels = sample()
+    scaling = Scaling.from_parts(fitted)
+    reference = LogisticRegression(C=0.1, tol=1e-8).fit(
+        scaling.apply(View(matrix, np.arange(400))), all_labels.y[:400]
+    )
+    expected = reference.predict_proba(scaling.apply(rows))[:, 1:]
+    np.testing.assert_allclose(learner.predict(fitted, rows, labels.task, 1), expected, atol=2e-3)

@@ -1,0 +1,88 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matrices import TASKS, dataset, model, sample, workspace
+from scipy.special import expit, softmax
+
+from foldstack.labels import Labels
+from foldstack.metrics import METRICS
+from foldstack.runs.borrowing import Borrowed
+from foldstack.scoring import Judge
+from foldstack.stacking.stack import stack
+from foldstack.training.cross_validate import cross_validate
+
+ROWS = 3000
+
+
+def halves(task):
+    """Labels, and predictions from two independent halves of the signal and from pure noise."""
+    random = np.random.default_rng(0)
+    first, second, noise = random.normal(size=(3, ROWS, TASKS[task].outputs))
+    if task == "binary":
+        y, link = (random.random(ROWS) < expit(first + second)[:, 0]).astype(int), expit
+    elif task == "multiclass":
+        y = (first + second + random.gumbel(size=first.shape)).argmax(axis=1)
+        link = lambda raw: softmax(raw, axis=1)  # noqa: E731
+    else:
+        y, link = (
+            1e5 + 1e4 * (first + second)[:, 0] + random.normal(size=ROWS),
+            lambda raw: 1e5 + 1e4 * raw,
+        )
+    parts = {"first": first, "second": second, "noise": noise}
+    made = {name: link(raw).astype(np.float32) for name, raw in parts.items()}
+    return Labels(TASKS[task], y), [Borrowed(name, one, one[:50]) for name, one in made.items()]
+
+
+def stacked(labels, inputs, metric, folder, folds=None):
+    folds = folds or dataset(sample(rows=ROWS)[0], labels, folder).folds
+    space = workspace(folder)
+    judge = Judge(METRICS[metric], labels, folds, space.features)
+    return stack(inputs, judge, True, space), judge
+
+
+@pytest.mark.parametrize(
+    ("task", "metric"),
+    [("binary", "logloss"), ("multiclass", "logloss"), ("l2", "rmse"), ("l1", "mae")],
+)
+def test_the_meta_learner_recovers_the_true_weights_and_is_chosen(task, metric, tmp_path):
+    result, judge = stacked(*halves(task), metric, tmp_path)
+    assert result.method == "meta"
+    assert list(result.weights().values()) == pytest.approx([1, 1, 0], abs=0.13)
+    blend = result.weights("blend")
+    assert sum(blend.values()) == pytest.approx(1)
+    assert min(blend["first"], blend["second"]) > 0.4
+    loss = {name: judge.scores(one)["oof"] for name, one in result.candidates.items()}
+    assert loss["meta"] < loss["blend"] < min(loss["mean"], loss["single"])
+
+
+def test_the_plain_mean_is_the_mean(tmp_path):
+    labels, inputs = halves("binary")
+    mean = stacked(labels, inputs, "auc", tmp_path)[0].candidates["mean"]
+    np.testing.assert_allclose(mean.test, np.mean([one.test for one in inputs], axis=0), rtol=1e-6)
+
+
+def test_a_model_that_is_reliably_wrong_gets_no_negative_weight(tmp_path):
+    labels, (first, second, _) = halves("binary")
+    wrong = replace(second, oof=1 - second.oof)
+    assert stacked(labels, [first, wrong], "auc", tmp_path)[0].weights("meta")["second"] == 0
+
+
+def test_a_folds_labels_do_not_reach_its_stacked_values(tmp_path):
+    labels, inputs = halves("binary")
+    before, judge = stacked(labels, inputs, "auc", tmp_path)
+    own, y = judge.folds.scored[0].valid, labels.y.copy()
+    y[own] = inputs[2].oof[own, 0] > 0.5
+    after, _ = stacked(replace(labels, y=y), inputs, "auc", tmp_path, judge.folds)
+    for method, candidate in before.candidates.items():
+        np.testing.assert_array_equal(after.candidates[method].oof[own], candidate.oof[own])
+    assert not np.array_equal(after.candidates["meta"].oof, before.candidates["meta"].oof)
+
+
+def test_test_predictions_are_the_mean_of_the_fold_models(tmp_path):
+    matrix, labels = sample()
+    data = dataset(matrix, labels, tmp_path, test=matrix)
+    (result,) = cross_validate([model("linear", labels)], data, workspace(tmp_path))
+    by_fold = np.array([entry["values"] for entry in result.tested])
+    np.testing.assert_allclose(result.test, by_fold.mean(axis=0), rtol=1e-6)
+    np.testing.assert_array_equal(result.oof, by_fold[data.folds.number, np.arange(len(labels))])
