@@ -11,6 +11,7 @@ import polars as pl
 from foldstack import stand_in
 from foldstack.competition import Competition
 from foldstack.errors import UserError
+from foldstack.raw_files import Folder
 from foldstack.resources import usable_memory, usable_threads
 from foldstack.settings import Settings
 from foldstack.store import Store
@@ -66,19 +67,21 @@ class Command:
     def with_data(self) -> "Command":
         """With `data_dir` decided: as given, the default folder, or generated files."""
         competition, default = self.competition, stand_in.default_folder(self.competition)
-        folder: Path | None = default
+        folder: Path | None
         if competition.data_dir is not None:
             folder = Path(competition.data_dir).expanduser()
             if not folder.exists():
                 raise UserError(f"data_dir={folder} does not exist. Set it to the files' folder.")
         elif not stand_in.is_empty(default):
             folder = default
-        elif "train" in self.frames or Path(competition.train or "").is_file():
-            folder = None if "train" in self.frames else Path(str(competition.train)).parent
+        elif "train" in self.frames:
+            folder = None
+        elif (train_file := Path(competition.train or "").expanduser()).is_file():
+            folder = train_file.parent
         else:
-            folder = stand_in.generated_folder(
-                competition, self.settings.demo.scale, self.output_dir
-            )
+            scale = self.settings.demo.scale
+            folder = stand_in.generated_folder(competition, scale, self.output_dir)
         located = competition.model_copy(update={"data_dir": folder and str(folder.resolve())})
         settings = self.settings.model_copy(update={"competition": located})
-        return replace(self, settings=settings, demo=stand_in.is_generated(located))
+        train = Folder(located, self.frames, Store(self.folder("features"))).main_file("train")
+        return replace(self, settings=settings, demo=stand_in.is_generated(train))

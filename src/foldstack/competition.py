@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
 from foldstack.errors import UserError, suggestion
 from foldstack.folds import Scheme
@@ -11,7 +11,8 @@ from foldstack.labels import Kind, Loss, Scale
 from foldstack.metrics import Reads
 from foldstack.recipe import Recipe
 
-ROWS = "rows"
+# The main table, and the source of the features that are its own columns.
+ROWS, RAW = "rows", "raw"
 
 
 def _one_or_many(value: object) -> object:
@@ -55,9 +56,12 @@ class Code(Spec):
 
 
 class Block(Code):
+    """`zeros` are the features, such as counts, that are 0 for a row whose `key` it leaves out."""
+
     tables: Names = (ROWS,)
     blocks: Names = ()
     key: str | None = None
+    zeros: Names = ()
 
 
 class StandIn(Code):
@@ -87,7 +91,7 @@ class Table(Spec):
     parent_key: str | None = None
     lookup: bool = False
     time: str | None = None
-    windows: tuple[float, ...] = ()
+    windows: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_one_or_many)] = ()
     filters: dict[str, str] = {}
     types: dict[str, str] = {}
     read: Reading | None = None
@@ -152,13 +156,25 @@ class Competition(Spec):
                 raise UserError(f"The name {ROWS} is the main table's. Rename tables.{ROWS}.")
             if table.parent != ROWS and self.tables[table.parent].lookup and not table.lookup:
                 raise UserError(f"tables.{name}: a look-up table cannot have children.")
+            above = self.tables.get(table.parent)
+            if above and not table.lookup and table.joins_on == above.key:
+                raise UserError(
+                    f"tables.{name} joins on {above.key}, as its parent {table.parent} does. "
+                    f"Set its parent to {above.parent}, or its key to {table.parent}'s own id."
+                )
             tables.append(name)
         for section in ("blocks", "details"):
             for name, block in getattr(self, section).items():
+                if name in (ROWS, RAW):
+                    raise UserError(f"The name {name} is the main table's. Rename that block.")
                 _check_known(f"{section}.{name}.tables", block.tables, tables)
                 _check_known(f"{section}.{name}.blocks", block.blocks, blocks)
                 blocks += [name] if section == "blocks" else []
         return self
+
+    def plain(self) -> dict[str, Any]:
+        """Always with the name, which would otherwise be taken from the file that this goes in."""
+        return {"name": self.name, **super().plain()}
 
     def children(self, parent: str) -> dict[str, Table]:
         return {n: t for n, t in self.tables.items() if t.parent == parent and not t.lookup}

@@ -1,6 +1,5 @@
-"""Getting a config out of Hydra, from overrides as people type them."""
+"""Getting a config out of Hydra: ours, under the user's YAML files, under what they typed."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,15 +8,14 @@ from typing import Any, ClassVar, cast
 import yaml
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.errors import HydraException, MissingConfigException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from foldstack.errors import UserError, listed, suggestion
+from foldstack.overrides import literal, parses, quoted, value_override
 
 # Installed, conf/ is inside the package; in a checkout it is at the top.
 CONF = next(
@@ -25,13 +23,9 @@ CONF = next(
     for folder in (Path(__file__).parent / "conf", Path(__file__).parents[2] / "conf")
     if folder.is_dir()
 )
+ROOT_CONFIG = "foldstack"
 GROUPS = ("competition", "preset", "model", "cv", "experiment")
-# Hydra would read 007 or 1e5 as a number, and refuse Chinese or parentheses.
-TEXT_KEYS = re.compile(
-    r"data_dir|output_dir|train|test|sample|target|positive|weight|run|against|message|demo\.dir"
-    r"|cv\.(group|time|column)|stack\.imports\..*|.*\.(file|separator|date_format|decimal|sheet)"
-)
-LIST_KEYS = re.compile(r"id|include|exclude|allow|stack\.runs")
+YAML = (".yaml", ".yml")
 
 
 class UserConfigFirst(SearchPathPlugin):
@@ -45,112 +39,160 @@ class UserConfigFirst(SearchPathPlugin):
 
 
 class Composer:
-    """Turns typed overrides into Hydra's, and Hydra's config into plain containers."""
+    """Turns typed overrides into Hydra's, and Hydra's config into plain containers.
 
-    def __init__(self, config_dir: str | Path | None = None) -> None:
-        self.folder = Path(config_dir).resolve() if config_dir else None
-        if self.folder and not self.folder.is_dir():
+    A whole config, such as a run's config.yaml, is laid over ours before anything else is. It may
+    be `config_name`, the config.yaml in `config_dir`, or a path among the overrides.
+    """
+
+    def __init__(self, config_dir: str | Path | None, config_name: str | None = None) -> None:
+        self.folder = Path(config_dir).expanduser().resolve() if config_dir else None
+        self.whole: Path | None = None
+        self.files_stored = 0
+        if self.folder and self.folder.is_file():
+            self.folder, self.whole = None, self.folder
+        elif self.folder and not self.folder.is_dir():
             raise UserError(f"The config folder {config_dir} does not exist. Check its path.")
-        self.files: dict[str, Path] = {}
+        elif self.folder and (self.folder / "config.yaml").is_file():
+            self.whole = self.folder / "config.yaml"
+        if config_name and (self.folder or config_name != "config"):
+            name = config_name if config_name.endswith(YAML) else f"{config_name}.yaml"
+            self.whole = (self.folder or Path()) / name
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """Let Hydra see the user's folder, and word its errors as ours."""
-        UserConfigFirst.folder = self.folder
+        before, UserConfigFirst.folder = UserConfigFirst.folder, self.folder
         Plugins.instance().register(UserConfigFirst)
         try:
             yield
         except MissingConfigException as error:
             group, _, name = (error.missing_cfg_file or "").rpartition("/")
-            hint = suggestion(name, error.options or self.choices(group))
+            choices = self.choices(group)
+            hint = suggestion(name, choices) if choices else "Give the path of a YAML file."
             raise UserError(f"There is no {group or 'config'} {name}. {hint}") from None
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             reason = " ".join(f"{error} {error.__cause__ or ''}".split())
+            if reason.startswith("Ambiguous value"):
+                reason = f"{reason.partition(' 1.')[0]}. To try each value in turn, add -m."
             raise UserError(f"The configuration cannot be read: {reason}") from None
         finally:
-            UserConfigFirst.folder = None
+            UserConfigFirst.folder = before
 
     def choices(self, group: str) -> list[str]:
         folders = [folder / group for folder in (self.folder, CONF) if folder]
         return sorted({file.stem for folder in folders for file in folder.glob("*.yaml")})
 
-    def override(self, typed: str, sweeping: bool = False) -> str:
-        """Values are set with ++, so a library's parameter need not be in any YAML first. A
-        misspelt key is then caught, with a suggestion, when the settings are read.
-        """
+    def overrides(self, typed: Sequence[str], sweeping: bool = False) -> list[str]:
+        """Hydra's overrides for ROOT_CONFIG, which this also puts in Hydra's store."""
+        words = [word for word in typed if not self._take_whole(word)]
+        given = {word.partition("=")[0].lstrip("+"): word.partition("=")[2] for word in words}
+        root = _load(CONF / "config.yaml")
+        if self.whole:
+            whole = _load(self.whole)
+            if {"preset", "model"} & given.keys():
+                whole.pop("models", None)
+            if _names_competition(whole):
+                own = whole.competition
+                name = own.setdefault("name", "custom")
+                if given.get("competition", name) != name:
+                    raise UserError(f"{self.whole} is a run of {name}. Leave out competition=.")
+                words = [word for word in words if word.lstrip("+") != f"competition={name}"]
+                _anchor(own, self.whole.parent)
+            # A group's choice is named by a word; here it would be taken for the group's content.
+            chosen = [group for group in GROUPS if isinstance(whole.get(group), str)]
+            choices = {group: whole.pop(group) for group in chosen}
+            words = [f"{g}={choice}" for g, choice in choices.items() if g not in given] + words
+            root.merge_with(whole)
+        ConfigStore.instance().store(ROOT_CONFIG, root)
+        return [self._override(word, sweeping) for word in words]
+
+    def _take_whole(self, word: str) -> bool:
+        """Whether the word names a whole config, in any of the ways that come to mind."""
+        key, _, value = word.partition("=") if "=" in word else ("", "", word)
+        if key.lstrip("+") not in ("", "config", "competition", "experiment"):
+            return False
+        path = Path(value.strip("'\"")).expanduser()
+        if (len(path.parts) > 1 or key == "config") and (path / "config.yaml").is_file():
+            path /= "config.yaml"
+        is_yaml = path.suffix in YAML and path.is_file()
+        if is_whole := key == "config" or (is_yaml and _names_competition(_load(path))):
+            self.whole = path
+        return is_whole
+
+    def _override(self, typed: str, sweeping: bool) -> str:
         key, equals, value = typed.partition("=")
-        if key.startswith(("~", "hydra")):
+        if key.lstrip("+").startswith(("~", "hydra")):
             return typed
         if not equals:
-            raise UserError(f"Write {typed} as key=value, such as competition=home_credit.")
+            example = typed if typed.endswith(YAML) else "home_credit"
+            raise UserError(f"Write {typed} as key=value, such as competition={example}.")
         key = key.lstrip("+")
+        if key not in GROUPS or (key == "cv" and value.startswith("{")):
+            return value_override(key, value, sweeping)
+        if "," in value and not sweeping and not value.endswith(YAML):
+            raise UserError(f"{typed} names several. Choose one, or add -m to run each in turn.")
         values = value.split(",") if sweeping else [value]
-        if key in GROUPS:
-            return f"{key}={','.join(self._choice(key, one) for one in values)}"
-        if not key.isascii() or " " in key:
-            raise UserError(f"Hydra cannot take the key {key} as an override. Set it in a YAML.")
-        if value in ("null", "false") or value[:1] in ("'", '"'):
-            return f"++{key}={value}"
-        if LIST_KEYS.fullmatch(key) and not (sweeping and "],[" in value):
-            lists = [value[1:-1]] if value.startswith("[") else values
-            return f"++{key}={','.join(_list(names) for names in lists)}"
-        if TEXT_KEYS.fullmatch(key) or not _parses(value):
-            return f"++{key}={','.join(map(_quoted, values))}"
-        return f"++{key}={value}"
+        return f"{key}={','.join(self._choice(key, one) for one in values)}"
 
     def _choice(self, group: str, value: str) -> str:
         """A YAML file's path, or a name that Hydra cannot parse, goes in under a plain name."""
         value = value.strip("'\"")
-        if value.endswith((".yaml", ".yml")):
+        if value.endswith(YAML):
             file = Path(value).expanduser()
-        elif self.folder and not _parses(value):
+        elif self.folder and not parses(value):
             file = self.folder / group / f"{value}.yaml"
         else:
-            return value if _parses(value) else _quoted(value)
-        if not file.is_file():
-            raise UserError(f"{group}={value}: there is no such file. Check its path.")
-        name = f"file_{len(self.files)}"
-        self.files[name] = file.resolve()
-        try:
-            node = OmegaConf.load(file)
-        except UnicodeDecodeError:
-            raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+            is_word = value.isidentifier() and parses(value) and value not in ("true", "false")
+            return value if is_word else quoted(value)
+        node, name = _load(file), f"file_{self.files_stored}"
+        self.files_stored += 1
+        if group == "competition":
+            node.setdefault("name", literal(file.stem))
+            _anchor(node, file.parent)
         package = "_global_" if group == "experiment" else None
         ConfigStore.instance().store(name, node, group=group, package=package)
         return name
 
     def plain(self, config: DictConfig, choices: dict[str, str | None]) -> dict[str, Any]:
         """The config without Hydra's own part, the competition knowing its name and folder."""
-        keys = [str(key) for key in config if key != "hydra"]
-        own = OmegaConf.masked_copy(config, keys)
+        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         plain = cast(dict[str, Any], OmegaConf.to_container(own, resolve=True))
         competition, choice = plain.get("competition"), choices.get("competition")
-        if not isinstance(competition, dict) or not (choice or "name" in competition):
+        if not isinstance(competition, dict) or not (choice or {"name", "train"} & {*competition}):
             raise UserError(
                 f"Set competition= to one of {listed(self.choices('competition'))}, "
                 "or to the path of your own YAML."
             )
-        if file := self.files.get(choice or ""):
-            if data_dir := competition.get("data_dir"):
-                competition["data_dir"] = str(file.parent / Path(data_dir).expanduser())
-            competition = {"name": file.stem, "code_dir": str(file.parent), **competition}
-        elif self.folder:
-            competition = {"code_dir": str(self.folder), **competition}
-        return {**plain, "competition": {"name": choice, **competition}}
+        known = {"name": choice, "code_dir": self.folder and str(self.folder)}
+        return {**plain, "competition": known | competition}
 
 
-def _parses(value: str) -> bool:
+def _load(file: Path) -> DictConfig:
+    if not file.is_file():
+        raise UserError(f"There is no file {file}. Check its path.")
     try:
-        OverridesParser.create().parse_override(f"key={value}")
-    except (OverrideParseException, HydraException):
-        return False
-    return True
+        node = OmegaConf.load(file)
+    except UnicodeDecodeError:
+        raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"{file} cannot be read as YAML: {error}. Check the file.") from None
+    if not isinstance(node, DictConfig):
+        raise UserError(f"{file} holds a list. Write it as lines of key: value.")
+    return node
 
 
-def _quoted(text: str) -> str:
-    return str(QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes())
+def _names_competition(config: DictConfig) -> bool:
+    """As a saved run does; an experiment at most adjusts one."""
+    own = config.get("competition")
+    return isinstance(own, DictConfig) and ("name" in own or "train" in own)
 
 
-def _list(names: str) -> str:
-    items: Sequence[str] = [name.strip().strip("'\"") for name in names.split(",")]
-    return f"[{','.join(_quoted(name) for name in items if name)}]"
+def _anchor(competition: DictConfig, folder: Path) -> None:
+    """The folders that a YAML names are counted from its own."""
+    written = cast(dict[str, Any], OmegaConf.to_container(competition))
+    for key, default in (("data_dir", None), ("code_dir", ".")):
+        path = written.get(key) or default
+        if path is not None and not str(path).startswith("${"):
+            home = Path(literal(str(folder.resolve())))
+            competition[key] = str(home / Path(str(path)).expanduser())

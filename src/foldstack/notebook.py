@@ -11,13 +11,14 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from foldstack.command import Result
-from foldstack.composing import CONF, GROUPS, Composer
+from foldstack.composing import CONF, GROUPS, ROOT_CONFIG, Composer
 from foldstack.errors import UserError
+from foldstack.overrides import as_literals
 from foldstack.pipeline import execute
 
 
 def run(
-    competition: str | Path | None = None,
+    competition: str | Path | Mapping[str, Any] | None = None,
     *overrides: str,
     config_dir: str | Path | None = None,
     tables: Mapping[str, Any] | None = None,
@@ -25,6 +26,7 @@ def run(
 ) -> Result:
     """Run one step and return its scores and frames.
 
+    `competition` is a name, the path of a YAML or of a saved run, or a YAML's content as a dict.
     `keys` are the command line's, as Python values; nested ones are dicts (`cv={"folds": 3}`) or
     `overrides` strings (`"model.params.num_leaves=15"`). `train`, `test`, `sample` and the values
     of `tables` may be pandas or polars frames. Given pandas, the result's frames are pandas too.
@@ -32,14 +34,16 @@ def run(
     started = time.time()
     given = {key: keys.pop(key) for key in ("train", "test", "sample") if _is_frame(keys.get(key))}
     given |= tables or {}
+    if isinstance(competition, Mapping):
+        competition = {"name": "custom", **competition}
     keys["competition"] = competition
     choices = [f"{g}={keys.pop(g)}" for g in GROUPS if isinstance(keys.get(g), str | Path)]
-    values = {k: str(v) if isinstance(v, Path) else v for k, v in keys.items() if v is not None}
+    values = as_literals({key: value for key, value in keys.items() if value is not None})
 
     composer = Composer(config_dir)
     with composer.active(), initialize_config_dir(str(CONF), version_base="1.3"):
-        typed = [composer.override(override) for override in (*choices, *overrides)]
-        config = compose("config", typed, return_hydra_config=True)
+        typed = composer.overrides([*choices, *overrides])
+        config = compose(ROOT_CONFIG, typed, return_hydra_config=True)
         OmegaConf.set_struct(config, False)
         config.merge_with(values)
         plain = composer.plain(config, dict(config.hydra.runtime.choices))

@@ -9,6 +9,7 @@ import polars as pl
 
 from foldstack import kaggle_service, stand_in
 from foldstack.command import Command, Result
+from foldstack.competition import Competition
 from foldstack.errors import UserError
 from foldstack.inference import metric_of
 from foldstack.job import run_job
@@ -18,7 +19,7 @@ from foldstack.runs import folders, history
 from foldstack.runs.cleaning import clean
 from foldstack.runs.predicting import predict_stack
 from foldstack.runs.saved import open_run
-from foldstack.settings import read_settings
+from foldstack.settings import Demo, read_settings
 from foldstack.source_code import importable
 from foldstack.store import link_or_copy
 from foldstack.terminal import Terminal
@@ -32,7 +33,7 @@ def execute(
     if unknown := frames.keys() - {"train", "test", "sample", *competition.tables}:
         raise UserError(f"{competition.name} has no table {min(unknown)}. Define it in its YAML.")
     try:
-        with importable(Path(competition.code_dir or "."), Path.cwd()):
+        with importable(competition.code_dir):
             return STEPS.get(command.settings.step, run_job)(command)
     except OSError as error:
         if error.errno is None:
@@ -52,24 +53,28 @@ def _find_run(command: Command, name: str | None, trained: bool = True) -> folde
 def predict(command: Command) -> Result:
     source = _find_run(command, command.settings.run)
     saved = open_run(source.path)
-    if source.scores["demo"] and saved.branches[0].plan.competition.data_dir is None:
+    given = command.competition
+    if source.scores["demo"] and "data_dir" not in source.config["competition"]:
+        same_size = {"demo": Demo.model_validate(source.config.get("demo", {}))}
+        command = replace(command, settings=command.settings.model_copy(update=same_size))
         command = command.with_data()
     command = replace(command, demo=source.scores["demo"])
-    submission = predict_stack(
-        saved, source.name, command.competition, command.frames, command.workspace
-    )
-    scores = {**source.scores, "predicted_from": source.name}
+    submission, file = predict_stack(saved, source.name, command)
+    command = replace(command, demo=command.demo or stand_in.is_generated(file))
+    scores = {**source.scores, "demo": command.demo, "predicted_from": source.name}
 
     def fill(folder: Path) -> None:
         submission.write_csv(folder / folders.SUBMISSION)
         folders.write_scores(folder, scores)
-        config = {"step": "predict", "run": source.name, "competition": command.competition.plain()}
+        kaggle = given.kaggle or source.config["competition"].get("kaggle")
+        recorded = given.model_copy(update={"kaggle": kaggle})
+        config = {"step": "predict", "run": source.name, "competition": recorded.plain()}
         folders.write_yaml(folder / folders.CONFIG, folders.CONFIG_COMMENT, config)
         for name in (folders.OOF, folders.REPORT):
             link_or_copy(source.path / name, folder / name)
 
     folder = folders.add_run(command.folder("submissions"), None, fill)
-    command.terminal.say("Predicted", f"{submission.height:,} rows with the run {source.name}")
+    command.terminal.say("Predicted", f"{submission.height:,} rows of {file.name} by {source.name}")
     command.terminal.say("Wrote", str(folder / folders.SUBMISSION))
     if command.demo:
         command.terminal.note(stand_in.LABEL)
@@ -94,7 +99,7 @@ def compare(command: Command) -> Result:
     if not others:
         raise UserError(f"{run.name} is the only run, so there is none to compare. Train another.")
     other = _find_run(command, command.settings.against or others[-1].name)
-    metric = metric_of(open_run(run.path).branches[0].plan.competition)
+    metric = metric_of(Competition.model_validate(run.config["competition"]))
     assert metric is not None
     found = history.compare(run, other, metric)
     verdict = "That is within noise."
@@ -127,7 +132,7 @@ def demo_data(command: Command) -> Result:
 def download(command: Command) -> Result:
     competition = command.competition
     folder = Path(competition.data_dir or stand_in.default_folder(competition)).expanduser()
-    kaggle_service.download(competition, _unused_folder(folder, "data_dir"))
+    kaggle_service.download(competition.kaggle, _unused_folder(folder, "data_dir"))
     command.terminal.say("Wrote", str(folder))
     return Result(folder)
 
@@ -148,7 +153,8 @@ def submit(command: Command) -> Result:
             f"The run {run.name} had no test file. Make a submission with step=predict."
         )
     summary = f"{run.name}: OOF {run.scores['metric']} {shown(run.scores['stack']['oof'])}"
-    answer = kaggle_service.submit(command.competition, file, command.settings.message or summary)
+    slug = command.competition.kaggle or run.config["competition"].get("kaggle")
+    answer = kaggle_service.submit(slug, file, command.settings.message or summary)
     command.terminal.say("Submitted", f"{file}: {answer}")
     return Result(run.path, run.scores)
 

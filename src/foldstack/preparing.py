@@ -1,25 +1,24 @@
 """The first half of a job: from raw files to the matrices that models train on and predict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from foldstack import stand_in
 from foldstack.blocks import other_tables
 from foldstack.blocks.linking import Linked
+from foldstack.blocks.planning import Planner
 from foldstack.command import Command
 from foldstack.competition import ROWS
 from foldstack.contest import Contest
 from foldstack.errors import UserError, listed
-from foldstack.features import FeaturePlan, Planner
+from foldstack.features import FeaturePlan
 from foldstack.findings import findings
 from foldstack.probe import check_rows_stand_alone, probe_tables
 from foldstack.raw_files import Folder
 from foldstack.source_code import code_key
 from foldstack.store import Entry, Parts, Store
 from foldstack.training.cross_validate import Dataset
-
-FEW_JOINED = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
     if test_table is not None:
         _check_links_in_test(contest, test_table)
     planner = Planner(Linked(competition, entries), contest.labels, store, terminal)
-    plan = planner.plan(test_table)
+    plan = replace(planner.plan(test_table), test_key=other_tables.test_key(folder))
     batches = [entries, *([] if test_table is None else [{**entries, ROWS: test_table}])]
     train, *test = [plan.matrix(batch, store) for batch in batches]
     probe = probe_tables(plan, entries, store)
@@ -83,7 +82,7 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
     linked = [plan.linked(batch) for batch in batches]
     notes = [
         *planner.notes,
-        *_join_notes(plan, linked, command),
+        *other_tables.join_notes(linked, store, terminal),
         *_findings(contest, plan, linked, store),
     ]
     for note in notes:
@@ -106,22 +105,6 @@ def _check_links_in_test(contest: Contest, test: Entry) -> None:
         raise UserError(
             f"{competition.test} lacks {absent[0]}, which links other tables to it. Add it."
         )
-
-
-def _join_notes(plan: FeaturePlan, batches: list[Linked], command: Command) -> list[str]:
-    notes = []
-    for name, table in plan.competition.tables.items():
-        if name in plan.emptied:
-            continue
-        rows = batches[0].entries[name]["rows"]
-        joined = other_tables.rows_joined(name, batches, command.workspace.features)
-        command.terminal.say("Table", f"{name}: {joined:,} of {rows:,} rows joined")
-        if rows and (joined == 0 if table.lookup else joined < FEW_JOINED * rows):
-            notes.append(
-                f"Only {joined:,} of the {rows:,} rows of {table.file} ({joined / rows:.1%}) join "
-                f"on {table.key}. Check that the files belong together."
-            )
-    return notes
 
 
 def _findings(

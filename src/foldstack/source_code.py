@@ -3,6 +3,7 @@
 import ast
 import importlib
 import sys
+import traceback
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,24 +29,20 @@ def code_key(target: str) -> str:
     """A key for a dotted name: its module's source, the first-party modules that it imports and
     the versions of the libraries that they use. Code with no source file gets a new key each time.
     """
-    top = target.partition(".")[0]
-    root = _root_of(top)
-    if root is None:
+    if _root_of(target.partition(".")[0]) is None:
         return uuid.uuid4().hex
-    if top != PACKAGE and _is_installed(root):
-        return digest(_version(top))
-    sources, libraries = _reachable(target, root)
+    sources, libraries = _reachable(target)
     return digest(sources, {name: _version(name) for name in libraries})
 
 
 def load(target: str) -> Any:
     """The object that a dotted name stands for, as its source file reads now."""
-    top = target.partition(".")[0]
-    root = _root_of(top)
-    if top != PACKAGE and root and not _is_installed(root):
-        _forget_edited_modules(_reachable(target, root)[0])
+    is_users = target.partition(".")[0] != PACKAGE
+    if is_users:
+        _forget_edited_modules(_reachable(target)[0])
     # Python trusts a .pyc if the size and the second match, which a quick edit can leave unchanged.
-    before, sys.dont_write_bytecode = sys.dont_write_bytecode, top != PACKAGE
+    before = sys.dont_write_bytecode
+    sys.dont_write_bytecode = before or is_users
     try:
         return get_object(target)
     except (ImportError, ValueError) as error:
@@ -58,10 +55,30 @@ def load(target: str) -> Any:
 
 
 @contextmanager
-def importable(*folders: Path) -> Iterator[None]:
-    """Let `_target_` name modules in these folders."""
+def blamed(what: str, module: str, remedy: str = "Mend that code.") -> Iterator[None]:
+    """Word a failure in the user's code as theirs to mend, with its last line in `module`."""
+    try:
+        yield
+    except (UserError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        own = [
+            f" at {frame.f_code.co_filename}, line {line}"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_globals.get("__name__") == module
+        ]
+        reason = str(error).strip().partition("\n")[0][:400]
+        raise UserError(
+            f"{what} failed{own[-1] if own else ''}: {type(error).__name__}: {reason}. {remedy}"
+        ) from error
+
+
+@contextmanager
+def importable(code_dir: str | None) -> Iterator[None]:
+    """Let `_target_` name modules beside a competition's YAML, or in the working folder."""
     before = list(sys.path)
-    sys.path[:0] = map(str, folders)
+    own = [Path(code_dir), Path(code_dir, "competition")] if code_dir else []
+    sys.path[:0] = map(str, [*own, Path.cwd()])
     try:
         yield
     finally:
@@ -74,6 +91,9 @@ def _forget_edited_modules(sources: dict[str, str]) -> None:
     if any(_imported_with_key.get(name) != key for name, key in own.items()):
         for name in own:
             sys.modules.pop(name, None)
+            parent, _, child = name.rpartition(".")
+            if parent in sys.modules:
+                vars(sys.modules[parent]).pop(child, None)
         importlib.invalidate_caches()
         _imported_with_key.update(own)
 
@@ -97,22 +117,32 @@ def _file_of(module: str, root: Path) -> Path | None:
     return next((file for file in files if file.is_file()), None)
 
 
-def _reachable(target: str, root: Path) -> tuple[dict[str, str], set[str]]:
+def _reachable(target: str) -> tuple[dict[str, str], set[str]]:
     """The first-party modules that a name needs, with their keys, and the libraries they import."""
     sources: dict[str, str] = {}
     libraries: set[str] = set()
-    waiting, seen = [target], {target}
+    waiting, seen = [(target, False)], {target}
     while waiting:
-        name = waiting.pop()
-        top = name.partition(".")[0]
-        found = _own_module(name) if top == PACKAGE else _module(name, root)
-        if found:
-            module, key, imports = found
-            sources[module] = key
-            waiting += imports - seen
-            seen |= imports
-        elif top not in sys.stdlib_module_names:
+        name, asked_by_package = waiting.pop()
+        top, _, rest = name.partition(".")
+        if top in sys.stdlib_module_names:
+            continue
+        root = None if asked_by_package else _root_of(top)
+        if top == PACKAGE:
+            found = _own_module(name)
+        elif root and not _is_installed(root):
+            found = _module(name, root)
+        else:
             libraries.add(top)
+            continue
+        if found is None:
+            continue
+        module, key, imports = found
+        sources[module] = key
+        if top != PACKAGE and rest:
+            imports |= {name.rpartition(".")[0]}  # Importing a module runs its package first.
+        waiting += [(each, top == PACKAGE) for each in imports - seen]
+        seen |= imports
     return sources, libraries
 
 

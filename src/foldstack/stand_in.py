@@ -1,10 +1,13 @@
 """Where a competition's files are, and generated ones for when there are none yet."""
 
-from pathlib import Path
+import zipfile
+from pathlib import Path, PurePosixPath
 
 from foldstack.competition import Competition, StandIn
 from foldstack.errors import UserError
+from foldstack.raw_files import Raw
 from foldstack.store import digest, publish, staging
+from foldstack.tables.sources import Source
 
 MARKER = "GENERATED.md"
 MARKER_TEXT = "foldstack generated these files. A score on them is no evidence of quality.\n"
@@ -21,18 +24,15 @@ def is_empty(folder: Path) -> bool:
     )
 
 
-def is_generated(competition: Competition) -> bool:
-    """Whether the folder of the files, or one that `data_dir` reaches into, holds the marker."""
-    folders = [Path(competition.data_dir)] if competition.data_dir else []
-    if competition.train:
-        folders += [(folder / competition.train).parent for folder in (*folders, Path())]
-        folders += [
-            file.parent
-            for folder in folders[:1]
-            for depth in ("*", "*/*")
-            for file in folder.glob(f"{depth}/{Path(competition.train).name}")
-        ]
-    return any((folder / MARKER).exists() for folder in folders)
+def is_generated(file: Raw | None) -> bool:
+    """Whether the marker lies beside this file, in its folder or in its zip."""
+    if file is None or not isinstance(source := file.content, Source):
+        return False
+    if source.member:
+        with zipfile.ZipFile(source.path) as archive:
+            if str(PurePosixPath(source.member).with_name(MARKER)) in archive.namelist():
+                return True
+    return source.path.with_name(MARKER).exists()
 
 
 def generated_folder(competition: Competition, scale: float | None, output_dir: Path) -> Path:
@@ -50,7 +50,7 @@ def generate(competition: Competition, scale: float | None, folder: Path) -> Non
     with staging(folder.resolve().parent) as staged:
         stand_in.recipe(staged, scale or stand_in.scale)
         (staged / MARKER).write_text(MARKER_TEXT, encoding="utf-8")
-        if not publish(staged, folder):
+        if folder.exists() or not publish(staged, folder):
             # The folder is the user's own empty one, or another run has just written the same.
             for file in sorted(staged.iterdir(), key=lambda file: file.name == MARKER):
                 if not (folder / file.name).exists():

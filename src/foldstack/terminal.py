@@ -1,5 +1,6 @@
 """What a run tells the user as it goes."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -10,6 +11,11 @@ from rich.text import Text
 
 PLAIN_PROGRESS_LINES = 4
 WIDTH_WHEN_PIPED = 160
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a name in a file cannot drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: ascii(c[0])[1:-1], text)
 
 
 class Terminal:
@@ -23,7 +29,7 @@ class Terminal:
         self._last_quarter = 0
 
     def say(self, heading: str, text: str = "", style: str = "bold") -> None:
-        self.console.print(Text.assemble((f"{heading:<10} ", style), text))
+        self.console.print(Text.assemble((f"{heading:<10} ", style), printable(text)))
 
     def note(self, text: str) -> None:
         self.say("Note", text, "bold yellow")
@@ -33,7 +39,7 @@ class Terminal:
         for column in table.columns:
             column.overflow = "fold"
         for row in rows:
-            table.add_row(*row)
+            table.add_row(*map(printable, row))
         self.console.print(table, soft_wrap=False)
 
     def progress(self, running: Sequence[str], done: int, total: int) -> None:
@@ -44,7 +50,7 @@ class Terminal:
         line = f"{done}/{total} units done; running {'; '.join(running[:3])}"
         if self.console.is_terminal:
             self._status = self._status or self.console.status("")
-            self._status.update(Text(line))
+            self._status.update(Text(printable(line)))
             self._status.start()
         elif (quarter := PLAIN_PROGRESS_LINES * done // total) > self._last_quarter:
             self._last_quarter = quarter

@@ -1,8 +1,8 @@
 """Running a competition's blocks on one set of rows, through the store."""
 
-import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -10,7 +10,7 @@ from foldstack.blocks.encoding import as_number
 from foldstack.blocks.linking import Linked
 from foldstack.competition import ROWS, Block
 from foldstack.errors import UserError, listed
-from foldstack.source_code import code_key, load
+from foldstack.source_code import blamed, code_key
 from foldstack.store import Entry, Parts, Store
 
 OWNER = "_owner"
@@ -25,7 +25,9 @@ class Blocks:
     store: Store
 
     def block(self, name: str) -> Entry:
-        """An entry with `features`, one row for each main row, and their `names`."""
+        """An entry with `features`, one row for each main row, their `names`, and the names of
+        the main table's columns that it passed on `unchanged`.
+        """
         return self._entry(name, self.tables.competition.blocks[name], many=False)
 
     def details(self, name: str) -> Entry:
@@ -35,46 +37,62 @@ class Blocks:
     def _entry(self, name: str, block: Block, many: bool) -> Entry:
         upstream = [(self.block(other).key, self.hidden.get(other)) for other in block.blocks]
         tables = [self.tables.key(table) for table in block.tables]
-        inputs = (block.recipe.key, block.key, many, tables, upstream, code_key(__name__))
-        return self.store.entry(
-            f"block_{name}", *inputs, build=lambda: self._build(name, block, many)
-        )
+        inputs = (block.recipe.key, block.key, block.zeros, many, tables, upstream)
+        build = partial(self._build, name, block, many)
+        return self.store.entry(f"block_{name}", *inputs, code_key(__name__), build=build)
 
     def _build(self, name: str, block: Block, many: bool) -> Parts:
         frames = [*self.tables.frames(block.tables), *map(self._visible, block.blocks)]
+        given = dict(zip(block.tables, frames, strict=False)).get(ROWS, pl.DataFrame())
         made = _call(name, block, frames)
         del frames
         roles = self.tables.competition.not_features | {block.key}
         features = pl.DataFrame([_settled(name, c) for c in made if c.name not in roles])
-        rows = self.tables.entries[ROWS]["rows"]
-        if block.key is None and (many or made.height != rows):
-            raise UserError(
-                f"The block {name} gave {made.height:,} rows for {rows:,}. Return one row for each "
-                "row, in order, or set its key to the column that says whose row each is."
-            )
-        if block.key is not None:
-            if block.key not in made.columns:
-                raise UserError(f"The block {name} must return its key {block.key}. Add it.")
-            keys = made[block.key]
-            if not many and keys.drop_nulls().is_duplicated().any():
-                raise UserError(
-                    f"The block {name} gave several rows for one {block.key}. Group by it."
-                )
-            owners = self.tables.owner_keys(block.key, block.tables, keys.dtype)
-            pairs = (
-                owners.to_frame("key")
-                .with_row_index(OWNER)
-                .join(
-                    keys.to_frame("key").with_row_index("row"),
-                    on="key",
-                    how="inner" if many else "left",
-                    maintain_order="left_right",
-                )
-            )
+        if block.key is None:
+            self._check_row_for_row(name, made, given, many)
+        else:
+            pairs = self._pairs(name, block, made, many)
             features = pl.DataFrame([column.gather(pairs["row"]) for column in features])
             if many:
                 return {"features": features.hstack([pairs[OWNER]]), "names": features.columns}
-        return {"features": features, "names": features.columns}
+        if unknown := [zero for zero in block.zeros if zero not in features.columns]:
+            raise UserError(f"The block {name} gives no {unknown[0]}. Remove it from its zeros.")
+        features = features.with_columns(pl.selectors.by_name(block.zeros).fill_null(0))
+        passed_on = [c.name for c in given if c.name in features.columns]
+        unchanged = [c for c in passed_on if features[c].equals(_settled(name, given[c]))]
+        return {"features": features, "names": features.columns, "unchanged": unchanged}
+
+    def _check_row_for_row(
+        self, name: str, made: pl.DataFrame, given: pl.DataFrame, many: bool
+    ) -> None:
+        rows, remedy = self.tables.entries[ROWS]["rows"], "the column that says whose row each is"
+        if many or made.height != rows:
+            raise UserError(
+                f"The block {name} gave {made.height:,} rows for {rows:,}. Return one row for each "
+                f"row, in order, or set its key to {remedy}."
+            )
+        ids = [c for c in self.tables.competition.id or () if c in made and c in given]
+        if any(made[c].dtype == given[c].dtype and not made[c].equals(given[c]) for c in ids):
+            raise UserError(
+                f"The block {name} changed the order of the rows. Keep it, as "
+                f'join(..., maintain_order="left") does, or set its key to {remedy}.'
+            )
+
+    def _pairs(self, name: str, block: Block, made: pl.DataFrame, many: bool) -> pl.DataFrame:
+        """Each main row, as OWNER and in order, with the `row` of `made` that is its own."""
+        if block.key not in made.columns:
+            raise UserError(f"The block {name} must return its key {block.key}. Add it.")
+        keys = made[block.key]
+        if not many and keys.drop_nulls().is_duplicated().any():
+            raise UserError(f"The block {name} gave several rows for one {block.key}. Group by it.")
+        owners = self.tables.owner_keys(block.key, block.tables, keys.dtype)
+        numbered = owners.to_frame("key").with_row_index(OWNER)
+        return numbered.join(
+            keys.to_frame("key").with_row_index("row"),
+            on="key",
+            how="inner" if many else "left",
+            maintain_order="left_right",
+        )
 
     def _visible(self, name: str) -> pl.DataFrame:
         frame = self.block(name)["features"]
@@ -82,22 +100,13 @@ class Blocks:
 
 
 def _call(name: str, block: Block, frames: list[pl.DataFrame]) -> pl.DataFrame:
-    try:
+    inputs = listed([*block.tables, *block.blocks])
+    remedy = f"Its inputs are {inputs}, as polars frames without the target."
+    with blamed(f"The block {name}", block.target.rpartition(".")[0], remedy):
         made = block.recipe(*frames)
         made = made.collect() if isinstance(made, pl.LazyFrame) else made
-    except (UserError, OSError, MemoryError):
-        raise
-    except Exception as error:  # A block is the user's code, so its failure is theirs to mend.
-        file = getattr(getattr(load(block.target), "__code__", None), "co_filename", None)
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
-        where = f" at {file}, line {lines[-1]}" if lines else ""
-        reason = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"The block {name} failed{where}: {type(error).__name__}: {reason[:400]}. Its inputs "
-            f"are {listed([*block.tables, *block.blocks])}, as polars frames without the target."
-        ) from error
     if not isinstance(made, pl.DataFrame):
-        raise UserError(f"The block {name} returned {type(made).__name__}. Return a polars frame.")
+        raise UserError(f"The block {name} returned {type(made)}. Return a polars frame.")
     return made
 
 
@@ -111,5 +120,5 @@ def _settled(block: str, values: pl.Series) -> pl.Series:
     if dtype in (pl.Date, pl.Datetime):
         return values
     if dtype == pl.Duration:
-        values = values.dt.total_seconds() / 86_400
+        values = values.dt.total_seconds(fractional=True) / 86_400
     return as_number(values.cast(pl.Float32))

@@ -18,18 +18,35 @@ def features(*tables: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     A plan has the table's `name`, `key`, `time`, `windows` and `filters`, and its `children`, each
     with the `parent_key` that it joins on.
     """
-    return _summary(list(tables), plan)
+    return _summary(list(tables), plan, set())
 
 
-def _summary(tables: list[pl.DataFrame], plan: Plan) -> pl.DataFrame:
+def counts(plan: Plan) -> list[str]:
+    """The names of the features that count the table's rows."""
+    return [pattern.format("count") for pattern in _slice_names(plan)]
+
+
+def _slice_names(plan: Plan) -> list[str]:
+    """For all rows, then each window, then each filter."""
+    name = plan["name"]
+    windows = [f"{name}_{{}}_last_{window:g}" for window in plan["windows"]]
+    return [f"{name}_{{}}", *windows, *(f"{name}_{label}_{{}}" for label in plan["filters"])]
+
+
+def _summary(tables: list[pl.DataFrame], plan: Plan, keys_above: set[str]) -> pl.DataFrame:
     events, name, key = tables.pop(0), plan["name"], plan["key"]
     links = {key, plan["time"], AGE, *(child["parent_key"] for child in plan["children"])}
-    own = [column for column in events.columns if column not in links]
+    own = [column for column in events.columns if column not in links | keys_above]
     inherited = []
     for child in plan["children"]:
-        below = _summary(tables, child).rename({child["key"]: child["parent_key"]})
+        below = _summary(tables, child, {key, *keys_above})
+        below = below.rename({child["key"]: child["parent_key"]})
         events = events.join(below, on=child["parent_key"], how="left", maintain_order="left")
+        events = events.with_columns(pl.selectors.by_name(counts(child)).fill_null(0))
         inherited += below.columns[1:]
+    filters = [_condition(events, name, label, sql) for label, sql in plan["filters"].items()]
+    # Before dates become ages, so that a filter sees the columns as the file has them.
+    events = events.with_columns(each.alias(f"_filter_{i}") for i, each in enumerate(filters))
     if AGE in events.columns:
         events = _with_dates_as_ages(events, plan["time"])
         # Every column breaks ties, so that "last" does not depend on the order of the file.
@@ -44,16 +61,11 @@ def _summary(tables: list[pl.DataFrame], plan: Plan) -> pl.DataFrame:
     overall |= statistics(**dict.fromkeys(texts, "distinct"))
     overall |= statistics(**{c: "mean max" for c in inherited if events[c].dtype.is_numeric()})
     overall |= {f"{c}_commonest": pl.col(c).drop_nulls().mode().min() for c in texts}
-    slices = [Slice(f"{name}_{{}}", overall | _course(events, numbers, texts))]
-    slices += [
-        Slice(f"{name}_{{}}_last_{window:g}", brief, pl.col(AGE) <= window)
-        for window in plan["windows"]
-    ]
-    slices += [
-        Slice(f"{name}_{label}_{{}}", brief, _condition(events, name, label, condition))
-        for label, condition in plan["filters"].items()
-    ]
-    return aggregate(events, [key], *slices)
+    whole, *patterns = _slice_names(plan)
+    conditions = [pl.col(AGE) <= window for window in plan["windows"]]
+    conditions += [pl.col(f"_filter_{index}") for index in range(len(filters))]
+    parts = [Slice(p, brief, where) for p, where in zip(patterns, conditions, strict=True)]
+    return aggregate(events, [key], Slice(whole, overall | _course(events, numbers, texts)), *parts)
 
 
 def _with_dates_as_ages(events: pl.DataFrame, time: str) -> pl.DataFrame:
@@ -78,6 +90,8 @@ def _course(events: pl.DataFrame, numbers: Sequence[str], texts: Sequence[str]) 
 def _condition(events: pl.DataFrame, table: str, label: str, condition: str) -> pl.Expr:
     try:
         expression = pl.sql_expr(condition)
+        if events.is_empty() and set(expression.meta.root_names()) <= set(events.columns):
+            return pl.lit(False)  # With no rows, the columns' types are unknown.
         events.head(1).filter(expression)
     except pl.exceptions.PolarsError as error:
         raise UserError(

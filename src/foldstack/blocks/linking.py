@@ -1,6 +1,6 @@
 """One set of main rows with the other tables cut down to the rows that belong to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -47,7 +47,7 @@ class Linked:
     def key(self, name: str) -> str:
         """Changes with anything that changes `frames([name])`."""
         competition = self.competition
-        own = (self.hidden.get(name, ()), name in self.emptied, sorted(competition.not_features))
+        own = (self.hidden.get(name, ()), sorted(competition.not_features))
         below = [t.joins_on for t in competition.children(name).values()]
         return digest(self._link_key(name), own, below, code_key(__name__))
 
@@ -58,12 +58,25 @@ class Linked:
 
     def _own_key(self, name: str) -> str:
         lookups = self.competition.lookups(name)
-        joined = [(n, t.key, t.joins_on, self._own_key(n)) for n, t in lookups.items()]
+        joined = [
+            (n, t.key, t.joins_on, self.hidden.get(n, ()), self._own_key(n))
+            for n, t in lookups.items()
+        ]
         return digest(self.entries[name].key, name in self.emptied, joined)
 
     def schema(self, name: str) -> pl.Schema:
         """A table's columns, with those of its look-up tables."""
         return self._with_lookups(name).collect_schema()
+
+    def homes(self, name: str) -> dict[str, tuple[str, list[str]]]:
+        """For each column of `schema`: its name in its file, and the tables it came through."""
+        homes = {column: (column, [name]) for column in self._scan(name).collect_schema()}
+        for lookup, table in self.competition.lookups(name).items():
+            for column, (first_name, tables) in self.homes(lookup).items():
+                if column != table.key:
+                    joined = f"{column}_{lookup}" if column in homes else column
+                    homes[joined] = (first_name, [*tables, name])
+        return homes
 
     def frames(self, names: Sequence[str]) -> list[pl.DataFrame]:
         """The tables that one block reads, their keys made to match."""
@@ -77,7 +90,8 @@ class Linked:
     def owner_keys(self, key: str, names: Sequence[str], dtype: pl.DataType) -> pl.Series:
         """For each main row, the value that the `key` column of a block over `names` has for it."""
         children = self.competition.children(ROWS)
-        child = next((t for n, t in children.items() if n in names and key == t.key), None)
+        read = [table for name, table in children.items() if name in names]
+        child = next((t for t in read if key in (t.key, t.joins_on)), None)
         rows = self._with_lookups(ROWS)
         if child and self.competition.cutoff:
             return rows.select(pl.row_index().cast(dtype)).collect().to_series()
@@ -105,18 +119,19 @@ class Linked:
             else self._parent_key(frame, child)
             for child, table in children.items()
         }
-        schema = frame.collect_schema()
         table = competition.tables.get(name)
-        kept = {*keys, *([table.key, table.time] if table else competition.id or ())}
-        types = self.schemas.get(name, {})
-        nulls = {
-            c: pl.lit(None, DTYPES[types[c]["type"]] if c in types else schema.get(c, pl.Float64))
-            for c in self.hidden.get(name, ())
-            if c not in kept
-        }
+        nulls = self._nulls(name, frame, {*keys, *([table.key] if table else competition.id or ())})
+        if table and table.time in nulls:
+            nulls[AGE] = pl.lit(None, pl.Float64)
         frame = frame.with_columns(**keys, **nulls)
         labels = () if table else (competition.target, competition.weight, competition.cv.column)
         return frame.drop(pl.selectors.by_name(*filter(None, labels), _CUTOFF, require_all=False))
+
+    def _nulls(self, name: str, frame: pl.LazyFrame, kept: Collection[str]) -> dict[str, pl.Expr]:
+        trained = {c: DTYPES[entry["type"]] for c, entry in self.schemas.get(name, {}).items()}
+        dtypes = {**frame.collect_schema(), **trained}
+        hidden = [column for column in self.hidden.get(name, ()) if column not in kept]
+        return {column: pl.lit(None, dtypes.get(column, pl.Float64)) for column in hidden}
 
     def _linked(self, name: str) -> pl.LazyFrame:
         own, cutoff = self._with_lookups(name), self.competition.cutoff
@@ -130,8 +145,11 @@ class Linked:
         if not cutoff:
             own = own.join(parent.select(key), on=table.key, how="semi", maintain_order="left")
             return own.with_columns((-pl.col(table.time)).alias(AGE)) if table.time else own
-        owners = parent.select(key, _CUTOFF).with_row_index(_OWNER)
-        own = own.join(owners, on=table.key, maintain_order="left_right")
+        # A grandchild may repeat its grandparent's key, which must be renumbered alike.
+        above = self.competition.tables.get(table.parent)
+        repeated = [above.key] if above and above.key in own.collect_schema() else []
+        owners = parent.select(key, _CUTOFF, *repeated).with_row_index(_OWNER)
+        own = own.drop(repeated).join(owners, on=table.key, maintain_order="left_right")
         own = own.with_columns(pl.col(_OWNER).cast(pl.Int64).alias(table.key)).drop(_OWNER)
         return _before_cutoff(own, table) if table.time else own
 
@@ -142,8 +160,10 @@ class Linked:
         for child, table in self.competition.lookups(name).items():
             if child == until:
                 break
+            lookup = self._with_lookups(child)
+            lookup = lookup.with_columns(**self._nulls(child, lookup, [table.key]))
             frame = frame.join(
-                self._with_lookups(child).rename({table.key: _OWNER}),
+                lookup.rename({table.key: _OWNER}),
                 left_on=self._parent_key(frame, child),
                 right_on=_OWNER,
                 how="left",
@@ -166,7 +186,9 @@ class Linked:
 
 def _before_cutoff(frame: pl.LazyFrame, table: Table) -> pl.LazyFrame:
     """A row with no time may be from the future, so it goes too."""
-    age = pl.col(_CUTOFF) - pl.col(str(table.time))
-    if frame.collect_schema()[_CUTOFF].is_temporal():
-        age = age.dt.total_seconds(fractional=True) / 86_400
+    time, dtype = pl.col(str(table.time)), frame.collect_schema()[_CUTOFF]
+    age = pl.col(_CUTOFF) - time
+    if dtype.is_temporal():
+        # The cast is for a file with no rows, whose columns are taken for numbers.
+        age = (pl.col(_CUTOFF) - time.cast(dtype)).dt.total_seconds(fractional=True) / 86_400
     return frame.with_columns(age.alias(AGE)).filter(pl.col(AGE) >= 0)

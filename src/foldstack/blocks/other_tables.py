@@ -7,13 +7,16 @@ import polars as pl
 
 from foldstack.blocks import children, dates
 from foldstack.blocks.linking import Linked
-from foldstack.blocks.selection import named_by
+from foldstack.blocks.selection import is_named
 from foldstack.competition import ROWS, Block, Competition, Table
 from foldstack.errors import UserError, listed
 from foldstack.inference import column_named
 from foldstack.raw_files import Folder, Raw
-from foldstack.store import Entry, Store
+from foldstack.store import Entry, Store, digest
 from foldstack.tables.options import ReadOptions, Schema
+from foldstack.terminal import Terminal
+
+FEW_JOINED = 0.5
 
 
 def read_tables(
@@ -26,7 +29,7 @@ def read_tables(
     files = {}
     for name, table in competition.tables.items():
         folder = next((one for one in folders[:-1] if one.has(table.file)), folders[-1])
-        if table.types and named_by(competition.exclude, name):
+        if table.types and is_named(competition.exclude, name):
             header = pl.DataFrame(schema=dict.fromkeys(table.types, pl.String))
             files[name] = Raw(table.file, header, ReadOptions(), folder.store)
         else:
@@ -58,8 +61,34 @@ def with_links_checked(competition: Competition, entries: Mapping[str, Entry]) -
         tables = {**tables, name: table.model_copy(update=spelt)}
         if table.lookup:
             _check_one_row_each(tables[name], entries[name], key)
-        _check_time(competition, tables[name], entries[ROWS]["schema"], schema, key)
-    return competition.model_copy(update={"tables": tables})
+        _check_time(competition, tables[name], entries[ROWS]["schema"], entries[name], key)
+    checked = competition.model_copy(update={"tables": tables})
+    for section in ("blocks", "details") if competition.cutoff else ():
+        for name, block in getattr(competition, section).items():
+            _check_honours_cutoff(checked, block, f"competition.{section}.{name}")
+    return checked
+
+
+def _check_honours_cutoff(competition: Competition, block: Block, key: str) -> None:
+    """Children are cut off for each main row, so they must reach it by the renumbered keys."""
+    read = {name: competition.tables[name] for name in block.tables if name != ROWS}
+    own = [table for table in read.values() if table.parent == ROWS and not table.lookup]
+    links = {column for table in own for column in (table.key, table.joins_on)}
+    for name, table in read.items():
+        if table.lookup and table.joins_on in links:
+            raise UserError(
+                f"{key}.tables: with a cutoff, {table.joins_on} is renumbered and would not match "
+                f"{name}. Remove {name}: its columns are already in {table.parent}."
+            )
+        if not table.lookup and table.parent not in (ROWS, *read):
+            raise UserError(
+                f"{key}.tables: {name} reaches each row's cutoff through {table.parent}. Add that."
+            )
+    ids = competition.id or () if ROWS in block.tables else ()
+    if own and block.key not in (None, *links, *ids):
+        raise UserError(
+            f"{key}.key={block.key} would mix rows with different cutoffs. Set it to {own[0].key}."
+        )
 
 
 def _check_one_row_each(table: Table, entry: Entry, key: str) -> None:
@@ -73,7 +102,7 @@ def _check_one_row_each(table: Table, entry: Entry, key: str) -> None:
 
 
 def _check_time(
-    competition: Competition, table: Table, main: Schema, own: Schema, key: str
+    competition: Competition, table: Table, main: Schema, entry: Entry, key: str
 ) -> None:
     if table.lookup and (table.time or table.filters):
         raise UserError(f"{key} is a look-up table, which has no time or filters. Remove them.")
@@ -83,9 +112,13 @@ def _check_time(
         return
     kinds = {"integer": "numbers", "number": "numbers", "date": "dates"}
     cutoff = kinds.get(main[competition.cutoff]["type"]) if competition.cutoff else "numbers"
-    if cutoff is None or kinds.get(own[table.time]["type"]) != cutoff:
+    own = entry["schema"][table.time]
+    fits = cutoff is not None and (own.get("empty") or kinds.get(own["type"]) == cutoff)
+    if fits and not competition.cutoff:
+        fits = entry.scan("table").select((pl.col(table.time) <= 0).all()).collect().item()
+    if not fits:
         raise UserError(
-            f"{table.file}: {table.time} ({own[table.time]['type']}) has no cut-off to match. "
+            f"{table.file}: {table.time} ({own['type']}) has no cut-off to match. "
             "Set competition.cutoff to the main table's column with each row's time. Both must be "
             "dates, or both numbers; with no cutoff, times are numbers counted up to 0."
         )
@@ -102,8 +135,15 @@ def with_automatic_blocks(tables: Linked) -> Competition:
         if name not in read:
             names: list[str] = []
             plan = _plan(competition, name, names)
-            target = f"{children.__name__}.features"
-            automatic[name] = {"_target_": target, "tables": names, "key": table.key, "plan": plan}
+            automatic[name] = {
+                "_target_": f"{children.__name__}.features",
+                "tables": names,
+                "key": table.key,
+                "zeros": children.counts(plan),
+                "plan": plan,
+            }
+    if taken := automatic.keys() & competition.blocks.keys() - {"dates"}:
+        raise UserError(f"The block {min(taken)} has a child table's name. Rename it.")
     blocks = {name: Block.model_validate(block) for name, block in automatic.items()}
     return competition.model_copy(update={"blocks": blocks | competition.blocks})
 
@@ -119,9 +159,39 @@ def _plan(competition: Competition, name: str, names: list[str]) -> dict[str, An
     }
 
 
-def rows_joined(name: str, batches: list[Linked], store: Store) -> int:
-    """How many of a table's rows belong to a training or test row."""
+def test_key(folder: Folder) -> str | None:
+    """Equal for two commands whose test rows, and the tables behind them, are the same."""
+    competition, test = folder.competition, folder.main_file("test")
+    if test is None:
+        return None
+    used = [name for name in competition.tables if not is_named(competition.exclude, name)]
+    return digest(test.key, {name: folder.table_file(name).key for name in used})
 
+
+def join_notes(batches: list[Linked], store: Store, terminal: Terminal) -> list[str]:
+    """Say how many of each table's rows belong to these main rows, and return what looks wrong."""
+    notes, competition = [], batches[0].competition
+    for name, table in competition.tables.items():
+        if name in batches[0].emptied:
+            continue
+        entry, joined = batches[0].entries[name], rows_joined(name, batches, store)
+        rows = entry["rows"]
+        terminal.say("Table", f"{name}: {joined:,} of {rows:,} rows joined")
+        if rows and (joined == 0 if table.lookup else joined < FEW_JOINED * rows):
+            notes.append(
+                f"Only {joined:,} of the {rows:,} rows of {table.file} ({joined / rows:.1%}) join "
+                f"on {table.key}. Check that the files belong together."
+            )
+        dated = [column for column, own in entry["schema"].items() if own["type"] == "date"]
+        if competition.cutoff and dated and not (table.time or table.lookup):
+            notes.append(
+                f"{table.file} has dates ({listed(dated)}) but no time, so the cutoff drops none "
+                f"of its rows. If they are events, set competition.tables.{name}.time."
+            )
+    return notes
+
+
+def rows_joined(name: str, batches: list[Linked], store: Store) -> int:
     def build() -> dict[str, int]:
         key = batches[0].competition.tables[name].key
         keys = pl.concat(batch.belonging(name).select(key).unique() for batch in batches)

@@ -1,5 +1,6 @@
 """Which columns, features, blocks and tables the user's `include` and `exclude` name."""
 
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -8,13 +9,25 @@ from foldstack.tables.names import folded
 
 
 def named_by(patterns: Sequence[str], name: str, *owners: str) -> bool:
-    """Whether a pattern fits the name, `owner.name`, or one of its owners: a block or a table."""
-    spellings = [name, *owners, *(f"{owner}.{name}" for owner in owners)] if patterns else []
-    return any(
-        folded(spelling) == folded(pattern) or fnmatchcase(folded(spelling), folded(pattern))
+    """Whether a pattern fits the name or `owner.name`, or is an owner: a block or a table."""
+    return is_named(patterns, *owners) or any(
+        _fits(pattern, name)
+        or ("." in pattern and any(_fits(pattern, f"{owner}.{name}") for owner in owners))
         for pattern in patterns
-        for spelling in spellings
     )
+
+
+def is_named(patterns: Sequence[str], *owners: str) -> bool:
+    """A block or table is named in full, or r* would take every column of `rows`."""
+    return any(folded(pattern) == folded(owner) for pattern in patterns for owner in owners)
+
+
+def _fits(pattern: str, name: str) -> bool:
+    """Only * and ? are wild. With them an underscore counts, or *_id would take paid."""
+    if "*" not in pattern and "?" not in pattern:
+        return folded(name) == folded(pattern)
+    name, pattern = (re.sub("[ _]+", "_", text.casefold()) for text in (name, pattern))
+    return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def check_patterns(key: str, patterns: Sequence[str], names: Iterable[tuple[str, str]]) -> None:

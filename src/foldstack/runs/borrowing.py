@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from foldstack.blocks.other_tables import test_key
 from foldstack.contest import Contest
 from foldstack.errors import UserError, listed
 from foldstack.inference import matching
 from foldstack.raw_files import Folder, Raw
 from foldstack.runs.folders import OOF, RunFolder
-from foldstack.runs.predicting import predict_branch
+from foldstack.runs.predicting import predict_branch, read_new_rows
 from foldstack.runs.saved import Branch, open_run
 from foldstack.settings import Imported
 from foldstack.store import digest
 from foldstack.submission import check_ids, joined_ids, positions
+from foldstack.training.predicting import averaged
 from foldstack.training.workspace import Workspace
 
 
@@ -45,18 +47,23 @@ def from_run(
             "would leak. Use the same data and cv settings as its config.yaml, or leave it out."
         )
     oof = pl.read_parquet(run.path / OOF, glob=False)
+    present = test_key(Folder(contest.competition, frames, workspace.features))
     borrowed, branches = [], []
     for branch in saved.branches:
         tests: Mapping[str, np.ndarray] = {}
-        if contest.test:
-            _, tests = predict_branch(
-                branch, run.name, saved.form, contest.competition, frames, workspace
-            )
+        if contest.test and branch.tested and branch.plan.test_key == present:
+            # So the run's feature code may have been edited since.
+            tests = {name: averaged(entries) for name, entries in branch.tested.items()}
+        elif contest.test:
+            given, store = contest.competition, workspace.features
+            rows = read_new_rows(branch.plan, run.name, saved.form, given, frames, store)
+            tests = predict_branch(branch, run.name, rows, workspace)
         for name in branch.models:
             values = oof[name].to_numpy().reshape(oof.height, -1)
             borrowed.append(Borrowed(f"{run.name}/{name}", values, tests.get(name, values[:0])))
         models = {f"{run.name}/{name}": fitted for name, fitted in branch.models.items()}
-        branches.append(replace(branch, models=models))
+        tested = {f"{run.name}/{name}": entries for name, entries in branch.tested.items()}
+        branches.append(replace(branch, models=models, tested=tested))
     return borrowed, branches
 
 
@@ -82,6 +89,8 @@ def from_files(name: str, files: Imported, contest: Contest, folder: Folder) -> 
         )
     needed = np.concatenate([split.valid for split in contest.folds.validating])
     values = _values(oof.drop(fold), needed, contest, raw.name)
+    if np.allclose(values[needed], contest.labels.columns()[needed]):
+        raise UserError(f"{raw.name} holds the labels themselves. Give out-of-fold predictions.")
     if contest.test is None:
         return Borrowed(name, values, values[:0])
     if files.test is None:
@@ -105,8 +114,9 @@ def _in_order(raw: Raw, ids: pl.Series, contest: Contest, owner: str) -> pl.Data
 
 def _values(table: pl.DataFrame, needed: np.ndarray, contest: Contest, file: str) -> np.ndarray:
     task = contest.labels.task
-    if table.width == task.outputs + 1 and "target" in table.columns:
-        table = table.drop("target")
+    labels = [name for name in ("target", contest.competition.target) if name in table.columns]
+    if table.width == task.outputs + 1 and labels:
+        table = table.drop(labels[:1])
     wanted = task.classes if task.kind == "multiclass" else table.columns[:1]
     columns = [matching(name, table.columns) for name in wanted]
     if table.width != task.outputs or None in columns:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,12 +14,13 @@ import yaml
 from omegaconf import OmegaConf
 
 from foldstack.errors import UserError, suggestion
+from foldstack.overrides import as_literals
 from foldstack.runs.saved import is_trained
 from foldstack.store import publish, staging
 
 SUBMISSION, SCORES, CONFIG = "submission.csv", "scores.json", "config.yaml"
 OOF, REPORT, COMPETITION = "oof.parquet", "report.html", "competition.yaml"
-CONFIG_COMMENT = "To repeat this run: python run.py --config-dir THIS_FOLDER"
+CONFIG_COMMENT = "To repeat this run: python run.py config=THIS_FILE"
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,17 @@ class RunFolder:
 
     @cached_property
     def scores(self) -> dict[str, Any]:
-        return dict(json.loads((self.path / SCORES).read_bytes()))
+        return self._read(SCORES, json.loads, "created")
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return dict(yaml.safe_load((self.path / CONFIG).read_bytes()))
+        return self._read(CONFIG, yaml.safe_load, "competition")
+
+    def _read(self, name: str, parse: Callable[[bytes], Any], needed: str) -> dict[str, Any]:
+        with suppress(FileNotFoundError, ValueError, TypeError, yaml.YAMLError):
+            if needed in (content := dict(parse((self.path / name).read_bytes()))):
+                return content
+        raise UserError(f"{self.path / name} is damaged. Restore it, or remove that run.")
 
 
 def earlier_runs(output_dir: Path, competition: str, trained: bool = True) -> list[RunFolder]:
@@ -91,13 +99,5 @@ def write_scores(folder: Path, scores: Mapping[str, Any]) -> None:
 
 def write_yaml(file: Path, comment: str, content: Mapping[str, Any]) -> None:
     """Through OmegaConf, which quotes the texts, such as 1e5, that it would read as numbers."""
-    text = OmegaConf.to_yaml(_escaped(content))
+    text = OmegaConf.to_yaml(as_literals(content))
     file.write_text(f"# {comment}\n{text}", encoding="utf-8")
-
-
-def _escaped(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _escaped(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_escaped(item) for item in value]
-    return value.replace("${", r"\${") if isinstance(value, str) else value

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,27 +22,25 @@ def leaderboard(runs: Sequence[RunFolder]) -> pl.DataFrame:
     groups: dict[tuple[str, str], list[RunFolder]] = {}
     for run in reversed(runs):
         groups.setdefault((run.scores["fingerprint"], run.scores["metric"]), []).insert(0, run)
-    rows = []
-    for (fingerprint, metric), group in groups.items():
-        sign = -1 if group[0].scores["higher_is_better"] else 1
-        ranked = sorted(group, key=lambda run: sign * (run.scores["stack"]["oof"] or 0))
-        rows += [
-            {
-                "run": run.name,
-                "metric": metric,
-                "oof": run.scores["stack"]["oof"],
-                "demo": run.scores["demo"],
-                "folds": fingerprint[:6],
-                "differs": differences(run, ranked[0]),
-            }
-            for run in ranked
-        ]
-    best = next(run for run in runs if run.name == rows[0]["run"])
-    by_name = {run.name: run for run in runs}
-    for above, row in pairwise(rows):
-        if (above["folds"], above["metric"]) != (row["folds"], row["metric"]):
-            row["differs"] = differences(by_name[row["run"]], best)
-    return pl.DataFrame(rows)
+    ranked = [sorted(group, key=_rank) for group in groups.values()]
+    return pl.DataFrame(
+        {
+            "run": run.name,
+            "metric": run.scores["metric"],
+            "oof": run.scores["stack"]["oof"],
+            "demo": run.scores["demo"],
+            "folds": run.scores["fingerprint"][:6],
+            # A group's best is set beside the best of the first group.
+            "differs": differences(run, group[0] if run != group[0] else ranked[0][0]),
+        }
+        for group in ranked
+        for run in group
+    )
+
+
+def _rank(run: RunFolder) -> float:
+    score = run.scores["stack"]["oof"]
+    return np.inf if score is None else -score if run.scores["higher_is_better"] else score
 
 
 def differences(run: RunFolder, other: RunFolder) -> str:
@@ -51,11 +48,12 @@ def differences(run: RunFolder, other: RunFolder) -> str:
     own, theirs = (dict(_leaves(one.config)) for one in (run, other))
     names, other_names = (list(one.scores["models"]) for one in (run, other))
     found = [] if names == other_names else [f"models={','.join(names)}"]
-    lacking = [f"models.{name}." for name in set(names) ^ set(other_names)]
+    skipped = ["competition.code_dir"]
+    skipped += [f"models.{name}." for name in set(names) ^ set(other_names)]
     found += [
         f"{key.removeprefix('competition.')}={own.get(key, 'unset')}"
         for key in sorted(own.keys() | theirs.keys())
-        if own.get(key) != theirs.get(key) and not key.startswith(tuple(lacking))
+        if own.get(key) != theirs.get(key) and not key.startswith(tuple(skipped))
     ]
     keys, other_keys = run.scores["inputs"], other.scores["inputs"]
     found += [f"{name} changed" for name in keys if other_keys.get(name, keys[name]) != keys[name]]

@@ -1,23 +1,27 @@
 """Scoring a new file with a saved run."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.other_tables import read_tables
-from foldstack.competition import ROWS, Competition
+from foldstack.blocks.linking import Linked
+from foldstack.blocks.other_tables import read_tables, rows_joined
+from foldstack.command import Command
+from foldstack.competition import ROWS, Competition, Table
 from foldstack.contest import Sheet, read_sheet
 from foldstack.errors import UserError, listed
+from foldstack.features import FeaturePlan
 from foldstack.probe import check_unchanged
 from foldstack.raw_files import Folder, Raw
 from foldstack.runs.saved import Branch, SavedRun
 from foldstack.source_code import importable
 from foldstack.stacking.stack import side_by_side
-from foldstack.store import Store, digest
+from foldstack.store import Entry, Store, digest
 from foldstack.submission import Form
+from foldstack.tables.sources import Source, find_sources
 from foldstack.training.predicting import predict
 from foldstack.training.workspace import Workspace
 
@@ -25,75 +29,124 @@ from foldstack.training.workspace import Workspace
 FILE_KEYS = {"encoding", "encodings", "read", "data_dir"}
 
 
-def predict_stack(
-    run: SavedRun,
-    name: str,
-    given: Competition,
-    frames: Mapping[str, pl.DataFrame],
-    workspace: Workspace,
-) -> pl.DataFrame:
-    """The submission for the file or folder that `given.test` names."""
+@dataclass(frozen=True)
+class NewRows:
+    """Rows to predict: their file, and its table with the others that one branch needs."""
+
+    file: Raw
+    sheet: Sheet
+    tables: dict[str, Entry]
+
+
+def predict_stack(run: SavedRun, name: str, command: Command) -> tuple[pl.DataFrame, Raw]:
+    """The submission for the file or folder that `test` names, and the file that was found."""
+    given, workspace, terminal = command.competition, command.workspace, command.terminal
     weights = dict(zip(run.inputs, run.stack.members[0].model["weights"], strict=True))
     own = {model for branch in run.branches for model in branch.models}
-    if foreign := [model for model in run.inputs if model not in own and weights[model] > 0]:
+    if foreign := [model for model in run.inputs if model not in own and weights[model]]:
         raise UserError(
             f"The run {name} stacks {listed(foreign)}, made elsewhere, so it cannot predict a new "
             "file. Run step=stack with that file as test and predictions for it in stack.imports."
         )
     predicted: dict[str, np.ndarray] = {}
     for branch in run.branches:
-        used = {model: fitted for model, fitted in branch.models.items() if weights[model] > 0}
-        sheet, values = predict_branch(
-            replace(branch, models=used), name, run.form, given, frames, workspace
-        )
-        predicted |= values
+        rows = read_new_rows(branch.plan, name, run.form, given, command.frames, workspace.features)
+        for note in _join_notes(branch.plan.linked(rows.tables), workspace.features):
+            terminal.note(note)
+        used = {model: fitted for model, fitted in branch.models.items() if weights[model]}
+        predicted |= predict_branch(replace(branch, models=used), name, rows, workspace)
     task = run.stack.model.task
     # A model with no weight is not run; any valid prediction can stand in its place.
-    filler = np.full((len(sheet.order), task.outputs), 0.5, dtype=np.float32)
+    filler = np.full((len(rows.sheet.order), task.outputs), 0.5, dtype=np.float32)
     inputs = [predicted.get(model, filler) for model in run.inputs]
     matrix = side_by_side(digest(*inputs), lambda: inputs, workspace.features)
     (stacked,) = predict([run.stack], matrix, workspace)
-    return run.form.filled(sheet.ids, stacked, task, run.thresholds)
+    return run.form.filled(rows.sheet.ids, stacked, task, run.thresholds), rows.file
 
 
 def predict_branch(
-    branch: Branch,
+    branch: Branch, run_name: str, rows: NewRows, workspace: Workspace
+) -> dict[str, np.ndarray]:
+    plan, store, models = branch.plan, workspace.features, list(branch.models.values())
+    with importable(plan.competition.code_dir):
+        check_unchanged(branch.probe, plan, models, run_name, store)
+        values = predict(models, plan.matrix(rows.tables, store), workspace)
+    return dict(zip(branch.models, values, strict=True))
+
+
+def read_new_rows(
+    plan: FeaturePlan,
     run_name: str,
     form: Form,
     given: Competition,
     frames: Mapping[str, pl.DataFrame],
-    workspace: Workspace,
-) -> tuple[Sheet, dict[str, np.ndarray]]:
-    plan, store = branch.plan, workspace.features
+    store: Store,
+) -> NewRows:
+    trained, schema = plan.competition, plan.schemas[ROWS]
     changes = {key: getattr(given, key) for key in FILE_KEYS & given.model_fields_set}
-    competition = plan.competition.model_copy(update=changes | {"test": given.test})
-    raw, folders = _new_files(competition, plan.competition, frames, store)
+    competition = trained.model_copy(update=changes | {"test": given.test or trained.test or None})
+    raw, folders = _new_files(Folder(competition, frames, store), trained)
     unused = competition.unused(plan.hidden_columns[ROWS])
-    schema = plan.schemas[ROWS]
     sheet = read_sheet(raw, competition, schema, form, unused)
-    if absent := [c for c in schema if c not in unused and c not in sheet.table["schema"]]:
-        raise UserError(
-            f"{raw.name} lacks {listed(absent)}, which {run_name} was trained on. Add them."
-        )
-    entries = {ROWS: sheet.table, **read_tables(folders, plan.schemas)}
-    with importable(*([Path(competition.code_dir)] if competition.code_dir else [])):
-        check_unchanged(branch.probe, plan, branch.models.values(), run_name, store)
-        values = predict(list(branch.models.values()), plan.matrix(entries, store), workspace)
-    return sheet, dict(zip(branch.models, values, strict=True))
+    tables = {ROWS: sheet.table, **read_tables(folders, plan.schemas)}
+    for name, entry in tables.items():
+        spare = unused if name == ROWS else plan.hidden_columns[name]
+        if absent := [c for c in plan.schemas[name] if c not in spare and c not in entry["schema"]]:
+            file = raw.name if name == ROWS else competition.tables[name].file
+            raise UserError(
+                f"{file} lacks {listed(absent)}, which {run_name} was trained on. Add them."
+            )
+    return NewRows(raw, sheet, tables)
 
 
-def _new_files(
-    competition: Competition, trained: Competition, frames: Mapping[str, pl.DataFrame], store: Store
-) -> tuple[Raw, list[Folder]]:
+def _new_files(usual: Folder, trained: Competition) -> tuple[Raw, list[Folder]]:
     """The rows to predict, and the folders in which to look for the other tables, in order."""
-    folders = [Folder(competition, frames, store)]
-    if isinstance(competition.test, str) and Path(competition.test).expanduser().is_dir():
-        new = {"data_dir": str(Path(competition.test).expanduser()), "test": None}
-        inside = Folder(competition.model_copy(update=new), frames, store)
-        if isinstance(trained.test, str) and inside.has(trained.test):
-            return inside.named(Path(trained.test).name, "test"), [inside, *folders]
-        folders.insert(0, inside)
-    raw = folders[0].main_file("test")
+    competition = usual.competition
+    path = Path(str(competition.test)).expanduser()
+    if "test" not in usual.frames and (path.is_dir() or _holds_several(path)):
+        new = competition.model_copy(update={"data_dir": str(path), "test": None})
+        inside = replace(usual, competition=new)
+        return _test_file_in(inside, trained), [inside, usual]
+    raw = usual.main_file("test")
     if raw is None:
         raise UserError("There is no file to predict. Set test to it.")
-    return raw, folders
+    if isinstance(raw.content, Source):
+        tables = {n: _beside(table, raw.content.path) for n, table in competition.tables.items()}
+        usual = replace(usual, competition=competition.model_copy(update={"tables": tables}))
+    return raw, [usual]
+
+
+def _beside(table: Table, test: Path) -> Table:
+    """New rows come with their own children, so a table beside their file goes first."""
+    file = test.with_name(Path(table.file).name)
+    return table.model_copy(update={"file": str(file.resolve())}) if file.is_file() else table
+
+
+def _holds_several(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file() and len(find_sources(path)) > 1
+
+
+def _test_file_in(folder: Folder, trained: Competition) -> Raw:
+    """The file named as the run's was, or as a test file is, or the only one with no other role."""
+    if isinstance(trained.test, str) and folder.has(trained.test):
+        return folder.named(Path(trained.test).name, "test")
+    if raw := folder.main_file("test"):
+        return raw
+    taken = [trained.train, trained.sample, *(table.file for table in trained.tables.values())]
+    names = [source.name for source in folder.sources if source.name not in taken]
+    if len(names) != 1:
+        raise UserError(
+            f"{folder.competition.data_dir} has no one file to predict "
+            f"(found: {listed(names) or 'none'}). Set test to the file itself."
+        )
+    return folder.named(names[0], "test")
+
+
+def _join_notes(tables: Linked, store: Store) -> list[str]:
+    return [
+        f"No row of {table.file} belongs to these rows. If they came with a {table.file} of their "
+        "own, put it beside their file."
+        for name, table in tables.competition.tables.items()
+        if table.parent == ROWS and name not in tables.emptied
+        if not rows_joined(name, [tables], store)
+    ]

@@ -4,7 +4,7 @@ fitted/run.json describes the run, and names the entries beside it by their keys
 """
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +25,15 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Branch:
-    """Models that share their features. A stack of several runs has one branch for each."""
+    """Models that share their features. A stack of several runs has one branch for each.
+
+    `tested` holds each model's predictions for the run's own test rows, member by member.
+    """
 
     plan: FeaturePlan
     probe: Probe
     models: dict[str, Fitted]
+    tested: dict[str, tuple[Entry, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ def save_run(run: SavedRun, folder: Path) -> None:
             return value.key
         if isinstance(value, Competition):
             return value.plain()
-        return {field.name: getattr(value, field.name) for field in fields(value)}
+        return {each.name: getattr(value, each.name) for each in fields(value)}
 
     index = json.dumps({"format": FORMAT_VERSION, "run": run}, default=named, indent=1)
     for key, entry in entries.items():
@@ -102,6 +106,7 @@ def open_run(folder: Path) -> SavedRun:
             FeaturePlan(**plan | opened),
             Probe(entries(probe["tables"]), entry(probe["expected"])),
             {name: fitted(model) for name, model in saved["models"].items()},
+            {name: tuple(map(entry, keys)) for name, keys in saved["tested"].items()},
         )
 
     run, form = index["run"], index["run"]["form"]

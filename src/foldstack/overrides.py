@@ -1,0 +1,74 @@
+"""Values as people type them, put into Hydra's grammar."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from foldstack.errors import UserError
+
+# Hydra would read 007 or 1e5 as a number, and refuse Chinese or parentheses.
+TEXT_KEYS = re.compile(
+    r"(competition\.)?(data_dir|code_dir|train|test|sample|target|positive|weight|cutoff|name"
+    r"|cv\.(group|time|column))|output_dir|run|against|message|demo\.dir|stack\.imports\.\w+\..*"
+    r"|.*\.(file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
+)
+LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow)|stack\.runs")
+FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "competition.test", "competition.sample")
+LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
+
+
+def value_override(key: str, value: str, sweeping: bool) -> str:
+    """Set with ++, so a library's parameter need not be in any YAML first. A misspelt key is then
+    caught, with a suggestion, when the settings are read.
+    """
+    if not key.isascii() or " " in key or not key:
+        raise UserError(f"Hydra cannot take the key {key} as an override. Set it in a YAML.")
+    values = value.split(",") if sweeping and key != "message" else [value]
+    if value == "null" or (value == "false" and key in FILES_THAT_MAY_BE_ABSENT):
+        return f"++{key}={value}"
+    if LIST_KEYS.fullmatch(key):
+        if value.startswith("[") and value.endswith("]"):
+            values = re.split(r"\],\s*\[", value[1:-1]) if sweeping else [value[1:-1]]
+        return f"++{key}={','.join(map(_list, values))}"
+    if not value:
+        raise UserError(f"{key}= has no value. Give one, or leave the key out.")
+    is_quoted = value[0] in "'\"" and parses(value)
+    if not is_quoted and (TEXT_KEYS.fullmatch(key) or not parses(value)):
+        value = ",".join(map(quoted, values))
+    return f"++{key}={value}"
+
+
+def parses(value: str) -> bool:
+    try:
+        OverridesParser.create().parse_override(f"key={value}")
+    except HydraException:
+        return False
+    return True
+
+
+def quoted(text: str) -> str:
+    return str(QuotedString(literal(text), Quote.single).with_quotes())
+
+
+def literal(text: str) -> str:
+    """So that OmegaConf takes ${ for two characters."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def as_literals(value: object) -> Any:
+    """Nested containers with every text and path made literal."""
+    if isinstance(value, Mapping):
+        return {key: as_literals(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_literals(item) for item in value]
+    return literal(str(value)) if isinstance(value, str | Path) else value
+
+
+def _list(names: str) -> str:
+    items = ["".join(forms).strip() for forms in LIST_ITEM.findall(names)]
+    return f"[{','.join(quoted(name) for name in items if name)}]"
