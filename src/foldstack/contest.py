@@ -1,19 +1,20 @@
 """A competition with its files read and checked, and everything about it decided."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from foldstack.blocks.selection import named_by
-from foldstack.competition import Competition, Validation
+from foldstack.competition import Competition
 from foldstack.errors import UserError
 from foldstack.folds import Folds
-from foldstack.inference import column_named, decide_task, find_id, find_target, matching
+from foldstack.inference import decide_task, matching
 from foldstack.labels import Labels
 from foldstack.metrics import Metric
-from foldstack.raw_files import Folder, Raw
+from foldstack.raw_files import Folder, Raw, columns_of
+from foldstack.roles import training_table, with_roles
 from foldstack.store import Entry, Store, digest
 from foldstack.submission import (
     Form,
@@ -21,8 +22,8 @@ from foldstack.submission import (
     joined_ids,
     plain_form,
     positions,
+    sample_columns,
     sample_form,
-    sample_id_columns,
 )
 from foldstack.tables.options import Schema
 from foldstack.validation import decide_validation, make_folds, split_columns
@@ -65,41 +66,48 @@ def open_contest(folder: Folder, fold_store: Store) -> Contest:
     sample = folder.main_file("sample") if test else None
     if train is None:
         raise UserError("There is no training file. Set train.")
-    competition = _with_roles(folder.competition, train, test, sample)
+    competition = with_roles(folder.competition, train, test, sample)
     target, ids = str(competition.target), competition.id or ()
-    own_ids = [name for name in ids if name in train.header]
-    table = train.table(_types(competition, own_ids))
+    table = training_table(train, competition, ids)
     if table["rows"] < FEWEST_ROWS:
         raise UserError(
             f"{train.name} has {table['rows']} rows; at least {FEWEST_ROWS} are needed. "
             "Check that it is the whole training file."
         )
-    roles = _columns(table, [*own_ids, target, competition.weight])
-    check_ids(roles.select(pl.nth(range(len(own_ids)))), train.name)
+    train_ids = _training_ids(table, ids, train.name)
+    values = columns_of(table, [target]).to_series()
 
-    sample_ids = sample_id_columns(sample.header, ids, target) if sample else {}
-    value_columns = len(sample.header) - len(sample_ids) if sample else 0
+    sample_ids: dict[str, str | None] = {}
+    examples = pl.DataFrame()
+    if sample and test:
+        header, sample_ids = sample_columns(sample.header, ids, target, test.header)
+        examples = columns_of(sample.texts(), [c for c in header if c not in sample_ids])
     spellings = table["schema"][target].get("boolean", ())
-    metric, task, y = decide_task(competition, roles[target], spellings, value_columns)
+    metric, task, y = decide_task(competition, values, spellings, examples)
     cv = decide_validation(competition.cv, task)
-    decided = {"metric": competition.metric or metric.name, "task": task.kind, "cv": cv}
-    positive = task.classes[1] if task.kind == "binary" else None
-    competition = competition.model_copy(update={**decided, "positive": positive})
-    group, time, given = split_columns(cv, _columns(table, [cv.group, cv.time, cv.column]))
-    labels = Labels(task, y, _weights(roles, competition.weight), group, time)
+    group, time, given = split_columns(cv, table, train)
+    labels = Labels(task, y, _weights(table, competition.weight), group, time)
+    is_own = not isinstance(competition.metric, str | None)
+    if is_own:
+        metric.rehearse(labels)
+    decided = {
+        "metric": competition.metric if is_own else metric.name,
+        "task": task.kind,
+        "positive": task.classes[1] if task.kind == "binary" else None,
+        "cv": cv,
+    }
+    competition = competition.model_copy(update=decided)
 
     as_labels = metric.reads == "labels"
     form = plain_form(ids, target, task, as_labels)
-    excluded = {name for name in train.header if named_by(competition.exclude, name)}
-    unused = competition.unused(excluded)
+    if sample:
+        form = sample_form(sample.name, header, sample_ids, task, as_labels)
+    unused = competition.unused(c for c in train.header if named_by(competition.exclude, c))
     sheet = read_sheet(test, competition, table["schema"], form, unused) if test else None
     if sample and test and sheet:
-        form = sample_form(sample.name, sample.header, sample_ids, task, as_labels)
         sheet = _in_sample_order(sheet, form, sample, test.name)
-    numbers = pl.int_range(len(y), eager=True).cast(pl.String).alias("id")
-    train_ids = joined_ids(roles.select(pl.nth(range(len(own_ids))))) if own_ids else numbers
     folds = make_folds(cv, labels, given, fold_store)
-    return Contest(competition, metric, labels, folds, table, train_ids, roles[target], form, sheet)
+    return Contest(competition, metric, labels, folds, table, train_ids, values, form, sheet)
 
 
 def read_sheet(
@@ -107,92 +115,56 @@ def read_sheet(
 ) -> Sheet:
     """Rows to predict in the file's own order, typed as the training rows were."""
     ids = list(competition.id or ())
-    declared = {name: kind for name, kind in competition.types.items() if name not in unused}
-    like = {name: entry for name, entry in schema.items() if name not in unused}
-    table = raw.table(declared | dict.fromkeys(ids, "id"), like)
+    # What no model reads is left as text, so that nothing in it can stop the run.
+    unread = {c for c in unused if c != competition.cv.group and matching(c, raw.header)}
+    like = {name: entry for name, entry in schema.items() if name not in unread}
+    table = raw.table(dict.fromkeys([*ids, *sorted(unread)], "id"), like, ids)
     if table["rows"] == 0:
         raise UserError(f"{raw.name} has no rows to predict. Check the file, or set test=false.")
-    own = _columns(table, ids)
-    check_ids(own, raw.name)
+    check_ids(columns_of(table, ids), raw.name)
+    written = [name for name in form.ids.values() if name]
+    # The sample file may go by a column that is not the id, and so is not in the table as typed.
+    as_typed = table if set(written) <= set(ids) else raw.table(dict.fromkeys(written, "id"), like)
+    own = columns_of(as_typed, written)
+    if as_typed is not table:
+        check_ids(own, raw.name)
     return Sheet(table, form.id_frame(own, table["rows"]), np.arange(table["rows"]))
 
 
-def _with_roles(
-    given: Competition, train: Raw, test: Raw | None, sample: Raw | None
-) -> Competition:
-    """With the files' names, and every column named as the training file spells it."""
-
-    def column(name: str | None, key: str) -> str | None:
-        return name and column_named(name, key, train.header, train.name)
-
-    def empty_in_test() -> list[str]:
-        schema = test.table({})["schema"] if test else {}
-        return [name for name, entry in schema.items() if entry.get("empty")]
-
-    def is_unique(name: str) -> bool:
-        values = _columns((test or train).table({}), [name])[name]
-        own = matching(name, train.header)
-        trained = _columns(train.table({}), [own])[own] if own else values
-        return all(one.n_unique() == len(one) and not one.has_nulls() for one in (values, trained))
-
-    sample_header = sample.header if sample else []
-    target = column(given.target, "target") or find_target(
-        train.header, test.header if test else None, sample_header, empty_in_test
-    )
-    # Real training files sometimes have no id; the rows to predict must.
-    named_in = test or train
-    columns = [name for name in named_in.header if not matching(name, [target])]
-    if given.id is None:
-        ids = find_id(target, columns, sample_header, is_unique)
-    else:
-        ids = tuple(column_named(name, "id", columns, named_in.name) for name in given.id)
-    cv: Validation = given.cv
-    splitters = {key: column(getattr(cv, key), f"cv.{key}") for key in ("group", "time", "column")}
-    decided = {
-        "train": train.name,
-        "test": test.name if test else False,
-        "sample": sample.name if sample else False,
-        "id": tuple(matching(name, train.header) or name for name in ids),
-        "target": target,
-        "weight": column(given.weight, "weight"),
-        "cutoff": column(given.cutoff, "cutoff"),
-        "cv": cv.model_copy(update=splitters),
-        "types": {matching(name, train.header) or name: t for name, t in given.types.items()},
-    }
-    return given.model_copy(update=decided)
+def _training_ids(table: Entry, ids: tuple[str, ...], file: str) -> pl.Series:
+    """Row numbers, unless the training file has the whole id."""
+    if not ids or not set(ids) <= table["schema"].keys():
+        return pl.int_range(table["rows"], eager=True).cast(pl.String).alias("id")
+    own = columns_of(table, ids)
+    check_ids(own, file)
+    return joined_ids(own)
 
 
-def _types(competition: Competition, ids: list[str]) -> dict[str, str]:
-    return competition.types | dict.fromkeys(ids, "id")
-
-
-def _columns(table: Entry, names: list) -> pl.DataFrame:
-    wanted = [name for name in dict.fromkeys(names) if name]
-    return table.scan("table").select(pl.selectors.by_name(wanted)).collect()
-
-
-def _weights(roles: pl.DataFrame, name: str | None) -> np.ndarray | None:
+def _weights(table: Entry, name: str | None) -> np.ndarray | None:
     if name is None:
         return None
-    weight = roles[name].cast(pl.Float64, strict=False).to_numpy()
+    weight = columns_of(table, [name])[name].cast(pl.Float64, strict=False).to_numpy()
     if not (np.isfinite(weight) & (weight >= 0)).all() or not weight.any():
         raise UserError(f"The weight {name} must be a number of 0 or more in every row. Mend it.")
     return weight
 
 
 def _in_sample_order(sheet: Sheet, form: Form, sample: Raw, test_name: str) -> Sheet:
-    table = sample.table(dict.fromkeys(sample.header, "id"))
-    ids = _columns(table, list(form.ids))
+    table, rows = sample.texts(), len(sheet.order)
+    ids = columns_of(table, form.ids)
     check_ids(ids, sample.name)
     remedy = "Set sample to the file that belongs with the test file, or sample=false."
-    own = [name for name in form.ids.values() if name]
-    if own:
-        present = joined_ids(_columns(sheet.table, own))
-        order = positions(joined_ids(ids), present, sample.name, test_name, remedy)
+    if any(form.ids.values()):
+        order = positions(joined_ids(ids), joined_ids(sheet.ids), sample.name, test_name, remedy)
         return Sheet(sheet.table, ids, order)
-    if table["rows"] != len(sheet.order):
+    if table["rows"] != rows:
         raise UserError(
-            f"{sample.name} has {table['rows']:,} rows and {test_name} has {len(sheet.order):,}, "
+            f"{sample.name} has {table['rows']:,} rows and {test_name} has {rows:,}, "
             f"with no id in common. {remedy}"
         )
-    return replace(sheet, ids=ids)
+    if ids.width:
+        # Ids that count the test file's rows say which is which, even in a re-sorted sample.
+        numbers = joined_ids(ids).cast(pl.Int64, strict=False).to_numpy()
+        if np.array_equal(np.sort(numbers - numbers.min()), sheet.order):
+            return Sheet(sheet.table, ids, numbers - numbers.min())
+    return Sheet(sheet.table, ids, sheet.order)

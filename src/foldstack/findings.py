@@ -21,6 +21,8 @@ def findings(train: pl.DataFrame, test: pl.DataFrame | None, fold: np.ndarray) -
         notes.append(f"Constant in training, so not used: {listed(constant)}.")
     if id_like := [column.name for column in train if _is_id_like(column)]:
         notes.append(f"Like an id, with a new value in nearly every row: {listed(id_like)}.")
+    if respelt := [text for column in train if (text := _two_spellings(column, test))]:
+        notes.append(f"Levels that are spelt alike but count as two: {listed(respelt)}.")
     if twins := _twins_across_folds(train, fold):
         notes.append(
             f"{twins:,} training rows have a duplicate in another fold. If they are copies of one "
@@ -41,6 +43,21 @@ def _is_id_like(column: pl.Series) -> bool:
         return False
     parts = (column.head(SAMPLE_ROWS), column)
     return all(part.n_unique() >= ID_LIKE_SHARE * len(part) for part in parts)
+
+
+def _two_spellings(column: pl.Series, test: pl.DataFrame | None) -> str | None:
+    """They are not merged, since some data sets have both `a` and `A` as codes."""
+    if column.dtype != pl.String:
+        return None
+    parts = [column, *([test[column.name]] if test is not None and column.name in test else [])]
+    levels = pl.concat([part.cast(pl.String).unique() for part in parts]).drop_nulls().unique()
+    if len(levels) > SAMPLE_ROWS:
+        return None
+    plain = levels.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    alike = plain.filter(plain.is_duplicated())
+    if alike.is_empty():
+        return None
+    return f"{column.name} ({' and '.join(levels.filter(plain == alike.min()).sort().head(2))})"
 
 
 def _twins_across_folds(train: pl.DataFrame, fold: np.ndarray) -> int:

@@ -23,6 +23,8 @@ ROLES = pl.Enum(["train", "valid", "holdout"])
 MOST_LEAVE_ONE_OUT_ROWS = 1_000
 FEWEST_ROWS_TO_STOP_ON = 10
 INNER_PARTS = 5
+# Beyond this scikit-learn, which places groups one by one, takes seconds and then minutes.
+MOST_GROUPS_PLACED_SINGLY = 2_000
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,10 @@ class Folds:
         rows, number = self.covered, self.number[self.covered]
         sizes = np.bincount(number)
         if not 2 <= len(sizes) <= 20 or sizes.min() < sizes.max() / 3:
-            number = labels.take(rows).partition(INNER_PARTS, seed=0)
+            own = labels.take(rows)
+            if own.group is not None and len(np.unique(own.group)) < 2:
+                own = replace(own, group=None)
+            number = own.partition(INNER_PARTS, seed=0)
         scored = tuple(
             Split(f"fold {part}", rows[number != part], rows[number == part])
             for part in np.unique(number)
@@ -95,10 +100,11 @@ class Folds:
 
 def fold_table(plan: FoldPlan, labels: Labels, given: np.ndarray | None = None) -> pl.DataFrame:
     """The table of (repeat, fold, row, role). `given` holds the user's fold codes, -1 for none."""
-    rows = np.arange(len(labels))
-    kept, held = _cut(labels, plan.holdout, plan.seed) if plan.holdout else (rows, rows[:0])
-    kept = _apart(kept, held, labels)
-    pieces = [_piece(0, -1, held, "holdout")]
+    kept, pieces = np.arange(len(labels)), []
+    if plan.holdout:
+        kept, held = _cut(labels, plan.holdout, plan)
+        kept = _apart(kept, held, labels)
+        pieces += [_piece(0, -1, kept, "train"), _piece(0, -1, held, "holdout")]
     for repeat in range(plan.repeats):
         seeded = replace(plan, seed=plan.seed + repeat)
         pairs = _pairs(seeded, labels.take(kept), None if given is None else given[kept])
@@ -107,6 +113,8 @@ def fold_table(plan: FoldPlan, labels: Labels, given: np.ndarray | None = None) 
                 _piece(repeat, fold, _apart(kept[train], kept[valid], labels), "train"),
                 _piece(repeat, fold, kept[valid], "valid"),
             ]
+    if not pieces:
+        raise UserError("No row is in a validation fold. Give cv.column values of 0 or more.")
     return pl.concat(pieces)
 
 
@@ -114,7 +122,14 @@ def _apart(train: np.ndarray, valid: np.ndarray, labels: Labels) -> np.ndarray:
     """Without the rows whose group is also validated, as under time folds or the user's own."""
     if labels.group is None:
         return train
-    return train[~np.isin(labels.group[train], labels.group[valid])]
+    apart = train[~np.isin(labels.group[train], labels.group[valid])]
+    if len(train) and not len(apart):
+        raise UserError(
+            "Every group that a fold trains on is also among the rows that it validates, so "
+            "keeping groups apart leaves nothing. If the test rows have these groups too, "
+            "remove cv.group; otherwise use cv=group."
+        )
+    return apart
 
 
 def _piece(repeat: int, fold: int, rows: np.ndarray, role: str) -> pl.DataFrame:
@@ -126,25 +141,28 @@ def _piece(repeat: int, fold: int, rows: np.ndarray, role: str) -> pl.DataFrame:
     )
 
 
-def _cut(labels: Labels, share: float, seed: int) -> Pair:
+def _cut(labels: Labels, share: float, plan: FoldPlan) -> Pair:
     """Set a share of the rows aside: the latest if rows have a time, else whole groups if any."""
-    from sklearn import model_selection
-
     rows = np.arange(len(labels))
     if labels.time is not None:
         late = labels.time > np.quantile(labels.time, 1 - share, method="lower")
         late = late if late.any() else labels.time == labels.time.max()
-        return rows[~late], rows[late]
-    if labels.group is not None:
-        splitter = model_selection.GroupShuffleSplit(1, test_size=share, random_state=seed)
-        return next(splitter.split(rows, groups=labels.group))
-    classes = np.unique(labels.y, return_counts=True)[1]
-    can_stratify = classes.min() >= 2 and len(classes) <= min(share, 1 - share) * len(rows)
-    strata = labels.y if labels.task.classes and can_stratify else None
-    kept, aside = model_selection.train_test_split(
-        rows, test_size=share, random_state=seed, stratify=strata
-    )
-    return np.sort(kept), np.sort(aside)
+        kept = labels.time < labels.time[late].min() - plan.gap
+    else:
+        unit = _units(labels)
+        order = np.random.default_rng(plan.seed).permutation(unit.max() + 1)
+        if labels.task.classes and labels.group is None:
+            order = order[np.argsort(labels.y[order], kind="stable")]
+        # Evenly spaced along the order, so that each class gives its share.
+        count = max(round(share * len(order)), 1)
+        late = np.isin(unit, order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
+        kept = ~late
+    if not kept.any():
+        raise UserError(
+            f"Setting aside {share:.0%} of the rows leaves none to train on: there are too few "
+            "rows, groups or moments. Lower cv.share, cv.holdout or cv.gap, or choose another cv."
+        )
+    return rows[kept], rows[late]
 
 
 def _pairs(plan: FoldPlan, labels: Labels, given: np.ndarray | None) -> Iterable[Pair]:
@@ -153,7 +171,7 @@ def _pairs(plan: FoldPlan, labels: Labels, given: np.ndarray | None) -> Iterable
         return [(rows[given != code], rows[given == code]) for code in np.unique(given[given >= 0])]
     match plan.scheme:
         case "holdout":
-            return [_cut(labels, plan.share, plan.seed)]
+            return [_cut(labels, plan.share, plan)]
         case "bootstrap":
             return _bootstrap(plan, labels)
         case "leave_one_out":
@@ -176,18 +194,31 @@ def _k_folds(plan: FoldPlan, labels: Labels) -> list[Pair]:
         moments, moment = np.unique(labels.time, return_inverse=True)
         forward = model_selection.TimeSeriesSplit(plan.folds, gap=plan.gap).split(moments)
         return [(rows[moment <= past[-1]], rows[np.isin(moment, now)]) for past, now in forward]
+    strata = labels.y
+    if not labels.task.classes:
+        strata = np.argsort(np.argsort(labels.y, kind="stable")) * 10 // max(len(rows), 100)
+    if plan.scheme == "stratified_group" and _units(labels).max() >= MOST_GROUPS_PLACED_SINGLY:
+        fold = _dealt(_units(labels), strata.astype(np.int64), plan)
+        return [(rows[fold != one], rows[fold == one]) for one in range(plan.folds)]
     splitter = {
         "stratified": model_selection.StratifiedKFold,
         "kfold": model_selection.KFold,
         "group": model_selection.GroupKFold,
         "stratified_group": model_selection.StratifiedGroupKFold,
     }[plan.scheme](plan.folds, shuffle=True, random_state=plan.seed)
-    strata = labels.y
-    if not labels.task.classes:
-        strata = np.argsort(np.argsort(labels.y, kind="stable")) * 10 // max(len(rows), 100)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         return list(splitter.split(rows, strata, labels.group))
+
+
+def _dealt(unit: np.ndarray, strata: np.ndarray, plan: FoldPlan) -> np.ndarray:
+    """Each row's fold: groups are dealt like cards, sorted by how much they hold of rare strata."""
+    rarity = np.bincount(unit, 1 / np.bincount(strata)[strata]).astype(np.float32)
+    luck = np.random.default_rng(plan.seed).permutation(len(rarity))
+    place = np.argsort(np.lexsort((luck, -rarity)))
+    # There and back, or the first fold would always get the larger group.
+    turn = place % (2 * plan.folds)
+    return np.minimum(turn, 2 * plan.folds - 1 - turn)[unit]
 
 
 def _units(labels: Labels) -> np.ndarray:
@@ -232,14 +263,16 @@ def read_folds(table: pl.DataFrame, labels: Labels, refit: bool) -> Folds:
             number[valid[number[valid] < 0]] = fold
             _check_trainable(siblings[-1], labels)
         scored += _with_scouts(siblings, labels)
-    if not scored:
-        raise UserError("No row is in a validation fold. Check the cv settings.")
+    if len(np.unique(labels.y[number >= 0])) < 2:
+        raise UserError(
+            f"The {np.sum(number >= 0):,} rows that are validated have fewer than two different "
+            "labels, so they cannot be scored. Validate more rows, or choose another cv."
+        )
 
     scouts = tuple({scout.key: scout for split in scored for scout in split.scouts}.values())
     holdout = None
     if (held := rows.get((0, -1, "holdout"))) is not None:
-        others = _apart(np.setdiff1d(everything, held), held, labels)
-        holdout = Split("holdout", others, held, scouts)
+        holdout = Split("holdout", rows[0, -1, "train"], held, scouts)
     on_all = Split("all rows", everything, everything[:0], scouts)
     return Folds(tuple(scored), holdout, (on_all,) if refit else tuple(scored), number)
 
@@ -272,6 +305,8 @@ def _inner_split(split: Split, labels: Labels) -> Split:
         # Too few groups or moments to keep them apart; this only chooses a number of rounds.
         by_row = replace(own, group=None).partition(INNER_PARTS, seed=0)
         aside = by_row == 0
-    inner = Split(f"inner {split.name}", split.train[~aside], split.train[aside])
-    _check_trainable(inner, labels)
-    return inner
+        aside[[own.y.argmin(), own.y.argmax()]] = False
+        # With a handful of rows none can be spared, and the training loss has to serve.
+        if not aside.any():
+            return Split(f"inner {split.name}", split.train, split.train)
+    return Split(f"inner {split.name}", split.train[~aside], split.train[aside])

@@ -26,7 +26,8 @@ def leaking(columns: Iterable[pl.Series], labels: Labels) -> dict[str, float]:
         return {}
     for size, least in LOOKS:
         rows = _sample(labels, size)
-        own = labels.take(rows)
+        # Parts go by row: a leak is as much a leak within a group, and groups may be few.
+        own = Labels(labels.task, labels.y[rows])
         part = own.partition(PARTS, seed=0)
         # Ranks, so that a long tail neither hides a leak nor makes one.
         targets = own.columns() if is_class else _ranks(own.y)[:, None]
@@ -42,9 +43,10 @@ def _sample(labels: Labels, size: int) -> np.ndarray:
     order = np.random.default_rng(0).permutation(len(labels))
     if labels.task.kind == "regression":
         return order[:size]
-    classes = len(labels.task.classes)
-    each = max(size // classes, 4 * PARTS)
-    return np.concatenate([order[labels.y[order] == code][:each] for code in range(classes)])
+    # A class too rare to be learned out of fold would pull the mean AUC of a real leak down.
+    classes = np.flatnonzero(np.bincount(labels.y) >= FEWEST_ROWS)
+    each, shuffled = max(size // len(classes), 4 * PARTS), labels.y[order]
+    return np.concatenate([order[shuffled == code][:each] for code in classes])
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -54,16 +56,18 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 def _score(
     column: pl.Series, labels: Labels, targets: np.ndarray, part: np.ndarray, lenient: bool
 ) -> float:
-    """AUC or R2 of the better of two models: the value's order, and its bin's mean elsewhere."""
+    """AUC or R2 of the best of the value's order, its bin's mean and its neighbours' labels."""
     is_text = column.dtype == pl.String
     codes = (column if is_text else as_number(column)).rank("dense").fill_null(0).to_numpy()
-    by_order = 0.0
+    scores = [0.0]
     if not is_text and codes.max() > codes.min():
         if labels.task.kind == "binary":
-            by_order = 0.5 + abs(auc(labels.y, codes.astype(np.float64)) - 0.5)
-        elif labels.task.kind == "regression":
-            by_order = np.corrcoef(_ranks(codes), targets[:, 0])[0, 1] ** 2
+            scores.append(0.5 + abs(auc(labels.y, codes) - 0.5))
+        elif labels.task.kind == "regression" and np.ptp(targets):
+            scores.append(np.corrcoef(_ranks(codes), targets[:, 0])[0, 1] ** 2)
         if codes.max() > (bins := max(len(codes) // ROWS_PER_BIN, 10)):
+            if not lenient:
+                scores.append(_judged(labels, targets, _between_neighbours(codes, targets, part)))
             codes = np.ceil(codes / codes.max() * bins)
     codes = codes.astype(np.int64)
     cell = codes * PARTS + part
@@ -71,14 +75,26 @@ def _score(
     def elsewhere(values: np.ndarray | None) -> np.ndarray:
         return np.bincount(codes, values)[codes] - np.bincount(cell, values)[cell]
 
-    count = elsewhere(None)
+    count, mean = elsewhere(None), targets.mean(axis=0)
+    means = np.column_stack([elsewhere(t) / np.maximum(count, 1) for t in (targets - mean).T])
     # Among few rows, a many-level column's levels are mostly unseen; judge it on those seen.
-    rows = count > 0 if lenient else slice(None)
-    mean = targets.mean(axis=0)
-    predicted = np.column_stack([elsewhere(t) / np.maximum(count, 1) for t in (targets - mean).T])
-    if len(np.unique(labels.y[rows])) < 2:
-        return by_order
+    rows = np.flatnonzero(count > 0) if lenient else np.arange(len(count))
+    return float(max(*scores, _judged(labels.take(rows), targets[rows], means[rows] + mean)))
+
+
+def _between_neighbours(codes: np.ndarray, targets: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """From the nearest values in the other parts. Bins would blur where one class ends."""
+    predicted = np.zeros_like(targets)
+    for own in (part == number for number in np.unique(part)):
+        seen, place, count = np.unique(codes[~own], return_inverse=True, return_counts=True)
+        for output, values in enumerate(targets[~own].T if len(seen) else ()):
+            predicted[own, output] = np.interp(codes[own], seen, np.bincount(place, values) / count)
+    return predicted
+
+
+def _judged(labels: Labels, targets: np.ndarray, predicted: np.ndarray) -> float:
+    if len(np.unique(labels.y)) < 2:
+        return 0.0
     if labels.task.kind == "regression":
-        return max(by_order, r2(targets[rows, 0], predicted[rows, 0] + mean[0]))
-    scored = predicted[rows, 0] if labels.task.kind == "binary" else predicted[rows]
-    return max(by_order, auc(labels.y[rows], scored))
+        return r2(targets[:, 0], predicted[:, 0])
+    return auc(labels.y, predicted[:, 0] if labels.task.kind == "binary" else predicted)

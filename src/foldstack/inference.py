@@ -1,7 +1,6 @@
-"""Working out what a competition's YAML leaves unsaid: the target, id, task and metric."""
+"""Working out the task and the metric, where the competition's YAML does not say."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +13,6 @@ from foldstack.metrics import CLASSES, Metric, named_metric
 from foldstack.tables.levels import as_text
 from foldstack.tables.names import folded
 
-TARGET_NAMES = ("target", "label", "class", "y", "标签")
-ID_NAME = re.compile(r"(?i:^id$|[ _.]id$|^id[ _.]|^unnamed: 0$|^index$)|[a-z](ID|Id)$|编号$")
 YES_WORDS = ("yes", "y", "true", "t", "positive", "pos", "是")
 # Whole numbers with more distinct values than this are amounts, unless the metric says otherwise.
 MOST_GUESSED_CLASSES = 10
@@ -33,56 +30,16 @@ def column_named(name: str, key: str, columns: Sequence[str], file: str) -> str:
     raise UserError(f"{file} has no column {name}, which {key} names. {suggestion(name, columns)}")
 
 
-def find_target(
-    train: Sequence[str],
-    test: Sequence[str] | None,
-    sample: Sequence[str],
-    empty_in_test: Callable[[], Sequence[str]],
-) -> str:
-    """The training column that the test file lacks, or that the sample file or its name picks."""
-    candidates = list(train)
-    if test is not None:
-        candidates = [column for column in train if not matching(column, test)]
-        candidates = candidates or [c for c in train if matching(c, empty_in_test())] or list(train)
-    for picked in (
-        candidates,
-        [column for column in candidates if matching(column, sample[1:] or sample)],
-        [column for column in candidates if folded(column) in TARGET_NAMES],
-    ):
-        if len(picked) == 1:
-            return picked[0]
-    raise UserError(
-        f"Cannot tell which column is the target: it could be {listed(reversed(candidates))}. "
-        "Set target=NAME."
-    )
-
-
-def find_id(
-    target: str,
-    columns: Sequence[str],
-    sample: Sequence[str],
-    is_unique: Callable[[str], bool],
-) -> tuple[str, ...]:
-    """The columns that the sample file shares with `columns`, or else one named like an id."""
-    features = [column for column in columns if column != target]
-    if shared := [column for name in sample if (column := matching(name, features))]:
-        return tuple(shared)
-    named = [column for column in features if ID_NAME.search(column)]
-    plainly = [column for column in named if folded(column) == "id"]
-    # A column called just "id" is the id even if it repeats: that is then reported as a mistake.
-    unique = plainly or [column for column in named if is_unique(column)]
-    return tuple(unique[:1])
-
-
 def decide_task(
-    competition: Competition, target: pl.Series, spellings: Sequence[str], value_columns: int
+    competition: Competition, target: pl.Series, spellings: Sequence[str], examples: pl.DataFrame
 ) -> tuple[Metric, Task, np.ndarray]:
-    """The metric, the task and the encoded labels. `value_columns` counts the sample file's."""
+    """The metric, the task and the encoded labels. `examples` are the sample file's values."""
     where = f"The target {target.name}"
     if missing := target.null_count():
         raise UserError(
             f"{where} is empty in {missing:,} training rows, first in data row "
-            f"{target.is_null().arg_true()[0] + 1:,}. Remove those rows, or set another target."
+            f"{target.is_null().arg_true()[0] + 1:,}. Remove those rows, or set another target. "
+            f"If NA or - is a class, set competition.types.{target.name}=id."
         )
     if target.dtype.is_temporal() or (target.dtype.is_float() and target.is_infinite().any()):
         raise UserError(f"{where} holds dates or infinite values. Set another target.")
@@ -93,8 +50,8 @@ def decide_task(
             "Check the file, or set another target."
         )
     metric = metric_of(competition)
-    kind = competition.task or _kind(values, metric, value_columns)
-    metric = metric or named_metric(_usual_metric(kind, value_columns))
+    kind = competition.task or _kind(values, metric, examples)
+    metric = metric or named_metric(_usual_metric(kind, spellings or as_text(values), examples))
     if metric.kinds == ("regression",) and metric.reads == "labels":
         kind = "regression"
     if metric.name == "f1" and kind == "multiclass":
@@ -107,10 +64,10 @@ def decide_task(
         )
     if kind == "regression" and metric.reads == "values":
         return metric, Task(kind, (), metric.loss, metric.scale), _amounts(target, metric)
-    if len(values) > MOST_CLASSES:
+    if len(values) > min(MOST_CLASSES, len(target) / 2):
         raise UserError(
-            f"{where} has {len(values):,} classes; the limit is {MOST_CLASSES}. If it is an "
-            "amount, set a metric such as rmse."
+            f"{where} has {len(values):,} classes in {len(target):,} rows; the limit is "
+            f"{MOST_CLASSES}, or half the rows. If it is an amount, set a metric such as rmse."
         )
     if kind == "regression" and target.dtype == pl.String:
         raise UserError(f"{metric.name} needs ordered classes. Write {target.name} as numbers.")
@@ -128,34 +85,42 @@ def metric_of(competition: Competition) -> Metric | None:
     if not isinstance(own, OwnMetric):
         return None if own is None else named_metric(own)
     metric = Metric(own.recipe.name, own.recipe, own.higher_is_better, own.reads, CLASSES)
-    if own.reads == "values":
+    if own.reads == "values" or (own.reads == "labels" and own.loss in ("l1", "l2")):
         return replace(metric, kinds=("regression",), loss=own.loss or "l2", scale=own.scale)
     return metric
 
 
-def _kind(values: pl.Series, metric: Metric | None, value_columns: int) -> Kind:
+def _kind(values: pl.Series, metric: Metric | None, examples: pl.DataFrame) -> Kind:
     if metric:
         is_class = metric.kinds != ("regression",)
+    elif values.dtype == pl.String or len(values) in (2, examples.width):
+        is_class = True
     else:
-        few = len(values) <= MOST_GUESSED_CLASSES or len(values) == value_columns
-        is_class = (
-            values.dtype == pl.String or len(values) == 2 or (few and values.dtype.is_integer())
-        )
+        numbers = (column.cast(pl.Float64, strict=False) for column in examples)
+        shows_fractions = any((column != column.round()).any() for column in numbers)
+        is_few = values.dtype.is_integer() and len(values) <= MOST_GUESSED_CLASSES
+        is_class = is_few and not shows_fractions
     return "regression" if not is_class else "binary" if len(values) == 2 else "multiclass"
 
 
-def _usual_metric(kind: Kind, value_columns: int) -> str:
-    if kind == "multiclass":
-        return "accuracy" if value_columns == 1 else "logloss"
-    return "auc" if kind == "binary" else "rmse"
+def _usual_metric(kind: Kind, classes: Sequence[str] | pl.Series, examples: pl.DataFrame) -> str:
+    if kind == "regression":
+        return "rmse"
+    if examples.width == 1:
+        # Whole zeros may stand for probabilities, but `False` and `cat` cannot.
+        shown = examples.to_series().drop_nulls().head(1)
+        words = shown.filter(shown.cast(pl.Float64, strict=False).is_null())
+        if kind == "multiclass" or any(matching(word, list(classes)) for word in words):
+            return "accuracy"
+    return "auc" if kind == "binary" else "logloss"
 
 
 def _positive(classes: list[str], given: str | None) -> str:
     if given is None:
         return next((name for name in classes if name.lower() in YES_WORDS), classes[1])
-    if given not in classes:
+    if (positive := matching(given, classes)) is None:
         raise UserError(f"positive={given} is not a class. {suggestion(given, classes)}")
-    return given
+    return positive
 
 
 def _amounts(target: pl.Series, metric: Metric) -> np.ndarray:

@@ -44,10 +44,31 @@ class Metric:
         def score(labels: Labels, predicted: np.ndarray) -> float:
             if predicted.ndim == 2 and predicted.shape[1] == 1:
                 predicted = predicted[:, 0]
+            if labels.weight is not None and not labels.weight.any():
+                return np.nan
             weight = {} if labels.weight is None else {"sample_weight": labels.weight}
             return float(function(labels.y, predicted, **weight))
 
         return score
+
+    def rehearse(self, labels: Labels) -> None:
+        """Try a user's function on made-up predictions, so that it cannot fail after training."""
+        predicted = labels.y[::-1].copy()
+        if self.reads == "labels":
+            predicted = predicted.astype(np.int64)
+        elif self.reads == "probabilities":
+            classes = len(labels.task.classes)
+            predicted = (labels.columns()[::-1] + 1 / classes) / 2
+        score = self.scorer()
+        try:
+            score(labels, predicted)
+        except Exception as error:
+            weight = "" if labels.weight is None else ", sample_weight=..."
+            raise UserError(
+                f"The metric {self.function.target} failed on trial {self.reads}: {error!r}. It is "
+                f"called as {self.name}(y_true, y_pred{weight}) and must return a number. "
+                "Correct it, or set metric.reads."
+            ) from error
 
 
 def _ranked_counts(
@@ -57,7 +78,7 @@ def _ranked_counts(
 
     Several times faster than scikit-learn's, which matters when a run scores a hundred vectors.
     """
-    order = np.argsort(-predicted)
+    order = np.argsort(predicted)[::-1]
     last_of_tie = np.append(np.flatnonzero(np.diff(predicted[order])), len(y) - 1)
     weights = np.ones(len(y)) if weight is None else weight[order]
     positives = np.cumsum(y[order] * weights)[last_of_tie]
@@ -193,6 +214,7 @@ METRICS = {
     ]
 }
 SPELLINGS = {"roc_auc": "auc", "log_loss": "logloss", "qwk": "quadratic_kappa"}
+SPELLINGS |= {"f1_macro": "macro_f1", "pr_auc": "average_precision", "normalized_gini": "gini"}
 
 
 def named_metric(name: str) -> Metric:

@@ -1,7 +1,7 @@
 """Finding a competition's files, and reading each through the store."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -13,6 +13,7 @@ from foldstack.errors import UserError, listed
 from foldstack.source_code import code_key
 from foldstack.store import Entry, Parts, Store, digest, frame_digest
 from foldstack.tables import reading
+from foldstack.tables.id_values import value_name, with_id_values
 from foldstack.tables.options import ReadOptions, Schema
 from foldstack.tables.sources import Source, find_sources
 
@@ -36,7 +37,7 @@ class Raw:
 
     @cached_property
     def key(self) -> str:
-        code = code_key(reading.__name__)
+        code = code_key(reading.__name__), code_key(with_id_values.__module__)
         if isinstance(self.content, pl.DataFrame):
             return digest(frame_digest(self.content), code)
         return digest(self.store.file_key(self.content.path), self.content.member, code)
@@ -53,18 +54,40 @@ class Raw:
             self.store.entry("headers", self.key, asdict(self.options), build=build)["names"]
         )
 
-    def table(self, types: Mapping[str, str], like: Schema | None = None) -> Entry:
-        """An entry with the typed `table`, its `schema` and its number of `rows`."""
+    def table(
+        self,
+        types: Mapping[str, str],
+        like: Schema | None = None,
+        valued: Sequence[str] = (),
+        compound: bool = False,
+    ) -> Entry:
+        """An entry with the typed `table`, its `schema` and its number of `rows`.
+
+        The `valued` ids may each get a typed copy, as `with_id_values` decides.
+        """
         options = replace(self.options, types=dict(types))
+        copies = {value_name(name) for name in valued}
+        in_file = replace(options, types={c: kind for c, kind in types.items() if c not in copies})
 
         def build() -> Parts:
             if isinstance(self.content, pl.DataFrame):
-                frame, schema = reading.settle_frame(self.content, self.name, options, like)
+                read = reading.settle_frame(self.content, self.name, in_file, like)
             else:
-                frame, schema = reading.read_table(self.content, options, like)
+                read = reading.read_table(self.content, in_file, like)
+            frame, schema = with_id_values(*read, self.name, options, like, valued, compound)
             return {"table": frame, "schema": schema, "rows": frame.height}
 
-        return self.store.entry("tables", self.key, asdict(options), like, build=build)
+        inputs = (self.key, asdict(options), like, list(valued), compound)
+        return self.store.entry("tables", *inputs, build=build)
+
+    def texts(self) -> Entry:
+        """The table with every value as typed, which no doubt about a type can refuse."""
+        return self.table(dict.fromkeys(self.header, "id"))
+
+
+def columns_of(table: Entry, names: Iterable[str | None]) -> pl.DataFrame:
+    wanted = [name for name in dict.fromkeys(names) if name]
+    return table.scan("table").select(pl.selectors.by_name(wanted)).collect()
 
 
 @dataclass(frozen=True)
@@ -90,14 +113,19 @@ class Folder:
             return None
         if named is not None:
             return self.named(named, role)
-        found = [source for source in self.sources if _role(source.name) == role]
+        competition = self.competition
+        taken = [competition.train, competition.test, competition.sample]
+        taken += [table.file for table in competition.tables.values()]
+        names = {Path(name).name.casefold() for name in taken if isinstance(name, str)}
+        free = [source for source in self.sources if source.name.casefold() not in names]
+        found = [source for source in free if _role(source.name) == role]
         if role == "train" and not found:
-            taken = [self.competition.test, self.competition.sample]
-            taken += [table.file for table in self.competition.tables.values()]
-            found = [s for s in self.sources if not _role(s.name) and s.name not in taken]
-        exact = [source for source in found if _stem(source.name) == role]
-        if role == "train" and not found:
-            raise self._absent("a training file", "train")
+            found = [source for source in free if not _role(source.name)]
+            if not found:
+                raise self._absent("a training file", "train")
+        # train.csv goes before train_extra.csv, and the sample before one's own submission.csv.
+        plainest = {"sample": r".*(sample|example).*"}.get(role, role)
+        exact = [source for source in found if re.fullmatch(plainest, _stem(source.name))]
         return self._only(exact or found, role) if found else None
 
     def table_file(self, name: str) -> Raw:
@@ -109,7 +137,8 @@ class Folder:
     def named(self, name: str, key: str, read: Reading | None = None) -> Raw:
         """A file by its name in the folder, by its path, or by its name in another format."""
         path = Path(name).expanduser()
-        found = [] if len(path.parts) > 1 and path.is_file() else self._matching(name)
+        is_path = path.name != name
+        found = [] if is_path and path.is_file() else self._matching(name)
         if not found and path.is_file():
             return self._raw(Source(path.resolve()), str(path.resolve()), read)
         found = found or [
@@ -124,12 +153,10 @@ class Folder:
 
     def _matching(self, name: str) -> list[Source]:
         ending = "/" + Path(name).as_posix().casefold()
-        return [source for source in self.sources if _full_name(source).casefold().endswith(ending)]
+        return _distinct([s for s in self.sources if _full_name(s).casefold().endswith(ending)])
 
     def _only(self, found: list[Source], key: str, read: Reading | None = None) -> Raw:
-        # An unpacked file stands for its twin in the zip beside it.
-        on_disk = {source.name for source in found if source.member is None}
-        found = [source for source in found if source.member is None or source.name not in on_disk]
+        found = _distinct(found)
         if len(found) > 1:
             raise UserError(
                 f"Several files could be {key}: {listed(map(self._shown, found))}. "
@@ -157,6 +184,12 @@ class Folder:
             f"{self.competition.data_dir} lacks {what} (found: {found}). "
             f"Add it, or set {key} to the file's name."
         )
+
+
+def _distinct(sources: list[Source]) -> list[Source]:
+    """An unpacked file stands for its twin in the zip beside it."""
+    on_disk = {source.name for source in sources if source.member is None}
+    return [source for source in sources if source.member is None or source.name not in on_disk]
 
 
 def _full_name(source: Source) -> str:

@@ -65,7 +65,13 @@ class Judge:
         scorer = self.metric.scorer()
 
         def score(rows: np.ndarray) -> float | None:
-            value = scorer(labels.take(rows), scored[rows])
+            try:
+                value = scorer(labels.take(rows), scored[rows])
+            except (ValueError, ZeroDivisionError):
+                # A user's function may refuse a fold that lacks a class, but not the whole.
+                if rows is covered:
+                    raise
+                return None
             return value if math.isfinite(value) else None
 
         numbers = np.unique(self.folds.number[covered])

@@ -10,10 +10,8 @@ import polars as pl
 from foldstack.errors import UserError, listed
 from foldstack.inference import matching
 from foldstack.labels import Task
-from foldstack.tables.names import folded
+from foldstack.tables.names import UNNAMED, folded
 from foldstack.thresholds import decide
-
-UNNAMED = "Unnamed: 0"
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,9 @@ class Form:
                 columns[name] = pl.Series(task.classes).gather(decide(predicted, thresholds))
             else:
                 columns[name] = pl.Series(by_class[:, -1 if code is None else code])
-        return pl.DataFrame(columns).select(pl.nth(list(columns).index(c)) for c in self.columns)
+        return pl.DataFrame(
+            {"" if name == UNNAMED else name: columns[name] for name in self.columns}
+        )
 
 
 def plain_form(ids: Sequence[str], target: str, task: Task, as_labels: bool) -> Form:
@@ -59,20 +59,31 @@ def plain_form(ids: Sequence[str], target: str, task: Task, as_labels: bool) -> 
     return Form((*named, *outputs), named, outputs)
 
 
-def sample_id_columns(
-    header: Sequence[str], ids: Sequence[str], target: str
-) -> dict[str, str | None]:
-    """The sample's id columns. One that the test file names otherwise, or lacks, is the first."""
-    found: dict[str, str | None] = {name: own for name in header if (own := matching(name, ids))}
-    if found or len(header) == 1 or matching(header[0], [target]):
-        return found
-    return {header[0]: ids[0] if ids else None}
+def sample_columns(
+    header: Sequence[str], ids: Sequence[str], target: str, test: Sequence[str]
+) -> tuple[list[str], dict[str, str | None]]:
+    """The columns to write, and the test column behind each that is an id.
+
+    An id that the test file names otherwise, or lacks, comes first.
+    """
+    columns = [*ids, *(name for name in test if not matching(name, ids))]
+    named = [name for name in header if name != UNNAMED]
+    pairs = ((name, matching(name, columns)) for name in named if not matching(name, [target]))
+    found: dict[str, str | None] = {name: own for name, own in pairs if own}
+    if found:
+        # Beside a named id, an unnamed column is the row number that pandas and R add.
+        return named, found
+    if len(header) == 1 or matching(header[0], [target]):
+        return list(header), {}
+    return list(header), {header[0]: ids[0] if len(ids) == 1 else None}
 
 
 def sample_form(
     file: str, header: Sequence[str], ids: dict[str, str | None], task: Task, as_labels: bool
 ) -> Form:
     values = [name for name in header if name not in ids]
+    if not values:
+        raise UserError(f"{file} has no column to fill with predictions. Set sample=false.")
     if len(values) == 1 and (as_labels or task.kind != "multiclass"):
         named = None if as_labels else _class_code(values[0], task.classes, exactly=True)
         return Form(tuple(header), ids, {values[0]: named})

@@ -22,7 +22,8 @@ def fit_thresholds(metric: Metric, labels: Labels, predicted: np.ndarray) -> lis
     classes = len(labels.task.classes)
 
     def value(thresholds: list[float]) -> float:
-        return metric.sign * score(labels, decide(predicted, thresholds))
+        found = metric.sign * score(labels, decide(predicted, thresholds))
+        return -np.inf if np.isnan(found) else found
 
     if predicted.shape[1] > 1:
         # One number says how far to favour rare classes; one for each class would fit noise.
@@ -34,9 +35,9 @@ def fit_thresholds(metric: Metric, labels: Labels, predicted: np.ndarray) -> lis
     # Quantiles alone would pass over the few high scores of a rare class.
     quantiles = np.quantile(values, np.linspace(0, 1, CUTS // 2))
     cuts = np.unique([*best, *quantiles, *np.linspace(values.min(), values.max(), CUTS // 2)])
-    if metric.name in METRICS:
+    if metric in METRICS.values():
         labels, predicted = _tallied(labels, values, cuts)
-    for index in list(range(len(best))) * SWEEPS:
+    for index in list(range(len(best))) * min(len(best), SWEEPS):
         bounds = [-np.inf, *best, np.inf]
         between = cuts[(cuts > bounds[index]) & (cuts < bounds[index + 2])]
         trials = ([*best[:index], float(cut), *best[index + 1 :]] for cut in between)

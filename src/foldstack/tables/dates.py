@@ -40,7 +40,7 @@ def iso_dates(text: pl.Series) -> pl.Series | None:
     if len(first) not in ISO_FORMATS or not first[:4].isdigit() or first[4] != "-":
         return None
     form = ISO_FORMATS[len(first)].replace(" ", "T" if "T" in first else " ")
-    values = text.str.to_datetime(form, time_unit="us", strict=False)
+    values = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
     same_shape = text.str.len_bytes().min() == len(first)
     return values if same_shape and values.null_count() == text.null_count() else None
 

@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -51,7 +52,12 @@ def read_body(
             data = data.decode(options.encoding).encode()
         survey = Survey(data, head)
         if head.is_regular and head.sample:
-            frame = _parse(data, head, _plain_columns(head, kinds))
+            plain = _plain_columns(head, kinds)
+            with ThreadPoolExecutor(1) as pool:
+                if pl.thread_pool_size() > 1 and any(not kinds[int(place)] for place in plain):
+                    # It will be asked for, and would otherwise leave all cores but one idle.
+                    pool.submit(survey.has_cell, ZERO_LED)
+                frame = _parse(data, head, plain)
             if frame is not None and _is_rectangular(frame, survey):
                 return _with_doubtful_as_text(frame, survey, kinds)
         return _walk(survey, content.name)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from foldstack.errors import UserError, listed
 
 MAX_COLUMNS = 50_000
+UNNAMED = "Unnamed: 0"
 
 
 def cleaned(name: str) -> str:
@@ -39,6 +40,10 @@ def column_names(
         raise UserError(
             f"{file} has more than one column named {listed(repeated)}. Rename or remove the "
             "repeats, or set competition.read.header_row if the names are on another row."
+        )
+    if patterns := [n for n in names if n == "*" or (n.startswith("^") and n.endswith("$"))]:
+        raise UserError(
+            f"{file} has a column named {patterns[0]}, which polars takes for a pattern. Rename it."
         )
     # Exact matches are set aside first, so that `a b` and `a_b` can live in one file.
     wanted = dict.fromkeys([*required, *known])

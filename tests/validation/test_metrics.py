@@ -1,0 +1,125 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics as reference
+
+from foldstack.folds import FoldPlan, fold_table, read_folds
+from foldstack.labels import Labels, Task
+from foldstack.metrics import METRICS
+from foldstack.scoring import Judge
+from foldstack.store import Store, digest
+from foldstack.thresholds import decide, fit_thresholds
+
+BINARY, THREE = Task("binary", ("a", "b")), Task("multiclass", ("a", "b", "c"))
+GRADES, AMOUNT = Task("regression", tuple("1234")), Task("regression")
+
+
+def gini(y, predicted, sample_weight):
+    return 2 * reference.roc_auc_score(y, predicted, sample_weight=sample_weight) - 1
+
+
+def ks(y, predicted, sample_weight):
+    if sample_weight is not None:
+        y, predicted = (np.repeat(values, sample_weight.astype(int)) for values in (y, predicted))
+    return stats.ks_2samp(predicted[y == 0], predicted[y == 1], method="asymp").statistic
+
+
+REFERENCES = [
+    ("auc", BINARY, reference.roc_auc_score),
+    ("auc", THREE, partial(reference.roc_auc_score, multi_class="ovr")),
+    ("gini", BINARY, gini),
+    ("ks", BINARY, ks),
+    ("average_precision", BINARY, reference.average_precision_score),
+    ("logloss", BINARY, reference.log_loss),
+    ("logloss", THREE, reference.log_loss),
+    ("accuracy", THREE, reference.accuracy_score),
+    ("f1", BINARY, reference.f1_score),
+    ("macro_f1", THREE, partial(reference.f1_score, average="macro")),
+    ("mcc", BINARY, reference.matthews_corrcoef),
+    ("mcc", THREE, reference.matthews_corrcoef),
+    ("quadratic_kappa", GRADES, partial(reference.cohen_kappa_score, weights="quadratic")),
+    ("r2", AMOUNT, reference.r2_score),
+    ("rmse", AMOUNT, reference.root_mean_squared_error),
+    ("mae", AMOUNT, reference.mean_absolute_error),
+    ("mape", AMOUNT, reference.mean_absolute_percentage_error),
+    ("rmsle", AMOUNT, reference.root_mean_squared_log_error),
+]
+
+
+def test_every_metric_has_a_reference():
+    assert {name for name, _, _ in REFERENCES} == set(METRICS)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("name", "task", "expected"), REFERENCES)
+def test_a_metric_agrees_with_its_reference_on_tied_values(name, task, expected, weighted):
+    random, metric, classes = np.random.default_rng(0), METRICS[name], len(task.classes)
+    y = random.integers(classes, size=300) if classes else random.integers(1, 50, 300) * 1.0
+    if metric.reads == "probabilities":
+        counts = random.integers(1, 4, (300, classes)) + np.eye(classes)[y]
+        predicted = counts / counts.sum(axis=1, keepdims=True)
+        predicted = predicted[:, 1] if task is BINARY else predicted
+    else:
+        predicted = np.where(random.random(300) < 0.4, y, random.permutation(y))
+    weight = random.integers(4, size=300) * 1.0 if weighted else None
+    found = metric.scorer()(Labels(task, y, weight), predicted)
+    assert found == pytest.approx(expected(y, predicted, sample_weight=weight), rel=1e-9)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_threshold_is_about_as_good_as_any(weighted):
+    random = np.random.default_rng(0)
+    chance = random.beta(1, 15, 3000)
+    y, weight = (random.random(3000) < chance) * 1, random.random(3000) if weighted else None
+    precision, recall, _ = reference.precision_recall_curve(y, chance, sample_weight=weight)
+    best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-9))
+    cuts = fit_thresholds(METRICS["f1"], Labels(BINARY, y, weight), chance[:, None])
+    found = reference.f1_score(y, decide(chance[:, None], cuts), sample_weight=weight)
+    assert found > best - 0.01
+
+
+def test_cuts_undo_the_shrinking_of_ordered_classes():
+    y = np.arange(400) % 4
+    shrunk = (1.2 + y / 5 + np.random.default_rng(0).random(400) / 10)[:, None]
+    cuts = fit_thresholds(METRICS["quadratic_kappa"], Labels(GRADES, y * 1.0), shrunk)
+    assert decide(shrunk, cuts).tolist() == y.tolist()
+
+
+class Given:
+    def __init__(self, values):
+        self.oof, self.key = values[:, None], digest(values)
+
+
+def five_folds(labels):
+    return read_folds(fold_table(FoldPlan("kfold", holdout=0.2), labels), labels, False)
+
+
+def test_a_folds_labels_do_not_choose_its_threshold(tmp_path):
+    random = np.random.default_rng(0)
+    chance = random.random(200)
+    labels = Labels(BINARY, (random.random(200) < chance) * 1)
+    folds = five_folds(labels)
+
+    def called(y):
+        judge = Judge(METRICS["f1"], Labels(BINARY, y), folds, Store(tmp_path))
+        return judge.scores(Given(chance))["scored"]
+
+    own = folds.number[folds.covered] == 0
+    before, after = called(labels.y), called(np.where(folds.number == 0, chance < 0.4, labels.y))
+    assert (before[own] == after[own]).all()
+    assert (before[~own] != after[~own]).any()
+    assert (called(np.where(folds.number < 0, chance < 0.4, labels.y)) == before).all()
+
+
+def test_the_pooled_score_and_the_folds_scores_are_both_given(tmp_path):
+    """Each fold is ranked perfectly, on a scale of its own."""
+    labels = Labels(BINARY, np.arange(200) % 2)
+    folds = five_folds(labels)
+    predicted = (folds.number + 1 + labels.y / 2) / 10
+    scores = Judge(METRICS["auc"], labels, folds, Store(tmp_path)).scores(Given(predicted))
+    rows = folds.covered
+    assert scores["folds"] == [1] * 5
+    assert scores["oof"] == pytest.approx(reference.roc_auc_score(labels.y[rows], predicted[rows]))
+    assert scores["oof"] < 0.7
