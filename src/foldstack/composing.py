@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from foldstack.errors import UserError, listed, suggestion
-from foldstack.overrides import literal, parses, quoted, value_override
+from foldstack.overrides import literal, parses, quoted, user_path, value_override
 
 # Installed, conf/ is inside the package; in a checkout it is at the top.
 CONF = next(
@@ -46,7 +46,7 @@ class Composer:
     """
 
     def __init__(self, config_dir: str | Path | None, config_name: str | None = None) -> None:
-        self.folder = Path(config_dir).expanduser().resolve() if config_dir else None
+        self.folder = user_path(config_dir).resolve() if config_dir else None
         self.whole: Path | None = None
         self.files_stored = 0
         if self.folder and self.folder.is_file():
@@ -110,9 +110,11 @@ class Composer:
     def _take_whole(self, word: str) -> bool:
         """Whether the word names a whole config, in any of the ways that come to mind."""
         key, _, value = word.partition("=") if "=" in word else ("", "", word)
+        if word.startswith("~") and "/" not in word:  # Hydra's way to delete a key.
+            return False
         if key.lstrip("+") not in ("", "config", "competition", "experiment"):
             return False
-        path = Path(value.strip("'\"")).expanduser()
+        path = user_path(value.strip("'\""))
         if (len(path.parts) > 1 or key == "config") and (path / "config.yaml").is_file():
             path /= "config.yaml"
         is_yaml = path.suffix in YAML and path.is_file()
@@ -139,7 +141,7 @@ class Composer:
         """A YAML file's path, or a name that Hydra cannot parse, goes in under a plain name."""
         value = value.strip("'\"")
         if value.endswith(YAML):
-            file = Path(value).expanduser()
+            file = user_path(value)
         elif self.folder and not parses(value):
             file = self.folder / group / f"{value}.yaml"
         else:
@@ -195,4 +197,4 @@ def _anchor(competition: DictConfig, folder: Path) -> None:
         path = written.get(key) or default
         if path is not None and not str(path).startswith("${"):
             home = Path(literal(str(folder.resolve())))
-            competition[key] = str(home / Path(str(path)).expanduser())
+            competition[key] = str(home / user_path(str(path)))

@@ -37,10 +37,19 @@ def value_override(key: str, value: str, sweeping: bool) -> str:
         return f"++{key}={','.join(map(_list, values))}"
     if not value:
         raise UserError(f"{key}= has no value. Give one, or leave the key out.")
+    if key.endswith(("dir", "train", "test", "sample")):
+        user_path(value)
     is_quoted = value[0] in "'\"" and parses(value)
     if not is_quoted and (TEXT_KEYS.fullmatch(key) or not parses(value)):
         value = ",".join(map(quoted, values))
     return f"++{key}={value}"
+
+
+def user_path(text: str | Path) -> Path:
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise UserError(f"{text} is in no user's home folder. Did you mean ~/?") from None
 
 
 def parses(value: str) -> bool:

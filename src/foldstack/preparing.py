@@ -18,7 +18,7 @@ from foldstack.probe import check_rows_stand_alone, probe_tables
 from foldstack.raw_files import Folder
 from foldstack.source_code import code_key
 from foldstack.store import Entry, Parts, Store
-from foldstack.training.cross_validate import Dataset
+from foldstack.training.predictions import Dataset
 
 
 @dataclass(frozen=True)

@@ -157,19 +157,19 @@ class Linked:
         return self._joined(self._scan(name), name)
 
     def _joined(self, frame: pl.LazyFrame, name: str, until: str | None = None) -> pl.LazyFrame:
+        links = [t.joins_on for t in self.competition.tables.values() if t.parent == name]
         for child, table in self.competition.lookups(name).items():
             if child == until:
                 break
             lookup = self._with_lookups(child)
-            lookup = lookup.with_columns(**self._nulls(child, lookup, [table.key]))
-            frame = frame.join(
+            lookup = lookup.with_columns(**self._nulls(child, lookup, [table.key, *links]))
+            keyed = frame.with_columns(self._parent_key(frame, child).alias(_OWNER))
+            frame = keyed.join(
                 lookup.rename({table.key: _OWNER}),
-                left_on=self._parent_key(frame, child),
-                right_on=_OWNER,
+                on=_OWNER,
                 how="left",
                 suffix=f"_{child}",
                 maintain_order="left",
-                coalesce=False,
             ).drop(_OWNER)
         return frame
 

@@ -1,0 +1,77 @@
+"""Against a fake of the official client. Nothing here reaches the service."""
+
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import toy
+
+USUAL = ("competition=custom", "competition.kaggle=a-contest", "model=linear", "threads=1")
+MODULES = ("kaggle", "kaggle.api", "kaggle.api.kaggle_api_extended")
+
+
+class FakeApi:
+    def __init__(self):
+        self.sent = []
+        self.fault = None
+
+    def authenticate(self):
+        if self.fault == "credentials":
+            sys.exit(1)
+
+    def competition_download_files(self, competition, path, quiet, unzip):
+        assert (competition, unzip) == ("a-contest", True)
+        toy.write(Path(path))
+        if self.fault == "connection":
+            raise ConnectionError("reset")
+
+    def competition_submit(self, file_name, message, competition):
+        if self.fault == "upload":
+            return SimpleNamespace(ref=0, message="Could not submit to competition")
+        self.sent.append((Path(file_name).read_bytes(), message, competition))
+        return SimpleNamespace(ref=7, message="Received")
+
+
+@pytest.fixture(autouse=True)
+def api(monkeypatch):
+    fake = FakeApi()
+    for name in MODULES:
+        monkeypatch.setitem(sys.modules, name, SimpleNamespace(KaggleApi=lambda: fake))
+    return fake
+
+
+def test_download_train_and_submit_sends_the_runs_file_once_and_only_when_asked(cli, api):
+    for words in (["step=download"], ["run=a"], ["run=b", "exclude=x"], ["step=leaderboard"]):
+        assert cli(*USUAL, *words)[0] == 0
+    assert not api.sent
+    message = "第 1 次, $(date) ${x}"
+    assert cli("competition=custom", "step=submit", "run=a", f"message={message}")[0] == 0
+    file = Path("submissions/custom/a/submission.csv")
+    assert api.sent == [(file.read_bytes(), message, "a-contest")]
+    assert "already holds files" in cli(*USUAL, "step=download")[2]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("upload", "Could not submit"), ("credentials", "no credentials")]
+)
+def test_a_failed_submission_is_a_failure(cli, api, tmp_path, fault, message):
+    toy.write(tmp_path / "data/custom")
+    cli(*USUAL)
+    api.fault = fault
+    status, output, errors = cli(*USUAL, "step=submit")
+    assert (status, output) == (2, "")
+    assert message in errors
+
+
+def test_a_broken_download_leaves_no_files(cli, api):
+    api.fault = "connection"
+    assert cli(*USUAL, "step=download")[0] == 2
+    assert not list(Path("data").iterdir())
+
+
+def test_a_missing_client_or_name_says_what_to_do(cli, monkeypatch):
+    assert "Set competition.kaggle" in cli("competition=custom", "step=download")[2]
+    monkeypatch.setitem(sys.modules, MODULES[-1], None)
+    assert "pip install kaggle" in cli(*USUAL, "step=download")[2]
