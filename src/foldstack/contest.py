@@ -1,7 +1,7 @@
 """A competition with its files read and checked, and everything about it decided."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -106,6 +106,9 @@ def open_contest(folder: Folder, fold_store: Store) -> Contest:
     sheet = read_sheet(test, competition, table["schema"], form, unused) if test else None
     if sample and test and sheet:
         sheet = _in_sample_order(sheet, form, sample, test.name)
+        if form.ids and not any(form.ids.values()):
+            first = joined_ids(sheet.ids).cast(pl.Int64, strict=False).min()
+            form = replace(form, first_number=first if isinstance(first, int) else 0)
     folds = make_folds(cv, labels, given, fold_store)
     return Contest(competition, metric, labels, folds, table, train_ids, values, form, sheet)
 

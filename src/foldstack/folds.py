@@ -278,19 +278,25 @@ def read_folds(table: pl.DataFrame, labels: Labels, refit: bool) -> Folds:
 
 
 def _check_trainable(split: Split, labels: Labels) -> None:
-    if len(np.unique(labels.y[split.train])) < 2:
+    if len(np.unique(labels.y[_counting(split.train, labels)])) < 2:
+        weighed = "" if labels.weight is None else " with a weight above 0"
         raise UserError(
             f"The {len(split.train):,} training rows of {split.name} have fewer than two different "
-            "labels, so nothing can be learned from them. Add rows, or choose another cv."
+            f"labels{weighed}, so nothing can be learned from them. Add rows, or choose another cv."
         )
+
+
+def _counting(rows: np.ndarray, labels: Labels) -> np.ndarray:
+    return rows if labels.weight is None else rows[labels.weight[rows] > 0]
 
 
 def _with_scouts(siblings: list[Split], labels: Labels) -> list[Split]:
     valid = np.concatenate([split.valid for split in siblings])
     apart = len(np.unique(valid)) == len(valid)
-    if apart and len(siblings) > 1 and len(valid) >= FEWEST_ROWS_TO_STOP_ON * len(siblings):
+    guides = [split for split in siblings if len(_counting(split.valid, labels))]
+    if apart and len(guides) > 1 and len(valid) >= FEWEST_ROWS_TO_STOP_ON * len(siblings):
         return [
-            replace(split, scouts=tuple(other for other in siblings if other is not split))
+            replace(split, scouts=tuple(other for other in guides if other is not split))
             for split in siblings
         ]
     return [replace(split, scouts=(_inner_split(split, labels),)) for split in siblings]

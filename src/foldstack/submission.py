@@ -16,16 +16,17 @@ from foldstack.thresholds import decide
 
 @dataclass(frozen=True)
 class Form:
-    """The columns in order. `ids` maps some to the test file's id columns (None: a row number);
-    `outputs` maps the others to a class's code (None: the one prediction).
+    """The columns in order. `ids` maps some to the test file's id columns (None: a row number,
+    from `first_number`); `outputs` maps the others to a class's code (None: the one prediction).
     """
 
     columns: tuple[str, ...]
     ids: dict[str, str | None]
     outputs: dict[str, int | None]
+    first_number: int = 0
 
     def id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
-        numbers = pl.int_range(rows, eager=True).cast(pl.String)
+        numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
         return pl.DataFrame({name: test[own] if own else numbers for name, own in self.ids.items()})
 
     def filled(

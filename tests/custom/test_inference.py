@@ -171,3 +171,9 @@ def test_the_positive_class_is_the_one_that_says_yes_unless_named(decide):
     train = TRAIN.with_columns(pl.col("target").replace_strict({0: "no", 1: "Yes"}))
     assert decide({"train": train}).labels.y.tolist() == TRAIN["target"].to_list()
     assert decide({}, positive="no").labels.y.tolist() == (1 - TRAIN["target"]).to_list()
+
+
+def test_new_rows_with_no_id_are_numbered_as_the_sample_numbers_them(decide):
+    sample = pl.DataFrame({"ImageId": range(1, 21), "Label": 0})
+    form = decide({"train": TRAIN.drop("id"), "test": TEST.drop("id"), "sample": sample}).form
+    assert form.id_frame(pl.DataFrame(), 2)["ImageId"].to_list() == ["1", "2"]

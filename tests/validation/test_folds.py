@@ -111,6 +111,11 @@ def test_rows_that_forward_folds_never_validate_have_no_fold():
         (Labels(BINARY, (np.arange(50) < 5) * 1, time=np.arange(50)), "time", "cannot be scored"),
         (Labels(BINARY, np.arange(50) % 2, None, np.zeros(50), np.arange(50)), "time", "cv.group"),
         (Labels(BINARY, np.arange(2000) % 2), "leave_one_out", "the limit is 1,000"),
+        (
+            Labels(BINARY, np.arange(50) % 2, np.arange(50) // 30, None, np.arange(50)),
+            "time",
+            "weight above 0",
+        ),
     ],
 )
 def test_folds_that_cannot_work_are_refused(labels, scheme, message):
