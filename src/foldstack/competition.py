@@ -19,6 +19,12 @@ def _one_or_many(value: object) -> object:
     return () if value is None else value if isinstance(value, list | tuple) else (value,)
 
 
+def _without_nulls(given: object) -> object:
+    """null means "as if not given", so that an override can undo a YAML's key."""
+    return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+
+Removable = BeforeValidator(_without_nulls)
 Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**30)]
@@ -29,15 +35,14 @@ class Spec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, given: object) -> object:
-        """null means "as if not given", so that an override can undo a YAML's key."""
+    def _check_keys(cls, given: object) -> object:
         if not isinstance(given, dict):
             return given
         known = {field.alias or name for name, field in cls.model_fields.items()}
         if cls.model_config["extra"] == "forbid" and (unknown := given.keys() - known):
             key = min(map(str, unknown))
             raise ValueError(f"has no key {key}. {suggestion(key, sorted(known))}")
-        return {key: value for key, value in given.items() if value is not None}
+        return _without_nulls(given)
 
     def plain(self) -> dict[str, Any]:
         """As it would be written in YAML, leaving out what has its default."""
@@ -139,10 +144,10 @@ class Competition(Spec):
     encoding: str = "utf-8"
     encodings: dict[str, str] = {}
     read: Reading = Reading()
-    tables: dict[str, Table] = {}
-    blocks: dict[str, Block] = {}
-    details: dict[str, Block] = {}
-    fold_steps: dict[str, Code] = {}
+    tables: Annotated[dict[str, Table], Removable] = {}
+    blocks: Annotated[dict[str, Block], Removable] = {}
+    details: Annotated[dict[str, Block], Removable] = {}
+    fold_steps: Annotated[dict[str, Code], Removable] = {}
     types: dict[str, str] = {}
     stand_in: StandIn | None = None
 

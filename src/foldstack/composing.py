@@ -67,10 +67,10 @@ class Composer:
         try:
             yield
         except MissingConfigException as error:
-            group, _, name = (error.missing_cfg_file or "").rpartition("/")
-            choices = self.choices(group)
-            hint = suggestion(name, choices) if choices else "Give the path of a YAML file."
-            raise UserError(f"There is no {group or 'config'} {name}. {hint}") from None
+            raise UserError(
+                f"There is no config {error.missing_cfg_file}. Give a name that --help lists, or "
+                "the path of a YAML file."
+            ) from None
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             reason = " ".join(f"{error} {error.__cause__ or ''}".split())
             if reason.startswith("Ambiguous value"):
@@ -117,8 +117,9 @@ class Composer:
         path = user_path(value.strip("'\""))
         if (len(path.parts) > 1 or key == "config") and (path / "config.yaml").is_file():
             path /= "config.yaml"
-        is_yaml = path.suffix in YAML and path.is_file()
-        if is_whole := key == "config" or (is_yaml and _names_competition(_load(path))):
+        node = _load(path) if path.suffix in YAML and path.is_file() else DictConfig({})
+        stands_alone = _names_competition(node) or isinstance(node.get("competition"), str)
+        if is_whole := key == "config" or (stands_alone and "defaults" not in node):
             self.whole = path
         return is_whole
 
@@ -140,13 +141,16 @@ class Composer:
     def _choice(self, group: str, value: str) -> str:
         """A YAML file's path, or a name that Hydra cannot parse, goes in under a plain name."""
         value = value.strip("'\"")
+        own = self.folder and self.folder / group / f"{value}.yaml"
         if value.endswith(YAML):
             file = user_path(value)
-        elif self.folder and not parses(value):
-            file = self.folder / group / f"{value}.yaml"
+        elif own and own.is_file() and (group == "experiment" or not parses(value)):
+            file = own
+        elif value in (choices := self.choices(group)) or "/" in value:
+            return value if value.isidentifier() and parses(value) else quoted(value)
         else:
-            is_word = value.isidentifier() and parses(value) and value not in ("true", "false")
-            return value if is_word else quoted(value)
+            hint = suggestion(value, choices) if choices else "Give the path of a YAML file."
+            raise UserError(f"There is no {group} {value}. {hint}")
         node, name = _load(file), f"file_{self.files_stored}"
         self.files_stored += 1
         if group == "competition":

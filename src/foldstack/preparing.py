@@ -60,7 +60,8 @@ def announce(contest: Contest, command: Command) -> None:
     if len(folds.covered) < len(contest.labels):
         text += f", validating {len(folds.covered) / len(contest.labels):.0%} of the rows"
     text += f"; {len(folds.holdout.valid):,} rows held out" if folds.holdout else ""
-    say("Folds", text + ("; test rows are predicted by a refit on all rows" if cv.refit else ""))
+    refit = folds.predicting != folds.scored
+    say("Folds", text + ("; test rows are predicted by a refit on all rows" if refit else ""))
 
 
 def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:

@@ -71,7 +71,7 @@ def test_what_is_excluded_reaches_no_feature_fold_step_or_row_model(
 
     def oof(given, **keys):
         keys |= {"competition": competition, "data_dir": None, "step": "train", "threads": 1}
-        return toy.run(tmp_path, tables=given, target="target", **keys).oof["linear"]
+        return toy.run(tmp_path, "cv.folds=2", tables=given, target="target", **keys).oof["linear"]
 
     assert oof(frames, exclude=excluded).equals(oof(scrambled, exclude=excluded))
     assert not oof(frames).equals(oof(scrambled))

@@ -122,6 +122,23 @@ def test_a_users_yaml_can_build_on_a_built_in_one(cli, tmp_path):
     assert [competition[key] for key in ("name", "metric", "target")] == ["mine", "gini", "TARGET"]
 
 
+def test_an_experiment_or_a_whole_config_of_the_users_is_laid_over_the_defaults(cli, tmp_path):
+    (tmp_path / "my/experiment").mkdir(parents=True)
+    (tmp_path / "my/experiment/lucky.yaml").write_text("seed: 7")
+    (tmp_path / "whole.yaml").write_text("competition: custom\nmodel: linear\nseed: 7")
+    for typed in ("-cd my competition=custom model=linear experiment=lucky", "whole.yaml"):
+        config = yaml.safe_load(cli(*typed.split(), "--cfg", "job")[1])
+        assert (config["seed"], config["model"]["name"]) == (7, "linear")
+
+
+def test_null_removes_a_block_that_the_yaml_has(cli, tmp_path):
+    toy.write(tmp_path / "data")
+    (tmp_path / "mine.yaml").write_text("blocks: {broken: {_target_: absent.f}}")
+    typed = ["competition=mine.yaml", "data_dir=data", "step=features"]
+    assert "Cannot load absent.f" in cli(*typed)[2]
+    assert cli(*typed, "competition.blocks.broken=null")[0] == 0
+
+
 def test_a_multirun_builds_each_block_once_and_saves_each_run(cli, tmp_path):
     toy.write(tmp_path / "data", toy.table().with_columns(day=pl.col("id").cast(pl.Date)))
     swept = ["model=lightgbm", "model.params.num_leaves=2,7", "run=leaves", "cv.folds=2"]

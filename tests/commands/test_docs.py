@@ -49,7 +49,8 @@ def test_the_walkthrough_goes_from_a_zip_to_a_submission_with_the_users_feature(
             with Path(file).open("a", encoding="utf-8") as written:
                 written.write(body)
         for line in [] if file else body.splitlines():
-            assert cli(*shlex.split(line)[2:], "threads=1")[::2] == (0, ""), line
+            quicker = ["threads=1", "cv.folds=2", *(["model=linear"] if "preset=" in line else [])]
+            assert cli(*shlex.split(line)[2:], *quicker)[::2] == (0, ""), line
     submission = pl.read_csv("submissions/loans/final/submission.csv")
     assert submission["loan_id"].equals(files["sample_submission"]["loan_id"])
     assert roc_auc_score(default[submission["loan_id"]], submission["bad"]) > 0.75

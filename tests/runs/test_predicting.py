@@ -72,6 +72,14 @@ def test_new_rows_that_no_child_belongs_to_are_pointed_out(project, tmp_path, ca
     assert "No row of orders.csv belongs" in capsys.readouterr().out
 
 
+def test_rows_with_no_id_are_numbered_as_the_sample_file_numbered_them(tmp_path):
+    data = toy.write(tmp_path / "data", toy.table().drop("id"))
+    pl.DataFrame({"Row": range(1, 101), "target": 0.5}).write_csv(data / "sample_submission.csv")
+    toy.run(tmp_path)
+    again = toy.run(tmp_path, step="predict", test=toy.table(3).drop("id"))
+    assert again.submission["Row"].to_list() == ["1", "2", "3"]
+
+
 def test_a_missing_column_is_named(project):
     project()
     with pytest.raises(UserError, match="test lacks z"):

@@ -115,7 +115,7 @@ def open_run(folder: Path) -> SavedRun:
         tuple(run["inputs"]),
         fitted(run["stack"]),
         run["thresholds"],
-        Form(tuple(form["columns"]), form["ids"], form["outputs"]),
+        Form(**form | {"columns": tuple(form["columns"])}),
         run["fingerprint"],
         entry(run["outcome"]),
     )
