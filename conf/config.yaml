@@ -26,6 +26,7 @@ allow: null
 seed: 0
 threads: null
 memory: null
+time_budget: null
 
 hydra:
   help:

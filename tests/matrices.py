@@ -7,8 +7,8 @@ from foldstack.labels import Labels, Task
 from foldstack.matrix import Column, Matrix
 from foldstack.recipe import Recipe
 from foldstack.store import Store, digest
-from foldstack.training.cross_validate import Dataset
 from foldstack.training.models import Model, StoredMatrix
+from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
 

@@ -1,7 +1,6 @@
 from html.parser import HTMLParser
 
 import toy
-
 from foldstack.reports.summary import shown
 
 HOSTILE = "<script>alert(1)</script>"

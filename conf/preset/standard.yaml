@@ -1,5 +1,158 @@
-defaults:
-  - /model@lightgbm: lightgbm
-  - /model@catboost: catboost
-  - /model@xgboost: xgboost
-  - /model@linear: linear
+# In order of expected gain for the time. docs/models.md explains the keys.
+
+# Many classes multiply the cost of every tree, and generated features add little to them.
+lightgbm_classes:
+  _target_: &lightgbm foldstack.learners.lightgbm.LightGBM
+  when: {classes: [3, null]}
+  share: 0.45
+  params: {}
+mlp_classes:
+  _target_: &mlp foldstack.learners.mlp.MLP
+  when: {classes: [3, null]}
+  share: 0.7
+  params: {}
+
+lightgbm_generated:
+  _target_: *lightgbm
+  fold_steps: &generated
+    generated: {_target_: foldstack.fold_steps.generated.Generated}
+  when: {classes: [0, 2]}
+  share: 0.35
+  params: {}
+linear:
+  _target_: foldstack.learners.linear.Linear
+  fold_steps: *generated
+  when: {classes: [0, 2]}
+  share: 0.15
+  params: {}
+mlp:
+  _target_: *mlp
+  fold_steps: *generated
+  when: {classes: [0, 2], rarest_share: [0.01, null]}
+  share: 0.3
+  scale: plain
+  params: {bins: 8}
+lightgbm:
+  _target_: *lightgbm
+  when: {classes: [0, 2]}
+  share: 0.3
+  params: {}
+
+mlp_likeness:
+  _target_: *mlp
+  fold_steps: &likeness
+    likeness: {_target_: foldstack.fold_steps.likeness.Likeness}
+  when: {classes: [3, null]}
+  share: 0.25
+  params: {}
+extra_trees_likeness:
+  _target_: *lightgbm
+  fold_steps: *likeness
+  when: {classes: [3, null]}
+  share: 0.6
+  params: &extra_trees
+    {extra_trees: true, num_leaves: 64, min_data_in_leaf: 10, feature_fraction: 0.5}
+
+# Within 10% of the answer, squared error learns more from each row than absolute error does.
+lightgbm_huber:
+  _target_: *lightgbm
+  fold_steps: *generated
+  when: {absolute_error: [1, 1], skew: [2, null]}
+  params: {objective: huber, alpha: 0.12, metric: l1}
+extra_trees:
+  _target_: *lightgbm
+  fold_steps: *generated
+  when: {classes: [0, 2]}
+  share: 0.5
+  params: *extra_trees
+catboost:
+  _target_: &catboost foldstack.learners.catboost.CatBoost
+  when: {classes: [0, 2]}
+  fold_steps: *generated
+  share: 0.6
+  params: {}
+xgboost:
+  _target_: &xgboost foldstack.learners.xgboost.XGBoost
+  when: {classes: [0, 2], cells: [null, 5e7]}
+  share: 0.5
+  params: {}
+
+# Spare: trained while a time budget has time left, and by preset=best.
+mlp_classes_generated:
+  _target_: *mlp
+  fold_steps: *generated
+  when: {classes: [3, null]}
+  spare: true
+  params: {bins: 8}
+lightgbm_classes_generated:
+  _target_: *lightgbm
+  fold_steps: *generated
+  when: {classes: [3, null]}
+  spare: true
+  params: {num_leaves: 24}
+lightgbm_shallow:
+  _target_: *lightgbm
+  when: {classes: [0, 2]}
+  spare: true
+  params: {num_leaves: 5}
+lightgbm_likeness:
+  _target_: *lightgbm
+  fold_steps: {<<: [*generated, *likeness]}
+  when: {classes: [0, 2], rows: [null, 300000]}
+  spare: true
+  seed: 1
+  params: {}
+mlp_raw:
+  _target_: *mlp
+  when: {classes: [0, 2]}
+  spare: true
+  params: {bins: 16, hidden: [256, 128]}
+catboost_raw:
+  _target_: *catboost
+  spare: true
+  params: {}
+extra_trees_raw:
+  _target_: *lightgbm
+  spare: true
+  params: *extra_trees
+mlp_wide:
+  _target_: *mlp
+  fold_steps: *generated
+  spare: true
+  seed: 1
+  params: {hidden: [512, 256], weight_decay: 0.2}
+extra_trees_shallow:
+  _target_: *lightgbm
+  fold_steps: *generated
+  when: {classes: [0, 2]}
+  spare: true
+  params: {extra_trees: true, num_leaves: 10}
+xgboost_generated:
+  _target_: *xgboost
+  fold_steps: *generated
+  spare: true
+  params: {max_depth: 6, colsample_bynode: 0.5}
+lightgbm_deep:
+  _target_: *lightgbm
+  fold_steps: *generated
+  when: {rows: [10000, null]}
+  spare: true
+  seed: 2
+  params: {num_leaves: 160, min_data_in_leaf: 20, feature_fraction: 0.4, lambda_l2: 20}
+mlp_deep:
+  _target_: *mlp
+  fold_steps: *generated
+  spare: true
+  seed: 2
+  params: {bins: 4, hidden: [128, 128, 128], dropout: 0.1}
+catboost_deep:
+  _target_: *catboost
+  fold_steps: *generated
+  when: {classes: [0, 2]}
+  spare: true
+  seed: 1
+  params: {depth: 8}
+linear_raw:
+  _target_: foldstack.learners.linear.Linear
+  spare: true
+  params: {}

@@ -13,7 +13,7 @@ from foldstack.command import Command, Result
 from foldstack.competition import Competition
 from foldstack.contest import Contest, open_contest
 from foldstack.errors import UserError
-from foldstack.portfolio import configured_models
+from foldstack.portfolio import candidates_for, recorded_specs, train_portfolio
 from foldstack.preparing import Prepared, announce, prepare
 from foldstack.probe import make_probe
 from foldstack.raw_files import Folder
@@ -25,7 +25,7 @@ from foldstack.runs.saved import Branch, SavedRun, save_run
 from foldstack.scoring import Judge, Predicted
 from foldstack.stacking.stack import Stack, stack
 from foldstack.store import Entry, digest
-from foldstack.training.cross_validate import Predictions, cross_validate
+from foldstack.training.predictions import Predictions
 from foldstack.training.rehearsal import rehearse
 
 OOF_COLUMNS = ("id", "fold", "target", "stack")
@@ -59,7 +59,9 @@ def run_job(given: Command) -> Result:
     stacked = None
     if settings.step != "train":
         has_test = contest.test is not None
-        stacked = stack(trained.inputs, judge, has_test, workspace, settings.stack.method)
+        stacked = stack(
+            trained.inputs, judge, has_test, workspace, settings.stack.method, settings.thorough
+        )
     scores = {
         "competition": command.competition.name,
         "demo": command.demo,
@@ -107,14 +109,14 @@ def _train(contest: Contest, folder: Folder, command: Command) -> Trained:
 
     if twice := settings.models.keys() & settings.stack.imports.keys():
         raise UserError(f"stack.imports.{min(twice)} has the name of a model. Rename it.")
-    models = configured_models(settings, contest.labels.task)
-    rehearse(models, workspace.features)
+    candidates = candidates_for(settings, contest.competition, contest.labels)
+    rehearse((candidate.model for candidate in candidates), workspace.features)
     prepared = prepare(contest, folder, command)
-    own = cross_validate(models, prepared.data, workspace)
+    own = train_portfolio(prepared.plan.competition, prepared.data, command)
     fitted = {one.name: one.fitted for one in own}
     matrix = prepared.plan.matrix(prepared.probe_tables, workspace.features)
     probe = make_probe(prepared.probe_tables, matrix, fitted.values(), workspace.features)
-    branch = Branch(prepared.plan, probe, fitted)
+    branch = Branch(prepared.plan, probe, fitted, {one.name: one.tested for one in own})
     return Trained([*own, *imported], [branch], own, prepared.notes, prepared.inputs)
 
 
@@ -167,7 +169,10 @@ def _write_run(
         _outcome(contest, stacked, judge),
     )
     competition = recorded(contest.competition)
-    settings = command.settings.model_copy(update={"competition": competition})
+    # What was trained, in place of the preset and the clock that chose it.
+    models = recorded_specs([one.fitted.model for one in trained.own], command.settings)
+    decided = {"competition": competition, "models": models, "time_budget": None}
+    settings = command.settings.model_copy(update=decided)
 
     def fill(folder: Path) -> None:
         if submission is not None:
@@ -176,6 +181,8 @@ def _write_run(
         folders.write_scores(folder, result.scores)
         machine = ("output_dir", "run", "threads", "memory")
         config = {key: value for key, value in settings.plain().items() if key not in machine}
+        # Even at its default, since a thorough run would otherwise repeat the folds.
+        config["competition"].setdefault("cv", {})["repeats"] = competition.cv.repeats
         folders.write_yaml(folder / folders.CONFIG, folders.CONFIG_COMMENT, config)
         comment = "What was decided. Edit a copy, then run: python run.py competition=THE_COPY.yaml"
         folders.write_yaml(folder / folders.COMPETITION, comment, _editable(competition, contest))

@@ -54,6 +54,13 @@ class Labels:
     def key(self) -> str:
         return digest(repr(self.task), self.y, self.weight, self.group, self.time)
 
+    @cached_property
+    def skew(self) -> float:
+        """Of an amount that is never negative; otherwise 0."""
+        if self.task.classes or self.y.min() < 0:
+            return 0.0
+        return float(np.mean(((self.y - self.y.mean()) / self.y.std()) ** 3))
+
     def take(self, rows: np.ndarray) -> "Labels":
         def cut(values: np.ndarray | None) -> np.ndarray | None:
             return None if values is None else values[rows]
@@ -67,7 +74,7 @@ class Labels:
             weight = (1 if weight is None else weight) / np.abs(self.y)
             task = replace(task, loss="l1")
         if weight is not None:
-            weight = weight / weight.mean()
+            weight = weight / (weight.mean() or 1)
         return replace(self, task=task, y=task.scaled(self.y), weight=weight)
 
     def columns(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -74,12 +75,19 @@ class View:
         """Where each of the shared matrix's columns is."""
         return {column.name: index for index, column in enumerate(self.matrix.columns)}
 
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """What has been worked out for these rows, to share among the parts of one fold step."""
+        return {}
+
     def __contains__(self, name: str) -> bool:
         return name in self.position
 
     def __getitem__(self, name: str) -> np.ndarray:
-        """One column of the shared matrix."""
-        return self.matrix.values[self.rows, self.position[name]]
+        """One column of the shared matrix. It is kept for the next caller, so do not change it."""
+        if name not in self.memo:
+            self.memo[name] = self.matrix.values[self.rows, self.position[name]]
+        return np.asarray(self.memo[name])
 
     def take(self, positions: np.ndarray | slice) -> "View":
         own = [Matrix(part.values[positions], part.columns) for part in self.own]

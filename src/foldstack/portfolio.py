@@ -1,23 +1,95 @@
-"""The models that a run trains."""
+"""The models that a run trains: those of its preset that suit the data and the time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from foldstack.command import Command
+from foldstack.competition import Competition
 from foldstack.errors import UserError
-from foldstack.labels import Task
-from foldstack.settings import Settings
+from foldstack.labels import Labels, Task
+from foldstack.settings import ModelSpec, Property, Settings
+from foldstack.training.budget import VERSION_MARK, Budget, Candidate
+from foldstack.training.cross_validate import cross_validate
 from foldstack.training.models import Model
+from foldstack.training.predictions import Dataset, Predictions
+
+# Medians survive a logarithm, so under absolute error a long tail can be tamed at no cost.
+LONG_TAIL_SKEW = 2
 
 
-def configured_models(settings: Settings, task: Task) -> list[Model]:
+def candidates_for(settings: Settings, competition: Competition, labels: Labels) -> list[Candidate]:
     """Each model gets the competition's fold steps and its own; its null removes one."""
-    if not settings.models:
-        raise UserError("There is no model to train. Set preset or model.")
-    models = []
+    takes_spares = settings.time_budget is not None or settings.thorough
+    candidates = []
     for name, spec in settings.models.items():
-        if (spec.loss or spec.scale) and task.kind != "regression":
-            raise UserError(f"The model {name} sets a loss or scale, which only regression has.")
-        own_task = replace(task, loss=spec.loss or task.loss, scale=spec.scale or task.scale)
-        steps = settings.competition.fold_steps | spec.fold_steps
+        steps = competition.fold_steps | spec.fold_steps
         recipes = {label: step.recipe for label, step in steps.items() if step}
-        models.append(Model(name, spec.recipe, own_task, recipes, settings.seed + spec.seed))
-    return models
+        task, seed = _task_of(name, spec, labels), settings.seed + spec.seed
+        model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds)
+        if (takes_spares or not spec.spare) and _suits(spec, _of_labels(labels)):
+            candidates.append(Candidate(model, spec.share))
+    return candidates
+
+
+def _task_of(name: str, spec: ModelSpec, labels: Labels) -> Task:
+    task = labels.task
+    if task.kind != "regression":
+        return task
+    if spec.scale == "log" and labels.y.min() < 0:
+        raise UserError(
+            f"The model {name} has scale=log, but some targets are negative. Remove it."
+        )
+    loss = spec.loss or task.loss
+    is_tamed = loss == "l1" and labels.skew >= LONG_TAIL_SKEW
+    return replace(task, loss=loss, scale=spec.scale or ("log" if is_tamed else task.scale))
+
+
+def train_portfolio(competition: Competition, data: Dataset, command: Command) -> list[Predictions]:
+    settings, columns = command.settings, data.train.columns
+    found: dict[Property, float] = {
+        "width": len(columns),
+        "cells": len(data.labels) * len(columns),
+        "most_levels": max(column.levels for column in columns),
+    }
+    candidates = candidates_for(settings, competition, data.labels)
+    suited = [one for one in candidates if _suits(settings.models[one.model.name], found)]
+    if not suited:
+        raise UserError("There is no model to train on this data. Set preset or model.")
+    if settings.time_budget is None:
+        return cross_validate([candidate.model for candidate in suited], data, command.workspace)
+    return Budget(data, command.workspace, command.started, settings.time_budget).spend(suited)
+
+
+def _of_labels(labels: Labels) -> dict[Property, float]:
+    is_amount = labels.task.kind == "regression"
+    return {
+        "rows": len(labels),
+        "classes": 0 if is_amount else len(labels.task.classes),
+        "rarest_share": 1 if is_amount else np.bincount(labels.y).min() / len(labels),
+        "skew": labels.skew,
+        "absolute_error": labels.task.loss == "l1",
+    }
+
+
+def _suits(spec: ModelSpec, found: dict[Property, float]) -> bool:
+    return all(
+        (least is None or found[name] >= least) and (most is None or found[name] <= most)
+        for name, (least, most) in spec.when.items()
+        if name in found
+    )
+
+
+def recorded_specs(models: Sequence[Model], settings: Settings) -> dict[str, ModelSpec]:
+    """The configuration that gives exactly these models, with no condition and no clock."""
+    specs = {}
+    for model in models:
+        name = (
+            model.name if model.name in settings.models else model.name.rpartition(VERSION_MARK)[0]
+        )
+        given = settings.models[name].model_dump(by_alias=True, exclude={"when", "spare", "share"})
+        specs[model.name] = ModelSpec.model_validate(
+            given | {"hurry": model.hurry, "rounds": model.rounds}
+        )
+    return specs

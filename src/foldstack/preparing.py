@@ -69,6 +69,7 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
     entries = {ROWS: contest.train, **other_tables.read_tables([folder])}
     competition = other_tables.with_links_checked(contest.competition, entries)
     competition = other_tables.with_automatic_blocks(Linked(competition, entries))
+    competition = other_tables.with_text_blocks(Linked(competition, entries), store)
     test_table = contest.test.table if contest.test else None
     if test_table is not None:
         _check_links_in_test(contest, test_table)

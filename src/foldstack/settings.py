@@ -1,7 +1,7 @@
 """A whole run's configuration, checked and typed. docs/configuration.md explains each key."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ByteSize, Field, ValidationError
 
@@ -13,7 +13,11 @@ Step = Literal[
     "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
     "download", "submit", "clean",
 ]  # fmt: skip
-Method = Literal["mean", "blend", "meta", "single"]
+Method = Literal["mean", "blend", "meta", "single", "second_level"]
+Property = Literal[
+    "rows", "width", "cells", "classes", "rarest_share", "most_levels", "skew", "absolute_error"
+]
+THOROUGH_REPEATS = 2
 # Top-level keys that stand for the competition's own.
 SHORTHANDS = (
     "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
@@ -27,6 +31,11 @@ class ModelSpec(Code):
     loss: Loss | None = None
     scale: Scale | None = None
     seed: Seed = 0
+    hurry: float = Field(default=1, ge=1)
+    rounds: dict[str, Annotated[int, Field(ge=1)]] = {}
+    when: dict[Property, tuple[float | None, float | None]] = {}
+    spare: bool = False
+    share: float = Field(default=0.4, gt=0, le=1)
 
 
 class Imported(Spec):
@@ -58,6 +67,8 @@ class Settings(Spec):
     message: str | None = None
     threads: int | None = Field(default=None, ge=1)
     memory: ByteSize | None = None
+    time_budget: float | None = Field(default=None, gt=0)
+    thorough: bool = False
     device: Literal["cpu"] = "cpu"
 
 
@@ -78,10 +89,17 @@ def read_settings(config: Mapping[str, Any]) -> Settings:
             raise UserError("model.* keys need a model to apply to. Add model=lightgbm or another.")
         given["models"] = {model.get("name") or "model": model}
     given["models"] = {name: spec for name, spec in given.get("models", preset).items() if spec}
+    if given.get("thorough") and _is_shuffled(cv := competition.get("cv") or {}):
+        competition["cv"] = {"repeats": THOROUGH_REPEATS, **cv}
     try:
         return Settings.model_validate({**given, "competition": competition})
     except ValidationError as error:
         raise UserError(_explained(error, section)) from None
+
+
+def _is_shuffled(cv: Mapping[str, Any]) -> bool:
+    k_fold = cv.get("scheme") in (None, "stratified", "kfold", "group", "stratified_group")
+    return k_fold and not cv.get("time") and not cv.get("column")
 
 
 def _combined(key: str, own: Any, given: Any) -> Any:

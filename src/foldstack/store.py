@@ -183,6 +183,10 @@ class Store:
         key = digest(shelf, *inputs)
         return Entry(self.root / re.sub(r"[^\w-]", "_", shelf) / key, key, build)
 
+    def on_shelf(self, shelf: str) -> list[Entry]:
+        entries = (Entry(path, path.name) for path in self.entry(shelf).path.parent.glob("[!.]*"))
+        return [entry for entry in entries if entry.exists()]
+
     def file_key(self, path: Path) -> str:
         """The hash of a raw file, remembered by its size and times."""
 

@@ -47,7 +47,7 @@ class Terminal:
         if not running:
             self.close()
             return
-        line = f"{done}/{total} units done; running {'; '.join(running[:3])}"
+        line = f"{done}/{total} models done; running {'; '.join(running[:3])}"
         if self.console.is_terminal:
             self._status = self._status or self.console.status("")
             self._status.update(Text(printable(line)))

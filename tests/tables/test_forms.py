@@ -195,7 +195,7 @@ def test_a_broken_file_is_refused_with_its_cause(load, content, message):
         (",y\n1,0\n2,1\n", {"Unnamed: 0": [1, 2], "y": [0, 1]}),
         ("0,1,2\n5,6,9\n7,1,1\n", {"0": [5, 7], "1": [6, 1], "2": [9, 1]}),
         ("full name\nAnn Lee\nBo Chen\n", {"full name": ["Ann Lee", "Bo Chen"]}),
-        ("a b,a_b,^x.*$,*\n1,2,3,4\n", {"a b": [1], "a_b": [2], "^x.*$": [3], "*": [4]}),
+        ("a b,a_b,^x.*,*2\n1,2,3,4\n", {"a b": [1], "a_b": [2], "^x.*": [3], "*2": [4]}),
         (
             'n,disk\n1,5" wide\n2,x\n3,3" wide\n',
             {"n": [1, 2, 3], "disk": ['5" wide', "x", '3" wide']},

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from matrices import sample
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import TargetEncoder
@@ -14,6 +13,7 @@ from foldstack.fold_steps.row_model import RowModel
 from foldstack.fold_steps.target_encoding import TargetEncoding
 from foldstack.learners.contract import Context
 from foldstack.matrix import View
+from matrices import sample
 
 CONTEXT = Context(600)
 TRAIN, NEW = np.arange(400), np.arange(400, 600)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from matrices import dataset, model, sample, workspace
 from sklearn.metrics import roc_auc_score
 
 from foldstack.fold_steps.grouping import find_groups, fit_groups
@@ -12,6 +11,7 @@ from foldstack.learners.contract import Context
 from foldstack.matrix import Column, Matrix, View
 from foldstack.recipe import Recipe
 from foldstack.training.cross_validate import cross_validate
+from matrices import dataset, model, sample, workspace
 
 PACKAGE = "foldstack.fold_steps"
 STEPS = {
@@ -112,7 +112,7 @@ class Scripted:
     def importance(self, fitted, width):
         return np.ones(width)
 
-    def memory(self, rows, width, outputs):
+    def memory(self, shape):
         return 0
 
     save = load = staticmethod(dict)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from matrices import LEARNERS, TASKS, model, sample
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
@@ -15,6 +14,7 @@ from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import Matrix, View
 from foldstack.store import Store
 from foldstack.training.rehearsal import rehearse
+from matrices import LEARNERS, TASKS, model, sample
 
 every_learner = pytest.mark.parametrize("name", LEARNERS)
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]

@@ -5,6 +5,7 @@ import subprocess
 import time
 
 import pytest
+
 import toy
 
 ARGUMENTS = ("competition=custom", "preset=quick", "cv.folds=4")

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from matrices import TASKS, dataset, model, sample, workspace
 from scipy.special import expit, softmax
 
 from foldstack.labels import Labels
@@ -11,6 +10,7 @@ from foldstack.runs.borrowing import Borrowed
 from foldstack.scoring import Judge
 from foldstack.stacking.stack import stack
 from foldstack.training.cross_validate import cross_validate
+from matrices import TASKS, dataset, model, sample, workspace
 
 ROWS = 3000
 

@@ -46,8 +46,10 @@ class Blocks:
         given = dict(zip(block.tables, frames, strict=False)).get(ROWS, pl.DataFrame())
         made = _call(name, block, frames)
         del frames
-        roles = self.tables.competition.not_features | {block.key}
+        roles = self.tables.competition.not_features | {block.key, OWNER}
         features = pl.DataFrame([_settled(name, c) for c in made if c.name not in roles])
+        if many and block.key is None and OWNER in made:
+            return {"features": features.hstack([made[OWNER]]), "names": features.columns}
         if block.key is None:
             self._check_row_for_row(name, made, given, many)
         else:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from foldstack.errors import UserError
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.matrix import View
@@ -27,6 +28,18 @@ class FoldStep(Protocol):
         """The same features for other rows, each row on its own."""
 
 
+def as_matrix(features: Features, names: list[str], rows: int) -> np.ndarray:
+    """Rows by features, in float32, with what is not finite as missing."""
+    by_column = np.empty((len(names), rows), dtype=np.float32)
+    for index, name in enumerate(names if rows else []):
+        if np.shape(features.get(name, ())) != (rows,):
+            raise UserError(f"A fold step must give one value of {name} for each row.")
+        with np.errstate(over="ignore"):
+            by_column[index] = features[name]
+    by_column[np.isinf(by_column)] = np.nan
+    return np.ascontiguousarray(by_column.T)
+
+
 def present(rows: View, groups: Sequence[str | Sequence[str]]) -> list[list[str]]:
     """The column combinations that are in the matrix; the rest were excluded or constant."""
     combinations = [[group] if isinstance(group, str) else list(group) for group in groups]
@@ -40,3 +53,16 @@ def label_columns(labels: Labels) -> tuple[list[str], np.ndarray]:
     commonest = np.argsort(-np.bincount(labels.y), kind="stable")[:MOST_CLASSES_ENCODED]
     names = [f"share_of_{labels.task.classes[code]}" for code in commonest]
     return names, (labels.y[:, None] == commonest).astype(np.float64)
+
+
+def by_owner(features: Features, owner: np.ndarray, size: int) -> Features:
+    """The mean, highest and lowest of each of the details' features; missing with no details."""
+    count = np.bincount(owner, minlength=size)
+    summaries: Features = {}
+    for name, values in features.items():
+        highest, lowest = np.full((2, size), np.nan)
+        np.fmax.at(highest, owner, values)
+        np.fmin.at(lowest, owner, values)
+        mean = np.bincount(owner, values, size) / np.where(count > 0, count, np.nan)
+        summaries |= {f"{name}_mean": mean, f"{name}_max": highest, f"{name}_min": lowest}
+    return summaries

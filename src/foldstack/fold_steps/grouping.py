@@ -12,15 +12,17 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 def fit_groups(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """The sorted keys of the groups, and each row's group. Missing is a value like any other."""
-    keys, codes = np.unique(_keys(rows, names), return_inverse=True)
+    if (memo := ("groups", *names)) not in rows.memo:
+        rows.memo[memo] = np.unique(_keys(rows, names), return_inverse=True)
+    keys, codes = rows.memo[memo]
     return keys, codes
 
 
 def find_groups(rows: View, names: Sequence[str], keys: np.ndarray) -> np.ndarray:
     """Each row's group, or `len(keys)` for a new one."""
-    wanted = _keys(rows, names)
-    codes = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    return np.where(keys[codes] == wanted, codes, len(keys))
+    own_keys, own_codes = fit_groups(rows, names)
+    codes = np.minimum(np.searchsorted(keys, own_keys), len(keys) - 1)
+    return np.where(keys[codes] == own_keys, codes, len(keys))[own_codes]
 
 
 def _keys(rows: View, names: Sequence[str]) -> np.ndarray:

@@ -11,19 +11,19 @@ from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import Column, Matrix, View
 from foldstack.store import Parts
 
-INNER_PARTS = 5
+INNER_PARTS = 10
 MOST_SHARE_OF_ROWS = 0.05
-NEIGHBOURS_PER_QUERY = 1_000_000
+NEIGHBOURS_PER_QUERY = 300_000
 
 
 class NeighbourLabels:
-    """Distance is measured on the scaled `columns`, with missing values at the median. A training
-    row's `count` neighbours come from the other inner parts.
+    """Distance is measured on the scaled `columns`, with missing values at the median. `count` is
+    a number of neighbours, or several. A training row's come from the other inner parts.
     """
 
-    def __init__(self, columns: Sequence[str], count: int = 100) -> None:
+    def __init__(self, columns: Sequence[str], count: int | Sequence[int] = 100) -> None:
         self.columns = columns
-        self.count = count
+        self.counts = [count] if isinstance(count, int) else list(count)
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
         names = [name for name in self.columns if name in rows]
@@ -33,24 +33,30 @@ class NeighbourLabels:
         scaling = Scaling.fit(_narrowed(rows, names))
         points = _points(rows, names, scaling)
         outputs, targets = label_columns(labels)
-        count = max(1, min(self.count, int(len(rows) * MOST_SHARE_OF_ROWS)))
-        means = np.empty(targets.shape)
+        most = min(int(len(rows) * MOST_SHARE_OF_ROWS), len(rows) - np.bincount(part).max())
+        counts = [max(1, min(count, int(most))) for count in self.counts]
+        means = np.empty((len(rows), len(counts) * len(outputs)))
         for number in np.unique(part):
             own = part == number
-            means[own] = _mean_nearby(points[~own], targets[~own], points[own], count, context)
+            means[own] = _means_nearby(points[~own], targets[~own], points[own], counts, context)
+        place = "_".join(names)
         state = {
             **scaling.parts(),
             "measured": names,
-            "features": [f"mean_{o}_of_neighbours_in_{'_'.join(names)}" for o in outputs],
-            "count": count,
+            "features": [
+                f"mean_{o}_of_{k}_nearest_in_{place}" for k in self.counts for o in outputs
+            ],
+            "counts": counts,
             "points": points,
             "targets": targets.astype(np.float32),
         }
         return state, dict(zip(state["features"], means.T, strict=True))
 
     def transform(self, rows: View, state: Parts, context: Context) -> Features:
+        if not state:
+            return {}
         points = _points(rows, state["measured"], Scaling.from_parts(state))
-        means = _mean_nearby(state["points"], state["targets"], points, state["count"], context)
+        means = _means_nearby(state["points"], state["targets"], points, state["counts"], context)
         return dict(zip(state["features"], means.T, strict=True))
 
 
@@ -63,15 +69,15 @@ def _points(rows: View, names: Sequence[str], scaling: Scaling) -> np.ndarray:
     return np.ascontiguousarray(scaling.apply(_narrowed(rows, names))[:, : len(names)])
 
 
-def _mean_nearby(
-    known: np.ndarray, targets: np.ndarray, points: np.ndarray, count: int, context: Context
+def _means_nearby(
+    known: np.ndarray, targets: np.ndarray, points: np.ndarray, counts: list[int], context: Context
 ) -> np.ndarray:
     from scipy.spatial import KDTree
 
-    tree, count = KDTree(known, leafsize=32), min(count, len(known))
+    tree, most = KDTree(known, leafsize=32, balanced_tree=False), max(counts)
     means = []
-    for chunk in np.array_split(points, len(points) * count // NEIGHBOURS_PER_QUERY + 1):
+    for chunk in np.array_split(points, len(points) * most // NEIGHBOURS_PER_QUERY + 1):
         context.check_clock()
-        nearest = tree.query(chunk, count, workers=context.threads)[1].reshape(len(chunk), count)
-        means.append(targets[nearest].mean(axis=1, dtype=np.float64))
+        nearest = targets[tree.query(chunk, most, workers=context.threads)[1].reshape(-1, most)]
+        means.append(np.hstack([nearest[:, :k].mean(axis=1, dtype=np.float64) for k in counts]))
     return np.concatenate(means)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldstack.fold_steps.contract import Features
+from foldstack.fold_steps.contract import Features, by_owner
 from foldstack.labels import Labels, Task
 from foldstack.learners.contract import Context, Job
 from foldstack.learners.lightgbm import LightGBM
@@ -62,14 +62,6 @@ class RowModel:
         return self._summaries(scores, owner, len(rows), task)
 
     def _summaries(self, scores: np.ndarray, owner: np.ndarray, size: int, task: Task) -> Features:
-        count = np.bincount(owner, minlength=size)
-        features: Features = {}
-        for index, values in enumerate(scores.T):
-            suffix = f"_{task.classes[index]}" if task.kind == "multiclass" else ""
-            name = f"{self.details}_score{suffix}"
-            highest, lowest = np.full((2, size), np.nan)
-            np.fmax.at(highest, owner, values)
-            np.fmin.at(lowest, owner, values)
-            mean = np.bincount(owner, values, size) / np.where(count > 0, count, np.nan)
-            features |= {f"{name}_mean": mean, f"{name}_max": highest, f"{name}_min": lowest}
-        return features
+        suffixes = [f"_{name}" for name in task.classes] if task.outputs > 1 else [""]
+        names = [f"{self.details}_score{suffix}" for suffix in suffixes]
+        return by_owner(dict(zip(names, scores.T, strict=True)), owner, size)

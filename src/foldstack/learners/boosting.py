@@ -1,27 +1,31 @@
 """Defaults that the three boosters share."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
+from foldstack.learners.contract import Shape
 from foldstack.matrix import View
 
 MOST_ROUNDS = 10_000
+USUAL_RATE, FASTEST_RATE = 0.03, 0.35
 # Beyond this, a tree that picks freely among levels mostly fits noise. Such a column is split by
 # how common its level is, and target encoding carries the rest.
 MOST_NATIVE_LEVELS = 32
 
 
-def learning_rate(rows: int) -> float:
-    """Large tables need many more rounds, and gain little from small steps."""
-    return round(min(0.08, max(0.03, 0.03 * (rows / 20_000) ** 0.35)), 3)
-
-
 def patience(rate: float) -> int:
-    return max(20, min(300, round(2.5 / rate)))
+    return max(10, min(300, round(2 / rate)))
 
 
 def column_share(width: int) -> float:
     """Wide tables repeat themselves, so each tree needs few of their columns."""
-    return round(min(0.8, max(0.1, 3 / math.sqrt(width))), 2)
+    return round(min(0.8, max(0.1, 2.5 / math.sqrt(width))), 2)
+
+
+def is_shallow(shape: Shape) -> bool:
+    """A yes or no says little, so it takes many rows before deep trees pay."""
+    return shape.task.kind == "binary" and shape.rows < 200_000
 
 
 def native_categories(rows: View) -> list[int]:
@@ -29,5 +33,27 @@ def native_categories(rows: View) -> list[int]:
 
 
 class Booster:
+    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+        self.params = params or {}
+
+    @property
+    def drag(self) -> float:
+        """How many times as far as a plain booster this one must go, for the same fit."""
+        return 1
+
+    def rate(self, shape: Shape) -> float:
+        """Large tables and many classes are slow, and gain little from small steps."""
+        work = shape.rows * shape.task.outputs / 20_000
+        usual = USUAL_RATE * self.drag * min(2.5, max(1, work**0.3))
+        given = self.params.get("learning_rate") or self.params.get("eta")
+        rate = given or round(usual, 3)
+        return float(rate if shape.hurry == 1 else max(rate, min(rate * shape.hurry, FASTEST_RATE)))
+
+    def expected_rounds(self, shape: Shape) -> float:
+        return shape.path * self.drag / self.rate(shape) + patience(self.rate(shape))
+
+    def path(self, shape: Shape, rounds: float) -> float:
+        return rounds * self.rate(shape) / self.drag
+
     def stretched(self, rounds: int, factor: float) -> int:
         return round(rounds * factor)

@@ -1,8 +1,9 @@
 """CatBoost through its native API."""
 
 import inspect
+import math
 import tempfile
-from collections.abc import Mapping
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from foldstack.labels import Labels, Task
 from foldstack.learners import boosting
-from foldstack.learners.contract import Context, Job, OutOfTime, checked_params
+from foldstack.learners.contract import Job, Shape, checked_params
 from foldstack.learners.losses import activated
 from foldstack.matrix import View
 from foldstack.store import Parts
@@ -37,8 +38,10 @@ OBJECTIVES = {"binary": "Logloss", "multiclass": "MultiClass", "l2": "RMSE", "l1
 
 
 class CatBoost(boosting.Booster):
-    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
-        self.params = params or {}
+    @property
+    def drag(self) -> float:
+        """A symmetric tree achieves less than a free one."""
+        return 2.2
 
     def settings(self, job: Job) -> dict[str, Any]:
         import catboost
@@ -46,19 +49,18 @@ class CatBoost(boosting.Booster):
         known = inspect.signature(catboost.CatBoostClassifier).parameters
         given = checked_params("CatBoost", self.params, {n: n for n in known} | ALIASES, RESERVED)
         task, width = job.labels.task, len(job.rows.columns)
-        rate = given.get("learning_rate", 1.5 * boosting.learning_rate(job.context.rows))
+        rate = given["learning_rate"] = self.rate(job.shape)
         sampled = {"bootstrap_type": "Bernoulli", "subsample": 0.8}
         return {
             "loss_function": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
             **({"class_names": list(range(task.outputs))} if task.kind == "multiclass" else {}),
             **({} if "bootstrap_type" in given else sampled),
-            "learning_rate": rate,
             "iterations": boosting.MOST_ROUNDS,
             "early_stopping_rounds": boosting.patience(rate / 1.5),
-            "depth": 5 if task.kind == "binary" and job.context.rows < 50_000 else 6,
+            "depth": 5 if boosting.is_shallow(job.shape) else 6,
             "rsm": boosting.column_share(width),
             "l2_leaf_reg": 10.0,
-            "border_count": 63 if width > 200 else 254,
+            "border_count": _borders(job.shape),
             # Left alone, CatBoost chooses these by the number of rounds, so that a short fit
             # would not be the start of a long one.
             "leaf_estimation_iterations": 1,
@@ -79,10 +81,11 @@ class CatBoost(boosting.Booster):
         if not job.watched:
             del params["early_stopping_rounds"]
         model = catboost.CatBoost(params)
+        stop_at = min(job.context.deadline or math.inf, job.context.cut_at)
         model.fit(
             _pool(job.rows, job.labels, job.context.threads),
             eval_set=_pool(*job.watched, job.context.threads) if job.watched else None,
-            callbacks=[_Clock(job.context)] if job.context.deadline else None,
+            callbacks=[_Clock(stop_at)] if math.isfinite(stop_at) else None,
         )
         job.context.check_clock()
         curves = model.get_evals_result().get("validation", {})
@@ -113,8 +116,22 @@ class CatBoost(boosting.Booster):
 
         return catboost.CatBoost().load_model(blob=parts["model.cbm"])
 
-    def memory(self, rows: int, width: int, outputs: int) -> int:
-        return rows * (10 * width + 80 * outputs) + width * outputs * 200_000
+    def memory(self, shape: Shape) -> int:
+        outputs = shape.task.outputs
+        return shape.rows * (10 * shape.width + 80 * outputs) + shape.width * outputs * 200_000
+
+    def seconds(self, shape: Shape) -> float:
+        depth = self.params.get("depth", 5 if boosting.is_shallow(shape) else 6)
+        columns = shape.width * boosting.column_share(shape.width) * shape.task.outputs
+        histograms = shape.rows * (50e-9 * shape.task.outputs + columns * depth * 0.7e-9)
+        splits = 2**depth * columns * _borders(shape) * 6e-9
+        rounds = 1.3 * self.expected_rounds(shape)
+        return float(shape.rows * shape.width * 60e-9 + rounds * (histograms + splits + 3e-4))
+
+
+def _borders(shape: Shape) -> int:
+    """Every border is tried in every leaf for every class, which dwarfs the rest on few rows."""
+    return 63 if shape.width * shape.task.outputs > 150 or shape.rows < 5_000 else 127
 
 
 def _pool(rows: View, labels: Labels | None, threads: int) -> "catboost.Pool":
@@ -127,12 +144,8 @@ def _pool(rows: View, labels: Labels | None, threads: int) -> "catboost.Pool":
 
 @dataclass
 class _Clock:
-    context: Context
+    stop_at: float
 
     def after_iteration(self, info: object) -> bool:
-        """CatBoost wraps an exception from here in its own, so stop now and raise afterwards."""
-        try:
-            self.context.check_clock()
-        except OutOfTime:
-            return False
-        return True
+        """Whether to go on. An exception from here would come back as one of CatBoost's own."""
+        return time.time() < self.stop_at

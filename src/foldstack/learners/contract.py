@@ -1,5 +1,6 @@
 """What a learner is given and what it must do."""
 
+import math
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -18,13 +19,33 @@ class OutOfTime(Exception):
 
 
 @dataclass(frozen=True)
+class Shape:
+    """What defaults and costs depend on.
+
+    `hurry` trades accuracy for about that many times the speed. `path` says how much there is to
+    learn: a booster's best number of rounds times its learning rate.
+    """
+
+    task: Task
+    rows: int
+    width: int
+    hurry: float = 1
+    path: float = 10
+
+
+@dataclass(frozen=True)
 class Context:
-    """`rows` counts the whole training file, so that defaults are the same in every split."""
+    """`rows` counts the whole training file, so that defaults are the same in every split.
+
+    At `deadline` a fit is abandoned. At `cut_at` a scout stops, and keeps the rounds that it has.
+    """
 
     rows: int
     seed: int = 0
     threads: int = 1
+    hurry: float = 1
     deadline: float | None = None
+    cut_at: float = math.inf
 
     def check_clock(self) -> None:
         if self.deadline is not None and time.time() > self.deadline:
@@ -41,12 +62,19 @@ class Job:
     rounds: int | None = None
     watched: tuple[View, Labels] | None = None
 
+    @property
+    def shape(self) -> Shape:
+        return Shape(
+            self.labels.task, self.context.rows, len(self.rows.columns), self.context.hurry
+        )
+
 
 @dataclass
 class Curve:
     """The watched loss after each round, which says when to stop."""
 
     patience: int
+    context: Context
     losses: list[float] = field(default_factory=list)
     best: int = 0
 
@@ -54,7 +82,8 @@ class Curve:
         self.losses.append(loss)
         if loss < self.losses[self.best]:
             self.best = len(self.losses) - 1
-        return len(self.losses) - 1 - self.best >= self.patience
+        has_stalled = len(self.losses) - 1 - self.best >= self.patience
+        return has_stalled or time.time() > self.context.cut_at
 
 
 class Learner(Protocol):
@@ -76,8 +105,11 @@ class Learner(Protocol):
 
     def load(self, parts: Parts) -> Any: ...
 
-    def memory(self, rows: int, width: int, outputs: int) -> int:
+    def memory(self, shape: Shape) -> int:
         """The bytes that a fit needs beyond the shared matrix."""
+
+    def seconds(self, shape: Shape) -> float:
+        """A rough cost of one fit on one core. A time budget corrects it by what it measures."""
 
 
 class RoundLearner(Learner, Protocol):

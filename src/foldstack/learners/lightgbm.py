@@ -1,13 +1,13 @@
 """LightGBM through its native API."""
 
-from collections.abc import Mapping
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from foldstack.labels import Task
 from foldstack.learners import boosting
-from foldstack.learners.contract import Curve, Job, checked_params
+from foldstack.learners.contract import Context, Curve, Job, Shape, checked_params
 from foldstack.matrix import View
 from foldstack.store import Parts
 
@@ -19,8 +19,11 @@ OBJECTIVES = {"l2": "l2", "l1": "l1"}
 
 
 class LightGBM(boosting.Booster):
-    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
-        self.params = params or {}
+    @property
+    def drag(self) -> float:
+        """Random splits and Huber's clipped gradients each make a round achieve less."""
+        is_huber = self.params.get("objective") == "huber"
+        return (1.6 if self.params.get("extra_trees") else 1) * (3 if is_huber else 1)
 
     def settings(self, job: Job) -> dict[str, Any]:
         from lightgbm.basic import _ConfigAliases
@@ -29,37 +32,43 @@ class LightGBM(boosting.Booster):
         aliases = _ConfigAliases._get_all_param_aliases()
         names = {alias: name for name, spellings in aliases.items() for alias in spellings}
         given = checked_params("LightGBM", self.params, names, RESERVED)
-        task, rows = job.labels.task, job.context.rows
-        rate = given.get("learning_rate", boosting.learning_rate(rows))
+        rate = {"learning_rate": self.rate(job.shape)} if job.shape.hurry > 1 else {}
+        return self._defaults(job.shape, job.context) | given | rate
+
+    def _defaults(self, shape: Shape, context: Context) -> dict[str, Any]:
+        task, rows, rate = shape.task, shape.rows, self.rate(shape)
         return {
             "objective": OBJECTIVES.get(task.loss, task.kind),
             "num_class": task.outputs,
             "learning_rate": rate,
             "num_iterations": boosting.MOST_ROUNDS,
             "early_stopping_round": boosting.patience(rate),
-            "num_leaves": 16 if task.kind == "binary" and rows < 200_000 else 32,
-            "min_data_in_leaf": max(2, min(40, rows // 50)),
-            "feature_fraction": boosting.column_share(len(job.rows.columns)),
+            "num_leaves": 16 if boosting.is_shallow(shape) else 48,
+            "min_data_in_leaf": max(2, min(40 if task.kind == "binary" else 15, rows // 100)),
+            "feature_fraction": boosting.column_share(shape.width),
             "bagging_fraction": 0.8,
-            "bagging_freq": 0 if given.get("boosting") == "goss" else 1,
+            "bagging_freq": 0 if "goss" in self.params.values() else 1,
             "lambda_l2": 5.0,
-            "max_bin": 63 if len(job.rows.columns) > 200 else 255,
+            "max_bin": 63 if shape.width > 200 else 255,
             "bin_construct_sample_cnt": 20_000,
             "feature_pre_filter": False,
-            "seed": job.context.seed,
-            "num_threads": job.context.threads,
+            # Dense columns are three times as fast on counts that are mostly zero.
+            "is_enable_sparse": False,
+            "enable_bundle": False,
+            "seed": context.seed,
+            "num_threads": context.threads,
             # Together these make the model independent of the thread count.
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,
-        } | given
+        }
 
     def fit(self, job: Job) -> tuple["lightgbm.Booster", list[float]]:
         import lightgbm
 
         params = self.settings(job)
         most_rounds = params.pop("num_iterations")
-        curve = Curve(params.pop("early_stopping_round") or most_rounds)
+        curve = Curve(params.pop("early_stopping_round") or most_rounds, job.context)
         train = lightgbm.Dataset(
             job.rows.dense(),
             job.labels.y,
@@ -108,5 +117,16 @@ class LightGBM(boosting.Booster):
 
         return lightgbm.Booster(model_str=parts["model.txt"].decode())
 
-    def memory(self, rows: int, width: int, outputs: int) -> int:
-        return rows * (6 * width + 40 * outputs) + width * 400_000
+    def memory(self, shape: Shape) -> int:
+        return shape.rows * (6 * shape.width + 40 * shape.task.outputs) + shape.width * 400_000
+
+    def seconds(self, shape: Shape) -> float:
+        params = self._defaults(shape, Context(shape.rows)) | dict(self.params)
+        columns = shape.width * params["feature_fraction"]
+        leaves = max(
+            2, min(params["num_leaves"], shape.rows / (3 * params["min_data_in_leaf"] + 1))
+        )
+        histograms = shape.rows * (12e-9 + columns * math.log2(leaves) * 0.45e-9)
+        splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
+        rounds = self.expected_rounds(shape) * shape.task.outputs
+        return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))

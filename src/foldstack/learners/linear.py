@@ -13,7 +13,7 @@ import numpy as np
 from foldstack.errors import UserError
 from foldstack.labels import Task
 from foldstack.learners import losses
-from foldstack.learners.contract import Curve, Job, checked_params
+from foldstack.learners.contract import Curve, Job, Shape, checked_params
 from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import ROWS_PER_COPY, View
 from foldstack.store import Parts
@@ -29,15 +29,13 @@ class Linear:
         names = {name: name for name in ("C", "max_iter")}
         given = checked_params("The linear model", params or {}, names, ())
         self.inverse_penalty = given.get("C")
-        self.max_iter = given.get("max_iter", 40 if self.inverse_penalty is None else 500)
+        self.max_iter = given.get("max_iter", 15 if self.inverse_penalty is None else 500)
         if self.inverse_penalty is not None and not self.inverse_penalty > 0:
             raise UserError(f"The linear model's C must be above 0, not {self.inverse_penalty}.")
 
     def fit(self, job: Job) -> tuple[Parts, list[float]]:
         scaling = Scaling.fit(job.rows)
         inputs = scaling.apply(job.rows)
-        mean = inputs.mean(axis=0, dtype=np.float64).astype(np.float32)
-        inputs -= mean
         task = job.labels.task
         centre, spread = losses.target_scale(job.labels)
         labels = job.labels
@@ -51,11 +49,11 @@ class Linear:
             penalties = np.array([1 / (self.inverse_penalty * len(inputs))])
         solution = np.zeros((inputs.shape[1] + 1, task.outputs))
         solution[-1] = losses.raw_scores(task, labels.columns().mean(axis=0))
-        path, curve = [], Curve(PATIENCE)
+        path, curve = [], Curve(PATIENCE, job.context)
         for penalty in penalties[: job.rounds]:
             job.context.check_clock()
             solution = self._solve(inputs, loss, penalty, solution)
-            intercept = (solution[-1] - mean @ solution[:-1]) * spread + centre
+            intercept = solution[-1] * spread + centre
             path.append(np.vstack([solution[:-1] * spread, intercept]))
             if job.watched and watched is not None:
                 predicted = _predicted(task, watched, path[-1])
@@ -103,8 +101,12 @@ class Linear:
     def load(self, parts: Parts) -> Parts:
         return {**Scaling.from_parts(parts).parts(), "path": parts["path"]}
 
-    def memory(self, rows: int, width: int, outputs: int) -> int:
-        return rows * (6 * width + 60 * outputs) + width * 150_000
+    def memory(self, shape: Shape) -> int:
+        return shape.rows * (6 * shape.width + 60 * shape.task.outputs) + shape.width * 150_000
+
+    def seconds(self, shape: Shape) -> float:
+        outputs = shape.task.outputs
+        return 0.05 + shape.rows * (shape.width * 1e-7 * outputs**0.5 + outputs * 3e-6)
 
 
 def _predicted(task: Task, inputs: np.ndarray, solution: np.ndarray) -> np.ndarray:

@@ -1,23 +1,26 @@
 """The imputed, scaled, one-hot view that linear and neural learners need."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from foldstack.matrix import ROWS_PER_COPY, View
+from foldstack.matrix import View
 from foldstack.store import Parts
 
 SAMPLE_ROWS = 10_000
 MOST_LEVELS = 40
 FEWEST_ROWS_PER_LEVEL = 5
-# A value this many spreads from the median is about as large as one can get.
-SOFT_LIMIT = 3.0
+FARTHEST_SPREADS = 200
+# Small enough to stay in the processor's cache through the several passes.
+CELLS_PER_CHUNK = 100_000
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """Numbers are centred, scaled and softly clipped, with missing ones at the centre. A flag
-    marks each common level of a category (`flag_value`), and each pattern of missing values (NaN).
+    """Numbers are centred and scaled, with logarithmic tails and missing ones at the median.
+
+    A flag marks each common level of a category (`flag_value`) and each pattern of missing values
+    (NaN). A ramp rises from 0 to 1 between two quantiles of a number. `mean` centres them all.
     """
 
     numbers: np.ndarray
@@ -25,51 +28,53 @@ class Scaling:
     spread: np.ndarray
     flag_column: np.ndarray
     flag_value: np.ndarray
+    ramp_number: np.ndarray
+    ramp_edges: np.ndarray
+    mean: np.ndarray
 
     @classmethod
-    def fit(cls, rows: View) -> "Scaling":
-        sample = rows.take(slice(None, None, max(1, len(rows) // SAMPLE_ROWS))).dense()
+    def fit(cls, rows: View, bins: int = 0) -> "Scaling":
+        few = rows.take(slice(None, None, max(1, len(rows) // SAMPLE_ROWS)))
+        sample = few.dense()
         levels = np.array([column.levels for column in rows.columns])
         numbers = np.flatnonzero(levels == 0)
-        ordered = np.sort(sample[:, numbers], axis=0)
-        known = (~np.isnan(ordered)).sum(axis=0)
-        shares = np.array([0, 0.1, 0.5, 0.9, 1])[:, None]
-        positions = (shares * np.maximum(known - 1, 0)).astype(np.int64)
-        least, low, centre, high, most = np.nan_to_num(np.take_along_axis(ordered, positions, 0))
-        # A column that is nearly always one value has no spread between its deciles.
-        spread = np.where(high > low, (high - low) / 2.5, (most - least) / SOFT_LIMIT)
+        ordered = np.sort(np.ascontiguousarray(sample[:, numbers].T), axis=1).T
+        last = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0)
 
-        missing = np.isnan(sample)
-        patterns = {missing[:, column].tobytes(): column for column in range(len(levels))}
-        flags = [(c, np.nan) for c in patterns.values() if _is_common(missing[:, c])]
-        for column in np.flatnonzero(levels):
-            codes = range(min(levels[column], MOST_LEVELS))
-            flags += [
-                (int(column), code) for code in codes if _is_common(sample[:, column] == code)
-            ]
-        flag_column, flag_value = np.array(flags).reshape(-1, 2).T
+        def quantiles(shares: np.ndarray) -> np.ndarray:
+            positions = (shares[:, None] * last).astype(np.int64)
+            return np.nan_to_num(np.take_along_axis(ordered, positions, 0))
+
+        least, low, centre, high, most = quantiles(np.array([0.002, 0.1, 0.5, 0.9, 0.998]))
+        # A column that is nearly always one value has no spread between its deciles.
+        spread = np.where(high > low, high / 2.5 - low / 2.5, most / 3 - least / 3)
         spread = np.where(spread > 0, spread, np.inf).astype(np.float32)
-        return cls(numbers, centre, spread, flag_column.astype(np.int64), flag_value)
+        edges = _compressed(quantiles(np.linspace(0.005, 0.995, bins + 1)), centre, spread)
+        rising = np.diff(edges, axis=0) > 0
+        band, ramp_number = np.nonzero(rising & (rising.sum(axis=0) > 1))
+        ramp_edges = np.array([edges[band, ramp_number], edges[band + 1, ramp_number]])
+        flags = _flags(sample, levels)
+        uncentred = cls(numbers, centre, spread, *flags, ramp_number, ramp_edges, np.zeros(1))
+        return replace(uncentred, mean=uncentred.apply(few).mean(axis=0))
 
     @property
     def source_columns(self) -> np.ndarray:
         """For each scaled column, the column that it comes from."""
-        return np.append(self.numbers, self.flag_column)
+        return np.concatenate([self.numbers, self.flag_column, self.numbers[self.ramp_number]])
 
     def apply(self, rows: View) -> np.ndarray:
         scaled = np.empty((len(rows), len(self.source_columns)), dtype=np.float32)
-        for start in range(0, len(rows), ROWS_PER_COPY):
-            chunk = slice(start, start + ROWS_PER_COPY)
+        low, high = self.ramp_edges
+        size = CELLS_PER_CHUNK // max(scaled.shape[1], 1) + 16
+        for start in range(0, len(rows), size):
+            chunk = slice(start, start + size)
             values = rows.take(chunk).dense()
-            with np.errstate(over="ignore", invalid="ignore"):
-                distance = (values[:, self.numbers] - self.centre) / self.spread
-            distance = np.where(np.isnan(distance), 0, np.clip(distance, -1e6, 1e6))
-            clipped = distance / np.sqrt(1 + np.square(distance / SOFT_LIMIT))
+            numbers = _compressed(values[:, self.numbers], self.centre, self.spread)
             flagged = values[:, self.flag_column]
-            flags = np.where(
-                np.isnan(self.flag_value), np.isnan(flagged), flagged == self.flag_value
-            )
-            np.concatenate([clipped, flags], axis=1, out=scaled[chunk])
+            flags = (flagged == self.flag_value) | (np.isnan(flagged) & np.isnan(self.flag_value))
+            ramps = np.clip((numbers[:, self.ramp_number] - low) / (high - low), 0, 1)
+            np.concatenate([numbers, flags, ramps], axis=1, out=scaled[chunk])
+            scaled[chunk] -= self.mean
         return scaled
 
     def parts(self) -> Parts:
@@ -80,5 +85,22 @@ class Scaling:
         return cls(*(parts[field.name] for field in fields(cls)))
 
 
-def _is_common(flag: np.ndarray) -> bool:
-    return bool(FEWEST_ROWS_PER_LEVEL <= flag.sum() < len(flag))
+def _compressed(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        distance = (values - centre) / spread
+    distance[np.isnan(distance)] = 0
+    return np.asarray(np.arcsinh(np.clip(distance, -FARTHEST_SPREADS, FARTHEST_SPREADS)))
+
+
+def _flags(sample: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def is_common(flag: np.ndarray) -> bool:
+        return bool(FEWEST_ROWS_PER_LEVEL <= np.count_nonzero(flag) < len(flag))
+
+    missing = np.ascontiguousarray(np.isnan(sample).T)
+    patterns = {missing[column].tobytes(): column for column in range(len(levels))}
+    flags = [(column, np.nan) for column in patterns.values() if is_common(missing[column])]
+    for column in np.flatnonzero(levels).tolist():
+        values, codes = sample[:, column].copy(), range(min(levels[column], MOST_LEVELS))
+        flags += [(column, code) for code in codes if is_common(values == code)]
+    flag_column, flag_value = np.array(flags).reshape(-1, 2).T
+    return flag_column.astype(np.int64), flag_value.astype(np.float32)

@@ -1,14 +1,13 @@
 """XGBoost through its native API."""
 
 import inspect
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from foldstack.labels import Labels, Task
 from foldstack.learners import boosting
-from foldstack.learners.contract import Curve, Job, checked_params
+from foldstack.learners.contract import Curve, Job, Shape, checked_params
 from foldstack.matrix import View
 from foldstack.store import Parts
 
@@ -40,23 +39,19 @@ OBJECTIVES = {
 
 
 class XGBoost(boosting.Booster):
-    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
-        self.params = params or {}
-
     def settings(self, job: Job) -> dict[str, Any]:
         import xgboost
 
         names = {name: name for name in inspect.signature(xgboost.XGBModel).parameters} | ALIASES
         given = checked_params("XGBoost", self.params, names, RESERVED)
         task, rows = job.labels.task, job.context.rows
-        rate = given.get("learning_rate", boosting.learning_rate(rows))
+        rate = given["learning_rate"] = self.rate(job.shape)
         return {
             "objective": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
             **({"num_class": task.outputs} if task.kind == "multiclass" else {}),
-            "learning_rate": rate,
             "n_estimators": boosting.MOST_ROUNDS,
             "early_stopping_rounds": boosting.patience(rate),
-            "max_depth": 4 if task.kind == "binary" and rows < 200_000 else 6,
+            "max_depth": 4 if boosting.is_shallow(job.shape) else 6,
             "min_child_weight": min(5, rows / 1000),
             "colsample_bytree": boosting.column_share(len(job.rows.columns)),
             "subsample": 0.8,
@@ -73,7 +68,7 @@ class XGBoost(boosting.Booster):
 
         params = self.settings(job)
         most_rounds = params.pop("n_estimators")
-        curve = Curve(params.pop("early_stopping_rounds") or most_rounds)
+        curve = Curve(params.pop("early_stopping_rounds") or most_rounds, job.context)
         # Drawing columns for each round from its number keeps a fit apart from any beside it.
         params["seed_per_iteration"] = True
         train = _binned(job.rows, job.labels, params["max_bin"])
@@ -107,8 +102,15 @@ class XGBoost(boosting.Booster):
 
         return xgboost.Booster({"n_jobs": 1}, model_file=bytearray(parts["model.ubj"]))
 
-    def memory(self, rows: int, width: int, outputs: int) -> int:
-        return rows * (9 * width + 40 * outputs) + width * 300_000
+    def memory(self, shape: Shape) -> int:
+        return shape.rows * (9 * shape.width + 40 * shape.task.outputs) + shape.width * 300_000
+
+    def seconds(self, shape: Shape) -> float:
+        depth = self.params.get("max_depth", 4 if boosting.is_shallow(shape) else 6)
+        histograms = shape.rows * (25e-9 + shape.width * depth * 0.35e-9)
+        splits = 2**depth * shape.width * 100 * 8e-9
+        rounds = self.expected_rounds(shape) * shape.task.outputs
+        return float(shape.rows * shape.width * 60e-9 + rounds * (histograms + splits + 3e-4))
 
 
 def _binned(

@@ -12,7 +12,7 @@ from foldstack.matrix import Column
 from foldstack.reports.summary import METHOD_NAMES, shown, spread
 from foldstack.scoring import Judge
 from foldstack.stacking.stack import Stack
-from foldstack.training.cross_validate import Predictions
+from foldstack.training.predictions import Predictions
 
 FEATURES_SHOWN = 30
 CURVES_SHOWN = 5

@@ -9,13 +9,14 @@ from foldstack.command import Command, Result
 from foldstack.resources import in_units
 from foldstack.scoring import Judge, Predicted
 from foldstack.stacking.stack import Stack
-from foldstack.training.cross_validate import Predictions
+from foldstack.training.predictions import Predictions
 
 METHOD_NAMES = {
     "mean": "plain mean",
     "blend": "greedy blend",
     "meta": "meta-learner",
     "single": "best single model",
+    "second_level": "second level",
 }
 
 
@@ -27,9 +28,10 @@ def scores(inputs: Sequence[Predicted], stacked: Stack | None, judge: Judge) -> 
 
     def model(one: Predicted) -> dict[str, Any]:
         if not isinstance(one, Predictions):
-            return {**figures(one), "seconds": 0.0, "cached": True}
+            return {**figures(one), "seconds": 0.0, "cached": True, "hurried": False}
         cost = {"seconds": round(one.seconds, 2), "rounds": one.rounds, "cached": one.cached}
-        return figures(one) | cost
+        hurried = one.fitted.model.hurry > 1 or bool(one.fitted.model.rounds)
+        return figures(one) | cost | {"hurried": hurried}
 
     found = {
         "metric": judge.metric.name,
@@ -72,9 +74,8 @@ def close(result: Result, command: Command) -> None:
     rows = []
     for name, model in found["models"].items():
         weight = f"{stack['weights'][name]:.2f}" if stack else ""
-        rows.append(
-            row(name, model, weight, "cached" if model["cached"] else f"{model['seconds']:.1f} s")
-        )
+        cost = "cached" if model["cached"] else f"{model['seconds']:.1f} s"
+        rows.append(row(name, model, weight, cost + (", hurried" if model["hurried"] else "")))
     for method, candidate in stack.get("candidates", {}).items():
         chosen = "chosen" if method == stack["method"] else ""
         rows.append(row(f"stack: {METHOD_NAMES[method]}", candidate, chosen, ""))

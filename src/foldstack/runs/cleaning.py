@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from foldstack.store import UNFINISHED
+from foldstack.store import MANIFEST, UNFINISHED
 
 OURS = re.compile(rf"[0-9a-f]{{20}}|{re.escape(UNFINISHED)}.*")
 
@@ -29,4 +29,6 @@ def _entries(store: Path) -> Iterator[Path]:
 
 
 def _is_shared(entry: Path) -> bool:
-    return any(file.is_file() and file.stat().st_nlink > 1 for file in entry.iterdir())
+    """Or is only a note of a few bytes, such as the rounds that lead to a shared model."""
+    files = [file for file in entry.iterdir() if file.name != MANIFEST]
+    return all(file.is_file() and file.stat().st_nlink > 1 for file in files)

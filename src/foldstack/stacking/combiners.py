@@ -11,7 +11,7 @@ import numpy as np
 
 from foldstack.labels import Labels, Task
 from foldstack.learners import losses
-from foldstack.learners.contract import Job
+from foldstack.learners.contract import Job, Shape
 from foldstack.matrix import View
 from foldstack.store import Parts
 
@@ -42,8 +42,8 @@ class Mean:
     def load(self, parts: Parts) -> Parts:
         return parts
 
-    def memory(self, rows: int, width: int, outputs: int) -> int:
-        return rows * width * 32
+    def memory(self, shape: Shape) -> int:
+        return shape.rows * shape.width * 32
 
 
 class BestSingle(Mean):

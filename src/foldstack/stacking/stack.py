@@ -9,9 +9,11 @@ from foldstack.matrix import Column, Matrix
 from foldstack.recipe import Recipe
 from foldstack.scoring import Judge, Predicted
 from foldstack.stacking import combiners
+from foldstack.stacking.second_level import SecondLevel
 from foldstack.store import Parts, Store
-from foldstack.training.cross_validate import Dataset, Predictions, cross_validate
+from foldstack.training.cross_validate import cross_validate
 from foldstack.training.models import Model, StoredMatrix
+from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
 
@@ -21,6 +23,7 @@ METHODS = {
     "meta": combiners.MetaLearner,
     "blend": combiners.GreedyBlend,
     "single": combiners.BestSingle,
+    "second_level": SecondLevel,
 }
 
 
@@ -45,6 +48,7 @@ def stack(
     has_test: bool,
     workspace: Workspace,
     method: str | None = None,
+    thorough: bool = False,
 ) -> Stack:
     """Unless told the `method`, take the one that the cross-fitted scores favour."""
     keys, store = [one.key for one in inputs], workspace.features
@@ -54,9 +58,9 @@ def stack(
         test_keys = [one.test_key for one in inputs]
         test = side_by_side(["test", test_keys], lambda: [one.test for one in inputs], store)
     models = [
-        Model(name, Recipe(f"{combiners.__name__}.{combiner.__name__}"), judge.labels.task)
+        Model(name, Recipe(f"{combiner.__module__}.{combiner.__name__}"), judge.labels.task)
         for name, combiner in METHODS.items()
-        if len(inputs) > 1 or name == (method or "mean")
+        if name == (method or "mean") or (len(inputs) > 1 and (thorough or name != "second_level"))
     ]
     data = Dataset(train, judge.labels, judge.inner_folds, test)
     quiet = Scheduler(workspace.scheduler.threads, workspace.scheduler.memory)
@@ -69,7 +73,7 @@ def stack(
 def _favoured(scores: Mapping[str, Parts], sign: int) -> str:
     """The steadiest method that the best does not beat by a standard error of their difference.
 
-    Taking the highest of four close scores would choose noise, and then report it.
+    Taking the highest of several close scores would choose noise, and then report it.
     """
     pooled = {name: sign * (entry["oof"] or 0) for name, entry in scores.items()}
     best = max(pooled, key=pooled.__getitem__)

@@ -1,146 +1,145 @@
-"""The one fold loop. It serves base models and the stack alike."""
+"""The one fold loop. It serves base models and the stack alike, with or without a time budget."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+import time
+import uuid
+from collections.abc import Generator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from foldstack.folds import Folds, Split
-from foldstack.labels import Labels
-from foldstack.learners.contract import Context, Job
-from foldstack.matrix import Column, View, stored_columns
+from foldstack.folds import Split
+from foldstack.learners.contract import Context, Job, Shape
+from foldstack.matrix import View
 from foldstack.source_code import code_key
-from foldstack.store import Entry, digest
+from foldstack.store import Entry, Parts, digest
 from foldstack.training import work
-from foldstack.training.models import Fitted, Member, Model, StoredMatrix, kept_parts
-from foldstack.training.predicting import averaged, prediction_units
-from foldstack.training.scheduler import Unit, Work
+from foldstack.training.models import Fitted, Member, Model, kept_parts
+from foldstack.training.predicting import Predicting
+from foldstack.training.predictions import Dataset, Predictions
+from foldstack.training.scheduler import Phases, Unit, Work, all_stored
 from foldstack.training.workspace import Workspace
 
-STEP_BYTES_PER_ROW = 1_000
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """The training rows and their folds, and the rows to predict, if any."""
-
-    train: StoredMatrix
-    labels: Labels
-    folds: Folds
-    test: StoredMatrix | None = None
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """One model's results. Arrays are rows by outputs, and are read when first asked for."""
-
-    fitted: Fitted
-    data: Dataset
-    validated: dict[Split, Member]
-    tested: tuple[Entry, ...]
-    cached: bool
-
-    @property
-    def name(self) -> str:
-        return self.fitted.model.name
-
-    @cached_property
-    def key(self) -> str:
-        return digest([member.model.key for member in self.validated.values()])
-
-    @property
-    def test_key(self) -> str:
-        return digest([entry.key for entry in self.tested])
-
-    @cached_property
-    def oof(self) -> np.ndarray:
-        """For every training row: the mean over the splits that validate it, or NaN."""
-        total = np.zeros((len(self.data.labels), self.fitted.model.task.outputs))
-        count = np.zeros((len(total), 1))
-        for split, member in self.validated.items():
-            total[split.valid] += member.model["valid"]
-            count[split.valid] += 1
-        return (total / np.where(count > 0, count, np.nan)).astype(np.float32)
-
-    @cached_property
-    def test(self) -> np.ndarray:
-        return averaged(self.tested)
-
-    @property
-    def seconds(self) -> float:
-        """Summed over units, so side by side they took less. Fold steps are shared and left out."""
-        models = {m.model.key: m.model for m in (*self.validated.values(), *self.fitted.members)}
-        return float(sum(entry["seconds"] for entry in (*models.values(), *self.tested)))
-
-    @property
-    def rounds(self) -> list[int | None]:
-        return [member.model["rounds"] for member in self.validated.values()]
-
-    def importance(self) -> dict[Column, float]:
-        """Each feature's share, averaged over the splits."""
-        shares: dict[Column, float] = {}
-        for member in self.validated.values():
-            own = [column for step in member.steps for column in stored_columns(step)]
-            values = member.model["importance"]
-            values = values / (values.sum() or 1) / len(self.validated)
-            for column, value in zip([*self.data.train.columns, *own], values, strict=True):
-                shares[column] = shares.get(column, 0) + float(value)
-        return shares
+STEP_BYTES_PER_ROW = 250
+Rounds = dict[str, int]
 
 
 def cross_validate(
-    models: Sequence[Model], data: Dataset, workspace: Workspace, deadline: float | None = None
+    models: Sequence[Model], data: Dataset, workspace: Workspace
 ) -> list[Predictions]:
-    """Fit what the store lacks. A model that the deadline cuts short is left out of the result."""
-    context = Context(len(data.labels), workspace.seed, deadline=deadline)
-    plans = [_Plan(model, data, workspace, context) for model in models]
-    cached = [all(unit.entry.exists() for unit in plan.finals.values()) for plan in plans]
-    workspace.scheduler.run(unit for plan in plans for unit in plan.wanted)
-    return [
-        plan.predictions(was_cached)
-        for plan, was_cached in zip(plans, cached, strict=True)
-        if all(unit.entry.exists() for unit in plan.wanted)
-    ]
+    """Fit and predict what the store lacks."""
+    trainings = [Training(model, data, workspace) for model in models]
+    for training in trainings:
+        training.check_room()
+    workspace.scheduler.run((training.phases() for training in trainings), len(trainings))
+    return [training.result for training in trainings if training.result]
 
 
-class _Plan:
-    """One model's units. Every key is known before anything runs.
+class Training:
+    """One model on every split.
 
     Each split that others rely on is first fitted as a scout, until its own validation loss stops
-    falling. Its final model is that fit trimmed to the round that its own scouts chose, or a new
-    fit in the rare case that it stopped too early.
+    falling. A split's final model is that fit trimmed to the round that its own scouts chose, or
+    a new fit if it stopped before then. `result` stays None if the deadline passes.
     """
 
-    def __init__(self, model: Model, data: Dataset, workspace: Workspace, context: Context) -> None:
-        self.model, self.data, self.workspace, self.context = model, data, workspace, context
+    def __init__(
+        self, model: Model, data: Dataset, workspace: Workspace, deadline: float | None = None
+    ) -> None:
+        self.model, self.data, self.workspace = model, data, workspace
+        self.context = Context(len(data.labels), workspace.seed, deadline=deadline)
         self.learner = model.learner()
         self.inputs = digest(data.train.key, data.labels.key, workspace.seed, code_key(__name__))
-        splits = dict.fromkeys((*data.folds.validating, *data.folds.predicting))
-        scouts = [scout for split in splits for scout in split.scouts if self.has_rounds]
+        self.splits = list(dict.fromkeys((*data.folds.validating, *data.folds.predicting)))
+        has_rounds = hasattr(self.learner, "trim")
+        self.scouts = {s.key: s for split in self.splits for s in split.scouts if has_rounds}
         self.steps = {
             key: [self._step(name, split) for name in model.steps]
-            for key, split in {split.key: split for split in (*scouts, *splits)}.items()
+            for key, split in (self.scouts | {split.key: split for split in self.splits}).items()
         }
-        self.scouts = {key: self._scout(split) for key, split in {s.key: s for s in scouts}.items()}
-        self.finals = {split: self._final(split) for split in splits}
-        self.fitted = Fitted(model, tuple(map(self._member, data.folds.predicting)))
-        steps = [step for split in splits for step in self.steps[split.key]]
-        fits = [*steps, *self.finals.values()]
-        self.tests = prediction_units(self.fitted, data.test, workspace, fits) if data.test else []
-        self.wanted = [*fits, *self.tests]
+        self.scouted = {key: self._entry("scouts", key) for key in self.scouts}
+        self.cut: set[str] = set()
+        self.result: Predictions | None = None
 
     @property
-    def has_rounds(self) -> bool:
-        return hasattr(self.learner, "trim")
+    def step_units(self) -> list[Unit]:
+        return [unit for units in self.steps.values() for unit in units]
 
-    def predictions(self, cached: bool) -> Predictions:
-        validated = {split: self._member(split) for split in self.data.folds.validating}
-        tested = tuple(unit.entry for unit in self.tests)
-        return Predictions(self.fitted, self.data, validated, tested, cached)
+    def shape(self, rows: int) -> Shape:
+        """With the columns of the fold steps that are done."""
+        done = [unit.entry for unit in self.steps[self.splits[0].key] if unit.entry.exists()]
+        width = len(self.data.train.columns) + sum(len(entry["columns"]) for entry in done)
+        return Shape(self.model.task, rows, width, self.model.hurry)
 
-    def _member(self, split: Split) -> Member:
-        return Member(self.finals[split].entry, tuple(s.entry for s in self.steps[split.key]))
+    def is_fitted(self) -> bool:
+        rounds = self._known_rounds()
+        return rounds is not None and all_stored(
+            self._final(split, rounds.get(split.name)) for split in self.splits
+        )
+
+    def check_room(self) -> None:
+        if not self.is_fitted():
+            self.workspace.scheduler.check_room(f"The model {self.model.name}", self._memory())
+
+    def phases(self, seconds_per_row: float = math.inf) -> Phases:
+        """A scout is cut short after `seconds_per_row` for each of its training rows."""
+        steps = [unit for split in self.splits for unit in self.steps[split.key]]
+        rounds = self._known_rounds()
+        yield self.step_units if rounds is None else steps
+        if rounds is None and all_stored(self.step_units):
+            rounds = yield from self._scout_all(seconds_per_row)
+        if rounds is None or not all_stored(steps):
+            return
+        finals = {split: self._final(split, rounds.get(split.name)) for split in self.splits}
+        cached = all_stored(finals.values())
+        yield list(finals.values())
+        if not all_stored(finals.values()):
+            return
+
+        def member(split: Split) -> Member:
+            return Member(finals[split].entry, tuple(u.entry for u in self.steps[split.key]))
+
+        # The clock chose a cut model's rounds, so only they can bring it back.
+        model = replace(self.model, rounds=rounds) if self.cut else self.model
+        fitted = Fitted(model, tuple(map(member, self.data.folds.predicting)))
+        tested: tuple[Entry, ...] = ()
+        if self.data.test:
+            predicting = Predicting(fitted, self.data.test, self.workspace)
+            yield from predicting.phases()
+            tested = predicting.entries
+        validated = {split: member(split) for split in self.data.folds.validating}
+        self.result = Predictions(fitted, self.data, validated, tested, cached)
+
+    @cached_property
+    def _decision(self) -> Entry:
+        return self._entry(
+            "rounds", [(s.name, s.key, [o.key for o in s.scouts]) for s in self.splits]
+        )
+
+    def _known_rounds(self) -> Rounds | None:
+        given = self.model.rounds
+        if not self.scouts or all(split.name in given for split in self.splits):
+            return given
+        return dict(self._decision["rounds"]) if self._decision.exists() else None
+
+    def _scout_all(self, seconds_per_row: float) -> Generator[list[Unit], None, Rounds | None]:
+        yield [self._scout(split, seconds_per_row) for split in self.scouts.values()]
+        if not all(entry.exists() for entry in self.scouted.values()):
+            return None
+        curves = {key: entry["curve"] for key, entry in self.scouted.items()}
+        rounds = {}
+        for split in self.splits:
+            theirs = np.mean([len(scout.train) for scout in split.scouts])
+            more_rows = 1.0 if split.key in curves else float(len(split.train) / theirs)
+            chosen = work.chosen_rounds(
+                self.learner, [curves[s.key] for s in split.scouts], more_rows
+            )
+            reached = max(len(curves[split.key]), 1) if split.key in self.cut else chosen
+            rounds[split.name] = min(chosen, reached)
+        if not self.cut:
+            self._decision.write({"rounds": rounds})
+        return rounds
 
     def _step(self, name: str, split: Split) -> Unit:
         recipe = self.model.steps[name]
@@ -154,55 +153,51 @@ class _Plan:
         def memory() -> int:
             matrix = self.data.train.loaded
             rows = max(map(len, (matrix, *matrix.details.values())))
-            return matrix.values.nbytes // 2 + rows * STEP_BYTES_PER_ROW // 4
+            return matrix.values.nbytes // 2 + rows * STEP_BYTES_PER_ROW
 
         entry = self.workspace.features.entry(f"step_{name}", self.inputs, recipe.key, split.key)
-        return Unit(f"{name}, {split.name}", entry, prepare, memory=memory)
+        return Unit(f"{name}, {split.name}", entry, prepare, memory)
 
-    def _scout(self, split: Split) -> Unit:
+    def _scout(self, split: Split, seconds_per_row: float) -> Unit:
         def prepare() -> Work:
             labels = self.data.labels.take(split.valid).for_learner(self.model.task)
-            job = replace(self._job(split), watched=(self._view(split, "valid"), labels))
-            return partial(work.scout, self.learner, job)
+            job = self._job(split)
+            context = replace(job.context, cut_at=time.time() + seconds_per_row * len(split.train))
+            watched = (self._view(split, "valid"), labels)
+            return partial(work.scout, self.learner, replace(job, watched=watched, context=context))
+
+        def keep(parts: Parts) -> None:
+            if parts["cut"]:
+                # It is not the full fit, so it must not take the full fit's key.
+                self.scouted[split.key] = self._entry("scouts", uuid.uuid4().hex)
+                self.cut.add(split.key)
+            self.scouted[split.key].write(parts)
 
         title = f"{self.model.name}, {split.name}"
-        entry = self._entry("scouts", split)
-        return Unit(title, entry, prepare, self.steps[split.key], partial(self._memory, split))
+        return Unit(title, self.scouted[split.key], prepare, self._memory, keep)
 
-    def _final(self, split: Split) -> Unit:
-        guides = [self.scouts[scout.key] for scout in split.scouts if self.has_rounds]
-        own = self.scouts.get(split.key)
-
+    def _final(self, split: Split, rounds: int | None) -> Unit:
         def prepare() -> Work:
-            job = self._job(split)
-            if guides:
-                theirs = np.mean([len(scout.train) for scout in split.scouts])
-                more_rows = 1.0 if own else float(len(split.train) / theirs)
-                curves = [guide.entry["curve"] for guide in guides]
-                job = replace(job, rounds=work.chosen_rounds(self.learner, curves, more_rows))
-            scouted = kept_parts(own.entry) if own else None
-            valid = self._view(split, "valid")
+            own = self.scouted.get(split.key)
+            scouted = kept_parts(own) if own is not None and own.exists() else None
+            job, valid = replace(self._job(split), rounds=rounds), self._view(split, "valid")
             return partial(work.finish, self.learner, job, scouted, valid, self.model.task)
 
-        needs = [*self.steps[split.key], *([own] if own else []), *guides]
-        entry = self._entry("folds", split, [guide.entry.key for guide in guides])
-        title = f"{self.model.name}, {split.name}"
-        return Unit(title, entry, prepare, needs, partial(self._memory, split))
+        entry = self._entry("folds", split.key, rounds)
+        return Unit(f"{self.model.name}, {split.name}", entry, prepare, self._memory)
 
-    def _entry(self, stage: str, split: Split, *inputs: object) -> Entry:
+    def _entry(self, stage: str, *inputs: object) -> Entry:
         shelf = f"{self.model.learner.name.lower()}_{stage}"
-        return self.workspace.models.entry(shelf, self.inputs, self.model.key, split.key, *inputs)
+        return self.workspace.models.entry(shelf, self.inputs, self.model.key, *inputs)
 
     def _job(self, split: Split) -> Job:
         labels = self.data.labels.take(split.train).for_learner(self.model.task)
-        return Job(self._view(split, "train"), labels, replace(self.context, seed=self.model.seed))
+        context = replace(self.context, seed=self.model.seed, hurry=self.model.hurry)
+        return Job(self._view(split, "train"), labels, context)
 
     def _view(self, split: Split, role: str) -> View:
         own = [(step.entry[f"_{role}"], step.entry) for step in self.steps[split.key]]
         return work.with_steps(self.data.train.loaded, getattr(split, role), own)
 
-    def _memory(self, split: Split) -> int:
-        done = [step.entry for step in self.steps[split.key] if step.entry.exists()]
-        width = len(self.data.train.columns) + sum(len(entry["columns"]) for entry in done)
-        rows = len(split.train) + len(split.valid)
-        return int(self.learner.memory(rows, width, self.model.task.outputs))
+    def _memory(self) -> int:
+        return int(self.learner.memory(self.shape(len(self.data.labels))))

@@ -12,18 +12,23 @@ from foldstack.store import Entry, digest
 
 @dataclass(frozen=True)
 class Model:
-    """A learner, the fold steps that feed it, and the loss and scale that it trains on."""
+    """A learner, the fold steps that feed it, and the loss and scale that it trains on.
+
+    `rounds` fixes each split's number of rounds, by the split's name, in place of the scouts.
+    """
 
     name: str
     learner: Recipe
     task: Task
     steps: dict[str, Recipe] = field(default_factory=dict)
     seed: int = 0
+    hurry: float = 1.0
+    rounds: dict[str, int] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
         steps = [(name, step.key) for name, step in self.steps.items()]
-        return digest(self.learner.key, repr(self.task), steps, self.seed)
+        return digest(self.learner.key, repr(self.task), steps, self.seed, float(self.hurry))
 
 
 @dataclass(frozen=True)

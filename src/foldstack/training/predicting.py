@@ -12,14 +12,14 @@ from foldstack.source_code import code_key
 from foldstack.store import Entry
 from foldstack.training import work
 from foldstack.training.models import Fitted, Member, StoredMatrix, kept_parts
-from foldstack.training.scheduler import Unit, Work
+from foldstack.training.scheduler import Phases, Unit, Work
 from foldstack.training.workspace import Workspace
 
 
 def predict(fitted: Sequence[Fitted], rows: StoredMatrix, workspace: Workspace) -> list[np.ndarray]:
-    units = [prediction_units(one, rows, workspace) for one in fitted]
-    workspace.scheduler.run(unit for own in units for unit in own)
-    return [averaged([unit.entry for unit in own]) for own in units]
+    tasks = [Predicting(one, rows, workspace) for one in fitted]
+    workspace.scheduler.run((task.phases() for task in tasks), len(tasks))
+    return [averaged(task.entries) for task in tasks]
 
 
 def averaged(entries: Sequence[Entry]) -> np.ndarray:
@@ -27,38 +27,41 @@ def averaged(entries: Sequence[Entry]) -> np.ndarray:
     return np.asarray(total / len(entries), dtype=np.float32)
 
 
-def prediction_units(
-    fitted: Fitted, rows: StoredMatrix, workspace: Workspace, fits: Sequence[Unit] = ()
-) -> list[Unit]:
-    """One unit for each member. `fits` are the units that make members which may not exist yet."""
-    model, code = fitted.model, code_key(__name__)
-    makers = {unit.entry.key: [unit] for unit in fits}
+class Predicting:
+    """Each member's fold steps are applied to the rows, and then its model."""
 
-    def apply(name: str, recipe: Recipe, state: Entry) -> Unit:
+    def __init__(self, fitted: Fitted, rows: StoredMatrix, workspace: Workspace) -> None:
+        self.model, self.rows, self.workspace = fitted.model, rows, workspace
+        self.inputs = (rows.key, code_key(__name__))
+        self.units = [self._member(member) for member in fitted.members]
+        self.entries = tuple(unit.entry for unit, _ in self.units)
+
+    def phases(self) -> Phases:
+        yield [step for unit, steps in self.units for step in steps if not unit.entry.exists()]
+        yield [unit for unit, _ in self.units]
+
+    def _step(self, name: str, recipe: Recipe, state: Entry) -> Unit:
         def prepare() -> Work:
-            view = View.of(rows.loaded)
+            view = View.of(self.rows.loaded)
             return partial(work.apply_step, recipe(), kept_parts(state), view, Context(len(view)))
 
-        entry = workspace.features.entry(f"step_{name}", state.key, recipe.key, rows.key, code)
-        return Unit(f"{name}, new rows", entry, prepare, makers.get(state.key, []), memory)
+        entry = self.workspace.features.entry(f"step_{name}", state.key, recipe.key, self.inputs)
+        return Unit(f"{name}, new rows", entry, prepare, self._memory)
 
-    def memory() -> int:
-        return 2 * rows.loaded.values.nbytes
-
-    def member_unit(member: Member) -> Unit:
-        steps = zip(model.steps.items(), member.steps, strict=True)
-        applied = [apply(name, recipe, state) for (name, recipe), state in steps]
+    def _member(self, member: Member) -> tuple[Unit, list[Unit]]:
+        model = self.model
+        states = zip(model.steps.items(), member.steps, strict=True)
+        steps = [self._step(name, recipe, state) for (name, recipe), state in states]
 
         def prepare() -> Work:
-            own = [(a.entry["values"], s) for a, s in zip(applied, member.steps, strict=True)]
-            view = work.with_steps(rows.loaded, np.arange(len(rows.loaded)), own)
-            return partial(
-                work.predict, model.learner(), kept_parts(member.model), view, model.task
-            )
+            own = [(unit.entry["values"], s) for unit, s in zip(steps, member.steps, strict=True)]
+            view = work.with_steps(self.rows.loaded, np.arange(len(self.rows.loaded)), own)
+            saved = kept_parts(member.model)
+            return partial(work.predict, model.learner(), saved, view, model.task)
 
         shelf = f"{model.learner.name.lower()}_predictions"
-        entry = workspace.models.entry(shelf, member.model.key, model.key, rows.key, code)
-        needs = [*makers.get(member.model.key, []), *applied]
-        return Unit(f"{model.name}, new rows", entry, prepare, needs, memory)
+        entry = self.workspace.models.entry(shelf, member.model.key, model.key, self.inputs)
+        return Unit(f"{model.name}, new rows", entry, prepare, self._memory), steps
 
-    return [member_unit(member) for member in fitted.members]
+    def _memory(self) -> int:
+        return 2 * self.rows.loaded.values.nbytes

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Protocol
 
 from foldstack.errors import UserError
@@ -17,21 +18,60 @@ Work = Callable[[int], Parts]
 
 @dataclass(frozen=True, eq=False)
 class Unit:
-    """Something to compute and the entry that will hold it.
+    """Something to compute, and the entry that holds it unless `keep` puts it elsewhere.
 
-    `prepare` runs in the driver once `needs` are stored. It returns a serialisable function of the
-    thread count, which touches no store.
+    `prepare` runs in the driver. It returns a serialisable function of the thread count, which
+    touches no store.
     """
 
     title: str
     entry: Entry
     prepare: Callable[[], Work]
-    needs: Sequence["Unit"] = ()
     memory: Callable[[], int] = int
+    keep: Callable[[Parts], None] | None = None
+
+
+# Batches of units. The next is asked for once each unit of the last is stored or out of time.
+Phases = Iterator[Sequence[Unit]]
 
 
 class Watcher(Protocol):
     def __call__(self, running: Sequence[str], done: int, total: int) -> None: ...
+
+
+class _Queue:
+    """The units that may start, earlier tasks first. A later task is looked at only when a worker
+    would otherwise idle, so it can decide what to do from what has finished by then.
+    """
+
+    def __init__(self, tasks: Iterable[Phases | None]) -> None:
+        self.tasks = iter(tasks)
+        self.batches: dict[Phases, Sequence[Unit]] = {}
+        self.started: set[str] = set()
+        self.ended: set[str] = set()
+        self.finished_tasks = 0
+
+    def ready(self) -> Iterator[Unit]:
+        offered = set(self.started)
+        for task in chain(list(self.batches), self.tasks):
+            if task is None:
+                return
+            for unit in self._unended(task):
+                if unit.entry.key not in offered:
+                    offered.add(unit.entry.key)
+                    yield unit
+
+    def _unended(self, task: Phases) -> Sequence[Unit]:
+        batch = self.batches.get(task, ())
+        while not (batch := [unit for unit in batch if unit.entry.key not in self.ended]):
+            following = next(task, None)
+            if following is None:
+                self.batches.pop(task, None)
+                self.finished_tasks += 1
+                return ()
+            batch = [unit for unit in following if not unit.entry.exists()]
+        self.batches[task] = batch
+        return batch
 
 
 @dataclass(frozen=True)
@@ -40,63 +80,50 @@ class Scheduler:
     memory: int
     watch: Watcher = lambda running, done, total: None
 
-    def run(self, wanted: Iterable[Unit]) -> None:
-        """Store what is wanted and not yet stored, earlier units first.
-
-        A unit that runs out of time is left out, with all that needs it.
-        """
-        waiting = missing(wanted)
-        if not waiting:
+    def run(self, tasks: Iterable[Phases | None], total: int = 1) -> None:
+        """Store every unit that is not yet stored. A None among `tasks` says "ask again later"."""
+        queue = _Queue(tasks)
+        if next(queue.ready(), None) is None:
             return
-        room = self._room_for(waiting)
-        total, share = len(waiting), 1
         running: dict[Future[Parts], tuple[Unit, int]] = {}
         failure: BaseException | None = None
+        share = 1
         with self._workers() as workers:
+            used = memory_in_use()
             while True:
-                ready = [] if failure else self._ready(waiting)
+                free = self.threads // share - len(running) if running else self.threads
+                ready = [] if failure else list(islice(queue.ready(), free))
                 if ready and not running:
                     # LightGBM's thread count is process-wide, so it changes only between waves.
-                    share = self.threads // max(1, min(len(ready), room // (ready[0].memory() + 1)))
-                for unit in ready[: self.threads // share - len(running)]:
-                    memory = unit.memory()
-                    if running and memory + sum(held for _, held in running.values()) > room:
+                    fitting = (self.memory - used) // (ready[0].memory() + 1)
+                    share = self.threads // max(1, min(len(ready), fitting))
+                for unit in ready[: self.threads // share]:
+                    memory, held = unit.memory(), sum(size for _, size in running.values())
+                    if running and used + held + memory > self.memory:
                         break
-                    del waiting[unit.entry.key]
+                    self.check_room(unit.title, memory, used)
+                    queue.started.add(unit.entry.key)
                     running[workers.submit(_timed, unit.prepare(), share)] = unit, memory
-                titles = [unit.title for unit, _ in running.values()]
-                self.watch(titles, total - len(waiting) - len(running), total)
+                self.watch([u.title for u, _ in running.values()], queue.finished_tasks, total)
                 if not running:
                     break
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     unit, _ = running.pop(future)
-                    error = future.exception()
-                    if error is None:
-                        unit.entry.write(future.result())
+                    queue.ended.add(unit.entry.key)
+                    if (error := future.exception()) is None:
+                        (unit.keep or unit.entry.write)(future.result())
                     elif not isinstance(error, OutOfTime):
                         # The units beside it still finish and are kept.
                         failure = failure or error
         if failure:
             raise failure
 
-    def _ready(self, waiting: dict[str, Unit]) -> list[Unit]:
-        ready = []
-        for unit in waiting.values():
-            if all(need.entry.key not in waiting and need.entry.exists() for need in unit.needs):
-                ready.append(unit)
-                if len(ready) == self.threads:
-                    break
-        return ready
-
-    def _room_for(self, waiting: dict[str, Unit]) -> int:
-        largest = max(waiting.values(), key=lambda unit: unit.memory())
-        used = memory_in_use()
-        if (needed := used + largest.memory()) > self.memory:
+    def check_room(self, title: str, memory: int, used: int | None = None) -> None:
+        if (needed := (used or memory_in_use()) + memory) > self.memory:
             raise UserError(
-                f"{largest.title} needs about {in_units(needed)} of memory, and "
+                f"{title} needs about {in_units(needed)} of memory, and "
                 f"{in_units(self.memory)} may be used. Raise memory, or exclude some features."
             )
-        return self.memory - used
 
     @contextmanager
     def _workers(self) -> Iterator[ThreadPoolExecutor]:
@@ -113,19 +140,8 @@ class Scheduler:
             workers.shutdown(wait=False, cancel_futures=True)
 
 
-def missing(wanted: Iterable[Unit]) -> dict[str, Unit]:
-    """The units that must run, by key, each after those that it needs."""
-    found: dict[str, Unit] = {}
-
-    def visit(unit: Unit) -> None:
-        if unit.entry.key not in found and not unit.entry.exists():
-            for need in unit.needs:
-                visit(need)
-            found[unit.entry.key] = unit
-
-    for unit in wanted:
-        visit(unit)
-    return found
+def all_stored(units: Iterable[Unit]) -> bool:
+    return all(unit.entry.exists() for unit in units)
 
 
 def _timed(work: Work, threads: int) -> Parts:

@@ -1,15 +1,17 @@
 """What one unit of work computes. Nothing here touches the store."""
 
+import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
 
-from foldstack.errors import UserError
-from foldstack.fold_steps.contract import Features, FoldStep
+from foldstack.fold_steps.contract import FoldStep, as_matrix
 from foldstack.labels import Labels, Task
 from foldstack.learners.contract import Context, Job, Learner, RoundLearner
-from foldstack.matrix import Column, Matrix, View, stored_columns
+from foldstack.matrix import Matrix, View, stored_columns
+from foldstack.source_code import PACKAGE, blamed
 from foldstack.store import Parts
 
 MOST_STRETCH = 1.5
@@ -22,12 +24,13 @@ def fit_step(
     """The validation rows' labels are not among the arguments, so they cannot leak."""
     context = replace(context, threads=threads)
     context.check_clock()
-    state, features = step.fit(train, labels, context)
+    with _blamed(step):
+        state, features = step.fit(train, labels, context)
     names = list(features)
     return {
         **state,
         "columns": [{"name": feature, "source": name} for feature in names],
-        "_train": _as_matrix(features, names, len(train)),
+        "_train": as_matrix(features, names, len(train)),
         "_valid": _transformed(step, state, valid, names, context),
     }
 
@@ -40,19 +43,15 @@ def apply_step(step: FoldStep, state: Parts, rows: View, context: Context, threa
 def _transformed(
     step: FoldStep, state: Parts, rows: View, names: list[str], context: Context
 ) -> np.ndarray:
-    features = step.transform(rows, state, context) if len(rows) and names else {}
-    return _as_matrix(features, names, len(rows))
+    with _blamed(step):
+        features = step.transform(rows, state, context) if len(rows) and names else {}
+    return as_matrix(features, names, len(rows))
 
 
-def _as_matrix(features: Features, names: list[str], rows: int) -> np.ndarray:
-    by_column = np.empty((len(names), rows), dtype=np.float32)
-    for index, name in enumerate(names if rows else []):
-        if np.shape(features.get(name, ())) != (rows,):
-            raise UserError(f"A fold step must give one value of {name} for each row.")
-        with np.errstate(over="ignore"):
-            by_column[index] = features[name]
-    by_column[np.isinf(by_column)] = np.nan
-    return np.ascontiguousarray(by_column.T)
+def _blamed(step: FoldStep) -> AbstractContextManager[None]:
+    kind = type(step)
+    is_ours = kind.__module__.startswith(f"{PACKAGE}.")
+    return nullcontext() if is_ours else blamed(f"The fold step {kind.__name__}", kind.__module__)
 
 
 def with_steps(matrix: Matrix, rows: np.ndarray, own: Sequence[tuple[np.ndarray, Parts]]) -> View:
@@ -63,7 +62,8 @@ def with_steps(matrix: Matrix, rows: np.ndarray, own: Sequence[tuple[np.ndarray,
 def scout(learner: Learner, job: Job, threads: int) -> Parts:
     """Fit until the validation loss stops falling. The curve serves the other folds."""
     model, curve = learner.fit(_on(job, threads))
-    return {**learner.save(model), "curve": np.array(curve)}
+    cut = time.time() > job.context.cut_at
+    return {**learner.save(model), "curve": np.array(curve), "cut": cut}
 
 
 def chosen_rounds(learner: RoundLearner, curves: Sequence[np.ndarray], more_rows: float) -> int:
@@ -84,12 +84,11 @@ def finish(
         model = learner.trim(learner.load(scouted), job.rounds)
     else:
         model, _ = learner.fit(_on(job, threads))
-    columns: Sequence[Column] = job.rows.columns
     return {
         **learner.save(model),
         "rounds": job.rounds,
         "valid": _predictions(learner, model, valid, task, threads),
-        "importance": learner.importance(model, len(columns)).astype(np.float32),
+        "importance": learner.importance(model, len(job.rows.columns)).astype(np.float32),
         "seconds": scouted["seconds"] if scouted else 0,
     }
 

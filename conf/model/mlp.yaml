@@ -1,0 +1,3 @@
+name: mlp
+_target_: foldstack.learners.mlp.MLP
+params: {}

@@ -1,0 +1,56 @@
+"""Sums, differences, products and ratios of pairs of numbers, and statistics across a row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from foldstack.fold_steps.contract import Features
+from foldstack.labels import Labels
+from foldstack.learners.contract import Context
+from foldstack.matrix import View
+from foldstack.store import Parts
+
+OPERATIONS = {"plus": np.add, "minus": np.subtract, "times": np.multiply, "over": np.divide}
+
+
+class _Stateless:
+    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+        raise NotImplementedError
+
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+        return {}, self.transform(rows, {}, context)
+
+
+class Arithmetic(_Stateless):
+    """Each of `formulas` is [column, operation, column], such as [debt, over, income]."""
+
+    def __init__(self, formulas: Sequence[Sequence[str]]) -> None:
+        self.formulas = formulas
+
+    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+        with np.errstate(all="ignore"):
+            return {
+                f"{first}_{operation}_{second}": OPERATIONS[operation](rows[first], rows[second])
+                for first, operation, second in self.formulas
+                if first in rows and second in rows
+            }
+
+
+class RowStatistics(_Stateless):
+    """What a row's numbers have in common: telling where columns are counts of one kind."""
+
+    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+        values = rows.matrix.values[rows.rows]
+        missing = np.isnan(values).sum(axis=1)
+        numbers = values[:, [not column.levels for column in rows.matrix.columns]]
+        numbers = np.ascontiguousarray(np.nan_to_num(numbers, copy=False))
+        if numbers.shape[1] < 2:
+            return {"row_missing": missing}
+        with np.errstate(over="ignore", invalid="ignore"):
+            return {
+                "row_missing": missing,
+                "row_zeros": (numbers == 0).sum(axis=1),
+                "row_sum": numbers.sum(axis=1),
+                "row_max": numbers.max(axis=1),
+                "row_deviation": numbers.std(axis=1),
+            }

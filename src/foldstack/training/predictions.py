@@ -1,0 +1,81 @@
+"""What cross-validation takes, and what it gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from foldstack.folds import Folds, Split
+from foldstack.labels import Labels
+from foldstack.matrix import Column, stored_columns
+from foldstack.store import Entry, digest
+from foldstack.training.models import Fitted, Member, StoredMatrix
+from foldstack.training.predicting import averaged
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The training rows and their folds, and the rows to predict, if any."""
+
+    train: StoredMatrix
+    labels: Labels
+    folds: Folds
+    test: StoredMatrix | None = None
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One model's results. Arrays are rows by outputs, and are read when first asked for."""
+
+    fitted: Fitted
+    data: Dataset
+    validated: dict[Split, Member]
+    tested: tuple[Entry, ...]
+    cached: bool
+
+    @property
+    def name(self) -> str:
+        return self.fitted.model.name
+
+    @cached_property
+    def key(self) -> str:
+        return digest([member.model.key for member in self.validated.values()])
+
+    @property
+    def test_key(self) -> str:
+        return digest([entry.key for entry in self.tested])
+
+    @cached_property
+    def oof(self) -> np.ndarray:
+        """For every training row: the mean over the splits that validate it, or NaN."""
+        total = np.zeros((len(self.data.labels), self.fitted.model.task.outputs))
+        count = np.zeros((len(total), 1))
+        for split, member in self.validated.items():
+            total[split.valid] += member.model["valid"]
+            count[split.valid] += 1
+        return (total / np.where(count > 0, count, np.nan)).astype(np.float32)
+
+    @cached_property
+    def test(self) -> np.ndarray:
+        return averaged(self.tested)
+
+    @property
+    def seconds(self) -> float:
+        """Summed over units, so side by side they took less. Fold steps are shared and left out."""
+        models = {m.model.key: m.model for m in (*self.validated.values(), *self.fitted.members)}
+        return float(sum(entry["seconds"] for entry in (*models.values(), *self.tested)))
+
+    @property
+    def rounds(self) -> list[int | None]:
+        return [member.model["rounds"] for member in self.validated.values()]
+
+    def importance(self) -> dict[Column, float]:
+        """Each feature's share, averaged over the splits."""
+        shares: dict[Column, float] = {}
+        for member in self.validated.values():
+            own = [column for step in member.steps for column in stored_columns(step)]
+            values = member.model["importance"]
+            values = values / (values.sum() or 1) / len(self.validated)
+            for column, value in zip([*self.data.train.columns, *own], values, strict=True):
+                shares[column] = shares.get(column, 0) + float(value)
+        return shares
