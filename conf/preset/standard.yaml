@@ -1,15 +1,15 @@
 # In order of expected gain for the time. docs/models.md explains the keys.
 
 # Many classes multiply the cost of every tree, and generated features add little to them.
-lightgbm_classes:
-  _target_: &lightgbm foldstack.learners.lightgbm.LightGBM
-  when: {classes: [3, null]}
-  share: 0.45
-  params: {}
 mlp_classes:
   _target_: &mlp foldstack.learners.mlp.MLP
   when: {classes: [3, null]}
-  share: 0.7
+  share: 0.23
+  params: {}
+lightgbm_classes:
+  _target_: &lightgbm foldstack.learners.lightgbm.LightGBM
+  when: {classes: [3, null]}
+  share: 0.4
   params: {}
 
 lightgbm_generated:
@@ -104,7 +104,7 @@ lightgbm_likeness:
   params: {}
 mlp_raw:
   _target_: *mlp
-  when: {classes: [0, 2]}
+  when: {classes: [0, 2], width: [null, 200]}
   spare: true
   params: {bins: 16, hidden: [256, 128]}
 catboost_raw:
@@ -118,6 +118,7 @@ extra_trees_raw:
 mlp_wide:
   _target_: *mlp
   fold_steps: *generated
+  when: {width: [null, 200]}
   spare: true
   seed: 1
   params: {hidden: [512, 256], weight_decay: 0.2}
@@ -148,7 +149,7 @@ mlp_deep:
 catboost_deep:
   _target_: *catboost
   fold_steps: *generated
-  when: {classes: [0, 2]}
+  when: {classes: [0, 2], width: [null, 200]}
   spare: true
   seed: 1
   params: {depth: 8}

@@ -1,5 +1,6 @@
 """The threads and memory that the process may use."""
 
+import ctypes
 import math
 import os
 import sys
@@ -45,6 +46,12 @@ def peak_memory() -> int:
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what a worker thread frees, where the next library's allocator cannot use it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def limit_polars_threads(threads: int) -> None:

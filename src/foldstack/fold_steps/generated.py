@@ -68,7 +68,7 @@ class Generated:
         # A large table gets fewer of each, to keep its folds in memory.
         room = min(1.0, MOST_CELLS / len(screen.rows) / (self.formulas + 2 * self.encodings + 1))
         strong = [column for column, gain in screen.gains.items() if gain > 0][:COLUMNS_CONSIDERED]
-        singles, categories = _categories(screen)
+        singles, categories, repeated = _categories(screen)
         numbers = [
             column.name
             for column in strong
@@ -78,7 +78,7 @@ class Generated:
         ][:NUMBERS_PAIRED]
         most = round(room * self.encodings / len(label_columns(screen.labels)[0]) ** 0.7)
         encoded = [[name] for name in singles][:most]
-        encoded += _combinations(screen, categories, most - len(encoded))
+        encoded += _combinations(screen, categories, repeated, most - len(encoded))
 
         formulas = [[a, how, b] for a, b in combinations(numbers, 2) for how in OPERATIONS]
         within = [
@@ -107,15 +107,16 @@ def _surprise(screen: Screen, names: Sequence[str]) -> float:
     return screen.surprise(fit_groups(screen.judged, names)[1])
 
 
-def _categories(screen: Screen) -> tuple[list[str], list[str]]:
-    """The columns worth encoding alone, and those that act as categories; strongest first.
+def _categories(screen: Screen) -> tuple[list[str], list[str], list[str]]:
+    """Strongest first: the columns worth encoding alone, those that act as categories, and the
+    other whole numbers that repeat.
 
     A number is worth encoding if its exact values say more than their order does, and whole
     numbers of which that is plainly true are codes.
     """
     ranked = list(screen.gains)
     weak_but_rich = [column for column in ranked[COLUMNS_CONSIDERED:] if column.levels > 10]
-    singles, categories = [], []
+    singles, categories, repeated = [], [], []
     for column in ranked[:COLUMNS_CONSIDERED] + weak_but_rich:
         name = column.name
         keys, codes = fit_groups(screen.judged, [name])
@@ -128,20 +129,24 @@ def _categories(screen: Screen) -> tuple[list[str], list[str]]:
         is_whole = not (np.nan_to_num(screen.judged[name]) % 1).any()
         if column.levels or (is_whole and surprise > STRIKING):
             categories.append(name)
+        elif is_whole and 1 < len(keys) < len(codes) / 8:
+            repeated.append(name)
         if column.levels > 4 or surprise > NOTABLE:
             singles.append(name)
-    return singles, categories
+    return singles, categories, repeated
 
 
-def _combinations(screen: Screen, categories: list[str], count: int) -> list[list[str]]:
-    """Pairs of the strongest categories, and triples grown from the best pairs."""
-    names = categories[:CATEGORIES_PAIRED]
+def _combinations(
+    screen: Screen, categories: list[str], repeated: list[str], count: int
+) -> list[list[str]]:
+    """Pairs of a strong category with another or with a repeated number, and triples grown from the best pairs."""
+    names = (categories + repeated)[:CATEGORIES_PAIRED]
 
     def notable(candidates: Sequence[Sequence[str]], most: int) -> list[list[str]]:
         scored = [(_surprise(screen, one), list(one)) for one in candidates if _is_new(screen, one)]
         return [one for z, one in sorted(scored, reverse=True)[: max(most, 0)] if z > NOTABLE]
 
-    pairs = notable(list(combinations(names, 2)), count * 2 // 3)
+    pairs = notable([p for p in combinations(names, 2) if p[0] in categories], count * 2 // 3)
     grown = {tuple(sorted({*pair, name})) for pair in pairs[:8] for name in names}
     return pairs + notable(sorted(one for one in grown if len(one) == 3), count - len(pairs))
 

@@ -43,8 +43,8 @@ class Booster:
 
     def rate(self, shape: Shape) -> float:
         """Large tables and many classes are slow, and gain little from small steps."""
-        work = shape.rows * shape.task.outputs / 20_000
-        usual = USUAL_RATE * self.drag * min(2.5, max(1, work**0.3))
+        size = min(2.5, max(1, (shape.rows / 20_000) ** 0.3)) * shape.task.outputs**0.6
+        usual = min(USUAL_RATE * self.drag * size, 0.2)
         given = self.params.get("learning_rate") or self.params.get("eta")
         rate = given or round(usual, 3)
         return float(rate if shape.hurry == 1 else max(rate, min(rate * shape.hurry, FASTEST_RATE)))

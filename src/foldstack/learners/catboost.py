@@ -51,6 +51,8 @@ class CatBoost(boosting.Booster):
         task, width = job.labels.task, len(job.rows.columns)
         rate = given["learning_rate"] = self.rate(job.shape)
         sampled = {"bootstrap_type": "Bernoulli", "subsample": 0.8}
+        # Sampling once a tree keeps every column's histograms, at twice the memory and no gain.
+        sampled |= {} if "grow_policy" in given else {"sampling_frequency": "PerTreeLevel"}
         return {
             "loss_function": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
             **({"class_names": list(range(task.outputs))} if task.kind == "multiclass" else {}),

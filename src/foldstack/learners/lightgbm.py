@@ -48,7 +48,8 @@ class LightGBM(boosting.Booster):
             "feature_fraction": boosting.column_share(shape.width),
             "bagging_fraction": 0.8,
             "bagging_freq": 0 if "goss" in self.params.values() else 1,
-            "lambda_l2": 5.0,
+            # Large steps overshoot in leaves that are nearly pure.
+            "lambda_l2": round(max(5.0, 60 * rate), 1),
             "max_bin": 63 if shape.width > 200 else 255,
             "bin_construct_sample_cnt": 20_000,
             "feature_pre_filter": False,
@@ -79,9 +80,8 @@ class LightGBM(boosting.Booster):
         model = lightgbm.Booster(params, train)
         if job.watched:
             rows, labels = job.watched
-            valid = train.create_valid(
-                rows.dense(), labels.y, labels.weight, params=train.get_params()
-            )
+            # Without the parameters, building it resets the process-wide thread count to all cores.
+            valid = train.create_valid(rows.dense(), labels.y, labels.weight, params=params)
             model.add_valid(valid, "watched")
         for _ in range(job.rounds or most_rounds):
             job.context.check_clock()
@@ -126,7 +126,7 @@ class LightGBM(boosting.Booster):
         leaves = max(
             2, min(params["num_leaves"], shape.rows / (3 * params["min_data_in_leaf"] + 1))
         )
-        histograms = shape.rows * (12e-9 + columns * math.log2(leaves) * 0.45e-9)
+        histograms = shape.rows * (20e-9 + math.log2(leaves) * (9e-9 + columns * 0.4e-9))
         splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
         rounds = self.expected_rounds(shape) * shape.task.outputs
         return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))

@@ -18,7 +18,7 @@ from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import ROWS_PER_COPY, View
 from foldstack.store import Parts
 
-PENALTIES = 3.0 ** -np.arange(14)
+INVERSE_PENALTIES = 1e-4 * 4.0 ** np.arange(9)
 PATIENCE = 2
 
 
@@ -44,9 +44,7 @@ class Linear:
         loss = losses.objective(labels)
         watched = job.watched and scaling.apply(job.watched[0])
 
-        penalties = PENALTIES
-        if self.inverse_penalty is not None:
-            penalties = np.array([1 / (self.inverse_penalty * len(inputs))])
+        penalties = 1 / (len(inputs) * np.atleast_1d(self.inverse_penalty or INVERSE_PENALTIES))
         solution = np.zeros((inputs.shape[1] + 1, task.outputs))
         solution[-1] = losses.raw_scores(task, labels.columns().mean(axis=0))
         path, curve = [], Curve(PATIENCE, job.context)

@@ -56,7 +56,9 @@ class MLP:
             "rounds": 40,
             "patience": 4,
         } | self.params
-        params["hidden"] = [max(8, round(size / shape.hurry**0.5)) for size in params["hidden"]]
+        params["hidden"] = [
+            max(8, round(size / min(shape.hurry, 3) ** 0.5)) for size in params["hidden"]
+        ]
         params["bins"] = min(params["bins"], MOST_BINNED_INPUTS // shape.width)
         return params
 

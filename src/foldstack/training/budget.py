@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from foldstack.store import Entry, digest
 from foldstack.training.costs import Costs
@@ -19,10 +19,10 @@ from foldstack.training.workspace import Workspace
 
 VERSION_MARK = "_version_"
 HURRIES = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+# Beside two others, a model in more of a hurry than this adds nothing to the stack.
+MOST_HURRY_IN_COMPANY = 3
 # Being cut short harms a model about as much as this much more hurry.
 CUT = 1.5
-# A model may overrun its estimate by this much before it is cut.
-LEEWAY = 1.5
 # Work that is nearly done may run this share of the budget past the end of training.
 GRACE = 0.04
 FINISHING_SECONDS, FINISHING_SECONDS_PER_VALUE = 0.7, 0.8e-6
@@ -98,7 +98,7 @@ class Budget:
 
     def _attempt(self, model: Model, share: float, is_forced: bool = False) -> Phases:
         # The first model has no deadline, so that there is always a stack.
-        is_first = not self.promised and not any(self.versions.values())
+        is_first = not self._begun()
         deadline = None if is_first else self._end() + GRACE * self.seconds
         training = Training(model, self.data, self.workspace, deadline)
         hurry = None
@@ -113,7 +113,7 @@ class Budget:
         hurried = replace(model, hurry=model.hurry * hurry)
         training = Training(hurried, self.data, self.workspace, deadline)
         left, expected = max(self._left(), 0), self.costs.of_model(training)
-        allowed = min(left, max(LEEWAY * expected, share * left))
+        allowed = min(left, max(expected, _grown(share, hurry) * left))
         rows = self.costs.rows_of_work(training, is_alone=allowed > 0.7 * left)
         self.promised[training] = (time.time(), min(expected, allowed))
         yield from self._trained(training, allowed / rows)
@@ -131,21 +131,28 @@ class Budget:
 
     def _affordable_hurry(self, training: Training, share: float) -> float | None:
         """The least hurry that fits the share, or else the most. None if even that takes too long,
-        or is no clear gain on a version that is finished.
+        or is no clear gain on a finished version.
         """
         left = self._left() - self.costs.of_steps(training)
         cost = {hurry: self.costs.of_model(training, hurry) for hurry in HURRIES}
         useful = [1.0, *(more for less, more in pairwise(HURRIES) if cost[more] < 0.9 * cost[less])]
-        hurry = next((one for one in useful if cost[one] <= share * left), useful[-1])
+        fitting = (one for one in useful if cost[one] <= _grown(share, one) * left)
+        hurry = next(fitting, useful[-1])
+        if hurry > MOST_HURRY_IN_COMPANY and len(self._begun()) >= 2:
+            return None
         finished = min(map(_hurry_of, self.versions[training.model.name]), default=math.inf)
         gain = finished / (hurry * training.model.hurry)
         is_worth_it = gain >= 2 or (hurry == 1 and gain > 1)
         return hurry if is_worth_it and cost[hurry] <= left else None
 
+    def _begun(self) -> list[object]:
+        return [*self.promised, *chain.from_iterable(self.versions.values())]
+
     def _end(self) -> float:
         """When training must be over, to leave time for the stack and the report."""
-        models = sum(map(len, self.versions.values())) + len(self.promised)
-        values = len(self.data.labels) * self.data.labels.task.outputs**0.6 * (models + 6)
+        values = (
+            len(self.data.labels) * self.data.labels.task.outputs**0.6 * (len(self._begun()) + 6)
+        )
         return (
             self.started + self.seconds - FINISHING_SECONDS - values * FINISHING_SECONDS_PER_VALUE
         )
@@ -157,6 +164,11 @@ class Budget:
             max(cost - threads * (now - start), cost / 5) for start, cost in self.promised.values()
         ]
         return threads * (self._end() - now) - sum(owed)
+
+
+def _grown(share: float, hurry: float) -> float:
+    """A model that must hurry gets more of the time: a few good models beat many poor ones."""
+    return min(1, share * math.sqrt(hurry))
 
 
 def _hurry_of(result: Predictions) -> float:

@@ -10,9 +10,10 @@ from typing import Protocol
 
 from foldstack.errors import UserError
 from foldstack.learners.contract import OutOfTime
-from foldstack.resources import in_units, memory_in_use
+from foldstack.resources import in_units, memory_in_use, release_freed_memory
 from foldstack.store import Entry, Parts
 
+WORTH_TIDYING_SECONDS = 0.1
 Work = Callable[[int], Parts]
 
 
@@ -147,4 +148,6 @@ def all_stored(units: Iterable[Unit]) -> bool:
 def _timed(work: Work, threads: int) -> Parts:
     start = time.perf_counter()
     parts = work(threads)
+    if time.perf_counter() - start > WORTH_TIDYING_SECONDS:
+        release_freed_memory()
     return {**parts, "seconds": parts.get("seconds", 0) + time.perf_counter() - start}

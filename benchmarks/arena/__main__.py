@@ -1,0 +1,4 @@
+from benchmarks.arena.contests import main
+
+if __name__ == "__main__":
+    main()
