@@ -9,7 +9,6 @@ conversion to float32, choosing each fold's rounds, and storing every fold's mod
 
 import argparse
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -19,11 +18,9 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 import pandas as pd
-from benchmarks.measuring import ROOT, print_table
 from sklearn.metrics import roc_auc_score
 
-sys.path.insert(0, str(ROOT / "src"))
-
+from benchmarks.measuring import print_table
 from foldstack.folds import FoldPlan, Folds, fold_table, read_folds
 from foldstack.labels import Labels, Task
 from foldstack.matrix import Column, Matrix

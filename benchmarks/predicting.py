@@ -1,6 +1,6 @@
 """Time and peak memory of step=predict, from the command line and from Python.
 
-    python benchmarks/predicting.py [--rows 1,10000,100000,1000000] [--model lightgbm] [--threads 2]
+    python -m benchmarks.predicting [--rows 1,10000,100000,1000000] [--model lightgbm] [--threads 2]
 
 One run is trained on generated rows. Each file is then predicted in a fresh process, with no cache.
 The command line's time includes starting up; Python's is that of a call after one to warm up, as in
@@ -11,20 +11,16 @@ import argparse
 import io
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).parent.parent
+from benchmarks.measuring import foldstack_command, in_new_process, measured
+
 TRAINING_ROWS, NUMBERS, TEXTS = 10_000, 20, 4
-MB_PER_RSS_UNIT = 1e-6 if sys.platform == "darwin" else 1024e-6
 
 
 def write_rows(file: Path, rows: int, labelled: bool) -> None:
@@ -42,25 +38,12 @@ def write_rows(file: Path, rows: int, labelled: bool) -> None:
     pl.DataFrame(columns).write_csv(file)
 
 
-def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
-    """This process stays small, since a child's peak memory starts from its parent's."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def from_command_line(keys: dict[str, Any]) -> tuple[float, float]:
-    words = [f"{key}={value}" for key, value in keys.items()]
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, ROOT / "run.py", *words], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {' '.join(words)}")
-    return time.perf_counter() - start, usage.ru_maxrss * MB_PER_RSS_UNIT
+    return measured(foldstack_command(keys))
 
 
 def from_python(keys: dict[str, Any], warm_up: Path) -> tuple[float, float]:
     os.environ["POLARS_MAX_THREADS"] = str(keys["threads"])
-    sys.path.insert(0, str(ROOT / "src"))
     import foldstack
     from foldstack.resources import peak_memory
 

@@ -1,6 +1,6 @@
 """Time and peak memory of reading and typing each format, beside pandas.
 
-    python benchmarks/reading.py [--megabytes 500] [--only csv,wide] [--repeats 3]
+    python -m benchmarks.reading [--megabytes 500] [--only csv,wide] [--repeats 3]
 
 Each read runs in a fresh process, after its imports. Memory is the rise in peak resident size,
 which includes the pages of a mapped file. Prints a Markdown table.
@@ -9,16 +9,15 @@ which includes the pages of a mapped file. Prints a Markdown table.
 import argparse
 import gzip
 import resource
-import sys
 import tempfile
 import time
 import zipfile
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+
+from benchmarks.measuring import MB_PER_RSS_UNIT, in_new_process
 
 BYTES_PER_ROW = 117
 SMALL_ROWS = 7_000
@@ -117,8 +116,7 @@ def pandas_reader(form: str, dates: bool = False) -> Callable[[Path], Any] | Non
 
 
 def peak_megabytes() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MB_PER_RSS_UNIT
 
 
 def measure(reader: Callable, form: str, path: Path, rows: int) -> tuple[float, float] | None:
@@ -133,16 +131,11 @@ def measure(reader: Callable, form: str, path: Path, rows: int) -> tuple[float, 
     return seconds, peak_megabytes() - before
 
 
-def in_fresh_process(function: Callable, *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def table_row(form: str, rows: int, path: Path, repeats: int) -> str:
-    width = in_fresh_process(write, form, rows, path)
+    width = in_new_process(write, form, rows, path)
     cells = [form, f"{rows:,} x {width:,}", f"{path.stat().st_size / 1e6:,.1f}"]
     for reader in (foldstack_reader, pandas_reader, partial(pandas_reader, dates=True)):
-        runs = [in_fresh_process(measure, reader, form, path, rows) for _ in range(repeats)]
+        runs = [in_new_process(measure, reader, form, path, rows) for _ in range(repeats)]
         cells.append("{:.3f} s, {:,.0f} MB".format(*min(runs)) if runs[0] else "-")
     return f"| {' | '.join(cells)} |"
 

@@ -139,7 +139,7 @@ def _categories(screen: Screen) -> tuple[list[str], list[str], list[str]]:
 def _combinations(
     screen: Screen, categories: list[str], repeated: list[str], count: int
 ) -> list[list[str]]:
-    """Pairs of a strong category with another or with a repeated number, and triples grown from the best pairs."""
+    """Pairs of a category with another or with a repeated number, and triples from the best."""
     names = (categories + repeated)[:CATEGORIES_PAIRED]
 
     def notable(candidates: Sequence[Sequence[str]], most: int) -> list[list[str]]:

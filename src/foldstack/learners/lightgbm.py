@@ -50,8 +50,9 @@ class LightGBM(boosting.Booster):
             "bagging_freq": 0 if "goss" in self.params.values() else 1,
             # Large steps overshoot in leaves that are nearly pure.
             "lambda_l2": round(max(5.0, 60 * rate), 1),
-            "max_bin": 63 if shape.width > 200 else 255,
-            "bin_construct_sample_cnt": 20_000,
+            "max_bin": 63 if shape.width > 200 else 127 if boosting.is_shallow(shape) else 255,
+            # A rare value needs a few sampled rows to get a bin of its own.
+            "bin_construct_sample_cnt": max(5_000, min(50_000, rows // 5)),
             "feature_pre_filter": False,
             # Dense columns are three times as fast on counts that are mostly zero.
             "is_enable_sparse": False,
