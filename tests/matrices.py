@@ -23,11 +23,12 @@ LEARNERS = {
     "xgboost": "foldstack.learners.xgboost.XGBoost",
     "catboost": "foldstack.learners.catboost.CatBoost",
     "linear": "foldstack.learners.linear.Linear",
+    "mlp": "foldstack.learners.mlp.MLP",
 }
 
 
 def sample(task="binary", rows=600, seed=0):
-    """The label depends on x, z and city. `shop` has many levels, and each row has some loans."""
+    """The label depends on x, z and city. `shop` has many levels, and rows have loans and words."""
     random = np.random.default_rng(seed)
     x, z, noise, luck = random.normal(size=(4, rows))
     city, shop = random.integers(4, size=rows), random.integers(rows // 4, size=rows)
@@ -42,10 +43,12 @@ def sample(task="binary", rows=600, seed=0):
     # `mark` is the same for one owner's loans and for nobody else's, so it can give a label away.
     loans = np.column_stack([signal[owner] + random.normal(size=len(owner)), luck[owner] * 1e3 % 1])
     details = Matrix(loans.astype(np.float32), (Column("late", ""), Column("mark", "")), owner)
+    codes = random.integers(rows, size=(len(owner), 1)).astype(np.float32)
+    words = Matrix(codes, (Column("word", "", rows),), owner)
     values = np.column_stack([x, z, noise, city, shop]).astype(np.float32)
     y = {"binary": (signal > 0.5).astype(int), "multiclass": np.digitize(signal, [-0.8, 1.0])}
     labels = Labels(TASKS[task], y.get(task, 1000 + 100 * signal))
-    return Matrix(values, columns, details={"loans": details}), labels
+    return Matrix(values, columns, details={"loans": details, "words": words}), labels
 
 
 def workspace(folder, threads=1, memory=10**11):

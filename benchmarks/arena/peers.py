@@ -21,6 +21,7 @@ def script(train: pd.DataFrame, test: pd.DataFrame, task: Task, seconds: int) ->
     from sklearn.model_selection import KFold, StratifiedKFold
 
     y = train.pop(task["target"])
+    y = y if task["metric"] in REGRESSION else y.astype("category").cat.codes
     both = pd.concat([train, test]).rename(columns=list(train.columns).index)
     both = both.astype(dict.fromkeys(both.select_dtypes(exclude="number"), "category"))
     train, test = both[: len(train)], both[len(train) :]

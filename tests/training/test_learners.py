@@ -1,15 +1,20 @@
 """One contract, which every learner keeps."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
+from scipy.optimize import approx_fprime
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from foldstack.errors import UserError
+from foldstack.learners import losses
 from foldstack.learners.contract import Context, Job, OutOfTime
+from foldstack.learners.network import SCALE_PACE, Trainer, forward, layers_of
 from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import Matrix, View
 from foldstack.store import Store
@@ -18,7 +23,6 @@ from matrices import LEARNERS, TASKS, model, sample
 
 every_learner = pytest.mark.parametrize("name", LEARNERS)
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]
-ROUND_LEARNERS = [*BOOSTERS, "linear"]
 
 
 def fit(name, task="binary", rows=600, change=lambda job: job, **params):
@@ -30,8 +34,7 @@ def fit(name, task="binary", rows=600, change=lambda job: job, **params):
         model(name, labels, **params).learner(),
         (View(matrix, valid), labels.take(valid)),
     )
-    watched = held if name in ROUND_LEARNERS else None
-    job = Job(View(matrix, train), labels.take(train), Context(rows), watched=watched)
+    job = Job(View(matrix, train), labels.take(train), Context(rows), watched=held)
     return learner, *learner.fit(change(job)), *held
 
 
@@ -61,7 +64,7 @@ def test_it_learns_and_predicts_the_same_once_saved_and_for_one_row_alone(name, 
     np.testing.assert_allclose(alone, predicted[5:6], rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", ROUND_LEARNERS)
+@every_learner
 @pytest.mark.parametrize("task", ["binary", "l2"])
 def test_a_trimmed_model_is_the_shorter_fit_and_has_the_loss_on_the_curve(name, task):
     learner, fitted, curve, rows, labels = fit(name, task)
@@ -88,10 +91,10 @@ def test_threads_change_nothing(name, task):
 def test_weights_count(name):
     def favouring_positives(job):
         weighted = replace(job.labels, weight=np.where(job.labels.y, 10.0, 1.0))
-        return replace(for_rounds(8)(job), labels=weighted.for_learner(weighted.task))
+        return replace(for_rounds(12)(job), labels=weighted.for_learner(weighted.task))
 
     means = []
-    for change in (for_rounds(8), favouring_positives):
+    for change in (for_rounds(12), favouring_positives):
         learner, fitted, _, rows, labels = fit(name, change=change)
         means.append(learner.predict(fitted, rows, labels.task, 1).mean())
     assert means[1] > means[0] + 0.05
@@ -124,6 +127,26 @@ def test_a_passed_deadline_stops_the_fit(name):
 
 
 @every_learner
+def test_a_scout_past_its_allowance_keeps_the_round_that_it_has(name):
+    def late(job):
+        return replace(job, context=replace(job.context, cut_at=time.time() - 1))
+
+    assert len(fit(name, change=late)[2]) == 1
+
+
+def test_lightgbm_starts_no_thread_beyond_those_it_is_given():
+    def threads_started():
+        before = psutil.Process().num_threads()
+        fit("lightgbm", rows=6000)
+        return psutil.Process().num_threads() - before
+
+    # OpenMP keeps a pool for each calling thread, so a new one shows what this fit asked for.
+    with ThreadPoolExecutor(1) as pool:
+        fit("lightgbm")
+        assert pool.submit(threads_started).result() <= 0
+
+
+@every_learner
 def test_fitting_writes_no_file(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fit(name, change=for_rounds(2))
@@ -142,6 +165,8 @@ def test_fitting_writes_no_file(name, tmp_path, monkeypatch):
         ("lightgbm", {"learning_rate": "fast"}, "cannot be fitted"),
         ("xgboost", {"subsample": 7}, "cannot be fitted.*subsample"),
         ("catboost", {"depth": 99}, "cannot be fitted.*depth"),
+        ("mlp", {"layers": [3]}, "has no parameter layers"),
+        ("mlp", {"hidden": "wide"}, "cannot be fitted"),
         ("linear", {"C": 0}, "must be above 0"),
     ],
 )
@@ -162,6 +187,9 @@ def test_a_bad_parameter_is_refused_in_the_rehearsal(name, params, message, tmp_
         ("xgboost", {"max_bin": 7}),
         ("xgboost", {"n_estimators": 4}),
         ("catboost", {"max_depth": 2}),
+        ("mlp", {"bins": 4}),
+        ("mlp", {"dropout": 0}),
+        ("mlp", {"weight_decay": 5}),
         ("catboost", {"n_estimators": 4}),
         ("catboost", {"bootstrap_type": "Bayesian"}),
     ],
@@ -179,3 +207,25 @@ def test_the_linear_model_with_a_fixed_penalty_is_scikit_learns():
     )
     expected = reference.predict_proba(scaling.apply(rows))[:, 1:]
     np.testing.assert_allclose(learner.predict(fitted, rows, labels.task, 1), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "l1"])
+def test_the_mlps_gradient_is_that_of_its_loss(task, monkeypatch):
+    matrix, labels = sample(task, 40)
+    labels = replace(labels, y=labels.y / 1000) if task == "l1" else labels
+    inputs, sizes = matrix.values[:, :2], [2, 5, 4, labels.task.outputs]
+    params = {"batch_size": 40, "dropout": 0, "input_dropout": 0}
+    trainer = Trainer(sizes, params, labels.task, seed=0)
+    monkeypatch.setattr(trainer, "_update", lambda: None)
+    trainer.weights[:] = np.random.default_rng(0).normal(0, 0.3, len(trainer.weights))
+    trainer.scales[:] = 0.02
+    trainer.step(inputs, labels.columns().astype(np.float32), np.ones((40, 1), np.float32))
+
+    def loss(weights):
+        trainer.average = weights
+        raw = forward(layers_of(trainer.averaged(), sizes), inputs)
+        return 40 * losses.mean_loss(labels, losses.activated(labels.task, raw))
+
+    expected = approx_fprime(trainer.weights.astype(np.float64), loss, 1e-7)
+    expected[-2:] /= SCALE_PACE
+    np.testing.assert_allclose(trainer.gradient, expected, atol=1e-3)

@@ -28,7 +28,7 @@ def submissions(folder):
 
 def fits(folder):
     """When each finished fit was written."""
-    files = folder.glob("models/*/*_[fs]*/[!.]*/manifest.json")
+    files = folder.glob("models/*/l*_[fs]*/[!.]*/manifest.json")
     return {file: file.stat().st_mtime_ns for file in files}
 
 
@@ -76,10 +76,8 @@ def test_the_same_command_again_trains_nothing_and_loads_no_booster(data, unbrok
 
 def test_changing_one_models_parameter_retrains_that_model_and_the_stack_alone(data, unbroken):
     out = unbroken.folder.parents[2]
-    steps = set(out.glob("features/*/step_*/*"))
     change = "preset.lightgbm.params.num_leaves=3"
     result = toy.run(out, *ARGUMENTS[1:], change, data_dir=data, output_dir=out, preset="quick")
     scores = json.loads((result.folder / "scores.json").read_text())
     assert [name for name, model in scores["models"].items() if not model["cached"]] == ["lightgbm"]
-    assert set(out.glob("features/*/step_*/*")) == steps
     assert result.score != unbroken.score

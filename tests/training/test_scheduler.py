@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+import toy
 from foldstack.errors import UserError
 from foldstack.learners.contract import OutOfTime
 from foldstack.resources import memory_in_use
@@ -12,8 +13,13 @@ from foldstack.training.scheduler import Scheduler, Unit
 GB = 10**9
 
 
-def unit(folder, name, work, needs=(), memory=0):
-    return Unit(name, Store(folder).entry("units", name), lambda: work, needs, lambda: memory)
+def unit(folder, name, work, memory=0):
+    return Unit(name, Store(folder).entry("units", name), lambda: work, lambda: memory)
+
+
+def together(*units):
+    """One task with one batch."""
+    return [iter([units])]
 
 
 def most_at_once(folder, scheduler, units, expected, memory=0):
@@ -29,7 +35,7 @@ def most_at_once(folder, scheduler, units, expected, memory=0):
         running.pop()
         return {}
 
-    scheduler.run([unit(folder, str(number), work, memory=memory) for number in range(units)])
+    scheduler.run(together(*(unit(folder, str(n), work, memory) for n in range(units))))
     return max(counts), shares
 
 
@@ -46,27 +52,35 @@ def test_with_room_for_one_unit_they_run_one_by_one_on_all_threads(tmp_path):
     assert most_at_once(tmp_path, scheduler, 4, 1, memory=2 * GB) == (1, {4})
 
 
-def test_a_unit_that_cannot_fit_is_refused_with_the_amount_before_any_runs(tmp_path):
-    small = unit(tmp_path, "small", lambda threads: {})
-    with pytest.raises(UserError, match=r"large needs about 5\d\.\d GB"):
-        Scheduler(2, 10 * GB).run([small, unit(tmp_path, "large", dict, memory=50 * GB)])
-    assert not small.entry.exists()
+def test_a_model_that_cannot_fit_is_refused_with_the_amount_before_any_is_trained(tmp_path):
+    toy.write(tmp_path / "data")
+    with pytest.raises(UserError, match=r"needs about [\d.]+ [MG]B of memory, and 10.0 MB may"):
+        toy.run(tmp_path, memory="10MB")
+    assert not list(tmp_path.glob("out/models/*/linear_*"))
 
 
 def test_a_failure_keeps_the_unit_that_ran_beside_it(tmp_path):
     slow = unit(tmp_path, "slow", lambda threads: time.sleep(0.1) or {})
     with pytest.raises(ZeroDivisionError):
-        Scheduler(2, 100 * GB).run([slow, unit(tmp_path, "bad", lambda threads: 1 / 0)])
+        Scheduler(2, 100 * GB).run(together(slow, unit(tmp_path, "bad", lambda threads: 1 / 0)))
     assert slow.entry.exists()
 
 
-def test_a_unit_out_of_time_is_not_stored_nor_is_what_needs_it(tmp_path):
+def test_a_unit_out_of_time_is_not_stored_and_the_rest_go_on(tmp_path):
     def late(threads):
         raise OutOfTime
 
-    cut = unit(tmp_path, "cut", late)
-    after, other = (
-        unit(tmp_path, n, lambda _: {}, needs) for n, needs in [("a", [cut]), ("b", [])]
-    )
-    Scheduler(1, 100 * GB).run([after, other])
-    assert [one.entry.exists() for one in (cut, after, other)] == [False, False, True]
+    units = unit(tmp_path, "late", late), unit(tmp_path, "other", lambda threads: {})
+    Scheduler(1, 100 * GB).run(together(*units))
+    assert [one.entry.exists() for one in units] == [False, True]
+
+
+def test_a_unit_that_two_tasks_share_runs_once_and_before_what_follows_it(tmp_path):
+    calls = []
+
+    def task(name):
+        yield [unit(tmp_path, "shared", lambda _: time.sleep(0.05) or calls.append("shared") or {})]
+        yield [unit(tmp_path, name, lambda _: calls.append("own") or {})]
+
+    Scheduler(3, 100 * GB).run([task("a"), task("b")])
+    assert calls == ["shared", "own", "own"]

@@ -86,3 +86,16 @@ def test_test_predictions_are_the_mean_of_the_fold_models(tmp_path):
     by_fold = np.array([entry["values"] for entry in result.tested])
     np.testing.assert_allclose(result.test, by_fold.mean(axis=0), rtol=1e-6)
     np.testing.assert_array_equal(result.oof, by_fold[data.folds.number, np.arange(len(labels))])
+
+
+def test_a_second_level_is_chosen_where_no_fixed_weights_will_do(tmp_path):
+    """The truth is the larger of two models' values, which no linear stack can give."""
+    values = np.random.default_rng(0).normal(size=(2, 900, 1)).astype(np.float32)
+    inputs = [Borrowed(name, one, one[:5]) for name, one in zip("ab", values, strict=True)]
+    space, matrix = workspace(tmp_path), sample(rows=900)[0]
+    for truth, method in ((values.max(axis=0), "second_level"), (values.mean(axis=0), "mean")):
+        labels = Labels(TASKS["l2"], truth[:, 0].astype(np.float64))
+        judge = Judge(
+            METRICS["rmse"], labels, dataset(matrix, labels, tmp_path).folds, space.features
+        )
+        assert stack(inputs, judge, True, space, thorough=True).method == method

@@ -18,7 +18,7 @@ from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import ROWS_PER_COPY, View
 from foldstack.store import Parts
 
-INVERSE_PENALTIES = 1e-4 * 4.0 ** np.arange(9)
+INVERSE_PENALTIES = 1e-4 * 4.0 ** np.arange(12)
 PATIENCE = 2
 
 
