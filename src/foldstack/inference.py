@@ -63,7 +63,8 @@ def decide_task(
             "Set metric, task or target."
         )
     if kind == "regression" and metric.reads == "values":
-        return metric, Task(kind, (), metric.loss, metric.scale), _amounts(target, metric)
+        y = _amounts(target, metric)
+        return metric, Task(kind, (), metric.loss, metric.scale).ranged(y), y
     if len(values) > min(MOST_CLASSES, len(target) / 2):
         raise UserError(
             f"{where} has {len(values):,} classes in {len(target):,} rows; the limit is "

@@ -112,12 +112,12 @@ def _train(contest: Contest, folder: Folder, command: Command) -> Trained:
     candidates = candidates_for(settings, contest.competition, contest.labels)
     rehearse((candidate.model for candidate in candidates), workspace.features)
     prepared = prepare(contest, folder, command)
-    own = train_portfolio(prepared.plan.competition, prepared.data, command)
+    own, left_out = train_portfolio(prepared.plan.competition, prepared.data, command)
     fitted = {one.name: one.fitted for one in own}
     matrix = prepared.plan.matrix(prepared.probe_tables, workspace.features)
     probe = make_probe(prepared.probe_tables, matrix, fitted.values(), workspace.features)
     branch = Branch(prepared.plan, probe, fitted, {one.name: one.tested for one in own})
-    return Trained([*own, *imported], [branch], own, prepared.notes, prepared.inputs)
+    return Trained([*own, *imported], [branch], own, [*prepared.notes, *left_out], prepared.inputs)
 
 
 def _oof_frame(contest: Contest, trained: Trained, stacked: Stack | None) -> pl.DataFrame:

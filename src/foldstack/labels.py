@@ -1,5 +1,6 @@
 """What is predicted: the task, and the labels of the training rows."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -12,18 +13,38 @@ Kind = Literal["binary", "multiclass", "regression"]
 Loss = Literal["logloss", "l2", "l1", "mape"]
 Scale = Literal["plain", "log"]
 
+FAR_FROM_ZERO = 1e3
+USUAL_SPREADS = (0.05, 1e7)
+
 
 @dataclass(frozen=True)
 class Task:
     """`classes` are the labels as the training file spells them, in the order of their codes.
 
-    A regression with classes is ordinal: it predicts a class's position.
+    A regression with classes is ordinal: it predicts a class's position. `offset` and `unit`
+    bring a target that is too far from zero, or too small or large, into a booster's range.
     """
 
     kind: Kind
     classes: tuple[str, ...] = ()
     loss: Loss = "logloss"
     scale: Scale = "plain"
+    offset: float = 0.0
+    unit: float = 1.0
+
+    @property
+    def dtype(self) -> type[np.floating]:
+        """Of predictions."""
+        return np.float64 if self.kind == "regression" else np.float32
+
+    def ranged(self, y: np.ndarray) -> "Task":
+        """With the offset and unit that these values need; most need none."""
+        mean, spread = float(y.mean()), float(y.std())
+        offset = float(f"{mean:.12g}") if abs(mean) > FAR_FROM_ZERO * spread else 0.0
+        is_usual = USUAL_SPREADS[0] <= spread <= USUAL_SPREADS[1]
+        return replace(
+            self, offset=offset, unit=1.0 if is_usual else 10.0 ** round(math.log10(spread))
+        )
 
     @property
     def outputs(self) -> int:
@@ -31,10 +52,14 @@ class Task:
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         """Target values as a learner sees them."""
-        return np.log1p(np.maximum(values, 0)) if self.scale == "log" else values
+        if self.scale == "log":
+            return np.log1p(np.maximum(values, 0))
+        return (values - self.offset) / self.unit if self.kind == "regression" else values
 
     def unscaled(self, values: np.ndarray) -> np.ndarray:
-        return np.expm1(np.maximum(values, 0)) if self.scale == "log" else values
+        if self.scale == "log":
+            return np.expm1(np.maximum(values, 0))
+        return values * self.unit + self.offset if self.kind == "regression" else values
 
 
 @dataclass(frozen=True)
@@ -74,7 +99,7 @@ class Labels:
             weight = (1 if weight is None else weight) / np.abs(self.y)
             task = replace(task, loss="l1")
         if weight is not None:
-            weight = weight / (weight.mean() or 1)
+            weight = weight / weight.mean() if weight.any() else None
         return replace(self, task=task, y=task.scaled(self.y), weight=weight)
 
     def columns(self) -> np.ndarray:
@@ -95,3 +120,22 @@ class Labels:
         numbers = np.empty(len(self), dtype=np.int64)
         numbers[order] = np.arange(len(self)) % parts
         return numbers
+
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """At most `size` rows, with as many of each class as can be had: rare ones say the most."""
+        order = np.random.default_rng(seed).permutation(len(self))
+        if self.task.kind == "regression" or len(order) <= size:
+            return np.sort(order[:size])
+        y = self.y[order].astype(np.int16)
+        counts, by_class = np.bincount(y), np.argsort(y, kind="stable")
+        place_in_class = np.arange(len(y)) - np.repeat(np.cumsum(counts) - counts, counts)
+        return np.sort(order[by_class[np.argsort(place_in_class, kind="stable")[:size]]])
+
+    def thinned(self, times: float, seed: int) -> tuple[np.ndarray, "Labels"]:
+        """A sample that many times smaller, weighted so that the classes keep their shares."""
+        rows = self.sample(round(len(self) / times), seed)
+        few = self.take(rows)
+        if self.task.kind == "regression":
+            return rows, few
+        weight = np.bincount(self.y)[few.y] / np.bincount(few.y)[few.y]
+        return rows, replace(few, weight=weight if few.weight is None else weight * few.weight)

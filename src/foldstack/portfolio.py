@@ -42,11 +42,14 @@ def _task_of(name: str, spec: ModelSpec, labels: Labels) -> Task:
             f"The model {name} has scale=log, but some targets are negative. Remove it."
         )
     loss = spec.loss or task.loss
-    is_tamed = loss == "l1" and labels.skew >= LONG_TAIL_SKEW
+    is_tamed = loss == "l1" and labels.skew >= LONG_TAIL_SKEW and (task.offset, task.unit) == (0, 1)
     return replace(task, loss=loss, scale=spec.scale or ("log" if is_tamed else task.scale))
 
 
-def train_portfolio(competition: Competition, data: Dataset, command: Command) -> list[Predictions]:
+def train_portfolio(
+    competition: Competition, data: Dataset, command: Command
+) -> tuple[list[Predictions], list[str]]:
+    """The models' predictions, and a note on each that could not be fitted."""
     settings, columns = command.settings, data.train.columns
     found: dict[Property, float] = {
         "width": len(columns),
@@ -57,9 +60,18 @@ def train_portfolio(competition: Competition, data: Dataset, command: Command) -
     suited = [one for one in candidates if _suits(settings.models[one.model.name], found)]
     if not suited:
         raise UserError("There is no model to train on this data. Set preset or model.")
+    failures: dict[str, str] = {}
     if settings.time_budget is None:
-        return cross_validate([candidate.model for candidate in suited], data, command.workspace)
-    return Budget(data, command.workspace, command.started, settings.time_budget).spend(suited)
+        trained = cross_validate([one.model for one in suited], data, command.workspace, failures)
+    else:
+        budget = Budget(data, command.workspace, command.started, settings.time_budget, failures)
+        trained = budget.spend(suited)
+    notes = [f"The model {name} is left out: {reason}" for name, reason in failures.items()]
+    if not trained:
+        raise UserError(" ".join([*notes[:3], "No model is left. Choose another model."]))
+    for note in notes:
+        command.terminal.note(note)
+    return trained, notes
 
 
 def _of_labels(labels: Labels) -> dict[Property, float]:

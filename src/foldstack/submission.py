@@ -37,6 +37,9 @@ class Form:
             raise UserError("Some predictions are not finite. Check the models' parameters.")
         if thresholds is None and task.kind == "binary":
             by_class = np.hstack([1 - predicted, predicted])
+        elif task.kind == "multiclass":
+            # In float32 they miss a sum of one by more than scorers allow.
+            by_class = predicted / predicted.sum(axis=1, keepdims=True, dtype=np.float64)
         else:
             by_class = predicted
         columns = ids.to_dict()

@@ -85,3 +85,18 @@ def test_the_same_budget_again_trains_nothing_and_a_larger_one_carries_on(run):
 def test_the_pretend_clock_stays_within_the_budget(run):
     for budget in (4, 8, 16):
         assert run(budget, seed=budget).scores["seconds"] <= 1.1 * budget
+
+
+def test_time_left_over_redoes_a_model_that_was_cut(run):
+    models = {"only": {**LIGHTGBM, "share": 1e-7, "params": {"learning_rate": 0.1}}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("foldstack.training.costs.Costs.of_model", lambda *arguments: 0.0)
+        assert hurried(run(AMPLE, models=models)) == {"only": False, "only_version_2": True}
+
+
+def test_a_model_with_no_room_in_memory_is_left_out(run, monkeypatch):
+    monkeypatch.setattr("foldstack.learners.mlp.MLP.memory", lambda self, shape: 10**15)
+    models = {"first": LIGHTGBM, "huge": {"_target_": "foldstack.learners.mlp.MLP"}}
+    result = run(AMPLE, models=models)
+    assert list(hurried(result)) == ["first"]
+    assert any("huge needs about" in note for note in result.scores["notes"])

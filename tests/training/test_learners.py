@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from foldstack.errors import UserError
 from foldstack.learners import losses
-from foldstack.learners.contract import Context, Job, OutOfTime
+from foldstack.learners.contract import Alarm, Context, Job, OutOfTime
 from foldstack.learners.network import SCALE_PACE, Trainer, forward, layers_of
 from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import Matrix, View
@@ -129,7 +129,7 @@ def test_a_passed_deadline_stops_the_fit(name):
 @every_learner
 def test_a_scout_past_its_allowance_keeps_the_round_that_it_has(name):
     def late(job):
-        return replace(job, context=replace(job.context, cut_at=time.time() - 1))
+        return replace(job, context=replace(job.context, alarm=Alarm(time.time() - 1)))
 
     assert len(fit(name, change=late)[2]) == 1
 

@@ -6,8 +6,9 @@ import polars as pl
 
 from foldstack.blocks.building import OWNER
 
-# A Chinese character, or a run of other letters or of digits.
-WORD = r"\p{Han}|[\p{L}--\p{Han}]+|\d+"
+# A Chinese character, or a run of other letters.
+LETTERS = r"\p{Han}|[\p{L}--\p{Han}]+"
+WORD = rf"{LETTERS}|\d+"
 FEWEST_LEVELS = 100
 MOST_COLUMNS = 5
 MOST_WORDS = 100
@@ -20,7 +21,7 @@ def free_text(rows: pl.LazyFrame) -> dict[str, bool]:
     levels = {column.name: column.drop_nulls().unique() for column in sample}
     richest = sorted(levels, key=lambda name: (-len(levels[name]), name.casefold()))[:MOST_COLUMNS]
     return {
-        name: (levels[name].str.count_matches(WORD) > 1).sum() > len(levels[name]) / 5
+        name: (levels[name].str.count_matches(LETTERS) > 1).sum() > len(levels[name]) / 5
         for name in richest
         if len(levels[name]) >= FEWEST_LEVELS
     }

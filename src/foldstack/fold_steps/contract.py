@@ -12,6 +12,8 @@ from foldstack.matrix import View
 from foldstack.store import Parts
 
 Features = dict[str, np.ndarray]
+# A training row's features come from the other parts: with many, they are nearly a new row's.
+INNER_PARTS = 10
 MOST_CLASSES_ENCODED = 12
 
 

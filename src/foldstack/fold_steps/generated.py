@@ -62,7 +62,7 @@ class Generated:
         return features
 
     def seconds(self, shape: Shape) -> float:
-        return 0.3 + min(shape.rows, 15_000) * 3e-5 + shape.rows * 5e-6
+        return 0.3 + min(shape.rows, 15_000) * 3e-5 + shape.rows * 7e-6
 
     def _plan(self, screen: Screen) -> Plan:
         # A large table gets fewer of each, to keep its folds in memory.

@@ -66,7 +66,7 @@ def _features(
     rows: View, names: Sequence[str], measured: Sequence[str], totals: np.ndarray
 ) -> Features:
     group = "_and_".join(names)
-    features = {f"count_of_{group}": totals[:, 0]}
+    features = {f"count_of_{group}": totals[:, 0].astype(np.float32)}
     for index, name in enumerate(measured):
         if name not in names:
             known, total = totals[:, 1 + 2 * index], totals[:, 2 + 2 * index]

@@ -13,7 +13,8 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)
 def fit_groups(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """The sorted keys of the groups, and each row's group. Missing is a value like any other."""
     if (memo := ("groups", *names)) not in rows.memo:
-        rows.memo[memo] = np.unique(_keys(rows, names), return_inverse=True)
+        keys, codes = np.unique(_keys(rows, names), return_inverse=True)
+        rows.memo[memo] = keys, codes.astype(np.int32)
     keys, codes = rows.memo[memo]
     return keys, codes
 

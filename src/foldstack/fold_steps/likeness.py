@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from foldstack.fold_steps.contract import MOST_CLASSES_ENCODED, Features
-from foldstack.fold_steps.screening import Screen, sample_rows
+from foldstack.fold_steps.contract import INNER_PARTS, MOST_CLASSES_ENCODED, Features
+from foldstack.fold_steps.screening import Screen
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context, Shape
 from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import View
 from foldstack.store import Parts
 
-INNER_PARTS = 10
 MOST_INPUTS = 128
 # Rows to describe times rows to compare them with: a few seconds of matrix products.
 MOST_PAIRS = 1_500_000_000
@@ -37,7 +36,7 @@ class Likeness:
         inputs = np.argsort(-shares, kind="stable")[:MOST_INPUTS]
         band, names = _bands(labels)
         part = labels.partition(INNER_PARTS, context.seed)
-        known = sample_rows(labels, max(MOST_PAIRS // len(rows), 1_000), context.seed)
+        known = labels.sample(max(MOST_PAIRS // len(rows), 1_000), context.seed)
         known = known[band[known] >= 0]
         cell = band[known] * INNER_PARTS + part[known]
         known = known[np.argsort(cell, kind="stable")]

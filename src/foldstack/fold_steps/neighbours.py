@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.fold_steps.contract import Features, label_columns
+from foldstack.fold_steps.contract import INNER_PARTS, Features, label_columns
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import Column, Matrix, View
 from foldstack.store import Parts
 
-INNER_PARTS = 10
 MOST_SHARE_OF_ROWS = 0.05
 NEIGHBOURS_PER_QUERY = 300_000
 

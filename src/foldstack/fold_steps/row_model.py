@@ -11,7 +11,7 @@ from foldstack.learners.lightgbm import LightGBM
 from foldstack.matrix import View
 from foldstack.store import Parts
 
-INNER_PARTS = 3
+MODELS = 3
 FEWEST_ROWS = 300
 MOST_ROWS = 300_000
 # Small and fixed: the label is a noisy guide to any one child row.
@@ -32,16 +32,13 @@ class RowModel:
         if self.details not in rows.matrix.details:
             return {}, {}
         children, owner = rows.details(self.details)
-        part = labels.partition(INNER_PARTS, context.seed)[owner]
-        if (
-            not children.columns
-            or np.bincount(part, minlength=INNER_PARTS).min() < FEWEST_ROWS // 3
-        ):
+        part = labels.partition(MODELS, context.seed)[owner]
+        if not children.columns or np.bincount(part, minlength=MODELS).min() < FEWEST_ROWS // 3:
             return {}, {}
         task = labels.task
         state: dict[str, object] = {"kind": task.kind, "classes": task.classes}
         scores = np.empty((len(children), task.outputs))
-        for number in range(INNER_PARTS):
+        for number in range(MODELS):
             others = np.flatnonzero(part != number)
             others = others[:: len(others) // MOST_ROWS + 1]
             rounds = 100 if len(others) > 50_000 else 40
@@ -56,9 +53,9 @@ class RowModel:
         children, owner = rows.details(self.details)
         task = Task(state["kind"], tuple(state["classes"]))
         scores = np.zeros((len(children), task.outputs))
-        for number in range(INNER_PARTS if len(children) else 0):
+        for number in range(MODELS if len(children) else 0):
             model = LEARNER.load({"model.txt": state[f"model_{number}.txt"]})
-            scores += LEARNER.predict(model, children, task, context.threads) / INNER_PARTS
+            scores += LEARNER.predict(model, children, task, context.threads) / MODELS
         return self._summaries(scores, owner, len(rows), task)
 
     def _summaries(self, scores: np.ndarray, owner: np.ndarray, size: int, task: Task) -> Features:

@@ -22,17 +22,6 @@ TREES = 60
 PRIOR_ROWS = 5
 
 
-def sample_rows(labels: Labels, size: int, seed: int) -> np.ndarray:
-    """At most `size` rows, with as many of each class as can be had: rare ones say the most."""
-    order = np.random.default_rng(seed).permutation(len(labels))
-    if labels.task.kind == "regression" or len(order) <= size:
-        return np.sort(order[:size])
-    y = labels.y[order]
-    by_class = np.argsort(y, kind="stable")
-    place_in_class = np.arange(len(y)) - np.searchsorted(y[by_class], y[by_class])
-    return np.sort(order[by_class[np.argsort(place_in_class, kind="stable")[:size]]])
-
-
 @dataclass(frozen=True)
 class Screen:
     """A small booster on a sample, and what it leaves unexplained."""
@@ -44,7 +33,7 @@ class Screen:
     @cached_property
     def fitted(self) -> np.ndarray:
         size = min(FITTED_ROWS, FITTED_CELLS // len(self.rows.columns))
-        return sample_rows(self.labels, max(size, 2_000), self.context.seed)
+        return self.labels.sample(max(size, 2_000), self.context.seed)
 
     @cached_property
     def sample(self) -> View:
@@ -95,7 +84,7 @@ class Screen:
 
     @cached_property
     def _judged_rows(self) -> np.ndarray:
-        return sample_rows(self.labels, JUDGED_ROWS, self.context.seed)
+        return self.labels.sample(JUDGED_ROWS, self.context.seed)
 
     @cached_property
     def _residuals(self) -> np.ndarray:

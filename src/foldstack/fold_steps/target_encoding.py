@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.fold_steps.contract import Features, label_columns, present
+from foldstack.fold_steps.contract import INNER_PARTS, Features, label_columns, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.matrix import View
 from foldstack.store import Parts
-
-INNER_PARTS = 10
 
 
 class TargetEncoding:
@@ -33,7 +31,7 @@ class TargetEncoding:
         all_keys, all_means, features = [np.empty(0, np.uint64)], [overall[None]], {}
         for names in combinations:
             keys, codes = fit_groups(rows, names)
-            cell = codes * INNER_PARTS + part
+            cell = codes.astype(np.int64) * INNER_PARTS + part
             size = len(keys) * INNER_PARTS
             count, count_elsewhere = _totals(cell, codes, weight, size)
             means = np.empty((len(keys), len(outputs)))
@@ -41,7 +39,7 @@ class TargetEncoding:
                 total, elsewhere = _totals(cell, codes, excess[:, index], size)
                 means[:, index] = overall[index] + total / (count + self.prior_rows)
                 encoded = overall[index] + elsewhere / (count_elsewhere + self.prior_rows)
-                features[_name(output, names)] = encoded
+                features[_name(output, names)] = encoded.astype(np.float32)
             all_keys.append(keys)
             all_means.append(means)
         state = {

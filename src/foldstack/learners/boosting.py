@@ -7,11 +7,16 @@ from typing import Any
 from foldstack.learners.contract import Shape
 from foldstack.matrix import View
 
+RATE_NAMES = ("learning_rate", "eta", "shrinkage_rate")
+ROUNDS_NAMES = (
+    "n_estimators", "num_boost_round", "iterations", "num_iterations", "num_iteration", "n_iter",
+    "num_trees", "num_tree", "num_rounds", "num_round", "nrounds", "max_iter",
+)  # fmt: skip
 MOST_ROUNDS = 10_000
 USUAL_RATE, FASTEST_RATE = 0.03, 0.35
-# Beyond this, a tree that picks freely among levels mostly fits noise. Such a column is split by
+# Beyond both, a tree that picks freely among levels mostly fits noise. Such a column is split by
 # how common its level is, and target encoding carries the rest.
-MOST_NATIVE_LEVELS = 32
+MOST_NATIVE_LEVELS, ROWS_PER_NATIVE_LEVEL = 32, 600
 
 
 def patience(rate: float) -> int:
@@ -29,12 +34,13 @@ def is_shallow(shape: Shape) -> bool:
 
 
 def native_categories(rows: View) -> list[int]:
-    return [i for i, column in enumerate(rows.columns) if 2 < column.levels <= MOST_NATIVE_LEVELS]
+    most = max(MOST_NATIVE_LEVELS, len(rows.matrix) // ROWS_PER_NATIVE_LEVEL)
+    return [index for index, column in enumerate(rows.columns) if 2 < column.levels <= most]
 
 
 class Booster:
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
-        self.params = params or {}
+        self.params = {name: value for name, value in (params or {}).items() if value is not None}
 
     @property
     def drag(self) -> float:
@@ -45,8 +51,7 @@ class Booster:
         """Large tables and many classes are slow, and gain little from small steps."""
         size = min(2.5, max(1, (shape.rows / 20_000) ** 0.3)) * shape.task.outputs**0.6
         usual = min(USUAL_RATE * self.drag * size, 0.2)
-        given = self.params.get("learning_rate") or self.params.get("eta")
-        rate = given or round(usual, 3)
+        rate = self._given(RATE_NAMES) or round(usual, 3)
         return float(rate if shape.hurry == 1 else max(rate, min(rate * shape.hurry, FASTEST_RATE)))
 
     def expected_rounds(self, shape: Shape) -> float:
@@ -56,4 +61,7 @@ class Booster:
         return rounds * self.rate(shape) / self.drag
 
     def stretched(self, rounds: int, factor: float) -> int:
-        return round(rounds * factor)
+        return min(round(rounds * factor), int(self._given(ROUNDS_NAMES) or MOST_ROUNDS))
+
+    def _given(self, names: tuple[str, ...]) -> Any:
+        return next((self.params[name] for name in names if name in self.params), None)

@@ -12,7 +12,7 @@ import numpy as np
 
 from foldstack.labels import Labels, Task
 from foldstack.learners import boosting
-from foldstack.learners.contract import Job, Shape, checked_params
+from foldstack.learners.contract import Context, Job, Shape, checked_params
 from foldstack.learners.losses import activated
 from foldstack.matrix import View
 from foldstack.store import Parts
@@ -50,7 +50,7 @@ class CatBoost(boosting.Booster):
         given = checked_params("CatBoost", self.params, {n: n for n in known} | ALIASES, RESERVED)
         task, width = job.labels.task, len(job.rows.columns)
         rate = given["learning_rate"] = self.rate(job.shape)
-        sampled = {"bootstrap_type": "Bernoulli", "subsample": 0.8}
+        sampled = {"bootstrap_type": "Bernoulli", "subsample": 0.8 if len(job.rows) > 50 else 1}
         # Sampling once a tree keeps every column's histograms, at twice the memory and no gain.
         sampled |= {} if "grow_policy" in given else {"sampling_frequency": "PerTreeLevel"}
         return {
@@ -83,11 +83,11 @@ class CatBoost(boosting.Booster):
         if not job.watched:
             del params["early_stopping_rounds"]
         model = catboost.CatBoost(params)
-        stop_at = min(job.context.deadline or math.inf, job.context.cut_at)
+        is_timed = job.context.deadline or math.isfinite(job.context.alarm.at)
         model.fit(
             _pool(job.rows, job.labels, job.context.threads),
             eval_set=_pool(*job.watched, job.context.threads) if job.watched else None,
-            callbacks=[_Clock(stop_at)] if math.isfinite(stop_at) else None,
+            callbacks=[_Clock(job.context)] if is_timed else None,
         )
         job.context.check_clock()
         curves = model.get_evals_result().get("validation", {})
@@ -146,8 +146,9 @@ def _pool(rows: View, labels: Labels | None, threads: int) -> "catboost.Pool":
 
 @dataclass
 class _Clock:
-    stop_at: float
+    context: Context
 
     def after_iteration(self, info: object) -> bool:
         """Whether to go on. An exception from here would come back as one of CatBoost's own."""
-        return time.time() < self.stop_at
+        is_late = time.time() > (self.context.deadline or math.inf)
+        return not (is_late or self.context.alarm.rings())

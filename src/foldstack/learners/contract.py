@@ -18,6 +18,22 @@ class OutOfTime(Exception):
     """The deadline passed. What was fitted so far is not the full fit, so it is not kept."""
 
 
+class FitFailed(Exception):
+    """A library could not fit these rows. Other models may."""
+
+
+@dataclass
+class Alarm:
+    """When a scout must stop and keep the rounds that it has, and whether it had to."""
+
+    at: float = math.inf
+    rang: bool = False
+
+    def rings(self) -> bool:
+        self.rang = time.time() > self.at
+        return self.rang
+
+
 @dataclass(frozen=True)
 class Shape:
     """What defaults and costs depend on.
@@ -37,7 +53,7 @@ class Shape:
 class Context:
     """`rows` counts the whole training file, so that defaults are the same in every split.
 
-    At `deadline` a fit is abandoned. At `cut_at` a scout stops, and keeps the rounds that it has.
+    At `deadline` a fit is abandoned.
     """
 
     rows: int
@@ -45,7 +61,7 @@ class Context:
     threads: int = 1
     hurry: float = 1
     deadline: float | None = None
-    cut_at: float = math.inf
+    alarm: Alarm = field(default_factory=Alarm)
 
     def check_clock(self) -> None:
         if self.deadline is not None and time.time() > self.deadline:
@@ -83,7 +99,7 @@ class Curve:
         if loss < self.losses[self.best]:
             self.best = len(self.losses) - 1
         has_stalled = len(self.losses) - 1 - self.best >= self.patience
-        return has_stalled or time.time() > self.context.cut_at
+        return has_stalled or self.context.alarm.rings()
 
 
 class Learner(Protocol):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import lightgbm
 
 RESERVED = ("num_threads", "num_class", "categorical_feature")
-OBJECTIVES = {"l2": "l2", "l1": "l1"}
+MOST_IDLE_DRAWS = 50
 
 
 class LightGBM(boosting.Booster):
@@ -38,13 +38,13 @@ class LightGBM(boosting.Booster):
     def _defaults(self, shape: Shape, context: Context) -> dict[str, Any]:
         task, rows, rate = shape.task, shape.rows, self.rate(shape)
         return {
-            "objective": OBJECTIVES.get(task.loss, task.kind),
+            "objective": task.loss if task.kind == "regression" else task.kind,
             "num_class": task.outputs,
             "learning_rate": rate,
             "num_iterations": boosting.MOST_ROUNDS,
             "early_stopping_round": boosting.patience(rate),
             "num_leaves": 16 if boosting.is_shallow(shape) else 48,
-            "min_data_in_leaf": max(2, min(40 if task.kind == "binary" else 15, rows // 100)),
+            "min_data_in_leaf": max(2, min(15 if task.kind == "regression" else 40, rows // 100)),
             "feature_fraction": boosting.column_share(shape.width),
             "bagging_fraction": 0.8,
             "bagging_freq": 0 if "goss" in self.params.values() else 1,
@@ -86,10 +86,7 @@ class LightGBM(boosting.Booster):
             model.add_valid(valid, "watched")
         for _ in range(job.rounds or most_rounds):
             job.context.check_clock()
-            trees = model.current_iteration()
-            model.update()
-            # With row or column sampling, a round may find no split although later ones would.
-            if model.current_iteration() == trees:
+            if not _grew(model):
                 break
             if job.watched:
                 _, _, score, higher_is_better = model.eval_valid()[0][:4]
@@ -131,3 +128,13 @@ class LightGBM(boosting.Booster):
         splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
         rounds = self.expected_rounds(shape) * shape.task.outputs
         return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))
+
+
+def _grew(model: "lightgbm.Booster") -> bool:
+    """A draw of rows and columns may offer no split, and add no tree, although the next would."""
+    trees = model.current_iteration()
+    for _ in range(MOST_IDLE_DRAWS):
+        model.update()
+        if model.current_iteration() > trees:
+            return True
+    return False

@@ -43,5 +43,7 @@ class SecondLevel(MetaLearner):
 
 def _weighted_inputs(rows: View, linear: Parts, task: Task) -> View:
     """A model with no weight is not run for a new file, so it is blanked here."""
-    values = rows.dense() * np.repeat(np.array(linear["weights"]) > 0, task.outputs)
+    values = task.scaled(rows.dense()).astype(np.float32) * np.repeat(
+        np.array(linear["weights"]) > 0, task.outputs
+    )
     return View.of(Matrix(values, tuple(Column(column.name, "") for column in rows.columns)))

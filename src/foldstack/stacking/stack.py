@@ -92,7 +92,7 @@ def side_by_side(
     """The matrix that a combiner reads: each model's outputs in turn."""
 
     def build() -> Parts:
-        values = np.hstack(predictions()).astype(np.float32)
+        values = np.hstack(predictions())
         columns = tuple(Column(str(index), "models") for index in range(values.shape[1]))
         return Matrix(values, columns).parts()
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
+from foldstack.errors import UserError
 from foldstack.store import Entry, digest
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training
@@ -18,14 +19,20 @@ from foldstack.training.scheduler import Phases, all_stored
 from foldstack.training.workspace import Workspace
 
 VERSION_MARK = "_version_"
-HURRIES = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+HURRIES = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0, 16.0)
 # Beside two others, a model in more of a hurry than this adds nothing to the stack.
 MOST_HURRY_IN_COMPANY = 3
 # Being cut short harms a model about as much as this much more hurry.
 CUT = 1.5
+# Fold steps cannot hurry or be cut short, so they get at most this share of what is left.
+MOST_FOR_STEPS = 0.4
+# However small the budget, a stack needs a model of more than one tree.
+LEAST_FIRST_SECONDS = 1.0
 # Work that is nearly done may run this share of the budget past the end of training.
 GRACE = 0.04
-FINISHING_SECONDS, FINISHING_SECONDS_PER_VALUE = 0.7, 0.8e-6
+# The stack costs about as much as scoring this many more models.
+STACKS = 6
+FINISHING_SECONDS, SECONDS_PER_VALUE = 0.7, 0.7e-6
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,15 @@ class Candidate:
 
 
 class Budget:
-    def __init__(self, data: Dataset, workspace: Workspace, started: float, seconds: float) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        workspace: Workspace,
+        started: float,
+        seconds: float,
+        failures: dict[str, str],
+    ) -> None:
+        self.failures = failures
         self.data, self.workspace, self.started, self.seconds = data, workspace, started, seconds
         self.costs = Costs(workspace.scheduler.threads)
         # The finished versions of each candidate, by its name.
@@ -90,11 +105,11 @@ class Budget:
         if not any(self.versions.values()):
             yield self._attempt(min(candidates, key=self._least_cost).model, 1, is_forced=True)
 
-    def _least_cost(self, candidate: Candidate) -> tuple[bool, float]:
+    def _least_cost(self, candidate: Candidate) -> tuple[bool, bool, float]:
         """Boosters first: cut very short, they are still of some use."""
         training = Training(candidate.model, self.data, self.workspace)
         cost = self.costs.of_steps(training) + self.costs.of_model(training, HURRIES[-1])
-        return not hasattr(training.learner, "path"), cost
+        return training.model.name in self.failures, not hasattr(training.learner, "path"), cost
 
     def _attempt(self, model: Model, share: float, is_forced: bool = False) -> Phases:
         # The first model has no deadline, so that there is always a stack.
@@ -112,12 +127,20 @@ class Budget:
             return
         hurried = replace(model, hurry=model.hurry * hurry)
         training = Training(hurried, self.data, self.workspace, deadline)
-        left, expected = max(self._left(), 0), self.costs.of_model(training)
+        try:
+            training.check_room()
+        except UserError as error:
+            self.failures[model.name] = str(error)
+            return
+        left = max(self._left(), LEAST_FIRST_SECONDS if is_first else 0)
+        expected = self.costs.of_model(training)
         allowed = min(left, max(expected, _grown(share, hurry) * left))
-        rows = self.costs.rows_of_work(training, is_alone=allowed > 0.7 * left)
+        rows = self.costs.rows_of_work(training, training.thinning, is_alone=allowed > 0.7 * left)
         self.promised[training] = (time.time(), min(expected, allowed))
         yield from self._trained(training, allowed / rows)
         del self.promised[training]
+        if training.errors:
+            self.failures[model.name] = training.errors[0]
         if training.result:
             version = {"hurry": hurried.hurry, "rounds": training.result.fitted.model.rounds}
             self.workspace.models.entry(self._shelf(model), version).write(version)
@@ -133,9 +156,15 @@ class Budget:
         """The least hurry that fits the share, or else the most. None if even that takes too long,
         or is no clear gain on a finished version.
         """
-        left = self._left() - self.costs.of_steps(training)
+        left, steps = self._left(), self.costs.of_steps(training)
+        if steps > max(left, 0) * MOST_FOR_STEPS or training.model.name in self.failures:
+            return None
+        left -= steps
         cost = {hurry: self.costs.of_model(training, hurry) for hurry in HURRIES}
-        useful = [1.0, *(more for less, more in pairwise(HURRIES) if cost[more] < 0.9 * cost[less])]
+        useful = [
+            1.0,
+            *(more for less, more in pairwise(HURRIES) if cost[more] < 0.88 * cost[less]),
+        ]
         fitting = (one for one in useful if cost[one] <= _grown(share, one) * left)
         hurry = next(fitting, useful[-1])
         if hurry > MOST_HURRY_IN_COMPANY and len(self._begun()) >= 2:
@@ -150,12 +179,9 @@ class Budget:
 
     def _end(self) -> float:
         """When training must be over, to leave time for the stack and the report."""
-        values = (
-            len(self.data.labels) * self.data.labels.task.outputs**0.6 * (len(self._begun()) + 6)
-        )
-        return (
-            self.started + self.seconds - FINISHING_SECONDS - values * FINISHING_SECONDS_PER_VALUE
-        )
+        others, labels = len(self._begun()), self.data.labels
+        values = len(labels) * labels.task.outputs**0.6 * (others + STACKS if others else 2)
+        return self.started + self.seconds - FINISHING_SECONDS - values * SECONDS_PER_VALUE
 
     def _left(self) -> float:
         """Seconds of one thread that are not yet promised."""

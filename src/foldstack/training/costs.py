@@ -12,7 +12,7 @@ from foldstack.training.cross_validate import Training
 from foldstack.training.predictions import Predictions
 
 # Predicting a row, as a share of the cost of training on it.
-PREDICTING = 0.25
+PREDICTING = 0.2
 # A model that was cut short had at least this many times as far to go.
 UNFINISHED = 1.5
 USUAL_PATH = 12.0
@@ -33,7 +33,7 @@ class Costs:
 
     def of_steps(self, training: Training) -> float:
         """Of those not yet stored. A step with no estimate counts as free."""
-        shape = training.shape(len(training.splits[0].train))
+        shape = replace(training.shape(), rows=len(training.splits[0].train))
         steps = [recipe() for recipe in training.model.steps.values()]
         return self.slowness * sum(
             step.seconds(shape)
@@ -44,12 +44,13 @@ class Costs:
 
     def learn(self, training: Training, result: Predictions) -> None:
         if hasattr(training.learner, "path"):
-            shape = training.shape(len(training.splits[0].train))
-            path = training.learner.path(shape, median(rounds or 1 for rounds in result.rounds))
+            path = training.learner.path(
+                training.shape(), median(rounds or 1 for rounds in result.rounds)
+            )
             self.ratios.append(result.seconds / self._estimate(training, path))
             self.paths.append(path * (UNFINISHED if result.fitted.model.rounds else 1))
 
-    def rows_of_work(self, training: Training, is_alone: bool = False) -> float:
+    def rows_of_work(self, training: Training, thinning: float, is_alone: bool = False) -> float:
         """The training rows of all fits, and the predicted rows at their lower cost.
 
         With no other model beside it, the threads that its last wave leaves idle count too.
@@ -61,12 +62,12 @@ class Costs:
         predicted += len(data.test.loaded) * len(data.folds.predicting) if data.test else 0
         threads = self.threads if is_alone else 1
         return PREDICTING * predicted + sum(
-            sum(fits) * math.ceil(len(fits) / threads) * threads / len(fits)
+            sum(fits) / thinning * math.ceil(len(fits) / threads) * threads / len(fits)
             for fits in (scouted, others)
             if fits
         )
 
     def _estimate(self, training: Training, path: float, hurry: float = 1) -> float:
-        shape = training.shape(len(training.splits[0].train))
-        shape = replace(shape, path=path, hurry=shape.hurry * hurry)
-        return float(training.learner.seconds(shape) * self.rows_of_work(training) / shape.rows)
+        shape = replace(training.shape(hurry), path=path)
+        rows = self.rows_of_work(training, training.model.hurry * hurry / shape.hurry)
+        return float(training.learner.seconds(shape) * rows / shape.rows)

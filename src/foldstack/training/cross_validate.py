@@ -10,7 +10,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from foldstack.folds import Split
-from foldstack.learners.contract import Context, Job, Shape
+from foldstack.labels import Labels
+from foldstack.learners.contract import Alarm, Context, Job, Shape
 from foldstack.matrix import View
 from foldstack.source_code import code_key
 from foldstack.store import Entry, Parts, digest
@@ -26,13 +27,21 @@ Rounds = dict[str, int]
 
 
 def cross_validate(
-    models: Sequence[Model], data: Dataset, workspace: Workspace
+    models: Sequence[Model],
+    data: Dataset,
+    workspace: Workspace,
+    failures: dict[str, str] | None = None,
 ) -> list[Predictions]:
-    """Fit and predict what the store lacks."""
+    """Fit and predict what the store lacks.
+
+    A model that its library cannot fit is left out, and the reason put in `failures`.
+    """
     trainings = [Training(model, data, workspace) for model in models]
     for training in trainings:
         training.check_room()
     workspace.scheduler.run((training.phases() for training in trainings), len(trainings))
+    if failures is not None:
+        failures |= {one.model.name: one.errors[0] for one in trainings if one.errors}
     return [training.result for training in trainings if training.result]
 
 
@@ -41,7 +50,8 @@ class Training:
 
     Each split that others rely on is first fitted as a scout, until its own validation loss stops
     falling. A split's final model is that fit trimmed to the round that its own scouts chose, or
-    a new fit if it stopped before then. `result` stays None if the deadline passes.
+    a new fit if it stopped before then. `result` stays None if the deadline passes or a
+    fit fails.
     """
 
     def __init__(
@@ -49,7 +59,7 @@ class Training:
     ) -> None:
         self.model, self.data, self.workspace = model, data, workspace
         self.context = Context(len(data.labels), workspace.seed, deadline=deadline)
-        self.learner = model.learner()
+        self.learner, self.thinning = model.learner(), model.thinning(len(data.labels))
         self.inputs = digest(data.train.key, data.labels.key, workspace.seed, code_key(__name__))
         self.splits = list(dict.fromkeys((*data.folds.validating, *data.folds.predicting)))
         has_rounds = hasattr(self.learner, "trim")
@@ -60,17 +70,21 @@ class Training:
         }
         self.scouted = {key: self._entry("scouts", key) for key in self.scouts}
         self.cut: set[str] = set()
+        self.errors: list[str] = []
         self.result: Predictions | None = None
 
     @property
     def step_units(self) -> list[Unit]:
         return [unit for units in self.steps.values() for unit in units]
 
-    def shape(self, rows: int) -> Shape:
-        """With the columns of the fold steps that are done."""
+    def shape(self, hurry: float = 1) -> Shape:
+        """Of one fit in this much more hurry, with the columns of the fold steps that are done."""
+        model = replace(self.model, hurry=self.model.hurry * hurry)
+        thinning = model.thinning(len(self.data.labels))
+        rows = round(max(len(split.train) for split in self.splits) / thinning)
         done = [unit.entry for unit in self.steps[self.splits[0].key] if unit.entry.exists()]
         width = len(self.data.train.columns) + sum(len(entry["columns"]) for entry in done)
-        return Shape(self.model.task, rows, width, self.model.hurry)
+        return Shape(self.model.task, rows, width, model.hurry / thinning)
 
     def is_fitted(self) -> bool:
         rounds = self._known_rounds()
@@ -132,9 +146,8 @@ class Training:
         for split in self.splits:
             theirs = np.mean([len(scout.train) for scout in split.scouts])
             more_rows = 1.0 if split.key in curves else float(len(split.train) / theirs)
-            chosen = work.chosen_rounds(
-                self.learner, [curves[s.key] for s in split.scouts], more_rows
-            )
+            guides = [(curves[scout.key], scout.key in self.cut) for scout in split.scouts]
+            chosen = work.chosen_rounds(self.learner, guides, more_rows)
             reached = max(len(curves[split.key]), 1) if split.key in self.cut else chosen
             rounds[split.name] = min(chosen, reached)
         if not self.cut:
@@ -160,10 +173,10 @@ class Training:
 
     def _scout(self, split: Split, seconds_per_row: float) -> Unit:
         def prepare() -> Work:
-            labels = self.data.labels.take(split.valid).for_learner(self.model.task)
-            job = self._job(split)
-            context = replace(job.context, cut_at=time.time() + seconds_per_row * len(split.train))
-            watched = (self._view(split, "valid"), labels)
+            job, watched = self._job(split), self._labelled(split, "valid")
+            context = replace(
+                job.context, alarm=Alarm(time.time() + seconds_per_row * len(job.rows))
+            )
             return partial(work.scout, self.learner, replace(job, watched=watched, context=context))
 
         def keep(parts: Parts) -> None:
@@ -174,7 +187,7 @@ class Training:
             self.scouted[split.key].write(parts)
 
         title = f"{self.model.name}, {split.name}"
-        return Unit(title, self.scouted[split.key], prepare, self._memory, keep)
+        return Unit(title, self.scouted[split.key], prepare, self._memory, keep, self.errors)
 
     def _final(self, split: Split, rounds: int | None) -> Unit:
         def prepare() -> Work:
@@ -184,20 +197,29 @@ class Training:
             return partial(work.finish, self.learner, job, scouted, valid, self.model.task)
 
         entry = self._entry("folds", split.key, rounds)
-        return Unit(f"{self.model.name}, {split.name}", entry, prepare, self._memory)
+        return Unit(
+            f"{self.model.name}, {split.name}", entry, prepare, self._memory, errors=self.errors
+        )
 
     def _entry(self, stage: str, *inputs: object) -> Entry:
         shelf = f"{self.model.learner.name.lower()}_{stage}"
         return self.workspace.models.entry(shelf, self.inputs, self.model.key, *inputs)
 
     def _job(self, split: Split) -> Job:
-        labels = self.data.labels.take(split.train).for_learner(self.model.task)
-        context = replace(self.context, seed=self.model.seed, hurry=self.model.hurry)
-        return Job(self._view(split, "train"), labels, context)
+        rows, hurry = round(len(self.data.labels) / self.thinning), self.model.hurry / self.thinning
+        context = replace(self.context, rows=rows, seed=self.model.seed, hurry=hurry)
+        return Job(*self._labelled(split, "train"), context)
+
+    def _labelled(self, split: Split, role: str) -> tuple[View, Labels]:
+        view, labels = self._view(split, role), self.data.labels.take(getattr(split, role))
+        if self.thinning > 1:
+            kept, labels = labels.thinned(self.thinning, self.model.seed)
+            view = view.take(kept)
+        return view, labels.for_learner(self.model.task)
 
     def _view(self, split: Split, role: str) -> View:
         own = [(step.entry[f"_{role}"], step.entry) for step in self.steps[split.key]]
         return work.with_steps(self.data.train.loaded, getattr(split, role), own)
 
     def _memory(self) -> int:
-        return int(self.learner.memory(self.shape(len(self.data.labels))))
+        return int(1.25 * self.learner.memory(self.shape()))

@@ -9,6 +9,9 @@ from foldstack.matrix import Column, Matrix, stored_columns
 from foldstack.recipe import Recipe
 from foldstack.store import Entry, digest
 
+HURRY_BEFORE_THINNING = 2
+FEWEST_THINNED_ROWS = 50_000
+
 
 @dataclass(frozen=True)
 class Model:
@@ -24,6 +27,10 @@ class Model:
     seed: int = 0
     hurry: float = 1.0
     rounds: dict[str, int] = field(default_factory=dict)
+
+    def thinning(self, rows: int) -> float:
+        """How much of its hurry comes from training on fewer rows; the learner finds the rest."""
+        return max(1, min(self.hurry / HURRY_BEFORE_THINNING, rows / FEWEST_THINNED_ROWS))
 
     @cached_property
     def key(self) -> str:

@@ -24,7 +24,7 @@ def predict(fitted: Sequence[Fitted], rows: StoredMatrix, workspace: Workspace) 
 
 def averaged(entries: Sequence[Entry]) -> np.ndarray:
     total = sum(entry["values"].astype(np.float64) for entry in entries)
-    return np.asarray(total / len(entries), dtype=np.float32)
+    return np.asarray(total / len(entries), dtype=entries[0]["values"].dtype)
 
 
 class Predicting:

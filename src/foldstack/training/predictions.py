@@ -53,7 +53,7 @@ class Predictions:
         for split, member in self.validated.items():
             total[split.valid] += member.model["valid"]
             count[split.valid] += 1
-        return (total / np.where(count > 0, count, np.nan)).astype(np.float32)
+        return (total / np.where(count > 0, count, np.nan)).astype(self.fitted.model.task.dtype)
 
     @cached_property
     def test(self) -> np.ndarray:

@@ -1,7 +1,10 @@
 """A trial of each model on a few made-up rows, so that a bad parameter stops a run at once."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from foldstack.store import Parts, Store
 from foldstack.training.models import Model
 
 ROWS = 200
+STDERR = 2
 
 
 def rehearse(models: Iterable[Model], store: Store) -> None:
@@ -27,10 +31,13 @@ def _rehearse(model: Model) -> Parts:
     y = np.arange(max(ROWS, 2 * classes)) % classes
     values = np.random.default_rng(0).normal(size=(len(y), 4)).astype(np.float32)
     rows = View.of(Matrix(values, tuple(Column(name, "") for name in "abcd")))
-    labels = Labels(model.task, y + 1.0 if model.task.kind == "regression" else y)
+    labels = Labels(
+        model.task, model.task.unscaled(y + 1.0) if model.task.kind == "regression" else y
+    )
     job = Job(rows, labels.for_learner(model.task), Context(len(y)), rounds=1)
     try:
-        model.learner().fit(job)
+        with _without_native_messages():
+            model.learner().fit(job)
     except (UserError, ImportError, OSError):
         raise
     except Exception as error:  # Each library has error types of its own.
@@ -39,3 +46,16 @@ def _rehearse(model: Model) -> Parts:
             f"The model {model.name} cannot be fitted: {reason} Check its params."
         ) from error
     return {}
+
+
+@contextmanager
+def _without_native_messages() -> Iterator[None]:
+    """LightGBM prints an error as well as raising it, which would make two messages of one."""
+    original = os.dup(STDERR)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), STDERR)
+            yield
+    finally:
+        os.dup2(original, STDERR)
+        os.close(original)

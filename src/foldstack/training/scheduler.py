@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Protocol
 
 from foldstack.errors import UserError
-from foldstack.learners.contract import OutOfTime
+from foldstack.learners.contract import FitFailed, OutOfTime
 from foldstack.resources import in_units, memory_in_use, release_freed_memory
 from foldstack.store import Entry, Parts
 
@@ -22,7 +22,7 @@ class Unit:
     """Something to compute, and the entry that holds it unless `keep` puts it elsewhere.
 
     `prepare` runs in the driver. It returns a serialisable function of the thread count, which
-    touches no store.
+    touches no store. If a library cannot fit it, the reason is added to `errors`.
     """
 
     title: str
@@ -30,9 +30,10 @@ class Unit:
     prepare: Callable[[], Work]
     memory: Callable[[], int] = int
     keep: Callable[[Parts], None] | None = None
+    errors: list[str] = field(default_factory=list)
 
 
-# Batches of units. The next is asked for once each unit of the last is stored or out of time.
+# Batches of units. The next is asked for once each unit of the last is stored or given up.
 Phases = Iterator[Sequence[Unit]]
 
 
@@ -48,12 +49,14 @@ class _Queue:
     def __init__(self, tasks: Iterable[Phases | None]) -> None:
         self.tasks = iter(tasks)
         self.batches: dict[Phases, Sequence[Unit]] = {}
-        self.started: set[str] = set()
-        self.ended: set[str] = set()
+        # Tasks may share a key, so one unit's result can settle another.
+        self.running: set[str] = set()
+        self.stored: set[str] = set()
+        self.ended: set[Unit] = set()
         self.finished_tasks = 0
 
     def ready(self) -> Iterator[Unit]:
-        offered = set(self.started)
+        offered = set(self.running)
         for task in chain(list(self.batches), self.tasks):
             if task is None:
                 return
@@ -62,9 +65,17 @@ class _Queue:
                     offered.add(unit.entry.key)
                     yield unit
 
+    def end(self, unit: Unit) -> None:
+        self.running.remove(unit.entry.key)
+        self.ended.add(unit)
+        if unit.entry.exists():
+            self.stored.add(unit.entry.key)
+
     def _unended(self, task: Phases) -> Sequence[Unit]:
         batch = self.batches.get(task, ())
-        while not (batch := [unit for unit in batch if unit.entry.key not in self.ended]):
+        while not (
+            batch := [u for u in batch if u not in self.ended and u.entry.key not in self.stored]
+        ):
             following = next(task, None)
             if following is None:
                 self.batches.pop(task, None)
@@ -103,19 +114,21 @@ class Scheduler:
                     if running and used + held + memory > self.memory:
                         break
                     self.check_room(unit.title, memory, used)
-                    queue.started.add(unit.entry.key)
+                    queue.running.add(unit.entry.key)
                     running[workers.submit(_timed, unit.prepare(), share)] = unit, memory
                 self.watch([u.title for u, _ in running.values()], queue.finished_tasks, total)
                 if not running:
                     break
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     unit, _ = running.pop(future)
-                    queue.ended.add(unit.entry.key)
                     if (error := future.exception()) is None:
                         (unit.keep or unit.entry.write)(future.result())
+                    elif isinstance(error, FitFailed):
+                        unit.errors.append(str(error))
                     elif not isinstance(error, OutOfTime):
                         # The units beside it still finish and are kept.
                         failure = failure or error
+                    queue.end(unit)
         if failure:
             raise failure
 

@@ -1,6 +1,5 @@
 """What one unit of work computes. Nothing here touches the store."""
 
-import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -9,12 +8,13 @@ import numpy as np
 
 from foldstack.fold_steps.contract import FoldStep, as_matrix
 from foldstack.labels import Labels, Task
-from foldstack.learners.contract import Context, Job, Learner, RoundLearner
+from foldstack.learners.contract import Context, FitFailed, Job, Learner, RoundLearner
 from foldstack.matrix import Matrix, View, stored_columns
 from foldstack.source_code import PACKAGE, blamed
 from foldstack.store import Parts
 
 MOST_STRETCH = 1.5
+LIBRARIES = ("lightgbm", "xgboost", "catboost")
 
 
 def fit_step(
@@ -61,17 +61,25 @@ def with_steps(matrix: Matrix, rows: np.ndarray, own: Sequence[tuple[np.ndarray,
 
 def scout(learner: Learner, job: Job, threads: int) -> Parts:
     """Fit until the validation loss stops falling. The curve serves the other folds."""
-    model, curve = learner.fit(_on(job, threads))
-    cut = time.time() > job.context.cut_at
-    return {**learner.save(model), "curve": np.array(curve), "cut": cut}
+    model, curve = _fitted(learner, job, threads)
+    return {**learner.save(model), "curve": np.array(curve), "cut": job.context.alarm.rang}
 
 
-def chosen_rounds(learner: RoundLearner, curves: Sequence[np.ndarray], more_rows: float) -> int:
-    """The best round of the scouts' mean curve, as far as all of them went."""
-    length = min(len(curve) for curve in curves)
-    if length == 0:
-        return 1
-    mean = np.mean([curve[:length] for curve in curves], axis=0)
+def chosen_rounds(
+    learner: RoundLearner, scouts: Sequence[tuple[np.ndarray, bool]], more_rows: float
+) -> int:
+    """The best round of the mean curve. `scouts` are curves, and whether the clock cut each short.
+
+    The mean goes as far as the first curve that stalled. Where a cut one ends, the others carry on.
+    """
+    longest = max(len(curve) for curve, _ in scouts)
+    length = min((len(curve) for curve, was_cut in scouts if not was_cut), default=longest)
+    changes, counts = np.zeros((2, max(length, 1)))
+    for curve, _ in scouts:
+        own = np.diff(curve[:length])
+        changes[1 : len(own) + 1] += own
+        counts[1 : len(own) + 1] += 1
+    mean = np.cumsum(changes / np.maximum(counts, 1))
     best = int(np.argmin(np.nan_to_num(mean, nan=np.inf))) + 1
     return learner.stretched(best, min(max(more_rows, 1), MOST_STRETCH))
 
@@ -83,7 +91,7 @@ def finish(
     if scouted is not None and job.rounds is not None and job.rounds <= len(scouted["curve"]):
         model = learner.trim(learner.load(scouted), job.rounds)
     else:
-        model, _ = learner.fit(_on(job, threads))
+        model, _ = _fitted(learner, job, threads)
     return {
         **learner.save(model),
         "rounds": job.rounds,
@@ -101,10 +109,16 @@ def _predictions(
     learner: Learner, model: object, rows: View, task: Task, threads: int
 ) -> np.ndarray:
     if len(rows) == 0:
-        return np.empty((0, task.outputs), dtype=np.float32)
-    return task.unscaled(learner.predict(model, rows, task, threads)).astype(np.float32)
+        return np.empty((0, task.outputs), dtype=task.dtype)
+    return task.unscaled(learner.predict(model, rows, task, threads).astype(task.dtype))
 
 
-def _on(job: Job, threads: int) -> Job:
+def _fitted(learner: Learner, job: Job, threads: int) -> tuple[object, list[float]]:
     job.context.check_clock()
-    return replace(job, context=replace(job.context, threads=threads))
+    try:
+        return learner.fit(replace(job, context=replace(job.context, threads=threads)))
+    except Exception as error:
+        # Each library has an error type of its own; anything built in is a fault to be seen.
+        if type(error).__module__.lstrip("_").startswith(LIBRARIES):
+            raise FitFailed(str(error).strip().partition("\n")[0]) from error
+        raise
