@@ -43,13 +43,14 @@ class LightGBM(boosting.Booster):
             "learning_rate": rate,
             "num_iterations": boosting.MOST_ROUNDS,
             "early_stopping_round": boosting.patience(rate),
-            "num_leaves": 16 if boosting.is_shallow(shape) else 48,
-            "min_data_in_leaf": max(2, min(15 if task.kind == "regression" else 40, rows // 100)),
+            "num_leaves": 16 if boosting.is_shallow(shape) else 48 if rows < 25_000 else 80,
+            "min_data_in_leaf": max(2, min(40 if task.kind == "binary" else 20, rows // 100)),
             "feature_fraction": boosting.column_share(shape.width),
-            "bagging_fraction": 0.8,
+            # A few large steps cannot average out the noise of sampling rows.
+            "bagging_fraction": 0.8 if rate < 0.25 else 1.0,
             "bagging_freq": 0 if "goss" in self.params.values() else 1,
             # Large steps overshoot in leaves that are nearly pure.
-            "lambda_l2": round(max(5.0, 60 * rate), 1),
+            "lambda_l2": round(max(5.0, 40 * rate), 1),
             "max_bin": 63 if shape.width > 200 else 127 if boosting.is_shallow(shape) else 255,
             # A rare value needs a few sampled rows to get a bin of its own.
             "bin_construct_sample_cnt": max(5_000, min(50_000, rows // 5)),
@@ -124,7 +125,7 @@ class LightGBM(boosting.Booster):
         leaves = max(
             2, min(params["num_leaves"], shape.rows / (3 * params["min_data_in_leaf"] + 1))
         )
-        histograms = shape.rows * (20e-9 + math.log2(leaves) * (9e-9 + columns * 0.4e-9))
+        histograms = shape.rows * (20e-9 + math.log2(leaves) * (8e-9 + columns * 0.35e-9))
         splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
         rounds = self.expected_rounds(shape) * shape.task.outputs
         return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))

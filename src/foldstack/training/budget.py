@@ -180,7 +180,7 @@ class Budget:
     def _end(self) -> float:
         """When training must be over, to leave time for the stack and the report."""
         others, labels = len(self._begun()), self.data.labels
-        values = len(labels) * labels.task.outputs**0.6 * (others + STACKS if others else 2)
+        values = len(labels) * labels.task.outputs**0.6 * (others + STACKS if others else 4)
         return self.started + self.seconds - FINISHING_SECONDS - values * SECONDS_PER_VALUE
 
     def _left(self) -> float:

@@ -11,8 +11,9 @@ from statistics import median
 from foldstack.training.cross_validate import Training
 from foldstack.training.predictions import Predictions
 
-# Predicting a row, as a share of the cost of training on it.
-PREDICTING = 0.2
+# Predicting a row, as a share of the cost of training on it. Thinned rows fit in the processor's
+# cache and train faster, while predicting them does not.
+PREDICTING, PREDICTING_THINNED = 0.22, 0.45
 # A model that was cut short had at least this many times as far to go.
 UNFINISHED = 1.5
 USUAL_PATH = 12.0
@@ -61,7 +62,7 @@ class Costs:
         predicted = sum(len(split.valid) for split in training.splits)
         predicted += len(data.test.loaded) * len(data.folds.predicting) if data.test else 0
         threads = self.threads if is_alone else 1
-        return PREDICTING * predicted + sum(
+        return (PREDICTING if thinning == 1 else PREDICTING_THINNED) * predicted + sum(
             sum(fits) / thinning * math.ceil(len(fits) / threads) * threads / len(fits)
             for fits in (scouted, others)
             if fits
