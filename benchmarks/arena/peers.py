@@ -25,7 +25,7 @@ def script(train: pd.DataFrame, test: pd.DataFrame, task: Task, seconds: int) ->
     both = pd.concat([train, test]).rename(columns=list(train.columns).index)
     both = both.astype(dict.fromkeys(both.select_dtypes(exclude="number"), "category"))
     train, test = both[: len(train)], both[len(train) :]
-    params = {"n_estimators": 10_000, "learning_rate": 0.03, "colsample_bytree": 0.7}
+    params = {"n_estimators": 3_000, "learning_rate": 0.03, "colsample_bytree": 0.7}
     params |= {"reg_lambda": 1, "verbose": -1}
     is_amount, predictions = task["metric"] in REGRESSION, []
     splitter = (KFold if is_amount else StratifiedKFold)(5, shuffle=True, random_state=0)
