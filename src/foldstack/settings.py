@@ -69,7 +69,6 @@ class Settings(Spec):
     memory: ByteSize | None = None
     time_budget: float | None = Field(default=None, gt=0)
     thorough: bool = False
-    device: Literal["cpu"] = "cpu"
 
 
 def read_settings(config: Mapping[str, Any]) -> Settings:
