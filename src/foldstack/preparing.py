@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from foldstack import stand_in
-from foldstack.blocks import other_tables
+from foldstack.blocks import automatic, other_tables
 from foldstack.blocks.linking import Linked
 from foldstack.blocks.planning import Planner
 from foldstack.command import Command
@@ -68,8 +68,8 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
     store, terminal = command.workspace.features, command.terminal
     entries = {ROWS: contest.train, **other_tables.read_tables([folder])}
     competition = other_tables.with_links_checked(contest.competition, entries)
-    competition = other_tables.with_automatic_blocks(Linked(competition, entries))
-    competition = other_tables.with_text_blocks(Linked(competition, entries), store)
+    competition = automatic.with_automatic_blocks(Linked(competition, entries))
+    competition = automatic.with_text_blocks(Linked(competition, entries), store)
     test_table = contest.test.table if contest.test else None
     if test_table is not None:
         _check_links_in_test(contest, test_table)

@@ -1,15 +1,17 @@
 """Features of free text, such as names and titles, where most values are too rare to be levels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import polars as pl
 
 from foldstack.blocks.building import OWNER
 
-# A Chinese character, or a run of other letters.
-LETTERS = r"\p{Han}|[\p{L}--\p{Han}]+"
-WORD = rf"{LETTERS}|\d+"
+# A Chinese character, or a run of other letters or of digits.
+WORD = r"\p{Han}|[\p{L}--\p{Han}]+|\d+"
+SEVERAL_WORDS = r"\p{L}\W+\p{L}|\p{Han}{2}"
 FEWEST_LEVELS = 100
+# The parts of a code this short only repeat it.
+SHORT_CODE = 3
 MOST_COLUMNS = 5
 MOST_WORDS = 100
 SAMPLE_ROWS = 50_000
@@ -18,31 +20,36 @@ SAMPLE_ROWS = 50_000
 def free_text(rows: pl.LazyFrame) -> dict[str, bool]:
     """The columns with many different texts, and whether each often has several words."""
     sample = rows.select(pl.selectors.string()).head(SAMPLE_ROWS).collect()
-    levels = {column.name: column.drop_nulls().unique() for column in sample}
-    richest = sorted(levels, key=lambda name: (-len(levels[name]), name.casefold()))[:MOST_COLUMNS]
-    return {
-        name: (levels[name].str.count_matches(LETTERS) > 1).sum() > len(levels[name]) / 5
-        for name in richest
-        if len(levels[name]) >= FEWEST_LEVELS
-    }
+    found = []
+    for column in sample:
+        levels = column.drop_nulls().unique()
+        is_wordy = levels.str.contains(SEVERAL_WORDS).sum() > len(levels) / 5
+        is_long = is_wordy or (levels.str.len_chars() > SHORT_CODE).any()
+        if len(levels) >= FEWEST_LEVELS and is_long:
+            found.append((-len(levels), column.name.casefold(), column.name, is_wordy))
+    return {name: is_wordy for _, _, name, is_wordy in sorted(found)[:MOST_COLUMNS]}
 
 
-def features(rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+def features(rows: pl.DataFrame, columns: Mapping[str, bool]) -> pl.DataFrame:
+    """`columns` is as `free_text` gives it."""
     made: dict[str, pl.Expr] = {}
-    for name in columns:
+    for name, is_wordy in columns.items():
         text = pl.lit(rows[name])
         lower = text.str.to_lowercase()
-        found = lower.str.extract_all(WORD)
         made |= {
             f"{name}_length": text.str.len_chars(),
-            f"{name}_word_count": found.list.len(),
-            f"{name}_capital_share": text.str.count_matches(r"\p{Lu}") / text.str.len_chars(),
             f"{name}_first_number": text.str.extract(r"([0-9]+(?:\.[0-9]+)?)").cast(pl.Float64),
-            f"{name}_first_word": found.list.first(),
-            f"{name}_last_word": found.list.last(),
-            f"{name}_start": lower.str.head(3),
+            f"{name}_start": lower.str.head(2),
             f"{name}_ending": lower.str.tail(2),
         }
+        if is_wordy:
+            found = lower.str.extract_all(WORD)
+            made |= {
+                f"{name}_word_count": found.list.len(),
+                f"{name}_capital_share": text.str.count_matches(r"\p{Lu}") / text.str.len_chars(),
+                f"{name}_first_word": found.list.first(),
+                f"{name}_last_word": found.list.last(),
+            }
     return rows.select(**made)
 
 
