@@ -1,12 +1,11 @@
 train: application_train.csv
 test: application_test.csv
-sample: sample_submission.csv
 id: SK_ID_CURR
 target: TARGET
 metric: auc
 kaggle: home-credit-default-risk
 cv: {scheme: stratified, folds: 5}
-stand_in: {_target_: foldstack.competitions.home_credit.stand_in.write, scale: 0.015}
+stand_in: {_target_: foldstack.competitions.home_credit.stand_in.write, scale: 0.01}
 
 blocks:
   application:
