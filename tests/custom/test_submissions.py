@@ -187,7 +187,10 @@ def test_real_downloads_need_no_settings(
 
 
 def test_without_that_sample_it_runs_and_says_how_few_child_rows_joined(tmp_path, real_data):
-    keys = {"competition": "home_credit", "data_dir": real_data / "home_credit/unlinked_1500"}
-    result = toy.run(tmp_path, sample=False, **keys, **QUICK)
+    (tmp_path / "data").mkdir()
+    for file in (real_data / "home_credit/unlinked_1500").iterdir():
+        if file.name != "sample_submission.csv":
+            (tmp_path / "data" / file.name).write_bytes(file.read_bytes())
+    result = toy.run(tmp_path, competition="home_credit", **QUICK)
     assert result.submission.shape == (1500, 2)
     assert any("1,500 rows of bureau.csv" in note for note in result.scores["notes"])
