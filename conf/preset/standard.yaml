@@ -131,6 +131,7 @@ extra_trees_shallow:
 xgboost_generated:
   _target_: *xgboost
   fold_steps: *generated
+  when: {width: [null, 200]}
   spare: true
   params: {max_depth: 6, colsample_bynode: 0.5}
 lightgbm_deep:
