@@ -46,8 +46,8 @@ class Judge:
 
     def scores(self, predicted: Predicted) -> Entry:
         """An entry with the pooled `oof` score, those of the `folds`, of the stack's `parts` and
-        of the `holdout`, the `roc` curve, the `thresholds` for new rows, and what was `scored` for
-        each covered row.
+        of the `holdout`, its `evidence`, the `roc` curve, the `thresholds` for new rows, and what
+        was `scored` for each covered row.
         """
         inputs = (predicted.key, self.metric.key, self.labels.key, self.folds.fingerprint)
         return self.store.entry(
@@ -80,6 +80,7 @@ class Judge:
             "oof": score(covered),
             "folds": [score(np.flatnonzero(self.folds.number == number)) for number in numbers],
             "parts": [score(split.valid) for split in self.inner_folds.scored],
+            "evidence": _evidence(labels.take(covered), oof[covered]),
             "holdout": score(holdout.valid) if holdout else None,
             "thresholds": thresholds,
             "roc": _roc(labels.take(covered), oof[covered]),
@@ -88,6 +89,13 @@ class Judge:
 
     def _thresholds(self, oof: np.ndarray, rows: np.ndarray) -> list[float]:
         return fit_thresholds(self.metric, self.labels.take(rows), oof[rows])
+
+
+def _evidence(labels: Labels, predicted: np.ndarray) -> float:
+    """The correlation of predictions and labels, in standard errors of that on random labels."""
+    truth, guess = (values - values.mean(axis=0) for values in (labels.columns(), predicted))
+    spread = np.linalg.norm(truth) * np.linalg.norm(guess)
+    return float(np.vdot(truth, guess) / spread * math.sqrt(len(labels))) if spread else 0.0
 
 
 def _roc(labels: Labels, predicted: np.ndarray) -> list[list[float]] | None:

@@ -17,6 +17,9 @@ from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
 
+# Folds share training rows, so their luck runs together, and on noise one method often seems to
+# win in most of them. Below this many standard errors from chance, no comparison is trusted.
+CLEAR_EVIDENCE = 4.5
 # Steadiest first: each has more freedom to fit noise than the one before.
 METHODS = {
     "mean": combiners.Mean,
@@ -77,6 +80,8 @@ def _favoured(scores: Mapping[str, Parts], sign: int) -> str:
     """
     pooled = {name: sign * (entry["oof"] or 0) for name, entry in scores.items()}
     best = max(pooled, key=pooled.__getitem__)
+    if scores[best]["evidence"] < CLEAR_EVIDENCE:
+        return "mean"
 
     def noise(name: str) -> float:
         gaps = np.subtract(*(np.array(scores[one]["parts"], dtype=float) for one in (best, name)))
