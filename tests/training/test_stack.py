@@ -104,7 +104,7 @@ def test_a_second_level_is_chosen_where_no_fixed_weights_will_do(tmp_path):
 def test_on_labels_that_are_nearly_noise_no_method_is_picked_over_the_mean(tmp_path):
     labels, (first, second, noise) = halves("binary")
     lucky = np.random.default_rng(3).permutation(labels.y)
-    lucky[::10] = first.oof[::10, 0] > 0.5
+    lucky[::16] = first.oof[::16, 0] > 0.5
     result, judge = stacked(replace(labels, y=lucky), [first, second, noise], "auc", tmp_path)
     scores = {name: judge.scores(one)["oof"] for name, one in result.candidates.items()}
     assert scores["single"] > scores["mean"] + 0.015
