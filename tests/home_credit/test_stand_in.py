@@ -48,7 +48,8 @@ def test_tables_written_in_chunks_join(tmp_path, monkeypatch):
     monkeypatch.setattr(stand_in, "CHUNK_APPLICANTS", 178)  # leaves one for the last chunk
     stand_in.write(tmp_path, scale=0.001)
     _, tables = wiring.read(tmp_path)
-    test, sample = (pl.read_csv(tmp_path / CONFIG[name])[ID] for name in ("test", "sample"))
+    files = (CONFIG["test"], "sample_submission.csv")
+    test, sample = (pl.read_csv(tmp_path / file)[ID] for file in files)
     assert sample.equals(test)
     applicants = pl.concat([tables["rows"][ID], test]).to_frame()
     links = [(name, applicants, [ID]) for name in ("bureau", "previous")]
