@@ -1,7 +1,21 @@
 import os
+import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+WIDE, NARROW = 1280, 375
+CHARTS = """() => [...document.querySelectorAll('figure.chart')].map(figure => ({
+    title: figure.querySelector('figcaption')?.textContent ?? '',
+    drawn: figure.getBoundingClientRect().height > 10 &&
+        [...figure.querySelectorAll('.mark')].some(mark => {
+            const box = mark.getBoundingClientRect();
+            const whole = mark.closest('svg').getBoundingClientRect();
+            return box.width + box.height > 0 && box.right >= whole.left && box.left <= whole.right
+                && box.bottom >= whole.top && box.top <= whole.bottom;
+        }),
+}))"""
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +25,52 @@ def real_data():
     if not folder:
         pytest.skip("FOLDSTACK_REAL_DATA is not set")
     return Path(folder)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A page's text, and the title of each of its charts."""
+
+    text: str
+    charts: list[str]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session: Playwright's event loop would stay running under other tests."""
+    chromium = shutil.which("chromium")
+    if not chromium:
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens an HTML file, and fails on a console error, a request for anything else, a script,
+    a chart that is not drawn, or a page that scrolls sideways on a phone.
+    """
+
+    def opened(file):
+        address, faults = Path(file).resolve().as_uri(), []
+        page = browser.new_page(offline=True)
+        page.on("console", lambda m: m.type == "error" and faults.append(f"console: {m.text}"))
+        page.on("pageerror", lambda error: faults.append(f"error: {error}"))
+        page.on("request", lambda r: r.url != address and faults.append(f"request: {r.url}"))
+        page.goto(address)
+        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+        for width in (NARROW, WIDE):
+            page.set_viewport_size({"width": width, "height": 900})
+            charts = page.evaluate(CHARTS)
+            faults += [f"not drawn: {chart['title']}" for chart in charts if not chart["drawn"]]
+            if page.evaluate("document.documentElement.scrollWidth") > width:
+                faults.append(f"wider than {width} pixels")
+        faults += ["a script"] * page.locator("script").count()
+        text = page.inner_text("body")
+        page.close()
+        assert not faults
+        return Opened(text, [chart["title"] for chart in charts])
+
+    return opened
