@@ -25,7 +25,9 @@ def matching(name: str, columns: Sequence[str]) -> str | None:
 
 
 def column_named(name: str, key: str, columns: Sequence[str], file: str) -> str:
-    if column := matching(name, columns):
+    # R writes the spaces in a name as dots.
+    undotted = {folded(column.replace(".", " ")): column for column in columns}
+    if column := matching(name, columns) or undotted.get(folded(name.replace(".", " "))):
         return column
     raise UserError(f"{file} has no column {name}, which {key} names. {suggestion(name, columns)}")
 

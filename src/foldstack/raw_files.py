@@ -24,6 +24,8 @@ ROLE_WORDS = [
     ("test", r"(?<![a-z])test|测试"),
     ("sample", r"sample"),
 ]
+# Between the names of a file that is published under several.
+OR_ELSE = " | "
 
 
 @dataclass(frozen=True)
@@ -112,12 +114,13 @@ class Folder:
         if named is False:
             return None
         if named is not None:
-            return self.named(named, role)
+            names = named.split(OR_ELSE)
+            return self.named(next(filter(self.has, names), names[0]), role)
         competition = self.competition
         taken = [competition.train, competition.test, competition.sample]
         taken += [table.file for table in competition.tables.values()]
-        names = {Path(name).name.casefold() for name in taken if isinstance(name, str)}
-        free = [source for source in self.sources if source.name.casefold() not in names]
+        spoken_for = {Path(name).name.casefold() for name in taken if isinstance(name, str)}
+        free = [source for source in self.sources if source.name.casefold() not in spoken_for]
         found = [source for source in free if _role(source.name) == role]
         if role == "train" and not found:
             found = [source for source in free if not _role(source.name)]
