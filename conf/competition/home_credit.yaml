@@ -5,6 +5,8 @@ target: TARGET
 metric: auc
 kaggle: home-credit-default-risk
 cv: {scheme: stratified, folds: 5}
+dictionary: {file: HomeCredit_columns_description.csv, table: Table, column: Row, description: Description}
+encodings: {HomeCredit_columns_description.csv: latin-1}
 stand_in: {_target_: foldstack.competitions.home_credit.stand_in.write, scale: 0.01}
 
 blocks:

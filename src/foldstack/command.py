@@ -1,6 +1,8 @@
 """One command's surroundings: its settings, folders, stores and terminal."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +14,7 @@ from foldstack import stand_in
 from foldstack.competition import Competition
 from foldstack.errors import UserError
 from foldstack.raw_files import Folder
-from foldstack.resources import usable_memory, usable_threads
+from foldstack.resources import peak_memory, usable_memory, usable_threads
 from foldstack.settings import Settings
 from foldstack.store import Store
 from foldstack.terminal import Terminal
@@ -44,6 +46,15 @@ class Command:
     started: float
     terminal: Terminal
     demo: bool = False
+    stages: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Record the time that a stage took, and the peak of memory by its end."""
+        start = time.perf_counter()
+        yield
+        seconds = round(time.perf_counter() - start, 2)
+        self.stages[name] = {"seconds": seconds, "peak_memory": peak_memory()}
 
     @property
     def competition(self) -> Competition:

@@ -27,6 +27,7 @@ def _without_nulls(given: object) -> object:
 Removable = BeforeValidator(_without_nulls)
 Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Probability = Annotated[float, Field(gt=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**30)]
 
 
@@ -118,6 +119,36 @@ class Validation(Spec):
     time: str | None = None
     column: str | None = None
     refit: bool | None = None
+    stratify: bool = True
+
+
+class Threshold(Spec):
+    """At most one rule for saying yes. `cost` is that of a miss, in false alarms."""
+
+    recall: Probability | None = None
+    precision: Probability | None = None
+    cost: PositiveFloat | None = None
+    at: Probability | None = None
+    table: Annotated[tuple[Probability, ...], BeforeValidator(_one_or_many)] = ()
+
+    @property
+    def rules(self) -> dict[str, float]:
+        return self.model_dump(exclude={"table"}, exclude_none=True)
+
+    @model_validator(mode="after")
+    def _check_one_rule(self) -> "Threshold":
+        if len(self.rules) > 1:
+            raise ValueError(f"has both {' and '.join(self.rules)}. Keep one.")
+        return self
+
+
+class Dictionary(Spec):
+    """A file that describes columns. The other keys name that file's own columns."""
+
+    file: str
+    column: str
+    description: str
+    table: str | None = None
 
 
 class Competition(Spec):
@@ -135,6 +166,8 @@ class Competition(Spec):
     task: Kind | None = None
     positive: str | None = None
     metric: str | OwnMetric | None = None
+    also: Names = ()
+    threshold: Threshold = Threshold()
     weight: str | None = None
     cutoff: str | None = None
     cv: Validation = Validation()
@@ -149,6 +182,7 @@ class Competition(Spec):
     details: Annotated[dict[str, Block], Removable] = {}
     fold_steps: Annotated[dict[str, Code], Removable] = {}
     types: dict[str, str] = {}
+    dictionary: Dictionary | None = None
     stand_in: StandIn | None = None
 
     @model_validator(mode="after")

@@ -11,10 +11,11 @@ from foldstack.competition import Competition
 from foldstack.errors import UserError
 from foldstack.folds import Folds
 from foldstack.inference import decide_task, matching
-from foldstack.labels import Labels
-from foldstack.metrics import Metric
+from foldstack.labels import Labels, Task
+from foldstack.metrics import Metric, named_metric
 from foldstack.raw_files import Folder, Raw, columns_of
 from foldstack.roles import training_table, with_roles
+from foldstack.scoring import Judge
 from foldstack.store import Entry, Store, digest
 from foldstack.submission import (
     Form,
@@ -54,6 +55,10 @@ class Contest:
     form: Form
     test: Sheet | None
 
+    def judge(self, store: Store) -> Judge:
+        also = tuple(map(named_metric, self.competition.also))
+        return Judge(self.metric, self.labels, self.folds, store, also, self.competition.threshold)
+
     @property
     def fingerprint(self) -> str:
         """Equal for runs whose OOF predictions can be stacked: same rows, labels and folds."""
@@ -84,6 +89,7 @@ def open_contest(folder: Folder, fold_store: Store) -> Contest:
         examples = columns_of(sample.texts(), [c for c in header if c not in sample_ids])
     spellings = table["schema"][target].get("boolean", ())
     metric, task, y = decide_task(competition, values, spellings, examples)
+    _check_extra_scores(competition, task)
     cv = decide_validation(competition.cv, task)
     group, time, given = split_columns(cv, table, train)
     labels = Labels(task, y, _weights(table, competition.weight), group, time)
@@ -132,6 +138,14 @@ def read_sheet(
     if as_typed is not table:
         check_ids(own, raw.name)
     return Sheet(table, form.id_frame(own, table["rows"]), np.arange(table["rows"]))
+
+
+def _check_extra_scores(competition: Competition, task: Task) -> None:
+    if competition.threshold.plain() and task.kind != "binary":
+        raise UserError(f"A threshold needs a binary target, not {task.kind}. Remove threshold.")
+    for metric in map(named_metric, competition.also):
+        if task.kind not in metric.kinds or (metric.reads == "labels" and not task.classes):
+            raise UserError(f"{metric.name} cannot score a {task.kind} task. Remove it from also.")
 
 
 def _training_ids(table: Entry, ids: tuple[str, ...], file: str) -> pl.Series:

@@ -1,5 +1,6 @@
 """Validation schemes, the saved fold table, and the splits that models are fitted on."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -36,6 +37,7 @@ class FoldPlan:
     share: float = 0.2
     gap: int = 0
     holdout: float = 0
+    stratify: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,13 +151,7 @@ def _cut(labels: Labels, share: float, plan: FoldPlan) -> Pair:
         late = late if late.any() else labels.time == labels.time.max()
         kept = labels.time < labels.time[late].min() - plan.gap
     else:
-        unit = _units(labels)
-        order = np.random.default_rng(plan.seed).permutation(unit.max() + 1)
-        if labels.task.classes and labels.group is None:
-            order = order[np.argsort(labels.y[order], kind="stable")]
-        # Evenly spaced along the order, so that each class gives its share.
-        count = max(round(share * len(order)), 1)
-        late = np.isin(unit, order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
+        late = _drawn_aside(labels, share, plan)
         kept = ~late
     if not kept.any():
         raise UserError(
@@ -163,6 +159,23 @@ def _cut(labels: Labels, share: float, plan: FoldPlan) -> Pair:
             "rows, groups or moments. Lower cv.share, cv.holdout or cv.gap, or choose another cv."
         )
     return rows[kept], rows[late]
+
+
+def _drawn_aside(labels: Labels, share: float, plan: FoldPlan) -> np.ndarray:
+    """scikit-learn's draw, so that a published split can be had again from its seed."""
+    from sklearn.model_selection import train_test_split
+
+    unit = _units(labels)
+    units, aside = unit.max() + 1, math.ceil(share * (unit.max() + 1))
+    if aside == units:
+        return np.ones(len(unit), dtype=bool)
+    strata = None
+    if plan.stratify and labels.task.classes and labels.group is None:
+        sizes = np.unique(labels.y, return_counts=True)[1]
+        # It refuses classes that cannot be on both sides.
+        strata = labels.y if sizes.min() > 1 and len(sizes) <= min(aside, units - aside) else None
+    drawn = train_test_split(range(units), test_size=aside, random_state=plan.seed, stratify=strata)
+    return np.isin(unit, drawn[1])
 
 
 def _pairs(plan: FoldPlan, labels: Labels, given: np.ndarray | None) -> Iterable[Pair]:

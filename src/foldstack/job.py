@@ -21,6 +21,7 @@ from foldstack.reports import summary
 from foldstack.reports.page import report_page
 from foldstack.resources import peak_memory
 from foldstack.runs import borrowing, folders
+from foldstack.runs.deciding import write_submission
 from foldstack.runs.saved import Branch, SavedRun, save_run
 from foldstack.scoring import Judge, Predicted
 from foldstack.stacking.stack import Stack, stack
@@ -49,19 +50,21 @@ def run_job(given: Command) -> Result:
     if taken := {*settings.models, *settings.stack.imports} & set(OOF_COLUMNS):
         raise UserError(f"A model cannot be named {min(taken)}, as a column of oof.parquet is.")
     folder = Folder(command.competition, command.frames, workspace.features)
-    contest = open_contest(folder, workspace.models)
+    with command.stage("reading"):
+        contest = open_contest(folder, workspace.models)
     announce(contest, command)
     if settings.step == "features":
         return _features_only(prepare(contest, folder, command), command)
 
     trained = _train(contest, folder, command)
-    judge = Judge(contest.metric, contest.labels, contest.folds, workspace.features)
+    judge = contest.judge(workspace.features)
     stacked = None
     if settings.step != "train":
         has_test = contest.test is not None
-        stacked = stack(
-            trained.inputs, judge, has_test, workspace, settings.stack.method, settings.thorough
-        )
+        with command.stage("stack"):
+            stacked = stack(
+                trained.inputs, judge, has_test, workspace, settings.stack.method, settings.thorough
+            )
     scores = {
         "competition": command.competition.name,
         "demo": command.demo,
@@ -69,6 +72,7 @@ def run_job(given: Command) -> Result:
         **summary.scores(trained.inputs, stacked, judge),
         "notes": trained.notes,
         "inputs": trained.keys,
+        "stages": command.stages,
         "seconds": round(time.time() - command.started, 2),
         "peak_memory": peak_memory(),
     }
@@ -111,8 +115,10 @@ def _train(contest: Contest, folder: Folder, command: Command) -> Trained:
         raise UserError(f"stack.imports.{min(twice)} has the name of a model. Rename it.")
     candidates = candidates_for(settings, contest.competition, contest.labels)
     rehearse((candidate.model for candidate in candidates), workspace.features)
-    prepared = prepare(contest, folder, command)
-    own, left_out = train_portfolio(prepared.plan.competition, prepared.data, command)
+    with command.stage("features"):
+        prepared = prepare(contest, folder, command)
+    with command.stage("training"):
+        own, left_out = train_portfolio(prepared.plan.competition, prepared.data, command)
     fitted = {one.name: one.fitted for one in own}
     matrix = prepared.plan.matrix(prepared.probe_tables, workspace.features)
     probe = make_probe(prepared.probe_tables, matrix, fitted.values(), workspace.features)
@@ -176,7 +182,7 @@ def _write_run(
 
     def fill(folder: Path) -> None:
         if submission is not None:
-            submission.write_csv(folder / folders.SUBMISSION)
+            write_submission(submission, saved, result.scores, folder)
         result.oof.write_parquet(folder / folders.OOF)
         folders.write_scores(folder, result.scores)
         machine = ("output_dir", "run", "threads", "memory")
@@ -186,7 +192,7 @@ def _write_run(
         folders.write_yaml(folder / folders.CONFIG, folders.CONFIG_COMMENT, config)
         comment = "What was decided. Edit a copy, then run: python run.py competition=THE_COPY.yaml"
         folders.write_yaml(folder / folders.COMPETITION, comment, _editable(competition, contest))
-        page = report_page(result.scores, trained.own, stacked, judge)
+        page = report_page(result.scores, trained.own, stacked, judge, contest, command)
         (folder / folders.REPORT).write_text(page, encoding="utf-8")
         save_run(saved, folder)
 

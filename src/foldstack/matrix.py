@@ -1,7 +1,7 @@
 """The float32 matrix that all models share, and one fold's view of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,12 +28,16 @@ class Column:
 
 @dataclass(frozen=True)
 class Matrix:
-    """Rows by features. In a matrix of `details`, `owner` is the main row that each belongs to."""
+    """Rows by features. In a matrix of `details`, `owner` is the main row that each belongs to.
+
+    A fold step's matrix names the earlier columns that it has `dropped`.
+    """
 
     values: np.ndarray
     columns: tuple[Column, ...]
     owner: np.ndarray | None = None
     details: Mapping[str, "Matrix"] = field(default_factory=dict)
+    dropped: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -51,9 +55,23 @@ def stored_columns(parts: Parts) -> tuple[Column, ...]:
     return tuple(Column(**column) for column in parts["columns"])
 
 
+def step_matrix(values: np.ndarray, step: Parts) -> Matrix:
+    return Matrix(values, stored_columns(step), dropped=step.get("dropped", ()))
+
+
+def columns_after(columns: Sequence[Column], steps: Sequence[Parts]) -> tuple[Column, ...]:
+    """The columns that a learner sees after these fitted steps."""
+    nothing = np.empty((0, 0))
+    own = [step_matrix(nothing, step) for step in steps]
+    return View.of(Matrix(nothing, tuple(columns)), own).columns
+
+
 @dataclass(frozen=True)
 class View:
-    """Some rows of the shared matrix, beside the columns that fold steps made for those rows."""
+    """Some rows of the shared matrix, beside the columns that fold steps made for those rows.
+
+    What a step dropped is in none of `columns`, `view[name]` and `dense()`.
+    """
 
     matrix: Matrix
     rows: np.ndarray
@@ -67,13 +85,21 @@ class View:
         return len(self.rows)
 
     @cached_property
+    def _places(self) -> list[tuple[Matrix, int]]:
+        places: list[tuple[Matrix, int]] = []
+        for part in (self.matrix, *self.own):
+            if dropped := set(part.dropped):
+                places = [(m, index) for m, index in places if m.columns[index].name not in dropped]
+            places += [(part, index) for index in range(len(part.columns))]
+        return places
+
+    @cached_property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(column for part in (self.matrix, *self.own) for column in part.columns)
+        return tuple(part.columns[index] for part, index in self._places)
 
     @cached_property
     def position(self) -> dict[str, int]:
-        """Where each of the shared matrix's columns is."""
-        return {column.name: index for index, column in enumerate(self.matrix.columns)}
+        return {column.name: index for index, column in enumerate(self.columns)}
 
     @cached_property
     def memo(self) -> dict[object, Any]:
@@ -84,23 +110,30 @@ class View:
         return name in self.position
 
     def __getitem__(self, name: str) -> np.ndarray:
-        """One column of the shared matrix. It is kept for the next caller, so do not change it."""
+        """One column. It is kept for the next caller, so do not change it."""
         if name not in self.memo:
-            self.memo[name] = self.matrix.values[self.rows, self.position[name]]
+            part, index = self._places[self.position[name]]
+            is_shared = part is self.matrix
+            values = part.values[self.rows if is_shared else slice(None), index]
+            self.memo[name] = np.ascontiguousarray(values)
         return np.asarray(self.memo[name])
 
     def take(self, positions: np.ndarray | slice) -> "View":
-        own = [Matrix(part.values[positions], part.columns) for part in self.own]
+        own = [replace(part, values=part.values[positions]) for part in self.own]
         return View(self.matrix, self.rows[positions], own)
 
     def dense(self) -> np.ndarray:
         """A new C-ordered array of all the columns."""
         if not self.own:
             return self.matrix.values[self.rows]
+        kept: list[slice | list[int]] = [slice(None)] * (1 + len(self.own))
+        if any(part.dropped for part in self.own):
+            kept = [[i for m, i in self._places if m is part] for part in (self.matrix, *self.own)]
         dense = np.empty((len(self), len(self.columns)), dtype=np.float32)
         for start in range(0, len(self), ROWS_PER_COPY):
             chunk = slice(start, start + ROWS_PER_COPY)
             pieces = [self.matrix.values[self.rows[chunk]], *(m.values[chunk] for m in self.own)]
+            pieces = [piece[:, columns] for piece, columns in zip(pieces, kept, strict=True)]
             np.concatenate(pieces, axis=1, out=dense[chunk])
         return dense
 

@@ -17,7 +17,7 @@ TEXT_KEYS = re.compile(
     r"|cv\.(group|time|column))|output_dir|run|against|message|demo\.dir|stack\.imports\.\w+\..*"
     r"|.*\.(file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
 )
-LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow)|stack\.runs")
+LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow|also)|stack\.runs")
 FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "competition.test", "competition.sample")
 LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
 

@@ -17,10 +17,11 @@ from foldstack.reports.summary import shown
 from foldstack.resources import in_units
 from foldstack.runs import folders, history
 from foldstack.runs.cleaning import clean
+from foldstack.runs.deciding import write_submission
 from foldstack.runs.predicting import predict_stack
-from foldstack.runs.saved import open_run
+from foldstack.runs.saved import FITTED, open_run
 from foldstack.settings import Demo, read_settings
-from foldstack.source_code import importable
+from foldstack.source_code import importable, load
 from foldstack.store import link_or_copy
 from foldstack.terminal import Terminal
 
@@ -52,6 +53,9 @@ def _find_run(command: Command, name: str | None, trained: bool = True) -> folde
 
 def predict(command: Command) -> Result:
     source = _find_run(command, command.settings.run)
+    if (source.path / FITTED / "card.json").exists():
+        result: Result = load("foldstack.scorecard.step.predict_with_card")(command, source)
+        return result
     saved = open_run(source.path)
     given = command.competition
     if source.scores["demo"] and "data_dir" not in source.config["competition"]:
@@ -64,7 +68,7 @@ def predict(command: Command) -> Result:
     scores = {**source.scores, "demo": command.demo, "predicted_from": source.name}
 
     def fill(folder: Path) -> None:
-        submission.write_csv(folder / folders.SUBMISSION)
+        write_submission(submission, saved, scores, folder)
         folders.write_scores(folder, scores)
         kaggle = given.kaggle or source.config["competition"].get("kaggle")
         recorded = given.model_copy(update={"kaggle": kaggle})
@@ -166,6 +170,8 @@ def clean_cache(command: Command) -> Result:
 
 
 STEPS: dict[str, Callable[[Command], Result]] = {
+    "eda": lambda command: load("foldstack.eda.step.explore")(command),
+    "scorecard": lambda command: load("foldstack.scorecard.step.build_card")(command),
     "predict": predict,
     "leaderboard": leaderboard,
     "compare": compare,

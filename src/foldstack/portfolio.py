@@ -11,7 +11,8 @@ from foldstack.errors import UserError
 from foldstack.labels import Labels, Task
 from foldstack.settings import ModelSpec, Property, Settings
 from foldstack.training.budget import VERSION_MARK, Budget, Candidate
-from foldstack.training.cross_validate import cross_validate
+from foldstack.training.costs import Costs
+from foldstack.training.cross_validate import Training, cross_validate
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 
@@ -26,8 +27,10 @@ def candidates_for(settings: Settings, competition: Competition, labels: Labels)
     for name, spec in settings.models.items():
         steps = competition.fold_steps | spec.fold_steps
         recipes = {label: step.recipe for label, step in steps.items() if step}
+        sampling = [label for label, one in recipes.items() if hasattr(one(), "resample")]
+        samplers = {label: recipes.pop(label) for label in sampling}
         task, seed = _task_of(name, spec, labels), settings.seed + spec.seed
-        model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds)
+        model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds, samplers)
         if (takes_spares or not spec.spare) and _suits(spec, _of_labels(labels)):
             candidates.append(Candidate(model, spec.share))
     return candidates
@@ -62,6 +65,8 @@ def train_portfolio(
         raise UserError("There is no model to train on this data. Set preset or model.")
     failures: dict[str, str] = {}
     if settings.time_budget is None:
+        for candidate in suited:
+            _warn_if_slow(Training(candidate.model, data, command.workspace), command)
         trained = cross_validate([one.model for one in suited], data, command.workspace, failures)
     else:
         budget = Budget(data, command.workspace, command.started, settings.time_budget, failures)
@@ -72,6 +77,18 @@ def train_portfolio(
     for note in notes:
         command.terminal.note(note)
     return trained, notes
+
+
+def _warn_if_slow(training: Training, command: Command) -> None:
+    if training.is_fitted() or not hasattr(training.learner, "seconds"):
+        return
+    threads = min(command.workspace.scheduler.threads, len(training.splits))
+    if (hours := Costs(threads).of_model(training) / threads / 3600) >= 1:
+        command.terminal.note(
+            f"The model {training.model.name} may take about {hours:,.0f} h on "
+            f"{len(training.data.labels):,} rows. To avoid that, stop it with Ctrl-C and choose "
+            "another model, or give this one an under-sampler."
+        )
 
 
 def _of_labels(labels: Labels) -> dict[Property, float]:

@@ -12,7 +12,7 @@ from foldstack.competition import ROWS
 from foldstack.errors import UserError, listed
 from foldstack.features import FeaturePlan
 from foldstack.learners.contract import Context
-from foldstack.matrix import Column, View, stored_columns
+from foldstack.matrix import Column, Matrix, View, step_matrix, stored_columns
 from foldstack.source_code import PACKAGE, code_key
 from foldstack.store import Entry, Parts, Store
 from foldstack.training import work
@@ -98,12 +98,18 @@ def _values(matrix: StoredMatrix, models: list[Fitted]) -> Parts:
         f"matrix_{index}": (entry["_values"], entry)
         for index, entry in enumerate([matrix.main, *matrix.details.values()])
     }
-    rows = View.of(matrix.loaded)
     for fitted in models:
-        for recipe, state in zip(fitted.model.steps.values(), fitted.members[0].steps, strict=True):
-            if not recipe.target.startswith(f"{PACKAGE}."):
-                applied = work.apply_step(recipe(), kept_parts(state), rows, Context(len(rows)), 1)
-                made[f"step_{state.key}"] = (applied["values"], state)
+        recipes, own = list(fitted.model.steps.values()), list[Matrix]()
+        users = [i for i, one in enumerate(recipes) if not one.target.startswith(f"{PACKAGE}.")]
+        # Our own steps are applied only to feed the user's.
+        for index in range(max(users, default=-1) + 1):
+            state = fitted.members[0].steps[index]
+            rows = View.of(matrix.loaded, own[: fitted.model.feeders[index]])
+            step, context = recipes[index](), Context(len(rows))
+            values = work.apply_step(step, kept_parts(state), rows, context, 1)["values"]
+            own.append(step_matrix(values, state))
+            if index in users:
+                made[f"step_{state.key}"] = (values, state)
     columns = {name: entry["columns"] for name, (_, entry) in made.items()}
     return {"columns": columns, **{name: values for name, (values, _) in made.items()}}
 

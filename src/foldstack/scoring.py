@@ -1,18 +1,26 @@
 """Scoring one set of OOF predictions: pooled, by fold, and on the untouched holdout."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from foldstack.competition import Threshold
 from foldstack.folds import Folds
 from foldstack.labels import Labels
 from foldstack.metrics import Metric, roc_curve
 from foldstack.source_code import code_key
 from foldstack.store import Entry, Parts, Store
-from foldstack.thresholds import decide, fit_thresholds
+from foldstack.thresholds import (
+    confusion_row,
+    confusion_table,
+    decide,
+    fit_thresholds,
+    threshold_for,
+)
 
 MOST_FOLDS_SCORED = 50
 ROC_POINTS = 120
@@ -39,6 +47,8 @@ class Judge:
     labels: Labels
     folds: Folds
     store: Store
+    also: tuple[Metric, ...] = ()
+    threshold: Threshold = field(default_factory=Threshold)
 
     @cached_property
     def inner_folds(self) -> Folds:
@@ -49,19 +59,50 @@ class Judge:
         of the `holdout`, its `evidence`, the `roc` curve, the `thresholds` for new rows, and what
         was `scored` for each covered row.
         """
+        return self._entry("scores", predicted, self._scores)
+
+    def other_scores(self, predicted: Predicted) -> dict[str, float | None]:
+        return {m.name: replace(self, metric=m).scores(predicted)["oof"] for m in self.also}
+
+    def threshold_table(self, predicted: Predicted) -> list[dict[str, float | None]]:
+        def build(oof: np.ndarray) -> Parts:
+            rows = self.folds.covered
+            return {
+                "rows": confusion_table(self.labels.take(rows), oof[rows], self.threshold.table)
+            }
+
+        return list(self._entry("threshold_tables", predicted, build)["rows"])
+
+    def decisions(self, predicted: Predicted) -> dict[str, Any]:
+        """The threshold for new rows, and the counts of rows that had no say in their own."""
+
+        def build(oof: np.ndarray) -> Parts:
+            called, (at,) = self._decided(oof)
+            parts = {"oof": self.folds.covered}
+            parts |= {"holdout": self.folds.holdout.valid} if self.folds.holdout else {}
+            counts = {n: confusion_row(self.labels.take(r), called[r]) for n, r in parts.items()}
+            ((rule, wanted),) = self.threshold.rules.items()
+            return {"rule": rule, "wanted": wanted, "at": at, **counts}
+
+        return dict(self._entry("decisions", predicted, build))
+
+    def _entry(
+        self, shelf: str, predicted: Predicted, build: Callable[[np.ndarray], Parts]
+    ) -> Entry:
         inputs = (predicted.key, self.metric.key, self.labels.key, self.folds.fingerprint)
-        return self.store.entry(
-            "scores", *inputs, code_key(__name__), build=lambda: self._scores(predicted.oof)
-        )
+        settings = (self.threshold.plain(), code_key(__name__))
+        return self.store.entry(shelf, *inputs, *settings, build=lambda: build(predicted.oof))
+
+    def _decided(self, oof: np.ndarray) -> tuple[np.ndarray, list[float]]:
+        """Each row's class by the other folds' thresholds, and the thresholds of all the rows."""
+        classes = np.zeros(len(oof), dtype=np.int64)
+        for split in self.inner_folds.validating:
+            classes[split.valid] = decide(oof[split.valid], self._thresholds(oof, split.train))
+        return classes, self._thresholds(oof, self.inner_folds.predicting[0].train)
 
     def _scores(self, oof: np.ndarray) -> Parts:
         labels, covered, holdout = self.labels, self.folds.covered, self.folds.holdout
-        scored, thresholds = oof, None
-        if self.metric.reads == "labels":
-            scored = np.zeros(len(oof), dtype=np.int64)
-            for split in self.inner_folds.validating:
-                scored[split.valid] = decide(oof[split.valid], self._thresholds(oof, split.train))
-            thresholds = self._thresholds(oof, self.inner_folds.predicting[0].train)
+        scored, thresholds = self._decided(oof) if self.metric.reads == "labels" else (oof, None)
         scorer = self.metric.scorer()
 
         def score(rows: np.ndarray) -> float | None:
@@ -88,6 +129,8 @@ class Judge:
         }
 
     def _thresholds(self, oof: np.ndarray, rows: np.ndarray) -> list[float]:
+        for rule, wanted in self.threshold.rules.items():
+            return [threshold_for(rule, wanted, self.labels.take(rows), oof[rows, 0])]
         return fit_thresholds(self.metric, self.labels.take(rows), oof[rows])
 
 

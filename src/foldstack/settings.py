@@ -8,10 +8,11 @@ from pydantic import ByteSize, Field, ValidationError
 from foldstack.competition import Code, Competition, Names, Seed, Spec
 from foldstack.errors import UserError, suggestion
 from foldstack.labels import Loss, Scale
+from foldstack.scorecard.options import Options
 
 Step = Literal[
     "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
-    "download", "submit", "clean",
+    "download", "submit", "clean", "eda", "scorecard",
 ]  # fmt: skip
 Method = Literal["mean", "blend", "meta", "single", "second_level"]
 Property = Literal[
@@ -21,7 +22,7 @@ THOROUGH_REPEATS = 2
 # Top-level keys that stand for the competition's own.
 SHORTHANDS = (
     "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
-    "encoding", "include", "exclude", "allow", "cv",
+    "encoding", "include", "exclude", "allow", "cv", "also", "threshold",
 )  # fmt: skip
 
 
@@ -61,6 +62,7 @@ class Settings(Spec):
     seed: Seed = 0
     stack: Stacking = Stacking()
     demo: Demo = Demo()
+    scorecard: Options = Options()
     output_dir: str = "."
     run: str | None = Field(default=None, pattern=r"^[^/\\:.][^/\\:]*$")
     against: str | None = None
@@ -102,7 +104,7 @@ def _is_shuffled(cv: Mapping[str, Any]) -> bool:
 
 
 def _combined(key: str, own: Any, given: Any) -> Any:
-    if key == "cv":
+    if key in ("cv", "threshold"):
         return {**(own or {}), **{name: v for name, v in given.items() if v is not None}}
     if key in ("exclude", "allow") and own:
         return [name for part in (own, given) for name in (part if type(part) is list else [part])]

@@ -52,6 +52,13 @@ class Form:
             {"" if name == UNNAMED else name: columns[name] for name in self.columns}
         )
 
+    def decided(self, submission: pl.DataFrame, task: Task, at: float) -> pl.DataFrame:
+        """The ids of a submission of probabilities, with the class that a threshold gives each."""
+        name, code = max(self.outputs.items(), key=lambda output: output[1] != 0)
+        chance = 1 - submission[name] if code == 0 else submission[name]
+        classes = pl.Series(task.classes).gather(decide(chance.to_numpy()[:, None], [at]))
+        return submission.drop(self.outputs).with_columns(probability=chance, decision=classes)
+
 
 def plain_form(ids: Sequence[str], target: str, task: Task, as_labels: bool) -> Form:
     """With no sample file: the id, then the target's name or a column for each class."""

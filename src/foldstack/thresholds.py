@@ -1,13 +1,16 @@
-"""From predictions to labels, for the metrics that read labels."""
+"""From predictions to labels: for a metric on labels, or a wanted recall, precision or cost."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from foldstack.labels import Labels
-from foldstack.metrics import METRICS, Metric
+from foldstack.metrics import METRICS, Metric, confusion
 
 CUTS = 200
 PRIOR_POWERS = np.linspace(0, 1, 11)
 SWEEPS = 2
+SMALLEST_STEP = 1e-12
 
 
 def decide(predicted: np.ndarray, thresholds: list[float]) -> np.ndarray:
@@ -43,6 +46,44 @@ def fit_thresholds(metric: Metric, labels: Labels, predicted: np.ndarray) -> lis
         trials = ([*best[:index], float(cut), *best[index + 1 :]] for cut in between)
         best = max([best, *trials], key=value)
     return best
+
+
+def threshold_for(rule: str, wanted: float, labels: Labels, values: np.ndarray) -> float:
+    """Midway between two rows' values. A precision that none reaches gets the nearest."""
+    if rule == "at":
+        return wanted
+    levels, level = np.unique(values.astype(np.float64), return_inverse=True)
+    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
+    # From the highest cut, which calls no row, to the lowest, which calls them all.
+    true, false = (
+        np.append(0, np.cumsum(np.bincount(level, weight * (labels.y == code))[::-1]))
+        for code in (1, 0)
+    )
+    cuts = np.r_[1, ((levels[1:] + levels[:-1]) / 2)[::-1], -SMALLEST_STEP]
+    if rule == "recall":
+        return float(cuts[np.argmax(true >= wanted * true[-1] * (1 - SMALLEST_STEP))])
+    if rule == "cost":
+        return float(cuts[np.argmin(false - wanted * true)])
+    precision = np.minimum(true / np.maximum(true + false, SMALLEST_STEP), wanted)
+    return float(cuts[np.argmax(np.where(precision == precision.max(), true, -1))])
+
+
+def confusion_row(labels: Labels, called: np.ndarray) -> dict[str, float | None]:
+    counts = confusion(labels.y, called.astype(np.int64), labels.weight)
+    tn, fp, fn, tp = (counts if labels.weight is not None else counts.astype(int)).ravel().tolist()
+    rates = {
+        "recall": tp / (tp + fn) if tp + fn else None,
+        "precision": tp / (tp + fp) if tp + fp else None,
+    }
+    return {"tp": tp, "fp": fp, "fn": fn, "tn": tn, **rates}
+
+
+def confusion_table(
+    labels: Labels, values: np.ndarray, cuts: Sequence[float]
+) -> list[dict[str, float | None]]:
+    """A row is called positive if its value is above the threshold."""
+    column = values.reshape(-1, 1)
+    return [{"threshold": cut, **confusion_row(labels, decide(column, [cut]))} for cut in cuts]
 
 
 def _tallied(labels: Labels, values: np.ndarray, cuts: np.ndarray) -> tuple[Labels, np.ndarray]:

@@ -20,7 +20,7 @@ MOST_GIVEN_FOLDS = 1_000
 
 def decide_validation(cv: Validation, task: Task) -> Validation:
     """With a scheme that honours the columns named, and a refit where folds leave rows unseen."""
-    shuffled: Scheme = "stratified" if task.classes else "kfold"
+    shuffled: Scheme = "stratified" if task.classes and cv.stratify else "kfold"
     scheme = cv.scheme or ("column" if cv.column else "time" if cv.time else shuffled)
     if cv.group and scheme in ("stratified", "kfold"):
         scheme = "stratified_group" if scheme == "stratified" else "group"
@@ -73,7 +73,14 @@ def split_columns(cv: Validation, table: Entry, train: Raw) -> list[np.ndarray |
 
 def make_folds(cv: Validation, labels: Labels, given: np.ndarray | None, store: Store) -> Folds:
     plan = FoldPlan(
-        cv.scheme or "kfold", cv.folds, cv.repeats, cv.seed, cv.share, cv.gap, cv.holdout
+        cv.scheme or "kfold",
+        cv.folds,
+        cv.repeats,
+        cv.seed,
+        cv.share,
+        cv.gap,
+        cv.holdout,
+        cv.stratify,
     )
     inputs = (asdict(plan), labels.key, given, code_key(fold_table.__module__))
     entry = store.entry(

@@ -21,6 +21,10 @@ class FoldStep(Protocol):
     """Features that learn across rows, with or without their labels.
 
     A step holds parameters only. It is fitted on one fold's training rows, and sees no others.
+
+    With `reshapes = True`, it sees what all earlier steps made, and later steps see what it made.
+    Three keys of the state have a meaning: `dropped` names columns that go, `levels` counts the
+    codes of features that are categories, and `shown` is a small table for the run's scores.
     """
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
@@ -28,6 +32,15 @@ class FoldStep(Protocol):
 
     def transform(self, rows: View, state: Parts, context: Context) -> Features:
         """The same features for other rows, each row on its own."""
+
+
+class Sampler(Protocol):
+    """Changes which rows a fit trains on, or their weights, after all fold steps.
+
+    With `corrects = True`, probabilities are corrected for the change in the classes' shares.
+    """
+
+    def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]: ...
 
 
 def as_matrix(features: Features, names: list[str], rows: int) -> np.ndarray:

@@ -70,13 +70,17 @@ class Context:
 
 @dataclass(frozen=True)
 class Job:
-    """One fit: for exactly `rounds`, or until the loss on `watched` rows stops falling."""
+    """One fit: for exactly `rounds`, or until the loss on `watched` rows stops falling.
+
+    A learner gets it after its `samplers` have been applied.
+    """
 
     rows: View
     labels: Labels
     context: Context
     rounds: int | None = None
     watched: tuple[View, Labels] | None = None
+    samplers: tuple[Any, ...] = ()
 
     @property
     def shape(self) -> Shape:

@@ -8,6 +8,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from foldstack import stand_in
+from foldstack.command import Command
+from foldstack.contest import Contest
 from foldstack.matrix import Column
 from foldstack.reports.summary import METHOD_NAMES, shown, spread
 from foldstack.scoring import Judge
@@ -19,7 +21,12 @@ CURVES_SHOWN = 5
 
 
 def report_page(
-    scores: Mapping[str, Any], own: Sequence[Predictions], stacked: Stack, judge: Judge
+    scores: Mapping[str, Any],
+    own: Sequence[Predictions],
+    stacked: Stack,
+    judge: Judge,
+    contest: Contest,
+    command: Command,
 ) -> str:
     weights = stacked.weights()
     importance: dict[Column, float] = defaultdict(float)

@@ -9,6 +9,7 @@ from foldstack.command import Command, Result
 from foldstack.resources import in_units
 from foldstack.scoring import Judge, Predicted
 from foldstack.stacking.stack import Stack
+from foldstack.terminal import Terminal
 from foldstack.training.predictions import Predictions
 
 METHOD_NAMES = {
@@ -24,7 +25,8 @@ def scores(inputs: Sequence[Predicted], stacked: Stack | None, judge: Judge) -> 
     def figures(one: Predicted) -> dict[str, Any]:
         entry = judge.scores(one)
         held = {"holdout": entry["holdout"]} if judge.folds.holdout else {}
-        return {"oof": entry["oof"], "folds": entry["folds"], **held}
+        also = {"also": judge.other_scores(one)} if judge.also else {}
+        return {"oof": entry["oof"], "folds": entry["folds"], **held, **also}
 
     def model(one: Predicted) -> dict[str, Any]:
         if not isinstance(one, Predictions):
@@ -40,8 +42,15 @@ def scores(inputs: Sequence[Predicted], stacked: Stack | None, judge: Judge) -> 
         "rows_validated": len(judge.folds.covered),
         "models": {one.name: model(one) for one in inputs},
     }
+    if tables := _step_tables(inputs):
+        found["tables"] = tables
+    if judge.threshold.table:
+        named = {one.name: one for one in inputs} | ({"stack": stacked.chosen} if stacked else {})
+        found["threshold_tables"] = {n: judge.threshold_table(one) for n, one in named.items()}
     if stacked is None:
         return found
+    if judge.threshold.rules:
+        found["threshold"] = judge.decisions(stacked.chosen)
     candidates = {
         method: {**figures(one), "weights": stacked.weights(method)}
         for method, one in stacked.candidates.items()
@@ -49,6 +58,20 @@ def scores(inputs: Sequence[Predicted], stacked: Stack | None, judge: Judge) -> 
     thresholds = judge.scores(stacked.chosen)["thresholds"]
     chosen = {"method": stacked.method, **candidates[stacked.method], "thresholds": thresholds}
     return {**found, "stack": {**chosen, "candidates": candidates}}
+
+
+def _step_tables(inputs: Sequence[Predicted]) -> dict[str, Any]:
+    """What fold steps and learners have to show, from the first fold."""
+    tables: dict[str, Any] = {}
+    for one in inputs:
+        if isinstance(one, Predictions):
+            split, member = next(iter(one.validated.items()))
+            entries = dict(zip(one.fitted.model.steps, member.steps, strict=True))
+            entries[one.name] = member.model
+            tables |= {
+                f"{n}, {split.name}": e["shown"] for n, e in entries.items() if e.get("shown")
+            }
+    return tables
 
 
 def shown(score: float | None) -> str:
@@ -62,6 +85,21 @@ def spread(folds: Sequence[float | None]) -> str:
     return f"{shown(sum(known) / len(known))} ± {shown(stdev(known))}" if len(known) > 1 else ""
 
 
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
+def _other_tables(found: Mapping[str, Any], terminal: Terminal) -> None:
+    for title, table in found.get("tables", {}).items():
+        terminal.say("Table", title)
+        terminal.table(
+            list(table), [list(map(_cell, r)) for r in zip(*table.values(), strict=True)]
+        )
+    for name, rows in found.get("threshold_tables", {}).items():
+        terminal.say("Thresholds", name)
+        terminal.table(list(rows[0]), [list(map(_cell, row.values())) for row in rows])
+
+
 def close(result: Result, command: Command) -> None:
     """The closing table, and the paths written."""
     found, terminal = result.scores, command.terminal
@@ -69,7 +107,8 @@ def close(result: Result, command: Command) -> None:
 
     def row(name: str, figures: Mapping[str, Any], *more: str) -> list[str]:
         held = [shown(figures["holdout"])] if "holdout" in figures else []
-        return [name, shown(figures["oof"]), spread(figures["folds"]), *held, *more]
+        also = map(shown, figures.get("also", {}).values())
+        return [name, shown(figures["oof"]), spread(figures["folds"]), *held, *also, *more]
 
     rows = []
     for name, model in found["models"].items():
@@ -79,10 +118,17 @@ def close(result: Result, command: Command) -> None:
     for method, candidate in stack.get("candidates", {}).items():
         chosen = "chosen" if method == stack["method"] else ""
         rows.append(row(f"stack: {METHOD_NAMES[method]}", candidate, chosen, ""))
-    held = ["holdout"] if "holdout" in next(iter(found["models"].values())) else []
+    first = next(iter(found["models"].values()))
+    more = [*(["holdout"] if "holdout" in first else []), *first.get("also", ())]
+    _other_tables(found, terminal)
     terminal.table(
-        ["model", f"OOF {found['metric']}", "by fold", *held, "weight", "training"], rows
+        ["model", f"OOF {found['metric']}", "by fold", *more, "weight", "training"], rows
     )
+    if decided := found.get("threshold"):
+        terminal.say("Threshold", f"{decided['at']:.5g}, for {decided['rule']} {decided['wanted']}")
+        parts = [name for name in ("oof", "holdout") if name in decided]
+        counts = [[name, *map(_cell, decided[name].values())] for name in parts]
+        terminal.table(["rows", *decided["oof"]], counts)
     assert result.folder is not None
     files = sorted(path for path in result.folder.iterdir() if path.is_file()) if stack else []
     for path in files or [result.folder]:

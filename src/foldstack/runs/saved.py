@@ -126,5 +126,6 @@ def _model(saved: Json) -> Model:
         "learner": Recipe(**saved["learner"]),
         "task": Task(**saved["task"] | {"classes": tuple(saved["task"]["classes"])}),
         "steps": {name: Recipe(**step) for name, step in saved["steps"].items()},
+        "samplers": {name: Recipe(**step) for name, step in saved["samplers"].items()},
     }
     return Model(**saved | opened)

@@ -118,7 +118,7 @@ class Budget:
         training = Training(model, self.data, self.workspace, deadline)
         hurry = None
         if is_forced or self._affordable_hurry(training, share):
-            yield training.step_units
+            yield from training.step_phases(training.steps)
             # The steps' width is known only now.
             if all_stored(training.step_units):
                 hurry = self._affordable_hurry(training, share) or is_forced * HURRIES[-1]

@@ -3,7 +3,7 @@
 import math
 import time
 import uuid
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -65,7 +65,7 @@ class Training:
         has_rounds = hasattr(self.learner, "trim")
         self.scouts = {s.key: s for split in self.splits for s in split.scouts if has_rounds}
         self.steps = {
-            key: [self._step(name, split) for name in model.steps]
+            key: self._steps(split)
             for key, split in (self.scouts | {split.key: split for split in self.splits}).items()
         }
         self.scouted = {key: self._entry("scouts", key) for key in self.scouts}
@@ -77,14 +77,21 @@ class Training:
     def step_units(self) -> list[Unit]:
         return [unit for units in self.steps.values() for unit in units]
 
+    def step_phases(self, splits: Iterable[str]) -> Phases:
+        for wave in self.model.waves([self.steps[key] for key in splits]):
+            yield wave
+            if not all_stored(wave):
+                return
+
     def shape(self, hurry: float = 1) -> Shape:
         """Of one fit in this much more hurry, with the columns of the fold steps that are done."""
         model = replace(self.model, hurry=self.model.hurry * hurry)
         thinning = model.thinning(len(self.data.labels))
         rows = round(max(len(split.train) for split in self.splits) / thinning)
         done = [unit.entry for unit in self.steps[self.splits[0].key] if unit.entry.exists()]
-        width = len(self.data.train.columns) + sum(len(entry["columns"]) for entry in done)
-        return Shape(self.model.task, rows, width, model.hurry / thinning)
+        width = len(self.data.train.columns)
+        width += sum(len(entry["columns"]) - len(entry.get("dropped", ())) for entry in done)
+        return Shape(self.model.task, rows, max(width, 1), model.hurry / thinning)
 
     def is_fitted(self) -> bool:
         rounds = self._known_rounds()
@@ -100,7 +107,7 @@ class Training:
         """A scout is cut short after `seconds_per_row` for each of its training rows."""
         steps = [unit for split in self.splits for unit in self.steps[split.key]]
         rounds = self._known_rounds()
-        yield self.step_units if rounds is None else steps
+        yield from self.step_phases(self.steps if rounds is None else [s.key for s in self.splits])
         if rounds is None and all_stored(self.step_units):
             rounds = yield from self._scout_all(seconds_per_row)
         if rounds is None or not all_stored(steps):
@@ -123,7 +130,8 @@ class Training:
             yield from predicting.phases()
             tested = predicting.entries
         validated = {split: member(split) for split in self.data.folds.validating}
-        self.result = Predictions(fitted, self.data, validated, tested, cached)
+        scouted = tuple(self.scouted.values())
+        self.result = Predictions(fitted, self.data, validated, tested, cached, scouted)
 
     @cached_property
     def _decision(self) -> Entry:
@@ -154,12 +162,18 @@ class Training:
             self._decision.write({"rounds": rounds})
         return rounds
 
-    def _step(self, name: str, split: Split) -> Unit:
+    def _steps(self, split: Split) -> list[Unit]:
+        units: list[Unit] = []
+        for name, fed in zip(self.model.steps, self.model.feeders, strict=True):
+            units.append(self._step(name, split, [unit.entry for unit in units[:fed]]))
+        return units
+
+    def _step(self, name: str, split: Split, feeders: Sequence[Entry]) -> Unit:
         recipe = self.model.steps[name]
 
         def prepare() -> Work:
-            matrix, labels = self.data.train.loaded, self.data.labels
-            train, valid = View(matrix, split.train), View(matrix, split.valid)
+            train, valid = (self.data.view(split, role, feeders) for role in ("train", "valid"))
+            labels = self.data.labels
             labels = labels.take(split.train).for_learner(labels.task)
             return partial(work.fit_step, recipe(), name, train, labels, valid, self.context)
 
@@ -168,7 +182,8 @@ class Training:
             rows = max(map(len, (matrix, *matrix.details.values())))
             return matrix.values.nbytes // 2 + rows * STEP_BYTES_PER_ROW
 
-        entry = self.workspace.features.entry(f"step_{name}", self.inputs, recipe.key, split.key)
+        inputs = (self.inputs, recipe.key, split.key, *(entry.key for entry in feeders))
+        entry = self.workspace.features.entry(f"step_{name}", *inputs)
         return Unit(f"{name}, {split.name}", entry, prepare, memory)
 
     def _scout(self, split: Split, seconds_per_row: float) -> Unit:
@@ -208,7 +223,8 @@ class Training:
     def _job(self, split: Split) -> Job:
         rows, hurry = round(len(self.data.labels) / self.thinning), self.model.hurry / self.thinning
         context = replace(self.context, rows=rows, seed=self.model.seed, hurry=hurry)
-        return Job(*self._labelled(split, "train"), context)
+        samplers = tuple(recipe() for recipe in self.model.samplers.values())
+        return Job(*self._labelled(split, "train"), context, samplers=samplers)
 
     def _labelled(self, split: Split, role: str) -> tuple[View, Labels]:
         view, labels = self._view(split, role), self.data.labels.take(getattr(split, role))
@@ -218,8 +234,7 @@ class Training:
         return view, labels.for_learner(self.model.task)
 
     def _view(self, split: Split, role: str) -> View:
-        own = [(step.entry[f"_{role}"], step.entry) for step in self.steps[split.key]]
-        return work.with_steps(self.data.train.loaded, getattr(split, role), own)
+        return self.data.view(split, role, [step.entry for step in self.steps[split.key]])
 
     def _memory(self) -> int:
         return int(1.25 * self.learner.memory(self.shape()))

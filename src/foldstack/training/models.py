@@ -1,8 +1,9 @@
 """A model as configured, and as fitted."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from foldstack.labels import Task
 from foldstack.matrix import Column, Matrix, stored_columns
@@ -11,6 +12,7 @@ from foldstack.store import Entry, digest
 
 HURRY_BEFORE_THINNING = 2
 FEWEST_THINNED_ROWS = 50_000
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Model:
     """A learner, the fold steps that feed it, and the loss and scale that it trains on.
 
     `rounds` fixes each split's number of rounds, by the split's name, in place of the scouts.
+    `samplers` change the rows that each fit trains on.
     """
 
     name: str
@@ -27,6 +30,7 @@ class Model:
     seed: int = 0
     hurry: float = 1.0
     rounds: dict[str, int] = field(default_factory=dict)
+    samplers: dict[str, Recipe] = field(default_factory=dict)
 
     def thinning(self, rows: int) -> float:
         """How much of its hurry comes from training on fewer rows; the learner finds the rest."""
@@ -34,8 +38,26 @@ class Model:
 
     @cached_property
     def key(self) -> str:
-        steps = [(name, step.key) for name, step in self.steps.items()]
+        steps = [(name, step.key) for name, step in (self.steps | self.samplers).items()]
         return digest(self.learner.key, repr(self.task), steps, self.seed, float(self.hurry))
+
+    @cached_property
+    def feeders(self) -> tuple[int, ...]:
+        """For each step, how many of the first steps it sees the columns of."""
+        counts, seen = [], 0
+        for index, recipe in enumerate(self.steps.values()):
+            reshapes = getattr(recipe(), "reshapes", False)
+            counts.append(index if reshapes else seen)
+            seen = index + 1 if reshapes else seen
+        return tuple(counts)
+
+    def waves(self, by_split: Collection[Sequence[Item]]) -> list[list[Item]]:
+        """Each split has an item for each step. Those of one wave need only earlier waves."""
+        steps = list(enumerate(self.feeders))
+        return [
+            [items[index] for items in by_split for index, fed in steps if fed == wave]
+            for wave in sorted(set(self.feeders))
+        ]
 
 
 @dataclass(frozen=True)

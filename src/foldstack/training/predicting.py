@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from foldstack.recipe import Recipe
+from foldstack.matrix import View, step_matrix
 from foldstack.source_code import code_key
 from foldstack.store import Entry
 from foldstack.training import work
@@ -37,26 +36,32 @@ class Predicting:
         self.entries = tuple(unit.entry for unit, _ in self.units)
 
     def phases(self) -> Phases:
-        yield [step for unit, steps in self.units for step in steps if not unit.entry.exists()]
+        yield from self.model.waves([s for unit, s in self.units if not unit.entry.exists()])
         yield [unit for unit, _ in self.units]
 
-    def _step(self, name: str, recipe: Recipe, state: Entry) -> Unit:
+    def _view(self, steps: Sequence[Unit], member: Member) -> View:
+        fitted = zip(steps, member.steps, strict=False)
+        return View.of(self.rows.loaded, [step_matrix(u.entry["values"], s) for u, s in fitted])
+
+    def _step(self, name: str, state: Entry, feeders: Sequence[Unit], member: Member) -> Unit:
+        recipe = self.model.steps[name]
+
         def prepare() -> Work:
-            view = View.of(self.rows.loaded)
+            view = self._view(feeders, member)
             return partial(work.apply_step, recipe(), kept_parts(state), view, Context(len(view)))
 
-        entry = self.workspace.features.entry(f"step_{name}", state.key, recipe.key, self.inputs)
+        inputs = (state.key, recipe.key, self.inputs, *(unit.entry.key for unit in feeders))
+        entry = self.workspace.features.entry(f"step_{name}", *inputs)
         return Unit(f"{name}, new rows", entry, prepare, self._memory)
 
     def _member(self, member: Member) -> tuple[Unit, list[Unit]]:
         model = self.model
-        states = zip(model.steps.items(), member.steps, strict=True)
-        steps = [self._step(name, recipe, state) for (name, recipe), state in states]
+        steps: list[Unit] = []
+        for name, state, fed in zip(model.steps, member.steps, model.feeders, strict=True):
+            steps.append(self._step(name, state, steps[:fed], member))
 
         def prepare() -> Work:
-            own = [(unit.entry["values"], s) for unit, s in zip(steps, member.steps, strict=True)]
-            view = work.with_steps(self.rows.loaded, np.arange(len(self.rows.loaded)), own)
-            saved = kept_parts(member.model)
+            saved, view = kept_parts(member.model), self._view(steps, member)
             return partial(work.predict, model.learner(), saved, view, model.task)
 
         shelf = f"{model.learner.name.lower()}_predictions"

@@ -1,5 +1,6 @@
 """What cross-validation takes, and what it gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from foldstack.folds import Folds, Split
 from foldstack.labels import Labels
-from foldstack.matrix import Column, stored_columns
+from foldstack.matrix import Column, View, columns_after, step_matrix
 from foldstack.store import Entry, digest
 from foldstack.training.models import Fitted, Member, StoredMatrix
 from foldstack.training.predicting import averaged
@@ -22,6 +23,11 @@ class Dataset:
     folds: Folds
     test: StoredMatrix | None = None
 
+    def view(self, split: Split, role: str, steps: Sequence[Entry]) -> View:
+        """The split's `train` or `valid` rows, with what these fitted steps made for them."""
+        own = [step_matrix(step[f"_{role}"], step) for step in steps]
+        return View(self.train.loaded, getattr(split, role), own)
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -32,6 +38,7 @@ class Predictions:
     validated: dict[Split, Member]
     tested: tuple[Entry, ...]
     cached: bool
+    scouted: tuple[Entry, ...] = ()
 
     @property
     def name(self) -> str:
@@ -69,13 +76,23 @@ class Predictions:
     def rounds(self) -> list[int | None]:
         return [member.model["rounds"] for member in self.validated.values()]
 
+    @property
+    def curves(self) -> list[np.ndarray]:
+        """Each scout's validation loss by round; none if the rounds were given."""
+        return [entry["curve"] for entry in self.scouted if entry.exists()]
+
+    def view(self, split: Split) -> View:
+        return self.data.view(split, "valid", self.validated[split].steps)
+
+    def columns(self, split: Split) -> tuple[Column, ...]:
+        return columns_after(self.data.train.columns, self.validated[split].steps)
+
     def importance(self) -> dict[Column, float]:
         """Each feature's share, averaged over the splits."""
         shares: dict[Column, float] = {}
-        for member in self.validated.values():
-            own = [column for step in member.steps for column in stored_columns(step)]
+        for split, member in self.validated.items():
             values = member.model["importance"]
             values = values / (values.sum() or 1) / len(self.validated)
-            for column, value in zip([*self.data.train.columns, *own], values, strict=True):
+            for column, value in zip(self.columns(split), values, strict=True):
                 shares[column] = shares.get(column, 0) + float(value)
         return shares

@@ -25,7 +25,7 @@ def rehearse(models: Iterable[Model], store: Store) -> None:
 
 
 def _rehearse(model: Model) -> Parts:
-    for step in model.steps.values():
+    for step in (model.steps | model.samplers).values():
         step()
     classes = max(len(model.task.classes), 2)
     y = np.arange(max(ROWS, 2 * classes)) % classes

@@ -6,14 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldstack.errors import UserError
 from foldstack.fold_steps.contract import FoldStep, as_matrix
 from foldstack.labels import Labels, Task
 from foldstack.learners.contract import Context, FitFailed, Job, Learner, RoundLearner
-from foldstack.matrix import Matrix, View, stored_columns
+from foldstack.matrix import View, stored_columns
 from foldstack.source_code import PACKAGE, blamed
 from foldstack.store import Parts
+from foldstack.training.resampling import corrected, resampled
 
 MOST_STRETCH = 1.5
+SHIFT = "class_shift"
 LIBRARIES = ("lightgbm", "xgboost", "catboost")
 
 
@@ -26,10 +29,12 @@ def fit_step(
     context.check_clock()
     with _blamed(step):
         state, features = step.fit(train, labels, context)
-    names = list(features)
+    names, levels = list(features), state.get("levels", {})
+    if not names and set(train.position) <= set(state.get("dropped", ())):
+        raise UserError(f"The fold step {name} drops every column. Make it keep more.")
     return {
         **state,
-        "columns": [{"name": feature, "source": name} for feature in names],
+        "columns": [{"name": n, "source": name, "levels": int(levels.get(n, 0))} for n in names],
         "_train": as_matrix(features, names, len(train)),
         "_valid": _transformed(step, state, valid, names, context),
     }
@@ -54,15 +59,12 @@ def _blamed(step: FoldStep) -> AbstractContextManager[None]:
     return nullcontext() if is_ours else blamed(f"The fold step {kind.__name__}", kind.__module__)
 
 
-def with_steps(matrix: Matrix, rows: np.ndarray, own: Sequence[tuple[np.ndarray, Parts]]) -> View:
-    """A view of these rows with the values that each fitted step made for them."""
-    return View(matrix, rows, [Matrix(values, stored_columns(step)) for values, step in own])
-
-
 def scout(learner: Learner, job: Job, threads: int) -> Parts:
     """Fit until the validation loss stops falling. The curve serves the other folds."""
+    job, shift = resampled(job)
     model, curve = _fitted(learner, job, threads)
-    return {**learner.save(model), "curve": np.array(curve), "cut": job.context.alarm.rang}
+    found = {"curve": np.array(curve), "cut": job.context.alarm.rang, SHIFT: shift}
+    return {**learner.save(model), **found}
 
 
 def chosen_rounds(
@@ -89,20 +91,23 @@ def finish(
 ) -> Parts:
     """The split's model at the chosen round, and its predictions for the validation rows."""
     if scouted is not None and job.rounds is not None and job.rounds <= len(scouted["curve"]):
-        model = learner.trim(learner.load(scouted), job.rounds)
+        model, shift = learner.trim(learner.load(scouted), job.rounds), scouted[SHIFT]
     else:
+        job, shift = resampled(job)
         model, _ = _fitted(learner, job, threads)
     return {
         **learner.save(model),
         "rounds": job.rounds,
-        "valid": _predictions(learner, model, valid, task, threads),
+        SHIFT: shift,
+        "valid": corrected(_predictions(learner, model, valid, task, threads), shift),
         "importance": learner.importance(model, len(job.rows.columns)).astype(np.float32),
         "seconds": scouted["seconds"] if scouted else 0,
     }
 
 
 def predict(learner: Learner, saved: Parts, rows: View, task: Task, threads: int) -> Parts:
-    return {"values": _predictions(learner, learner.load(saved), rows, task, threads)}
+    values = _predictions(learner, learner.load(saved), rows, task, threads)
+    return {"values": corrected(values, saved.get(SHIFT))}
 
 
 def _predictions(
