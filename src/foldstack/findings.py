@@ -7,8 +7,8 @@ from foldstack.blocks.encoding import as_number, is_constant
 from foldstack.errors import listed
 
 ID_LIKE_SHARE = 0.99
-# By convention a population stability index above 0.25 is a large shift.
-LARGE_SHIFT = 0.25
+# By convention, of the population stability index.
+SOME_SHIFT, LARGE_SHIFT = 0.1, 0.25
 FEWEST_ROWS_TO_COMPARE = 200
 SAMPLE_ROWS = 20_000
 BINS = 10
@@ -19,9 +19,9 @@ def findings(train: pl.DataFrame, test: pl.DataFrame | None, fold: np.ndarray) -
     notes = []
     if constant := [column.name for column in train if is_constant(column)]:
         notes.append(f"Constant in training, so not used: {listed(constant)}.")
-    if id_like := [column.name for column in train if _is_id_like(column)]:
+    if id_like := [column.name for column in train if is_id_like(column)]:
         notes.append(f"Like an id, with a new value in nearly every row: {listed(id_like)}.")
-    if respelt := [text for column in train if (text := _two_spellings(column, test))]:
+    if respelt := [text for column in train if (text := two_spellings(column, test))]:
         notes.append(f"Levels that are spelt alike but count as two: {listed(respelt)}.")
     if twins := _twins_across_folds(train, fold):
         notes.append(
@@ -38,14 +38,14 @@ def findings(train: pl.DataFrame, test: pl.DataFrame | None, fold: np.ndarray) -
     return notes
 
 
-def _is_id_like(column: pl.Series) -> bool:
+def is_id_like(column: pl.Series) -> bool:
     if column.dtype not in (pl.String, pl.Int64) or len(column) < FEWEST_ROWS_TO_COMPARE:
         return False
     parts = (column.head(SAMPLE_ROWS), column)
     return all(part.n_unique() >= ID_LIKE_SHARE * len(part) for part in parts)
 
 
-def _two_spellings(column: pl.Series, test: pl.DataFrame | None) -> str | None:
+def two_spellings(column: pl.Series, test: pl.DataFrame | None) -> str | None:
     """They are not merged, since some data sets have both `a` and `A` as codes."""
     if column.dtype != pl.String:
         return None

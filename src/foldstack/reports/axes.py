@@ -78,7 +78,7 @@ class Axis:
 
     @classmethod
     def over(cls, values: Iterable[Any], unit: str = "", most: int = 6) -> "Axis":
-        """Covers the finite `values`. `unit` is "%" for shares, "date" for seconds since 1970."""
+        """Covers the finite `values`. `unit` is as the charts take it."""
         joined = np.concatenate([[], *(np.ravel(np.asarray(v, dtype=float)) for v in values)])
         finite = joined[np.isfinite(joined)]
         low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
@@ -91,6 +91,7 @@ class Axis:
             return cls(low, high, [(t, f"{EPOCH + timedelta(seconds=t):{form}}") for t in at])
         power = 10.0 ** math.floor(math.log10((high - low) / most))
         step = next(k * power for k in (1, 2, 5, 10, 20) if (high - low) / (k * power) < most)
+        step = max(step, 1) if unit == "whole" else step
         first, last = math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6)
         ticks = [(k * step, _tick(k * step, step, unit)) for k in range(first, last + 1)]
         return cls(low, high, ticks)
@@ -109,13 +110,11 @@ def _tick(value: float, step: float, unit: str) -> str:
     if step >= 1e14 or step < 1e-6:
         return f"{value:.3g}"
     sizes = ((1e9, "bn"), (1e6, "M"), (1e3, "k"))
-    size, suffix = next((pair for pair in sizes if step >= pair[0] / 5 >= 1e3), (1, ""))
+    size, suffix = next((pair for pair in sizes if step >= max(pair[0] / 2, 2000)), (1, ""))
     if unit == "%":
         size, suffix = 0.01, "%"
-    elif not suffix and step >= 2000:
-        size, suffix = 1e3, "k"
     places = max(0, -math.floor(math.log10(step / size) + 1e-6))
-    return f"{value / size:,.{places}f}{suffix}"
+    return f"{value / size:.{places}f}{suffix}"
 
 
 class Frame:

@@ -1,11 +1,11 @@
 """Charts as inline SVG. Each function returns a whole figure, with all of its text escaped.
 
 Values may be lists or arrays, and None or NaN leaves a gap. `title` stands above a chart and
-`note` below it. A `unit` is "%" for shares, or "date" for seconds since 1970. Templates have this
-module as `charts`; put figures side by side in `<div class="charts">`.
+`note` below it. A `unit` is "%" for shares, "whole" for counts, or "date" for seconds since 1970.
+Templates have this module as `charts`; put figures side by side in `<div class="charts">`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,9 +43,12 @@ def lines(
     guide: Sequence[Any] | None = None,
     bold: str | None = None,
     zero: bool = False,
+    named: bool = True,
     height: int = 190,
 ) -> Markup:
-    """`guide` is a dashed line's x and y values. `zero` keeps 0 on the upright axis."""
+    """`guide` is a dashed line's x and y values. `zero` keeps 0 on the upright axis, and
+    `named` gives a legend.
+    """
     pairs = [*series.values(), *([guide] if guide else [])]
     up = Axis.over([*(pair[1] for pair in pairs), [0] * zero], y_unit)
     frame = Frame(Axis.over([pair[0] for pair in pairs], x_unit), up, x, y, height)
@@ -57,7 +60,7 @@ def lines(
         marks.append(tag("polyline", tag("title", name), class_="mark", fill="none", **line))
         if len(points) <= MOST_DOTTED:
             marks.append(_dots(points, ink, 5, "1"))
-    return figure(frame.svg(marks, title), title, note, legend)
+    return figure(frame.svg(marks, title), title, note, legend if named else ())
 
 
 def scatter(
@@ -84,7 +87,7 @@ def bars(
     *,
     title: str = "",
     note: str = "",
-    form: str = "",
+    form: str | Callable[[Any], str] = number,
 ) -> Markup:
     """A lying bar for each name, which is never cut short. `form` is such as "{:.1%}"."""
     pairs = list(items.items() if isinstance(items, Mapping) else items)
@@ -99,7 +102,7 @@ def bars(
             "height": "100%",
         }
         bar = tag("svg", tag("rect", class_="mark", fill=colour(value < 0), **place))
-        text = form.format(value) if form and known else number(value)
+        text = (form if callable(form) else form.format)(value) if known else "undefined"
         rows.append(tag("span", name) + bar + tag("span", text, class_="value"))
     return figure(tag("div", Markup().join(rows), class_="bars"), title, note)
 

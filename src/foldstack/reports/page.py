@@ -1,23 +1,35 @@
-"""report.html: one file that opens offline."""
+"""report.html. What is costly is kept in the store, so that a cached run only fills the page."""
 
+import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+import numpy as np
 
-from foldstack import stand_in
+from foldstack.blocks.selection import named_by
 from foldstack.command import Command
 from foldstack.contest import Contest
+from foldstack.labels import Labels
 from foldstack.matrix import Column
+from foldstack.raw_files import columns_of
+from foldstack.reports import contributions, diagnostics, evidence
+from foldstack.reports.rendering import render
+from foldstack.reports.repeating import repeating_command
 from foldstack.reports.summary import METHOD_NAMES, shown, spread
-from foldstack.scoring import Judge
+from foldstack.reports.verdicts import verdicts
+from foldstack.resources import in_units
+from foldstack.scoring import Judge, Predicted
+from foldstack.source_code import code_key
 from foldstack.stacking.stack import Stack
 from foldstack.training.predictions import Predictions
 
-FEATURES_SHOWN = 30
-CURVES_SHOWN = 5
+FEATURES_SHOWN, MODELS_DRAWN, MODELS_COMPARED = 30, 5, 12
+SEGMENT_COLUMNS, SEGMENT_ROWS = 25, 100_000
+LEARNING_CURVES, LEARNING_POINTS, MOST_SCOUTS = 6, 80, 5
+SECONDS_FOR_EXTRAS = 1.5
 
 
 def report_page(
@@ -28,34 +40,197 @@ def report_page(
     contest: Contest,
     command: Command,
 ) -> str:
-    weights = stacked.weights()
-    importance: dict[Column, float] = defaultdict(float)
-    for one in own:
-        for column, share in one.importance().items():
-            importance[column] += share * weights[one.name]
-    total = sum(importance.values()) or 1
+    report = Report(scores, own, stacked, judge, contest, command)
     by_source: dict[str, float] = defaultdict(float)
-    for column, share in importance.items():
-        by_source[column.source] += share / total
-
-    strongest = sorted(importance, key=lambda column: -importance[column])[:FEATURES_SHOWN]
-    heaviest = sorted(stacked.inputs, key=lambda one: -weights[one.name])[:CURVES_SHOWN]
-    curves = {one.name: judge.scores(one)["roc"] for one in heaviest}
-    curves["stack"] = judge.scores(stacked.chosen)["roc"]
-    sign = judge.metric.sign
-    best = max(scores["models"].items(), key=lambda item: sign * (item[1]["oof"] or 0))
-
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters.update(shown=shown, spread=spread)
-    return environment.get_template("report.html").render(
-        scores=scores,
-        stack=scores["stack"],
-        best=best,
+    for column, share in report.importance:
+        by_source[column.source] += share
+    parts = {
+        "scores": scores,
+        "stack": scores["stack"],
+        "task": judge.labels.task,
+        "best": report.best.name,
+        "gain": report.gain(),
+        "oof": report.diagnosed(),
+        "test": report.against_test(),
+        "agreement": report.agreement(),
+        "features": [(c.name, share) for c, share in report.importance[:FEATURES_SHOWN]],
+        "sources": sorted(by_source.items(), key=lambda item: -item[1]),
+        "segments": report.segments(),
+        "shap": report.explained(),
+    }
+    drawn = {one.name: one for one in report.heaviest[:MODELS_DRAWN]} | {"stack": stacked.chosen}
+    entries = {name: judge.scores(one) for name, one in drawn.items()}
+    return render(
+        "reports/report.html",
+        **parts,
+        demo=scores["demo"],
+        verdicts=verdicts(parts, judge),
+        weighted=judge.labels.weight is not None,
+        by_fold={name: (range(len(e["folds"])), e["folds"]) for name, e in entries.items()},
+        roc={name: np.transpose(e["roc"]) for name, e in entries.items() if e["roc"]},
+        learning=report.learning_curves(),
+        left_out=report.left_out,
+        repeat=repeating_command(command),
         method_names=METHOD_NAMES,
-        demo_label=stand_in.LABEL,
-        curves=curves if curves["stack"] else {},
-        features=[(c.name, importance[c] / total) for c in strongest],
-        sources=sorted(by_source.items(), key=lambda item: -item[1]),
+        shown=shown,
+        spread=spread,
+        in_units=in_units,
     )
+
+
+@dataclass
+class Report:
+    scores: Mapping[str, Any]
+    own: Sequence[Predictions]
+    stacked: Stack
+    judge: Judge
+    contest: Contest
+    command: Command
+
+    def __post_init__(self) -> None:
+        self.left_out: list[str] = []
+        self.chosen, self.covered = self.stacked.chosen, self.judge.folds.covered
+
+    def _merit(self, one: Predicted) -> float:
+        score = self.scores["models"][one.name]["oof"]
+        return -np.inf if score is None else float(self.judge.metric.sign * score)
+
+    @cached_property
+    def best(self) -> Predicted:
+        return max(self.stacked.inputs, key=self._merit)
+
+    @cached_property
+    def heaviest(self) -> list[Predicted]:
+        weights = self.stacked.weights()
+        return sorted(self.stacked.inputs, key=lambda one: (-weights[one.name], -self._merit(one)))
+
+    @cached_property
+    def trained(self) -> list[Predictions]:
+        by_name = {one.name: one for one in self.own}
+        return [by_name[one.name] for one in self.heaviest if one.name in by_name]
+
+    @cached_property
+    def labels(self) -> Labels:
+        return self.judge.labels.take(self.covered)
+
+    @cached_property
+    def importance(self) -> list[tuple[Column, float]]:
+        """The models' own shares, weighted as in the stack, largest first."""
+        weights = self.stacked.weights()
+        shares: dict[Column, float] = defaultdict(float)
+        for one in self.own:
+            for column, share in one.importance().items() if weights[one.name] else ():
+                shares[column] += share * weights[one.name]
+        total = sum(shares.values())
+        return sorted(((c, s / total) for c, s in shares.items() if total), key=lambda x: -x[1])
+
+    def _kept(self, module: str, *inputs: object, build: Callable[[], Any], extra: str = "") -> Any:
+        """An `extra` gives way to a time budget that is nearly spent."""
+        code = code_key(module), code_key(__name__)
+        entry = self.judge.store.entry("reports", code, *inputs, build=lambda: {"found": build()})
+        budget, used = self.command.settings.time_budget, time.time() - self.command.started
+        if extra and budget and used + SECONDS_FOR_EXTRAS > budget and not entry.exists():
+            self.left_out.append(extra)
+            return None
+        return entry["found"]
+
+    def gain(self) -> dict[str, float | None] | None:
+        """Of the stack over the best model, positive where the stack is better."""
+        stack, best = self.judge.scores(self.chosen), self.judge.scores(self.best)
+        if len(self.stacked.inputs) == 1 or None in (stack["oof"], best["oof"]):
+            return None
+
+        def build() -> float | None:
+            metric = self.judge.metric
+            return evidence.gain_margin(metric, self.labels, stack["scored"], best["scored"])
+
+        margin = self._kept(evidence.__name__, "gain", stack.key, best.key, build=build)
+        return {"size": self.judge.metric.sign * (stack["oof"] - best["oof"]), "margin": margin}
+
+    def diagnosed(self) -> Any:
+        scores = self.judge.scores(self.chosen)
+
+        def build() -> dict[str, Any]:
+            called = scores["scored"] if self.judge.metric.reads == "labels" else None
+            return diagnostics.diagnose(self.labels, self.chosen.oof[self.covered], called)
+
+        return self._kept(diagnostics.__name__, "oof", scores.key, build=build)
+
+    def against_test(self) -> Any:
+        def build() -> dict[str, Any]:
+            return diagnostics.against_test(self.chosen.oof[self.covered], self.chosen.test)
+
+        if self.contest.test is None:
+            return None
+        keys = self.chosen.key, self.chosen.test_key
+        found = self._kept(diagnostics.__name__, "test", keys, build=build)
+        return found | {"rows": len(self.contest.test.order)}
+
+    def agreement(self) -> dict[str, Any] | None:
+        models = self.heaviest[:MODELS_COMPARED]
+
+        def build() -> list[list[float]]:
+            return diagnostics.correlations([one.oof for one in models], self.covered)
+
+        if len(models) == 1:
+            return None
+        keys = [one.key for one in models], self.judge.folds.fingerprint
+        values = np.array(self._kept(diagnostics.__name__, "models", keys, build=build))
+        least = np.nan_to_num(values, nan=1).min()
+        shades = 0.15 + 0.85 * (values - least) / (1 - least or 1)
+        return {"names": [one.name for one in models], "values": values, "shades": shades}
+
+    def segments(self) -> Any:
+        """By the training file's own columns, which mean more to a reader than features do."""
+        competition, table = self.contest.competition, self.contest.train
+        names = [column.name for column, _ in self.importance] or list(table["schema"])
+        names = [
+            name
+            for name in dict.fromkeys(names)
+            if name in table["schema"]
+            and name not in competition.not_features
+            and not named_by(competition.exclude, name)
+        ][:SEGMENT_COLUMNS]
+        scores = self.judge.scores(self.chosen)
+
+        def build() -> dict[str, Any]:
+            some = diagnostics.some_rows(len(self.covered), SEGMENT_ROWS)
+            rows = self.covered[some]
+            found = evidence.weakest_segments(
+                self.judge.metric,
+                self.labels.take(some),
+                scores["scored"][some],
+                self.chosen.oof[rows],
+                columns_of(table, names)[rows],
+            )
+            return {"weakest": found, "rows": len(rows), "columns": len(names)}
+
+        inputs = ("segments", scores.key, table.key, names)
+        extra = "the weakest segments"
+        return self._kept(evidence.__name__, *inputs, build=build, extra=extra) if names else None
+
+    def explained(self) -> Any:
+        """For the booster with the most weight."""
+        one = next(filter(contributions.can_explain, self.trained), None)
+        if one is None:
+            return None
+
+        def build() -> dict[str, Any]:
+            return contributions.explain(one, self.command.workspace.scheduler.threads)
+
+        inputs = ("shap", one.name, one.key)
+        return self._kept(contributions.__name__, *inputs, build=build, extra="SHAP contributions")
+
+    def learning_curves(self) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = []
+        for one in self.trained:
+            if len(found) < LEARNING_CURVES and (curves := [c for c in one.curves if len(c)]):
+                thinned = {str(at): _thinned(c) for at, c in enumerate(curves[:MOST_SCOUTS])}
+                rounds = [count for count in one.rounds if count]
+                found.append({"name": one.name, "curves": thinned, "rounds": rounds})
+        return found
+
+
+def _thinned(curve: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    at = np.unique(np.linspace(0, len(curve) - 1, LEARNING_POINTS).astype(int))
+    return at + 1, curve[at]

@@ -70,6 +70,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(charts=charts, table=table, demo=False, demo_label=stand_in.LABEL)
+    environment.globals.update(charts=charts, table=table, zip=zip)
+    environment.globals.update(demo=False, demo_label=stand_in.LABEL)
     environment.filters.update(number=_cell, percent=percent)
     return environment
