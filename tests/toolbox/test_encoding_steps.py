@@ -1,23 +1,65 @@
 import numpy as np
 import pandas as pd
+import pytest
+from scipy.stats import percentileofscore
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
-from foldstack.fold_steps.encoding import Count, Rank
-from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from matrices import sample
+from foldstack.fold_steps.encoding import Count, Dummy, Label, OneHot, Rank
+
+NAN = np.nan
+TRAIN = pd.DataFrame({"city": [0, 0, 0, 1, 1, 3, NAN], "size": [7, 7, -2.5, 7, 30, 30, 7]})
+NEW = pd.DataFrame({"city": [0, 2, 4, NAN, 3], "size": [7, 8, 30, NAN, 99]})
 
 
-def test_counts_and_ranks_are_pandas():
-    matrix, labels = sample()
-    rows = View.of(matrix)
-    frame = pd.DataFrame(matrix.values, columns=[c.name for c in matrix.columns])
-    state, made = Count(["shop", ["city", "shop"]]).fit(rows, labels, Context(600))
-    sizes = frame.groupby(["city", "shop"])["x"].transform("size")
-    np.testing.assert_array_equal(made["city_and_shop_count"], sizes - 1)
-    np.testing.assert_array_equal(
-        Count().transform(rows, state, None)["city_and_shop_count"], sizes
-    )
-    made = Rank(["noise", "shop"], "city").fit(rows, labels, Context(600))[1]
-    groups = frame.groupby("city")["noise"]
+def test_a_count_is_of_the_other_training_rows(stepped):
+    train, new, _ = stepped(Count(["city", ["city", "size"]]), TRAIN, NEW)
+    assert train["city_count"].tolist() == [2, 2, 2, 1, 1, 0, 0]
+    assert new["city_count"].tolist() == [3, 0, 0, 1, 1]
+    assert new["city_and_size_count"].tolist() == [2, 0, 0, 0, 0]
+
+
+def test_a_rank_is_scipys_percentile_among_the_training_rows(stepped, tables):
+    train, new = tables
+    made = stepped(Rank(), train, new)[1]
+    for name in train:
+        expected = percentileofscore(train[name].dropna(), new[name], "mean") / 100
+        np.testing.assert_allclose(made[f"{name}_rank"], expected, rtol=1e-6)
+
+
+def test_ranks_within_groups_are_pandas_and_a_new_group_has_none(stepped, tables):
+    train, new = tables
+    made, made_new, _ = stepped(Rank("gaps", within="ties"), train, new)
+    groups = train.groupby("ties")["gaps"]
     expected = (groups.rank() - 0.5) / groups.transform("count")
-    np.testing.assert_allclose(made["noise_rank_in_city"], expected, rtol=1e-6)
+    np.testing.assert_allclose(made["gaps_rank_in_ties"], expected, rtol=1e-6)
+    assert made_new["gaps_rank_in_ties"][new["ties"] > 8].isna().tolist()[:2] == [True, True]
+
+
+def test_a_categorys_levels_are_ranked_by_their_counts(stepped):
+    made = stepped(Rank("city"), TRAIN, NEW)[1]["city_rank"]
+    np.testing.assert_allclose(made, [4.5 / 6, 0, 0, NAN, 0.5 / 6], rtol=1e-6)
+
+
+def test_labels_are_scikit_learns_and_no_longer_categories(stepped):
+    _, made, state = stepped(Label("*"), TRAIN, NEW)
+    reference = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=NAN).fit(TRAIN)
+    np.testing.assert_array_equal(made, reference.transform(NEW))
+    assert [column["levels"] for column in state["columns"]] == [0, 0]
+
+
+def test_one_hot_flags_are_scikit_learns(stepped):
+    made = stepped(OneHot(["city", "size"]), TRAIN, NEW)[1]
+    reference = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(TRAIN)
+    np.testing.assert_array_equal(made, reference.transform(NEW))
+    assert list(made)[2:6] == ["city_level_3", "city_is_missing", "size_is_-2.5", "size_is_7"]
+
+
+@pytest.mark.parametrize(
+    ("step", "names"),
+    [
+        (Dummy(), ["size", "city_level_1", "city_level_3", "city_is_missing"]),
+        (OneHot("size", most=2), ["city", "size_is_7", "size_is_30"]),
+    ],
+)
+def test_dummies_omit_the_commonest_value_and_most_omits_the_rarest(stepped, step, names):
+    assert list(stepped(step, TRAIN)[0]) == names

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import psutil
 import pytest
+import yaml
 from scipy.optimize import approx_fprime
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
@@ -17,12 +18,47 @@ from foldstack.learners.contract import Alarm, Context, Job, OutOfTime
 from foldstack.learners.network import SCALE_PACE, Trainer, forward, layers_of
 from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import Matrix, View
+from foldstack.recipe import Recipe
 from foldstack.store import Store
 from foldstack.training.rehearsal import rehearse
 from matrices import LEARNERS, TASKS, model, sample
+from toy import ROOT
 
-every_learner = pytest.mark.parametrize("name", LEARNERS)
+# For each of scikit-learn's, the parameters that make it quick.
+CLASSIC = {
+    "svm": {},
+    "decision_tree": {"max_depth": 5},
+    "random_forest": {"n_estimators": 10, "max_features": 0.6},
+    "extra_trees": {"n_estimators": 10},
+    "knn": {"n_neighbors": 15},
+    "adaboost": {"n_estimators": 15, "learning_rate": 1},
+    "logistic_l1": {"C": 1},
+    "logistic_l2": {"C": 1},
+    "ridge": {},
+    "lasso": {},
+}
+every_round_learner = pytest.mark.parametrize("name", LEARNERS)
+every_classifier = pytest.mark.parametrize("name", [*LEARNERS, *list(CLASSIC)[:-1]])
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]
+
+
+def learner_of(name, labels, **params):
+    if name not in CLASSIC:
+        return model(name, labels, **params).learner()
+    keys = yaml.safe_load((ROOT / f"conf/model/{name}.yaml").read_text())
+    del keys["name"]
+    keys["params"] |= CLASSIC[name] | params
+    return Recipe(keys.pop("_target_"), keys)()
+
+
+def suits(name, task):
+    is_amount = TASKS[task].kind == "regression"
+    return is_amount if name == "lasso" else not (is_amount and name.startswith("logistic"))
+
+
+def suited(tasks):
+    pairs = [(name, task) for name in (*LEARNERS, *CLASSIC) for task in tasks if suits(name, task)]
+    return pytest.mark.parametrize(("name", "task"), pairs)
 
 
 def fit(name, task="binary", rows=600, change=lambda job: job, **params):
@@ -30,10 +66,7 @@ def fit(name, task="binary", rows=600, change=lambda job: job, **params):
     matrix, labels = sample(task, rows)
     train, valid = np.split(np.arange(rows), [rows * 2 // 3])
     params = {"learning_rate": 0.2, **params} if name in BOOSTERS else params
-    learner, held = (
-        model(name, labels, **params).learner(),
-        (View(matrix, valid), labels.take(valid)),
-    )
+    learner, held = learner_of(name, labels, **params), (View(matrix, valid), labels.take(valid))
     job = Job(View(matrix, train), labels.take(train), Context(rows), watched=held)
     return learner, *learner.fit(change(job)), *held
 
@@ -44,14 +77,17 @@ def for_rounds(rounds, **context):
     )
 
 
-@every_learner
-@pytest.mark.parametrize("task", TASKS)
+@suited(TASKS)
 def test_it_learns_and_predicts_the_same_once_saved_and_for_one_row_alone(name, task, tmp_path):
     learner, fitted, _, rows, labels = fit(name, task)
     predicted = learner.predict(fitted, rows, labels.task, 1)
     assert predicted.shape == (len(rows), labels.task.outputs)
     if labels.task.kind == "regression":
-        assert metrics.r2_score(labels.y, predicted) > 0.8
+        assert metrics.r2_score(labels.y, predicted) > (0.7 if name in CLASSIC else 0.8)
+    elif name in CLASSIC:
+        # A tree may be certain and wrong, which log loss would not forgive.
+        truth = labels.columns()
+        assert np.square(predicted - truth).mean() < 0.65 * truth.var(axis=0).mean()
     else:
         assert metrics.log_loss(labels.y, predicted) < 0.6 * np.log(len(labels.task.classes))
     importance = learner.importance(fitted, len(rows.columns))
@@ -64,7 +100,7 @@ def test_it_learns_and_predicts_the_same_once_saved_and_for_one_row_alone(name, 
     np.testing.assert_allclose(alone, predicted[5:6], rtol=1e-9)
 
 
-@every_learner
+@every_round_learner
 @pytest.mark.parametrize("task", ["binary", "l2"])
 def test_a_trimmed_model_is_the_shorter_fit_and_has_the_loss_on_the_curve(name, task):
     learner, fitted, curve, rows, labels = fit(name, task)
@@ -77,17 +113,18 @@ def test_a_trimmed_model_is_the_shorter_fit_and_has_the_loss_on_the_curve(name, 
         assert metrics.log_loss(labels.y, predicted) == pytest.approx(curve[2], rel=1e-4)
 
 
-@every_learner
-@pytest.mark.parametrize("task", ["multiclass", "l1"])
+@suited(["multiclass", "l1"])
 def test_threads_change_nothing(name, task):
     def predicted(threads):
-        learner, fitted, _, rows, labels = fit(name, task, 6000, for_rounds(8, threads=threads))
+        size = 600 if name in CLASSIC else 6000
+        learner, fitted, _, _, labels = fit(name, task, size, for_rounds(8, threads=threads))
+        rows = View(sample(task, size)[0], np.arange(3000) % size)
         return learner.predict(fitted, rows, labels.task, threads)
 
     np.testing.assert_array_equal(predicted(1), predicted(3))
 
 
-@every_learner
+@every_classifier
 def test_weights_count(name):
     def favouring_positives(job):
         weighted = replace(job.labels, weight=np.where(job.labels.y, 10.0, 1.0))
@@ -100,7 +137,7 @@ def test_weights_count(name):
     assert means[1] > means[0] + 0.05
 
 
-@every_learner
+@every_classifier
 def test_a_class_absent_from_training_keeps_its_column(name):
     def without_the_middle_class(job):
         kept = np.flatnonzero(job.labels.y != 1)
@@ -112,7 +149,7 @@ def test_a_class_absent_from_training_keeps_its_column(name):
     assert predicted.mean(axis=0).argmin() == 1
 
 
-@every_learner
+@every_classifier
 def test_unseen_levels_and_missing_or_huge_values_get_a_probability(name):
     learner, fitted, _, rows, labels = fit(name)
     odd = np.array([[np.nan] * 5, [3e38, -3e38, 0, 4, 150]], dtype=np.float32)
@@ -120,13 +157,13 @@ def test_unseen_levels_and_missing_or_huge_values_get_a_probability(name):
     assert ((predicted >= 0) & (predicted <= 1)).all()
 
 
-@every_learner
+@every_classifier
 def test_a_passed_deadline_stops_the_fit(name):
     with pytest.raises(OutOfTime):
         fit(name, change=for_rounds(50, deadline=time.time() - 1))
 
 
-@every_learner
+@every_round_learner
 def test_a_scout_past_its_allowance_keeps_the_round_that_it_has(name):
     def late(job):
         return replace(job, context=replace(job.context, alarm=Alarm(time.time() - 1)))
@@ -146,7 +183,7 @@ def test_lightgbm_starts_no_thread_beyond_those_it_is_given():
         assert pool.submit(threads_started).result() <= 0
 
 
-@every_learner
+@every_classifier
 def test_fitting_writes_no_file(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fit(name, change=for_rounds(2))

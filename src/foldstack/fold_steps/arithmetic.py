@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldstack.errors import UserError
+from foldstack.fold_steps.choosing import one_of
 from foldstack.fold_steps.contract import Features
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
@@ -25,6 +27,10 @@ class Arithmetic(_Stateless):
     """Each of `formulas` is [column, operation, column], such as [debt, over, income]."""
 
     def __init__(self, formulas: Sequence[Sequence[str]]) -> None:
+        for formula in formulas:
+            if isinstance(formula, str) or len(formula) != 3:
+                raise UserError(f"Write the formula {formula} as [column, operation, column].")
+            one_of(self, "operation", formula[1], list(OPERATIONS))
         self.formulas = formulas
 
     def transform(self, rows: View, state: Parts, context: Context) -> Features:
@@ -40,9 +46,9 @@ class RowStatistics(_Stateless):
     """What a row's numbers have in common: telling where columns are counts of one kind."""
 
     def transform(self, rows: View, state: Parts, context: Context) -> Features:
-        values = rows.matrix.values[rows.rows]
+        values = rows.dense()
         missing = np.isnan(values).sum(axis=1)
-        numbers = values[:, [not column.levels for column in rows.matrix.columns]]
+        numbers = values[:, [not column.levels for column in rows.columns]]
         numbers = np.ascontiguousarray(np.nan_to_num(numbers, copy=False))
         if numbers.shape[1] < 2:
             return {"row_missing": missing}

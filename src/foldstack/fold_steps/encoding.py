@@ -4,15 +4,77 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.fold_steps.choosing import Names, chosen
+from foldstack.fold_steps.choosing import Names, chosen, whole
+from foldstack.fold_steps.columnwise import Columnwise
 from foldstack.fold_steps.contract import Features, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
+from foldstack.fold_steps.statistics import known
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
+from foldstack.matrix import Column, View
 from foldstack.store import Parts
 
 VALUE_BITS = np.uint64(32)
+
+
+class Label(Columnwise):
+    """Replaces a value by its place among the training rows' values; a new one is missing.
+
+    A category becomes a plain number, 0 for its commonest level.
+    """
+
+    def __init__(self, columns: Names = None) -> None:
+        self.columns = columns
+
+    def targets(self, rows: View) -> list[Column]:
+        return chosen(rows, self.columns, "categories" if self.columns is None else "all")
+
+    def learned(self, column: Column, values: np.ndarray) -> np.ndarray:
+        return np.unique(known(values))
+
+    def made(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:
+        if column.levels:
+            places = np.full(column.levels + 1, np.nan, dtype=np.float32)
+            places[learned.astype(np.int64)] = np.arange(len(learned))
+            return {column.name: _looked_up(values, places)}
+        found = np.searchsorted(learned, values)
+        return {column.name: np.where(np.append(learned, np.nan)[found] == values, found, np.nan)}
+
+
+class OneHot(Label):
+    """Replaces a column by flags of its `most` commonest values, missing being one.
+
+    They are NAME_is_VALUE for numbers, and NAME_level_0 and so on for a category's codes.
+    """
+
+    skipped = 0
+
+    def __init__(self, columns: Names = None, most: int = 50) -> None:
+        self.columns, self.most = columns, whole(self, "most", most, 1 + self.skipped)
+
+    def learned(self, column: Column, values: np.ndarray) -> np.ndarray:
+        distinct, counts = np.unique(values, return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[self.skipped : self.most]
+        return distinct[np.sort(commonest)]
+
+    def made(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:
+        features = {}
+        for value in learned.astype(np.float32):
+            if np.isnan(value):
+                features[f"{column.name}_is_missing"] = np.isnan(values)
+            else:
+                own = float(value) + column.offset if column.offset else value
+                text = np.format_float_positional(own, trim="-")
+                features[f"{column.name}_{'level' if column.levels else 'is'}_{text}"] = (
+                    values == value
+                )
+        return features
+
+
+class Dummy(OneHot):
+    """Without the flag of the commonest value, so that the flags do not sum to a constant."""
+
+    skipped = 1
 
 
 class Count:
@@ -69,9 +131,9 @@ class Rank:
         for index, column in enumerate(columns):
             values = rows[column.name]
             if column.levels:
-                known = values[~np.isnan(values)].astype(np.int64)
-                sizes = np.bincount(known, minlength=column.levels + 1).astype(np.float32)
-                state[f"sizes_{index}"], values = sizes, _sizes_of(values, sizes)
+                codes = known(values).astype(np.int64)
+                sizes = np.bincount(codes, minlength=column.levels + 1).astype(np.float32)
+                state[f"sizes_{index}"], values = sizes, _looked_up(values, sizes)
             keys, counts = np.unique(_keys(group, values)[~np.isnan(values)], return_counts=True)
             below = np.concatenate([[0], np.cumsum(counts)])
             state |= {f"keys_{index}": keys, f"below_{index}": below}
@@ -83,7 +145,7 @@ class Rank:
         features = {}
         for index, name in enumerate(state["names"]):
             sizes = state.get(f"sizes_{index}")
-            values = rows[name] if sizes is None else _sizes_of(rows[name], sizes)
+            values = rows[name] if sizes is None else _looked_up(rows[name], sizes)
             keys, below = state[f"keys_{index}"], state[f"below_{index}"]
             features[self._name(name)] = _ranks(group, values, keys, below)
         return features
@@ -92,8 +154,8 @@ class Rank:
         return f"{name}_rank" + (f"_in_{'_and_'.join(self.within)}" if self.within else "")
 
 
-def _sizes_of(codes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(codes), codes, sizes[np.nan_to_num(codes).astype(np.int64)])
+def _looked_up(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(codes), codes, table[np.nan_to_num(codes).astype(np.int64)])
 
 
 def _keys(group: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,72 @@
+"""Figures of one column, or of columns by rows, that pass over missing values."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def known(values: np.ndarray) -> np.ndarray:
+    missing = np.isnan(values)
+    return values[~missing] if missing.any() else values
+
+
+def quantiles(values: np.ndarray, shares: Sequence[float] | np.ndarray) -> np.ndarray:
+    """As `np.nanquantile`, which is several times slower than a sort. Zeros if none is known."""
+    ordered = np.sort(known(values))
+    if len(ordered) == 0:
+        return np.zeros(len(shares))
+    places = np.asarray(shares) * (len(ordered) - 1)
+    low, high = (ordered[end(places).astype(int)].astype(float) for end in (np.floor, np.ceil))
+    return np.asarray(low + (high - low) * (places % 1))
+
+
+def mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
+    numbers = known(values).astype(np.float64)
+    if len(numbers) == 0:
+        return 0.0, 0.0
+    mean = numbers.mean()
+    numbers -= mean
+    return float(mean), float(np.sqrt(numbers @ numbers / len(numbers)))
+
+
+def standardised(values: np.ndarray, centre: float, spread: float) -> np.ndarray:
+    """Missing values stay missing."""
+    with np.errstate(over="ignore"):
+        return (values - np.float32(centre)) / np.float32(spread or 1)
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """From 1, with ties at their mean rank."""
+    distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.where(np.isnan(distinct), np.nan, np.cumsum(counts) - (counts - 1) / 2)[codes]
+
+
+def correlations(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pearson's r of each pair on the rows that have both (0 if undefined), and those rows' count.
+
+    The columns should be standardised, which keeps the sums exact enough in float32.
+    """
+    a, has_a = _filled(first)
+    b, has_b = (a, has_a) if second is first else _filled(second)
+
+    def over_shared_rows(values: np.ndarray, has: np.ndarray | None) -> np.ndarray:
+        return values.sum(axis=1, keepdims=True) if has is None else values @ has.T
+
+    count = np.full((1, 1), a.shape[1], dtype=np.float32)
+    if has_a is not None:
+        count = over_shared_rows(has_a, has_b)
+    elif has_b is not None:
+        count = over_shared_rows(has_b, None).T
+    sum_a, squares_a = over_shared_rows(a, has_b), over_shared_rows(a * a, has_b)
+    sum_b, squares_b = over_shared_rows(b, has_a).T, over_shared_rows(b * b, has_a).T
+    with np.errstate(all="ignore"):
+        spread_a, spread_b = squares_a - sum_a**2 / count, squares_b - sum_b**2 / count
+        r = (a @ b.T - sum_a * sum_b / count) / np.sqrt(spread_a * spread_b)
+    varies = (spread_a > 1e-4 * squares_a) & (spread_b > 1e-4 * squares_b)
+    return np.where(varies, np.clip(r, -1, 1), 0), np.broadcast_to(count, r.shape)
+
+
+def _filled(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """With zeros for what is missing, and ones where a value is known, unless all are."""
+    has = ~np.isnan(values)
+    return (values, None) if has.all() else (np.where(has, values, 0), has.astype(np.float32))

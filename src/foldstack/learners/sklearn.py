@@ -1,0 +1,257 @@
+"""Any scikit-learn estimator as a learner, with the view that it needs and an inner grid search."""
+
+import math
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from foldstack.errors import UserError, listed, suggestion
+from foldstack.fold_steps.statistics import quantiles
+from foldstack.labels import Labels, Task
+from foldstack.learners import estimator_costs, estimators, losses, skops_files
+from foldstack.learners.contract import Context, FitFailed, Job, Shape, checked_params
+from foldstack.learners.scaled_view import Scaling
+from foldstack.matrix import View
+from foldstack.store import Parts
+
+VIEWS = ("raw", "scaled")
+CALIBRATION_FOLDS = 3
+ROWS_PER_PREDICTION = 2048
+# The predictions spent on importance, where an estimator reports none.
+PROBES = 2000
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`view` is a Scaling's parts, or the `fill` for missing raw values. A regression's estimator
+    predicts in units of `spread` from `centre`.
+    """
+
+    estimator: Any
+    view: Parts
+    centre: float
+    spread: float
+    shares: np.ndarray | None = None
+    shown: Mapping[str, list[Any]] | None = None
+
+
+class Estimator:
+    """`estimator` names a class, or a classifier and a regressor, of which the task takes one.
+
+    Inner folds of the training rows choose among the values in `grid` that `params` leaves open.
+    `calibrate` fits a sigmoid to held-out scores; by default, only in place of margins.
+    """
+
+    def __init__(
+        self,
+        estimator: str | type | Sequence[str | type],
+        params: Mapping[str, Any] | None = None,
+        grid: Mapping[str, Sequence[Any] | None] | None = None,
+        scoring: str | None = None,
+        grid_folds: int = 3,
+        view: str | None = None,
+        calibrate: bool | None = None,
+        trusted: Sequence[str] = (),
+    ) -> None:
+        self.kinds = [estimator] if isinstance(estimator, str | type) else list(estimator)
+        self.params, self.scoring, self.grid_folds = dict(params or {}), scoring, grid_folds
+        self.grid = {
+            k: v for k, v in (grid or {}).items() if v is not None and k not in self.params
+        }
+        self.view, self.calibrate, self.trusted = view, calibrate, trusted
+        if view not in (None, *VIEWS):
+            raise UserError(f"There is no view {view}. {suggestion(str(view), VIEWS)}")
+        if not isinstance(grid_folds, int) or grid_folds < 2:
+            raise UserError(f"grid_folds must be 2 or more, not {grid_folds}.")
+        for name, values in self.grid.items():
+            if not isinstance(values, list | tuple) or not values:
+                raise UserError(f"grid.{name} must list the values to try, as in [{values}].")
+
+    def fit(self, job: Job) -> tuple[Fit, list[float]]:
+        job.context.check_clock()
+        estimator, labels = self._configured(job), job.labels
+        is_raw = self.view == "raw" if self.view else estimators.is_of_trees(estimator)
+        view = _raw_view(job.rows, estimator) if is_raw else Scaling.fit(job.rows).parts()
+        inputs = _inputs(view, job.rows)
+        # SVR's margin and Lasso's penalty are in the target's units.
+        centre, spread = (0.0, 1.0) if is_raw else losses.target_scale(labels)
+        if labels.task.kind == "regression":
+            labels = replace(labels, y=(labels.y - centre) / spread)
+        try:
+            with estimators.one_thread():
+                best, shown = self._searched(estimator, inputs, labels, job.context)
+                estimator = self._calibrated(estimators.at(estimator, best), labels, job.context)
+                fit = Fit(
+                    estimators.fitted(estimator, inputs, labels, job.context), view, centre, spread
+                )
+                shares = _importance(fit, job.rows, labels.task)
+        except ValueError as error:
+            raise FitFailed(str(error).strip().partition("\n")[0]) from error
+        return replace(fit, shares=shares, shown=shown), []
+
+    def _configured(self, job: Job) -> Any:
+        from sklearn.base import is_classifier, is_regressor
+
+        is_amount = job.labels.task.kind == "regression"
+        made = [estimators.built({"_target_": kind}) for kind in self.kinds]
+        estimator = next(filter(is_regressor if is_amount else is_classifier, made), None)
+        if estimator is None:
+            raise UserError(
+                f"{listed(type(one).__name__ for one in made)} cannot predict "
+                + ("an amount. Try model=ridge or lasso." if is_amount else "classes. ")
+                + ("" if is_amount else "Try model=logistic_l1 or logistic_l2.")
+            )
+        own = {name: value for name, value in self.params.items() if "__" not in name}
+        names = {name: name for name in estimator.get_params(deep=False)}
+        checked_params(type(estimator).__name__, own, names, ["n_jobs"])
+        estimator = estimators.at(estimator, own)
+        names = {name: name for name in estimator.get_params()}
+        checked_params(type(estimator).__name__, self.params | self.grid, names, ["n_jobs"])
+        seeds = {name: job.context.seed for name in names if name.endswith("random_state")}
+        given = estimator.get_params()
+        seeds = {name: seed for name, seed in seeds.items() if given[name] is None}
+        return estimators.at(estimator, seeds | {k: v for k, v in self.params.items() if "__" in k})
+
+    def _searched(
+        self, estimator: Any, inputs: np.ndarray, labels: Labels, context: Context
+    ) -> tuple[Parts, Parts | None]:
+        """The best point of the grid, and a table of all of them."""
+        from sklearn.model_selection import ParameterGrid
+
+        points = list(ParameterGrid(self.grid))
+        if len(points) == 1:
+            return points[0], None
+        scores = [self._score(estimator, point, inputs, labels, context) for point in points]
+        best = points[int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))]
+        tried = {name: [str(point[name]) for point in points] for name in self.grid}
+        return best, {**tried, "score": scores, "chosen": [point is best for point in points]}
+
+    def _score(
+        self, estimator: Any, point: Parts, inputs: np.ndarray, labels: Labels, context: Context
+    ) -> float:
+        """The mean over inner folds. Higher is better."""
+        from sklearn.metrics import get_scorer
+
+        part, scores = labels.partition(self.grid_folds, context.seed), []
+        for number in np.unique(part):
+            context.check_clock()
+            train, held = np.flatnonzero(part != number), np.flatnonzero(part == number)
+            trial = estimators.fitted(
+                estimators.at(estimator, point), inputs[train], labels.take(train), context
+            )
+            truth = labels.take(held)
+            if self.scoring:
+                weights = {} if truth.weight is None else {"sample_weight": truth.weight}
+                scores.append(get_scorer(self.scoring)(trial, inputs[held], truth.y, **weights))
+            else:
+                scores.append(estimators.usual_score(trial, inputs[held], truth))
+        return round(float(np.mean(scores)), 8)
+
+    def _calibrated(self, estimator: Any, labels: Labels, context: Context) -> Any:
+        from sklearn.calibration import CalibratedClassifierCV
+        from sklearn.model_selection import PredefinedSplit
+
+        wanted = (
+            not hasattr(estimator, "predict_proba") if self.calibrate is None else self.calibrate
+        )
+        if not wanted or labels.task.kind == "regression":
+            return estimator
+        part, classes = labels.partition(CALIBRATION_FOLDS, context.seed), len(np.unique(labels.y))
+        # A class that lies within one inner fold would be missing from that fold's fit.
+        if any(len(np.unique(labels.y[part != number])) < classes for number in np.unique(part)):
+            return estimator
+        return CalibratedClassifierCV(estimator, cv=PredefinedSplit(part), ensemble=False)
+
+    def predict(self, model: Fit, rows: View, task: Task, threads: int) -> np.ndarray:
+        def predicted(start: int) -> np.ndarray:
+            inputs = _inputs(model.view, rows.take(slice(start, start + ROWS_PER_PREDICTION)))
+            with estimators.one_thread():
+                return (
+                    estimators.predicted(model.estimator, inputs, task) * model.spread
+                    + model.centre
+                )
+
+        with ThreadPoolExecutor(threads) as pool:
+            return np.concatenate(
+                list(pool.map(predicted, range(0, len(rows), ROWS_PER_PREDICTION)))
+            )
+
+    def importance(self, model: Fit, width: int) -> np.ndarray:
+        return np.asarray(model.shares)
+
+    def save(self, model: Fit) -> Parts:
+        return {
+            "estimator.skops": skops_files.dumped(model.estimator, self.kinds, self.trusted),
+            **{f"view_{name}": part for name, part in model.view.items()},
+            "target_scale": [model.centre, model.spread],
+            "shares": model.shares,
+            **({"shown": model.shown} if model.shown else {}),
+        }
+
+    def load(self, parts: Parts) -> Fit:
+        view = {name[5:]: parts[name] for name in parts if name.startswith("view_")}
+        estimator = skops_files.loaded(parts["estimator.skops"], self.kinds, self.trusted)
+        centre, spread = parts["target_scale"]
+        return Fit(estimator, view, centre, spread, parts["shares"], parts.get("shown"))
+
+    def memory(self, shape: Shape) -> int:
+        return 30 * shape.rows * shape.width + estimator_costs.memory(
+            self._name, self.params, shape
+        )
+
+    def seconds(self, shape: Shape) -> float:
+        def cost(share: float) -> float:
+            part = replace(shape, rows=max(2, round(shape.rows * share)))
+            last = {name: values[-1] for name, values in self.grid.items()}
+            return estimator_costs.seconds(self._name, self.params | last, part)
+
+        points, folds = math.prod(map(len, self.grid.values())), self.grid_folds
+        search = points * folds * cost(1 - 1 / folds) if points > 1 else 0
+        usually = self._name.endswith(("SVC", "RidgeClassifier"))
+        calibrates = usually if self.calibrate is None else self.calibrate
+        folds = CALIBRATION_FOLDS if calibrates and shape.task.kind != "regression" else 0
+        return search + cost(1) + folds * cost(1 - 1 / CALIBRATION_FOLDS)
+
+    @property
+    def _name(self) -> str:
+        kind = self.kinds[0]
+        return kind.rpartition(".")[2] if isinstance(kind, str) else kind.__name__
+
+
+def _raw_view(rows: View, estimator: Any) -> Parts:
+    from sklearn.utils import get_tags
+
+    if get_tags(estimator).input_tags.allow_nan:
+        return {"fill": np.full(len(rows.columns), np.nan, dtype=np.float32)}
+    medians = [quantiles(column, [0.5])[0] for column in rows.dense().T]
+    return {"fill": np.array(medians, dtype=np.float32)}
+
+
+def _inputs(view: Parts, rows: View) -> np.ndarray:
+    """In float64, so that a row's sums do not depend on its batch."""
+    if "fill" not in view:
+        return Scaling.from_parts(view).apply(rows).astype(np.float64)
+    values = rows.dense()
+    return np.where(np.isnan(values), view["fill"], values).astype(np.float64)
+
+
+def _importance(fit: Fit, rows: View, task: Task) -> np.ndarray:
+    """The estimator's own figures, or how far predictions move when a column is shuffled."""
+    width, estimator = len(rows.columns), fit.estimator
+    sources = (
+        np.arange(width) if "fill" in fit.view else Scaling.from_parts(fit.view).source_columns
+    )
+    if hasattr(estimator, "feature_importances_"):
+        sizes = np.nan_to_num(estimator.feature_importances_).clip(0)
+        return np.bincount(sources, sizes, width)
+    size = min(len(rows), max(4, PROBES // width))
+    inputs = _inputs(fit.view, rows.take(np.linspace(0, len(rows) - 1, size).astype(np.int64)))
+    usual, moved = estimators.predicted(estimator, inputs, task), []
+    for some in np.array_split(np.arange(width), math.ceil(width / 64)):
+        shuffled = np.where((sources == some[:, None])[:, None], np.roll(inputs, 1, axis=0), inputs)
+        predicted = estimators.predicted(estimator, shuffled.reshape(-1, inputs.shape[1]), task)
+        moved.append(np.square(predicted.reshape(len(some), size, -1) - usual).mean(axis=(1, 2)))
+    return np.concatenate(moved)
