@@ -1,15 +1,63 @@
 """The `scorecard.*` keys. docs/scorecards.md explains each."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, FiniteFloat, ValidationError
 
-from foldstack.competition import Spec
+from foldstack.competition import Names, Removable, Spec
+from foldstack.errors import UserError
 
-Method = Literal["monotone", "tree", "chi_merge", "equal_frequency", "equal_width"]
+Method = Literal["monotone", "one_turn", "tree", "chi_merge", "equal_frequency", "equal_width"]
+Numbers = Annotated[
+    tuple[FiniteFloat, ...],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,)),
+]
 
 
-class Options(Spec):
-    method: Method = "monotone"
-    min_share: float = Field(default=0.05, ge=0, le=0.5)
+class Binning(Spec):
+    method: Method = "one_turn"
+    bins: int = Field(default=8, ge=2, le=50)
+    min_share: float | None = Field(default=None, ge=0, le=0.5)
+    cuts: Annotated[dict[str, Numbers], Removable] = {}
+    groups: Annotated[dict[str, tuple[Names, ...]], Removable] = {}
+    special: Annotated[dict[str, Numbers], Removable] = {}
+    find_special: bool = True
+
+
+class Screening(Binning):
     min_iv: float = Field(default=0.02, ge=0)
+    max_correlation: float = Field(default=0.8, gt=0, le=1)
+    keep: Names = ()
+
+
+class Fitting(Screening):
+    max_features: int = Field(default=20, ge=1)
+    base_score: FiniteFloat = 600
+    base_odds: FiniteFloat = Field(default=50, gt=0)
+    pdo: FiniteFloat = Field(default=20, gt=0)
+    decimals: int = Field(default=0, ge=0, le=6)
+    unseen: Literal["neutral", "worst"] = "neutral"
+
+
+class Options(Fitting):
+    derived: bool = True
+    reasons: int = Field(default=4, ge=0, le=20)
+    bands: int = Field(default=10, ge=2, le=100)
+    period: str | None = None
+    period_unit: Literal["day", "week", "month", "quarter", "year"] = "month"
+    table: str = Field(default="applicants", min_length=1)
+
+
+def read_params(kind: type[Spec], params: Mapping[str, Any] | None, owner: str) -> Any:
+    """The options of a learner or a fold step, which the settings leave unchecked."""
+    try:
+        return kind.model_validate(dict(params or {}))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] == "value_error":
+            raise UserError(f"{owner} {problem['ctx']['error']}") from None
+        key = ".".join(map(str, problem["loc"]))
+        raise UserError(
+            f"{owner}: {key}={problem['input']} is not valid. {problem['msg']}."
+        ) from None

@@ -1,0 +1,144 @@
+"""From a feature and the outcomes to its bins and their weights of evidence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from foldstack.errors import UserError, suggestion
+from foldstack.scorecard.bins import Bin, Characteristic, level_codes
+from foldstack.scorecard.cuts import even_cuts, quantile_cuts, special_values
+from foldstack.scorecard.merging import MERGERS, monotone
+from foldstack.scorecard.options import Binning
+from foldstack.scorecard.sample import Feature, Outcomes
+
+FINE_BINS = 40
+LEEWAY = 0.25
+# With no min_share, a bin needs this many rows, within these shares.
+AMPLE_ROWS, USUAL_SHARES = 500, (0.02, 0.05)
+# Added to the goods and the bads of a bin that lacks either, and of no other.
+SMOOTHING = 0.5
+# A smaller bin is no evidence either way, and has a WOE of 0.
+FEWEST_ROWS = 10
+# A level is judged by itself if it would have this many of the rarer class at the overall rate.
+FEWEST_EXPECTED = 5
+MOST_RARE_LEVELS_LISTED = 100
+
+
+def bin_feature(
+    feature: Feature, outcomes: Outcomes, options: Binning
+) -> tuple[Characteristic, np.ndarray]:
+    """The bins, and the position of each row's."""
+    fewest = fewest_rows(options, len(outcomes))
+    find = _ranges if feature.kind == "number" else _groups
+    found, freedom = find(feature, outcomes, options, fewest)
+    empty = Characteristic(feature.name, feature.kind, (*found, Bin("missing")))
+    positions = empty.locate(feature)
+    counts = outcomes.counts(positions, len(empty.bins))
+    woe, iv = evidence(counts)
+    figures = zip(empty.bins, counts.tolist(), woe.tolist(), iv.tolist(), strict=True)
+    bins = tuple(replace(b, goods=g, bads=n, woe=w, iv=i) for b, (g, n), w, i in figures)
+    freedom += sum(one.kind not in ("range", "levels") and one.woe != 0 for one in bins)
+    return replace(empty, bins=bins, freedom=max(freedom, 1)), positions
+
+
+def fewest_rows(options: Binning, rows: int) -> float:
+    share = options.min_share
+    if share is None:
+        share = float(np.clip(AMPLE_ROWS / rows, *USUAL_SHARES))
+    return max(share * rows, FEWEST_ROWS)
+
+
+def evidence(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each bin's WOE, ln(share of the goods / share of the bads), and its part of the IV."""
+    totals = counts.sum(axis=0)
+    if not totals.all():
+        return np.zeros(len(counts)), np.zeros(len(counts))
+    goods, bads = ((counts + SMOOTHING * (counts == 0).any(axis=1, keepdims=True)) / totals).T
+    woe = np.where(counts.sum(axis=1) >= FEWEST_ROWS, np.log(goods / bads), 0.0)
+    return woe, (goods - bads) * woe + 0.0
+
+
+def check_names(features: Sequence[Feature], options: Binning, owner: str) -> None:
+    """The user's own bins must name features of the right kind, and each level once."""
+    by_name = {feature.name: feature for feature in features}
+    for key in ("cuts", "special", "groups", "keep"):
+        for name in getattr(options, key, ()):
+            if name not in by_name:
+                raise UserError(
+                    f"{owner}.{key} names {name}, which is not a feature that a card can use. "
+                    f"{suggestion(name, by_name)}"
+                )
+            is_number = by_name[name].kind == "number"
+            if key != "keep" and is_number == (key == "groups"):
+                holds, instead = ("numbers", "cuts") if is_number else ("levels", "groups")
+                raise UserError(f"{owner}.{key}: {name} holds {holds}. Use {owner}.{instead}.")
+    for name, groups in options.groups.items():
+        given, known = [level for group in groups for level in group], by_name[name].levels
+        for level in given:
+            if given.count(level) > 1:
+                raise UserError(f"{owner}.groups.{name} has {level} twice. Remove one.")
+            if level not in known:
+                raise UserError(
+                    f"{owner}.groups: {name} has no level {level}. {suggestion(level, known)}"
+                )
+
+
+def _ranges(
+    feature: Feature, outcomes: Outcomes, options: Binning, fewest: float
+) -> tuple[list[Bin], int]:
+    values = feature.values()
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    special = options.special.get(feature.name)
+    if special is None:
+        special = tuple(special_values(ordered)) if options.find_special else ()
+    if special:
+        ordered = ordered[~np.isin(ordered, special)]
+        values = np.where(np.isin(values, special), np.nan, values)
+
+    if feature.name in options.cuts:
+        cuts = np.unique(options.cuts[feature.name])
+    else:
+        if options.method == "equal_width":
+            cuts = even_cuts(ordered, options.bins)
+        elif options.method == "equal_frequency":
+            cuts = quantile_cuts(ordered, options.bins)
+        else:
+            cuts = quantile_cuts(ordered, max(FINE_BINS, 2 * options.bins), LEEWAY)
+        counts = outcomes.counts_between(values, cuts)
+        cuts = cuts[[start - 1 for start in MERGERS[options.method](counts, options.bins, fewest)]]
+    ranges = [Bin("range", low, high) for low, high in pairwise([None, *cuts.tolist(), None])]
+    return ranges + [Bin("special", value=value) for value in sorted(set(special))], len(cuts)
+
+
+def _groups(
+    feature: Feature, outcomes: Outcomes, options: Binning, fewest: float
+) -> tuple[list[Bin], int]:
+    """Levels are put in order of bad rate, and then merged as a number's fine bins are."""
+    if feature.name in options.groups:
+        given = options.groups[feature.name]
+        return [*(Bin("levels", levels=own) for own in given if own), Bin("other")], len(given) - 1
+    size = len(feature.levels)
+    counts = outcomes.counts(level_codes(feature.values(), size), size + 1)[:-1]
+    rows, totals = counts.sum(axis=1), counts.sum(axis=0)
+    enough = np.clip(FEWEST_EXPECTED * totals.sum() / max(totals.min(), 1), FEWEST_ROWS, fewest)
+    units = [[code] for code in np.flatnonzero(rows >= enough).tolist()]
+    rare = np.flatnonzero((rows > 0) & (rows < enough)).tolist()
+    # Rare levels are the best guide to unseen ones, but only if together they can fill a bin.
+    if 0 < len(rare) <= MOST_RARE_LEVELS_LISTED and rows[rare].sum() < fewest:
+        units.append(rare)
+    if not units:
+        return [Bin("other")], 0
+    counts = np.array([counts[unit].sum(axis=0) for unit in units])
+    order = np.argsort(counts[:, 1] / counts.sum(axis=1), kind="stable")
+    fine = np.array_split(order, min(len(order), 2 * FINE_BINS))
+    merge = MERGERS[options.method] if options.method in ("tree", "chi_merge") else monotone
+    starts = merge(np.array([counts[own].sum(axis=0) for own in fine]), options.bins, fewest)
+    groups = [
+        sorted((c for u in np.concatenate(fine[a:b]) for c in units[u]), key=lambda c: -rows[c])
+        for a, b in pairwise([0, *starts, len(fine)])
+    ]
+    bins = [Bin("levels", levels=tuple(feature.levels[code] for code in own)) for own in groups]
+    return [*bins, Bin("other")], len(units) - 1

@@ -1,0 +1,81 @@
+"""Where a number may be cut, and which of its values are codes. Neither looks at a label.
+
+Every function takes the values that are not missing, in ascending order.
+"""
+
+import numpy as np
+
+FEWEST_REPEATS, LEAST_REPEATED_SHARE = 10, 0.001
+CANDIDATES_AT_EACH_END = 3
+TAIL = 0.005
+FAR = 3
+MANY_VALUES = 10
+# Powers of ten up to 1e22 are exact, so a decimal made with one is the float that its text gives.
+EXACT_POWERS = 22
+
+
+def special_values(ordered: np.ndarray) -> list[float]:
+    """Repeated values that stand apart from the rest, such as 365243 days or an age of -1."""
+    found = []
+    for sign in (1, -1):
+        rest = ordered if sign == 1 else -ordered[::-1]
+        end = len(rest)
+        for _ in range(CANDIDATES_AT_EACH_END):
+            if end == 0:
+                break
+            start = int(np.searchsorted(rest, value := rest[end - 1]))
+            repeated = end - start >= max(FEWEST_REPEATS, LEAST_REPEATED_SHARE * len(ordered))
+            if repeated and start and _stands_apart(value, end - start, rest[:start], sign):
+                found.append(float(sign * value) + 0.0)
+            elif repeated:
+                break
+            end = start
+    return sorted(set(found))
+
+
+def _stands_apart(value: float, repeats: int, below: np.ndarray, sign: int) -> bool:
+    tail = int(TAIL * len(below))
+    low, high = below[tail], below[-1 - tail]
+    is_only_negative = sign == -1 and value > 0 >= below[-1]
+    if is_only_negative and np.count_nonzero(np.diff(below)) >= MANY_VALUES:
+        return True
+    # A round value in a long tail has others near it.
+    nearby = len(below) - np.searchsorted(below, (high + value) / 2)
+    return bool(high > low and value - high > FAR * (high - low) and nearby < repeats / 4)
+
+
+def quantile_cuts(ordered: np.ndarray, parts: int, leeway: float = 0) -> np.ndarray:
+    """Cuts into about equal parts, and on both sides of a value that fills half a part.
+
+    A cut may move by `leeway` of a part to be a rounder number.
+    """
+    size = len(ordered)
+    if size < 2:
+        return np.empty(0)
+    if len(places := np.flatnonzero(ordered[1:] != ordered[:-1]) + 1) >= parts:
+        values = ordered[size * np.arange(1, parts) // parts]
+        first, after = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
+        places = np.union1d(first, after[after - first > max(1, size / parts / 2)])
+        places = places[(places > 0) & (places < size)]
+    reach = int(leeway * size / parts)
+    low, high = np.maximum(places - 1 - reach, 0), np.minimum(places + reach, size - 1)
+    return np.unique(roundest(ordered[low], ordered[high]))
+
+
+def even_cuts(ordered: np.ndarray, parts: int) -> np.ndarray:
+    if len(ordered) == 0 or ordered[0] == ordered[-1]:
+        return np.empty(0)
+    cuts = np.linspace(ordered[0], ordered[-1], parts + 1)[1:-1]
+    return np.unique([float(f"{cut:.12g}") for cut in cuts])
+
+
+def roundest(above: np.ndarray, up_to: np.ndarray) -> np.ndarray:
+    """For each pair, a number between them with the fewest digits."""
+    powers = np.arange(EXACT_POWERS, -EXACT_POWERS - 1, -1)[:, None]
+    times, over = 10.0 ** np.maximum(powers, 0), 10.0 ** np.maximum(-powers, 0)
+    with np.errstate(over="ignore"):
+        steps = np.rint(up_to * over / times)
+        nearest, lower = steps * times / over, (steps - 1) * times / over
+    tried = np.vstack([np.where(nearest <= up_to, nearest, lower), up_to])
+    fits = (tried > above) & (tried <= up_to)
+    return np.asarray(tried[fits.argmax(axis=0), np.arange(len(up_to))] + 0.0)

@@ -1,0 +1,102 @@
+"""What a card is fitted on and applied to: features as arrays, and goods and bads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from foldstack.blocks.encoding import as_number
+from foldstack.errors import UserError
+from foldstack.labels import Labels, Task
+from foldstack.matrix import View
+
+Kind = Literal["number", "category", "flag"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """`stored` holds numbers less `offset`, or positions in `levels`. NaN is missing.
+
+    A feature of some of the `rows` shares its parent's array, so that a fold copies nothing.
+    """
+
+    name: str
+    stored: np.ndarray
+    kind: Kind = "number"
+    levels: Sequence[str] = ()
+    offset: float = 0.0
+    rows: np.ndarray | None = None
+
+    def values(self) -> np.ndarray:
+        """In float64: NumPy would compare float32 values with a cut rounded to float32."""
+        values = np.asarray(self.stored if self.rows is None else self.stored[self.rows], float)
+        return values + self.offset if self.offset else values
+
+    def take(self, rows: np.ndarray) -> "Feature":
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+
+def from_series(column: pl.Series, flag: Sequence[str] = ()) -> Feature:
+    """`flag` is how the user's file spells the 0 and 1 of a column of truth values."""
+    if column.dtype != pl.String:
+        numbers = as_number(column).to_numpy()
+        return Feature(column.name, numbers, "flag" if flag else "number", tuple(flag))
+    levels = column.drop_nulls().unique().sort()
+    codes = column.cast(pl.Enum(levels)).to_physical().cast(pl.Float64)
+    return Feature(column.name, codes.to_numpy(), "category", levels.to_list())
+
+
+def from_view(rows: View) -> list[Feature]:
+    """The matrix knows a level only by its code, so here the code is its name."""
+    dense = rows.dense()
+    return [
+        Feature(c.name, dense[:, index], "category", [str(code) for code in range(c.levels + 1)])
+        if c.levels
+        else Feature(c.name, dense[:, index], offset=c.offset)
+        for index, c in enumerate(rows.columns)
+    ]
+
+
+def check_binary(task: Task, what: str) -> None:
+    if task.kind != "binary":
+        found = f"has {len(task.classes)} classes" if task.classes else "is an amount"
+        raise UserError(
+            f"{what} needs a target with two classes, good and bad, but this one {found}. "
+            "Set target to a column with two values."
+        )
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """`bad` is 1 for the positive class. Weights have a mean of 1, so their sums count rows."""
+
+    bad: np.ndarray
+    weight: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, labels: Labels) -> "Outcomes":
+        return cls(labels.y.astype(np.uint8), labels.for_learner(labels.task).weight)
+
+    def __len__(self) -> int:
+        return len(self.bad)
+
+    @cached_property
+    def by_class(self) -> list[np.ndarray]:
+        return [np.flatnonzero(self.bad == code) for code in (0, 1)]
+
+    def counts(self, codes: np.ndarray, size: int) -> np.ndarray:
+        """Codes by (goods, bads)."""
+        cells = codes.astype(np.intp) * 2 + self.bad
+        return np.bincount(cells, self.weight, 2 * size).reshape(size, 2).astype(float)
+
+    def counts_between(self, values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+        """The same for the ranges between cuts. A histogram sorts, which beats a search by row."""
+        edges, weight = np.r_[-np.inf, cuts, np.inf], self.weight
+        counts = [
+            np.histogram(values[rows], edges, weights=None if weight is None else weight[rows])[0]
+            for rows in self.by_class
+        ]
+        return np.column_stack(counts).astype(float)

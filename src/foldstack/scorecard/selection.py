@@ -1,0 +1,147 @@
+"""Choosing a card's features, and the logistic regression on their weights of evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldstack.scorecard.binning import bin_feature
+from foldstack.scorecard.bins import Characteristic
+from foldstack.scorecard.options import Fitting, Screening
+from foldstack.scorecard.sample import Feature, Outcomes
+
+ROWS_FOR_CORRELATION = 30_000
+ROWS_PER_STEP = 16_384
+# Keeps coefficients finite when a feature separates the classes; it is the weight of a few rows.
+RIDGE = 0.1
+MOST_NEWTON_STEPS, CONVERGED = 50, 1e-4
+# The chi-square that a feature must add to the others: its bins were chosen to fit these labels.
+GAIN_NEEDED, GAIN_PER_FREEDOM = 2.0, 1.0
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """`cause` is one of iv, correlation, sign, gain and limit."""
+
+    name: str
+    iv: float
+    cause: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Binned:
+    characteristic: Characteristic
+    positions: np.ndarray
+
+    def woe(self, rows: slice) -> np.ndarray:
+        return np.asarray(self.characteristic.column("woe").take(self.positions[rows]))
+
+    def dropped(self, cause: str, reason: str) -> Dropped:
+        return Dropped(self.characteristic.name, self.characteristic.iv, cause, reason)
+
+
+def screen(
+    features: Sequence[Feature], outcomes: Outcomes, options: Screening
+) -> tuple[list[Binned], list[Dropped]]:
+    """Strongest first, without the weak and those whose WOE follows a stronger one's."""
+    strong, dropped = [], []
+    for feature in features:
+        one = Binned(*bin_feature(feature, outcomes, options))
+        least = 0 if feature.name in options.keep else options.min_iv
+        if (iv := one.characteristic.iv) >= least and iv > 0:
+            strong.append(one)
+        else:
+            dropped.append(one.dropped("iv", f"IV under {least:g}" if least else "no information"))
+    strong.sort(key=lambda b: (b.characteristic.name not in options.keep, -b.characteristic.iv))
+    if not strong:
+        return [], dropped
+    some = slice(None, None, len(outcomes) // ROWS_FOR_CORRELATION + 1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlation = np.corrcoef([one.woe(some) for one in strong], dtype=np.float32)
+    alike, kept = np.abs(np.nan_to_num(np.atleast_2d(correlation))), list[int]()
+    for index, one in enumerate(strong):
+        closest = alike[index, kept].max(initial=0)
+        if closest > options.max_correlation and one.characteristic.name not in options.keep:
+            twin = strong[kept[alike[index, kept].argmax()]].characteristic.name
+            dropped.append(one.dropped("correlation", f"correlation {closest:.2f} with {twin}"))
+        else:
+            kept.append(index)
+    return [strong[index] for index in kept], dropped
+
+
+def regress(
+    candidates: Sequence[Binned], outcomes: Outcomes, options: Fitting
+) -> tuple[list[Binned], np.ndarray, list[Dropped]]:
+    """The features that stay, and the log odds of good: an intercept and their coefficients.
+
+    The worst feature is removed in turn. Between fits, the others' coefficients are updated from
+    the covariance, which is nearly exact and costs nothing. The last fit removes none.
+    """
+    kept, dropped = list(candidates), []
+    goods, bads = outcomes.counts(np.zeros(len(outcomes)), 1)[0] + 0.5
+    solution = np.r_[np.log(goods / bads), np.zeros(len(kept))]
+    while True:
+        solution, covariance = _logistic(kept, outcomes, solution)
+        before = len(kept)
+        while worst := _worst(kept, solution[1:] / np.sqrt(covariance.diagonal()[1:]), options):
+            index, cause, reason = worst
+            dropped.append(kept.pop(index).dropped(cause, reason))
+            own, rest = covariance[index + 1], np.delete(np.arange(len(solution)), index + 1)
+            solution = (solution - own * solution[index + 1] / own[index + 1])[rest]
+            covariance = (covariance - np.outer(own, own) / own[index + 1])[np.ix_(rest, rest)]
+        if len(kept) == before:
+            return kept, solution, dropped
+
+
+def _worst(kept: list[Binned], z: np.ndarray, options: Fitting) -> tuple[int, str, str] | None:
+    if not kept:
+        return None
+    if z.min() <= 0:
+        return int(z.argmin()), "sign", "its coefficient has the wrong sign beside the others"
+    freedom = np.array([one.characteristic.freedom for one in kept])
+    margin = z**2 - GAIN_NEEDED - GAIN_PER_FREEDOM * freedom
+    margin[[one.characteristic.name in options.keep for one in kept]] = np.inf
+    if margin.min() < 0:
+        return int(margin.argmin()), "gain", "adds no more than chance to the others"
+    if len(kept) > options.max_features and np.isfinite(margin.min()):
+        return int(margin.argmin()), "limit", f"not among the {options.max_features} that add most"
+    return None
+
+
+def _logistic(
+    kept: Sequence[Binned], outcomes: Outcomes, start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and their covariance, by Newton's method, halving a step that overshoots."""
+    inputs = np.ones((len(start), len(outcomes)), np.float32)
+    for row, one in zip(inputs[1:], kept, strict=True):
+        row[:] = one.woe(slice(None))
+    solution, step, least = start, np.zeros(len(start)), np.inf
+    for _ in range(MOST_NEWTON_STEPS):
+        loss, gradient, hessian = _derivatives(inputs, outcomes, solution + step)
+        if loss > least * (1 + 1e-6):
+            step /= 2
+            continue
+        solution, least, covariance = solution + step, loss, np.linalg.inv(hessian)
+        step = -covariance @ gradient
+        if -step @ gradient < CONVERGED:
+            break
+    return solution + step, covariance
+
+
+def _derivatives(
+    inputs: np.ndarray, outcomes: Outcomes, solution: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    ridge = np.r_[1e-6, np.full(len(solution) - 1, RIDGE)]
+    loss, gradient, hessian = ridge @ solution**2 / 2, ridge * solution, np.diag(ridge)
+    for start in range(0, len(outcomes), ROWS_PER_STEP):
+        rows = slice(start, start + ROWS_PER_STEP)
+        some, bad = inputs[:, rows].astype(float), outcomes.bad[rows]
+        weight = 1.0 if outcomes.weight is None else outcomes.weight[rows]
+        log_odds = np.clip(solution @ some, -50, 50)
+        good = 1 / (1 + np.exp(-log_odds))
+        loss += np.sum(weight * (bad * log_odds - np.log(good)))
+        gradient += some @ (weight * (good + bad - 1))
+        some *= np.sqrt(weight * good * (1 - good))
+        hessian += some @ some.T
+    return float(loss), gradient, hessian
