@@ -16,6 +16,7 @@ from omegaconf import OmegaConf
 from foldstack.errors import UserError, suggestion
 from foldstack.overrides import as_literals
 from foldstack.runs.saved import is_trained
+from foldstack.settings import Settings
 from foldstack.store import publish, staging
 
 SUBMISSION, SCORES, CONFIG = "submission.csv", "scores.json", "config.yaml"
@@ -39,6 +40,10 @@ class RunFolder:
     def config(self) -> dict[str, Any]:
         return self._read(CONFIG, yaml.safe_load, "competition")
 
+    @property
+    def is_scored(self) -> bool:
+        return "stack" in self.scores
+
     def _read(self, name: str, parse: Callable[[bytes], Any], needed: str) -> dict[str, Any]:
         with suppress(FileNotFoundError, ValueError, TypeError, yaml.YAMLError):
             if needed in (content := dict(parse((self.path / name).read_bytes()))):
@@ -46,11 +51,18 @@ class RunFolder:
         raise UserError(f"{self.path / name} is damaged. Restore it, or remove that run.")
 
 
-def earlier_runs(output_dir: Path, competition: str, trained: bool = True) -> list[RunFolder]:
-    """Oldest first, with runs on generated data before all real ones."""
+def _all_runs(output_dir: Path, competition: str) -> list[RunFolder]:
     folders = [output_dir / "submissions" / name for name in (competition, f"{competition}_demo")]
-    runs = [RunFolder(file.parent) for folder in folders for file in folder.glob(f"*/{SCORES}")]
-    runs = [run for run in runs if is_trained(run.path) or not trained]
+    return [RunFolder(file.parent) for folder in folders for file in folder.glob(f"*/{SCORES}")]
+
+
+def earlier_runs(output_dir: Path, competition: str, trained: bool = True) -> list[RunFolder]:
+    """Oldest first, with runs on generated data before all real ones.
+
+    A run that scored no predictions, as `step=eda` does not, is never among them.
+    """
+    runs = _all_runs(output_dir, competition)
+    runs = [run for run in runs if is_trained(run.path) or (not trained and run.is_scored)]
     return sorted(runs, key=lambda run: (not run.scores["demo"], run.scores["created"]))
 
 
@@ -59,12 +71,18 @@ def find_run(
 ) -> RunFolder:
     """The run of that name, or the latest."""
     runs = earlier_runs(output_dir, competition, trained)
+    by_name = {run.name: run for run in runs}
+    if name is not None and name not in by_name:
+        for run in _all_runs(output_dir, competition):
+            if run.name == name and not run.is_scored:
+                raise UserError(
+                    f"The run {name} is a report, with no model or predictions. Name another run."
+                )
     if not runs:
         raise UserError(
             f"There is no run of {competition} in {output_dir / 'submissions'}. Train one first, "
             "or set output_dir."
         )
-    by_name = {run.name: run for run in runs}
     if name is not None and name not in by_name:
         kind = "trained run" if trained else "run"
         raise UserError(
@@ -95,6 +113,15 @@ def write_scores(folder: Path, scores: Mapping[str, Any]) -> None:
     stamped = {**scores, "created": datetime.now(UTC).isoformat(timespec="microseconds")}
     text = json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False)
     (folder / SCORES).write_text(text + "\n", encoding="utf-8")
+
+
+def write_config(folder: Path, settings: Settings) -> None:
+    """Without what belongs to this machine and this run alone."""
+    machine = ("output_dir", "run", "threads", "memory")
+    config = {key: value for key, value in settings.plain().items() if key not in machine}
+    # Even at its default, since a thorough run would otherwise repeat the folds.
+    config["competition"].setdefault("cv", {})["repeats"] = settings.competition.cv.repeats
+    write_yaml(folder / CONFIG, CONFIG_COMMENT, config)
 
 
 def write_yaml(file: Path, comment: str, content: Mapping[str, Any]) -> None:

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldstack.contest import Contest
 from foldstack.errors import UserError
 from foldstack.labels import Labels
 from foldstack.metrics import Metric
 from foldstack.runs.folders import RunFolder
 from foldstack.runs.saved import open_run
+from foldstack.scoring import Judge, Predicted
+from foldstack.store import Entry, digest
 
 RESAMPLES = 400
 MOST_DIFFERENCES_SHOWN = 6
@@ -67,6 +70,23 @@ def _leaves(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def outcome(contest: Contest, predicted: Predicted, judge: Judge) -> Entry:
+    """What a run keeps so that it can be compared with another."""
+    rows, scores = contest.folds.covered, judge.scores(predicted)
+
+    def build() -> dict[str, Any]:
+        labels = contest.labels.take(rows)
+        return {
+            "ids": digest("\n".join(contest.ids.gather(rows))),
+            "y": labels.y,
+            "weight": labels.weight,
+            "group": labels.group,
+            "scored": scores["scored"],
+        }
+
+    return judge.store.entry("outcomes", scores.key, contest.fingerprint, build=build)
 
 
 @dataclass(frozen=True)

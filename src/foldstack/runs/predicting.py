@@ -1,22 +1,27 @@
 """Scoring a new file with a saved run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from foldstack import stand_in
 from foldstack.blocks.linking import Linked
 from foldstack.blocks.other_tables import read_tables, rows_joined
-from foldstack.command import Command
+from foldstack.command import Command, Result
 from foldstack.competition import ROWS, Competition, Table
 from foldstack.contest import Sheet, read_sheet
 from foldstack.errors import UserError, listed
 from foldstack.features import FeaturePlan
 from foldstack.probe import check_unchanged
 from foldstack.raw_files import Folder, Raw
+from foldstack.runs import folders
+from foldstack.runs.deciding import write_submission
 from foldstack.runs.saved import Branch, SavedRun
+from foldstack.settings import Demo
 from foldstack.source_code import importable
 from foldstack.stacking.stack import side_by_side
 from foldstack.store import Entry, Store, digest
@@ -38,6 +43,46 @@ class NewRows:
     tables: dict[str, Entry]
 
 
+def with_data_of(source: folders.RunFolder, command: Command) -> Command:
+    """A run on generated files does not record their folder, so they are made again."""
+    if source.scores["demo"] and "data_dir" not in source.config["competition"]:
+        same_size = {"demo": Demo.model_validate(source.config.get("demo", {}))}
+        command = replace(command, settings=command.settings.model_copy(update=same_size))
+        command = command.with_data()
+    return replace(command, demo=source.scores["demo"])
+
+
+def add_prediction(
+    submission: pl.DataFrame,
+    file: Raw,
+    source: folders.RunFolder,
+    saved: SavedRun,
+    command: Command,
+    write_others: Callable[[Path], None],
+    **figures: Any,
+) -> Result:
+    """The run folder of `step=predict`. `figures` are added to the source's scores."""
+    given = command.competition
+    command = replace(command, demo=command.demo or stand_in.is_generated(file))
+    scores = {**source.scores, "demo": command.demo, "predicted_from": source.name, **figures}
+
+    def fill(folder: Path) -> None:
+        write_submission(submission, saved, scores, folder)
+        folders.write_scores(folder, scores)
+        kaggle = given.kaggle or source.config["competition"].get("kaggle")
+        recorded = given.model_copy(update={"kaggle": kaggle})
+        config = {"step": "predict", "run": source.name, "competition": recorded.plain()}
+        folders.write_yaml(folder / folders.CONFIG, folders.CONFIG_COMMENT, config)
+        write_others(folder)
+
+    folder = folders.add_run(command.folder("submissions"), None, fill)
+    command.terminal.say("Predicted", f"{submission.height:,} rows of {file.name} by {source.name}")
+    command.terminal.say("Wrote", str(folder / folders.SUBMISSION))
+    if command.demo:
+        command.terminal.note(stand_in.LABEL)
+    return Result(folder, scores, submission=submission)
+
+
 def predict_stack(run: SavedRun, name: str, command: Command) -> tuple[pl.DataFrame, Raw]:
     """The submission for the file or folder that `test` names, and the file that was found."""
     given, workspace, terminal = command.competition, command.workspace, command.terminal
@@ -51,7 +96,7 @@ def predict_stack(run: SavedRun, name: str, command: Command) -> tuple[pl.DataFr
     predicted: dict[str, np.ndarray] = {}
     for branch in run.branches:
         rows = read_new_rows(branch.plan, name, run.form, given, command.frames, workspace.features)
-        for note in _join_notes(branch.plan.linked(rows.tables), workspace.features):
+        for note in join_notes(branch.plan.linked(rows.tables), workspace.features):
             terminal.note(note)
         used = {model: fitted for model, fitted in branch.models.items() if weights[model]}
         predicted |= predict_branch(replace(branch, models=used), name, rows, workspace)
@@ -85,10 +130,10 @@ def read_new_rows(
     trained, schema = plan.competition, plan.schemas[ROWS]
     changes = {key: getattr(given, key) for key in FILE_KEYS & given.model_fields_set}
     competition = trained.model_copy(update=changes | {"test": given.test or trained.test or None})
-    raw, folders = _new_files(Folder(competition, frames, store), trained)
+    raw, places = _new_files(Folder(competition, frames, store), trained)
     unused = competition.unused(plan.hidden_columns[ROWS])
     sheet = read_sheet(raw, competition, schema, form, unused)
-    tables = {ROWS: sheet.table, **read_tables(folders, plan.schemas)}
+    tables = {ROWS: sheet.table, **read_tables(places, plan.schemas)}
     for name, entry in tables.items():
         spare = unused if name == ROWS else plan.hidden_columns[name]
         if absent := [c for c in plan.schemas[name] if c not in spare and c not in entry["schema"]]:
@@ -142,7 +187,7 @@ def _test_file_in(folder: Folder, trained: Competition) -> Raw:
     return folder.named(names[0], "test")
 
 
-def _join_notes(tables: Linked, store: Store) -> list[str]:
+def join_notes(tables: Linked, store: Store) -> list[str]:
     return [
         f"No row of {table.file} belongs to these rows. If they came with a {table.file} of their "
         "own, put it beside their file."

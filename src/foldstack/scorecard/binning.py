@@ -85,6 +85,13 @@ def check_names(features: Sequence[Feature], options: Binning, owner: str) -> No
                 )
 
 
+def check_params(features: Sequence[Feature], options: Binning, owner: str) -> None:
+    """The same for a learner or a fold step, which sees codes in place of levels."""
+    if options.groups:
+        raise UserError(f"{owner}.groups is for step=scorecard alone. Remove it.")
+    check_names(features, options, owner)
+
+
 def _ranges(
     feature: Feature, outcomes: Outcomes, options: Binning, fewest: float
 ) -> tuple[list[Bin], int]:

@@ -1,6 +1,6 @@
 """One feature's table of bins. The transform, the points and every export read this alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -65,7 +65,7 @@ class Characteristic:
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Characteristic":
         bins = tuple(Bin(**one | {"levels": tuple(one["levels"])}) for one in plain["bins"])
-        return cls(**plain | {"bins": bins})
+        return replace(cls(**plain), bins=bins)
 
     @property
     def iv(self) -> float:

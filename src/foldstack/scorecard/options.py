@@ -46,7 +46,7 @@ class Options(Fitting):
     bands: int = Field(default=10, ge=2, le=100)
     period: str | None = None
     period_unit: Literal["day", "week", "month", "quarter", "year"] = "month"
-    table: str = Field(default="applicants", min_length=1)
+    table: str | None = Field(default=None, min_length=1)
 
 
 def read_params(kind: type[Spec], params: Mapping[str, Any] | None, owner: str) -> Any:

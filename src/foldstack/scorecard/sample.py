@@ -11,7 +11,7 @@ import polars as pl
 from foldstack.blocks.encoding import as_number
 from foldstack.errors import UserError
 from foldstack.labels import Labels, Task
-from foldstack.matrix import View
+from foldstack.matrix import Column, View
 
 Kind = Literal["number", "category", "flag"]
 
@@ -49,14 +49,13 @@ def from_series(column: pl.Series, flag: Sequence[str] = ()) -> Feature:
     return Feature(column.name, codes.to_numpy(), "category", levels.to_list())
 
 
-def from_view(rows: View) -> list[Feature]:
+def from_view(rows: View, columns: Sequence[Column]) -> list[Feature]:
     """The matrix knows a level only by its code, so here the code is its name."""
-    dense = rows.dense()
     return [
-        Feature(c.name, dense[:, index], "category", [str(code) for code in range(c.levels + 1)])
+        Feature(c.name, rows[c.name], "category", [str(code) for code in range(c.levels + 1)])
         if c.levels
-        else Feature(c.name, dense[:, index], offset=c.offset)
-        for index, c in enumerate(rows.columns)
+        else Feature(c.name, rows[c.name], offset=c.offset)
+        for c in columns
     ]
 
 

@@ -1,0 +1,3 @@
+name: scorecard
+_target_: foldstack.scorecard.learner.Scorecard
+params: {}

@@ -1,0 +1,67 @@
+"""The scorecard as a learner, so that it can join a stack."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foldstack.labels import Task
+from foldstack.learners.contract import Job, Shape
+from foldstack.matrix import View
+from foldstack.scorecard.binning import check_params
+from foldstack.scorecard.card import Card, fit_card
+from foldstack.scorecard.options import Fitting, read_params
+from foldstack.scorecard.sample import Outcomes, check_binary, from_view
+from foldstack.store import Parts
+
+
+@dataclass(frozen=True)
+class FittedCard:
+    """`places` are the positions of the card's features among the columns."""
+
+    card: Card
+    places: list[int]
+
+
+class Scorecard:
+    """`params` are the `scorecard.*` keys for binning, selection and points."""
+
+    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+        self.options: Fitting = read_params(Fitting, params, "The scorecard model")
+
+    def fit(self, job: Job) -> tuple[FittedCard, list[float]]:
+        check_binary(job.labels.task, "The scorecard model")
+        job.context.check_clock()
+        features = from_view(job.rows, job.rows.columns)
+        # A rehearsal's made-up columns have no source, and none of the user's names.
+        if any(column.source for column in job.rows.columns):
+            check_params(features, self.options, "model.params")
+        card = fit_card(features, Outcomes.of(job.labels), self.options)
+        return FittedCard(card, [job.rows.position[name] for name in card.names]), []
+
+    def predict(self, model: FittedCard, rows: View, task: Task, threads: int) -> np.ndarray:
+        card, features = model.card, from_view(rows, [rows.columns[at] for at in model.places])
+        return card.scale.probability(card.scores(card.locate(features, len(rows))))[:, None]
+
+    def importance(self, model: FittedCard, width: int) -> np.ndarray:
+        """The variance of each feature's points."""
+        sizes = np.zeros(width)
+        for place, one in zip(model.places, model.card.characteristics, strict=True):
+            points, rows = one.column("points"), one.column("rows")
+            sizes[place] = np.average(
+                (points - np.average(points, weights=rows)) ** 2, weights=rows
+            )
+        return sizes
+
+    def save(self, model: FittedCard) -> Parts:
+        return {"card": model.card.plain(), "places": model.places}
+
+    def load(self, parts: Parts) -> FittedCard:
+        return FittedCard(Card.from_plain(parts["card"]), parts["places"])
+
+    def memory(self, shape: Shape) -> int:
+        return shape.rows * (8 * shape.width + 64) + shape.width * 400_000
+
+    def seconds(self, shape: Shape) -> float:
+        return 0.01 + shape.width * (1e-3 + shape.rows * 8e-8)
