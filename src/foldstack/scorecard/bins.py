@@ -53,7 +53,7 @@ class Bin:
 @dataclass(frozen=True)
 class Characteristic:
     """Ranges in order and then special values, or groups of levels and then `other`; and last,
-    `missing`. `freedom` counts what the labels chose, to judge the feature's gain against.
+    `missing`. `freedom` counts the figures that the labels chose.
     """
 
     name: str

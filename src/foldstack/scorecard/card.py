@@ -12,6 +12,9 @@ from foldstack.scorecard.options import Fitting
 from foldstack.scorecard.sample import Feature, Outcomes
 from foldstack.scorecard.selection import Dropped, regress, screen
 
+# Reasons go by the best bin of at least this share: a rare one would be everybody's reason.
+COMMON_SHARE = 0.05
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -84,8 +87,9 @@ class Card:
         """Ranks by rows: the characteristics that fall furthest short of their best, or -1."""
         lost = np.empty(positions.shape)
         for row, one, own in zip(lost, self.characteristics, positions, strict=True):
-            points = one.column("points")
-            row[:] = (points[one.column("rows") > 0].max() - points).round(self.scale.decimals)[own]
+            points, rows = one.column("points"), one.column("rows")
+            best = points[rows >= min(COMMON_SHARE * rows.sum(), rows.max())].max()
+            row[:] = (best - points).round(self.scale.decimals)[own]
         order = np.argsort(-lost, axis=0, kind="stable")[:count]
         return np.where(np.take_along_axis(lost, order, axis=0) > 0, order, -1)
 

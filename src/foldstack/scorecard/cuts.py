@@ -8,7 +8,7 @@ import numpy as np
 FEWEST_REPEATS, LEAST_REPEATED_SHARE = 10, 0.001
 CANDIDATES_AT_EACH_END = 3
 TAIL = 0.005
-FAR = 3
+FAR, FAMILY = 3, 0.05
 MANY_VALUES = 10
 # Powers of ten up to 1e22 are exact, so a decimal made with one is the float that its text gives.
 EXACT_POWERS = 22
@@ -34,6 +34,11 @@ def special_values(ordered: np.ndarray) -> list[float]:
 
 
 def _stands_apart(value: float, repeats: int, below: np.ndarray, sign: int) -> bool:
+    # Codes come in families, such as 997, 998 and 999, which must not hide each other.
+    middle = below[len(below) // 2]
+    for _ in range(CANDIDATES_AT_EACH_END - 1):
+        if value - below[-1] < FAMILY * (value - middle):
+            below = below[: np.searchsorted(below, below[-1])]
     tail = int(TAIL * len(below))
     low, high = below[tail], below[-1 - tail]
     is_only_negative = sign == -1 and value > 0 >= below[-1]

@@ -100,7 +100,7 @@ def card_sql(card: Card, table: str, ids: Sequence[str], derived: Mapping[str, s
             "For a card on your file's own columns, set scorecard.derived=false.",
         ]
     parts = [f"p.points_{code}" for code in card.coded]
-    total = " + ".join([number_text(card.base_points), *parts])
+    total = "\n    + ".join([number_text(card.base_points), *parts])
     if scale.decimals:
         total = f"ROUND({total}, {scale.decimals})"
     # An id goes by its position inside, where it could have the name of a column of points.

@@ -8,11 +8,13 @@ import numpy as np
 
 from foldstack.contest import Contest
 from foldstack.errors import listed
+from foldstack.reports import charts
 from foldstack.reports.rendering import percent, render
 from foldstack.scorecard import binning
 from foldstack.scorecard.bins import Characteristic, number_text
+from foldstack.scorecard.card import COMMON_SHARE
 from foldstack.scorecard.developing import Developed
-from foldstack.scorecard.monitoring import LEAST_SHARE, shifts
+from foldstack.scorecard.monitoring import LARGE_SHIFT, LEAST_SHARE, shifts
 from foldstack.scorecard.options import Options
 from foldstack.scorecard.sample import Outcomes
 from foldstack.terminal import Terminal
@@ -67,11 +69,11 @@ def card_page(
         {
             "code": code,
             "feature": one.name,
-            "made by": derived.get(one.name, "your file"),
+            "points": _span(one),
             "IV": f"{one.iv:.3f}",
             "coefficient": f"{one.coefficient:.3f}",
-            "points": _span(one),
-            "trend": _trend(one),
+            "risk": _trend(one),
+            "from": derived.get(one.name, "your file"),
             "chosen in folds": f"{chosen[one.name]} of {folds}",
         }
         for code, one in card.coded.items()
@@ -98,6 +100,8 @@ def card_page(
         fewest=binning.fewest_rows(options, len(labels)),
         binning=binning,
         least_share=LEAST_SHARE,
+        common_share=COMMON_SHARE,
+        psi_chart=_psi_chart([*figures["periods"], *figures["new_rows"]]),
         points=number_text,
     )
 
@@ -179,6 +183,18 @@ def _ranking(figures: Mapping[str, Any]) -> str:
         f"Out of fold, Gini is {oof['gini']:.3f} and KS {oof['ks']:.3f}: expect that of new "
         f"applicants. On its own training rows, the card's Gini is {training['gini']:.3f}."
     )
+
+
+def _psi_chart(periods: list[dict[str, Any]]) -> str:
+    if not periods:
+        return ""
+    names = list(periods[0]["features"])
+    values = np.array([list(one["features"].values()) for one in periods]).T
+    if len(periods) == 1:
+        pairs = zip(names, values[:, 0], strict=True)
+        return charts.bars(pairs, title="PSI by feature", form="{:.3f}")
+    across, shades = [one["period"] for one in periods], -values / LARGE_SHIFT
+    return charts.heat_map(values, names, across, title="PSI by feature", shades=shades)
 
 
 def _filled(feature: Characteristic) -> list[int]:

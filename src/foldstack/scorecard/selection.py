@@ -12,11 +12,12 @@ from foldstack.scorecard.sample import Feature, Outcomes
 
 ROWS_FOR_CORRELATION = 30_000
 ROWS_PER_STEP = 16_384
-# Keeps coefficients finite when a feature separates the classes; it is the weight of a few rows.
-RIDGE = 0.1
+# Part of a WOE is the luck of the labels that chose its bins, and more so with more bins. This
+# penalty takes that part back out; beside the evidence of a large sample it is nothing.
+RIDGE_PER_FREEDOM = 4.0
 MOST_NEWTON_STEPS, CONVERGED = 50, 1e-4
-# The chi-square that a feature must add to the others: its bins were chosen to fit these labels.
-GAIN_NEEDED, GAIN_PER_FREEDOM = 2.0, 1.0
+# The chi-square that a feature must add to the others, as under Akaike's criterion.
+GAIN_NEEDED = 2.0
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,10 @@ def _worst(kept: list[Binned], z: np.ndarray, options: Fitting) -> tuple[int, st
         return None
     if z.min() <= 0:
         return int(z.argmin()), "sign", "its coefficient has the wrong sign beside the others"
-    freedom = np.array([one.characteristic.freedom for one in kept])
-    margin = z**2 - GAIN_NEEDED - GAIN_PER_FREEDOM * freedom
+    margin = z**2 - GAIN_NEEDED
     margin[[one.characteristic.name in options.keep for one in kept]] = np.inf
     if margin.min() < 0:
-        return int(margin.argmin()), "gain", "adds no more than chance to the others"
+        return int(margin.argmin()), "gain", "adds too little to the others"
     if len(kept) > options.max_features and np.isfinite(margin.min()):
         return int(margin.argmin()), "limit", f"not among the {options.max_features} that add most"
     return None
@@ -116,9 +116,10 @@ def _logistic(
     inputs = np.ones((len(start), len(outcomes)), np.float32)
     for row, one in zip(inputs[1:], kept, strict=True):
         row[:] = one.woe(slice(None))
+    ridge = np.array([1e-6, *(RIDGE_PER_FREEDOM * one.characteristic.freedom for one in kept)])
     solution, step, least = start, np.zeros(len(start)), np.inf
     for _ in range(MOST_NEWTON_STEPS):
-        loss, gradient, hessian = _derivatives(inputs, outcomes, solution + step)
+        loss, gradient, hessian = _derivatives(inputs, outcomes, solution + step, ridge)
         if loss > least * (1 + 1e-6):
             step /= 2
             continue
@@ -130,9 +131,8 @@ def _logistic(
 
 
 def _derivatives(
-    inputs: np.ndarray, outcomes: Outcomes, solution: np.ndarray
+    inputs: np.ndarray, outcomes: Outcomes, solution: np.ndarray, ridge: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    ridge = np.r_[1e-6, np.full(len(solution) - 1, RIDGE)]
     loss, gradient, hessian = ridge @ solution**2 / 2, ridge * solution, np.diag(ridge)
     for start in range(0, len(outcomes), ROWS_PER_STEP):
         rows = slice(start, start + ROWS_PER_STEP)

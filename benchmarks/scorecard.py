@@ -1,0 +1,90 @@
+"""Binning, selecting and fitting a card beside OptBinning, on a folder of contests.
+
+    python -m benchmarks.scorecard FOLDER uci_credit give_me_credit home_credit
+
+The folder is laid out as for benchmarks.arena. Both get the main table as a frame in memory, one
+thread and their imports done. Seconds are the best of --repeats, from the frame to a fitted card.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measuring import in_new_process, print_table
+
+Scorer = Callable[[Any], Any]
+
+
+def ours(train: Any, bad: Any) -> Scorer:
+    from foldstack.scorecard.card import fit_card
+    from foldstack.scorecard.options import Fitting
+    from foldstack.scorecard.sample import Outcomes, from_series
+
+    card = fit_card([from_series(column) for column in train], Outcomes(bad), Fitting())
+    return lambda test: -card.scores(card.locate(map(from_series, test), test.height))
+
+
+def optbinning(train: Any, bad: Any) -> Scorer:
+    """Its default bins, an IV of 0.02 or more, and the WOE of its own table for missing values."""
+    from optbinning import BinningProcess
+    from sklearn.linear_model import LogisticRegression
+
+    process = BinningProcess(
+        list(train),
+        categorical_variables=list(train.select_dtypes(exclude="number")),
+        selection_criteria={"iv": {"min": 0.02}},
+    )
+    woe = process.fit_transform(train, bad, metric_missing="empirical")
+    model = LogisticRegression(max_iter=1000).fit(woe, bad)
+    return lambda test: model.decision_function(process.transform(test, metric_missing="empirical"))
+
+
+def measure(fit: Callable[..., Scorer], contest: Path, repeats: int) -> tuple[float, float]:
+    """Held-out AUC and seconds."""
+    import polars as pl
+    from sklearn.metrics import roc_auc_score
+    from threadpoolctl import threadpool_limits
+
+    task = json.loads((contest / "task.json").read_text())
+    files = [contest / "data" / task[key] for key in ("train_file", "test_file")]
+    train, test = (pl.read_csv(file, infer_schema_length=None) for file in files)
+    answers = test.select(task["id"]).join(
+        pl.read_csv(contest / "answers.csv"), on=task["id"], maintain_order="left"
+    )
+    bad, names = train[task["target"]].to_numpy(), test.drop(task["id"]).columns
+    train, test = (f[names].to_pandas() if fit is optbinning else f[names] for f in (train, test))
+    scorer, seconds = fit(train, bad), []
+    with threadpool_limits(1):
+        for _ in range(repeats):
+            start = time.perf_counter()
+            fit(train, bad)
+            seconds.append(time.perf_counter() - start)
+    return roc_auc_score(answers[task["target"]], scorer(test)), min(seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("contests", nargs="+")
+    parser.add_argument("--repeats", type=int, default=3)
+    given = parser.parse_args()
+
+    def row(name: str) -> list[str]:
+        (auc, seconds), (their_auc, theirs) = (
+            in_new_process(measure, fit, given.folder / name, given.repeats)
+            for fit in (ours, optbinning)
+        )
+        figures = [f"{auc:.4f}", f"{their_auc:.4f}", f"{seconds:.3f}", f"{theirs:.3f}"]
+        return [name, *figures, f"{theirs / seconds:.1f}"]
+
+    header = ["contest", "held-out AUC", "OptBinning's", "s", "OptBinning's s", "times as fast"]
+    print_table(header, map(row, given.contests))
+
+
+if __name__ == "__main__":
+    main()
