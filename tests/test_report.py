@@ -76,15 +76,13 @@ def test_the_reports_command_repeats_the_run_in_a_shell_and_imports_no_booster(b
     line = unescape(html.partition('<pre id="repeat">')[2].partition("</pre>")[0])
     python = f"{shlex.quote(sys.executable)} -X importtime"
     typed = f"{python} {line.removeprefix('python ')} run=second threads=1"
-    subprocess.run(typed, shell=True, cwd=tmp_path, capture_output=True, check=True)
+    cached = subprocess.run(typed, shell=True, cwd=tmp_path, capture_output=True, check=True)
     second = binary.folder.parent / "second"
     first, again = (folder / "submission.csv" for folder in (binary.folder, second))
     assert first.read_bytes() == again.read_bytes()
-    typed = typed.replace("run=second", "run=third")
-    cached = subprocess.run(typed, shell=True, cwd=tmp_path, capture_output=True, check=True)
     assert b" polars" in cached.stderr
     assert not any(name in cached.stderr for name in (b" lightgbm", b" sklearn", b" scipy"))
-    assert "SHAP" in (second.parent / "third/report.html").read_text(encoding="utf-8")
+    assert "SHAP" in (second / "report.html").read_text(encoding="utf-8")
 
 
 def test_many_classes_without_a_test_file_get_curves_and_a_confusion_matrix(tmp_path, open_page):

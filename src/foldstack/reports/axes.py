@@ -8,7 +8,7 @@ from typing import Any
 from unicodedata import east_asian_width
 
 import numpy as np
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 # Okabe and Ito's colours come first, since colour-blind readers can tell them apart.
 COLOURS = (
@@ -17,7 +17,7 @@ COLOURS = (
 )
 INK = "#1c2430"
 WIDTH = 380
-LETTER_WIDTH = 6.8
+LETTER_WIDTH = 7.2
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DAY = 86_400
 
@@ -38,7 +38,7 @@ def number(value: Any) -> str:
 def text_width(text: str) -> float:
     """An estimate, as the fonts are the reader's own."""
     return LETTER_WIDTH * sum(
-        1.8 if east_asian_width(letter) in "WF" else 1.2 if letter.isupper() else 1
+        1.7 if east_asian_width(letter) in "WF" else 1.14 if letter.isupper() else 1
         for letter in text
     )
 
@@ -54,14 +54,12 @@ def shortened(text: str, room: float) -> str:
 
 def tag(name: str, inside: Any = "", **attributes: Any) -> Markup:
     """An element with all of its text escaped. `class_` gives class, and `a_b` gives a-b."""
-    pairs = Markup().join(
-        Markup(' {}="{}"').format(
-            key.rstrip("_").replace("_", "-"), f"{v:.1f}" if isinstance(v, float) else v
-        )
-        for key, v in attributes.items()
-        if v is not None
-    )
-    return Markup("<{0}{1}>{2}</{0}>").format(name, pairs, inside)
+    pairs = ""
+    for key, value in attributes.items():
+        if value is not None:
+            text = f"{value:.1f}" if isinstance(value, float) else escape(value)
+            pairs += f' {key.rstrip("_").replace("_", "-")}="{text}"'
+    return Markup(f"<{name}{pairs}>{escape(inside)}</{name}>")
 
 
 def label(text: str, x: float, y: float, anchor: str = "middle", room: float = WIDTH) -> Markup:
@@ -120,10 +118,13 @@ def _tick(value: float, step: float, unit: str) -> str:
 class Frame:
     """The plotting area, with room for its ticks and titles."""
 
-    def __init__(self, x: Axis, y: Axis, x_title: str, y_title: str, height: int = 190) -> None:
+    def __init__(
+        self, x: Axis, y: Axis, x_title: str, y_title: str, height: int = 190, width: int = WIDTH
+    ) -> None:
+        self.whole_width = width
         self.across, self.up, self.titles = x, y, (x_title, y_title)
-        self.left = 10 + 16 * bool(y_title) + max((text_width(t) for _, t in y.ticks), default=0)
-        self.width, self.top, self.height = WIDTH - 16 - self.left, 10, height
+        self.left = 12 + 18 * bool(y_title) + max((text_width(t) for _, t in y.ticks), default=0)
+        self.width, self.top, self.height = width - 20 - self.left, 10, height
         widest = max((text_width(text) for _, text in x.ticks), default=0)
         self.slanted = widest + 4 > self.width / max(len(x.ticks), 1)
         self.below = 16 + (0.72 * min(widest, 110) if self.slanted else 6)
@@ -154,7 +155,7 @@ class Frame:
             if self.slanted:
                 turned = f"translate({at + 3:.1f} {floor + 12}) rotate(-45)"
                 parts.append(
-                    tag("g", label(text, 0, 0, "end", min(110, 1.4 * at)), transform=turned)
+                    tag("g", label(text, 0, 0, "end", min(110, 1.3 * at)), transform=turned)
                 )
             else:
                 parts.append(label(text, at, floor + 17))
@@ -164,12 +165,12 @@ class Frame:
         parts.append(label(x_title, self.left + self.width / 2, bottom - 5, room=self.width))
         turned = f"translate(12 {self.top + self.height / 2}) rotate(-90)"
         parts.append(tag("g", label(y_title, 0, 0, room=self.height + 16), transform=turned))
-        return drawing([*parts, *marks], WIDTH, bottom, title)
+        return drawing([*parts, *marks], self.whole_width, bottom, title)
 
 
 def drawing(parts: Iterable[Markup], width: float, height: float, title: str) -> Markup:
     """It may shrink or grow a little with its place; below that it scrolls, to stay legible."""
-    style = f"min-width:{0.78 * width:.0f}px;max-width:{1.25 * width:.0f}px"
+    style = f"min-width:{0.78 * width:.0f}px;max-width:{1.15 * width:.0f}px"
     box = f"0 0 {width:.0f} {height:.0f}"
     svg = tag("svg", Markup().join(parts), viewBox=box, style=style, role="img", aria_label=title)
     return tag("div", svg, class_="scrolls")

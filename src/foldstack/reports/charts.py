@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from foldstack.reports.axes import (
     INK,
+    WIDTH,
     Axis,
     Frame,
     colour,
@@ -77,7 +78,7 @@ def scatter(
     across, up = (Axis.over([pair[side] for pair in pairs]) for side in (0, 1))
     frame = Frame(across, up, x, y, height)
     legend = [(name, colour(at)) for at, name in enumerate(series)]
-    size, opacity = (6, "0.8") if sum(len(p[0]) for p in pairs) < 150 else (4, "0.45")
+    size, opacity = (6, "0.8") if sum(len(p[0]) for p in pairs) < 150 else (4, "0.6")
     marks = [_dots(frame.points(*series[name]), ink, size, opacity) for name, ink in legend]
     return figure(frame.svg([*marks, _guide(frame, guide)], title), title, note, legend)
 
@@ -125,7 +126,7 @@ def columns(
     marks = []
     for place, (name, ink) in enumerate(legend):
         starts = np.arange(len(names)) - 0.4 + place * width
-        marks.append(_blocks(frame, starts, starts + width, series[name], ink, "1"))
+        marks.append(_blocks(frame, starts, starts + width, series[name], ink))
     marks.append(_guide(frame, None if level is None else ([-0.5, len(names) - 0.5], [level] * 2)))
     return figure(frame.svg(marks, title), title, note, legend)
 
@@ -140,12 +141,18 @@ def histogram(
     note: str = "",
     x_unit: str = "",
     y_unit: str = "",
+    width: int = WIDTH,
 ) -> Markup:
     """Each series has a height for every bin between `edges`. Several show through each other."""
-    frame = Frame(Axis.over([edges], x_unit), Axis.over([*series.values(), [0]], y_unit), x, y)
+    up = Axis.over([*series.values(), [0]], y_unit)
+    frame = Frame(Axis.over([edges], x_unit), up, x, y, width=width)
     legend = [(name, colour(at)) for at, name in enumerate(series)]
-    opacity = "0.85" if len(series) == 1 else "0.5"
-    marks = [_blocks(frame, edges[:-1], edges[1:], series[n], ink, opacity) for n, ink in legend]
+    opacity, marks = {1: "0.6", 2: "0.16", 3: "0.1"}.get(len(series), "0"), []
+    for name, ink in legend:
+        heights = np.repeat(np.nan_to_num(np.asarray(series[name], dtype=float)), 2)
+        points = " ".join(frame.points(np.repeat(edges, 2), np.r_[0, heights, 0]))
+        style: dict[str, Any] = {"fill": ink, "fill_opacity": opacity, "stroke": ink}
+        marks.append(tag("polyline", points=points, class_="mark", stroke_width="1.4", **style))
     return figure(frame.svg(marks, title), title, note, legend)
 
 
@@ -163,17 +170,26 @@ class Spread:
         low, *percentiles, high = np.percentile(values, [1, 5, 25, 50, 75, 95, 99])
         if high - low <= 1e-9 * abs(high):
             return cls(percentiles, [], [])
-        counts, edges = np.histogram(values, 30, (low, high))
-        smooth = np.convolve(counts, [1, 4, 6, 4, 1], "same")
+        if high - low < 30 and (values == values.round()).all():
+            smooth, edges = np.histogram(values, np.arange(round(low) - 0.5, round(high) + 1))
+        else:
+            counts, edges = np.histogram(values, 30, (low, high))
+            smooth = np.convolve(counts, [1, 4, 6, 4, 1], "same")
         return cls(percentiles, (edges[1:] + edges[:-1]) / 2, smooth / (smooth.max() or 1))
 
 
 def violins(
-    groups: Mapping[str, Spread], *, title: str = "", x: str = "", y: str = "", note: str = ""
+    groups: Mapping[str, Spread],
+    *,
+    title: str = "",
+    x: str = "",
+    y: str = "",
+    note: str = "",
+    width: int = WIDTH,
 ) -> Markup:
     """A box plot inside a violin for each group."""
     up = Axis.over([part for one in groups.values() for part in (one.percentiles, one.at)])
-    frame, marks = Frame(Axis.of_names([str(name) for name in groups]), up, x, y), []
+    frame, marks = Frame(Axis.of_names([str(name) for name in groups]), up, x, y, width=width), []
     for place, one in enumerate(groups.values()):
         half, at = 0.42 * np.asarray(one.density), np.asarray(one.at)
         outline = frame.points(np.r_[place - half, place + half[::-1]], np.r_[at, at[::-1]])
@@ -192,7 +208,7 @@ def heat_map(
     *,
     title: str = "",
     note: str = "",
-    form: str = "{:.2f}",
+    form: str = "{:z.2f}",
     shades: Any = None,
 ) -> Markup:
     """Blue above zero and orange below. `shades`, from -1 to 1, colour the cells in place of
@@ -208,7 +224,7 @@ def heat_map(
     widest = max(text_width(text) for row in texts for text in row)
     heading = max(text_width(str(name)) for name in across)
     width, height = max(widest + 4, min(heading + 8, 300 / len(across)), 26), 26
-    left = min(max(text_width(str(name)) for name in rows), 190) + 8
+    left = min(max(text_width(str(name)) for name in rows), 230) + 8
     slanted = heading + 4 > width
     top, parts = 12 + 0.72 * min(heading, 110) if slanted else 20, []
     for place, name in enumerate(across):
@@ -246,7 +262,7 @@ def _dots(points: Sequence[str], ink: str, size: int, opacity: str) -> Markup:
     return tag("path", d=path, class_="mark dots", stroke=ink, stroke_width=size, opacity=opacity)
 
 
-def _blocks(frame: Frame, starts: Any, ends: Any, heights: Any, ink: str, opacity: str) -> Markup:
+def _blocks(frame: Frame, starts: Any, ends: Any, heights: Any, ink: str) -> Markup:
     sides = zip(frame.x(starts), frame.x(ends), frame.y(heights), strict=True)
     floor = frame.y(0)
     path = "".join(
@@ -254,4 +270,4 @@ def _blocks(frame: Frame, starts: Any, ends: Any, heights: Any, ink: str, opacit
         for a, b, top in sides
         if np.isfinite(top)
     )
-    return tag("path", d=path, class_="mark", fill=ink, opacity=opacity)
+    return tag("path", d=path, class_="mark", fill=ink)

@@ -44,7 +44,7 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def _curves(y: np.ndarray, values: np.ndarray, weight: np.ndarray) -> dict[str, Any]:
     false, true = roc_curve(y, values, weight)
-    cuts, rate = np.r_[1, np.unique(values)[::-1]], np.average(y, weights=weight)
+    cuts, rate = np.r_[values.max(), np.unique(values)[::-1]], np.average(y, weights=weight)
     along = np.searchsorted(false + true, np.linspace(0, 2, CURVE_POINTS))
     widest = int(np.argmax(np.abs(true - false)))
     at = np.unique(np.minimum([*along, widest], len(true) - 1))
