@@ -5,6 +5,7 @@ defaults:
   - preset: standard
   - model: null
   - cv: null
+  - sweep: null
   - experiment: null
 
 step: all
@@ -27,6 +28,8 @@ seed: 0
 threads: null
 memory: null
 time_budget: null
+device: null
+cluster: null
 
 hydra:
   help:
@@ -38,9 +41,10 @@ hydra:
         python run.py competition=home_credit preset=quick         fewer models
         python run.py competition=home_credit model=catboost       one model
         python run.py -m competition=home_credit model=lightgbm model.params.num_leaves=15,31
+        python run.py -m competition=uci_credit model=lightgbm sweep=bayes sweep.trials=50
 
-      step= all, features, train, stack, predict, leaderboard, compare, demo_data, download,
-            submit or clean
+      step= all, eda, features, train, stack, predict, scorecard, leaderboard, compare, demo_data,
+            download, submit or clean
 
       $APP_CONFIG_GROUPS
       docs/configuration.md explains every key. --cfg job prints the composed configuration, and

@@ -6,17 +6,22 @@ import os
 import sys
 import tempfile
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from foldstack.composing import CONF, ROOT_CONFIG, Composer
 from foldstack.errors import UserError
 from foldstack.overrides import quoted
 from foldstack.resources import limit_polars_threads, usable_threads
+from foldstack.sweeps.grid import Point, close_grid
 from foldstack.terminal import printable
+
+if TYPE_CHECKING:
+    from foldstack.command import Result
 
 USER_ERROR, INTERRUPTED = 2, 130
 HYDRA_FLAGS = ("--help", "-h", "--hydra-help", "--version", "--resolve", "--run", "-r", "--info")
@@ -60,33 +65,46 @@ def _run_hydra(arguments: list[str]) -> None:
     # Starting up is all computation, so the time used so far says when the command began.
     started: float | None = time.time() - time.process_time()
 
+    points: list[Point] = []
+
     @hydra.main(str(CONF), ROOT_CONFIG, version_base="1.3")
     def job(config: DictConfig) -> float | None:
         nonlocal started
+        own = list(HydraConfig.get().overrides.task)
         try:
             with composer.active():
                 plain = composer.plain(config, dict(HydraConfig.get().runtime.choices))
-            if known.multirun and plain.get("run"):
+            if is_grid and plain.get("run"):
                 plain["run"] = f"{plain['run']}-{HydraConfig.get().job.num}"
-            return _execute(plain, started or time.time())
+            result = _execute(plain, started or time.time())
+            points.append(Point(own, result.scores, result.folder.name if result.folder else ""))
+            return result.score
         except UserError as error:
-            raise _Refusal(error) from None
+            if not is_grid:
+                raise _Refusal(error) from None
+            points.append(Point(own, {}, failure=str(error)))
+            return None
         finally:
             started = None
 
     with tempfile.TemporaryDirectory() as scratch, composer.active():
         overrides = composer.overrides([w for w in rest if not w.startswith("-")], known.multirun)
+        parsed = OverridesParser.create().parse_overrides(overrides)
+        is_grid = known.multirun and any(override.is_sweep_override() for override in parsed)
+        if any(override.is_interval_sweep() for override in parsed):
+            raise UserError("A grid cannot try a whole interval. Add sweep=bayes, or list values.")
         # Hydra's own folders and logs are of no use here; a run's folder has its config.
         quiet = [f"hydra.{kind}.dir={quoted(scratch)}" for kind in ("run", "sweep")]
         quiet += ["hydra.output_subdir=null", "hydra/job_logging=none"]
         os.environ["HYDRA_FULL_ERROR"] = "1"
         sys.argv[1:] = [*flags, *overrides, *quiet]
         job()
+    close_grid(points)
 
 
-def _execute(config: dict[str, Any], started: float) -> float | None:
+def _execute(config: dict[str, Any], started: float) -> "Result":
     threads = config.get("threads")
     limit_polars_threads(threads if type(threads) is int and threads > 0 else usable_threads())
     from foldstack.pipeline import execute
 
-    return execute(config, {}, started).score
+    return execute(config, {}, started)

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from foldstack.resources import peak_memory, usable_memory, usable_threads
 from foldstack.settings import Settings
 from foldstack.store import Store
 from foldstack.terminal import Terminal
-from foldstack.training.scheduler import Scheduler
+from foldstack.training.scheduler import Cluster, Scheduler
 from foldstack.training.workspace import Workspace
 
 
@@ -46,6 +47,7 @@ class Command:
     started: float
     terminal: Terminal
     demo: bool = False
+    cleanup: ExitStack = field(default_factory=ExitStack)
     stages: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @contextmanager
@@ -71,9 +73,28 @@ class Command:
     def workspace(self) -> Workspace:
         settings = self.settings
         threads, memory = settings.threads or usable_threads(), settings.memory or usable_memory()
-        scheduler = Scheduler(threads, memory, self.terminal.progress)
+        cluster = self._connect(settings.cluster, threads, memory) if settings.cluster else None
+        scheduler = Scheduler(threads, memory, self.terminal.progress, cluster)
         stores = Store(self.folder("features")), Store(self.folder("models"))
         return Workspace(*stores, scheduler, settings.seed)
+
+    def with_settings(self, **changes: Any) -> "Command":
+        """With the same workspace, so the changes must not concern that."""
+        changed = replace(self, settings=self.settings.model_copy(update=changes))
+        vars(changed)["workspace"] = self.workspace
+        return changed
+
+    def _connect(self, address: str, threads: int, memory: int) -> Cluster:
+        if not find_spec("distributed"):
+            raise UserError('cluster= needs Dask. Run: pip install "dask[distributed]"')
+        from foldstack.cluster.connection import DaskCluster
+
+        cluster = DaskCluster(address, threads, memory)
+        self.cleanup.callback(cluster.close)
+        self.terminal.say(
+            "Cluster", f"{address}: {cluster.size} workers, {cluster.threads} threads"
+        )
+        return cluster
 
     def with_data(self) -> "Command":
         """With `data_dir` decided: as given, the default folder, or generated files."""

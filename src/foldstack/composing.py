@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from foldstack.errors import UserError, listed, suggestion
-from foldstack.overrides import literal, parses, quoted, user_path, value_override
+from foldstack.overrides import as_search_space, literal, parses, quoted, user_path, value_override
 
 # Installed, conf/ is inside the package; in a checkout it is at the top.
 CONF = next(
@@ -24,7 +24,7 @@ CONF = next(
     if folder.is_dir()
 )
 ROOT_CONFIG = "foldstack"
-GROUPS = ("competition", "preset", "model", "cv", "experiment")
+GROUPS = ("competition", "preset", "model", "cv", "sweep", "experiment")
 YAML = (".yaml", ".yml")
 
 
@@ -105,6 +105,8 @@ class Composer:
             words = [f"{g}={choice}" for g, choice in choices.items() if g not in given] + words
             root.merge_with(whole)
         ConfigStore.instance().store(ROOT_CONFIG, root)
+        if any(key.partition(".")[0] == "sweep" for key in given):
+            words = list(map(as_search_space, words))
         return [self._override(word, sweeping) for word in words]
 
     def _take_whole(self, word: str) -> bool:
@@ -131,7 +133,7 @@ class Composer:
             example = typed if typed.endswith(YAML) else "home_credit"
             raise UserError(f"Write {typed} as key=value, such as competition={example}.")
         key = key.lstrip("+")
-        if key not in GROUPS or (key == "cv" and value.startswith("{")):
+        if key not in GROUPS or (key in ("cv", "sweep") and value.startswith("{")):
             return value_override(key, value, sweeping)
         if "," in value and not sweeping and not value.endswith(YAML):
             raise UserError(f"{typed} names several. Choose one, or add -m to run each in turn.")

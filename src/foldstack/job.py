@@ -1,6 +1,7 @@
 """The main job, as far as its step asks: features, models, stack, and the run's folder."""
 
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from foldstack.command import Command, Result
 from foldstack.competition import Competition
 from foldstack.contest import Contest, open_contest
 from foldstack.errors import UserError
-from foldstack.portfolio import candidates_for, recorded_specs, train_portfolio
+from foldstack.portfolio import candidates_for, placed, recorded_specs, train_portfolio
 from foldstack.preparing import Prepared, announce, prepare
 from foldstack.probe import make_probe
 from foldstack.raw_files import Folder
@@ -43,20 +44,54 @@ class Trained:
     keys: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Opened:
+    """A command as `given`, and with its files found and read."""
+
+    given: Command
+    command: Command
+    folder: Folder
+    contest: Contest
+
+
 def run_job(given: Command) -> Result:
+    opened = open_job(given)
+    command, contest = opened.command, opened.contest
+    if command.settings.step == "features":
+        return _features_only(prepare(contest, opened.folder, command), command)
+    result = conclude(opened, _train(contest, opened.folder, command))
+    summary.close(result, command)
+    if command.demo:
+        command.terminal.note(
+            f"{stand_in.LABEL} {stand_in.how_to_get_real_files(given.competition)}"
+        )
+    return result
+
+
+def open_job(given: Command, may_exist: bool = False) -> Opened:
+    """Unless it `may_exist`, the run's name must be free."""
     command = given.with_data()
     settings, workspace = command.settings, command.workspace
-    folders.check_name_is_free(command.folder("submissions"), settings.run)
+    if not may_exist:
+        folders.check_name_is_free(command.folder("submissions"), settings.run)
     if taken := {*settings.models, *settings.stack.imports} & set(OOF_COLUMNS):
         raise UserError(f"A model cannot be named {min(taken)}, as a column of oof.parquet is.")
     folder = Folder(command.competition, command.frames, workspace.features)
     with command.stage("reading"):
         contest = open_contest(folder, workspace.models)
     announce(contest, command)
-    if settings.step == "features":
-        return _features_only(prepare(contest, folder, command), command)
+    return Opened(given, command, folder, contest)
 
-    trained = _train(contest, folder, command)
+
+def conclude(
+    opened: Opened,
+    trained: Trained,
+    more_scores: Mapping[str, Any] | None = None,
+    add_files: Callable[[Path, dict[str, Any]], None] | None = None,
+) -> Result:
+    """Stack and score the models, and write the run's folder."""
+    command, contest = opened.command, opened.contest
+    settings, workspace = command.settings, command.workspace
     judge = contest.judge(workspace.features)
     stacked = None
     if settings.step != "train":
@@ -70,6 +105,7 @@ def run_job(given: Command) -> Result:
         "demo": command.demo,
         "fingerprint": contest.fingerprint,
         **summary.scores(trained.inputs, stacked, judge),
+        **(more_scores or {}),
         "notes": trained.notes,
         "inputs": trained.keys,
         "stages": command.stages,
@@ -77,15 +113,7 @@ def run_job(given: Command) -> Result:
         "peak_memory": peak_memory(),
     }
     result = Result(command.folder("models"), scores, _oof_frame(contest, trained, stacked))
-    if stacked:
-        generated = given.competition.data_dir is None and command.demo
-        result = _write_run(result, contest, trained, stacked, judge, command, generated)
-    summary.close(result, command)
-    if command.demo:
-        command.terminal.note(
-            f"{stand_in.LABEL} {stand_in.how_to_get_real_files(given.competition)}"
-        )
-    return result
+    return _write_run(result, opened, trained, stacked, judge, add_files) if stacked else result
 
 
 def _features_only(prepared: Prepared, command: Command) -> Result:
@@ -115,15 +143,22 @@ def _train(contest: Contest, folder: Folder, command: Command) -> Trained:
         raise UserError(f"stack.imports.{min(twice)} has the name of a model. Rename it.")
     candidates = candidates_for(settings, contest.competition, contest.labels)
     rehearse((candidate.model for candidate in candidates), workspace.features)
+    placed(candidates, command)  # A missing GPU is said before the features are built.
     with command.stage("features"):
         prepared = prepare(contest, folder, command)
+    trained = train_models(prepared, command)
+    return replace(trained, inputs=[*trained.inputs, *imported])
+
+
+def train_models(prepared: Prepared, command: Command) -> Trained:
+    workspace = command.workspace
     with command.stage("training"):
         own, left_out = train_portfolio(prepared.plan.competition, prepared.data, command)
     fitted = {one.name: one.fitted for one in own}
     matrix = prepared.plan.matrix(prepared.probe_tables, workspace.features)
     probe = make_probe(prepared.probe_tables, matrix, fitted.values(), workspace.features)
     branch = Branch(prepared.plan, probe, fitted, {one.name: one.tested for one in own})
-    return Trained([*own, *imported], [branch], own, [*prepared.notes, *left_out], prepared.inputs)
+    return Trained([*own], [branch], own, [*prepared.notes, *left_out], prepared.inputs)
 
 
 def _oof_frame(contest: Contest, trained: Trained, stacked: Stack | None) -> pl.DataFrame:
@@ -142,14 +177,15 @@ def _oof_frame(contest: Contest, trained: Trained, stacked: Stack | None) -> pl.
 
 def _write_run(
     result: Result,
-    contest: Contest,
+    opened: Opened,
     trained: Trained,
     stacked: Stack,
     judge: Judge,
-    command: Command,
-    generated: bool,
+    add_files: Callable[[Path, dict[str, Any]], None] | None,
 ) -> Result:
-    """With `generated`, data_dir is not recorded: the stand-in is made again when needed."""
+    command, contest = opened.command, opened.contest
+    # Then data_dir is not recorded: the stand-in is made again when needed.
+    generated = opened.given.competition.data_dir is None and command.demo
     thresholds = judge.scores(stacked.chosen)["thresholds"]
     submission = None
     if contest.test:
@@ -185,7 +221,7 @@ def _write_run(
             write_submission(submission, saved, result.scores, folder)
         result.oof.write_parquet(folder / folders.OOF)
         folders.write_scores(folder, result.scores)
-        machine = ("output_dir", "run", "threads", "memory")
+        machine = ("output_dir", "run", "threads", "memory", "cluster", "sweep")
         config = {key: value for key, value in settings.plain().items() if key not in machine}
         # Even at its default, since a thorough run would otherwise repeat the folds.
         config["competition"].setdefault("cv", {})["repeats"] = competition.cv.repeats
@@ -195,6 +231,8 @@ def _write_run(
         page = report_page(result.scores, trained.own, stacked, judge, contest, command)
         (folder / folders.REPORT).write_text(page, encoding="utf-8")
         save_run(saved, folder)
+        if add_files:
+            add_files(folder, result.scores)
 
     folder = folders.add_run(command.folder("submissions"), settings.run, fill)
     return replace(result, folder=folder, submission=submission)

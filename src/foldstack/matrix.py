@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foldstack.store import Parts
+from foldstack.store import Parts, digest
 
 ROWS_PER_COPY = 4096
 
@@ -41,6 +41,15 @@ class Matrix:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @cached_property
+    def key(self) -> str:
+        details = {name: matrix.key for name, matrix in self.details.items()}
+        return digest(self.values, self.owner, repr(self.columns), list(self.dropped), details)
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + sum(matrix.nbytes for matrix in self.details.values())
 
     def parts(self) -> Parts:
         columns = [asdict(column) for column in self.columns]

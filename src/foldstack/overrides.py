@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString
 from hydra.errors import HydraException
 
 from foldstack.errors import UserError
@@ -14,7 +14,7 @@ from foldstack.errors import UserError
 # Hydra would read 007 or 1e5 as a number, and refuse Chinese or parentheses.
 TEXT_KEYS = re.compile(
     r"(competition\.)?(data_dir|code_dir|train|test|sample|target|positive|weight|cutoff|name"
-    r"|cv\.(group|time|column))|output_dir|run|against|message|demo\.dir|stack\.imports\.\w+\..*"
+    r"|cv\.(group|time|column))|output_dir|cluster|run|against|message|demo\.dir|stack\.imports\.\w+\..*"
     r"|.*\.(file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
 )
 LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow|also)|stack\.runs")
@@ -43,6 +43,21 @@ def value_override(key: str, value: str, sweeping: bool) -> str:
     if not is_quoted and (TEXT_KEYS.fullmatch(key) or not parses(value)):
         value = ",".join(map(quoted, values))
     return f"++{key}={value}"
+
+
+def as_search_space(typed: str) -> str:
+    """In a sweep, Hydra's own ways to give a parameter several values become its search space."""
+    key, _, value = typed.partition("=")
+    found = re.fullmatch(r"\+*(?:model\.params|sweep\.space)\.(\w+)", key)
+    if not found or not parses(value):
+        return typed
+    override = OverridesParser.create().parse_override(f"key={value}")
+    if not override.is_sweep_override():
+        return typed
+    sweep, space = override.value(), f"sweep.space.{found[1]}"
+    if isinstance(sweep, IntervalSweep):
+        return f"{space}={{low:{sweep.start},high:{sweep.end},log:{'log' in sweep.tags}}}"
+    return f"{space}=[{','.join(override.sweep_string_iterator())}]"
 
 
 def user_path(text: str | Path) -> Path:

@@ -34,7 +34,11 @@ def execute(
     if unknown := frames.keys() - {"train", "test", "sample", *competition.tables}:
         raise UserError(f"{competition.name} has no table {min(unknown)}. Define it in its YAML.")
     try:
-        with importable(competition.code_dir):
+        with command.cleanup, importable(competition.code_dir):
+            if command.settings.sweep and command.settings.step == "all":
+                from foldstack.sweeps.step import run_sweep
+
+                return run_sweep(command)
             return STEPS.get(command.settings.step, run_job)(command)
     except OSError as error:
         if error.errno is None:

@@ -13,6 +13,7 @@ from foldstack.settings import ModelSpec, Property, Settings
 from foldstack.training.budget import VERSION_MARK, Budget, Candidate
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training, cross_validate
+from foldstack.training.devices import on_gpu
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 
@@ -34,6 +35,17 @@ def candidates_for(settings: Settings, competition: Competition, labels: Labels)
         if (takes_spares or not spec.spare) and _suits(spec, _of_labels(labels)):
             candidates.append(Candidate(model, spec.share))
     return candidates
+
+
+def placed(candidates: list[Candidate], command: Command) -> list[Candidate]:
+    """Each with the device that it will run on."""
+    if command.settings.device == "cpu" or not candidates:
+        return candidates
+    able = on_gpu([one.model for one in candidates], command.workspace.scheduler)
+    return [
+        replace(one, model=replace(one.model, device="cuda")) if one.model.name in able else one
+        for one in candidates
+    ]
 
 
 def _task_of(name: str, spec: ModelSpec, labels: Labels) -> Task:
@@ -63,6 +75,10 @@ def train_portfolio(
     suited = [one for one in candidates if _suits(settings.models[one.model.name], found)]
     if not suited:
         raise UserError("There is no model to train on this data. Set preset or model.")
+    suited = placed(suited, command)
+    for device in dict.fromkeys(one.model.device for one in suited if settings.device != "cpu"):
+        there = ", ".join(one.model.name for one in suited if one.model.device == device)
+        command.terminal.say("Device", f"{device}: {there}")
     failures: dict[str, str] = {}
     if settings.time_budget is None:
         for candidate in suited:
@@ -82,7 +98,7 @@ def train_portfolio(
 def _warn_if_slow(training: Training, command: Command) -> None:
     if training.is_fitted() or not hasattr(training.learner, "seconds"):
         return
-    threads = min(command.workspace.scheduler.threads, len(training.splits))
+    threads = min(command.workspace.scheduler.slots, len(training.splits))
     if (hours := Costs(threads).of_model(training) / threads / 3600) >= 1:
         command.terminal.note(
             f"The model {training.model.name} may take about {hours:,.0f} h on "

@@ -8,7 +8,9 @@ from pydantic import ByteSize, Field, ValidationError
 from foldstack.competition import Code, Competition, Names, Seed, Spec
 from foldstack.errors import UserError, suggestion
 from foldstack.labels import Loss, Scale
+from foldstack.learners.contract import Device
 from foldstack.scorecard.options import Options
+from foldstack.sweeps.options import Sweep
 
 Step = Literal[
     "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
@@ -71,6 +73,9 @@ class Settings(Spec):
     memory: ByteSize | None = None
     time_budget: float | None = Field(default=None, gt=0)
     thorough: bool = False
+    cluster: str | None = None
+    device: Device = "cpu"
+    sweep: Sweep | None = None
 
 
 def read_settings(config: Mapping[str, Any]) -> Settings:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from hydra.utils import get_object
@@ -32,7 +33,7 @@ def code_key(target: str) -> str:
     if _root_of(target.partition(".")[0]) is None:
         return uuid.uuid4().hex
     sources, libraries = _reachable(target)
-    return digest(sources, {name: _version(name) for name in libraries})
+    return digest(sources, {name: library_version(name) for name in libraries})
 
 
 def load(target: str) -> Any:
@@ -52,6 +53,11 @@ def load(target: str) -> Any:
         ) from error
     finally:
         sys.dont_write_bytecode = before
+
+
+def users_modules() -> list[ModuleType]:
+    """Those that `load` imported from the user's own files."""
+    return [sys.modules[name] for name in _imported_with_key if name in sys.modules]
 
 
 @contextmanager
@@ -183,7 +189,7 @@ def _parse(source: bytes, package: str, file: Path) -> tuple[str, frozenset[str]
 
 
 @cache
-def _version(library: str) -> str:
+def library_version(library: str) -> str:
     for name in (DISTRIBUTIONS.get(library, library), library):
         try:
             return metadata.version(name)

@@ -35,7 +35,7 @@ def digest(*inputs: object) -> str:
     for value in inputs:
         if isinstance(value, np.ndarray):
             hashed.update(f"{value.dtype}{value.shape}".encode())
-            hashed.update(value.tobytes())
+            hashed.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         else:
             hashed.update(json.dumps(value, sort_keys=True, default=str).encode() + b"\n")
     return hashed.hexdigest()[:20]
@@ -186,6 +186,14 @@ class Store:
     def on_shelf(self, shelf: str) -> list[Entry]:
         entries = (Entry(path, path.name) for path in self.entry(shelf).path.parent.glob("[!.]*"))
         return [entry for entry in entries if entry.exists()]
+
+    def adopt(self, other: "Store") -> None:
+        """Take in the other's entries, which keep their keys."""
+        for source in other.root.glob("*/[!.]*"):
+            if not (path := self.root / source.relative_to(other.root)).exists():
+                with staging(path.parent) as folder:
+                    shutil.copytree(source, folder, copy_function=link_or_copy, dirs_exist_ok=True)
+                    publish(folder, path)
 
     def file_key(self, path: Path) -> str:
         """The hash of a raw file, remembered by its size and times."""

@@ -194,3 +194,15 @@ def test_step_features_trains_nothing(cli, tmp_path):
     toy.write(tmp_path / "data")
     assert "300 rows by 4 features" in cli(*USUAL, "step=features")[1]
     assert not (tmp_path / "submissions").exists()
+
+
+def test_a_grid_goes_on_past_a_failure_and_ends_with_one_ranked_table(cli, tmp_path):
+    toy.write(tmp_path / "data")
+    swept = ["model=linear", "model.params.C=-1,1", "include=[noise],[x]", "cv.folds=2"]
+    status, output, _ = cli("-m", *USUAL, *swept)
+    table = output.partition("overrides")[2]
+    assert status == 0
+    assert table.index("C=1 include=['x']") < table.index("C=1 include=['noise']")
+    assert table.index("C=1 include=['noise']") < table.index("must be above 0")
+    status, _, errors = cli("-m", *USUAL, "model=linear", "model.params.C=-1,-2")
+    assert (status, errors.count("Error")) == (2, 1)

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foldstack.labels import Labels, Task
-from foldstack.learners import boosting
+from foldstack.learners import boosting, gpu
 from foldstack.learners.contract import Context, Job, Shape, checked_params
 from foldstack.learners.losses import activated
+from foldstack.learners.native_messages import without_native_messages
 from foldstack.matrix import View
 from foldstack.store import Parts
 
@@ -33,7 +34,15 @@ ALIASES = {
     "od_wait": "early_stopping_rounds",
     **dict.fromkeys(["n_estimators", "num_boost_round", "num_trees"], "iterations"),
 }
-RESERVED = ("thread_count", "cat_features", "use_best_model", "classes_count", "eval_metric")
+RESERVED = (
+    "thread_count",
+    "cat_features",
+    "use_best_model",
+    "classes_count",
+    "eval_metric",
+    "task_type",
+)
+CPU_ONLY = ("rsm", "sampling_frequency")
 OBJECTIVES = {"binary": "Logloss", "multiclass": "MultiClass", "l2": "RMSE", "l1": "MAE"}
 
 
@@ -43,13 +52,31 @@ class CatBoost(boosting.Booster):
         """A symmetric tree achieves less than a free one."""
         return 2.2
 
-    def settings(self, job: Job) -> dict[str, Any]:
+    def main_names(self) -> dict[str, str]:
         import catboost
 
-        known = inspect.signature(catboost.CatBoostClassifier).parameters
-        given = checked_params("CatBoost", self.params, {n: n for n in known} | ALIASES, RESERVED)
+        return {n: n for n in inspect.signature(catboost.CatBoostClassifier).parameters} | ALIASES
+
+    def finds_gpu(self) -> bool:
+        from catboost.utils import get_gpu_device_count
+
+        with without_native_messages():
+            if not get_gpu_device_count():
+                raise gpu.unusable("CatBoost finds no GPU")
+        return True
+
+    def settings(self, job: Job) -> dict[str, Any]:
+        given = checked_params("CatBoost", self.params, self.main_names(), RESERVED)
+        settings = self._defaults(job, given)
+        if job.context.device == "cuda":
+            settings = {n: value for n, value in settings.items() if n not in CPU_ONLY}
+            # It would otherwise skip rounds of the curve for some losses.
+            settings |= {"task_type": "GPU", "metric_period": 1}
+        return settings | given | {"learning_rate": self.rate(job.shape)}
+
+    def _defaults(self, job: Job, given: dict[str, Any]) -> dict[str, Any]:
         task, width = job.labels.task, len(job.rows.columns)
-        rate = given["learning_rate"] = self.rate(job.shape)
+        rate = self.rate(job.shape)
         sampled = {"bootstrap_type": "Bernoulli", "subsample": 0.8 if len(job.rows) > 50 else 1}
         # Sampling once a tree keeps every column's histograms, at twice the memory and no gain.
         sampled |= {} if "grow_policy" in given else {"sampling_frequency": "PerTreeLevel"}
@@ -73,7 +100,7 @@ class CatBoost(boosting.Booster):
             "use_best_model": False,
             "allow_writing_files": False,
             "logging_level": "Silent",
-        } | given
+        }
 
     def fit(self, job: Job) -> tuple["catboost.CatBoost", list[float]]:
         import catboost
@@ -84,6 +111,7 @@ class CatBoost(boosting.Booster):
             del params["early_stopping_rounds"]
         model = catboost.CatBoost(params)
         is_timed = job.context.deadline or math.isfinite(job.context.alarm.at)
+        is_timed = is_timed and job.context.device == "cpu"  # It takes no callbacks on a GPU.
         model.fit(
             _pool(job.rows, job.labels, job.context.threads),
             eval_set=_pool(*job.watched, job.context.threads) if job.watched else None,

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from foldstack.errors import UserError, suggestion
 from foldstack.labels import Labels, Task
 from foldstack.matrix import View
 from foldstack.store import Parts
+
+Device = Literal["cpu", "cuda"]
 
 
 class OutOfTime(Exception):
@@ -62,6 +64,7 @@ class Context:
     hurry: float = 1
     deadline: float | None = None
     alarm: Alarm = field(default_factory=Alarm)
+    device: Device = "cpu"
 
     def check_clock(self) -> None:
         if self.deadline is not None and time.time() > self.deadline:
@@ -72,7 +75,8 @@ class Context:
 class Job:
     """One fit: for exactly `rounds`, or until the loss on `watched` rows stops falling.
 
-    A learner gets it after its `samplers` have been applied.
+    A learner gets it after its `samplers` have been applied. Jobs with the same `rows_key`
+    have the same rows and labels, so they may share what is made from those.
     """
 
     rows: View
@@ -81,6 +85,7 @@ class Job:
     rounds: int | None = None
     watched: tuple[View, Labels] | None = None
     samplers: tuple[Any, ...] = ()
+    rows_key: str | None = None
 
     @property
     def shape(self) -> Shape:
@@ -109,7 +114,8 @@ class Curve:
 class Learner(Protocol):
     """An adapter for one library. It holds parameters only; `model` is the library's own object.
 
-    The same job gives the same model on any number of threads.
+    The same job gives the same model on any number of threads. One that can use a GPU has
+    `finds_gpu()`, which says whether it will, or raises a UserError that says why it cannot.
     """
 
     def fit(self, job: Job) -> tuple[Any, list[float]]:

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foldstack.labels import Task
-from foldstack.learners import boosting
+from foldstack.learners import binned, boosting, gpu
 from foldstack.learners.contract import Context, Curve, Job, Shape, checked_params
+from foldstack.learners.native_messages import without_native_messages
 from foldstack.matrix import View
 from foldstack.store import Parts
 
 if TYPE_CHECKING:
     import lightgbm
 
-RESERVED = ("num_threads", "num_class", "categorical_feature")
+RESERVED = ("num_threads", "num_class", "categorical_feature", "device_type")
 MOST_IDLE_DRAWS = 50
 
 
@@ -25,13 +26,30 @@ class LightGBM(boosting.Booster):
         is_huber = self.params.get("objective") == "huber"
         return (1.6 if self.params.get("extra_trees") else 1) * (3 if is_huber else 1)
 
-    def settings(self, job: Job) -> dict[str, Any]:
+    def main_names(self) -> dict[str, str]:
         from lightgbm.basic import _ConfigAliases
 
         # The library ignores a misspelt name silently, and has no public list of the right ones.
         aliases = _ConfigAliases._get_all_param_aliases()
-        names = {alias: name for name, spellings in aliases.items() for alias in spellings}
-        given = checked_params("LightGBM", self.params, names, RESERVED)
+        return {alias: name for name, spellings in aliases.items() for alias in spellings}
+
+    def finds_gpu(self) -> bool:
+        """The usual wheel is built without CUDA, and stays on the CPU."""
+        import lightgbm
+
+        params = {"device_type": "cuda", "verbosity": -1, "num_threads": 1, "min_data_in_leaf": 1}
+        values = np.arange(50.0)
+        try:
+            with without_native_messages():
+                lightgbm.train(params, lightgbm.Dataset(values[:, None], values, params=params), 1)
+        except lightgbm.basic.LightGBMError as error:
+            if "not enabled in this build" in str(error):
+                return False
+            raise gpu.unusable(f"LightGBM cannot use a GPU: {error}") from None
+        return True
+
+    def settings(self, job: Job) -> dict[str, Any]:
+        given = checked_params("LightGBM", self.params, self.main_names(), RESERVED)
         rate = {"learning_rate": self.rate(job.shape)} if job.shape.hurry > 1 else {}
         return self._defaults(job.shape, job.context) | given | rate
 
@@ -64,6 +82,7 @@ class LightGBM(boosting.Booster):
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,
+            "device_type": context.device,
         }
 
     def fit(self, job: Job) -> tuple["lightgbm.Booster", list[float]]:
@@ -72,28 +91,28 @@ class LightGBM(boosting.Booster):
         params = self.settings(job)
         most_rounds = params.pop("num_iterations")
         curve = Curve(params.pop("early_stopping_round") or most_rounds, job.context)
-        train = lightgbm.Dataset(
-            job.rows.dense(),
-            job.labels.y,
-            weight=job.labels.weight,
-            categorical_feature=boosting.native_categories(job.rows),
-            params=params,
-        )
-        model = lightgbm.Booster(params, train)
-        if job.watched:
-            rows, labels = job.watched
-            # Without the parameters, building it resets the process-wide thread count to all cores.
-            valid = train.create_valid(rows.dense(), labels.y, labels.weight, params=params)
-            model.add_valid(valid, "watched")
-        for _ in range(job.rounds or most_rounds):
-            job.context.check_clock()
-            if not _grew(model):
-                break
+        binning = lightgbm.Dataset(None, params=params).get_params()
+        # These two also shape the bins, although the library does not list them.
+        binning |= {name: params[name] for name in ("seed", "device_type")}
+        key = None if params["feature_pre_filter"] else job.rows_key
+        with binned.borrowed(key, binning, lambda: [_training_set(job, params)]) as sets:
+            model = lightgbm.Booster(params, sets[0])
             if job.watched:
-                _, _, score, higher_is_better = model.eval_valid()[0][:4]
-                if curve.is_done_after(-score if higher_is_better else score):
+                rows, labels = job.watched
+                # Without the parameters, it resets the process-wide thread count to all cores.
+                sets[1:] = sets[1:] or [
+                    sets[0].create_valid(rows.dense(), labels.y, labels.weight, params=params)
+                ]
+                model.add_valid(sets[1], "watched")
+            for _ in range(job.rounds or most_rounds):
+                job.context.check_clock()
+                if not _grew(model):
                     break
-        return model.free_dataset(), curve.losses
+                if job.watched:
+                    _, _, score, higher_is_better = model.eval_valid()[0][:4]
+                    if curve.is_done_after(-score if higher_is_better else score):
+                        break
+            return model.free_dataset(), curve.losses
 
     def trim(self, model: "lightgbm.Booster", rounds: int) -> "lightgbm.Booster":
         model.best_iteration = rounds
@@ -129,6 +148,18 @@ class LightGBM(boosting.Booster):
         splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
         rounds = self.expected_rounds(shape) * shape.task.outputs
         return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))
+
+
+def _training_set(job: Job, params: dict[str, Any]) -> "lightgbm.Dataset":
+    import lightgbm
+
+    return lightgbm.Dataset(
+        job.rows.dense(),
+        job.labels.y,
+        weight=job.labels.weight,
+        categorical_feature=boosting.native_categories(job.rows),
+        params=params,
+    )
 
 
 def _grew(model: "lightgbm.Booster") -> bool:

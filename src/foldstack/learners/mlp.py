@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from foldstack.labels import Task
-from foldstack.learners import losses
+from foldstack.learners import gpu, losses
 from foldstack.learners.contract import Curve, Job, Shape, checked_params
-from foldstack.learners.network import Trainer, forward, layers_of
+from foldstack.learners.network import Trainer, array_library, forward, layers_of
 from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import View
 from foldstack.store import Parts
@@ -51,6 +51,15 @@ class MLP:
         params["bins"] = min(params["bins"], MOST_BINNED_INPUTS // shape.width)
         return params
 
+    def finds_gpu(self) -> bool:
+        try:
+            cupy = array_library("cuda")
+        except ImportError:
+            raise gpu.unusable("the MLP needs CuPy", "Run: pip install cupy-cuda12x") from None
+        if not cupy.is_available():
+            raise gpu.unusable("CuPy finds no GPU")
+        return True
+
     def fit(self, job: Job) -> tuple[Parts, list[float]]:
         params, task = self.settings(job.shape), job.labels.task
         scaling = Scaling.fit(job.rows, params["bins"])
@@ -58,10 +67,11 @@ class MLP:
         centre, spread = losses.target_scale(job.labels)
         targets = ((job.labels.columns() - centre) / spread).astype(np.float32)
         sizes = [inputs.shape[1], *params["hidden"], task.outputs]
-        trainer = Trainer(sizes, params, task, job.context.seed)
+        trainer = Trainer(sizes, params, task, job.context.seed, job.context.device)
         trainer.start_from(losses.raw_scores(task, targets.mean(axis=0)))
         weight = np.ones(len(inputs)) if job.labels.weight is None else job.labels.weight
         weight = weight.astype(np.float32)[:, None]
+        inputs, targets, weight = map(trainer.put, (inputs, targets, weight))
         if job.watched:
             watched = scaling.apply(job.watched[0])
             answers = job.watched[1]
@@ -76,7 +86,7 @@ class MLP:
             steps = round(FIRST_ROUND_STEPS * GROWTH**number)
             while len(order) < steps * batch:
                 order = np.append(order, trainer.random.permutation(len(inputs)))
-            for rows in order[: steps * batch].reshape(steps, batch):
+            for rows in trainer.put(order[: steps * batch].reshape(steps, batch)):
                 trainer.step(inputs[rows], targets[rows], weight[rows])
             order = order[steps * batch :]
             # Half precision costs no accuracy, and a scout keeps every round's weights.

@@ -6,6 +6,7 @@ the work of a decaying learning rate without having to know when training will s
 
 import math
 from collections.abc import Mapping
+from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from foldstack.labels import Task
 from foldstack.learners import losses
+from foldstack.learners.contract import Device
 from foldstack.matrix import ROWS_PER_COPY
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
@@ -22,6 +24,10 @@ WARM_UP_STEPS = 20
 SCALE_PACE = 12
 # The average forgets at a pace that keeps about the last sixth of the steps so far.
 AVERAGE_SPAN = 6
+
+
+def array_library(device: Device) -> Any:
+    return import_module("cupy") if device == "cuda" else np
 
 
 def layers_of(flat: np.ndarray, sizes: list[int]) -> Layers:
@@ -43,13 +49,25 @@ def forward(layers: Layers, inputs: np.ndarray) -> np.ndarray:
 
 
 class Trainer:
-    """All weights lie in one vector, so that an AdamW step is a handful of array operations."""
+    """All weights lie in one vector, so that an AdamW step is a handful of array operations.
 
-    def __init__(self, sizes: list[int], params: Mapping[str, Any], task: Task, seed: int) -> None:
+    NumPy's functions hand CuPy's arrays over to CuPy, so on a GPU the same step runs on what was
+    `put` there.
+    """
+
+    def __init__(
+        self,
+        sizes: list[int],
+        params: Mapping[str, Any],
+        task: Task,
+        seed: int,
+        device: Device = "cpu",
+    ) -> None:
+        self.device, self.put = device, array_library(device).asarray
         self.params, self.task, self.steps = params, task, 0
         self.random = np.random.default_rng(seed)
         count = sum((before + 1) * after for before, after in pairwise(sizes))
-        vectors = np.zeros((5, count + sizes[0]), dtype=np.float32)
+        vectors = self.put(np.zeros((5, count + sizes[0]), dtype=np.float32))
         self.weights, self.gradient, self.momentum, self.power, self.average = vectors
         self.layers, self.gradients = (
             layers_of(self.weights, sizes),
@@ -58,12 +76,13 @@ class Trainer:
         # A learned scale for each input lets the network turn down a whole noisy column at once.
         self.scales = self.weights[count:]
         for weights, _ in self.layers[:-1]:
-            weights[:] = self.random.normal(0, 1 / math.sqrt(max(len(weights), 1)), weights.shape)
+            drawn = self.random.normal(0, 1 / math.sqrt(max(len(weights), 1)), weights.shape)
+            weights[:] = self.put(drawn)
         # Drawing a new mask for each step would take as long as the step; a random window of one
         # long mask does as well.
         length = 4 * params["batch_size"] * max(sizes)
         self.mask, self.input_mask = (
-            ((self.random.random(length, np.float32) >= share) / np.float32(1 - share))
+            self.put((self.random.random(length, np.float32) >= share) / np.float32(1 - share))
             for share in (params["dropout"], params["input_dropout"])
         )
 
@@ -73,7 +92,8 @@ class Trainer:
 
     def averaged(self) -> np.ndarray:
         """The running average, with the inputs' scales folded into the first layer."""
-        weights, scales = np.split(self.average, [-len(self.scales)])
+        average = self.average.get() if self.device == "cuda" else self.average
+        weights, scales = np.split(average, [-len(self.scales)])
         weights = weights.copy()
         weights[: self.layers[0][0].size] *= np.repeat(
             1 + SCALE_PACE * scales, self.layers[0][0].shape[1]
@@ -81,7 +101,7 @@ class Trainer:
         return weights
 
     def start_from(self, raw_scores: np.ndarray) -> None:
-        self.layers[-1][1][:] = raw_scores
+        self.layers[-1][1][:] = self.put(raw_scores)
 
     def step(self, inputs: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> None:
         if self.params["input_dropout"]:

@@ -1,12 +1,13 @@
 """XGBoost through its native API."""
 
 import inspect
+import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from foldstack.labels import Labels, Task
-from foldstack.learners import boosting
+from foldstack.learners import binned, boosting, gpu
 from foldstack.learners.contract import Curve, Job, Shape, checked_params
 from foldstack.matrix import View
 from foldstack.store import Parts
@@ -28,7 +29,7 @@ ALIASES = {
 # These belong to the scikit-learn wrapper, so the native API would ignore them.
 RESERVED = (
     "n_jobs", "missing", "callbacks", "enable_categorical", "feature_types", "feature_weights",
-    "importance_type", "kwargs",
+    "importance_type", "kwargs", "device",
 )  # fmt: skip
 OBJECTIVES = {
     "binary": "binary:logistic",
@@ -39,11 +40,26 @@ OBJECTIVES = {
 
 
 class XGBoost(boosting.Booster):
-    def settings(self, job: Job) -> dict[str, Any]:
+    def main_names(self) -> dict[str, str]:
         import xgboost
 
-        names = {name: name for name in inspect.signature(xgboost.XGBModel).parameters} | ALIASES
-        given = checked_params("XGBoost", self.params, names, RESERVED)
+        return {name: name for name in inspect.signature(xgboost.XGBModel).parameters} | ALIASES
+
+    def finds_gpu(self) -> bool:
+        import xgboost
+
+        if not xgboost.build_info()["USE_CUDA"]:
+            remedy = "Run: pip uninstall -y xgboost-cpu && pip install xgboost"
+            raise gpu.unusable("this XGBoost was built without CUDA", remedy)
+        # With no GPU it only warns, and trains on the CPU.
+        rows = xgboost.DMatrix(np.eye(2), [0, 1])
+        model = xgboost.train({"device": "cuda", "verbosity": 0}, rows, 1)
+        if json.loads(model.save_config())["learner"]["generic_param"]["device"] == "cpu":
+            raise gpu.unusable("XGBoost finds no GPU")
+        return True
+
+    def settings(self, job: Job) -> dict[str, Any]:
+        given = checked_params("XGBoost", self.params, self.main_names(), RESERVED)
         task, rows = job.labels.task, job.context.rows
         rate = given["learning_rate"] = self.rate(job.shape)
         return {
@@ -59,6 +75,7 @@ class XGBoost(boosting.Booster):
             "max_bin": 64 if len(job.rows.columns) > 200 else 256,
             "random_state": job.context.seed,
             "verbosity": 0,
+            "device": job.context.device,
             # Its quantile sketch, and so the model, changes with the thread count.
             "n_jobs": 1,
         } | given
@@ -71,16 +88,20 @@ class XGBoost(boosting.Booster):
         curve = Curve(params.pop("early_stopping_rounds") or most_rounds, job.context)
         # Drawing columns for each round from its number keeps a fit apart from any beside it.
         params["seed_per_iteration"] = True
-        train = _binned(job.rows, job.labels, params["max_bin"])
-        watched = [_binned(*job.watched, params["max_bin"], train)] if job.watched else []
-        model = xgboost.Booster(params, [train, *watched])
-        for index in range(job.rounds or most_rounds):
-            job.context.check_clock()
-            model.update(train, index)
-            if watched:
-                name, _, score = model.eval(watched[0]).split()[-1].rpartition(":")
-                if curve.is_done_after(-float(score) if "auc" in name else float(score)):
-                    break
+        bins, key = params["max_bin"], job.rows_key and f"xgboost {job.rows_key}"
+        with binned.borrowed(key, bins, lambda: [_binned(job.rows, job.labels, bins)]) as sets:
+            if job.watched:
+                sets[1:] = sets[1:] or [_binned(*job.watched, bins, sets[0])]
+            model = xgboost.Booster(params, sets)
+            for index in range(job.rounds or most_rounds):
+                job.context.check_clock()
+                model.update(sets[0], index)
+                if job.watched:
+                    name, _, score = model.eval(sets[1]).split()[-1].rpartition(":")
+                    if curve.is_done_after(-float(score) if "auc" in name else float(score)):
+                        break
+        # A saved run predicts on the CPU, so its OOF values come from there too.
+        model.set_param({"device": "cpu"})
         return model, curve.losses
 
     def trim(self, model: "xgboost.Booster", rounds: int) -> "xgboost.Booster":

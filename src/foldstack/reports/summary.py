@@ -32,6 +32,7 @@ def scores(inputs: Sequence[Predicted], stacked: Stack | None, judge: Judge) -> 
         if not isinstance(one, Predictions):
             return {**figures(one), "seconds": 0.0, "cached": True, "hurried": False}
         cost = {"seconds": round(one.seconds, 2), "rounds": one.rounds, "cached": one.cached}
+        cost["device"] = one.fitted.model.device
         hurried = one.fitted.model.hurry > 1 or bool(one.fitted.model.rounds)
         return figures(one) | cost | {"hurried": hurried}
 

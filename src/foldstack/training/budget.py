@@ -54,7 +54,7 @@ class Budget:
     ) -> None:
         self.failures = failures
         self.data, self.workspace, self.started, self.seconds = data, workspace, started, seconds
-        self.costs = Costs(workspace.scheduler.threads)
+        self.costs = Costs(workspace.scheduler.slots)
         # The finished versions of each candidate, by its name.
         self.versions: dict[str, list[Predictions]] = {}
         # When each model in training began, and what it should cost.
@@ -185,7 +185,7 @@ class Budget:
 
     def _left(self) -> float:
         """Seconds of one thread that are not yet promised."""
-        threads, now = self.workspace.scheduler.threads, time.time()
+        threads, now = self.workspace.scheduler.slots, time.time()
         owed = [
             max(cost - threads * (now - start), cost / 5) for start, cost in self.promised.values()
         ]

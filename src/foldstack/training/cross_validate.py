@@ -64,13 +64,13 @@ class Training:
         self.splits = list(dict.fromkeys((*data.folds.validating, *data.folds.predicting)))
         has_rounds = hasattr(self.learner, "trim")
         self.scouts = {s.key: s for split in self.splits for s in split.scouts if has_rounds}
+        self.errors: list[str] = []
         self.steps = {
             key: self._steps(split)
             for key, split in (self.scouts | {split.key: split for split in self.splits}).items()
         }
         self.scouted = {key: self._entry("scouts", key) for key in self.scouts}
         self.cut: set[str] = set()
-        self.errors: list[str] = []
         self.result: Predictions | None = None
 
     @property
@@ -133,6 +133,26 @@ class Training:
         scouted = tuple(self.scouted.values())
         self.result = Predictions(fitted, self.data, validated, tested, cached, scouted)
 
+    def previews(self) -> list[Split]:
+        """The splits that are fitted first, whose scores say early on how good the model is."""
+        return list(self.scouts.values() or self.data.folds.scored)
+
+    def preview(self, split: Split) -> Generator[Sequence[Unit], None, np.ndarray | None]:
+        """Predictions for its validation rows at their own best round, or None if a fit fails.
+
+        They flatter the model, so they serve only to compare it with others treated alike.
+        """
+        yield from self.step_phases([split.key])
+        rounds = None
+        if self.scouts and not self.errors:
+            yield [self._scout(split, math.inf)]
+            if not self.errors:
+                curve = self.scouted[split.key]["curve"]
+                rounds = work.chosen_rounds(self.learner, [(curve, False)], 1)
+        if not self.errors:
+            yield [unit := self._final(split, rounds)]
+        return None if self.errors else np.asarray(unit.entry["valid"])
+
     @cached_property
     def _decision(self) -> Entry:
         return self._entry(
@@ -184,7 +204,7 @@ class Training:
 
         inputs = (self.inputs, recipe.key, split.key, *(entry.key for entry in feeders))
         entry = self.workspace.features.entry(f"step_{name}", *inputs)
-        return Unit(f"{name}, {split.name}", entry, prepare, memory)
+        return Unit(f"{name}, {split.name}", entry, prepare, memory, errors=self.errors)
 
     def _scout(self, split: Split, seconds_per_row: float) -> Unit:
         def prepare() -> Work:
@@ -223,8 +243,14 @@ class Training:
     def _job(self, split: Split) -> Job:
         rows, hurry = round(len(self.data.labels) / self.thinning), self.model.hurry / self.thinning
         context = replace(self.context, rows=rows, seed=self.model.seed, hurry=hurry)
+        context = replace(context, device=self.model.device)
         samplers = tuple(recipe() for recipe in self.model.samplers.values())
-        return Job(*self._labelled(split, "train"), context, samplers=samplers)
+        key = (
+            digest(self.inputs, self.model.rows_key, split.key)
+            if self.workspace.keeps_bins
+            else None
+        )
+        return Job(*self._labelled(split, "train"), context, samplers=samplers, rows_key=key)
 
     def _labelled(self, split: Split, role: str) -> tuple[View, Labels]:
         view, labels = self._view(split, role), self.data.labels.take(getattr(split, role))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from foldstack.labels import Task
+from foldstack.learners.contract import Device
 from foldstack.matrix import Column, Matrix, stored_columns
 from foldstack.recipe import Recipe
 from foldstack.store import Entry, digest
@@ -31,6 +32,7 @@ class Model:
     hurry: float = 1.0
     rounds: dict[str, int] = field(default_factory=dict)
     samplers: dict[str, Recipe] = field(default_factory=dict)
+    device: Device = "cpu"
 
     def thinning(self, rows: int) -> float:
         """How much of its hurry comes from training on fewer rows; the learner finds the rest."""
@@ -38,8 +40,13 @@ class Model:
 
     @cached_property
     def key(self) -> str:
+        return digest(self.learner.key, self.rows_key, self.device)
+
+    @cached_property
+    def rows_key(self) -> str:
+        """Of all that decides what the learner is given."""
         steps = [(name, step.key) for name, step in (self.steps | self.samplers).items()]
-        return digest(self.learner.key, repr(self.task), steps, self.seed, float(self.hurry))
+        return digest(repr(self.task), steps, self.seed, float(self.hurry))
 
     @cached_property
     def feeders(self) -> tuple[int, ...]:

@@ -1,22 +1,19 @@
 """A trial of each model on a few made-up rows, so that a bad parameter stops a run at once."""
 
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from foldstack.errors import UserError
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context, Job
+from foldstack.learners.native_messages import without_native_messages
 from foldstack.matrix import Column, Matrix, View
 from foldstack.store import Parts, Store
 from foldstack.training.models import Model
 
 ROWS = 200
-STDERR = 2
 
 
 def rehearse(models: Iterable[Model], store: Store) -> None:
@@ -36,7 +33,7 @@ def _rehearse(model: Model) -> Parts:
     )
     job = Job(rows, labels.for_learner(model.task), Context(len(y)), rounds=1)
     try:
-        with _without_native_messages():
+        with without_native_messages():
             model.learner().fit(job)
     except (UserError, ImportError, OSError):
         raise
@@ -46,16 +43,3 @@ def _rehearse(model: Model) -> Parts:
             f"The model {model.name} cannot be fitted: {reason} Check its params."
         ) from error
     return {}
-
-
-@contextmanager
-def _without_native_messages() -> Iterator[None]:
-    """LightGBM prints an error as well as raising it, which would make two messages of one."""
-    original = os.dup(STDERR)
-    try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), STDERR)
-            yield
-    finally:
-        os.dup2(original, STDERR)
-        os.close(original)

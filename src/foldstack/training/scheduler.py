@@ -1,12 +1,13 @@
 """Runs units of work side by side, within the thread and memory budget."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
-from typing import Protocol
+from typing import Any, Protocol
 
 from foldstack.errors import UserError
 from foldstack.learners.contract import FitFailed, OutOfTime
@@ -37,8 +38,26 @@ class Unit:
 Phases = Iterator[Sequence[Unit]]
 
 
+class ClusterLost(UserError):
+    """The scheduler or all its workers are gone, through no fault of any unit."""
+
+
 class Watcher(Protocol):
     def __call__(self, running: Sequence[str], done: int, total: int) -> None: ...
+
+
+class Cluster(Protocol):
+    """Workers elsewhere: their `threads` in all, and the `memory` of the smallest."""
+
+    threads: int
+    memory: int | None
+
+    def submit(self, work: Callable[[], Parts]) -> Future[Parts]: ...
+
+    def wait(self, futures: Collection[Future[Parts]]) -> set[Future[Parts]]:
+        """Those that are done, once any is."""
+
+    def everywhere(self, function: Callable[[], Any]) -> list[Any]: ...
 
 
 class _Queue:
@@ -88,9 +107,24 @@ class _Queue:
 
 @dataclass(frozen=True)
 class Scheduler:
+    """`threads` and `memory` are this process's. With a `cluster`, units run there, on one thread
+    each. If `forgiving`, any error in a unit goes to its `errors`, and the others carry on.
+    """
+
     threads: int
     memory: int
     watch: Watcher = lambda running, done, total: None
+    cluster: Cluster | None = None
+    forgiving: bool = False
+
+    @property
+    def slots(self) -> int:
+        """How many units can run at once."""
+        return self.cluster.threads if self.cluster else self.threads
+
+    def everywhere(self, function: Callable[[], Any]) -> list[Any]:
+        """Its result in each process that runs units."""
+        return self.cluster.everywhere(function) if self.cluster else [function()]
 
     def run(self, tasks: Iterable[Phases | None], total: int = 1) -> None:
         """Store every unit that is not yet stored. A None among `tasks` says "ask again later"."""
@@ -99,32 +133,38 @@ class Scheduler:
             return
         running: dict[Future[Parts], tuple[Unit, int]] = {}
         failure: BaseException | None = None
-        share = 1
+        share, cluster = 1, self.cluster
         with self._workers() as workers:
             used = memory_in_use()
             while True:
-                free = self.threads // share - len(running) if running else self.threads
+                free = self.slots // share - len(running) if running else self.slots
                 ready = [] if failure else list(islice(queue.ready(), free))
-                if ready and not running:
+                if ready and not running and not cluster:
                     # LightGBM's thread count is process-wide, so it changes only between waves.
                     fitting = (self.memory - used) // (ready[0].memory() + 1)
                     share = self.threads // max(1, min(len(ready), fitting))
-                for unit in ready[: self.threads // share]:
+                for unit in ready[: self.slots // share]:
                     memory, held = unit.memory(), sum(size for _, size in running.values())
-                    if running and used + held + memory > self.memory:
+                    if running and not cluster and used + held + memory > self.memory:
                         break
                     self.check_room(unit.title, memory, used)
                     queue.running.add(unit.entry.key)
-                    running[workers.submit(_timed, unit.prepare(), share)] = unit, memory
+                    work = partial(_timed, unit.prepare(), share)
+                    running[cluster.submit(work) if cluster else workers.submit(work)] = (
+                        unit,
+                        memory,
+                    )
                 self.watch([u.title for u, _ in running.values()], queue.finished_tasks, total)
                 if not running:
                     break
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                for future in cluster.wait(running) if cluster else _first_done(running):
                     unit, _ = running.pop(future)
                     if (error := future.exception()) is None:
                         (unit.keep or unit.entry.write)(future.result())
                     elif isinstance(error, FitFailed):
                         unit.errors.append(str(error))
+                    elif self.forgiving and not isinstance(error, ClusterLost):
+                        unit.errors.append(f"{type(error).__name__}: {error}".partition("\n")[0])
                     elif not isinstance(error, OutOfTime):
                         # The units beside it still finish and are kept.
                         failure = failure or error
@@ -133,7 +173,13 @@ class Scheduler:
             raise failure
 
     def check_room(self, title: str, memory: int, used: int | None = None) -> None:
-        if (needed := (used or memory_in_use()) + memory) > self.memory:
+        if self.cluster:
+            if self.cluster.memory and memory > self.cluster.memory:
+                raise UserError(
+                    f"{title} needs about {in_units(memory)} of memory, and a worker may use "
+                    f"{in_units(self.cluster.memory)}. Give workers more, or exclude some features."
+                )
+        elif (needed := (used or memory_in_use()) + memory) > self.memory:
             raise UserError(
                 f"{title} needs about {in_units(needed)} of memory, and "
                 f"{in_units(self.memory)} may be used. Raise memory, or exclude some features."
@@ -141,17 +187,25 @@ class Scheduler:
 
     @contextmanager
     def _workers(self) -> Iterator[ThreadPoolExecutor]:
-        import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
-        from threadpoolctl import threadpool_limits
-
         workers = ThreadPoolExecutor(self.threads)
         try:
-            # BLAS sums in another order on more threads.
-            with threadpool_limits(1, user_api="blas"):
+            with limited_blas():
                 yield workers
         finally:
             # After Ctrl-C, do not wait for fits whose results nobody will store.
             workers.shutdown(wait=False, cancel_futures=True)
+
+
+def limited_blas() -> Any:
+    """BLAS sums in another order on more threads."""
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, user_api="blas")
+
+
+def _first_done(futures: Collection[Future[Parts]]) -> set[Future[Parts]]:
+    return wait(futures, return_when=FIRST_COMPLETED).done
 
 
 def all_stored(units: Iterable[Unit]) -> bool:
@@ -163,4 +217,4 @@ def _timed(work: Work, threads: int) -> Parts:
     parts = work(threads)
     if time.perf_counter() - start > WORTH_TIDYING_SECONDS:
         release_freed_memory()
-    return {**parts, "seconds": parts.get("seconds", 0) + time.perf_counter() - start}
+    return {**parts, "seconds": parts.get("scout_seconds", 0) + time.perf_counter() - start}

@@ -9,6 +9,7 @@ import numpy as np
 from foldstack.errors import UserError
 from foldstack.fold_steps.contract import FoldStep, as_matrix
 from foldstack.labels import Labels, Task
+from foldstack.learners import gpu
 from foldstack.learners.contract import Context, FitFailed, Job, Learner, RoundLearner
 from foldstack.matrix import View, stored_columns
 from foldstack.source_code import PACKAGE, blamed
@@ -101,7 +102,7 @@ def finish(
         SHIFT: shift,
         "valid": corrected(_predictions(learner, model, valid, task, threads), shift),
         "importance": learner.importance(model, len(job.rows.columns)).astype(np.float32),
-        "seconds": scouted["seconds"] if scouted else 0,
+        "scout_seconds": scouted["seconds"] if scouted else 0,
     }
 
 
@@ -121,7 +122,8 @@ def _predictions(
 def _fitted(learner: Learner, job: Job, threads: int) -> tuple[object, list[float]]:
     job.context.check_clock()
     try:
-        return learner.fit(replace(job, context=replace(job.context, threads=threads)))
+        with gpu.turn(job.context):
+            return learner.fit(replace(job, context=replace(job.context, threads=threads)))
     except Exception as error:
         # Each library has an error type of its own; anything built in is a fault to be seen.
         if type(error).__module__.lstrip("_").startswith(LIBRARIES):

@@ -1,0 +1,36 @@
+"""Whether workers would compute what this process would. Their results are kept under its keys."""
+
+import hashlib
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+
+from foldstack.errors import UserError
+from foldstack.source_code import library_version
+
+LIBRARIES = ("distributed", "numpy", "scipy", "sklearn", "lightgbm", "xgboost", "catboost")
+# Sent as text, since a worker that lacks foldstack could not even unpack a function of ours.
+VERSIONS_SOURCE = (
+    "__import__('foldstack.cluster.versions', fromlist=['versions']).versions() "
+    "if __import__('importlib.util').util.find_spec('foldstack') else {}"
+)
+
+
+def versions() -> dict[str, str]:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    source = "".join(file.read_text("utf-8") for file in files)
+    return {
+        "foldstack": f"source {hashlib.sha256(source.encode()).hexdigest()[:8]}",
+        "Python": ".".join(platform.python_version_tuple()[:2]),
+        **{name: library_version(name) for name in LIBRARIES},
+    }
+
+
+def check_versions(by_worker: Mapping[str, Mapping[str, str]]) -> None:
+    for name, ours in versions().items():
+        for address, theirs in by_worker.items():
+            if theirs.get(name) != ours:
+                raise UserError(
+                    f"{name} differs: {ours} here, and {theirs.get(name) or 'none'} on the worker "
+                    f"{address}. Install the same versions on every worker, and restart them."
+                )

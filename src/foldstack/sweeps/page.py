@@ -1,0 +1,145 @@
+"""How a sweep is shown: sweep.html, trials.parquet, the winner's experiment, and the terminal."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldstack import stand_in
+from foldstack.command import Command, Result
+from foldstack.reports.rendering import render
+from foldstack.reports.summary import shown
+from foldstack.runs import folders
+from foldstack.settings import ModelSpec
+from foldstack.sweeps.spaces import Space
+from foldstack.sweeps.study import Study, Trial
+from foldstack.sweeps.trials import ranked
+from foldstack.sweeps.verdict import place
+
+PAGE, TRIALS, EXPERIMENT = "sweep.html", "trials.parquet", "experiment.yaml"
+TRIALS_PRINTED, TRIALS_ON_PAGE = 5, 200
+
+
+def trial_table(trials: Sequence[Trial], space: Space) -> pl.DataFrame:
+    """A parameter is null where the trial left it at its default."""
+
+    def column(name: str) -> list[Any]:
+        values = [one.params.get(name) for one in trials]
+        if all(isinstance(choice, int | float) for choice in space[name].choices):
+            return values
+        return [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+
+    outcomes = {
+        "trial": [one.number for one in trials],
+        "state": [one.state for one in trials],
+        "oof": [one.oof for one in trials],
+        "first_fold": [one.previews[0] if one.previews else None for one in trials],
+        "seconds": [one.seconds for one in trials],
+    }
+    reasons = {"reason": pl.Series([one.reason for one in trials], dtype=pl.String)}
+    return pl.DataFrame(outcomes | {name: column(name) for name in space} | reasons, strict=False)
+
+
+def write_files(
+    folder: Path, scores: Mapping[str, Any], study: Study, winner: Mapping[str, ModelSpec],
+    command: Command,
+) -> None:  # fmt: skip
+    table = trial_table(study.trials, study.space)
+    table.write_parquet(folder / TRIALS)
+    ((name, spec),) = winner.items()
+    comment = (
+        "@package _global_\n# To train the winner, give experiment=THIS_FILE in place of sweep=."
+    )
+    experiment = {"model": spec.plain() | {"name": name}, "seed": command.settings.seed}
+    folders.write_yaml(folder / EXPERIMENT, comment, experiment)
+
+    sign = 1 if scores["higher_is_better"] else -1
+    complete = table.drop_nulls("oof")
+    best_so_far = sign * np.maximum.accumulate(sign * complete["oof"].to_numpy())
+    page = render(
+        "sweeps/sweep.html",
+        demo=scores["demo"],
+        scores=scores,
+        model=name,
+        found=scores["sweep"],
+        findings=_findings(scores),
+        counts=Counter(one.state for one in study.trials),
+        history={
+            "best so far": (
+                [*complete["trial"], table.height - 1],
+                [*best_so_far, best_so_far[-1]],
+            ),
+            "complete trials": (complete["trial"], complete["oof"]),
+        },
+        first_folds=_by_state(study.trials, lambda one: one.number),
+        slices=_slices(study, list(scores["sweep"]["importance"])),
+        trials=table.sort("oof", "first_fold", descending=sign > 0, nulls_last=True)
+        .head(TRIALS_ON_PAGE)
+        .to_dict(as_series=False),
+    )
+    (folder / PAGE).write_text(page, encoding="utf-8")
+
+
+def _by_state(trials: Sequence[Trial], across: Any) -> dict[str, Any]:
+    """First-fold scores, as a series for each state."""
+    points = [(one.state, across(one), one.previews[0]) for one in trials if one.previews]
+    return {
+        state: np.array(own).T
+        for state in ("complete", "pruned")
+        if (own := [(x, y) for its, x, y in points if its == state and x == x])
+    }
+
+
+def _slices(study: Study, names: Sequence[str]) -> list[tuple[str, dict[str, Any]]]:
+    def one_slice(name: str) -> tuple[str, dict[str, Any]]:
+        dimension = study.space[name]
+        points = _by_state(study.trials, lambda one: place(dimension, one.params.get(name)))
+        return f"log10 of {name}" if dimension.log else name, points
+
+    slices = (one_slice(name) for name in names if not study.space[name].choices)
+    return [(title, points) for title, points in slices if points]
+
+
+def _findings(scores: Mapping[str, Any]) -> list[str]:
+    found, metric = scores["sweep"], scores["metric"]
+    winner = f"Trial {found['winner']}" + ("" if found["winner"] else ", the defaults,")
+    findings = [
+        f"{winner} has the best OOF {metric}, {shown(found['selected'])}. It was selected from "
+        f"{found['trials']} trials on that score, which therefore flatters it. The defaults have "
+        f"{shown(found['defaults'])}."
+    ]
+    if found["unselected"] is not None:
+        findings.append(
+            f"An estimate that was not selected is {shown(found['unselected'])}: the defaults' "
+            "score, plus what tuning gained on a part of the rows that the search never scored."
+        )
+    if "holdout" in scores["stack"]:
+        findings.append(f"On the untouched holdout it has {shown(scores['stack']['holdout'])}.")
+    if stack := found.get("stack"):
+        findings.append(
+            f"A stack of {len(stack['trials'])} good and varied trials has {shown(stack['oof'])}, "
+            f"also flattered. It is the run {stack['run']}."
+        )
+    return findings
+
+
+def close(result: Result, trials: Sequence[Trial], command: Command) -> None:
+    assert result.folder is not None
+    best = ranked(trials, 1 if result.scores["higher_is_better"] else -1)[:TRIALS_PRINTED]
+    rows = [[str(one.number), shown(one.oof), _spelt(one.params) or "defaults"] for one in best]
+    command.terminal.table(["trial", f"OOF {result.scores['metric']}", "parameters"], rows)
+    for finding in _findings(result.scores):
+        command.terminal.say("Sweep", finding)
+    for name in (PAGE, EXPERIMENT, folders.SUBMISSION):
+        if (result.folder / name).exists():
+            command.terminal.say("See", str(result.folder / name))
+    if command.demo:
+        command.terminal.note(stand_in.LABEL)
+
+
+def _spelt(params: Mapping[str, Any]) -> str:
+    return " ".join(f"{n}={f'{v:.3g}' if isinstance(v, float) else v}" for n, v in params.items())

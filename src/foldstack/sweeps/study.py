@@ -1,0 +1,120 @@
+"""A sweep's finished trials, kept as an Optuna study in SQLite.
+
+A trial is stored only once it has ended, and in order. So a kill leaves nothing half done: the
+unfinished ones are proposed again, and find their finished folds.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import FrozenTrial, TrialState, create_trial
+from sqlalchemy import URL
+from sqlalchemy.exc import DatabaseError
+
+from foldstack.errors import UserError
+from foldstack.sweeps.options import Dimension
+from foldstack.sweeps.spaces import Space
+
+FORMAT_VERSION = 1
+State = Literal["complete", "pruned", "failed"]
+STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+Params = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`previews` are the running means of its first folds' scores. Of a complete trial's scores,
+    `oof` is on all rows, `seen` on those that steer the search, and `unseen` on the rest.
+    """
+
+    number: int
+    params: Params
+    state: State
+    previews: list[float] = field(default_factory=list)
+    oof: float | None = None
+    seen: float | None = None
+    unseen: float | None = None
+    reason: str | None = None
+    seconds: float = 0
+
+
+def distribution(dimension: Dimension) -> BaseDistribution:
+    low, high = dimension.low, dimension.high
+    if low is None or high is None:
+        return CategoricalDistribution(list(dict.fromkeys(map(_as_choice, dimension.choices))))
+    if isinstance(low, int) and isinstance(high, int):
+        return IntDistribution(low, high, log=dimension.log)
+    return FloatDistribution(low, high, log=dimension.log)
+
+
+def _as_choice(value: Any) -> Any:
+    """Optuna takes only plain values, so a list goes as its JSON."""
+    return json.dumps(value) if isinstance(value, list | tuple | dict) else value
+
+
+def from_optuna(params: Params, space: Space) -> Params:
+    return {
+        name: next((c for c in space[name].choices if _as_choice(c) == value), value)
+        for name, value in params.items()
+    }
+
+
+def to_optuna(trial: Trial, space: Space, value: float | None, **more: Any) -> FrozenTrial:
+    return create_trial(
+        state=STATES[trial.state],
+        value=value,
+        params={name: _as_choice(chosen) for name, chosen in trial.params.items()},
+        distributions={name: distribution(space[name]) for name in trial.params},
+        intermediate_values=dict(enumerate(trial.previews)),
+        **more,
+    )
+
+
+class Study:
+    def __init__(self, file: Path, space: Space, higher_is_better: bool) -> None:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        self.file, self.space = file, space
+        try:
+            self._storage = optuna.storages.RDBStorage(
+                URL.create("sqlite", database=str(file)).render_as_string()
+            )
+            self._study = optuna.create_study(
+                storage=self._storage,
+                study_name="foldstack",
+                direction="maximize" if higher_is_better else "minimize",
+                load_if_exists=True,
+            )
+        except DatabaseError as error:
+            raise UserError(
+                f"{file} cannot be opened: {error.orig}. Restore it, or remove it to start again."
+            ) from None
+        if self.recall("format") is None:
+            self.remember("format", FORMAT_VERSION)
+        if self.recall("format") > FORMAT_VERSION:
+            raise UserError(f"{file} was saved by a newer foldstack. Upgrade to open it.")
+        self.trials = [Trial(**one.user_attrs["trial"]) for one in self._study.get_trials(False)]
+
+    def add(self, trial: Trial) -> None:
+        assert trial.number == len(self.trials)
+        attributes = {"trial": asdict(trial)}
+        self._study.add_trial(to_optuna(trial, self.space, trial.oof, user_attrs=attributes))
+        self.trials.append(trial)
+
+    def remember(self, name: str, value: object) -> None:
+        self._study.set_user_attr(name, value)
+
+    def recall(self, name: str) -> Any:
+        return self._study.user_attrs.get(name)
+
+    def close(self) -> None:
+        self._storage.remove_session()
+        self._storage.engine.dispose()

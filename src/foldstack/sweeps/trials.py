@@ -1,0 +1,155 @@
+"""Running a study's trials through the one fold loop, several at a time."""
+
+import math
+import shutil
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from foldstack.errors import UserError
+from foldstack.folds import Split
+from foldstack.learners import binned
+from foldstack.recipe import Recipe
+from foldstack.scoring import Judge
+from foldstack.store import Store
+from foldstack.sweeps.search import SURVIVING, Search
+from foldstack.sweeps.study import Params, Study, Trial
+from foldstack.thresholds import decide, fit_thresholds
+from foldstack.training.cross_validate import Training
+from foldstack.training.models import Model
+from foldstack.training.predictions import Dataset
+from foldstack.training.scheduler import Phases, Unit
+from foldstack.training.workspace import Workspace
+
+# The best trials keep their fold models, for the stack to choose among.
+KEPT = 8
+
+
+def with_params(model: Model, params: Params) -> Model:
+    arguments = model.learner.arguments
+    merged = {"params": {**(arguments.get("params") or {}), **params}} if params else {}
+    return replace(model, learner=Recipe(model.learner.target, arguments | merged))
+
+
+def ranked(trials: Sequence[Trial], sign: int) -> list[Trial]:
+    """The complete ones, best first."""
+    complete = [one for one in trials if one.oof is not None]
+    return sorted(complete, key=lambda one: -sign * (one.oof or 0))
+
+
+class Trials:
+    """One part of the rows steers nothing: no proposal and no pruning reads its scores."""
+
+    def __init__(
+        self, study: Study, search: Search, model: Model, data: Dataset, judge: Judge,
+        workspace: Workspace,
+    ) -> None:  # fmt: skip
+        self.study, self.search, self.model = study, search, model
+        # Test rows, the holdout and the refit wait for the winners.
+        folds = replace(data.folds, holdout=None, predicting=data.folds.scored)
+        self.data, self.judge = replace(data, test=None, folds=folds), replace(judge, folds=folds)
+        scheduler = replace(workspace.scheduler, forgiving=True, watch=lambda *_: None)
+        self.workspace = replace(workspace, scheduler=scheduler, keeps_bins=True)
+        self.is_seen = np.ones(len(data.labels), dtype=bool)
+        self.is_seen[self.judge.inner_folds.scored[-1].valid] = False
+        self.tried = [one.params for one in study.trials]
+        self.ended: dict[int, Trial] = {}
+        self.is_exhausted = False
+
+    def run(self, tell: Callable[[Trial], None], until: float = math.inf) -> None:
+        """No trial but the first begins after the time `until`."""
+        try:
+            self.workspace.scheduler.run(self._tasks(tell, until))
+        finally:
+            binned.forget()
+
+    def store_of(self, number: int) -> Store:
+        """Each trial has its own, to be removed whole. The defaults are shared with plain runs."""
+        models = self.workspace.models
+        return (
+            Store(models.entry("trials", self.study.file.name, number).path) if number else models
+        )
+
+    def training(self, number: int, params: Params) -> Training:
+        workspace = replace(self.workspace, models=self.store_of(number))
+        return Training(with_params(self.model, params), self.data, workspace)
+
+    def _tasks(self, tell: Callable[[Trial], None], until: float) -> Iterator[Phases | None]:
+        for number in range(len(self.study.trials), self.search.sweep.trials):
+            while len(self.study.trials) < self.search.known_before(number):
+                yield None
+            if number and time.time() > until:
+                return
+            known = self.study.trials[: self.search.known_before(number)]
+            if (params := self.search.propose(number, known, self.tried)) is None:
+                self.is_exhausted = True
+                return
+            self.tried.append(params)
+            yield self._recorded(Trial(number, params, "failed"), known, tell)
+
+    def _recorded(
+        self, trial: Trial, known: Sequence[Trial], tell: Callable[[Trial], None]
+    ) -> Phases:
+        start = time.perf_counter()
+        trial = yield from self._tried(trial, known)
+        self.ended[trial.number] = replace(trial, seconds=round(time.perf_counter() - start, 2))
+        while following := self.ended.pop(len(self.study.trials), None):
+            self.study.add(following)
+            self._remove_losers(following)
+            tell(following)
+
+    def _tried(
+        self, trial: Trial, known: Sequence[Trial]
+    ) -> Generator[Sequence[Unit], None, Trial]:
+        try:
+            training = self.training(trial.number, trial.params)
+            training.check_room()
+        except UserError as error:
+            return replace(trial, reason=str(error))
+        scores: list[float] = []
+        splits = [split for split in training.previews() if self.is_seen[split.valid].any()]
+        for split in splits[: len(SURVIVING)]:
+            if (predicted := (yield from training.preview(split))) is None:
+                break
+            if not np.isfinite(predicted).all():
+                return replace(trial, reason="Its predictions are not finite.")
+            # A fold that lacks a class has no score in any trial.
+            if math.isfinite(score := self._preview_score(split, predicted)):
+                scores.append(score)
+                trial = replace(trial, previews=[*trial.previews, float(np.mean(scores))])
+                if self.search.prunes(trial.previews, known):
+                    return replace(trial, state="pruned")
+        if not training.errors:
+            yield from training.phases()
+        if training.result is None:
+            return replace(trial, reason=training.errors[0])
+        rows = self.data.folds.covered
+        if not np.isfinite(training.result.oof[rows]).all():
+            return replace(trial, reason="Its predictions are not finite.")
+        judged = replace(self.judge, store=training.workspace.models).scores(training.result)
+        seen = self.is_seen[rows]
+        score = self.judge.metric.scorer()(
+            self.data.labels.take(rows[seen]), judged["scored"][seen]
+        )
+        if judged["oof"] is None or not math.isfinite(score):
+            return replace(trial, reason=f"Its {self.judge.metric.name} is not a number.")
+        scored = {"oof": judged["oof"], "seen": score, "unseen": judged["parts"][-1]}
+        return replace(trial, state="complete", **scored)
+
+    def _preview_score(self, split: Split, predicted: np.ndarray) -> float:
+        seen, metric = self.is_seen[split.valid], self.judge.metric
+        labels, predicted = self.data.labels.take(split.valid[seen]), predicted[seen]
+        if metric.reads == "labels":
+            predicted = decide(predicted, fit_thresholds(metric, labels, predicted))
+        try:
+            return metric.scorer()(labels, predicted)
+        except (ValueError, ZeroDivisionError):
+            return math.nan
+
+    def _remove_losers(self, latest: Trial) -> None:
+        complete = ranked(self.study.trials, self.search.sign)
+        for trial in [*complete[KEPT : KEPT + 1], *([] if latest.oof is not None else [latest])]:
+            if trial.number:
+                shutil.rmtree(self.store_of(trial.number).root, ignore_errors=True)

@@ -1,0 +1,47 @@
+"""No parameter of a search space is silently ignored."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+
+import matrices
+from foldstack.composing import CONF
+from foldstack.learners.contract import Context, Job
+from foldstack.matrix import View
+from foldstack.settings import ModelSpec
+from foldstack.sweeps.options import Sweep
+from foldstack.sweeps.spaces import space_for
+from foldstack.sweeps.trials import with_params
+from foldstack.training.models import Model
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in CONF.glob("model/*.yaml")))
+def test_each_dimension_changes_the_fitted_model(name):
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        spec = ModelSpec.model_validate(OmegaConf.to_container(compose(f"model/{name}").model))
+    matrix, labels = matrices.sample("l2" if name == "lasso" else "binary", rows=300)
+    model = Model(name, spec.recipe, labels.task)
+    # With a key, as in a sweep, so that shared bins cannot hide a parameter either.
+    job = Job(View.of(matrix), labels, Context(300), rounds=12, rows_key=f"spaces {name}")
+    job = replace(job, labels=labels.for_learner(labels.task))
+
+    def predicted(**params):
+        learner = with_params(model, params).learner()
+        return learner.predict(learner.fit(job)[0], job.rows, labels.task, 1)
+
+    for parameter, dimension in space_for(name, spec, Sweep()).items():
+        low, *_, high = dimension.choices or (dimension.low, dimension.high)
+        assert not np.allclose(predicted(**{parameter: low}), predicted(**{parameter: high})), (
+            parameter
+        )
+
+
+def test_a_parameter_that_the_user_fixed_under_any_name_is_not_searched():
+    spec = ModelSpec(_target_=matrices.LEARNERS["lightgbm"], params={"reg_lambda": 3})
+    sweep = Sweep(space={"max_depth": None, "subsample": [0.5, 1]})
+    space = space_for("lightgbm", spec, sweep)
+    assert not {"lambda_l2", "max_depth", "subsample"} & space.keys()
+    assert space["bagging_fraction"].choices == (0.5, 1)
