@@ -3,6 +3,7 @@ train: UCI_Credit_Card.csv | default of credit card clients.xls
 id: ID
 target: default.payment.next.month
 metric: auc
+also: [accuracy]
 cv: {folds: 5}
 stand_in: {_target_: foldstack.competitions.uci_credit.stand_in.write, scale: 0.2}
 

@@ -26,6 +26,7 @@ ROLE_WORDS = [
 ]
 # Between the names of a file that is published under several.
 OR_ELSE = " | "
+ROUND = re.compile(r"test[ _-]?(?P<round>[ab])(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Folder:
         # train.csv goes before train_extra.csv, and the sample before one's own submission.csv.
         plainest = {"sample": r".*(sample|example).*"}.get(role, role)
         exact = [source for source in found if re.fullmatch(plainest, _stem(source.name))]
-        return self._only(exact or found, role) if found else None
+        return self._only(exact or _last_round(found), role) if found else None
 
     def table_file(self, name: str) -> Raw:
         table = self.competition.tables[name]
@@ -193,6 +194,15 @@ def _distinct(sources: list[Source]) -> list[Source]:
     """An unpacked file stands for its twin in the zip beside it."""
     on_disk = {source.name for source in sources if source.member is None}
     return [source for source in sources if source.member is None or source.name not in on_disk]
+
+
+def _last_round(sources: list[Source]) -> list[Source]:
+    """In a competition of two rounds, as Tianchi's are, test B takes the place of test A."""
+    matches = [ROUND.search(_stem(source.name)) for source in sources]
+    rounds = [match and match["round"] for match in matches]
+    if set(rounds) != {"a", "b"}:
+        return sources
+    return [source for source, letter in zip(sources, rounds, strict=True) if letter == "b"]
 
 
 def _full_name(source: Source) -> str:

@@ -65,7 +65,19 @@ def find_layout(
         for place, name in enumerate(names)
         if not name and (body or place) and not any(any(row[place : place + 1]) for row in body)
     ]
-    return Layout(names, filled[top + 1] if body else len(rows), spare)
+    return Layout(_copies_numbered(names, body), filled[top + 1] if body else len(rows), spare)
+
+
+def _copies_numbered(names: list[str], body: Sequence[Row]) -> list[str]:
+    """A column that repeats another's name and values is n2.1 beside n2, as pandas names it."""
+    numbered, earlier = [], dict[str, list[int]]()
+    for place, name in enumerate(names):
+        places = earlier.setdefault(name, [])
+        pairs = [(row[places[0]], row[place]) for row in body if len(row) > place] if places else []
+        is_copy = name and any(map(all, pairs)) and all(first == own for first, own in pairs)
+        numbered.append(f"{name}.{len(places)}" if is_copy else name)
+        places.append(place)
+    return numbered
 
 
 def is_figure(cell: str) -> bool:

@@ -1,0 +1,36 @@
+# The files are found by their names. Test B is predicted if it is there, and otherwise test A.
+id: SaleID
+target: price
+metric: mae
+# The official sample has test A's ids whichever test is predicted.
+sample: false
+cv: {folds: 5}
+stand_in: {_target_: foldstack.competitions.used_car.stand_in.write, scale: 0.02}
+
+types:
+  regDate: integer
+  creatDate: integer
+  brand: text
+  bodyType: text
+  fuelType: text
+  notRepairedDamage: number
+
+blocks:
+  car:
+    _target_: foldstack.competitions.used_car.car.features
+  # The first bucket holds the unknown powers, and the last those over the task's limit.
+  power_buckets:
+    _target_: foldstack.blocks.recoding.bins
+    edges: {power: [1, 55, 70, 85, 100, 120, 140, 170, 200, 250, 350, 601]}
+  pairs:
+    _target_: foldstack.competitions.used_car.car.pairs
+    sums: [v_0, v_2, v_3, v_10, v_11, v_12, v_14]
+    products: [v_0, v_3, v_8, v_12]
+
+fold_steps:
+  counts:
+    _target_: foldstack.fold_steps.encoding.Count
+    columns: [name, regionCode]
+  prices:
+    _target_: foldstack.fold_steps.label_statistics.LabelStatistics
+    groups: [brand, model]
