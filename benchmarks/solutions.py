@@ -110,7 +110,11 @@ def scores(arguments: argparse.Namespace, scratch: Path) -> None:
 def size(arguments: argparse.Namespace, scratch: Path) -> None:
     def row(name: str) -> list[str]:
         keys = {"competition": name, "output_dir": scratch, "threads": arguments.threads}
-        generating = {"step": "demo_data", "demo.scale": arguments.scale, "demo.dir": scratch / name}
+        generating = {
+            "step": "demo_data",
+            "demo.scale": arguments.scale,
+            "demo.dir": scratch / name,
+        }
         measured(foldstack_command(keys | generating))
         running = {"data_dir": scratch / name, "preset": arguments.preset}
         seconds, megabytes = measured(foldstack_command(keys | running))

@@ -5,6 +5,8 @@ metric: auc
 # The official sample has test A's ids whichever test is predicted.
 sample: false
 cv: {folds: 5}
+# The top of the FICO range says nothing that its bottom does not.
+exclude: [ficoRangeHigh]
 stand_in: {_target_: foldstack.competitions.loan_default.stand_in.write, scale: 0.01}
 
 types:
@@ -27,8 +29,7 @@ blocks:
       employmentLength:
         [< 1 year, 1 year, 2 years, 3 years, 4 years, 5 years, 6 years, 7 years, 8 years,
          9 years, 10+ years]
-  # In place of the usual parts of each date: both are always the first of a month.
-  dates:
+  history:
     _target_: foldstack.competitions.loan_default.loan.history
   burden:
     _target_: foldstack.competitions.loan_default.loan.burden
@@ -55,3 +56,12 @@ fold_steps:
       - [grade, homeOwnership]
       - [grade, issueDate]
       - [regionCode, homeOwnership]
+  # Every measure of the loan and its borrower in one number, much shrunk where rows are few.
+  estimate:
+    _target_: foldstack.fold_steps.ridge_estimate.RidgeEstimate
+    columns:
+      [grade, subGrade, interestRate, term, interest_over_term, loanAmnt, issueDate,
+       initialListStatus, verificationStatus, employmentLength, loan_to_income, balance_to_income,
+       dti, dti_with_loan, ficoRangeLow, revolUtil, delinquency_2years, pubRec, years_of_credit,
+       share_of_accounts_open, n1, n2, n13, n14]
+    penalty: 1000

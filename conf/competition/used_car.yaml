@@ -34,3 +34,11 @@ fold_steps:
   prices:
     _target_: foldstack.fold_steps.label_statistics.LabelStatistics
     groups: [brand, model]
+  # The log price is close to a quadratic in these.
+  estimate:
+    _target_: foldstack.fold_steps.ridge_estimate.RidgeEstimate
+    columns:
+      [v_0, v_1, v_2, v_3, v_4, v_5, v_6, v_7, v_8, v_9, v_10, v_11, v_12, v_13, v_14,
+       days_in_use, power, kilometer, notRepairedDamage]
+    products: true
+    log: true
