@@ -4,7 +4,7 @@
     python -m benchmarks.solutions size [--only used_car] [--scale 1] [--threads 2]
 
 `scores` sets each solution beside competition=custom and the plain LightGBM script. In each repeat
-all three predict the same five folds; the script never sees the labels of the fold that it predicts.
+all three predict the same five folds; the script is given no label of the fold that it predicts.
 `size` runs preset=standard on each stand-in, in a fresh process with no cache. Both print Markdown.
 """
 
@@ -47,13 +47,16 @@ def out_of_fold(name: str, folder: Path, seed: int, keys: dict[str, Any]) -> dic
 
 def by_script(folder: Path, task: dict[str, str], fold: Any) -> Any:
     import numpy as np
+    import polars as pl
 
     from benchmarks.arena.peers import script
     from foldstack.tables.reading import ReadOptions, read_table
     from foldstack.tables.sources import find_sources
 
     (source,) = (source for source in find_sources(folder) if "train" in source.name)
-    rows = read_table(source, ReadOptions())[0].drop(task["id"]).to_pandas()
+    table = read_table(source, ReadOptions())[0].drop(task["id"])
+    # Dates are text to pandas.read_csv, with which the script reads its files.
+    rows = table.cast({pl.Datetime: pl.String}).to_pandas()
     predicted = np.empty(len(rows))
     for number in np.unique(fold):
         valid = rows[fold == number].drop(columns=task["target"])
@@ -91,8 +94,6 @@ def score_rows(name: str, repeats: Sequence[dict[str, Any]]) -> Iterator[list[st
 
 
 def scores(arguments: argparse.Namespace, scratch: Path) -> None:
-    from threadpoolctl import threadpool_limits
-
     keys = {"output_dir": scratch, "threads": arguments.threads, "preset": arguments.preset}
     folders = {name: folder for name in TASKS if (folder := getattr(arguments, name))}
     if not folders:
@@ -103,8 +104,7 @@ def scores(arguments: argparse.Namespace, scratch: Path) -> None:
             seeds = range(arguments.first_seed, arguments.first_seed + arguments.repeats)
             yield from score_rows(name, [out_of_fold(name, folder, seed, keys) for seed in seeds])
 
-    with threadpool_limits(arguments.threads):
-        print_table(["data", "by", "mean", "each repeat", "solution's lead, 95% interval"], rows())
+    print_table(["data", "by", "mean", "each repeat", "solution's lead, 95% interval"], rows())
 
 
 def size(arguments: argparse.Namespace, scratch: Path) -> None:
