@@ -16,25 +16,25 @@ lightgbm_generated:
   _target_: *lightgbm
   fold_steps: &generated
     generated: {_target_: foldstack.fold_steps.generated.Generated}
-  when: {classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.35
   params: {}
 linear:
   _target_: foldstack.learners.linear.Linear
   fold_steps: *generated
-  when: {classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.15
   params: {}
 mlp:
   _target_: *mlp
   fold_steps: *generated
-  when: {classes: [0, 2], rarest_share: [0.01, null]}
+  when: {ranking: [0, 0], classes: [0, 2], rarest_share: [0.01, null]}
   share: 0.3
   scale: plain
   params: {bins: 8}
 lightgbm:
   _target_: *lightgbm
-  when: {classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.3
   params: {}
 
@@ -62,19 +62,34 @@ lightgbm_huber:
 extra_trees:
   _target_: *lightgbm
   fold_steps: *generated
-  when: {classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.5
   params: *extra_trees
 catboost:
   _target_: &catboost foldstack.learners.catboost.CatBoost
-  when: {classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2]}
   fold_steps: *generated
   share: 0.6
   params: {}
 xgboost:
   _target_: &xgboost foldstack.learners.xgboost.XGBoost
-  when: {classes: [0, 2], cells: [null, 5e7]}
+  when: {ranking: [0, 0], classes: [0, 2], cells: [null, 5e7]}
   share: 0.5
+  params: {}
+
+lightgbm_ranker:
+  _target_: *lightgbm
+  when: {ranking: [1, 1]}
+  params: {}
+xgboost_ranker:
+  _target_: *xgboost
+  when: {ranking: [1, 1]}
+  share: 0.5
+  params: {}
+catboost_ranker:
+  _target_: *catboost
+  when: {ranking: [1, 1]}
+  share: 0.9
   params: {}
 
 # Spare: trained while a time budget has time left, and by preset=best.

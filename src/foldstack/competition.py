@@ -163,7 +163,7 @@ class Competition(Spec):
     sample: Literal[False] | str | None = None
     id: Names | None = None
     target: str | None = None
-    task: Kind | None = None
+    task: Kind | Literal["ranking"] | None = None
     positive: str | None = None
     metric: str | OwnMetric | None = None
     also: Names = ()

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.blocks.selection import named_by
-from foldstack.competition import Competition
+from foldstack.competition import Competition, Validation
 from foldstack.errors import UserError
 from foldstack.folds import Folds
 from foldstack.inference import decide_task, matching
@@ -92,13 +92,15 @@ def open_contest(folder: Folder, fold_store: Store) -> Contest:
     _check_extra_scores(competition, task)
     cv = decide_validation(competition.cv, task)
     group, time, given = split_columns(cv, table, train)
+    if task.ranks:
+        time = _checked_lists(y, group, time, given, cv)
     labels = Labels(task, y, _weights(table, competition.weight), group, time)
     is_own = not isinstance(competition.metric, str | None)
     if is_own:
         metric.rehearse(labels)
     decided = {
         "metric": competition.metric if is_own else metric.name,
-        "task": task.kind,
+        "task": "ranking" if task.ranks else task.kind,
         "positive": task.classes[1] if task.kind == "binary" else None,
         "cv": cv,
     }
@@ -108,6 +110,8 @@ def open_contest(folder: Folder, fold_store: Store) -> Contest:
     form = plain_form(ids, target, task, as_labels)
     if sample:
         form = sample_form(sample.name, header, sample_ids, task, as_labels)
+    if task.ranks:
+        form = form.ranked_within(str(cv.group), is_given=sample is not None)
     unused = competition.unused(c for c in train.header if named_by(competition.exclude, c))
     sheet = read_sheet(test, competition, table["schema"], form, unused) if test else None
     if sample and test and sheet:
@@ -132,10 +136,12 @@ def read_sheet(
         raise UserError(f"{raw.name} has no rows to predict. Check the file, or set test=false.")
     check_ids(columns_of(table, ids), raw.name)
     written = [name for name in form.ids.values() if name]
+    if form.within and not matching(str(form.ids[form.within]), raw.header):
+        raise UserError(f"{raw.name} lacks {form.within}, which names each row's list. Add it.")
     # The sample file may go by a column that is not the id, and so is not in the table as typed.
     as_typed = table if set(written) <= set(ids) else raw.table(dict.fromkeys(written, "id"), like)
     own = columns_of(as_typed, written)
-    if as_typed is not table:
+    if as_typed is not table and not form.within:
         check_ids(own, raw.name)
     return Sheet(table, form.id_frame(own, table["rows"]), np.arange(table["rows"]))
 
@@ -144,8 +150,33 @@ def _check_extra_scores(competition: Competition, task: Task) -> None:
     if competition.threshold.plain() and task.kind != "binary":
         raise UserError(f"A threshold needs a binary target, not {task.kind}. Remove threshold.")
     for metric in map(named_metric, competition.also):
-        if task.kind not in metric.kinds or (metric.reads == "labels" and not task.classes):
-            raise UserError(f"{metric.name} cannot score a {task.kind} task. Remove it from also.")
+        unfit = {"labels": not task.classes, "lists": not task.ranks}.get(metric.reads, task.ranks)
+        if unfit or task.kind not in metric.kinds:
+            raise UserError(f"{metric.name} cannot score this task. Remove it from also.")
+
+
+def _checked_lists(
+    y: np.ndarray, group: np.ndarray | None, time: np.ndarray | None, given: np.ndarray | None,
+    cv: Validation,
+) -> np.ndarray | None:  # fmt: skip
+    """Each row's time: its list's latest, so that no fold cuts a list."""
+    assert group is not None
+
+    def highest(values: np.ndarray) -> np.ndarray:
+        by_list = np.full(group.max() + 1, values.min())
+        np.maximum.at(by_list, group, values)
+        return by_list[group]
+
+    if (highest(y) == y).all():
+        raise UserError(
+            f"All the rows of each {cv.group} have the same target, so there is no order to "
+            "learn. Set cv.group to the column that names each list."
+        )
+    if given is not None and (highest(given) != given).any():
+        raise UserError(
+            f"{cv.column} puts one {cv.group}'s rows in several folds. Keep each whole."
+        )
+    return None if time is None else highest(time)
 
 
 def _training_ids(table: Entry, ids: tuple[str, ...], file: str) -> pl.Series:

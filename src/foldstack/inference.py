@@ -17,6 +17,7 @@ YES_WORDS = ("yes", "y", "true", "t", "positive", "pos", "是")
 # Whole numbers with more distinct values than this are amounts, unless the metric says otherwise.
 MOST_GUESSED_CLASSES = 10
 MOST_CLASSES = 500
+MOST_GRADES = 200
 
 
 def matching(name: str, columns: Sequence[str]) -> str | None:
@@ -52,6 +53,8 @@ def decide_task(
             "Check the file, or set another target."
         )
     metric = metric_of(competition)
+    if competition.task == "ranking" or (metric and metric.reads == "lists"):
+        return _ranking(competition, target, metric or named_metric("ndcg"))
     kind = competition.task or _kind(values, metric, examples)
     metric = metric or named_metric(_usual_metric(kind, spellings or as_text(values), examples))
     if metric.kinds == ("regression",) and metric.reads == "labels":
@@ -83,12 +86,30 @@ def decide_task(
     return metric, Task(kind, tuple(classes), metric.loss), y
 
 
+def _ranking(
+    competition: Competition, target: pl.Series, metric: Metric
+) -> tuple[Metric, Task, np.ndarray]:
+    if metric.reads != "lists" or competition.task not in (None, "ranking"):
+        raise UserError(
+            f"metric={metric.name} does not fit task={competition.task}. Ranking goes with ndcg, "
+            "ndcu and mrr. Set metric or task."
+        )
+    if not competition.cv.group:
+        raise UserError("Ranking needs the column that names each row's list. Set cv.group=NAME.")
+    y = _amounts(target, metric)
+    if y.max() <= 0:
+        raise UserError(f"No {target.name} is above 0, so no list has a useful row. Shift them.")
+    grades = np.unique(y)
+    grades = grades[np.unique(np.linspace(0, len(grades) - 1, MOST_GRADES).round().astype(int))]
+    return metric, Task("regression", loss="l2", grades=tuple(grades.tolist())), y
+
+
 def metric_of(competition: Competition) -> Metric | None:
     own = competition.metric
     if not isinstance(own, OwnMetric):
         return None if own is None else named_metric(own)
     metric = Metric(own.recipe.name, own.recipe, own.higher_is_better, own.reads, CLASSES)
-    if own.reads == "values" or (own.reads == "labels" and own.loss in ("l1", "l2")):
+    if own.reads in ("values", "lists") or (own.reads == "labels" and own.loss in ("l1", "l2")):
         return replace(metric, kinds=("regression",), loss=own.loss or "l2", scale=own.scale)
     return metric
 

@@ -23,6 +23,8 @@ class Task:
 
     A regression with classes is ordinal: it predicts a class's position. `offset` and `unit`
     bring a target that is too far from zero, or too small or large, into a booster's range.
+    One with `grades`, the utilities in rising order, ranks the rows of each group; a learner that
+    cannot rank predicts the utility instead.
     """
 
     kind: Kind
@@ -31,6 +33,15 @@ class Task:
     scale: Scale = "plain"
     offset: float = 0.0
     unit: float = 1.0
+    grades: tuple[float, ...] = ()
+
+    @property
+    def ranks(self) -> bool:
+        return bool(self.grades)
+
+    @property
+    def pointwise(self) -> "Task":
+        return replace(self, grades=())
 
     @property
     def dtype(self) -> type[np.floating]:
@@ -134,6 +145,8 @@ class Labels:
     def thinned(self, times: float, seed: int) -> tuple[np.ndarray, "Labels"]:
         """A sample that many times smaller, weighted so that the classes keep their shares."""
         rows = self.sample(round(len(self) / times), seed)
+        if self.task.ranks:
+            rows = np.flatnonzero(self.partition(100, seed) < 100 / times)
         few = self.take(rows)
         if self.task.kind == "regression":
             return rows, few

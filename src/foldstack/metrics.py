@@ -1,5 +1,6 @@
 """Competition metrics, and what each asks of training and of the submission."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,13 +14,17 @@ from foldstack.recipe import Recipe
 from foldstack.source_code import code_key, load
 from foldstack.store import digest
 
-Reads = Literal["probabilities", "labels", "values"]
+Reads = Literal["probabilities", "labels", "values", "lists"]
 CLASSES: tuple[Kind, ...] = ("binary", "multiclass")
+LIST_METRICS = ("ndcg", "ndcu", "mrr")
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`function` takes (y_true, y_pred, sample_weight=...), as scikit-learn's metrics do."""
+    """`function` takes (y_true, y_pred, sample_weight=...), as scikit-learn's metrics do.
+
+    One that reads `lists` takes each row's group as well, after y_pred.
+    """
 
     name: str
     function: Recipe
@@ -47,7 +52,8 @@ class Metric:
             if labels.weight is not None and not labels.weight.any():
                 return np.nan
             weight = {} if labels.weight is None else {"sample_weight": labels.weight}
-            return float(function(labels.y, predicted, **weight))
+            group = [labels.group] if self.reads == "lists" else []
+            return float(function(labels.y, predicted, *group, **weight))
 
         return score
 
@@ -193,6 +199,13 @@ def _error(name: str, function: Recipe, loss: Loss, scale: Scale = "plain") -> M
     return Metric(name, function, False, "values", ("regression",), loss, scale)
 
 
+def _of_lists(name: str) -> Metric:
+    """`ndcg@10` counts only the top ten places."""
+    function, _, top = name.partition("@")
+    recipe = Recipe(f"foldstack.list_metrics.{function}", {"top": int(top)} if top else {})
+    return Metric(name, recipe, True, "lists", ("regression",), "l2")
+
+
 METRICS = {
     metric.name: metric
     for metric in [
@@ -213,12 +226,15 @@ METRICS = {
         _error("rmsle", _own("rmsle"), "l2", "log"),
     ]
 }
+METRICS |= {name: _of_lists(name) for name in LIST_METRICS}
 SPELLINGS = {"roc_auc": "auc", "log_loss": "logloss", "qwk": "quadratic_kappa"}
 SPELLINGS |= {"f1_macro": "macro_f1", "pr_auc": "average_precision", "normalized_gini": "gini"}
 
 
 def named_metric(name: str) -> Metric:
     name = SPELLINGS.get(name.lower(), name.lower())
+    if re.fullmatch(rf"({'|'.join(LIST_METRICS)})@[1-9][0-9]*", name):
+        return _of_lists(name)
     if name not in METRICS:
         raise UserError(f"There is no metric {name}. {suggestion(name, METRICS)}")
     return METRICS[name]

@@ -50,7 +50,7 @@ def placed(candidates: list[Candidate], command: Command) -> list[Candidate]:
 
 def _task_of(name: str, spec: ModelSpec, labels: Labels) -> Task:
     task = labels.task
-    if task.kind != "regression":
+    if task.kind != "regression" or task.ranks:
         return task
     if spec.scale == "log" and labels.y.min() < 0:
         raise UserError(
@@ -113,6 +113,7 @@ def _of_labels(labels: Labels) -> dict[Property, float]:
         "rows": len(labels),
         "classes": 0 if is_amount else len(labels.task.classes),
         "rarest_share": 1 if is_amount else np.bincount(labels.y).min() / len(labels),
+        "ranking": labels.task.ranks,
         "skew": labels.skew,
         "absolute_error": labels.task.loss == "l1",
     }

@@ -42,6 +42,7 @@ def announce(contest: Contest, command: Command) -> None:
     files += [f"sample {competition.sample}"] if competition.sample else []
     say("Files", ", ".join(files) + ("" if contest.test else "; no test file, so OOF results only"))
     kind = f"{len(task.classes)} classes" if len(task.classes) > 2 else task.kind
+    kind = f"ranking within each {competition.cv.group}" if task.ranks else kind
     kind += f", positive class {competition.positive}" if competition.positive else ""
     ids = listed(competition.id or ()) or "none"
     say("Task", f"target {competition.target} ({kind}), metric {contest.metric.name}, id {ids}")

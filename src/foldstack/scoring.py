@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from foldstack import list_metrics
 from foldstack.competition import Threshold
 from foldstack.folds import Folds
 from foldstack.labels import Labels
@@ -63,6 +64,16 @@ class Judge:
 
     def other_scores(self, predicted: Predicted) -> dict[str, float | None]:
         return {m.name: replace(self, metric=m).scores(predicted)["oof"] for m in self.also}
+
+    def by_utility(self, predicted: Predicted) -> list[dict[str, float]]:
+        def build(oof: np.ndarray) -> Parts:
+            own = self.labels.take(rows := self.folds.covered)
+            assert own.group is not None
+            return {
+                "rows": list_metrics.by_utility(own.y, oof[rows, 0], own.group, own.task.grades)
+            }
+
+        return list(self._entry("utilities", predicted, build)["rows"])
 
     def threshold_table(self, predicted: Predicted) -> list[dict[str, float | None]]:
         def build(oof: np.ndarray) -> Parts:

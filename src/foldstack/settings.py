@@ -18,8 +18,9 @@ Step = Literal[
 ]  # fmt: skip
 Method = Literal["mean", "blend", "meta", "single", "second_level"]
 Property = Literal[
-    "rows", "width", "cells", "classes", "rarest_share", "most_levels", "skew", "absolute_error"
-]
+    "rows", "width", "cells", "classes", "rarest_share", "most_levels", "skew", "absolute_error",
+    "ranking",
+]  # fmt: skip
 THOROUGH_REPEATS = 2
 # Top-level keys that stand for the competition's own.
 SHORTHANDS = (

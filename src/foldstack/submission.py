@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -13,17 +13,32 @@ from foldstack.labels import Task
 from foldstack.tables.names import UNNAMED, folded
 from foldstack.thresholds import decide
 
+RANK = "rank"
+
 
 @dataclass(frozen=True)
 class Form:
     """The columns in order. `ids` maps some to the test file's id columns (None: a row number,
     from `first_number`); `outputs` maps the others to a class's code (None: the one prediction).
+    An output named RANK gets a row's place among those with the same id `within`.
     """
 
     columns: tuple[str, ...]
     ids: dict[str, str | None]
     outputs: dict[str, int | None]
     first_number: int = 0
+    within: str | None = None
+
+    def ranked_within(self, group: str, is_given: bool) -> "Form":
+        """With the list's name and each row's rank, unless a sample file has given the columns."""
+        within = next((name for name, own in self.ids.items() if own == group), None)
+        if is_given:
+            if within is None and any(folded(name) == RANK for name in self.outputs):
+                raise UserError(f"The sample file asks for ranks, but lacks {group}. Add it.")
+            return replace(self, within=within)
+        ids = self.ids if within else {group: group, **self.ids}
+        outputs = {("score" if folded(n) == RANK else n): None for n in self.outputs} | {RANK: None}
+        return Form((*ids, *outputs), ids, {**outputs}, self.first_number, within or group)
 
     def id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
         numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
@@ -44,7 +59,11 @@ class Form:
             by_class = predicted
         columns = ids.to_dict()
         for name, code in self.outputs.items():
-            if thresholds is not None:
+            if self.within and folded(name) == RANK:
+                lists = pl.DataFrame({"list": ids[self.within], "score": predicted[:, 0]})
+                rank = pl.col("score").rank("ordinal", descending=True).over("list")
+                columns[name] = lists.select(rank).to_series()
+            elif thresholds is not None:
                 columns[name] = pl.Series(task.classes).gather(decide(predicted, thresholds))
             else:
                 columns[name] = pl.Series(by_class[:, -1 if code is None else code])

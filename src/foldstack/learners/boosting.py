@@ -30,6 +30,8 @@ def column_share(width: int) -> float:
 
 def is_shallow(shape: Shape) -> bool:
     """A yes or no says little, so it takes many rows before deep trees pay."""
+    if shape.task.ranks:
+        return shape.rows < 2_000_000
     return shape.task.kind == "binary" and shape.rows < 200_000
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foldstack.labels import Labels, Task
-from foldstack.learners import boosting, gpu
+from foldstack.learners import boosting, gpu, lists
 from foldstack.learners.contract import Context, Job, Shape, checked_params
 from foldstack.learners.losses import activated
 from foldstack.learners.native_messages import without_native_messages
@@ -42,6 +42,7 @@ RESERVED = (
     "eval_metric",
     "task_type",
 )
+RANKING = {"loss_function": "YetiRank:permutations=2", "eval_metric": "NDCG"}
 CPU_ONLY = ("rsm", "sampling_frequency")
 OBJECTIVES = {"binary": "Logloss", "multiclass": "MultiClass", "l2": "RMSE", "l1": "MAE"}
 
@@ -94,7 +95,8 @@ class CatBoost(boosting.Booster):
             # would not be the start of a long one.
             "leaf_estimation_iterations": 1,
             "boosting_type": "Plain",
-            **({"boost_from_average": True} if task.kind != "multiclass" else {}),
+            **({"boost_from_average": True} if task.outputs == 1 and not task.ranks else {}),
+            **(RANKING if task.ranks else {}),
             "random_seed": job.context.seed,
             "thread_count": job.context.threads,
             "use_best_model": False,
@@ -105,7 +107,7 @@ class CatBoost(boosting.Booster):
     def fit(self, job: Job) -> tuple["catboost.CatBoost", list[float]]:
         import catboost
 
-        params = self.settings(job)
+        params, job = self.settings(job), lists.in_lists(job)
         params["iterations"] = job.rounds or params["iterations"]
         if not job.watched:
             del params["early_stopping_rounds"]
@@ -119,6 +121,8 @@ class CatBoost(boosting.Booster):
         )
         job.context.check_clock()
         curves = model.get_evals_result().get("validation", {})
+        if ndcg := [curve for name, curve in curves.items() if name.startswith("NDCG")]:
+            return model, [-score for score in ndcg[0]]
         return model, next(iter(curves.values()), [])
 
     def trim(self, model: "catboost.CatBoost", rounds: int) -> "catboost.CatBoost":
@@ -169,6 +173,15 @@ def _pool(rows: View, labels: Labels | None, threads: int) -> "catboost.Pool":
 
     if labels is None:
         return catboost.Pool(rows.dense(), thread_count=threads)
+    if labels.task.ranks:
+        weights = lists.weights(labels)
+        return catboost.Pool(
+            rows.dense(),
+            lists.gains(labels)[lists.grades(labels)],
+            group_id=labels.group,
+            group_weight=None if weights is None else np.repeat(weights, lists.sizes(labels)),
+            thread_count=threads,
+        )
     return catboost.Pool(rows.dense(), labels.y, weight=labels.weight, thread_count=threads)
 
 

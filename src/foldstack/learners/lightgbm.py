@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from foldstack.labels import Task
-from foldstack.learners import binned, boosting, gpu
+from foldstack.labels import Labels, Task
+from foldstack.learners import binned, boosting, gpu, lists
 from foldstack.learners.contract import Context, Curve, Job, Shape, checked_params
 from foldstack.learners.native_messages import without_native_messages
 from foldstack.matrix import View
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 RESERVED = ("num_threads", "num_class", "categorical_feature", "device_type")
 MOST_IDLE_DRAWS = 50
+PLACES_WATCHED = 100
 
 
 class LightGBM(boosting.Booster):
@@ -51,7 +52,8 @@ class LightGBM(boosting.Booster):
     def settings(self, job: Job) -> dict[str, Any]:
         given = checked_params("LightGBM", self.params, self.main_names(), RESERVED)
         rate = {"learning_rate": self.rate(job.shape)} if job.shape.hurry > 1 else {}
-        return self._defaults(job.shape, job.context) | given | rate
+        ranking = _ranking(job.labels) if job.labels.task.ranks else {}
+        return self._defaults(job.shape, job.context) | ranking | given | rate
 
     def _defaults(self, shape: Shape, context: Context) -> dict[str, Any]:
         task, rows, rate = shape.task, shape.rows, self.rate(shape)
@@ -88,7 +90,7 @@ class LightGBM(boosting.Booster):
     def fit(self, job: Job) -> tuple["lightgbm.Booster", list[float]]:
         import lightgbm
 
-        params = self.settings(job)
+        params, job = self.settings(job), lists.in_lists(job)
         most_rounds = params.pop("num_iterations")
         curve = Curve(params.pop("early_stopping_round") or most_rounds, job.context)
         binning = lightgbm.Dataset(None, params=params).get_params()
@@ -101,7 +103,7 @@ class LightGBM(boosting.Booster):
                 rows, labels = job.watched
                 # Without the parameters, it resets the process-wide thread count to all cores.
                 sets[1:] = sets[1:] or [
-                    sets[0].create_valid(rows.dense(), labels.y, labels.weight, params=params)
+                    sets[0].create_valid(rows.dense(), **_answers(labels), params=params)
                 ]
                 model.add_valid(sets[1], "watched")
             for _ in range(job.rounds or most_rounds):
@@ -150,13 +152,28 @@ class LightGBM(boosting.Booster):
         return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))
 
 
+def _ranking(labels: Labels) -> dict[str, Any]:
+    return {
+        "objective": "lambdarank",
+        "label_gain": lists.gains(labels).tolist(),
+        "metric": "ndcg",
+        "eval_at": [PLACES_WATCHED],
+        "min_sum_hessian_in_leaf": 1e-5,
+    }
+
+
+def _answers(labels: Labels) -> dict[str, Any]:
+    if not labels.task.ranks:
+        return {"label": labels.y, "weight": labels.weight}
+    return {"label": lists.grades(labels), "weight": labels.weight, "group": lists.sizes(labels)}
+
+
 def _training_set(job: Job, params: dict[str, Any]) -> "lightgbm.Dataset":
     import lightgbm
 
     return lightgbm.Dataset(
         job.rows.dense(),
-        job.labels.y,
-        weight=job.labels.weight,
+        **_answers(job.labels),
         categorical_feature=boosting.native_categories(job.rows),
         params=params,
     )

@@ -55,7 +55,12 @@ class Linear:
             path.append(np.vstack([solution[:-1] * spread, intercept]))
             if job.watched and watched is not None:
                 predicted = _predicted(task, watched, path[-1])
-                if curve.is_done_after(losses.mean_loss(job.watched[1], predicted)):
+                answers = job.watched[1]
+                if curve.is_done_after(
+                    losses.objective(answers)(predicted)[0]
+                    if task.ranks
+                    else losses.mean_loss(answers, predicted)
+                ):
                     break
         return {**scaling.parts(), "path": np.array(path)}, curve.losses
 

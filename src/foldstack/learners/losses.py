@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from foldstack.labels import Labels, Task
+from foldstack.learners.lists import Pairs
 
 SMALLEST_PROBABILITY = 1e-7
 # L1 has a corner at zero; within this distance, in units of the target's spread, it is rounded off.
@@ -48,6 +49,8 @@ def mean_loss(labels: Labels, predicted: np.ndarray) -> float:
 
 def objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
     """A function from raw scores to the mean loss and its gradient in them."""
+    if labels.task.ranks:
+        return Pairs.of(labels).loss_and_gradient
     targets = labels.columns()
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
     share = (weight / weight.sum())[:, None]
@@ -61,7 +64,7 @@ def objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.ndarray]
 
 def target_scale(labels: Labels) -> tuple[float, float]:
     """A centre and a spread that bring a regression's target near 0 and 1."""
-    if labels.task.kind != "regression":
+    if labels.task.kind != "regression" or labels.task.ranks:
         return 0.0, 1.0
     if labels.task.loss == "l1":
         centre = float(np.median(labels.y))

@@ -2,12 +2,13 @@
 
 import inspect
 import json
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from foldstack.labels import Labels, Task
-from foldstack.learners import binned, boosting, gpu
+from foldstack.learners import binned, boosting, gpu, lists
 from foldstack.learners.contract import Curve, Job, Shape, checked_params
 from foldstack.matrix import View
 from foldstack.store import Parts
@@ -24,6 +25,8 @@ ALIASES = {
     "nthread": "n_jobs",
     "num_boost_round": "n_estimators",
     "huber_slope": "huber_slope",
+    "lambdarank_pair_method": "lambdarank_pair_method",
+    "lambdarank_num_pair_per_sample": "lambdarank_num_pair_per_sample",
     "tweedie_variance_power": "tweedie_variance_power",
 }
 # These belong to the scikit-learn wrapper, so the native API would ignore them.
@@ -37,6 +40,8 @@ OBJECTIVES = {
     "l2": "reg:squarederror",
     "l1": "reg:absoluteerror",
 }
+RANKING = {"objective": "rank:ndcg", "ndcg_exp_gain": False, "eval_metric": "ndcg"}
+RISING = r"-(auc|ndcg|map(?!e)|pre)"
 
 
 class XGBoost(boosting.Booster):
@@ -65,10 +70,11 @@ class XGBoost(boosting.Booster):
         return {
             "objective": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
             **({"num_class": task.outputs} if task.kind == "multiclass" else {}),
+            **(RANKING if task.ranks else {}),
             "n_estimators": boosting.MOST_ROUNDS,
             "early_stopping_rounds": boosting.patience(rate),
             "max_depth": 4 if boosting.is_shallow(job.shape) else 6,
-            "min_child_weight": min(5, rows / 1000),
+            "min_child_weight": 0.5 if task.ranks else min(5, rows / 1000),
             "colsample_bytree": boosting.column_share(len(job.rows.columns)),
             "subsample": 0.8,
             "reg_lambda": 10.0,
@@ -83,7 +89,7 @@ class XGBoost(boosting.Booster):
     def fit(self, job: Job) -> tuple["xgboost.Booster", list[float]]:
         import xgboost
 
-        params = self.settings(job)
+        params, job = self.settings(job), lists.in_lists(job)
         most_rounds = params.pop("n_estimators")
         curve = Curve(params.pop("early_stopping_rounds") or most_rounds, job.context)
         # Drawing columns for each round from its number keeps a fit apart from any beside it.
@@ -98,7 +104,7 @@ class XGBoost(boosting.Booster):
                 model.update(sets[0], index)
                 if job.watched:
                     name, _, score = model.eval(sets[1]).split()[-1].rpartition(":")
-                    if curve.is_done_after(-float(score) if "auc" in name else float(score)):
+                    if curve.is_done_after(float(score) * (-1 if re.search(RISING, name) else 1)):
                         break
         # A saved run predicts on the CPU, so its OOF values come from there too.
         model.set_param({"device": "cpu"})
@@ -139,11 +145,14 @@ def _binned(
 ) -> "xgboost.DMatrix":
     import xgboost
 
+    answers: dict[str, Any] = {"label": labels.y, "weight": labels.weight}
+    if labels.task.ranks:
+        gains = lists.gains(labels)[lists.grades(labels)]
+        answers = {"label": gains, "weight": lists.weights(labels), "group": lists.sizes(labels)}
     native = set(boosting.native_categories(rows))
     return xgboost.QuantileDMatrix(
         rows.dense(),
-        labels.y,
-        weight=labels.weight,
+        **answers,
         feature_types=["c" if index in native else "q" for index in range(len(rows.columns))],
         enable_categorical=True,
         max_bin=bins,

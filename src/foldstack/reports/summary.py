@@ -12,6 +12,7 @@ from foldstack.stacking.stack import Stack
 from foldstack.terminal import Terminal
 from foldstack.training.predictions import Predictions
 
+MOST_UTILITIES_SHOWN = 12
 METHOD_NAMES = {
     "mean": "plain mean",
     "blend": "greedy blend",
@@ -50,6 +51,8 @@ def scores(inputs: Sequence[Predicted], stacked: Stack | None, judge: Judge) -> 
         found["threshold_tables"] = {n: judge.threshold_table(one) for n, one in named.items()}
     if stacked is None:
         return found
+    if 0 < len(judge.labels.task.grades) <= MOST_UTILITIES_SHOWN:
+        found["by_utility"] = judge.by_utility(stacked.chosen)
     if judge.threshold.rules:
         found["threshold"] = judge.decisions(stacked.chosen)
     candidates = {

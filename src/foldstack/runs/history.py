@@ -1,7 +1,7 @@
 """Looking back over runs: the leaderboard, and the paired comparison of two."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -112,7 +112,7 @@ def compare(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
             f"{run.name} and {other.name} were not scored by one metric on the same rows, so their "
             "difference means nothing. Choose two such runs with run= and against=."
         )
-    labels = Labels(saved[0].stack.model.task, first["y"], first["weight"])
+    labels = Labels(saved[0].stack.model.task, first["y"], first["weight"], first["group"])
     scored, score = (first["scored"], second["scored"]), metric.scorer()
     group = first["group"]
     unit = np.arange(len(labels)) if group is None else np.unique(group, return_inverse=True)[1]
@@ -121,6 +121,10 @@ def compare(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
         times = np.bincount(random.integers(units, size=units), minlength=units)[unit]
         rows = np.repeat(np.arange(len(labels)), times)
         drawn = labels.take(rows)
+        if labels.task.ranks:
+            # A list drawn twice weighs double; repeating its rows would make another list of it.
+            rows, weight = np.arange(len(labels)), 1 if labels.weight is None else labels.weight
+            drawn = replace(labels, weight=times * weight)
         gaps.append(score(drawn, scored[0][rows]) - score(drawn, scored[1][rows]))
     low, high = np.nanquantile(gaps, [0.025, 0.975])
     return Comparison((score(labels, scored[0]), score(labels, scored[1])), float(low), float(high))

@@ -122,9 +122,10 @@ def open_run(folder: Path) -> SavedRun:
 
 
 def _model(saved: Json) -> Model:
+    task = saved["task"]
     opened: Json = {
         "learner": Recipe(**saved["learner"]),
-        "task": Task(**saved["task"] | {"classes": tuple(saved["task"]["classes"])}),
+        "task": Task(**task | {name: tuple(task[name]) for name in ("classes", "grades")}),
         "steps": {name: Recipe(**step) for name, step in saved["steps"].items()},
         "samplers": {name: Recipe(**step) for name, step in saved["samplers"].items()},
     }

@@ -12,6 +12,7 @@ import numpy as np
 from foldstack.labels import Labels, Task
 from foldstack.learners import losses
 from foldstack.learners.contract import Job, Shape
+from foldstack.learners.lists import Pairs
 from foldstack.matrix import View
 from foldstack.store import Parts
 
@@ -116,12 +117,22 @@ def _by_model(rows: View, task: Task) -> np.ndarray:
     return task.scaled(rows.dense().astype(np.float64)).reshape(len(rows), -1, task.outputs)
 
 
+def _softplus(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.log1p(np.exp(np.minimum(values, 50))))
+
+
 def _blend_loss(
     inputs: np.ndarray, labels: Labels
 ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
     """For each model, one number a row that averages as predictions do: the true class's
-    probability, or the error. With them, the loss of each line of such numbers.
+    probability, the error, or a pair's lead. With them, the loss of each line of such numbers.
     """
+    if labels.task.ranks:
+        pairs = Pairs.of(labels)
+        leads = (inputs[pairs.above, :, 0] - inputs[pairs.below, :, 0]).T
+        return np.ascontiguousarray(
+            leads, np.float32
+        ), lambda lines: _softplus(-lines) @ pairs.share
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
     weight = weight.astype(np.float32)
     if labels.task.kind == "regression":

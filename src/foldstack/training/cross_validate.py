@@ -194,7 +194,7 @@ class Training:
         def prepare() -> Work:
             train, valid = (self.data.view(split, role, feeders) for role in ("train", "valid"))
             labels = self.data.labels
-            labels = labels.take(split.train).for_learner(labels.task)
+            labels = labels.take(split.train).for_learner(labels.task.pointwise)
             return partial(work.fit_step, recipe(), name, train, labels, valid, self.context)
 
         def memory() -> int:

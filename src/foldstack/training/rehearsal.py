@@ -31,6 +31,10 @@ def _rehearse(model: Model) -> Parts:
     labels = Labels(
         model.task, model.task.unscaled(y + 1.0) if model.task.kind == "regression" else y
     )
+    if grades := model.task.grades:
+        labels = Labels(
+            model.task, np.where(y, grades[-1], grades[0]), group=np.arange(len(y)) // 10
+        )
     job = Job(rows, labels.for_learner(model.task), Context(len(y)), rounds=1)
     try:
         with without_native_messages():

@@ -1,0 +1,92 @@
+"""Metrics of ranked lists: each is a mean over the lists that hold something useful.
+
+Rows with equal predictions share their places, so the order of a file earns nothing.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+
+class Ranked:
+    """Rows in their lists, best predicted first."""
+
+    def __init__(self, predicted: np.ndarray, group: np.ndarray) -> None:
+        self.order = np.lexsort((-predicted, group))
+        starts = np.diff(group[self.order], prepend=-1) != 0
+        self.first, self.list = np.flatnonzero(starts), np.cumsum(starts) - 1
+        self.place = np.arange(1, len(group) + 1) - self.first[self.list]
+        self.tie = np.cumsum(starts | (np.diff(predicted[self.order], prepend=np.nan) != 0)) - 1
+
+    def worth(self, of_place: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """For each row in `order`, the mean worth of the places that it shares."""
+        return (np.bincount(self.tie, of_place(self.place)) / np.bincount(self.tie))[self.tie]
+
+    def discounted(self, utility: np.ndarray, top: int | None = None) -> np.ndarray:
+        """Each list's sum of utility over log2(place + 1)."""
+        worth = self.worth(lambda place: (place <= (top or np.inf)) / np.log2(place + 1))
+        return np.add.reduceat(utility[self.order] * worth, self.first)
+
+    def mean(self, by_list: np.ndarray, counted: np.ndarray, weight: np.ndarray | None) -> float:
+        """A list weighs the mean of its rows' weights."""
+        weights = counted.astype(np.float64)
+        if weight is not None:
+            weights *= np.bincount(self.list, weight[self.order]) / np.bincount(self.list)
+        return float(np.average(by_list, weights=weights)) if weights.any() else np.nan
+
+
+def ndcu(
+    y: np.ndarray,
+    predicted: np.ndarray,
+    group: np.ndarray,
+    sample_weight: np.ndarray | None = None,
+    top: int | None = None,
+) -> float:
+    """Discounted utility over that of the best order, for the lists where that is above 0."""
+    ranked, best = Ranked(predicted, group), Ranked(y, group).discounted(y, top)
+    counted = best > 0
+    return ranked.mean(
+        ranked.discounted(y, top) / np.where(counted, best, 1), counted, sample_weight
+    )
+
+
+def ndcg(
+    y: np.ndarray,
+    predicted: np.ndarray,
+    group: np.ndarray,
+    sample_weight: np.ndarray | None = None,
+    top: int | None = None,
+) -> float:
+    """The gain is the utility itself, as in scikit-learn, and 0 for one below 0."""
+    return ndcu(np.maximum(y, 0), predicted, group, sample_weight, top)
+
+
+def mrr(
+    y: np.ndarray,
+    predicted: np.ndarray,
+    group: np.ndarray,
+    sample_weight: np.ndarray | None = None,
+    top: int | None = None,
+) -> float:
+    """One over the place of the first of a list's most useful rows."""
+    ranked = Ranked(predicted, group)
+    best = np.maximum.reduceat(y[ranked.order], ranked.first)
+    worth = ranked.worth(lambda place: (place <= (top or np.inf)) / place)
+    found = np.maximum.reduceat(worth * (y[ranked.order] == best[ranked.list]), ranked.first)
+    return ranked.mean(found, best > 0, sample_weight)
+
+
+def by_utility(
+    y: np.ndarray, predicted: np.ndarray, group: np.ndarray, utilities: tuple[float, ...]
+) -> list[dict[str, float]]:
+    """What the rows of each utility add to a list's discounted utility, on average."""
+    ranked = Ranked(predicted, group)
+    return [
+        {
+            "utility": utility,
+            "rows": int(np.sum(y == utility)),
+            "discounted": float(ranked.discounted(np.where(y == utility, y, 0)).mean()),
+        }
+        for utility in reversed(utilities)
+        if utility
+    ]
