@@ -15,6 +15,7 @@ import foldstack
 import toy
 from foldstack import UserError
 from foldstack.runs import folders
+from foldstack.scorecard.options import Options
 
 ROWS = 3000
 JOB, BIG, NOTE = '=job"; DROP TABLE applicants; --', "流水号 <script>", "late */ note"
@@ -298,7 +299,7 @@ def test_a_newer_or_damaged_card_is_refused(built, tmp_path, change, message):
         ("scorecard.method=best", "scorecard.method=best is not valid"),
         ("scorecard.cuts.incom=[1]", "Did you mean income"),
         ("scorecard.cuts.owns=[1]", "owns holds levels"),
-        ("scorecard.groups.owns=[[Yes]]", "has no level Yes"),
+        ("scorecard.groups.owns=[[True],[Yes]]", "has no level Yes"),
         ("scorecard.period=aplied", "Did you mean applied"),
         ("scorecard.min_iv=50", "No feature earns a place"),
     ],
@@ -306,3 +307,9 @@ def test_a_newer_or_damaged_card_is_refused(built, tmp_path, change, message):
 def test_a_mistake_gets_its_cause_and_remedy(home, override, message):
     with pytest.raises(UserError, match=message):
         run(home, "target=bad", override, test=False)
+
+
+def test_the_manual_explains_every_key():
+    manual = (toy.ROOT / "docs/scorecards.md").read_text("utf-8")
+    keys = manual.partition("## Keys")[2].partition("## Bins")[0]
+    assert [key for key in Options.model_fields if f"`{key}" not in keys] == []

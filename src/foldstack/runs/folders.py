@@ -117,7 +117,7 @@ def write_scores(folder: Path, scores: Mapping[str, Any]) -> None:
 
 def write_config(folder: Path, settings: Settings) -> None:
     """Without what belongs to this machine and this run alone."""
-    machine = ("output_dir", "run", "threads", "memory")
+    machine = ("output_dir", "run", "threads", "memory", "cluster", "sweep")
     config = {key: value for key, value in settings.plain().items() if key not in machine}
     # Even at its default, since a thorough run would otherwise repeat the folds.
     config["competition"].setdefault("cv", {})["repeats"] = settings.competition.cv.repeats

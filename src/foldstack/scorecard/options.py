@@ -9,10 +9,10 @@ from foldstack.competition import Names, Removable, Spec
 from foldstack.errors import UserError
 
 Method = Literal["monotone", "one_turn", "tree", "chi_merge", "equal_frequency", "equal_width"]
-Numbers = Annotated[
-    tuple[FiniteFloat, ...],
-    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,)),
-]
+OneOrMany = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,))
+Numbers = Annotated[tuple[FiniteFloat, ...], OneOrMany]
+# YAML reads the level True as a truth value.
+Levels = Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], OneOrMany]
 
 
 class Binning(Spec):
@@ -20,7 +20,7 @@ class Binning(Spec):
     bins: int = Field(default=8, ge=2, le=50)
     min_share: float | None = Field(default=None, ge=0, le=0.5)
     cuts: Annotated[dict[str, Numbers], Removable] = {}
-    groups: Annotated[dict[str, tuple[Names, ...]], Removable] = {}
+    groups: Annotated[dict[str, tuple[Levels, ...]], Removable] = {}
     special: Annotated[dict[str, Numbers], Removable] = {}
     find_special: bool = True
 

@@ -79,7 +79,7 @@ class Scored:
         saved, periods = self.saved, {whole: np.arange(self.table["rows"])}
         if saved.period:
             own = periods_of(period_column(self.table, saved.period), saved.period_unit) or {}
-            periods |= {f"{whole}, {name}": rows for name, rows in own.items() if len(own) > 1}
+            periods |= {f"{name} (new)": rows for name, rows in own.items() if len(own) > 1}
         return stability(saved.card, saved.bands, self.positions, periods)
 
     def unseen(self) -> list[str]:

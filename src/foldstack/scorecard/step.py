@@ -10,10 +10,10 @@ import polars as pl
 
 from foldstack import stand_in
 from foldstack.command import Command, Result
-from foldstack.contest import Contest, open_contest
-from foldstack.preparing import announce
+from foldstack.contest import Contest
+from foldstack.job import open_job
 from foldstack.probe import check_unchanged, make_probe
-from foldstack.raw_files import Folder, columns_of
+from foldstack.raw_files import columns_of
 from foldstack.recipe import Recipe
 from foldstack.reports import summary
 from foldstack.resources import peak_memory
@@ -37,14 +37,10 @@ NAME, LEARNER = "scorecard", "foldstack.scorecard.learner.Scorecard"
 
 def build_card(given: Command) -> Result:
     """The result's `table` is the card, as in scorecard.csv."""
-    command = given.with_data()
-    folders.check_name_is_free(command.folder("submissions"), command.settings.run)
-    folder = Folder(command.competition, command.frames, command.workspace.features)
-    with command.stage("reading"):
-        contest = open_contest(folder, command.workspace.models)
+    opened = open_job(given)
+    command, contest = opened.command, opened.contest
     check_binary(contest.labels.task, "A scorecard")
-    announce(contest, command)
-    developed = develop(contest, folder, command)
+    developed = develop(contest, opened.folder, command)
 
     oof = developed.validated.probabilities[:, None].astype(np.float32)
     predicted = Borrowed(NAME, oof, oof[:0])
