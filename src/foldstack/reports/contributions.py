@@ -13,8 +13,6 @@ from foldstack.training.predictions import Predictions
 
 FEATURES_SHOWN, FEATURES_DRAWN = 15, 6
 FEWEST_ROWS, MOST_ROWS = 24, 400
-# The work grows with rows times leaves, and a saved model's size tells its leaves.
-ROW_BYTES = 8e7
 
 
 def _lightgbm(model: Any, rows: View, threads: int) -> np.ndarray:
@@ -38,10 +36,12 @@ def _catboost(model: Any, rows: View, threads: int) -> np.ndarray:
     return np.asarray(model.get_feature_importance(pool, "ShapValues", thread_count=threads))
 
 
-EXPLAINERS: dict[str, Callable[[Any, View, int], np.ndarray]] = {
-    "foldstack.learners.lightgbm.LightGBM": _lightgbm,
-    "foldstack.learners.xgboost.XGBoost": _xgboost,
-    "foldstack.learners.catboost.CatBoost": _catboost,
+# The work grows with rows times leaves, and a saved model's size tells its leaves. Each number is
+# the rows times bytes that take about half a second.
+EXPLAINERS: dict[str, tuple[Callable[[Any, View, int], np.ndarray], float]] = {
+    "foldstack.learners.lightgbm.LightGBM": (_lightgbm, 1.8e8),
+    "foldstack.learners.xgboost.XGBoost": (_xgboost, 2e8),
+    "foldstack.learners.catboost.CatBoost": (_catboost, 3.5e7),
 }
 
 
@@ -60,9 +60,10 @@ def contributions(one: Predictions, threads: int) -> tuple[View, np.ndarray]:
     split, member = next(iter(one.validated.items()))
     learner, saved = one.fitted.model.learner, kept_parts(member.model)
     size = sum(len(part) for part in saved.values() if isinstance(part, bytes))
-    count = int(np.clip(ROW_BYTES / size, FEWEST_ROWS, MOST_ROWS))
+    explainer, affordable = EXPLAINERS[learner.target]
+    count = int(np.clip(affordable / size, FEWEST_ROWS, MOST_ROWS))
     rows = one.view(split).take(some_rows(len(split.valid), count))
-    values = EXPLAINERS[learner.target](learner().load(saved), rows, threads)
+    values = explainer(learner().load(saved), rows, threads)
     return rows, values.reshape(len(rows), one.fitted.model.task.outputs, len(rows.columns) + 1)
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,8 @@ def report_page(
         "segments": report.segments(),
         "shap": report.explained(),
     }
-    drawn = {one.name: one for one in report.heaviest[:MODELS_DRAWN]} | {"stack": stacked.chosen}
+    drawn = {one.name: one for one in report.heaviest[:MODELS_DRAWN]}
+    drawn |= {"stack": stacked.chosen} if len(drawn) > 1 else {}
     entries = {name: judge.scores(one) for name, one in drawn.items()}
     return render(
         "reports/report.html",
@@ -126,7 +128,8 @@ class Report:
 
     def _kept(self, module: str, *inputs: object, build: Callable[[], Any], extra: str = "") -> Any:
         """An `extra` gives way to a time budget that is nearly spent."""
-        code = code_key(module), code_key(__name__)
+        # This file alone: a key for all that it imports would cost a cached run a quarter second.
+        code = code_key(module), Path(__file__).read_text(encoding="utf-8")
         entry = self.judge.store.entry("reports", code, *inputs, build=lambda: {"found": build()})
         budget, used = self.command.settings.time_budget, time.time() - self.command.started
         if extra and budget and used + SECONDS_FOR_EXTRAS > budget and not entry.exists():
