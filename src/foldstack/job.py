@@ -21,12 +21,11 @@ from foldstack.raw_files import Folder
 from foldstack.reports import summary
 from foldstack.reports.page import report_page
 from foldstack.resources import peak_memory
-from foldstack.runs import borrowing, folders
+from foldstack.runs import borrowing, folders, history
 from foldstack.runs.deciding import write_submission
 from foldstack.runs.saved import Branch, SavedRun, save_run
 from foldstack.scoring import Judge, Predicted
 from foldstack.stacking.stack import Stack, stack
-from foldstack.store import Entry, digest
 from foldstack.training.predictions import Predictions
 from foldstack.training.rehearsal import rehearse
 
@@ -208,7 +207,7 @@ def _write_run(
         thresholds,
         contest.form,
         contest.fingerprint,
-        _outcome(contest, stacked, judge),
+        history.outcome(contest, stacked.chosen, judge),
     )
     competition = recorded(contest.competition)
     # What was trained, in place of the preset and the clock that chose it.
@@ -221,11 +220,7 @@ def _write_run(
             write_submission(submission, saved, result.scores, folder)
         result.oof.write_parquet(folder / folders.OOF)
         folders.write_scores(folder, result.scores)
-        machine = ("output_dir", "run", "threads", "memory", "cluster", "sweep")
-        config = {key: value for key, value in settings.plain().items() if key not in machine}
-        # Even at its default, since a thorough run would otherwise repeat the folds.
-        config["competition"].setdefault("cv", {})["repeats"] = competition.cv.repeats
-        folders.write_yaml(folder / folders.CONFIG, folders.CONFIG_COMMENT, config)
+        folders.write_config(folder, settings)
         comment = "What was decided. Edit a copy, then run: python run.py competition=THE_COPY.yaml"
         folders.write_yaml(folder / folders.COMPETITION, comment, _editable(competition, contest))
         page = report_page(result.scores, trained.own, stacked, judge, contest, command)
@@ -245,20 +240,3 @@ def _editable(competition: Competition, contest: Contest) -> dict[str, Any]:
     roles = competition.not_features
     types = {name: e["type"] for name, e in schema.items() if name in shared and name not in roles}
     return {**competition.plain(), "types": types | competition.types}
-
-
-def _outcome(contest: Contest, stacked: Stack, judge: Judge) -> Entry:
-    rows, scores = contest.folds.covered, judge.scores(stacked.chosen)
-
-    def build() -> dict[str, Any]:
-        labels = contest.labels.take(rows)
-        ids = digest("\n".join(contest.ids.gather(rows)))
-        return {
-            "ids": ids,
-            "y": labels.y,
-            "weight": labels.weight,
-            "group": labels.group,
-            "scored": scores["scored"],
-        }
-
-    return judge.store.entry("outcomes", scores.key, contest.fingerprint, build=build)

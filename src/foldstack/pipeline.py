@@ -1,7 +1,6 @@
 """The steps. Configuration stops here: what is below takes typed arguments."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,11 @@ from foldstack.inference import metric_of
 from foldstack.job import run_job
 from foldstack.reports.summary import shown
 from foldstack.resources import in_units
-from foldstack.runs import folders, history
+from foldstack.runs import folders, history, predicting
 from foldstack.runs.cleaning import clean
-from foldstack.runs.deciding import write_submission
-from foldstack.runs.predicting import predict_stack
-from foldstack.runs.saved import FITTED, open_run
-from foldstack.settings import Demo, read_settings
-from foldstack.source_code import importable, load
+from foldstack.runs.saved import open_run
+from foldstack.settings import read_settings
+from foldstack.source_code import importable
 from foldstack.store import link_or_copy
 from foldstack.terminal import Terminal
 
@@ -55,38 +52,32 @@ def _find_run(command: Command, name: str | None, trained: bool = True) -> folde
     return folders.find_run(command.output_dir, command.competition.name, name, trained)
 
 
+def explore(command: Command) -> Result:
+    from foldstack.eda import step
+
+    return step.explore(command)
+
+
+def scorecard(command: Command) -> Result:
+    from foldstack.scorecard.step import build_card
+
+    return build_card(command)
+
+
 def predict(command: Command) -> Result:
     source = _find_run(command, command.settings.run)
-    if (source.path / FITTED / "card.json").exists():
-        result: Result = load("foldstack.scorecard.step.predict_with_card")(command, source)
-        return result
-    saved = open_run(source.path)
-    given = command.competition
-    if source.scores["demo"] and "data_dir" not in source.config["competition"]:
-        same_size = {"demo": Demo.model_validate(source.config.get("demo", {}))}
-        command = replace(command, settings=command.settings.model_copy(update=same_size))
-        command = command.with_data()
-    command = replace(command, demo=source.scores["demo"])
-    submission, file = predict_stack(saved, source.name, command)
-    command = replace(command, demo=command.demo or stand_in.is_generated(file))
-    scores = {**source.scores, "demo": command.demo, "predicted_from": source.name}
+    if "scorecard" in source.scores:
+        from foldstack.scorecard.step import predict_with_card
 
-    def fill(folder: Path) -> None:
-        write_submission(submission, saved, scores, folder)
-        folders.write_scores(folder, scores)
-        kaggle = given.kaggle or source.config["competition"].get("kaggle")
-        recorded = given.model_copy(update={"kaggle": kaggle})
-        config = {"step": "predict", "run": source.name, "competition": recorded.plain()}
-        folders.write_yaml(folder / folders.CONFIG, folders.CONFIG_COMMENT, config)
+        return predict_with_card(command, source)
+    saved, command = open_run(source.path), predicting.with_data_of(source, command)
+    submission, file = predicting.predict_stack(saved, source.name, command)
+
+    def link_others(folder: Path) -> None:
         for name in (folders.OOF, folders.REPORT):
             link_or_copy(source.path / name, folder / name)
 
-    folder = folders.add_run(command.folder("submissions"), None, fill)
-    command.terminal.say("Predicted", f"{submission.height:,} rows of {file.name} by {source.name}")
-    command.terminal.say("Wrote", str(folder / folders.SUBMISSION))
-    if command.demo:
-        command.terminal.note(stand_in.LABEL)
-    return Result(folder, scores, submission=submission)
+    return predicting.add_prediction(submission, file, source, saved, command, link_others)
 
 
 def leaderboard(command: Command) -> Result:
@@ -174,8 +165,8 @@ def clean_cache(command: Command) -> Result:
 
 
 STEPS: dict[str, Callable[[Command], Result]] = {
-    "eda": lambda command: load("foldstack.eda.step.explore")(command),
-    "scorecard": lambda command: load("foldstack.scorecard.step.build_card")(command),
+    "eda": explore,
+    "scorecard": scorecard,
     "predict": predict,
     "leaderboard": leaderboard,
     "compare": compare,

@@ -41,6 +41,8 @@ def from_run(
 ) -> tuple[list[Borrowed], list[Branch]]:
     """The run's own models, named `run/model`, with predictions for the present test file."""
     saved = open_run(run.path)
+    if "scorecard" in run.scores:
+        raise UserError(f"The run {run.name} is a card. To stack one, train model=scorecard.")
     if saved.fingerprint != contest.fingerprint:
         raise UserError(
             f"The run {run.name} has other rows, labels or folds than this command, so a stack "
