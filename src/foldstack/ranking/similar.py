@@ -1,0 +1,110 @@
+"""The cars most like a car: in its market, free on the dates, by the cosine of their vectors."""
+
+import numpy as np
+import polars as pl
+from numba import njit
+from numpy.typing import ArrayLike
+
+from foldstack.errors import UserError
+
+# A tile of cosines stays in the processor's cache, whatever the size of a market.
+TILE_CARS, TILE_CANDIDATES = 256, 1024
+SCAN = 128
+NO_CAR = -1
+
+
+def similar_cars(
+    vectors: np.ndarray,
+    markets: np.ndarray,
+    count: int = 12,
+    free: np.ndarray | None = None,
+    cars: ArrayLike | None = None,
+) -> pl.DataFrame:
+    """Rows of car, rank (from 1), similar and cosine, for the rows in `cars` or for every car.
+
+    `vectors` has unit rows, `markets` an integer for each car, and `free` is a mask of the cars
+    that may be offered. Of equal cosines the earlier row comes first. A car with a row of zeros
+    or a negative market has no list and is in none. A list is short if too few cars qualify.
+    """
+    if count < 1:
+        raise UserError(f"Cannot list {count} similar cars. Ask for one or more.")
+    vectors, markets = np.ascontiguousarray(vectors, np.float32), np.asarray(markets)
+    usable = vectors.any(axis=1) & (markets >= 0)
+    offered = np.flatnonzero(usable if free is None else usable & np.asarray(free, bool))
+    asked = np.arange(len(vectors)) if cars is None else np.unique(np.asarray(cars, np.int64))
+    if len(asked) and not 0 <= asked[0] <= asked[-1] < len(vectors):
+        raise ValueError(f"Cars must be rows from 0 to {len(vectors) - 1}.")
+    candidates = _by_market(offered, markets)
+    none = np.empty(0, np.int64)
+    lists = [_listed(none, none.reshape(0, 1), np.empty((0, 1)))]
+    for market, rows in _by_market(asked[usable[asked]], markets).items():
+        if market in candidates:
+            lists.append(_listed(rows, *_nearest(vectors, rows, candidates[market], count)))
+    return pl.concat(lists).sort("car", "rank")
+
+
+def _by_market(rows: np.ndarray, markets: np.ndarray) -> dict[int, np.ndarray]:
+    rows = rows[np.argsort(markets[rows], kind="stable")]
+    codes, starts = np.unique(markets[rows], return_index=True)
+    return dict(zip(codes.tolist(), np.split(rows, starts)[1:], strict=True))
+
+
+def _listed(rows: np.ndarray, best: np.ndarray, cosines: np.ndarray) -> pl.DataFrame:
+    row, place = np.nonzero(best != NO_CAR)
+    return pl.DataFrame(
+        [rows[row], place + 1, best[row, place], cosines[row, place].clip(-1, 1)],
+        {"car": pl.Int32, "rank": pl.Int32, "similar": pl.Int32, "cosine": pl.Float32},
+        orient="col",
+    )
+
+
+def _nearest(
+    vectors: np.ndarray, rows: np.ndarray, candidates: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    shape = len(rows), min(count, len(candidates))
+    best, cosines = np.full(shape, NO_CAR), np.full(shape, -np.inf)
+    asking = vectors[rows]
+    for start in range(0, len(candidates), TILE_CANDIDATES):
+        some = candidates[start : start + TILE_CANDIDATES]
+        offered = np.ascontiguousarray(vectors[some].T)
+        for first in range(0, len(rows), TILE_CARS):
+            tile = slice(first, first + TILE_CARS)
+            _keep_best(asking[tile] @ offered, vectors, rows[tile], some, best[tile], cosines[tile])
+    return best, cosines
+
+
+@njit(cache=True, nogil=True)
+def _keep_best(
+    rough: np.ndarray,
+    vectors: np.ndarray,
+    rows: np.ndarray,
+    candidates: np.ndarray,
+    best: np.ndarray,
+    cosines: np.ndarray,
+) -> None:
+    """Merge a tile of candidates into each car's sorted list.
+
+    BLAS rounds by a tile's shape, so its `rough` cosines only rule candidates out. The rest are
+    worked out again, which makes twins tie, and a list the same whether asked alone or with all.
+    """
+    rounding = vectors.shape[1] * np.finfo(np.float32).eps
+    for i, car in enumerate(rows):
+        for start in range(0, len(candidates), SCAN):
+            stretch = rough[i, start : start + SCAN]
+            floor, hopefuls = np.float32(cosines[i, -1] - rounding), False
+            for j in range(len(stretch)):  # no branch, so that it is vectorised
+                hopefuls |= stretch[j] >= floor
+            for j in range(len(stretch) if hopefuls else 0):
+                other = candidates[start + j]
+                if stretch[j] < floor or other == car:
+                    continue
+                cosine = 0.0
+                for d in range(vectors.shape[1]):
+                    cosine += np.float64(vectors[car, d]) * vectors[other, d]
+                place = best.shape[1] - 1
+                if cosine > cosines[i, place]:
+                    while place and cosine > cosines[i, place - 1]:
+                        best[i, place] = best[i, place - 1]
+                        cosines[i, place] = cosines[i, place - 1]
+                        place -= 1
+                    best[i, place], cosines[i, place] = other, cosine

@@ -1,0 +1,170 @@
+"""Skip-gram with negative sampling and the further terms of Grbovic and Cheng (KDD 2018).
+
+Each position of a sequence takes one step down the gradient of
+
+    - sum over positives p of log sigmoid(v . u[p]) - sum over negatives n of log sigmoid(-v . u[n])
+
+where v is its token's centre vector and u holds the context vectors. Training runs on the calling
+thread and releases the GIL, so it is repeatable, and several can run side by side.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from foldstack.errors import UserError
+from foldstack.ranking.options import Embedding
+from foldstack.ranking.sessions import NO_BOOKING, Sequences
+
+FREQUENCY_POWER = 0.75
+NO_MARKET = -1
+
+
+class Weights(NamedTuple):
+    centres: np.ndarray
+    contexts: np.ndarray
+
+
+class Pool(NamedTuple):
+    """Negatives are drawn evenly from `tokens`, or for token t from `tokens[first[t]:last[t]]`."""
+
+    tokens: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+
+
+def fit(sequences: Sequences, markets: np.ndarray, options: Embedding) -> Weights:
+    """`markets` has a code for each token, negative for none.
+
+    A token that is in no sequence, or only in rejections, gets rows of zeros.
+    """
+    random = np.random.default_rng(options.seed)
+    uses = np.repeat(sequences.repeats * ~sequences.rejected, np.diff(sequences.bounds))
+    if max(sequences.tokens.max(initial=-1), sequences.booked.max(initial=-1)) >= len(markets):
+        raise ValueError(f"The sequences have a token beyond the {len(markets)} with a market.")
+    counts = np.bincount(sequences.tokens, uses, len(markets))
+    shape = len(markets), options.dimensions
+    weights = Weights(
+        (random.random(shape, np.float32) - 0.5) / options.dimensions, np.zeros(shape, np.float32)
+    )
+    if counts.any():
+        pool = negative_pool(counts, markets)
+        visits = np.repeat(np.arange(len(sequences.repeats)), sequences.repeats)
+        rates = np.linspace(options.rate, 0, options.passes + 1)
+        for done in range(options.passes):
+            random.shuffle(visits)
+            seed = int(random.integers(2**63))
+            descend(weights, sequences, visits, pool, options, (rates[done], rates[done + 1]), seed)
+    for table in weights:
+        table[counts == 0] = 0
+        if not np.isfinite(table).all():
+            raise UserError(f"The embeddings diverged at a rate of {options.rate}. Lower the rate.")
+    return weights
+
+
+def negative_pool(counts: np.ndarray, markets: np.ndarray) -> Pool:
+    """Tokens in order of market, each repeated by a power of its count."""
+    order = np.argsort(markets, kind="stable")
+    copies = np.rint(counts[order] ** FREQUENCY_POWER).astype(np.int64)
+    ends = np.concatenate([[0], copies.cumsum()])
+    first = ends[np.searchsorted(markets[order], markets, "left")]
+    last = ends[np.searchsorted(markets[order], markets, "right")]
+    return Pool(
+        np.repeat(order.astype(np.int32), copies), first, np.where(markets >= 0, last, first)
+    )
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Rows of length one, as float32. Rows of zeros stay so."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+
+
+def descend(
+    weights: Weights,
+    sequences: Sequences,
+    visits: np.ndarray,
+    pool: Pool,
+    options: Embedding,
+    rates: tuple[float, float],
+    seed: int,
+) -> None:
+    """One pass over the sequences in `visits`, in place, as the rate falls between `rates`."""
+    booked = sequences.booked
+    if not options.booking_context:
+        booked = np.full_like(booked, NO_BOOKING)
+    _descend(
+        *weights, sequences.tokens, sequences.bounds, booked, sequences.rejected, visits, *pool,
+        options.window, options.negatives, options.market_negatives, *rates, np.uint64(seed),
+    )  # fmt: skip
+
+
+@njit(inline="always")
+def _draw(state: np.uint64, size: int) -> tuple[np.uint64, np.int64]:
+    """Knuth's 64-bit congruential generator; its high half is scaled to below `size`."""
+    state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return state, np.int64(((state >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32))
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+def _descend(
+    centres: np.ndarray,
+    contexts: np.ndarray,
+    tokens: np.ndarray,
+    bounds: np.ndarray,
+    booked: np.ndarray,
+    rejected: np.ndarray,
+    visits: np.ndarray,
+    pool: np.ndarray,
+    pool_first: np.ndarray,
+    pool_last: np.ndarray,
+    window: int,
+    negatives: int,
+    market_negatives: int,
+    first_rate: float,
+    last_rate: float,
+    state: np.uint64,
+) -> None:
+    dimensions = centres.shape[1]
+    most = (2 * window + 1) * (1 + negatives) + market_negatives
+    targets, steps = np.empty(most, np.uint32), np.empty(most, np.float32)
+    change = np.empty(dimensions, np.float32)
+    for done, sequence in enumerate(visits):
+        rate = np.float32(first_rate + (last_rate - first_rate) * done / len(visits))
+        start, end = bounds[sequence], bounds[sequence + 1]
+        for position in range(start, end):
+            centre, count, positives = tokens[position], 0, 0
+            for other in range(max(start, position - window), min(end, position + window + 1)):
+                if other != position:
+                    targets[count] = tokens[other]
+                    count += 1
+            if not rejected[sequence]:
+                if booked[sequence] != NO_BOOKING:
+                    targets[count] = booked[sequence]
+                    count += 1
+                positives = count
+                for _ in range(positives * negatives):
+                    state, drawn = _draw(state, len(pool))
+                    targets[count] = pool[drawn]
+                    count += 1
+                in_market = pool_last[centre] - pool_first[centre]
+                for _ in range(market_negatives if in_market else 0):
+                    state, drawn = _draw(state, in_market)
+                    targets[count] = pool[pool_first[centre] + drawn]
+                    count += 1
+
+            for i in range(count):
+                score = np.float32(0)
+                for d in range(dimensions):
+                    score += centres[centre, d] * contexts[targets[i], d]
+                steps[i] = rate * ((i < positives) - 1 / (1 + np.exp(-score)))
+            change[:] = 0
+            for i in range(count):
+                for d in range(dimensions):
+                    change[d] += steps[i] * contexts[targets[i], d]
+            for i in range(count):
+                for d in range(dimensions):
+                    contexts[targets[i], d] += steps[i] * centres[centre, d]
+            for d in range(dimensions):
+                centres[centre, d] += change[d]
