@@ -18,6 +18,15 @@ def test_a_count_is_of_the_other_training_rows(stepped):
     assert new["city_and_size_count"].tolist() == [2, 0, 0, 0, 0]
 
 
+def test_categories_are_grouped_alike_in_a_large_table_and_a_small_one(stepped):
+    codes = np.random.default_rng(0).choice([0, 1, 3, 4, NAN], size=(300, 2))
+    frame = pd.DataFrame(codes, columns=["city", "city_of_birth"])
+    train, new, _ = stepped(Count([list(frame)]), frame, frame[:9])
+    sizes = frame.groupby(list(frame), dropna=False).transform("size")
+    assert train.iloc[:, -1].tolist() == (sizes - 1).tolist()
+    assert new.iloc[:, -1].tolist() == sizes[:9].tolist()
+
+
 def test_a_rank_is_scipys_percentile_among_the_training_rows(stepped, tables):
     train, new = tables
     made = stepped(Rank(), train, new)[1]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from foldstack.blocks.recoding import by_column, places
+from foldstack.blocks.recoding import by_column, comparable
 
 
 def sentinels(rows: pl.DataFrame, values: Mapping[str, object], flag: bool = True) -> pl.DataFrame:
@@ -16,7 +16,13 @@ def sentinels(rows: pl.DataFrame, values: Mapping[str, object], flag: bool = Tru
         codes.setdefault(name, []).extend(given if isinstance(given, list | tuple) else [given])
     made = []
     for name, own in codes.items():
-        found = places(rows[name], own).is_not_null()
-        made.append(rows[name].zip_with(~found, rows[name].clear(1)))
+        pairs = comparable(rows[name], own)
+        matches = (
+            pl.lit(some).eq_missing(code)
+            for some, all_codes in pairs
+            for code in all_codes.drop_nulls()
+        )
+        found = pl.any_horizontal(pl.repeat(False, rows.height), *matches)
+        made.append(pl.when(~found).then(rows[name]).alias(name))
         made += [found.alias(f"{name}_was_sentinel")] if flag else []
-    return pl.DataFrame(made)
+    return pl.select(made)

@@ -1,9 +1,11 @@
 """Recodings that need no other rows: a given order, given bins and logarithms."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from foldstack.blocks.selection import named_by
@@ -24,7 +26,8 @@ def ordinal(
     for name, order in by_column(rows, orders, "orders"):
         if not isinstance(order, list | tuple | Mapping) or not order:
             raise UserError(f"The order of {name} must list its levels, such as [low, high].")
-        found, known = places(rows[name], list(order)), rows[name].drop_nulls()
+        places = [_places(*pair) for pair in comparable(rows[name], list(order))]
+        found, known = pl.select(pl.coalesce(places)).to_series(), rows[name].drop_nulls()
         if len(known) >= MOST_VALUES_ALL_UNLISTED and found.count() == 0:
             raise UserError(
                 f"The order of {name} has none of its values: {listed(known.unique().sort())}. "
@@ -42,7 +45,7 @@ def bins(rows: pl.DataFrame, edges: Mapping[str, Sequence[float]]) -> pl.DataFra
         is_numbers = isinstance(own, list | tuple) and all(isinstance(e, int | float) for e in own)
         if not is_numbers or not own or any(low >= high for low, high in pairwise(own)):
             raise UserError(f"The edges of {name} must be rising numbers, such as [18, 30, 65].")
-        values = _numbers(rows[name])
+        values = _numbers(rows[name]).fill_nan(None)
         reached = pl.Series(own, dtype=pl.Float64).search_sorted(values, side="right")
         made[f"{name}_bin"] = reached.set(values.is_null(), None)
     return pl.DataFrame(made)
@@ -53,9 +56,10 @@ def log(rows: pl.DataFrame, columns: str | Sequence[str], replace: bool = False)
     patterns = dict.fromkeys([columns] if isinstance(columns, str) else columns)
     made = {}
     for name, _ in by_column(rows, patterns, "columns"):
-        values = _numbers(rows[name])
-        made[name if replace else f"{name}_log"] = values.abs().log1p() * values.sign()
-    return pl.DataFrame(made)
+        # NumPy's logarithm is vectorised, and several times as fast as that of polars.
+        values = _numbers(rows[name]).to_numpy()
+        made[name if replace else f"{name}_log"] = np.copysign(np.log1p(np.abs(values)), values)
+    return pl.DataFrame(made, nan_to_null=True)
 
 
 def by_column(rows: pl.DataFrame, given: Mapping[str, Any], key: str) -> list[tuple[str, Any]]:
@@ -72,26 +76,43 @@ def by_column(rows: pl.DataFrame, given: Mapping[str, Any], key: str) -> list[tu
     return pairs
 
 
-def places(values: pl.Series, levels: Sequence[object]) -> pl.Series:
-    """Where each value first stands among `levels`. YAML's 1 is the file's 1, 1.0 and "1"."""
-    texts = pl.Series([str(level) for level in levels], dtype=pl.String)
-    numbers = pl.Series(
-        [str(int(level) if isinstance(level, bool) else level) for level in levels], dtype=pl.String
-    ).cast(pl.Float64, strict=False)
+def comparable(values: pl.Series, levels: Sequence[object]) -> list[tuple[pl.Series, pl.Series]]:
+    """The values and the levels in each type that they can share, a level that cannot being null.
+
+    YAML's 1 is the file's 1, 1.0 and "1".
+    """
+    texts = [str(level) for level in levels]
     if values.dtype.is_temporal():
-        return _places(values, texts.str.to_datetime(strict=False).cast(values.dtype))
+        dates = pl.Series([_date(text) for text in texts], dtype=pl.Datetime)
+        return [(values, dates.cast(values.dtype))]
     if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
         exact = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
-        return _places(values.cast(exact), numbers.cast(exact))
+        return [(values.cast(exact), pl.Series(list(map(_number, levels)), dtype=exact))]
     values = values.cast(pl.String)
-    found = _places(values, texts)
-    unquoted = numbers.set(pl.Series([isinstance(level, str) for level in levels]), None)
-    if unquoted.count():
-        found = found.fill_null(_places(values.cast(pl.Float64, strict=False), unquoted))
-    return found
+    pairs = [(values, pl.Series(texts, dtype=pl.String))]
+    unquoted = [None if isinstance(level, str) else _number(level) for level in levels]
+    if any(number is not None for number in unquoted):
+        numbers = values.cast(pl.Float64, strict=False)
+        pairs.append((numbers, pl.Series(unquoted, dtype=pl.Float64)))
+    return pairs
+
+
+def _number(level: Any) -> float | None:
+    try:
+        return float(level)
+    except (TypeError, ValueError):
+        return None
+
+
+def _date(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return None
 
 
 def _places(values: pl.Series, levels: pl.Series) -> pl.Series:
+    """Where each value first stands among the levels."""
     first = (levels.is_first_distinct() & levels.is_not_null()).arg_true()
     return values.replace_strict(levels.gather(first), first, default=None, return_dtype=pl.UInt32)
 
@@ -101,4 +122,4 @@ def _numbers(values: pl.Series) -> pl.Series:
         raise UserError(
             f"{values.name} does not hold numbers. Leave it out, or set its type to number."
         )
-    return values.cast(pl.Float64).fill_nan(None)
+    return values.cast(pl.Float64)

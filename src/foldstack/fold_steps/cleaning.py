@@ -75,6 +75,8 @@ class Outliers(Columnwise):
 class DropOutliers:
     """A sampler, so that only training rows are dropped: every other row is still predicted."""
 
+    takes_patterns = True
+
     def __init__(
         self, columns: Names = None, rule: str = "box", factor: float | None = None
     ) -> None:

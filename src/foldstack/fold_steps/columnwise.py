@@ -16,6 +16,7 @@ class Columnwise:
     With `replaces`, the columns that it read are dropped.
     """
 
+    takes_patterns = True
     reshapes = True
     replaces = True
     columns: Names = None

@@ -83,6 +83,8 @@ class Count:
     A training row does not count itself, so that the figure means the same for a new row.
     """
 
+    takes_patterns = True
+
     def __init__(self, columns: str | Sequence[str | Sequence[str]] | None = None) -> None:
         self.columns = [columns] if isinstance(columns, str) else columns
 
@@ -116,6 +118,8 @@ class Rank:
     A category's levels are ranked by their counts. `within` names a column, or several, whose
     groups are ranked apart.
     """
+
+    takes_patterns = True
 
     def __init__(self, columns: Names = None, within: str | Sequence[str] = ()) -> None:
         self.columns = columns

@@ -31,6 +31,7 @@ FEWEST_SHARED_ROWS = 20
 class Selector:
     """Drops some of its `columns`. Other columns stay, and so does at least one of its own."""
 
+    takes_patterns = True
     reshapes = True
     kind: Kind = "numbers"
     columns: Names = None

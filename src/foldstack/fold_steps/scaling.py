@@ -96,6 +96,7 @@ class PCA:
     `components` is their number, or the share of the variance that they must explain.
     """
 
+    takes_patterns = True
     reshapes = True
 
     def __init__(
