@@ -98,7 +98,7 @@ def test_an_svm_expects_hours_on_many_rows_but_not_on_a_few():
 @pytest.mark.parametrize(
     ("kind", "overrides", "message"),
     [
-        ("binary", ["model=lasso"], "Lasso cannot predict classes"),
+        ("binary", ["model=svm", "model.estimator=sklearn.svm.SVR"], "SVR cannot predict classes"),
         ("regression", ["model=logistic_l1"], "cannot predict an amount"),
         ("binary", ["model=svm", "model.params.gama=1"], "Did you mean gamma"),
         ("binary", ["model=svm", "model.params.C=-1"], "cannot be fitted.*'C' parameter"),

@@ -38,7 +38,7 @@ CLASSIC = {
     "lasso": {},
 }
 every_round_learner = pytest.mark.parametrize("name", LEARNERS)
-every_classifier = pytest.mark.parametrize("name", [*LEARNERS, *list(CLASSIC)[:-1]])
+every_learner = pytest.mark.parametrize("name", [*LEARNERS, *CLASSIC])
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]
 
 
@@ -52,8 +52,7 @@ def learner_of(name, labels, **params):
 
 
 def suits(name, task):
-    is_amount = TASKS[task].kind == "regression"
-    return is_amount if name == "lasso" else not (is_amount and name.startswith("logistic"))
+    return not (TASKS[task].kind == "regression" and name.startswith("logistic"))
 
 
 def suited(tasks):
@@ -124,7 +123,7 @@ def test_threads_change_nothing(name, task):
     np.testing.assert_array_equal(predicted(1), predicted(3))
 
 
-@every_classifier
+@every_learner
 def test_weights_count(name):
     def favouring_positives(job):
         weighted = replace(job.labels, weight=np.where(job.labels.y, 10.0, 1.0))
@@ -137,7 +136,7 @@ def test_weights_count(name):
     assert means[1] > means[0] + 0.05
 
 
-@every_classifier
+@every_learner
 def test_a_class_absent_from_training_keeps_its_column(name):
     def without_the_middle_class(job):
         kept = np.flatnonzero(job.labels.y != 1)
@@ -149,7 +148,7 @@ def test_a_class_absent_from_training_keeps_its_column(name):
     assert predicted.mean(axis=0).argmin() == 1
 
 
-@every_classifier
+@every_learner
 def test_unseen_levels_and_missing_or_huge_values_get_a_probability(name):
     learner, fitted, _, rows, labels = fit(name)
     odd = np.array([[np.nan] * 5, [3e38, -3e38, 0, 4, 150]], dtype=np.float32)
@@ -157,7 +156,7 @@ def test_unseen_levels_and_missing_or_huge_values_get_a_probability(name):
     assert ((predicted >= 0) & (predicted <= 1)).all()
 
 
-@every_classifier
+@every_learner
 def test_a_passed_deadline_stops_the_fit(name):
     with pytest.raises(OutOfTime):
         fit(name, change=for_rounds(50, deadline=time.time() - 1))
@@ -183,7 +182,7 @@ def test_lightgbm_starts_no_thread_beyond_those_it_is_given():
         assert pool.submit(threads_started).result() <= 0
 
 
-@every_classifier
+@every_learner
 def test_fitting_writes_no_file(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fit(name, change=for_rounds(2))

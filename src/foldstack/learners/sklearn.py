@@ -17,6 +17,7 @@ from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import View
 from foldstack.store import Parts
 
+Kind = str | type | Mapping[str, Any]
 VIEWS = ("raw", "scaled")
 CALIBRATION_FOLDS = 3
 ROWS_PER_PREDICTION = 2048
@@ -47,7 +48,7 @@ class Estimator:
 
     def __init__(
         self,
-        estimator: str | type | Sequence[str | type],
+        estimator: Kind | Sequence[Kind],
         params: Mapping[str, Any] | None = None,
         grid: Mapping[str, Sequence[Any] | None] | None = None,
         scoring: str | None = None,
@@ -56,7 +57,13 @@ class Estimator:
         calibrate: bool | None = None,
         trusted: Sequence[str] = (),
     ) -> None:
-        self.kinds = [estimator] if isinstance(estimator, str | type) else list(estimator)
+        kinds = estimator if isinstance(estimator, list | tuple) else [estimator]
+        self.specs: list[Mapping[str, Any]] = [
+            kind if isinstance(kind, Mapping) else {"_target_": kind} for kind in kinds
+        ]
+        if not self.specs or not all("_target_" in spec for spec in self.specs):
+            raise UserError("A model's estimator must name a class, such as sklearn.svm.SVC.")
+        self.kinds = [spec["_target_"] for spec in self.specs]
         self.params, self.scoring, self.grid_folds = dict(params or {}), scoring, grid_folds
         self.grid = {
             k: v for k, v in (grid or {}).items() if v is not None and k not in self.params
@@ -96,13 +103,12 @@ class Estimator:
         from sklearn.base import is_classifier, is_regressor
 
         is_amount = job.labels.task.kind == "regression"
-        made = [estimators.built({"_target_": kind}) for kind in self.kinds]
+        made = estimators.built(self.specs)
         estimator = next(filter(is_regressor if is_amount else is_classifier, made), None)
         if estimator is None:
             raise UserError(
                 f"{listed(type(one).__name__ for one in made)} cannot predict "
-                + ("an amount. Try model=ridge or lasso." if is_amount else "classes. ")
-                + ("" if is_amount else "Try model=logistic_l1 or logistic_l2.")
+                + ("an amount. Try model=ridge." if is_amount else "classes. Name a classifier.")
             )
         own = {name: value for name, value in self.params.items() if "__" not in name}
         names = {name: name for name in estimator.get_params(deep=False)}
