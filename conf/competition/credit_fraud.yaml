@@ -11,3 +11,6 @@ stand_in: {_target_: foldstack.competitions.credit_fraud.stand_in.write, scale: 
 # The block replaces no column, so include=raw gives V1 to V28 and Amount as they are.
 blocks:
   transaction: {_target_: foldstack.competitions.credit_fraud.transaction.features}
+
+# Columns are given this spelling, whatever their case in the file.
+types: {Time: number, Amount: number}

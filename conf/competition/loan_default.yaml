@@ -9,15 +9,6 @@ cv: {folds: 5}
 exclude: [ficoRangeHigh]
 stand_in: {_target_: foldstack.competitions.loan_default.stand_in.write, scale: 0.01}
 
-types:
-  grade: text
-  subGrade: text
-  employmentLength: text
-  homeOwnership: text
-  purpose: text
-  issueDate: date
-  earliesCreditLine: date
-
 blocks:
   orders:
     _target_: foldstack.blocks.recoding.ordinal
@@ -65,3 +56,15 @@ fold_steps:
        dti, dti_with_loan, ficoRangeLow, revolUtil, delinquency_2years, pubRec, years_of_credit,
        share_of_accounts_open, n1, n2, n13, n14]
     penalty: 1000
+
+# Columns are given this spelling, whatever their case in the file.
+types:
+  {id: id, grade: text, subGrade: text, employmentLength: text, homeOwnership: text, purpose: text,
+   issueDate: date, earliesCreditLine: date, interestRate: number, installment: number,
+   annualIncome: number, dti: number, revolUtil: number, isDefault: integer, loanAmnt: integer,
+   term: integer, employmentTitle: integer, verificationStatus: integer, postCode: integer,
+   regionCode: integer, delinquency_2years: integer, ficoRangeLow: integer, openAcc: integer,
+   pubRec: integer, revolBal: integer, totalAcc: integer, initialListStatus: integer,
+   title: integer, n0: integer, n1: integer, n2: integer, n4: integer, n5: integer, n6: integer,
+   n7: integer, n8: integer, n9: integer, n10: integer, n11: integer, n12: integer, n13: integer,
+   n14: integer}

@@ -13,3 +13,11 @@ blocks:
   lateness: {_target_: foldstack.competitions.uci_credit.statements.lateness}
   limit_use: {_target_: foldstack.competitions.uci_credit.statements.limit_use}
   repayment: {_target_: foldstack.competitions.uci_credit.statements.repayment}
+
+# Columns are given this spelling, whatever their case in the file.
+types:
+  {LIMIT_BAL: integer, EDUCATION: integer, MARRIAGE: integer, PAY_0: integer, PAY_2: integer,
+   PAY_3: integer, PAY_4: integer, PAY_5: integer, PAY_6: integer, BILL_AMT1: integer,
+   BILL_AMT2: integer, BILL_AMT3: integer, BILL_AMT4: integer, BILL_AMT5: integer,
+   BILL_AMT6: integer, PAY_AMT1: integer, PAY_AMT2: integer, PAY_AMT3: integer, PAY_AMT4: integer,
+   PAY_AMT5: integer, PAY_AMT6: integer}

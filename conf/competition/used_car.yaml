@@ -7,14 +7,6 @@ sample: false
 cv: {folds: 5}
 stand_in: {_target_: foldstack.competitions.used_car.stand_in.write, scale: 0.02}
 
-types:
-  regDate: integer
-  creatDate: integer
-  brand: text
-  bodyType: text
-  fuelType: text
-  notRepairedDamage: number
-
 blocks:
   car:
     _target_: foldstack.competitions.used_car.car.features
@@ -42,3 +34,11 @@ fold_steps:
        days_in_use, power, kilometer, notRepairedDamage]
     products: true
     log: true
+
+# Columns are given this spelling, whatever their case in the file.
+types:
+  {SaleID: id, price: integer, name: integer, regDate: integer, creatDate: integer, model: integer,
+   power: integer, regionCode: integer, gearbox: integer, notRepairedDamage: integer, brand: text,
+   bodyType: text, fuelType: text, kilometer: number, v_0: number, v_1: number, v_2: number,
+   v_3: number, v_4: number, v_5: number, v_6: number, v_7: number, v_8: number, v_9: number,
+   v_10: number, v_11: number, v_12: number, v_13: number, v_14: number}

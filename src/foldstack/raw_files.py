@@ -14,6 +14,7 @@ from foldstack.source_code import code_key
 from foldstack.store import Entry, Parts, Store, digest, frame_digest
 from foldstack.tables import reading
 from foldstack.tables.id_values import value_name, with_id_values
+from foldstack.tables.names import column_names
 from foldstack.tables.options import ReadOptions, Schema
 from foldstack.tables.sources import Source, find_sources
 
@@ -31,12 +32,13 @@ ROUND = re.compile(r"test[ _-]?(?P<round>[ab])(?![a-z])")
 
 @dataclass(frozen=True)
 class Raw:
-    """A file, or a frame given in its place, with how to read it."""
+    """A file, or a frame given in its place, with how to read it and how to spell its columns."""
 
     name: str
     content: Source | pl.DataFrame
     options: ReadOptions
     store: Store
+    spelling: tuple[str, ...] = ()
 
     @cached_property
     def key(self) -> str:
@@ -53,9 +55,8 @@ class Raw:
                 return {"names": frame.columns}
             return {"names": reading.read_header(self.content, self.options)}
 
-        return list(
-            self.store.entry("headers", self.key, asdict(self.options), build=build)["names"]
-        )
+        entry = self.store.entry("headers", self.key, asdict(self.options), build=build)
+        return column_names(entry["names"], self.name, (), self.spelling)
 
     def table(
         self,
@@ -109,6 +110,13 @@ class Folder:
 
     def main_file(self, role: str) -> Raw | None:
         """The train, test or sample file: the one named, or the one whose name says so."""
+        raw = self._with_role(role)
+        if raw and role == "train" and self.competition.blocks:
+            # Blocks read columns by name, so they must be able to rely on the YAML's spelling.
+            return replace(raw, spelling=tuple(self.competition.types))
+        return raw
+
+    def _with_role(self, role: str) -> Raw | None:
         named = getattr(self.competition, role)
         if role in self.frames:
             return self._raw(self.frames[role], role)

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import toy
 from foldstack.competitions.credit_fraud import stand_in as credit_fraud
@@ -81,6 +82,14 @@ def test_used_car_submits_test_b_and_then_test_a_from_the_same_run(home):
     assert lines[1].startswith("800,")
     test_a = run(home, "used_car", step="predict", test="used_car_testA_20200313.csv").submission
     assert test_a["SaleID"].cast(int).equals(read(data / "used_car_sample_submit.csv")["SaleID"])
+
+
+def test_names_in_another_case_give_the_same_submission_under_the_official_header(home):
+    (folder := home / "lower_case").mkdir()
+    for file in (home / "used_car/data").iterdir():
+        (folder / file.name).write_text(file.read_text().lower())
+    submissions = [run(home, "used_car", **keys).submission for keys in ({}, {"data_dir": folder})]
+    assert_frame_equal(*submissions)
 
 
 def test_loan_default_predicts_the_first_release_with_its_copies_of_n2_as_it_does_the_last(home):
