@@ -103,7 +103,7 @@ def _warn_if_slow(training: Training, command: Command) -> None:
         command.terminal.note(
             f"The model {training.model.name} may take about {hours:,.0f} h on "
             f"{len(training.data.labels):,} rows. To avoid that, stop it with Ctrl-C and choose "
-            "another model, or give this one an under-sampler."
+            "another model. A sampler's effect on the rows is not counted."
         )
 
 

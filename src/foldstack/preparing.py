@@ -74,7 +74,8 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
     test_table = contest.test.table if contest.test else None
     if test_table is not None:
         _check_links_in_test(contest, test_table)
-    planner = Planner(Linked(competition, entries), contest.labels, store, terminal)
+    steps = {name: spec.fold_steps for name, spec in command.settings.models.items()}
+    planner = Planner(Linked(competition, entries), contest.labels, store, terminal, steps)
     plan = replace(planner.plan(test_table), test_key=other_tables.test_key(folder))
     batches = [entries, *([] if test_table is None else [{**entries, ROWS: test_table}])]
     train, *test = [plan.matrix(batch, store) for batch in batches]

@@ -61,6 +61,8 @@ class Blocks:
             raise UserError(f"The block {name} gives no {unknown[0]}. Remove it from its zeros.")
         features = features.with_columns(pl.selectors.by_name(block.zeros).fill_null(0))
         passed_on = [c.name for c in given if c.name in features.columns]
+        # A recoding that changes no training row may still change a new one.
+        passed_on = [] if block.target.startswith(f"{__package__}.") else passed_on
         unchanged = [c for c in passed_on if features[c].equals(_settled(name, given[c]))]
         return {"features": features, "names": features.columns, "unchanged": unchanged}
 

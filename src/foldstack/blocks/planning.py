@@ -2,8 +2,8 @@
 
 import shlex
 import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import polars as pl
@@ -13,11 +13,12 @@ from foldstack.blocks.building import OWNER, Blocks
 from foldstack.blocks.encoding import learn_layout
 from foldstack.blocks.linking import Linked
 from foldstack.blocks.selection import check_patterns, is_named, named_by
-from foldstack.competition import RAW, ROWS
-from foldstack.errors import UserError, listed, suggestion
+from foldstack.blocks.step_names import check_step_names
+from foldstack.competition import RAW, ROWS, Code
+from foldstack.errors import UserError, listed
 from foldstack.features import FeaturePlan, gathered, sources_key
 from foldstack.labels import Labels
-from foldstack.source_code import PACKAGE, code_key
+from foldstack.source_code import code_key
 from foldstack.store import Entry, Parts, Store
 from foldstack.terminal import Terminal
 
@@ -33,6 +34,7 @@ class Planner:
     labels: Labels
     store: Store
     terminal: Terminal
+    model_steps: Mapping[str, dict[str, Code | None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.competition = self.tables.competition
@@ -172,17 +174,10 @@ class Planner:
         names += [("", name) for name in (*competition.details, *competition.blocks)]
         for key in ("include", "exclude", "allow"):
             check_patterns(key, getattr(competition, key), names)
-        features = [feature for feature, _ in made]
-        known = {"columns": features, "groups": features, "details": list(competition.details)}
-        for name, step in competition.fold_steps.items():
-            # The user's own step may mean anything by these words.
-            for key in known if step.target.startswith(f"{PACKAGE}.") else ():
-                given = _flat(step.recipe.arguments.get(key, []))
-                if unknown := [each for each in given if each not in known[key]]:
-                    raise UserError(
-                        f"competition.fold_steps.{name}.{key} names {unknown[0]}, which does not "
-                        f"exist. {suggestion(unknown[0], known[key])}"
-                    )
+        check_step_names("competition", competition.fold_steps, made, list(competition.details))
+        for name, own in self.model_steps.items():
+            steps = {label: step for label, step in (competition.fold_steps | own).items() if step}
+            check_step_names(name, steps, made, list(competition.details))
 
     def _layout(self, blocks: Blocks, origins: Mapping[str, str]) -> Entry:
         def build() -> Parts:
@@ -213,9 +208,3 @@ def _allowing(name: str) -> str:
     """As it must be typed in a shell: a column's name is anybody's text."""
     plain = name if {",", "'", "["}.isdisjoint(name) else f'"{name}"'
     return f"allow={plain if plain.isalnum() else shlex.quote(plain)}"
-
-
-def _flat(names: object) -> Iterable[str]:
-    if isinstance(names, list | tuple):
-        return [name for part in names for name in _flat(part)]
-    return [str(names)]

@@ -129,7 +129,9 @@ def close(result: Result, command: Command) -> None:
         ["model", f"OOF {found['metric']}", "by fold", *more, "weight", "training"], rows
     )
     if decided := found.get("threshold"):
-        terminal.say("Threshold", f"{decided['at']:.5g}, for {decided['rule']} {decided['wanted']}")
+        terminal.say(
+            "Threshold", f"{decided['at']:.5g}, by threshold.{decided['rule']}={decided['wanted']}"
+        )
         parts = [name for name in ("oof", "holdout") if name in decided]
         counts = [[name, *map(_cell, decided[name].values())] for name in parts]
         terminal.table(["rows", *decided["oof"]], counts)
