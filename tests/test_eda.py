@@ -138,10 +138,12 @@ def test_later_rows_new_groups_and_a_long_tail_get_remedies_that_run(tmp_path, o
         (pl.col("target") - 18).exp().round(3),
         day=pl.col("id").cast(pl.Date),
         shop=pl.format("s{}", pl.col("id") // 10),
+        built=20_150_015 + pl.col("id") % 10 * 100,
     )
     toy.write(tmp_path / "data", rows, test_rows=200)
     result = explore(tmp_path)
     assert "Mean target over day" in open_page(result.folder / "eda.html").charts
+    assert "built holds dates, but 10.0%" in of_kind(result, "dates")[0]["headline"]
     time, groups, skew = (
         typed(of_kind(result, k)[0]["remedy"], None) for k in ("time", "groups", "skew")
     )

@@ -12,6 +12,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_auc_score
 
 import foldstack.job
+import foldstack.reports.page
 import toy
 from foldstack.labels import Labels, Task
 from foldstack.metrics import METRICS
@@ -50,7 +51,8 @@ def binary(tmp_path_factory):
     toy.write(folder / "data", rows, test_rows=250)
     threshold = {"recall": 0.8, "table": [0.37]}
     cv = {"folds": 2, "holdout": 0.1}
-    return run(folder, run="first", also="accuracy", threshold=threshold, cv=cv)
+    step = "competition.fold_steps.kept._target_=foldstack.fold_steps.woe.IVSelection"
+    return run(folder, step, run="first", also="accuracy", threshold=threshold, cv=cv)
 
 
 def test_a_binary_report_has_every_score_and_chart_with_names_as_text(binary, open_page):
@@ -69,6 +71,7 @@ def test_a_binary_report_has_every_score_and_chart_with_names_as_text(binary, op
     assert "threshold.recall=0.8" in page.text
     assert "stack at the thresholds asked for" in page.text
     assert "The weakest segments" in page.text
+    assert "kept, " in page.text.partition("What the fold steps and models found")[2]
 
 
 def test_the_reports_command_repeats_the_run_in_a_shell_and_imports_no_booster(binary, tmp_path):
@@ -85,10 +88,15 @@ def test_the_reports_command_repeats_the_run_in_a_shell_and_imports_no_booster(b
     assert "SHAP" in (second / "report.html").read_text(encoding="utf-8")
 
 
-def test_many_classes_without_a_test_file_get_curves_and_a_confusion_matrix(tmp_path, open_page):
+def test_many_classes_get_a_confusion_matrix_and_no_shap_when_time_is_short(
+    tmp_path, open_page, monkeypatch
+):
+    monkeypatch.setattr(foldstack.reports.page, "SECONDS_FOR_EXTRAS", 600)
     rows = toy.table(kind="multiclass").with_columns(pl.col("target").replace("top", HOSTILE))
     toy.write(tmp_path / "data", rows, test_rows=0)
-    page = open_page(run(tmp_path, target="target").folder / "report.html")
+    page = open_page(run(tmp_path, target="target", time_budget=600).folder / "report.html")
+    assert "Mean size of SHAP contributions" not in page.charts
+    assert "time budget: the weakest segments and SHAP contributions" in page.text
     assert {"ROC, each class against the rest", "Confusion matrix"} <= set(page.charts)
     assert HOSTILE in page.text
     assert "OOF against test" not in page.text

@@ -12,6 +12,7 @@ from foldstack.eda.profiles import Profile
 from foldstack.eda.relations import ranks, strength
 from foldstack.eda.remedies import Finding
 from foldstack.eda.survey import Survey
+from foldstack.eda.times import dated_columns
 from foldstack.errors import listed
 from foldstack.findings import two_spellings
 from foldstack.reports.bands import Bands, as_floats, spelt
@@ -27,17 +28,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def on_columns(survey: Survey) -> Iterator[Finding]:
-    for find in (
-        _sentinels,
-        _caps,
-        _zeros,
-        _outliers,
-        _missing,
-        _useless,
-        _copies,
-        _spellings,
-        _tables,
-    ):
+    odd_values = (_sentinels, _caps, _zeros, _outliers, _missing, _dates, _spellings)
+    for find in (*odd_values, _useless, _copies, _tables):
         yield from find(survey)
 
 
@@ -147,6 +139,16 @@ def _missing(survey: Survey) -> Iterator[Finding]:
     headline = f"Values are missing in {len(shares):,} of {counted(study.train.width, 'column')}."
     weight = 20 + 20 * shares[most] + 15 * bool(telling)
     yield Finding("missing", weight, headline, f"{text}The models take gaps as they are.", [most])
+
+
+def _dates(survey: Survey) -> Iterator[Finding]:
+    study = survey.study
+    for name, (days, _) in dated_columns(study).items():
+        column = study.sample[name]
+        if len(unreal := column.filter(np.isnan(days)).drop_nulls()):
+            share = percent(len(unreal) / len(column))
+            headline = f"{name} holds dates, but {share} of them are no real day."
+            yield Finding("dates", 41, headline, f"One is {unreal[0]}.", [name])
 
 
 def _useless(survey: Survey) -> Iterator[Finding]:

@@ -162,7 +162,7 @@ def _over_time(study: Study) -> list[Markup]:
                 x_unit="date" if is_date else "",
                 y_unit=unit,
                 zero=True,
-                note="Each dot stands for about as many rows.",
+                note="The dots stand for about equal numbers of rows.",
             )
         )
         files = {"train": train} | ({} if later is None else {"test": later})

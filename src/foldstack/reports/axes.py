@@ -20,6 +20,7 @@ WIDTH = 380
 LETTER_WIDTH = 7.2
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DAY = 86_400
+YEAR = 365.2425 * DAY
 
 
 def colour(place: int) -> str:
@@ -84,6 +85,9 @@ class Axis:
             margin = DAY if unit == "date" else abs(high) / 10 or 1
             low, high = low - margin if low else 0.0, high + margin
         if unit == "date":
+            if high - low > 3 * YEAR:
+                years = cls.over([[1970 + low / YEAR, 1970 + high / YEAR]], "whole").ticks
+                return cls(low, high, [((y - 1970) * YEAR, f"{y:.0f}") for y, _ in years])
             form = "%Y-%m-%d" if high - low > 3 * DAY else "%m-%d %H:%M"
             at = np.linspace(low, high, 9)[[1, 4, 7]]
             return cls(low, high, [(t, f"{EPOCH + timedelta(seconds=t):{form}}") for t in at])
