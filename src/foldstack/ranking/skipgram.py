@@ -14,6 +14,7 @@ import numpy as np
 from numba import njit
 
 from foldstack.errors import UserError
+from foldstack.ranking.lanes import LANES, add_scaled, dot, load, padded, store, zeros
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.sessions import NO_BOOKING, Sequences
 
@@ -45,9 +46,8 @@ def fit(sequences: Sequences, markets: np.ndarray, options: Embedding) -> Weight
         raise ValueError(f"The sequences have a token beyond the {len(markets)} with a market.")
     counts = np.bincount(sequences.tokens, uses, len(markets))
     shape = len(markets), options.dimensions
-    weights = Weights(
-        (random.random(shape, np.float32) - 0.5) / options.dimensions, np.zeros(shape, np.float32)
-    )
+    start = random.uniform(-1, 1, shape) / options.dimensions
+    weights = Weights(padded(start), padded(np.zeros(shape)))
     if counts.any():
         pool = negative_pool(counts, markets)
         visits = np.repeat(np.arange(len(sequences.repeats)), sequences.repeats)
@@ -60,7 +60,7 @@ def fit(sequences: Sequences, markets: np.ndarray, options: Embedding) -> Weight
         table[counts == 0] = 0
         if not np.isfinite(table).all():
             raise UserError(f"The embeddings diverged at a rate of {options.rate}. Lower the rate.")
-    return weights
+    return Weights(*(table[:, : options.dimensions] for table in weights))
 
 
 def negative_pool(counts: np.ndarray, markets: np.ndarray) -> Pool:
@@ -90,7 +90,7 @@ def descend(
     rates: tuple[float, float],
     seed: int,
 ) -> None:
-    """One pass over the sequences in `visits`, in place, as the rate falls between `rates`."""
+    """One pass over `visits` that changes padded `weights`, as the rate falls between `rates`."""
     booked = sequences.booked
     if not options.booking_context:
         booked = np.full_like(booked, NO_BOOKING)
@@ -101,10 +101,23 @@ def descend(
 
 
 @njit(inline="always")
-def _draw(state: np.uint64, size: int) -> tuple[np.uint64, np.int64]:
+def _draw(state: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
     """Knuth's 64-bit congruential generator; its high half is scaled to below `size`."""
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return state, np.int64(((state >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32))
+    return state, ((state >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32)
+
+
+@njit(inline="always")
+def _sigmoid(score: np.float32) -> np.float32:
+    """Within 1e-5. Unlike a call to exp, a short series raised to the 32nd power is vectorised."""
+    one, limit = np.float32(1), np.float32(16)
+    x = min(max(score, -limit), limit) * np.float32(-1 / 32)
+    power = one + x * (
+        one + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * np.float32(1 / 24)))
+    )
+    for _ in range(5):
+        power *= power
+    return one / (one + power)
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
@@ -126,10 +139,10 @@ def _descend(
     last_rate: float,
     state: np.uint64,
 ) -> None:
-    dimensions = centres.shape[1]
-    most = (2 * window + 1) * (1 + negatives) + market_negatives
-    targets, steps = np.empty(most, np.uint32), np.empty(most, np.float32)
-    change = np.empty(dimensions, np.float32)
+    width = centres.shape[1]
+    most = (2 * window + 1) * (1 + negatives) + market_negatives + LANES
+    targets = np.empty(most, np.int32)
+    scores, steps = np.zeros(most, np.float32), np.empty(most, np.float32)
     for done, sequence in enumerate(visits):
         rate = np.float32(first_rate + (last_rate - first_rate) * done / len(visits))
         start, end = bounds[sequence], bounds[sequence + 1]
@@ -151,20 +164,22 @@ def _descend(
                 in_market = pool_last[centre] - pool_first[centre]
                 for _ in range(market_negatives if in_market else 0):
                     state, drawn = _draw(state, in_market)
-                    targets[count] = pool[pool_first[centre] + drawn]
+                    targets[count] = pool[np.uint64(pool_first[centre]) + drawn]
                     count += 1
 
-            for i in range(count):
-                score = np.float32(0)
-                for d in range(dimensions):
-                    score += centres[centre, d] * contexts[targets[i], d]
-                steps[i] = rate * ((i < positives) - 1 / (1 + np.exp(-score)))
-            change[:] = 0
-            for i in range(count):
-                for d in range(dimensions):
-                    change[d] += steps[i] * contexts[targets[i], d]
-            for i in range(count):
-                for d in range(dimensions):
-                    contexts[targets[i], d] += steps[i] * centres[centre, d]
-            for d in range(dimensions):
-                centres[centre, d] += change[d]
+            scores[:count] = 0
+            for column in range(0, width, LANES):
+                vector = load(centres, centre, column)
+                for i in range(count):
+                    scores[i] += dot(vector, load(contexts, targets[i], column))
+            # Whole vectors of steps cost less than a remainder taken one at a time.
+            for i in range(-(-count // LANES) * LANES):
+                steps[i] = rate * (np.float32(i < positives) - _sigmoid(scores[i]))
+            for column in range(0, width, LANES):
+                vector, change = load(centres, centre, column), zeros()
+                for i in range(count):
+                    change = add_scaled(change, steps[i], load(contexts, targets[i], column))
+                for i in range(count):
+                    moved = add_scaled(load(contexts, targets[i], column), steps[i], vector)
+                    store(contexts, targets[i], column, moved)
+                store(centres, centre, column, add_scaled(vector, 1, change))

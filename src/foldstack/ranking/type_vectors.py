@@ -95,6 +95,7 @@ def train(events: pl.DataFrame, options: Embedding) -> TypeVectors:
     rows = pl.concat([histories, rejections]).with_columns(booked=pl.lit(None, pl.Int32))
     markets = np.full(len(renter_types) + len(car_types), NO_MARKET)
     weights = fit(Sequences.of(rows), markets, options)
+    # Centres alone tell which types keep the same company; the sum also tells which meet.
     vectors = unit(weights.centres + weights.contexts)
     return TypeVectors(renter_types, car_types, *np.split(vectors, [len(renter_types)]))
 
