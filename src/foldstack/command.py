@@ -78,6 +78,16 @@ class Command:
         stores = Store(self.folder("features")), Store(self.folder("models"))
         return Workspace(*stores, scheduler, settings.seed)
 
+    @property
+    def files(self) -> Folder:
+        """With logs, its train and test files read as the tables that are made from them."""
+        found = self.competition, self.frames, self.workspace.features
+        if self.competition.logs is None:
+            return Folder(*found)
+        from foldstack.ranking.log_files import LogFolder
+
+        return LogFolder(*found, self.workspace.scheduler.threads, self.terminal)
+
     def with_settings(self, **changes: Any) -> "Command":
         """With the same workspace, so the changes must not concern that."""
         changed = replace(self, settings=self.settings.model_copy(update=changes))
@@ -116,4 +126,4 @@ class Command:
         located = competition.model_copy(update={"data_dir": folder and str(folder.resolve())})
         settings = self.settings.model_copy(update={"competition": located})
         train = Folder(located, self.frames, Store(self.folder("features"))).main_file("train")
-        return replace(self, settings=settings, demo=stand_in.is_generated(train))
+        return replace(self, settings=settings, demo=self.demo or stand_in.is_generated(train))

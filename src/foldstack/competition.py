@@ -13,6 +13,7 @@ from foldstack.recipe import Recipe
 
 # The main table, and the source of the features that are its own columns.
 ROWS, RAW = "rows", "raw"
+LOG_TABLES = ("events", "cars", "renters", "availability")
 
 
 def _one_or_many(value: object) -> object:
@@ -151,6 +152,13 @@ class Dictionary(Spec):
     table: str | None = None
 
 
+class LogSource(Spec):
+    """The main table is made from logs by these `blocks`. ranking.log_options has the rest."""
+
+    model_config = ConfigDict(extra="allow")
+    blocks: Annotated[dict[str, Code], Removable] = {}
+
+
 class Competition(Spec):
     """What is left out is inferred from the files. `false` says that there is no such file."""
 
@@ -183,6 +191,7 @@ class Competition(Spec):
     fold_steps: Annotated[dict[str, Code], Removable] = {}
     types: dict[str, str] = {}
     dictionary: Dictionary | None = None
+    logs: LogSource | None = None
     stand_in: StandIn | None = None
 
     @model_validator(mode="after")
@@ -204,7 +213,7 @@ class Competition(Spec):
             tables.append(name)
         for section in ("blocks", "details"):
             for name, block in getattr(self, section).items():
-                if name in (ROWS, RAW):
+                if name in (ROWS, RAW, *(self.logs.blocks if self.logs else ())):
                     raise UserError(f"The name {name} is the main table's. Rename that block.")
                 _check_known(f"{section}.{name}.tables", block.tables, tables)
                 _check_known(f"{section}.{name}.blocks", block.blocks, blocks)
@@ -225,7 +234,7 @@ class Competition(Spec):
     def not_features(self) -> set[str]:
         """A group's name is left out since new rows come from groups that training never saw."""
         roles = (*(self.id or ()), self.target, self.weight, self.cv.column, self.cv.group)
-        return {name for name in roles if name}
+        return {name for name in (*roles, self.cv.time if self.logs else None) if name}
 
     def unused(self, excluded: Iterable[str]) -> set[str]:
         """The main table's columns that rows to predict need not have, ids aside."""

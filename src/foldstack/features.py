@@ -8,7 +8,7 @@ import polars as pl
 from foldstack.blocks.building import OWNER, Blocks
 from foldstack.blocks.encoding import encode
 from foldstack.blocks.linking import Linked
-from foldstack.competition import RAW, ROWS, Competition
+from foldstack.competition import ROWS, Competition
 from foldstack.errors import UserError, listed
 from foldstack.matrix import Matrix, stored_columns
 from foldstack.source_code import code_key
@@ -59,16 +59,21 @@ class FeaturePlan:
 
 
 def gathered(blocks: Blocks, origins: Mapping[str, str]) -> dict[str, pl.Series]:
-    """The values of the features that `origins` maps to their blocks, or to RAW."""
+    """The values of the features that `origins` maps to their blocks, or to the main table."""
     features: dict[str, pl.Series] = {}
+    own = None
     for source in dict.fromkeys(origins.values()):
-        frame = blocks.tables.features() if source == RAW else blocks.block(source)["features"]
+        if source in blocks.tables.competition.blocks:
+            frame = blocks.block(source)["features"]
+        else:
+            frame = own = blocks.tables.features() if own is None else own
         features |= {c.name: c for c in frame if origins.get(c.name) == source}
     return features
 
 
 def sources_key(blocks: Blocks, sources: Iterable[str]) -> str:
-    keys = {name: blocks.block(name).key for name in set(sources) - {RAW}}
+    built = blocks.tables.competition.blocks.keys() & sources
+    keys = {name: blocks.block(name).key for name in built}
     return digest(blocks.tables.key(ROWS), keys, _code())
 
 

@@ -19,7 +19,7 @@ from foldstack.preparing import Prepared, announce, prepare
 from foldstack.probe import make_probe
 from foldstack.raw_files import Folder
 from foldstack.reports import summary
-from foldstack.reports.page import report_page
+from foldstack.reports.page import report_page, stack_importance
 from foldstack.resources import peak_memory
 from foldstack.runs import borrowing, folders, history
 from foldstack.runs.deciding import write_submission
@@ -75,7 +75,7 @@ def open_job(given: Command, may_exist: bool = False) -> Opened:
         folders.check_name_is_free(command.folder("submissions"), settings.run)
     if taken := {*settings.models, *settings.stack.imports} & set(OOF_COLUMNS):
         raise UserError(f"A model cannot be named {min(taken)}, as a column of oof.parquet is.")
-    folder = Folder(command.competition, command.frames, workspace.features)
+    folder = command.files
     with command.stage("reading"):
         contest = open_contest(folder, workspace.models)
     announce(contest, command)
@@ -99,12 +99,16 @@ def conclude(
             stacked = stack(
                 trained.inputs, judge, has_test, workspace, settings.stack.method, settings.thorough
             )
+    studies = _studies(opened, trained, stacked, judge) if stacked else None
     scores = {
         "competition": command.competition.name,
         "demo": command.demo,
         "fingerprint": contest.fingerprint,
         **summary.scores(trained.inputs, stacked, judge),
         **(more_scores or {}),
+        **(
+            {"embeddings": {k: v for k, v in studies.items() if k != "pictures"}} if studies else {}
+        ),
         "notes": trained.notes,
         "inputs": trained.keys,
         "stages": command.stages,
@@ -112,7 +116,25 @@ def conclude(
         "peak_memory": peak_memory(),
     }
     result = Result(command.folder("models"), scores, _oof_frame(contest, trained, stacked))
-    return _write_run(result, opened, trained, stacked, judge, add_files) if stacked else result
+    if stacked is None:
+        return result
+    return _write_run(result, opened, trained, stacked, judge, add_files, studies)
+
+
+def _studies(
+    opened: Opened, trained: Trained, stacked: Stack, judge: Judge
+) -> dict[str, Any] | None:
+    command, folder = opened.command, opened.folder
+    if command.competition.logs is None:
+        return None
+    from foldstack.ranking.log_files import LogFolder
+    from foldstack.ranking.studies import study_embeddings
+
+    assert isinstance(folder, LogFolder)
+    models = trained.own, stack_importance(trained.own, stacked), judge, command.workspace
+    with command.stage("studies"):
+        may_train = command.settings.time_budget is None
+        return study_embeddings(folder.logs, opened.contest.train, *models, may_train)
 
 
 def _features_only(prepared: Prepared, command: Command) -> Result:
@@ -181,6 +203,7 @@ def _write_run(
     stacked: Stack,
     judge: Judge,
     add_files: Callable[[Path, dict[str, Any]], None] | None,
+    studies: Mapping[str, Any] | None,
 ) -> Result:
     command, contest = opened.command, opened.contest
     # Then data_dir is not recorded: the stand-in is made again when needed.
@@ -223,7 +246,7 @@ def _write_run(
         folders.write_config(folder, settings)
         comment = "What was decided. Edit a copy, then run: python run.py competition=THE_COPY.yaml"
         folders.write_yaml(folder / folders.COMPETITION, comment, _editable(competition, contest))
-        page = report_page(result.scores, trained.own, stacked, judge, contest, command)
+        page = report_page(result.scores, trained.own, stacked, judge, contest, command, studies)
         (folder / folders.REPORT).write_text(page, encoding="utf-8")
         save_run(saved, folder)
         if add_files:
@@ -235,6 +258,8 @@ def _write_run(
 
 def _editable(competition: Competition, contest: Contest) -> dict[str, Any]:
     """With the type of every column that the files share."""
+    if competition.logs:
+        return competition.plain()
     schema = contest.train["schema"]
     shared = contest.test.table["schema"] if contest.test else schema
     roles = competition.not_features

@@ -16,6 +16,7 @@ TEXT_KEYS = re.compile(
     r"(competition\.)?(data_dir|code_dir|train|test|sample|target|positive|weight|cutoff|name"
     r"|cv\.(group|time|column))|output_dir|cluster|run|against|message|demo\.dir|stack\.imports\.\w+\..*"
     r"|.*\.(file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
+    r"|similar\.(car|start|end)|competition\.logs\.(searches|events|cars|renters)\.columns\.\w+"
 )
 LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow|also)|stack\.runs")
 FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "competition.test", "competition.sample")

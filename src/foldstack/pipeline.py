@@ -8,7 +8,7 @@ import polars as pl
 
 from foldstack import kaggle_service, stand_in
 from foldstack.command import Command, Result
-from foldstack.competition import Competition
+from foldstack.competition import LOG_TABLES, Competition
 from foldstack.errors import UserError
 from foldstack.inference import metric_of
 from foldstack.job import run_job
@@ -28,7 +28,8 @@ def execute(
 ) -> Result:
     command = Command(read_settings(config), frames, started, Terminal())
     competition = command.competition
-    if unknown := frames.keys() - {"train", "test", "sample", *competition.tables}:
+    tables = {*competition.tables, *(LOG_TABLES if competition.logs else ())}
+    if unknown := frames.keys() - {"train", "test", "sample", *tables}:
         raise UserError(f"{competition.name} has no table {min(unknown)}. Define it in its YAML.")
     try:
         with command.cleanup, importable(competition.code_dir):
@@ -55,12 +56,24 @@ def _find_run(command: Command, name: str | None, trained: bool = True) -> folde
 def explore(command: Command) -> Result:
     from foldstack.eda import step
 
+    if command.competition.logs:
+        from foldstack.ranking.exploring import explore_logs
+
+        return explore_logs(command)
     return step.explore(command)
+
+
+def similar(command: Command) -> Result:
+    from foldstack.ranking.similar_step import list_similar
+
+    return list_similar(command)
 
 
 def scorecard(command: Command) -> Result:
     from foldstack.scorecard.step import build_card
 
+    if command.competition.logs:
+        raise UserError("A scorecard needs a binary target, and logs give lists. Remove step.")
     return build_card(command)
 
 
@@ -167,6 +180,7 @@ def clean_cache(command: Command) -> Result:
 STEPS: dict[str, Callable[[Command], Result]] = {
     "eda": explore,
     "scorecard": scorecard,
+    "similar": similar,
     "predict": predict,
     "leaderboard": leaderboard,
     "compare": compare,

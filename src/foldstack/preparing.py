@@ -9,7 +9,7 @@ from foldstack.blocks import automatic, other_tables
 from foldstack.blocks.linking import Linked
 from foldstack.blocks.planning import Planner
 from foldstack.command import Command
-from foldstack.competition import ROWS
+from foldstack.competition import ROWS, Code
 from foldstack.contest import Contest
 from foldstack.errors import UserError, listed
 from foldstack.features import FeaturePlan
@@ -92,7 +92,12 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
     for note in notes:
         terminal.note(note)
     inputs = {f"table {name}": entry.key for name, entry in entries.items()}
-    recipes = {**competition.blocks, **competition.details, **competition.fold_steps}
+    recipes: dict[str, Code] = {
+        **competition.blocks,
+        **competition.details,
+        **competition.fold_steps,
+    }
+    recipes |= competition.logs.blocks if competition.logs else {}
     inputs |= {f"code of {name}": code_key(spec.target) for name, spec in recipes.items()}
     data = Dataset(train, contest.labels, contest.folds, *test)
     return Prepared(plan, data, probe, notes, inputs)

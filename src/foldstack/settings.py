@@ -1,9 +1,10 @@
 """A whole run's configuration, checked and typed. docs/configuration.md explains each key."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Annotated, Any, Literal
 
-from pydantic import ByteSize, Field, ValidationError
+from pydantic import ByteSize, Field, ValidationError, model_validator
 
 from foldstack.competition import Code, Competition, Names, Seed, Spec
 from foldstack.errors import UserError, suggestion
@@ -14,7 +15,7 @@ from foldstack.sweeps.options import Sweep
 
 Step = Literal[
     "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
-    "download", "submit", "clean", "eda", "scorecard",
+    "download", "submit", "clean", "eda", "scorecard", "similar",
 ]  # fmt: skip
 Method = Literal["mean", "blend", "meta", "single", "second_level"]
 Property = Literal[
@@ -58,6 +59,21 @@ class Demo(Spec):
     dir: str | None = None
 
 
+class Similar(Spec):
+    """With dates, only cars that are free from `start` to `end`, both included."""
+
+    car: str | None = None
+    count: int = Field(default=12, ge=1)
+    start: date | None = None
+    end: date | None = None
+
+    @model_validator(mode="after")
+    def _check_dates(self) -> "Similar":
+        if self.end and not (self.start and self.start <= self.end):
+            raise ValueError("has an end with no start on or before it. Set similar.start.")
+        return self
+
+
 class Settings(Spec):
     step: Step = "all"
     competition: Competition
@@ -66,6 +82,7 @@ class Settings(Spec):
     stack: Stacking = Stacking()
     demo: Demo = Demo()
     scorecard: Options = Options()
+    similar: Similar = Similar()
     output_dir: str = "."
     run: str | None = Field(default=None, pattern=r"^[^/\\:.][^/\\:]*$")
     against: str | None = None
@@ -101,7 +118,7 @@ def read_settings(config: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate({**given, "competition": competition})
     except ValidationError as error:
-        raise UserError(_explained(error, section)) from None
+        raise UserError(explained(error, section)) from None
 
 
 def _is_shuffled(cv: Mapping[str, Any]) -> bool:
@@ -117,7 +134,7 @@ def _combined(key: str, own: Any, given: Any) -> Any:
     return given
 
 
-def _explained(error: ValidationError, models_section: str) -> str:
+def explained(error: ValidationError, models_section: str = "models") -> str:
     problem = error.errors()[-1]
     path = [str(part) for part in problem["loc"] if not str(part).startswith("function-")]
     path = [part for part in path if part not in ("str", "OwnMetric")]

@@ -42,6 +42,8 @@ def with_automatic_blocks(tables: Linked) -> Competition:
 def with_text_blocks(tables: Linked, store: Store) -> Competition:
     """With features of each column of free text, and a fold step that encodes its words."""
     competition = tables.competition
+    if competition.logs:
+        return competition  # A car's or a query's text repeats in row after row, as a level does.
 
     def build() -> Parts:
         return {"columns": text.free_text(tables.features().lazy())}

@@ -47,7 +47,7 @@ class Blocks:
         made = _call(name, block, frames)
         del frames
         roles = self.tables.competition.not_features | {block.key, OWNER}
-        features = pl.DataFrame([_settled(name, c) for c in made if c.name not in roles])
+        features = pl.DataFrame([settled(name, c) for c in made if c.name not in roles])
         if many and block.key is None and OWNER in made:
             return {"features": features.hstack([made[OWNER]]), "names": features.columns}
         if block.key is None:
@@ -63,7 +63,7 @@ class Blocks:
         passed_on = [c.name for c in given if c.name in features.columns]
         # A recoding that changes no training row may still change a new one.
         passed_on = [] if block.target.startswith(f"{__package__}.") else passed_on
-        unchanged = [c for c in passed_on if features[c].equals(_settled(name, given[c]))]
+        unchanged = [c for c in passed_on if features[c].equals(settled(name, given[c]))]
         return {"features": features, "names": features.columns, "unchanged": unchanged}
 
     def _check_row_for_row(
@@ -114,7 +114,7 @@ def _call(name: str, block: Block, frames: list[pl.DataFrame]) -> pl.DataFrame:
     return made
 
 
-def _settled(block: str, values: pl.Series) -> pl.Series:
+def settled(block: str, values: pl.Series) -> pl.Series:
     """Numbers as float32, which also hides the last bits that a float64 sum leaves to chance."""
     dtype = values.dtype
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):

@@ -40,13 +40,16 @@ class Planner:
         self.competition = self.tables.competition
         self.homes = {name: self.tables.homes(name) for name in self.tables.entries}
         self.notes: list[str] = []
+        # In a table that was made from logs, each column comes from a block.
+        schema = self.tables.entries[ROWS]["schema"]
+        self.makers = {name: own["block"] for name, own in schema.items() if "block" in own}
 
     def plan(self, test: Entry | None) -> FeaturePlan:
         tables = self._visible_tables(test)
         hidden: dict[str, list[str]] = {}
         blocks, out = Blocks(tables, hidden, self.store), tables.hidden[ROWS]
         raw = [name for name in self.homes[ROWS] if name not in self.competition.not_features]
-        made = [(name, RAW) for name in raw]
+        made = [(name, self.makers.get(name, RAW)) for name in raw]
         for name in self.competition.blocks:
             entry = self._built(name, blocks.block(name))
             hidden[name] = [f for f in entry["names"] if self._excluded(f, name) or f in out]
@@ -103,7 +106,7 @@ class Planner:
     def _column_named(self, patterns: tuple[str, ...], table: str, column: str) -> bool:
         """By its name in this table or in the look-up table that brought it."""
         name, tables = self.homes[table][column]
-        owners = [*tables, *([RAW] if table == ROWS else [])]
+        owners = [*tables, *([self.makers.get(column, RAW)] if table == ROWS else [])]
         return named_by(patterns, column, *owners) or named_by(patterns, name, tables[0])
 
     def _included(self, feature: str, source: str) -> bool:
@@ -172,6 +175,7 @@ class Planner:
         names += [(feature, name) for name, entry in details.items() for feature in entry["names"]]
         names += [(c, RAW) for c in self.homes[ROWS]]
         names += [("", name) for name in (*competition.details, *competition.blocks)]
+        names += [("", name) for name in (competition.logs.blocks if competition.logs else ())]
         for key in ("include", "exclude", "allow"):
             check_patterns(key, getattr(competition, key), names)
         check_step_names("competition", competition.fold_steps, made, list(competition.details))

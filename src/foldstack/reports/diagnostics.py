@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldstack import list_metrics
 from foldstack.findings import stability_index
 from foldstack.labels import Labels
 from foldstack.metrics import auc, average_precision, roc_curve
@@ -15,13 +16,15 @@ from foldstack.thresholds import confusion_table
 CURVE_POINTS, DOTS, BINS = 120, 1200, 30
 CLASSES_IN_MATRIX, CLASSES_IN_CURVES = 16, 10
 SHARES_FLAGGED = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
-FEWEST_FLAGGED = 20
+FEWEST_FLAGGED, PLACES_SHOWN = 20, 10
 MOST_ROWS = 200_000
 
 
 def diagnose(labels: Labels, predicted: np.ndarray, called: np.ndarray | None) -> dict[str, Any]:
     """`called` are the classes that the metric was given, if it reads classes."""
     task, predicted = labels.task, predicted.astype(np.float64)
+    if task.ranks:
+        return _lists(labels, predicted[:, 0])
     if task.kind == "binary":
         return _binary(labels, predicted[:, 0]) if np.ptp(labels.y) else {}
     if task.kind == "multiclass":
@@ -136,6 +139,36 @@ def _regression(labels: Labels, values: np.ndarray) -> dict[str, Any]:
         "worst_share": float(worst[: max(len(worst) // 100, 1)].sum() / (worst.sum() or 1)),
     }
     return {"residuals": found, "calibration": _calibration(labels.y, values, weight)}
+
+
+def _lists(labels: Labels, values: np.ndarray) -> dict[str, Any]:
+    """Of the lists that hold something useful. Rows with equal predictions share their places."""
+    assert labels.group is not None
+    ranked = list_metrics.Ranked(values, labels.group)
+    y, lengths = labels.y[ranked.order], np.bincount(ranked.list)
+    best = np.maximum.reduceat(y, ranked.first)
+    if not (counted := best > 0).any():
+        return {}
+    is_best = y == best[ranked.list]
+
+    def within(top: int) -> tuple[float, float]:
+        """The share of lists with a best row this high, and that in a random order."""
+        found = np.maximum.reduceat(
+            ranked.worth(lambda place: place <= top) * is_best, ranked.first
+        )
+        others = lengths - np.bincount(ranked.list, is_best)
+        missed = np.prod([(others - k).clip(0) / (lengths - k).clip(1) for k in range(top)], axis=0)
+        return ranked.mean(found, counted, labels.weight), ranked.mean(
+            1 - missed, counted, labels.weight
+        )
+
+    tops = range(1, min(lengths.max(), PLACES_SHOWN) + 1)
+    shares = np.diff([(0, 0), *map(within, tops), (1, 1)], axis=0)
+    places = [*map(str, tops), *(["lower"] if lengths.max() > PLACES_SHOWN else [])]
+    own = (labels.y, values, labels.group, labels.weight)
+    found = {name: getattr(list_metrics, name)(*own) for name in ("ndcg", "ndcu", "mrr")}
+    found |= dict(zip(("shares", "chance"), shares[: len(places)].T.tolist(), strict=True))
+    return {"lists": found | {"lists": int(counted.sum()), "places": places}}
 
 
 def overlaid(samples: dict[str, np.ndarray], tail: float = 0.005) -> dict[str, Any]:

@@ -46,6 +46,16 @@ def gain_margin(metric: Metric, labels: Labels, one: np.ndarray, other: np.ndarr
     return float(stdtrit(len(gaps) - 1, 0.975) * error)
 
 
+def whole_lists(labels: Labels, most: int) -> np.ndarray:
+    """About that many rows, at most."""
+    parts = math.ceil(len(labels) / most)
+    return (
+        np.flatnonzero(labels.partition(parts, seed=0) == 0)
+        if parts > 1
+        else np.arange(len(labels))
+    )
+
+
 def weakest_segments(
     metric: Metric, labels: Labels, scored: np.ndarray, predicted: np.ndarray, table: pl.DataFrame
 ) -> list[dict[str, Any]]:
@@ -57,6 +67,8 @@ def weakest_segments(
     overall = score(scored, np.arange(len(labels)))
     fewest = max(FEWEST_ROWS, SMALLEST_SHARE * len(labels))
     for column in table:
+        if labels.task.ranks and _cuts_lists(column, labels):
+            continue
         cut, own = bands(column, 12 if column.dtype == pl.String else 5), []
         for code in np.flatnonzero((cut.sizes >= fewest) & (cut.sizes < len(labels))):
             rows = np.flatnonzero(cut.codes == code)
@@ -78,3 +90,8 @@ def weakest_segments(
         | {"observed": mean(labels.y, rows), "predicted": mean(predicted[:, 0], rows)}
         for _, name, band, value, rows in found[:SEGMENTS_SHOWN]
     ]
+
+
+def _cuts_lists(column: pl.Series, labels: Labels) -> bool:
+    pairs = pl.DataFrame({"list": labels.group, "value": column})
+    return pairs.n_unique() > pairs["list"].n_unique()

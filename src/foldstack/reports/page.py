@@ -40,6 +40,7 @@ def report_page(
     judge: Judge,
     contest: Contest,
     command: Command,
+    embeddings: Mapping[str, Any] | None = None,
 ) -> str:
     report = Report(scores, own, stacked, judge, contest, command)
     by_source: dict[str, float] = defaultdict(float)
@@ -58,6 +59,8 @@ def report_page(
         "sources": sorted(by_source.items(), key=lambda item: -item[1]),
         "segments": report.segments(),
         "shap": report.explained(),
+        "embeddings": embeddings,
+        "actions": _actions(contest),
     }
     drawn = {one.name: one for one in report.heaviest[:MODELS_DRAWN]}
     drawn |= {"stack": stacked.chosen} if len(drawn) > 1 else {}
@@ -78,6 +81,23 @@ def report_page(
         spread=spread,
         in_units=in_units,
     )
+
+
+def stack_importance(own: Sequence[Predictions], stacked: Stack) -> list[tuple[Column, float]]:
+    """The models' own shares, weighted as in the stack, largest first."""
+    weights = stacked.weights()
+    shares: dict[Column, float] = defaultdict(float)
+    for one in own:
+        for column, share in one.importance().items() if weights[one.name] else ():
+            shares[column] += share * weights[one.name]
+    total = sum(shares.values())
+    return sorted(((c, s / total) for c, s in shares.items() if total), key=lambda x: -x[1])
+
+
+def _actions(contest: Contest) -> dict[float, str]:
+    """The name of each utility, where logs give it one."""
+    utilities = getattr(contest.competition.logs, "utilities", {})
+    return {v: " or ".join(a for a in utilities if utilities[a] == v) for v in utilities.values()}
 
 
 @dataclass
@@ -117,14 +137,7 @@ class Report:
 
     @cached_property
     def importance(self) -> list[tuple[Column, float]]:
-        """The models' own shares, weighted as in the stack, largest first."""
-        weights = self.stacked.weights()
-        shares: dict[Column, float] = defaultdict(float)
-        for one in self.own:
-            for column, share in one.importance().items() if weights[one.name] else ():
-                shares[column] += share * weights[one.name]
-        total = sum(shares.values())
-        return sorted(((c, s / total) for c, s in shares.items() if total), key=lambda x: -x[1])
+        return stack_importance(self.own, self.stacked)
 
     def _kept(self, module: str, *inputs: object, build: Callable[[], Any], extra: str = "") -> Any:
         """An `extra` gives way to a time budget that is nearly spent."""
@@ -198,6 +211,8 @@ class Report:
 
         def build() -> dict[str, Any]:
             some = diagnostics.some_rows(len(self.covered), SEGMENT_ROWS)
+            if self.labels.task.ranks:
+                some = evidence.whole_lists(self.labels, SEGMENT_ROWS)
             rows = self.covered[some]
             found = evidence.weakest_segments(
                 self.judge.metric,

@@ -25,6 +25,7 @@ def verdicts(parts: Parts, judge: Judge) -> list[tuple[str, str]]:
         *_gain(parts),
         *_decision(parts["scores"]),
         *_errors(parts["oof"], judge),
+        *_embeddings(parts),
         *_drivers(parts),
         *_shift(parts["test"]),
     ]
@@ -92,6 +93,11 @@ def _errors(oof: Parts, judge: Judge) -> Verdicts:
             f"observed, and a tenth's mean is typically {100 * oof['calibration']['error']:.2g} "
             "percentage points off.",
         )
+    if lists := oof.get("lists"):
+        yield (
+            f"The best item comes first in {percent(lists['shares'][0])} of the lists.",
+            f"In a random order it would in {percent(lists['chance'][0])}.",
+        )
     if residuals := oof.get("residuals"):
         yield (
             f"Half of the predictions are within {number(residuals['median'])} of the target.",
@@ -108,6 +114,19 @@ def _errors(oof: Parts, judge: Judge) -> Verdicts:
         )
         right = f"{percent(confusion['accuracy'])} of the rows get the right class."
         yield right, mistake if counts.any() else ""
+
+
+def _embeddings(parts: Parts) -> Verdicts:
+    both = parts["embeddings"] and parts["embeddings"]["without"]
+    if not both or None in both.values():
+        return
+    gain = (both["with"] - both["without"]) * (1 if parts["scores"]["higher_is_better"] else -1)
+    effect = "make no clear difference" if abs(gain) <= both["margin"] else "help"
+    yield (
+        f"The embedding features {'do harm' if gain < -both['margin'] else effect}.",
+        f"{both['model']} scores {shown(both['with'])} with them and {shown(both['without'])} "
+        f"without, give or take {shown(both['margin'])} (95% interval).",
+    )
 
 
 def _drivers(parts: Parts) -> Verdicts:

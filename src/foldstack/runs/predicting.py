@@ -131,6 +131,11 @@ def read_new_rows(
     changes = {key: getattr(given, key) for key in FILE_KEYS & given.model_fields_set}
     competition = trained.model_copy(update=changes | {"test": given.test or trained.test or None})
     raw, places = _new_files(Folder(competition, frames, store), trained)
+    if competition.logs:
+        from foldstack.ranking.log_files import LogFolder
+
+        newer = places[0] if len(places) > 1 else None
+        raw = LogFolder(competition, frames, store, pl.thread_pool_size()).to_rank(raw, newer)
     unused = competition.unused(plan.hidden_columns[ROWS])
     sheet = read_sheet(raw, competition, schema, form, unused)
     tables = {ROWS: sheet.table, **read_tables(places, plan.schemas)}

@@ -1,0 +1,22 @@
+# trivago's RecSys Challenge 2019: hotels for cars, sessions for renters, and no bookings.
+defaults: [car_rental, _self_]
+train: events.parquet
+metric: mrr
+also: [ndcg]
+stand_in: null
+types: {reference: id, impressions: id, prices: id, session_id: id}
+
+logs:
+  adapter: {_target_: foldstack.competitions.trivago.adapter.tables, train_share: 0.7}
+  actions:
+    contact: clickout item
+    click:
+      - interaction item image
+      - interaction item info
+      - interaction item rating
+      - interaction item deals
+      - search for item
+    other: [change of sort order, filter selection, search for destination, search for poi]
+  utilities: {contact: 1, booking: null, click: null, rejection: null}
+  car_types: null
+  renter_types: null

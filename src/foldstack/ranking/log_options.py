@@ -1,0 +1,63 @@
+"""The keys of a competition's `logs`. docs/ranking.md explains each."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, FiniteFloat, PositiveFloat, ValidationError
+
+from foldstack.competition import Code, Competition, Names, Reading, Removable, Spec
+from foldstack.errors import UserError
+from foldstack.ranking.options import Buckets, Embedding
+from foldstack.settings import explained
+
+Outcome = Literal["click", "wishlist", "contact", "booking", "rejection"]
+Action = Outcome | Literal["other"]
+
+
+class LogTable(Spec):
+    """`columns` maps the documented name of a column to the file's own."""
+
+    file: str | None = None
+    columns: Annotated[dict[str, str], Removable] = {}
+    types: dict[str, str] = {}
+    read: Reading | None = None
+
+
+class Snapshots(Spec):
+    first: int = Field(default=2_000, ge=1)
+    growth: float = Field(default=0.5, ge=0.01)
+    window_days: PositiveFloat = 120
+
+
+class LogOptions(Spec):
+    adapter: Code | None = None
+    searches: LogTable = LogTable()
+    events: LogTable = LogTable()
+    cars: LogTable = LogTable()
+    renters: LogTable = LogTable()
+    availability: LogTable = LogTable()
+    separator: str = Field(default="|", min_length=1)
+    time_unit: Literal["s", "ms", "us"] | None = None
+    actions: Annotated[dict[Action, Names], Removable] = {}
+    utilities: Annotated[dict[Outcome, FiniteFloat], Removable] = {}
+    label_days: PositiveFloat = 7
+    booked_only: bool = True
+    train_days: PositiveFloat | None = None
+    history_days: PositiveFloat = 14
+    long_click_seconds: PositiveFloat = 60
+    studies: bool = True
+    snapshots: Snapshots = Snapshots()
+    embedding: Embedding = Embedding.model_validate({})
+    car_types: Buckets | None = None
+    renter_types: Buckets | None = None
+
+
+def log_options(competition: Competition) -> LogOptions:
+    if competition.logs is None:
+        raise UserError(f"{competition.name} has no logs. Start from competition=car_rental.")
+    try:
+        options = LogOptions.model_validate(competition.logs.model_extra)
+    except ValidationError as error:
+        raise UserError(f"competition.logs.{explained(error)}".replace(". has", " has")) from None
+    if options.searches.file:
+        raise UserError("The searches' files are train and test. Remove logs.searches.file.")
+    return options

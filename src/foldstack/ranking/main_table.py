@@ -1,0 +1,122 @@
+"""From the logs to the main table, block by block through the store."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+
+import polars as pl
+
+from foldstack.blocks.building import settled
+from foldstack.blocks.selection import is_named, named_by
+from foldstack.competition import Code, Competition
+from foldstack.errors import UserError
+from foldstack.ranking.attributes import PREFIXES
+from foldstack.ranking.lists import Lists, lists_to_rank, training_lists
+from foldstack.ranking.logs import Logs
+from foldstack.raw_files import Raw
+from foldstack.source_code import blamed, code_key
+from foldstack.store import Entry, Parts
+from foldstack.tables.options import Schema
+from foldstack.terminal import Terminal
+
+SEARCH, CAR, TIME, UTILITY = "search_id", "car_id", "search_time", "utility"
+OWN_TYPES = {SEARCH: "id", CAR: "id", TIME: "integer", UTILITY: "number"}
+
+
+@dataclass(frozen=True)
+class MainFile(Raw):
+    """A file of searches that reads as the table made of it, whose types are already settled."""
+
+    made: Entry = field(kw_only=True)
+
+    @cached_property
+    def key(self) -> str:
+        return self.made.key
+
+    @cached_property
+    def header(self) -> list[str]:
+        return list(self.made["schema"])
+
+    def table(
+        self,
+        types: Mapping[str, str],
+        like: Schema | None = None,
+        valued: Sequence[str] = (),
+        compound: bool = False,
+    ) -> Entry:
+        return self.made
+
+
+def without_excluded(logs: Logs, exclude: Sequence[str]) -> Logs:
+    """What is excluded reads as null to every block, so that it feeds no other feature."""
+    hidden = {}
+    for table, block in PREFIXES.items() if exclude else ():
+        columns = logs.entry.scan(table).collect_schema().names()
+        columns = [c for c in columns if c not in (f"{block}_id", SEARCH, "time") and c[0] != "_"]
+        if named := [c for c in columns if named_by(exclude, f"{block}_{c}", block)]:
+            hidden[table] = named
+    if named_by(exclude, "position", "position"):
+        hidden["position"] = []
+    return replace(logs, hidden=hidden)
+
+
+def main_table(
+    logs: Logs,
+    competition: Competition,
+    is_test: bool,
+    absent: Collection[str] = (),
+    terminal: Terminal | None = None,
+) -> Entry:
+    """A row for each search and car shown. Its schema names the block of each feature.
+
+    `absent` are the columns of the training searches that these searches lack.
+    """
+    assert competition.logs is not None
+    lists = cache(partial(lists_to_rank if is_test else training_lists, logs))
+    options = logs.options.model_dump(mode="json", exclude={"studies"})
+    inputs = (logs.entry.key, options, logs.hidden, is_test, code_key(__name__))
+    blocks = {
+        name: logs.store.entry(
+            f"block_{name}",
+            *inputs,
+            block.recipe.key,
+            build=partial(_built, name, block, lists),
+        )
+        for name, block in competition.logs.blocks.items()
+        if not is_named(competition.exclude, name)
+    }
+
+    def build() -> Parts:
+        own = lists()
+        searches = logs.searches.select(SEARCH, pl.col("time").alias(TIME))
+        table = searches[own.searches[own.owner]].with_columns(logs.cars[CAR].gather(own.car))
+        table = table if is_test else table.with_columns(pl.Series(UTILITY, own.utilities()))
+        schema: Schema = {name: {"type": OWN_TYPES[name]} for name in table.columns}
+        for name, entry in blocks.items() if table.height else ():
+            start, cached = time.perf_counter(), entry.exists()
+            features = entry["features"].drop([f"query_{c}" for c in absent], strict=False)
+            if terminal:
+                how = "cached" if cached else f"built in {time.perf_counter() - start:.1f} s"
+                terminal.say("Block", f"{name}: {features.width} features, {how}")
+            for column in features:
+                if column.name in schema:
+                    raise UserError(f"The block {name} makes {column.name} again. Rename one.")
+                kind = "text" if column.dtype == pl.String else "number"
+                schema[column.name] = {"type": kind, "block": name}
+            table = table.hstack(features)
+        return {"table": table, "schema": schema, "rows": table.height}
+
+    keys = {name: entry.key for name, entry in blocks.items()}
+    return logs.store.entry("tables", *inputs, keys, sorted(absent), build=build)
+
+
+def _built(name: str, block: Code, chosen: Callable[[], Lists]) -> Parts:
+    lists, remedy = chosen(), "It is given a foldstack.ranking.lists.Lists."
+    with blamed(f"The block {name}", block.target.rpartition(".")[0], remedy):
+        made = block.recipe(lists)
+    if not isinstance(made, pl.DataFrame) or (made.width and made.height != len(lists.car)):
+        raise UserError(
+            f"The block {name} must return a polars frame with a row for each car shown."
+        )
+    return {"features": pl.DataFrame([settled(name, column) for column in made])}

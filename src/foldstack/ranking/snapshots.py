@@ -1,0 +1,144 @@
+"""Embeddings as they stood at a moment, learned from nothing that was unknown then."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from foldstack.ranking import car_vectors, type_vectors
+from foldstack.ranking.attributes import past_bookings
+from foldstack.ranking.logs import ACTIONS, BOOKING, DAY, NONE, OTHER, REJECTION, SECOND, Logs
+from foldstack.ranking.options import Buckets, Embedding
+from foldstack.ranking.type_vectors import TypeVectors
+from foldstack.source_code import code_key
+from foldstack.store import Entry, Parts, frame_digest
+
+PRICE_BANDS = 5
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    logs: Logs
+
+    @cached_property
+    def events(self) -> pl.DataFrame:
+        shared = ~pl.col("private"), pl.col("action") < OTHER
+        return self.logs.events.filter(*shared).select("renter", "car", "time", "action", "dwell")
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """A snapshot is taken once the events since the last are a share of those that it read.
+
+        So the work is a fixed multiple of the log, and later events move no earlier snapshot.
+        """
+        rule, times = self.logs.options.snapshots, self.events["time"].to_numpy()
+        ends, count = [], rule.first
+        while count <= len(times):
+            ends.append(end := times[count - 1])
+            first, stop = self._span(end)
+            count = stop + max(int(rule.growth * (stop - first)), rule.first // 2, 1)
+        return np.array(ends, dtype=np.int64)
+
+    def latest_before(self, times: np.ndarray) -> np.ndarray:
+        """Places in `ends`, or NONE."""
+        return np.searchsorted(self.ends, times) - 1
+
+    def _span(self, end: int) -> tuple[int, int]:
+        since = end - round(self.logs.options.snapshots.window_days * DAY)
+        first, stop = np.searchsorted(self.events["time"].to_numpy(), [since, end], side="right")
+        return int(first), int(stop)
+
+    def known_at(self, end: int) -> pl.DataFrame:
+        """The window's events. A renter who is still looking at a car has no dwell time yet."""
+        first, stop = self._span(end)
+        has_left = pl.col("time") + pl.col("dwell").cast(pl.Float64) * SECOND <= end
+        return self.events[first:stop].with_columns(
+            action=pl.lit(pl.Series(ACTIONS, dtype=pl.Enum(ACTIONS))).gather(pl.col("action")),
+            dwell=pl.when(has_left).then("dwell"),
+        )
+
+    def learned(self, events: pl.DataFrame, options: Embedding) -> tuple[Entry, np.ndarray]:
+        """An entry with `vectors`, and the car that each belongs to.
+
+        Cars and renters are numbered afresh, so that those who come later change no key or vector.
+        """
+        cars = np.flatnonzero(np.bincount(events["car"].to_numpy()))
+        markets = pl.Series(self.logs.car_codes("market")[cars]).replace(NONE, None)
+        codes = (markets.rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()
+        events = events.with_columns(pl.col("renter", "car").rank("dense").cast(pl.Int32) - 1)
+
+        def build() -> Parts:
+            return {"vectors": car_vectors.train(events, codes, options)}
+
+        content = frame_digest(events.with_columns(pl.col("action").to_physical()))
+        inputs = (content, codes, options.plain(), code_key(car_vectors.__name__))
+        return self.logs.store.entry("car_embeddings", *inputs, build=build), cars
+
+    def prepare(self, ends: Sequence[int]) -> None:
+        """Side by side, the largest first."""
+
+        def learn(end: int) -> None:
+            self.learned(self.known_at(end), self.logs.options.embedding)[0].ensure()
+
+        with ThreadPoolExecutor(self.logs.threads) as pool:
+            list(pool.map(learn, sorted(ends, reverse=True)))
+
+    def car_vectors(self, events: pl.DataFrame, options: Embedding | None = None) -> np.ndarray:
+        """A unit row for every car, or zeros for one that has none and can borrow none."""
+        options = options or self.logs.options.embedding
+        vectors = np.zeros((len(self.logs.cars), options.dimensions), dtype=np.float32)
+        if events.height:
+            entry, cars = self.learned(events, options)
+            vectors[cars] = entry["vectors"]
+        band = (pl.col("price").rank("min") - 1) * PRICE_BANDS // pl.col("price").count()
+        return car_vectors.with_cold_start(vectors, self.logs.cars.with_columns(price_band=band))
+
+    def type_vectors(self, end: int) -> TypeVectors:
+        answers = self.answers.filter(pl.col("time") <= end)
+        answers = answers.filter(
+            pl.col("time") > end - self.logs.options.snapshots.window_days * DAY
+        )
+        answers = answers.with_columns(pl.col("renter").rank("dense").cast(pl.Int32))
+        options = self.logs.options.embedding
+
+        def build() -> Parts:
+            made = vars(type_vectors.train(answers, options))
+            return {n: v.to_frame() if isinstance(v, pl.Series) else v for n, v in made.items()}
+
+        inputs = (frame_digest(answers), options.plain(), code_key(type_vectors.__name__))
+        entry = self.logs.store.entry("type_embeddings", *inputs, build=build)
+        names = (entry[side].to_series() for side in ("renter_types", "car_types"))
+        return TypeVectors(next(names), next(names), entry["renter_vectors"], entry["car_vectors"])
+
+    @cached_property
+    def answers(self) -> pl.DataFrame:
+        """Bookings and rejections, with the types that the renter and the car had then."""
+        events = self.events.filter(pl.col("action").is_in([BOOKING, REJECTION]))
+        return events.select(
+            "renter",
+            "time",
+            action=pl.Series(ACTIONS).gather(events["action"]),
+            renter_type=self.renter_types(events["renter"].to_numpy(), events["time"].to_numpy()),
+            car_type=self.car_types.gather(events["car"]),
+        )
+
+    @cached_property
+    def car_types(self) -> pl.Series:
+        return _types(self.logs.cars, self.logs.options.car_types)
+
+    def renter_types(self, renters: np.ndarray, times: np.ndarray) -> pl.Series:
+        rows = self.logs.renters[renters].with_columns(past_bookings(self.logs, renters, times))
+        return _types(rows, self.logs.options.renter_types)
+
+
+def _types(rows: pl.DataFrame, rules: Buckets | None) -> pl.Series:
+    """By the rules whose columns are there."""
+    present = {
+        name: rule for name, rule in (rules.columns if rules else {}).items() if name in rows
+    }
+    if not present:
+        return pl.Series(dtype=pl.String).clear(rows.height)
+    return type_vectors.types_of(rows, Buckets(columns=present))
