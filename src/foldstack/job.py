@@ -206,6 +206,9 @@ def _write_run(
     studies: Mapping[str, Any] | None,
 ) -> Result:
     command, contest = opened.command, opened.contest
+    # The report names the run's folder.
+    name = folders.free_name(command.folder("submissions"), command.settings.run)
+    command = command.with_settings(run=name)
     # Then data_dir is not recorded: the stand-in is made again when needed.
     generated = opened.given.competition.data_dir is None and command.demo
     thresholds = judge.scores(stacked.chosen)["thresholds"]

@@ -73,7 +73,7 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
     competition = automatic.with_text_blocks(Linked(competition, entries), store)
     test_table = contest.test.table if contest.test else None
     if test_table is not None:
-        _check_links_in_test(contest, test_table)
+        check_links_in_test(contest, test_table)
     steps = {name: spec.fold_steps for name, spec in command.settings.models.items()}
     planner = Planner(Linked(competition, entries), contest.labels, store, terminal, steps)
     plan = replace(planner.plan(test_table), test_key=other_tables.test_key(folder))
@@ -103,7 +103,7 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
     return Prepared(plan, data, probe, notes, inputs)
 
 
-def _check_links_in_test(contest: Contest, test: Entry) -> None:
+def check_links_in_test(contest: Contest, test: Entry) -> None:
     competition = contest.competition
     links = [
         competition.cutoff,

@@ -15,7 +15,7 @@ from foldstack.contest import Contest
 from foldstack.eda.dictionary import Descriptions, read_descriptions
 from foldstack.eda.profiles import Profile, profile
 from foldstack.labels import Labels
-from foldstack.preparing import _check_links_in_test
+from foldstack.preparing import check_links_in_test
 from foldstack.raw_files import Folder
 from foldstack.reports.axes import number
 from foldstack.reports.bands import Bands, as_floats, bands
@@ -145,7 +145,7 @@ def open_study(contest: Contest, folder: Folder) -> Study:
     emptied = [name for name in competition.tables if is_named(competition.exclude, name)]
     batches = [Linked(competition, entries, emptied=emptied)]
     if contest.test:
-        _check_links_in_test(contest, contest.test.table)
+        check_links_in_test(contest, contest.test.table)
         batches.append(Linked(competition, {**entries, ROWS: contest.test.table}, emptied=emptied))
     excluded = [
         column

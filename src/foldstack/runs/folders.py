@@ -96,15 +96,21 @@ def check_name_is_free(parent: Path, name: str | None) -> None:
         raise UserError(f"The run {parent / name} exists already. Choose another name for run.")
 
 
+def free_name(parent: Path, name: str | None) -> str:
+    """The one that `add_run` will give, unless another process takes it first."""
+    return next(each for each in _names(name) if not (parent / each).exists())
+
+
 def add_run(parent: Path, name: str | None, fill: Callable[[Path], None]) -> Path:
     """If another process took the name meanwhile, a number is added to it."""
     with staging(parent) as staged:
         fill(staged)
-        paths = (parent / each for each in _names(name or f"{datetime.now():%Y%m%d-%H%M%S}"))
+        paths = (parent / each for each in _names(name))
         return next(path for path in paths if not path.exists() and publish(staged, path))
 
 
-def _names(first: str) -> Iterator[str]:
+def _names(given: str | None) -> Iterator[str]:
+    first = given or f"{datetime.now():%Y%m%d-%H%M%S}"
     yield first
     yield from (f"{first}-{number}" for number in count(2))
 
