@@ -4,6 +4,8 @@ train: events.parquet
 metric: mrr
 also: [ndcg]
 stand_in: null
+# The logs span two days, so these would only say when a search was made.
+exclude: [query_hour, query_weekday]
 types: {reference: id, impressions: id, prices: id, session_id: id}
 
 logs:

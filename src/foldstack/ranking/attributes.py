@@ -15,7 +15,9 @@ UNSEEN_SHOWINGS, UNSEEN_REQUESTS = 20, 2
 
 
 def car(lists: Lists) -> pl.DataFrame:
-    return pl.DataFrame(_passed_on(lists, "cars", lists.car) | {"car_price": lists.price})
+    """Without its market, which all the cars of a list share, and which the query has."""
+    own = _passed_on(lists, "cars", lists.car) | {"car_price": lists.price}
+    return pl.DataFrame(own).drop("car_market")
 
 
 def renter(lists: Lists) -> pl.DataFrame:
@@ -60,7 +62,9 @@ def crosses(lists: Lists) -> pl.DataFrame:
     is_last = np.roll(is_first, -1)
     # Neighbours are known by the order shown, so they go when the position is excluded.
     placed = np.where(np.isnan(lists.position), np.nan, price)
-    rank = lists.rank(price)
+    rank, value = lists.rank(price), pl.element()
+    cheapest_above = lists.within(placed, value.cum_min().shift())
+    mean_above = lists.within(placed, (value.cum_sum() / value.cum_count()).shift())
     return pl.DataFrame(
         {
             "price_over_list_mean": ratio(price, lists.mean(price)),
@@ -68,6 +72,8 @@ def crosses(lists: Lists) -> pl.DataFrame:
             "price_rank": rank,
             "price_rank_share": rank / lists.lengths[owner],
             "price_over_above": ratio(price, np.where(is_first, np.nan, np.roll(placed, 1))),
+            "price_over_cheapest_above": ratio(price, cheapest_above),
+            "price_over_mean_above": ratio(price, mean_above),
             "price_over_below": ratio(price, np.where(is_last, np.nan, np.roll(placed, -1))),
             "price_over_top": ratio(price, placed[lists.bounds[owner]]),
             "price_over_booked": ratio(price, booked[owner]),

@@ -36,6 +36,8 @@ def features(lists: Lists) -> pl.DataFrame:
     recency, touched = own[RECENCY], ~np.isnan(own[RECENCY])
     older = np.where(recency > lists.least(recency), recency, np.nan)
     last, before_last = of_row(position, recency), of_row(position, older)
+    below_last = np.where(position >= last, price, np.nan)
+    cheapest_since = lists.within(below_last, pl.element().cum_min().shift())
     idle = whole[IDLE][owner]
     made = {f"history_{name}s": own[code] for code, name in enumerate(ACTIONS)}
     made = {name.replace("others", "other_touches"): values for name, values in made.items()}
@@ -59,6 +61,10 @@ def features(lists: Lists) -> pl.DataFrame:
         "history_places_from_second_last": position - before_last,
         "history_places_from_last_contact": position - of_row(position, own[CONTACTS_SINCE]),
         "history_places_from_lowest": position + lists.least(np.where(touched, -position, np.nan)),
+        "history_last_position": last,
+        "history_last_seconds_spent": of_row(own[SPENT], recency),
+        "history_last_contacts": of_row(own[CONTACT], recency),
+        "history_price_over_cheapest_since": ratio(price, cheapest_since),
         "history_last_stride": last - before_last,
         # A renter who has been scrolling for longer has got further.
         "history_seconds_per_place": ratio(idle, position - np.nan_to_num(last)),

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from foldstack.errors import UserError
 from foldstack.ranking.logs import ACTIONS, BOOKING, DAY, NONE, OTHER, REJECTION, Logs
@@ -76,9 +77,13 @@ class Lists:
 
     def rank(self, values: np.ndarray) -> np.ndarray:
         """From 1 for the least in each list. Equal values share their mean rank."""
-        frame = pl.DataFrame({"list": self.owner, "value": values}).fill_nan(None)
-        ranks = frame.select(pl.col("value").rank().over("list").cast(pl.Float32))
-        return ranks.to_series().to_numpy()
+        return self.within(values, pl.element().rank())
+
+    def within(self, values: np.ndarray, expression: pl.Expr) -> np.ndarray:
+        """An expression of `pl.element()` that keeps the length, for each list. NaN is null."""
+        flat = pl.Series(values, dtype=pl.Float32, nan_to_null=True).to_arrow()
+        lists = pl.Series(pa.LargeListArray.from_arrays(self.bounds, flat))
+        return lists.list.eval(expression).explode().cast(pl.Float32).to_numpy()
 
     def outcomes(self) -> np.ndarray:
         """The action that labels each row, or NONE."""

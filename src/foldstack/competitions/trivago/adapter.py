@@ -23,7 +23,7 @@ def tables(log: pl.DataFrame, train_share: float = 0.7) -> dict[str, pl.DataFram
         private=pl.col("session_id").is_in(in_test.implode()),
     )
     searches = log.drop_nulls("search_id").rename({"impressions": "shown", "city": "market"})
-    kept = ["search_id", "renter_id", "time", "shown", "prices", "device", "current_filters"]
+    kept = ["search_id", "renter_id", "time", "shown", "prices", "device"]
     hotels = searches.sort("time").select("market", car_id=pl.col("shown").str.split("|"))
     return {
         "train": searches.filter(~pl.col("private")).select(kept),
