@@ -86,9 +86,10 @@ def assemble(tables: dict[str, pl.DataFrame], options: LogOptions) -> Parts:
         _complete(name, tables.pop(name, pl.DataFrame()))
         for name in ("cars", "renters", "searches", "events")
     )
+    if events.is_empty() or searches.is_empty():
+        raise UserError("The events or the searches have no rows. Check their files.")
     searches = searches.sort("time", "search_id")
     lengths, shown_ids, prices = _lists(searches, options.separator)
-    known = len(cars)
     cars = _with_unknown(cars, "car_id", {"searches": shown_ids, "events": events["car_id"]})
     mentioned = {"searches": searches["renter_id"], "events": events["renter_id"]}
     _check_overlap(mentioned["events"], "events", mentioned["searches"], "searches")
@@ -125,7 +126,6 @@ def assemble(tables: dict[str, pl.DataFrame], options: LogOptions) -> Parts:
     events = _tied(events, searches, rows, has_search, options.label_days)
     return {
         "cars": cars,
-        "known_cars": known,
         "renters": renters,
         "searches": searches,
         "events": events,

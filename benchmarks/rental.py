@@ -1,0 +1,150 @@
+"""Search ranking: what each term of the loss does, the cost of a whole run, and trivago's logs."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import yaml
+
+from benchmarks.measuring import ROOT, foldstack_command, in_new_process, measured, print_table
+from foldstack.competition import Competition
+from foldstack.competitions.car_rental import stand_in
+from foldstack.competitions.car_rental.world import World, make_world
+from foldstack.competitions.trivago import adapter
+from foldstack.list_metrics import mrr
+from foldstack.ranking.lists import training_lists
+from foldstack.ranking.log_files import LogFolder
+from foldstack.ranking.logs import Logs
+from foldstack.ranking.options import Embedding
+from foldstack.ranking.snapshots import Snapshots
+from foldstack.ranking.studies import LEARNED_SHARE, booked_ranks, variants
+from foldstack.store import Store
+
+NEAREST, HELD_OUT = 10, 0.1
+
+
+def opened(tables: dict[str, pl.DataFrame], embedding: Embedding, store: Store) -> Logs:
+    shipped = yaml.safe_load((ROOT / "conf/competition/car_rental.yaml").read_text())
+    shipped["logs"]["embedding"] = embedding.plain()
+    frames = {name.replace("searches", "train"): table for name, table in tables.items()}
+    return LogFolder(Competition.model_validate(shipped), frames, store).logs
+
+
+def in_world(ids: pl.Series) -> np.ndarray:
+    return ids.str.slice(1).cast(pl.Int64).to_numpy()
+
+
+def neighbour_rank(vectors: np.ndarray, asked: np.ndarray, logs: Logs, world: World) -> float:
+    """Where the cars of the most like hidden style stand among a market's cars, ordered by cosine
+    to the asked car: 0 is first, and 0.5 is chance.
+    """
+    numbers = in_world(logs.cars["car_id"])
+    style, market, shares = world.style[numbers], world.market[numbers], []
+    for car in np.flatnonzero(asked & vectors.any(axis=1)):
+        others = np.flatnonzero((market == market[car]) & (np.arange(len(market)) != car))
+        places = np.argsort(np.argsort(-vectors[others] @ vectors[car]))
+        shares.append(places[np.argsort(-style[others] @ style[car])[:NEAREST]] / len(others))
+    return float(np.mean(shares))
+
+
+def refusers_rank(logs: Logs, world: World) -> float:
+    """In later lists ordered by type similarity, the mean rank of owners who would refuse."""
+    snapshots, lists = Snapshots(logs), training_lists(logs)
+    end = int(lists.time[int(LEARNED_SHARE * len(lists.time))])
+    renter_types = snapshots.renter_types(lists.renter, lists.time).gather(lists.owner)
+    cosines = snapshots.type_vectors(end).similarity(renter_types, snapshots.car_types[lists.car])
+    renters = in_world(logs.renters["renter_id"])[lists.renter[lists.owner]]
+    refuses = world.would_refuse(renters, in_world(logs.cars["car_id"])[lists.car])
+    return float(np.nanmean(lists.rank(-cosines)[refuses & (lists.time > end)[lists.owner]]))
+
+
+def terms_on(scale: float, seed: int, store: Store) -> dict[str, float]:
+    world, usual = make_world(scale, seed), Embedding(seed=seed)
+    tables = stand_in.tables(world, scale, seed)
+    logs, found = opened(tables, usual, store), {}
+    snapshots, ranks = Snapshots(logs), booked_ranks(logs, len(tables["events"]))
+    events = snapshots.known_at(int(np.quantile(logs.events["time"], LEARNED_SHARE)))
+    for name, means in ranks["ranks"].items():
+        found[f"booked car's rank, {name}"] = np.average(means, weights=ranks["clicks"])
+    found["booked car's rank, chance"] = ranks["chance"]
+    every = np.ones(len(logs.cars), dtype=bool)
+    for name, options in variants(usual).items():
+        vectors = snapshots.car_vectors(events, options)
+        found[f"true neighbours' place, {name}"] = neighbour_rank(vectors, every, logs, world)
+    is_new = np.random.default_rng(seed).random(len(every)) < HELD_OUT
+    vectors = snapshots.car_vectors(events.filter(~is_new[events["car"].to_numpy()]))
+    found["true neighbours' place, cold start"] = neighbour_rank(vectors, is_new, logs, world)
+    found["new cars that get a vector"] = vectors[is_new].any(axis=1).mean()
+    without = opened(tables, usual.model_copy(update={"rejection_negatives": 0}), store)
+    found["refusing owners' rank, no rejection negatives"] = refusers_rank(without, world)
+    found["refusing owners' rank, with them"] = refusers_rank(logs, world)
+    return found
+
+
+def terms(arguments: argparse.Namespace, folder: Path) -> None:
+    seeds = range(arguments.seeds)
+    found = [terms_on(arguments.scale, seed, Store(folder)) for seed in seeds]
+    by_name = {name: [one[name] for one in found] for name in found[0]}
+    rows = ([name, *(f"{v:.3f}" for v in (*own, np.mean(own)))] for name, own in by_name.items())
+    print_table(["generated data", *(f"seed {seed}" for seed in seeds), "mean"], rows)
+
+
+def generated(folder: Path, scale: float) -> int:
+    folder.mkdir()
+    stand_in.write(folder, scale)
+    return pl.scan_csv(folder / "events.csv").select(pl.len()).collect().item()
+
+
+def cost(arguments: argparse.Namespace, folder: Path) -> None:
+    def row(millions: float) -> list[object]:
+        data, out = folder / f"data_{millions}", folder / f"out_{millions}"
+        events = in_new_process(generated, data, millions)
+        keys = {"competition": "car_rental", "data_dir": data, "output_dir": out}
+        keys |= {"threads": arguments.threads, "preset": arguments.preset}
+        seconds, megabytes = measured(foldstack_command(keys))
+        scores = json.loads(next(out.glob("submissions/*/*/scores.json")).read_text())
+        stages = ", ".join(f"{name} {s['seconds']:.0f}" for name, s in scores["stages"].items())
+        again, _ = measured(foldstack_command(keys))
+        figures = (f"{value:,.0f}" for value in (events, scores["rows"], seconds, megabytes, again))
+        return [*figures, stages]
+
+    header = ["generated events", "training rows", "seconds", "peak MB", "seconds again", "stages"]
+    print_table(header, map(row, arguments.millions))
+
+
+def trivago(arguments: argparse.Namespace, folder: Path) -> None:
+    """Scores a run's submission on the test sessions' click-outs."""
+    tables = adapter.tables(pl.read_parquet(arguments.data_dir / "events.parquet"))
+    ranked = pl.read_csv(arguments.run / "submission.csv", schema_overrides={"car_id": pl.String})
+    clicked = tables["events"].select("search_id", clicked="car_id")
+    ranked = ranked.join(clicked, on="search_id", maintain_order="left")
+    y = (ranked["car_id"] == ranked["clicked"]).to_numpy().astype(float)
+    group = ranked["search_id"].rle_id().to_numpy().astype(int)
+    orders = {"as shown": np.arange(len(y)), "the run's": ranked["rank"].to_numpy()}
+    rows = ([name, f"{mrr(y, -1.0 * order, group):.4f}"] for name, order in orders.items())
+    print_table(["order", f"MRR on {group.max() + 1:,} test searches"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts = parser.add_subparsers(required=True)
+    own = {part: parts.add_parser(part.__name__) for part in (terms, cost, trivago)}
+    for part, one in own.items():
+        one.set_defaults(part=part)
+    own[terms].add_argument("--scale", type=float, default=0.2)
+    own[terms].add_argument("--seeds", type=int, default=3)
+    own[cost].add_argument("--millions", type=float, nargs="+", default=[1, 10])
+    own[cost].add_argument("--threads", type=int, default=2)
+    own[cost].add_argument("--preset", default="standard")
+    own[trivago].add_argument("data_dir", type=Path)
+    own[trivago].add_argument("run", type=Path, help="the folder of a run of competition=trivago")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        arguments.part(arguments, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

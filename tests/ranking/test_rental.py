@@ -1,0 +1,159 @@
+import shutil
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+import yaml
+from polars.testing import assert_frame_equal
+
+import foldstack
+import toy
+from foldstack import UserError
+from foldstack.labels import Labels, Task
+from foldstack.learners.contract import Context
+from foldstack.matrix import Column, Matrix, View
+from foldstack.ranking.cutting import CutAfterLastClick
+from foldstack.ranking.snapshots import Snapshots
+from foldstack.reports.diagnostics import diagnose
+
+RANKING = Task("regression", grades=(-0.4, 0, 1))
+
+
+def write(folder, **tables):
+    folder.mkdir()
+    for name, frame in tables.items():
+        frame.write_csv(folder / f"{name}.csv")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def home(market, tmp_path_factory):
+    folder, tables = tmp_path_factory.mktemp("rental"), dict(market)
+    write(folder / "data", searches=tables.pop("train"), **tables)
+    return folder
+
+
+def run(home, *overrides, **keys):
+    quick = [
+        "snapshots.first=600",
+        "snapshots.growth=1.0",
+        "embedding.passes=2",
+        "booked_only=false",
+    ]
+    overrides = (*(f"competition.logs.{key}" for key in quick), "cv.folds=2", *overrides)
+    return toy.run(home, *overrides, competition="car_rental", threads=1, **keys)
+
+
+@pytest.fixture(scope="module")
+def trained(home):
+    return run(home, run="first")
+
+
+def test_a_run_ranks_each_test_search_and_repeats_from_its_config(market, home, trained):
+    ranks = trained.submission.group_by("search_id").agg(pl.col("rank").sort())
+    assert set(ranks["search_id"]) == set(market["test"]["search_id"])
+    assert (ranks["rank"] == list(range(1, 13))).all()
+    again = foldstack.run(trained.folder, output_dir=home / "out", threads=1)
+    assert_frame_equal(again.submission, trained.submission)
+
+
+def test_the_report_shows_lists_and_embeddings_and_no_residuals(home, trained, open_page):
+    page = open_page(trained.folder / "report.html")
+    assert {
+        "Rank of the best item",
+        "Discounted utility by action",
+        "The booked car's rank by clicks before booking",
+        "Map of the embeddings: the busiest markets",
+    } <= set(page.charts)
+    assert "Residuals" not in page.charts
+    for words in ("UserTypeListingTypeSim", "Examples of similar cars", "rejection (-0.4)"):
+        assert words in page.text
+    without = trained.scores["embeddings"]["without"]["without"]
+    assert without == pytest.approx(
+        run(home, exclude="embeddings", step="train").scores["models"]["linear"]["oof"]
+    )
+
+
+def test_new_logs_continue_the_training_logs(market, home, trained, open_logs, tmp_path):
+    since = market["test"]["time"][0]
+    old, new = (
+        market["events"].filter(c) for c in (pl.col("time") < since, pl.col("time") >= since)
+    )
+    shutil.copytree(home / "data", tmp_path / "data")
+    old.write_csv(tmp_path / "data/events.csv")
+    folder = write(tmp_path / "new", test=market["test"], events=new)
+    for test in (folder, folder / "test.csv"):
+        found = run(home, step="predict", run="first", data_dir=tmp_path / "data", test=test)
+        assert_frame_equal(found.submission, trained.submission)
+
+
+def test_include_names_the_blocks_of_the_logs(home):
+    table = run(home, step="features", include=["position", "EmbClickSim"]).table
+    assert dict(table.rows()) == {
+        "EmbClickSim": "embeddings",
+        "position": "position",
+        "position_share": "position",
+    }
+
+
+def test_similar_cars_are_the_nearest_free_ones_of_the_same_market(market, home, open_logs):
+    searches = market["train"].vstack(market["test"])
+    booked = market["events"].filter(action="booking").join(searches, on="search_id")
+    first, last = date(2025, 4, 1), date(2025, 4, 20)
+    overlaps = pl.col("start") <= last, pl.col("end") >= first
+    booked, away = (set(t.filter(*overlaps)["car_id"]) for t in (booked, market["availability"]))
+    assert booked - away
+    assert away - booked
+    asked = {"count": 5, "start": str(first), "end": str(last)}
+    lists = run(home, step="similar", similar=asked).table
+
+    logs = open_logs(market).all_logs
+    snapshots, ids, markets = Snapshots(logs), logs.cars["car_id"], logs.cars["market"].to_numpy()
+    vectors = snapshots.car_vectors(snapshots.known_at(logs.events["time"].max())).astype(float)
+    offered = vectors.any(axis=1) & ~ids.is_in(list(booked | away)).to_numpy()
+    assert lists["car_id"].n_unique() == vectors.any(axis=1).sum() > 100
+    for (car,), own in lists.group_by("car_id"):
+        row = ids.index_of(car)
+        cosine = np.where(offered & (markets == markets[row]), vectors @ vectors[row], -9)
+        cosine[row] = -9
+        assert own["similar_car_id"].to_list() == list(ids[np.argsort(-cosine, stable=True)[:5]])
+    one = run(home, step="similar", similar=asked | {"car": car}).table
+    assert_frame_equal(one, own)
+    with pytest.raises(UserError, match="c999 is in no table"):
+        run(home, step="similar", similar={"car": "c999"})
+
+
+def test_eda_studies_the_table_made_from_the_logs(home):
+    result = run(home, step="eda", exclude=["history", "crosses", "demand", "embeddings", "renter"])
+    assert {"position", "car_price"} <= set(result.table["column"])
+    assert "train: searches.csv" in (result.folder / "config.yaml").read_text()
+
+
+def test_training_lists_are_cut_after_their_last_outcome():
+    labels = Labels(
+        RANKING, np.array([0, 1, 0, 0, -0.4, 0, 1]), group=np.repeat([0, 1, 2], [3, 3, 1])
+    )
+    rows = View.of(Matrix(np.arange(7.0)[:, None], (Column("row", "raw"),)))
+    kept, _ = CutAfterLastClick().resample(rows, labels, Context(7))
+    assert kept["row"].tolist() == [0, 1, 3, 4, 6]
+
+
+def test_the_best_items_rank_is_counted_for_lists_with_something_useful():
+    labels = Labels(
+        RANKING, np.array([0, 1, 0, 1, 0, 0, -0.4]), group=np.repeat([0, 1, 2], [3, 2, 2])
+    )
+    found = diagnose(labels, np.array([[3.0], [1], [2], [5], [4], [1], [2]]), None)["lists"]
+    assert found["shares"] == pytest.approx([0.5, 0, 0.5])
+    assert found["chance"] == pytest.approx([5 / 12, 5 / 12, 1 / 6])
+
+
+def test_trivago_is_split_by_session_with_one_click_out_in_each_list(real_data, open_logs):
+    own = yaml.safe_load((toy.ROOT / "conf/competition/trivago.yaml").read_text())
+    files = {"data_dir": str(real_data / "trivago"), "train": own["train"], "types": own["types"]}
+    folder = open_logs({}, own["logs"] | {"blocks": {}}, **files)
+    train, test = (folder.main_file(role).table({})["table"] for role in ("train", "test"))
+    assert train["search_id"].n_unique() == train["utility"].sum() == 9_527
+    assert test["search_id"].n_unique() == 4_069
+    sessions = [set(rows["search_id"].str.split("-").list.first()) for rows in (train, test)]
+    assert not sessions[0] & sessions[1]
