@@ -7,7 +7,7 @@ import polars as pl
 
 from foldstack.competitions.car_rental.world import DAY, DAYS, World, as_times, make_world, named
 
-TRIPS, TRIPS_AT_ONCE = 48_000, 20_000
+TRIPS, TRIPS_AT_ONCE = 67_000, 20_000
 RETRIEVED, SHOWN = 32, 12
 TEST_DAYS = 9
 BOOKS, REFUSES, REFUSES_ANYWAY = 0.3, 0.85, 0.02
