@@ -88,6 +88,20 @@ def test_new_logs_continue_the_training_logs(market, home, trained, open_logs, t
         assert_frame_equal(found.submission, trained.submission)
 
 
+def test_the_documented_yaml_maps_a_sites_own_names(market, tmp_path):
+    page = (toy.ROOT / "docs/ranking.md").read_text(encoding="utf-8")
+    (file := tmp_path / "fleet.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])
+    events = market["events"].rename({"car_id": "vehicle", "time": "ts"})
+    write(
+        tmp_path / "data",
+        queries=market["train"].rename({"search_id": "query", "shown": "results"}),
+        actions=events.with_columns(pl.col("action").replace({"booking": "reserved"})),
+        cars=market["cars"].rename({"photos": "fuel"}),
+    )
+    found = toy.run(tmp_path, competition=file, step="features", exclude="embeddings", threads=1)
+    assert {"car_fuel", "renter_bookings"} <= set(found.table["feature"])
+
+
 def test_include_names_the_blocks_of_the_logs(home):
     table = run(home, step="features", include=["position", "EmbClickSim"]).table
     assert dict(table.rows()) == {

@@ -28,6 +28,12 @@ class Snapshots(Spec):
     window_days: PositiveFloat = 120
 
 
+class Types(Buckets):
+    """null removes a rule that the YAML above has."""
+
+    columns: Annotated[dict[str, list[FiniteFloat] | Literal["categorical"]], Removable]
+
+
 class LogOptions(Spec):
     adapter: Code | None = None
     searches: LogTable = LogTable()
@@ -47,8 +53,8 @@ class LogOptions(Spec):
     studies: bool = True
     snapshots: Snapshots = Snapshots()
     embedding: Embedding = Embedding.model_validate({})
-    car_types: Buckets | None = None
-    renter_types: Buckets | None = None
+    car_types: Types | None = None
+    renter_types: Types | None = None
 
 
 def log_options(competition: Competition) -> LogOptions:
