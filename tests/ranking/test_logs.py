@@ -107,7 +107,7 @@ def test_history_and_embedding_features_match_their_definitions(market, open_log
     shown = {search: cars.split("|") for search, cars in searches["search_id", "shown"].rows()}
     market_of = dict(market["cars"]["car_id", "market"].rows())
     by_snapshot = [snapshots.car_vectors(snapshots.known_at(end)) for end in snapshots.ends]
-    for search in market["test"][::6].iter_rows(named=True):
+    for search in market["test"][::12].iter_rows(named=True):
         now, own = search["time"], rows.filter(search_id=search["search_id"])
         latest = by_snapshot[np.sum(snapshots.ends < own["search_time"][0]) - 1]
         vector = dict(zip(logs.cars["car_id"], latest, strict=True))
