@@ -4,7 +4,7 @@ id: []
 target: Class
 metric: average_precision
 # Copies of a transaction share its second, so whole seconds keep them in one fold. As the group,
-# Time is no feature. competition.cv.group=null splits by row; cv=time cv.time=Time goes forward.
+# Time is no feature. cv.group=null splits by row; cv=time cv.time=Time goes forward.
 cv: {group: Time, folds: 5}
 stand_in: {_target_: foldstack.competitions.credit_fraud.stand_in.write, scale: 0.05}
 

@@ -14,8 +14,8 @@ SAMPLE_ROWS = 20_000
 BINS = 10
 
 
-def findings(train: pl.DataFrame, test: pl.DataFrame | None, fold: np.ndarray) -> list[str]:
-    """`fold` is each training row's fold number."""
+def findings(train: pl.DataFrame, test: pl.DataFrame | None, fold: np.ndarray | None) -> list[str]:
+    """`fold` is each training row's fold number, where duplicates across folds matter."""
     notes = []
     if constant := [column.name for column in train if is_constant(column)]:
         notes.append(f"Constant in training, so not used: {listed(constant)}.")
@@ -23,7 +23,7 @@ def findings(train: pl.DataFrame, test: pl.DataFrame | None, fold: np.ndarray) -
         notes.append(f"Like an id, with a new value in nearly every row: {listed(id_like)}.")
     if respelt := [text for column in train if (text := two_spellings(column, test))]:
         notes.append(f"Levels that are spelt alike but count as two: {listed(respelt)}.")
-    if twins := _twins_across_folds(train, fold):
+    if fold is not None and (twins := _twins_across_folds(train, fold)):
         notes.append(
             f"{twins:,} training rows have a duplicate in another fold. If they are copies of one "
             "record, they flatter the OOF score; cv.group keeps such rows together."

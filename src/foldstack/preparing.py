@@ -122,7 +122,9 @@ def _findings(
     def build() -> Parts:
         hidden = pl.selectors.by_name(plan.hidden_columns[ROWS], require_all=False)
         train, *test = [batch.features().drop(hidden) for batch in batches]
-        return {"notes": findings(train, test[0] if test else None, contest.folds.number)}
+        # Rows of different groups are different records, however alike they look.
+        fold = contest.folds.number if contest.labels.group is None else None
+        return {"notes": findings(train, test[0] if test else None, fold)}
 
     inputs = (
         [b.key(ROWS) for b in batches],

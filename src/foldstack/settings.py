@@ -128,7 +128,8 @@ def _is_shuffled(cv: Mapping[str, Any]) -> bool:
 
 def _combined(key: str, own: Any, given: Any) -> Any:
     if key in ("cv", "threshold"):
-        return {**(own or {}), **{name: v for name, v in given.items() if v is not None}}
+        merged = {**(own or {}), **given}
+        return {name: value for name, value in merged.items() if value is not None}
     if key in ("exclude", "allow") and own:
         return [name for part in (own, given) for name in (part if type(part) is list else [part])]
     return given

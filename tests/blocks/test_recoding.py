@@ -74,3 +74,8 @@ def test_an_excluded_column_feeds_no_recoding(features):
 def test_a_mistaken_recoding_is_refused(block, argument, message):
     with pytest.raises(UserError, match=message):
         block(toy.table(200), argument)
+
+
+def test_a_no_break_space_is_a_space_in_an_order():
+    rows = pl.DataFrame({"job": ["2\xa0years", "1 year"]})
+    assert ordinal(rows, {"job": ["1 year", "2 years"]})["job"].to_list() == [1, 0]

@@ -125,3 +125,10 @@ def test_random_labels_with_many_levels_earn_no_score(tmp_path):
         keys = {"test_rows": 0, "preset": "quick", "models": models}
         scores.append(run(tmp_path / str(seed), frame, **keys).scores["stack"]["oof"])
     assert np.mean(scores) < 0.515
+
+
+def test_null_undoes_the_competitions_group(tmp_path):
+    toy.write(tmp_path / "data")
+    grouped = {"cv": {"group": "city", "folds": 2}}
+    by_row = toy.run(tmp_path, "cv.group=null", competition=grouped)
+    assert by_row.scores["fingerprint"] == toy.run(tmp_path, "cv.folds=2").scores["fingerprint"]

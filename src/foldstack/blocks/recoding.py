@@ -89,7 +89,9 @@ def comparable(values: pl.Series, levels: Sequence[object]) -> list[tuple[pl.Ser
         exact = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
         return [(values.cast(exact), pl.Series(list(map(_number, levels)), dtype=exact))]
     values = values.cast(pl.String)
-    pairs = [(values, pl.Series(texts, dtype=pl.String))]
+    # Text pasted from a web page has no-break spaces.
+    listed_texts = pl.Series([text.replace("\xa0", " ") for text in texts], dtype=pl.String)
+    pairs = [(values.str.replace_all("\xa0", " ", literal=True), listed_texts)]
     unquoted = [None if isinstance(level, str) else _number(level) for level in levels]
     if any(number is not None for number in unquoted):
         numbers = values.cast(pl.Float64, strict=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldstack.competitions.home_credit.stand_in_draws import Draws
+from foldstack.competitions.stand_in_draws import Draws
 
 CHUNK_ROWS = 100_000
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.competitions.credit_fraud.transaction import HOURS_PER_DAY, SECONDS_PER_HOUR
-from foldstack.competitions.home_credit.stand_in_draws import Draws, table
+from foldstack.competitions.stand_in_draws import Draws, table
 from foldstack.competitions.stand_in_files import as_r_writes, write_files
 
 TRANSACTIONS, FRAUDS, DUPLICATES, SECONDS = 284_807, 492, 1_081, 172_792

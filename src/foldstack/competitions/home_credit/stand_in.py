@@ -13,9 +13,9 @@ import polars as pl
 from foldstack.competitions.home_credit.lending import APPLICANT
 from foldstack.competitions.home_credit.stand_in_application import applications
 from foldstack.competitions.home_credit.stand_in_bureau import bureau_tables
-from foldstack.competitions.home_credit.stand_in_draws import Draws, logistic
 from foldstack.competitions.home_credit.stand_in_previous import previous_applications
 from foldstack.competitions.home_credit.stand_in_repayments import repayment_tables
+from foldstack.competitions.stand_in_draws import Draws, logistic
 
 TRAIN_APPLICANTS = 307_511
 TEST_APPLICANTS = 48_744

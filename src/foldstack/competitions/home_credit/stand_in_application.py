@@ -6,14 +6,8 @@ import numpy as np
 import polars as pl
 
 from foldstack.competitions.home_credit.lending import NO_DATE
-from foldstack.competitions.home_credit.stand_in_draws import (
-    COMPANY,
-    WEEKDAYS,
-    Draws,
-    logistic,
-    only,
-    table,
-)
+from foldstack.competitions.home_credit.stand_in_constants import COMPANY, WEEKDAYS
+from foldstack.competitions.stand_in_draws import Draws, logistic, only, table
 
 # fmt: off
 INCOME_TYPES = {

@@ -4,13 +4,8 @@ import numpy as np
 import polars as pl
 
 from foldstack.competitions.home_credit.lending import DAYS_PER_MONTH
-from foldstack.competitions.home_credit.stand_in_draws import (
-    HISTORY_DAYS,
-    Draws,
-    logistic,
-    only,
-    table,
-)
+from foldstack.competitions.home_credit.stand_in_constants import HISTORY_DAYS
+from foldstack.competitions.stand_in_draws import Draws, logistic, only, table
 
 KINDS = {
     "Consumer credit": 73, "Credit card": 23, "Car loan": 1.6, "Mortgage": 1.2, "Microloan": 0.9,

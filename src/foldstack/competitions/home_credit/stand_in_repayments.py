@@ -4,14 +4,9 @@ import numpy as np
 import polars as pl
 
 from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
-from foldstack.competitions.home_credit.stand_in_draws import (
-    HISTORY_MONTHS,
-    Draws,
-    logistic,
-    only,
-    table,
-)
+from foldstack.competitions.home_credit.stand_in_constants import HISTORY_MONTHS
 from foldstack.competitions.home_credit.stand_in_previous import PERIOD_DAYS
+from foldstack.competitions.stand_in_draws import Draws, logistic, only, table
 
 
 def repayment_tables(

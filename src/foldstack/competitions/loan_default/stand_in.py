@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldstack.competitions.home_credit.stand_in_draws import Draws, logistic, only, table
+from foldstack.competitions.stand_in_draws import Draws, logistic, only, table
 from foldstack.competitions.stand_in_files import write_files
 
 SIZES = {"train.csv": 800_000, "testA.csv": 200_000, "testB.csv": 200_000}

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldstack.competitions.home_credit.stand_in_draws import Draws, logistic, table
+from foldstack.competitions.stand_in_draws import Draws, logistic, table
 from foldstack.competitions.stand_in_files import as_r_writes, write_files
 from foldstack.competitions.uci_credit.statements import (
     BILL_COLUMNS,
