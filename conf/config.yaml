@@ -43,8 +43,8 @@ hydra:
         python run.py -m competition=home_credit model=lightgbm model.params.num_leaves=15,31
         python run.py -m competition=uci_credit model=lightgbm sweep=bayes sweep.trials=50
 
-      step= all, eda, features, train, stack, predict, scorecard, leaderboard, compare, demo_data,
-            download, submit or clean
+      step= all, eda, features, train, stack, predict, scorecard, similar, leaderboard, compare,
+            demo_data, download, submit or clean
 
       $APP_CONFIG_GROUPS
       docs/configuration.md explains every key. --cfg job prints the composed configuration, and

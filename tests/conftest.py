@@ -1,9 +1,15 @@
+import gc
 import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+# Tests run side by side, where a booster's idle threads would spin on the others' cores.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# With this many libraries loaded, full collections take a tenth of the time.
+gc.set_threshold(20_000)
 
 WIDE, NARROW = 1280, 375
 CHARTS = """() => [...document.querySelectorAll('figure.chart')].map(figure => ({

@@ -1,4 +1,5 @@
 # The files are found by their names. Test B is predicted if it is there, and otherwise test A.
+last_round: true
 id: SaleID
 target: price
 metric: mae

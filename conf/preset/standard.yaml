@@ -81,15 +81,18 @@ lightgbm_ranker:
   _target_: *lightgbm
   when: {ranking: [1, 1]}
   params: {}
+# These two take three to five times as long as LightGBM to rank.
 xgboost_ranker:
   _target_: *xgboost
   when: {ranking: [1, 1]}
   share: 0.5
+  hurry: 3
   params: {}
 catboost_ranker:
   _target_: *catboost
   when: {ranking: [1, 1]}
   share: 0.9
+  hurry: 4
   params: {}
 
 # Spare: trained while a time budget has time left, and by preset=best.

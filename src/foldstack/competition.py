@@ -169,6 +169,7 @@ class Competition(Spec):
     train: str | None = None
     test: Literal[False] | str | None = None
     sample: Literal[False] | str | None = None
+    last_round: bool = False
     id: Names | None = None
     target: str | None = None
     task: Kind | Literal["ranking"] | None = None

@@ -104,6 +104,9 @@ class Composer:
             choices = {group: whole.pop(group) for group in chosen}
             words = [f"{g}={choice}" for g, choice in choices.items() if g not in given] + words
             root.merge_with(whole)
+        if "model" in given and not any(key.lstrip("~").startswith("preset") for key in given):
+            # Composing the preset that the model replaces would take a third of a second.
+            words = ["~preset", *words]
         ConfigStore.instance().store(ROOT_CONFIG, root)
         if any(key.partition(".")[0] == "sweep" for key in given):
             words = list(map(as_search_space, words))

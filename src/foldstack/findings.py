@@ -29,7 +29,7 @@ def findings(train: pl.DataFrame, test: pl.DataFrame | None, fold: np.ndarray | 
             "record, they flatter the OOF score; cv.group keeps such rows together."
         )
     if test is not None and min(train.height, test.height) >= FEWEST_ROWS_TO_COMPARE:
-        train, test = (f.gather_every(f.height // SAMPLE_ROWS + 1) for f in (train, test))
+        train, test = (f.sample(min(f.height, SAMPLE_ROWS), seed=0) for f in (train, test))
         shifts = {c.name: stability_index(c, test[c.name]) for c in train if c.name in test}
         large = sorted((n for n in shifts if shifts[n] > LARGE_SHIFT), key=lambda n: -shifts[n])
         if large:

@@ -56,10 +56,6 @@ def _find_run(command: Command, name: str | None, trained: bool = True) -> folde
 def explore(command: Command) -> Result:
     from foldstack.eda import step
 
-    if command.competition.logs:
-        from foldstack.ranking.exploring import explore_logs
-
-        return explore_logs(command)
     return step.explore(command)
 
 

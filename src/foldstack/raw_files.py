@@ -138,7 +138,8 @@ class Folder:
         # train.csv goes before train_extra.csv, and the sample before one's own submission.csv.
         plainest = {"sample": r".*(sample|example).*"}.get(role, role)
         exact = [source for source in found if re.fullmatch(plainest, _stem(source.name))]
-        return self._only(exact or _last_round(found), role) if found else None
+        found = _last_round(found) if competition.last_round else found
+        return self._only(exact or found, role) if found else None
 
     def table_file(self, name: str) -> Raw:
         table = self.competition.tables[name]

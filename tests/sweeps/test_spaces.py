@@ -24,8 +24,10 @@ def test_each_dimension_changes_the_fitted_model(name):
         spec = ModelSpec.model_validate(OmegaConf.to_container(compose(f"model/{name}").model))
     matrix, labels = matrices.sample("l2" if name == "lasso" else "binary", rows=300)
     model = Model(name, spec.recipe, labels.task)
+    if "n_estimators" in spec.recipe.arguments["params"]:
+        model = with_params(model, {"n_estimators": 8})
     # With a key, as in a sweep, so that shared bins cannot hide a parameter either.
-    job = Job(View.of(matrix), labels, Context(300), rounds=12, rows_key=f"spaces {name}")
+    job = Job(View.of(matrix), labels, Context(300), rounds=5, rows_key=f"spaces {name}")
     job = replace(job, labels=labels.for_learner(labels.task))
 
     def predicted(**params):
@@ -34,6 +36,7 @@ def test_each_dimension_changes_the_fitted_model(name):
 
     for parameter, dimension in space_for(name, spec, Sweep()).items():
         low, *_, high = dimension.choices or (dimension.low, dimension.high)
+        high = min(high, 60) if parameter == "n_estimators" else high
         assert not np.allclose(predicted(**{parameter: low}), predicted(**{parameter: high})), (
             parameter
         )

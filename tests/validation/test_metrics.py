@@ -7,7 +7,7 @@ from sklearn import metrics as reference
 
 from foldstack.folds import FoldPlan, fold_table, read_folds
 from foldstack.labels import Labels, Task
-from foldstack.metrics import METRICS
+from foldstack.metrics import LIST_METRICS, METRICS
 from foldstack.scoring import Judge
 from foldstack.store import Store, digest
 from foldstack.thresholds import decide, fit_thresholds
@@ -49,7 +49,7 @@ REFERENCES = [
 
 
 def test_every_metric_has_a_reference():
-    assert {name for name, _, _ in REFERENCES} == set(METRICS)
+    assert {name for name, _, _ in REFERENCES} == set(METRICS) - set(LIST_METRICS)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

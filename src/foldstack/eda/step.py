@@ -18,7 +18,6 @@ from foldstack.eda.remedies import Finding
 from foldstack.eda.study import open_study
 from foldstack.eda.survey import Survey, take_survey
 from foldstack.preparing import announce
-from foldstack.raw_files import Folder
 from foldstack.reports.rendering import percent, render
 from foldstack.runs import folders
 
@@ -31,7 +30,7 @@ def explore(given: Command) -> Result:
     command = given.with_data()
     settings, workspace, terminal = command.settings, command.workspace, command.terminal
     folders.check_name_is_free(command.folder("submissions"), settings.run)
-    raw = Folder(command.competition, command.frames, workspace.features)
+    raw = command.files
     contest = open_contest(raw, workspace.models)
     announce(contest, command)
     with threadpool_limits(workspace.scheduler.threads):

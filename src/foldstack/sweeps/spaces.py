@@ -60,6 +60,11 @@ LEARNERS: dict[str, Space] = {
         "learning_rate": _range(5e-4, 1e-2, "steps"),
         "weight_decay": _range(1e-3, 0.5, "steps"),
     },
+    "Scorecard": {
+        "bins": _range(3, 15),
+        "max_features": _range(2, 40),
+        "min_iv": _range(0.005, 0.2),
+    },
     "Linear": {"C": _range(1e-4, 100.0)},
 }
 # scikit-learn's, by the start of the class's name.
