@@ -24,6 +24,7 @@ linear:
   fold_steps: *generated
   when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.15
+  hurry_beyond: 3e7
   params: {}
 mlp:
   _target_: *mlp
@@ -36,6 +37,7 @@ lightgbm:
   _target_: *lightgbm
   when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.3
+  hurry_beyond: 2e7
   params: {}
 
 mlp_likeness:
@@ -58,23 +60,27 @@ lightgbm_huber:
   _target_: *lightgbm
   fold_steps: *generated
   when: {absolute_error: [1, 1], skew: [2, null]}
+  hurry_beyond: 5e6
   params: {objective: huber, alpha: 0.12, metric: l1}
 extra_trees:
   _target_: *lightgbm
   fold_steps: *generated
   when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.5
+  hurry_beyond: 5e6
   params: *extra_trees
 catboost:
   _target_: &catboost foldstack.learners.catboost.CatBoost
   when: {ranking: [0, 0], classes: [0, 2]}
   fold_steps: *generated
   share: 0.6
+  hurry_beyond: 5e6
   params: {}
 xgboost:
   _target_: &xgboost foldstack.learners.xgboost.XGBoost
   when: {ranking: [0, 0], classes: [0, 2], cells: [null, 5e7]}
   share: 0.5
+  hurry_beyond: 5e6
   params: {}
 
 lightgbm_ranker:

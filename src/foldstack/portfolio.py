@@ -1,5 +1,6 @@
 """The models that a run trains: those of its preset that suit the data and the time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from foldstack.training.predictions import Dataset, Predictions
 
 # Medians survive a logarithm, so under absolute error a long tail can be tamed at no cost.
 LONG_TAIL_SKEW = 2
+MOST_HURRY_FOR_SIZE = 4
 
 
 def candidates_for(settings: Settings, competition: Competition, labels: Labels) -> list[Candidate]:
@@ -75,6 +77,8 @@ def train_portfolio(
     suited = [one for one in candidates if _suits(settings.models[one.model.name], found)]
     if not suited:
         raise UserError("There is no model to train on this data. Set preset or model.")
+    if settings.time_budget is None and not settings.thorough:
+        suited = [_paced(one, settings.models[one.model.name], found["cells"]) for one in suited]
     suited = placed(suited, command)
     for device in dict.fromkeys(one.model.device for one in suited if settings.device != "cpu"):
         there = ", ".join(one.model.name for one in suited if one.model.device == device)
@@ -93,6 +97,13 @@ def train_portfolio(
     for note in notes:
         command.terminal.note(note)
     return trained, notes
+
+
+def _paced(candidate: Candidate, spec: ModelSpec, cells: float) -> Candidate:
+    """On a large table, a model that only adds variety is not worth its full time."""
+    times = math.floor(2 * cells / (spec.hurry_beyond or math.inf)) / 2
+    hurry = max(candidate.model.hurry, min(times, MOST_HURRY_FOR_SIZE))
+    return replace(candidate, model=replace(candidate.model, hurry=hurry))
 
 
 def _warn_if_slow(training: Training, command: Command) -> None:
@@ -134,7 +145,8 @@ def recorded_specs(models: Sequence[Model], settings: Settings) -> dict[str, Mod
         name = (
             model.name if model.name in settings.models else model.name.rpartition(VERSION_MARK)[0]
         )
-        given = settings.models[name].model_dump(by_alias=True, exclude={"when", "spare", "share"})
+        choosing = {"when", "spare", "share", "hurry_beyond"}
+        given = settings.models[name].model_dump(by_alias=True, exclude=choosing)
         specs[model.name] = ModelSpec.model_validate(
             given | {"hurry": model.hurry, "rounds": model.rounds}
         )

@@ -37,6 +37,7 @@ class ModelSpec(Code):
     scale: Scale | None = None
     seed: Seed = 0
     hurry: float = Field(default=1, ge=1)
+    hurry_beyond: float | None = Field(default=None, gt=0)
     rounds: dict[str, Annotated[int, Field(ge=1)]] = {}
     when: dict[Property, tuple[float | None, float | None]] = {}
     spare: bool = False

@@ -40,3 +40,14 @@ def test_every_shipped_model_runs_alone(file, tmp_path):
     result = toy.run(tmp_path, "cv.folds=2", *few, model=file.stem)
     assert list(result.scores["models"]) == [file.stem]
     assert result.score > 0.8
+
+
+def test_a_model_hurries_on_a_large_table_and_its_config_repeats_that(tmp_path):
+    toy.write(tmp_path / "data")
+    small, large = (
+        toy.run(tmp_path, "cv.folds=2", f"model.hurry_beyond={cells}", model="lightgbm")
+        for cells in (1200, 600)
+    )
+    assert [run.scores["models"]["lightgbm"]["hurried"] for run in (small, large)] == [False, True]
+    recorded = yaml.safe_load((large.folder / "config.yaml").read_text())["models"]["lightgbm"]
+    assert (recorded["hurry"], "hurry_beyond" in recorded) == (2, False)
