@@ -10,10 +10,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 import matrices
 from foldstack import UserError
 from foldstack.fold_steps.cleaning import DropOutliers
+from foldstack.fold_steps.lineage import inner_splits
 from foldstack.fold_steps.sampling import ClassWeights, OverSample, Smote, UnderSample
 from foldstack.labels import Labels
-from foldstack.learners.contract import Context
+from foldstack.learners.contract import Context, Job
+from foldstack.learners.sklearn import Estimator
 from foldstack.recipe import Recipe
+from foldstack.training import resampling
 from foldstack.training.cross_validate import cross_validate
 
 Y = np.repeat([0, 1, 2], [300, 60, 20])
@@ -99,6 +102,32 @@ def test_every_row_is_predicted_with_the_true_class_share(name, tmp_path):
         means.append(cross_validate([model], data, matrices.workspace(tmp_path))[0].oof.mean())
     assert means[0] == pytest.approx(labels.y.mean(), abs=0.03)
     assert means[1] > labels.y.mean() + 0.05
+
+
+@pytest.mark.parametrize("samplers", [[OverSample()], [Smote()], [Smote(0.5), UnderSample()]])
+def test_no_inner_training_row_has_a_share_of_a_judged_row(view, samplers):
+    """Each real row has a column of its own, which shows in whatever is made from it."""
+    y = np.repeat([0, 1], [60, 12])
+    rows = view(pd.DataFrame(np.eye(len(y))).add_prefix("row"))
+    given = Job(rows, Labels(matrices.TASKS["binary"], y), Context(0), samplers=tuple(samplers))
+    job, _ = resampling.resampled(given)
+    for train, held in inner_splits(job.rows, job.labels, 3, 0):
+        values = job.rows.dense()
+        assert (values[held].max(axis=1) == 1).all()
+        assert not (values[train] @ values[held].T).any()
+        assert 0.3 < job.labels.y[held].mean() < 0.7
+
+
+@pytest.mark.parametrize("sampler", [OverSample(), Smote(), ClassWeights()])
+def test_repeated_rows_do_not_make_a_grid_or_a_calibration_trust_noise(view, sampler):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 8))).add_prefix("x")
+    labels = Labels(matrices.TASKS["binary"], (np.arange(300) % 10 == 0).astype(int))
+    job, _ = resampling.resampled(Job(view(noise[:300]), labels, Context(0), samplers=(sampler,)))
+    kind = "sklearn.neighbors.KNeighborsClassifier"
+    assert Estimator(kind, grid={"n_neighbors": [1, 99]}).fit(job)[0].estimator.n_neighbors == 99
+    learner = Estimator(kind, {"n_neighbors": 1}, calibrate=True)
+    model = learner.load(learner.save(learner.fit(job)[0]))
+    assert np.median(learner.predict(model, view(noise[300:]), labels.task, 1)) > 0.4
 
 
 def test_a_sampler_refuses_a_regression_and_an_unknown_class(resampled):

@@ -8,6 +8,7 @@ import numpy as np
 
 from foldstack.errors import UserError, suggestion
 from foldstack.fold_steps.choosing import positive, whole
+from foldstack.fold_steps.lineage import Descended
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.learners.scaled_view import Scaling
@@ -72,7 +73,8 @@ class OverSample(_Balancing):
     def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]:
         from imblearn.over_sampling import RandomOverSampler
 
-        return _drawn(RandomOverSampler, self._raised(labels), rows, labels, context)
+        traced = Descended.tracing(rows)
+        return _drawn(RandomOverSampler, self._raised(labels), traced, labels, context)
 
 
 class Smote(_Balancing):
@@ -112,7 +114,10 @@ class Smote(_Balancing):
             step[~(np.isfinite(step) & is_number)] = 0
             np.add(first, step, out=values[len(rows) :][chunk])
         origins = np.concatenate([np.arange(len(rows)), near])
-        return View.of(Matrix(values, rows.columns)), labels.take(origins)
+        parents = Descended.tracing(rows).parents
+        parents = np.vstack([parents, np.column_stack([parents[near, 0], parents[far, 0]])])
+        made = Descended(Matrix(values, rows.columns), np.arange(len(values)), parents=parents)
+        return made, labels.take(origins)
 
     def _nearest(self, points: np.ndarray) -> np.ndarray:
         """A class of one row has only itself."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -9,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from foldstack.errors import UserError
+from foldstack.fold_steps.lineage import Descended
 from foldstack.labels import Labels, Task
 from foldstack.learners import losses
-from foldstack.learners.contract import Context
+from foldstack.learners.contract import Context, Job
+from foldstack.matrix import View
 from foldstack.source_code import load
 
 FORESTS = ("RandomForest", "ExtraTrees")
@@ -77,20 +80,23 @@ def _thread_pools() -> Any:
     return ThreadpoolController().select(user_api="openmp")
 
 
-def fitted(estimator: Any, inputs: np.ndarray, labels: Labels, context: Context) -> Any:
-    from sklearn.calibration import CalibratedClassifierCV
+def weighable(estimator: Any, job: Job) -> tuple[View, Labels]:
+    """For an estimator that takes no weights, each row is repeated in proportion to its own."""
     from sklearn.utils.validation import has_fit_parameter
 
-    params, y, weights = estimator.get_params(), labels.y, {}
-    inner = estimator.estimator if isinstance(estimator, CalibratedClassifierCV) else estimator
-    if labels.weight is not None and has_fit_parameter(inner, "sample_weight"):
-        weights = {"sample_weight": labels.weight}
-    elif labels.weight is not None:
-        # It takes no weights, so each row is repeated in proportion to its own.
-        order = np.random.default_rng(context.seed).permutation(len(y))
-        reach = np.cumsum(labels.weight[order])
-        drawn = order[np.searchsorted(reach, (np.arange(len(y)) + 0.5) * reach[-1] / len(y))]
-        inputs, y = inputs[drawn], y[drawn]
+    weight = job.labels.weight
+    if weight is None or has_fit_parameter(estimator, "sample_weight"):
+        return job.rows, job.labels
+    size = len(weight)
+    order = np.random.default_rng(job.context.seed).permutation(size)
+    reach = np.cumsum(weight[order])
+    drawn = order[np.searchsorted(reach, (np.arange(size) + 0.5) * reach[-1] / size)]
+    return Descended.tracing(job.rows).take(drawn), replace(job.labels.take(drawn), weight=None)
+
+
+def fitted(estimator: Any, inputs: np.ndarray, labels: Labels, context: Context) -> Any:
+    params, y = estimator.get_params(), labels.y
+    weights = {} if labels.weight is None else {"sample_weight": labels.weight}
     if params.get("n_neighbors", 0) > len(y):
         estimator.set_params(n_neighbors=len(y))
     is_parallel = type(estimator).__name__.startswith(FORESTS)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from foldstack.errors import UserError, listed, suggestion
+from foldstack.fold_steps.lineage import Descended, inner_splits
 from foldstack.fold_steps.statistics import quantiles
 from foldstack.labels import Labels, Task
 from foldstack.learners import estimator_costs, estimators, losses, skops_files
@@ -18,6 +19,7 @@ from foldstack.matrix import View
 from foldstack.store import Parts
 
 Kind = str | type | Mapping[str, Any]
+Splits = list[tuple[np.ndarray, np.ndarray]]
 VIEWS = ("raw", "scaled")
 CALIBRATION_FOLDS = 3
 ROWS_PER_PREDICTION = 2048
@@ -79,20 +81,21 @@ class Estimator:
 
     def fit(self, job: Job) -> tuple[Fit, list[float]]:
         job.context.check_clock()
-        estimator, labels = self._configured(job), job.labels
+        estimator, context = self._configured(job), job.context
         is_raw = self.view == "raw" if self.view else estimators.is_of_trees(estimator)
         view = _raw_view(job.rows, estimator) if is_raw else Scaling.fit(job.rows).parts()
-        inputs = _inputs(view, job.rows)
         # SVR's margin and Lasso's penalty are in the target's units.
-        centre, spread = (0.0, 1.0) if is_raw else losses.target_scale(labels)
+        centre, spread = (0.0, 1.0) if is_raw else losses.target_scale(job.labels)
+        rows, labels = estimators.weighable(estimator, job)
+        inputs = _inputs(view, rows)
         if labels.task.kind == "regression":
             labels = replace(labels, y=(labels.y - centre) / spread)
         try:
             with estimators.one_thread():
-                best, shown = self._searched(estimator, inputs, labels, job.context)
-                estimator = self._calibrated(estimators.at(estimator, best), labels, job.context)
+                best, shown = self._searched(estimator, rows, inputs, labels, context)
+                estimator = self._calibrated(estimators.at(estimator, best), rows, labels, context)
                 fit = Fit(
-                    estimators.fitted(estimator, inputs, labels, job.context), view, centre, spread
+                    estimators.fitted(estimator, inputs, labels, context), view, centre, spread
                 )
                 shares = _importance(fit, job.rows, labels.task)
         except ValueError as error:
@@ -122,7 +125,7 @@ class Estimator:
         return estimators.at(estimator, seeds | {k: v for k, v in self.params.items() if "__" in k})
 
     def _searched(
-        self, estimator: Any, inputs: np.ndarray, labels: Labels, context: Context
+        self, estimator: Any, rows: View, inputs: np.ndarray, labels: Labels, context: Context
     ) -> tuple[Parts, Parts | None]:
         """The best point of the grid, and a table of all of them."""
         from sklearn.model_selection import ParameterGrid
@@ -130,24 +133,24 @@ class Estimator:
         points = list(ParameterGrid(self.grid))
         if len(points) == 1:
             return points[0], None
-        scores = [self._score(estimator, point, inputs, labels, context) for point in points]
+        splits = inner_splits(rows, labels, self.grid_folds, context.seed)
+        trials = (estimators.at(estimator, point) for point in points)
+        scores = [self._score(trial, splits, inputs, labels, context) for trial in trials]
         best = points[int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))]
         tried = {name: [str(point[name]) for point in points] for name in self.grid}
         return best, {**tried, "score": scores, "chosen": [point is best for point in points]}
 
     def _score(
-        self, estimator: Any, point: Parts, inputs: np.ndarray, labels: Labels, context: Context
+        self, estimator: Any, splits: Splits, inputs: np.ndarray, labels: Labels, context: Context
     ) -> float:
         """The mean over inner folds. Higher is better."""
         from sklearn.metrics import get_scorer
 
-        part, scores = labels.partition(self.grid_folds, context.seed), []
-        for number in np.unique(part):
+        scores = []
+        for train, held in splits:
             context.check_clock()
-            train, held = np.flatnonzero(part != number), np.flatnonzero(part == number)
-            trial = estimators.fitted(
-                estimators.at(estimator, point), inputs[train], labels.take(train), context
-            )
+            fresh = estimators.at(estimator, {})
+            trial = estimators.fitted(fresh, inputs[train], labels.take(train), context)
             truth = labels.take(held)
             if self.scoring:
                 weights = {} if truth.weight is None else {"sample_weight": truth.weight}
@@ -156,20 +159,22 @@ class Estimator:
                 scores.append(estimators.usual_score(trial, inputs[held], truth))
         return round(float(np.mean(scores)), 8)
 
-    def _calibrated(self, estimator: Any, labels: Labels, context: Context) -> Any:
+    def _calibrated(self, estimator: Any, rows: View, labels: Labels, context: Context) -> Any:
         from sklearn.calibration import CalibratedClassifierCV
-        from sklearn.model_selection import PredefinedSplit
 
         wanted = (
             not hasattr(estimator, "predict_proba") if self.calibrate is None else self.calibrate
         )
         if not wanted or labels.task.kind == "regression":
             return estimator
-        part, classes = labels.partition(CALIBRATION_FOLDS, context.seed), len(np.unique(labels.y))
-        # A class that lies within one inner fold would be missing from that fold's fit.
-        if any(len(np.unique(labels.y[part != number])) < classes for number in np.unique(part)):
+        splits = inner_splits(rows, labels, CALIBRATION_FOLDS, context.seed)
+        # scikit-learn pools held-out scores only if each row has one. Otherwise each fold has a
+        # sigmoid of its own, which needs every class among its held-out rows too.
+        by_fold, classes = isinstance(rows, Descended), len(np.unique(labels.y))
+        sides = [side for split in splits for side in (split if by_fold else split[:1])]
+        if any(len(np.unique(labels.y[side])) < classes for side in sides):
             return estimator
-        return CalibratedClassifierCV(estimator, cv=PredefinedSplit(part), ensemble=False)
+        return CalibratedClassifierCV(estimator, cv=splits, ensemble=by_fold)
 
     def predict(self, model: Fit, rows: View, task: Task, threads: int) -> np.ndarray:
         def predicted(start: int) -> np.ndarray:
