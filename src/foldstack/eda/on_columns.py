@@ -9,12 +9,13 @@ from foldstack.blocks.other_tables import FEW_JOINED
 from foldstack.competition import ROWS
 from foldstack.eda import remedies
 from foldstack.eda.profiles import Profile
-from foldstack.eda.relations import ranks, strength
+from foldstack.eda.relations import strength
 from foldstack.eda.remedies import Finding
 from foldstack.eda.survey import Survey
 from foldstack.eda.times import dated_columns
 from foldstack.errors import listed
 from foldstack.findings import two_spellings
+from foldstack.fold_steps.statistics import ranks
 from foldstack.reports.bands import Bands, as_floats, spelt
 from foldstack.reports.rendering import percent
 from foldstack.store import frame_digest

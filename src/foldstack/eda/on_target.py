@@ -9,13 +9,14 @@ from foldstack.blocks.selection import named_by
 from foldstack.eda import remedies
 from foldstack.eda.on_columns import NAMED, counted
 from foldstack.eda.profiles import profile
-from foldstack.eda.relations import Relation, ranks, strength
+from foldstack.eda.relations import Relation, strength
 from foldstack.eda.remedies import Finding, Remedy
 from foldstack.eda.study import Study
 from foldstack.eda.survey import Survey
 from foldstack.eda.times import dated_columns
 from foldstack.errors import listed
 from foldstack.findings import LARGE_SHIFT, SOME_SHIFT
+from foldstack.fold_steps.statistics import ranks
 from foldstack.reports.bands import bands, spelt
 from foldstack.reports.rendering import percent
 

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from foldstack.reports.bands import as_floats, spelt
+from foldstack.scorecard.cuts import special_values
 
-FEWEST_REPEATS, MOST_SENTINELS_AT_AN_END = 5, 3
-# In ranges of the other values: how far off any value must be, and how far off one such as 999.
+FEWEST_REPEATS, FEWEST_OTHERS = 5, 4
+# In ranges of the other values: how far off an outlier must be, and how far off a 999.
 FAR, FAR_FOR_NINES = 3, 0.25
 MANY_VALUES = 30
 PLACEHOLDERS = ("xna", "?", "-", "--", "n/a", "na", "null", "missing", "unknown", "未知", "不详")
@@ -73,32 +74,28 @@ def _quantiles(distinct: np.ndarray, counts: np.ndarray, *shares: float) -> list
 
 
 def _are_sentinels(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    last = len(distinct) - _far_off(distinct, counts)
-    first = _far_off(-distinct[:last][::-1], counts[:last][::-1])
-    first += _means_unknown(distinct[first:last], counts[first:last])
-    return (np.arange(len(distinct)) < first) | (np.arange(len(distinct)) >= last)
+    """A scorecard's special values, and two kinds that are worth a look but no bin unasked."""
+    odd = np.isin(distinct, special_values(distinct.repeat(counts), FEWEST_REPEATS))
+    rest = np.flatnonzero(~odd)
+    if len(rest) >= FEWEST_OTHERS:
+        odd[rest[0]] = _starts_with_a_lone_zero(distinct[rest], counts[rest])
+        odd[rest[-1]] = _ends_in_nines(distinct[rest], counts[rest])
+    return odd
 
 
-def _far_off(distinct: np.ndarray, counts: np.ndarray) -> int:
-    """How many of the largest values are repeated, and far above all the others."""
-    for taken in range(min(MOST_SENTINELS_AT_AN_END, len(distinct) - 3), 0, -1):
-        gap, span = distinct[-taken] - distinct[-taken - 1], distinct[-taken - 1] - distinct[0]
-        nines = all(re.fullmatch("99+", spelt(abs(value))) for value in distinct[-taken:])
-        is_repeated = counts[-taken:].mean() >= FEWEST_REPEATS
-        if is_repeated and gap > span * (FAR_FOR_NINES if nines else FAR):
-            return taken
-    return 0
+def _ends_in_nines(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    gap, span = distinct[-1] - distinct[-2], distinct[-2] - distinct[0]
+    is_apart = counts[-1] >= FEWEST_REPEATS and gap > FAR_FOR_NINES * span
+    return bool(is_apart and re.fullmatch("99+", spelt(distinct[-1])))
 
 
-def _means_unknown(distinct: np.ndarray, counts: np.ndarray) -> bool:
-    """A -1 among amounts, or a 0 that the others keep well away from, as in an engine's power."""
-    if len(distinct) < 10 or counts[0] < FEWEST_REPEATS:
+def _starts_with_a_lone_zero(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """A 0 that the others keep well away from, as in an engine's power."""
+    if len(distinct) < 10 or distinct[0] != 0 or counts[0] < FEWEST_REPEATS:
         return False
-    if distinct[0] == -1:
-        return bool(distinct[1] >= 0)
     least, median = _quantiles(distinct[1:], counts[1:], 0.02, 0.5)
     is_apart = least > median / 4 and least > 10 * np.median(np.diff(distinct))
-    return bool(distinct[0] == 0 and is_apart and 0.005 < counts[0] / counts.sum() < 0.25)
+    return bool(is_apart and 0.005 < counts[0] / counts.sum() < 0.25)
 
 
 def _cap(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, int] | None:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.eda.study import Study
+from foldstack.fold_steps.statistics import ranks
 from foldstack.labels import Labels
 from foldstack.reports.bands import Bands, bands
 from foldstack.reports.diagnostics import some_rows
@@ -28,11 +29,6 @@ class Relation:
     pearson: float | None = None
     spearman: float | None = None
     towards: str | None = None
-
-
-def ranks(values: np.ndarray) -> np.ndarray:
-    """Ties share their mean rank, and NaN stays."""
-    return np.asarray(pl.Series(values, nan_to_null=True).rank().to_numpy(), dtype=np.float64)
 
 
 def strength(cut: Bands, labels: Labels, y_ranks: np.ndarray) -> tuple[float, bool]:

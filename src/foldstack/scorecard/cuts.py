@@ -14,8 +14,12 @@ MANY_VALUES = 10
 EXACT_POWERS = 22
 
 
-def special_values(ordered: np.ndarray) -> list[float]:
-    """Repeated values that stand apart from the rest, such as 365243 days or an age of -1."""
+def special_values(ordered: np.ndarray, fewest: float | None = None) -> list[float]:
+    """Repeated values that stand apart from the rest, such as 365243 days or an age of -1.
+
+    They fill at least `fewest` rows; by default, enough for a bin.
+    """
+    fewest = fewest or max(FEWEST_REPEATS, LEAST_REPEATED_SHARE * len(ordered))
     found = []
     for sign in (1, -1):
         rest = ordered if sign == 1 else -ordered[::-1]
@@ -24,7 +28,7 @@ def special_values(ordered: np.ndarray) -> list[float]:
             if end == 0:
                 break
             start = int(np.searchsorted(rest, value := rest[end - 1]))
-            repeated = end - start >= max(FEWEST_REPEATS, LEAST_REPEATED_SHARE * len(ordered))
+            repeated = end - start >= fewest
             if repeated and start and _stands_apart(value, end - start, rest[:start], sign):
                 found.append(float(sign * value) + 0.0)
             elif repeated:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldstack.findings import LARGE_SHIFT, SOME_SHIFT
 from foldstack.scorecard.bins import Bin
 from foldstack.scorecard.card import Card
 from foldstack.scorecard.cuts import quantile_cuts
@@ -15,7 +16,6 @@ from foldstack.tables.levels import as_text
 
 # An empty bin counts as this share, which keeps the PSI finite.
 LEAST_SHARE = 1e-4
-NOTABLE_SHIFT, LARGE_SHIFT = 0.1, 0.25
 MOST_PERIODS, RANGES_OF_TIME = 120, 10
 DATE_LABELS = {
     "day": "%Y-%m-%d",
@@ -136,12 +136,12 @@ def shifts(card: Card, bands: Bands, periods: list[dict[str, Any]]) -> list[str]
         moved = [
             (value, one["period"])
             for one in periods
-            if (value := one["features"].get(name, one["psi"])) > NOTABLE_SHIFT
+            if (value := one["features"].get(name, one["psi"])) > SOME_SHIFT
             if one["rows"] >= 10 * size and value * one["rows"] > 10 + 3 * size
         ]
         if moved:
             value, period = max(moved)
-            more = f", and over {NOTABLE_SHIFT} in {len(moved) - 1} more" if moved[1:] else ""
+            more = f", and over {SOME_SHIFT} in {len(moved) - 1} more" if moved[1:] else ""
             how = "a large" if value > LARGE_SHIFT else "a moderate"
             found.append(f"{name} has {how} shift: its PSI is {value:.2f} in {period}{more}.")
     return found

@@ -8,13 +8,14 @@ import numpy as np
 
 from foldstack.contest import Contest
 from foldstack.errors import listed
+from foldstack.findings import LARGE_SHIFT
 from foldstack.reports import charts
 from foldstack.reports.rendering import percent, render
 from foldstack.scorecard import binning
 from foldstack.scorecard.bins import Characteristic, number_text
 from foldstack.scorecard.card import COMMON_SHARE
 from foldstack.scorecard.developing import Developed
-from foldstack.scorecard.monitoring import LARGE_SHIFT, LEAST_SHARE, shifts
+from foldstack.scorecard.monitoring import LEAST_SHARE, shifts
 from foldstack.scorecard.options import Options
 from foldstack.scorecard.sample import Outcomes
 from foldstack.terminal import Terminal
