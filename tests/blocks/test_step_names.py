@@ -3,6 +3,8 @@ import pytest
 
 import toy
 from foldstack import UserError
+from foldstack.blocks.step_names import check_step_names
+from foldstack.competition import Code
 
 COUNT = {"_target_": "foldstack.fold_steps.encoding.Count", "columns": "cit*"}
 SCALE = "foldstack.fold_steps.scaling.Scale"
@@ -15,6 +17,14 @@ def test_a_step_takes_patterns_excluded_names_and_an_earlier_steps_columns(tmp_p
     toy.run(tmp_path, "cv.folds=2", competition={"fold_steps": steps}, exclude="x")
     manifests = [file.read_text() for file in tmp_path.glob("out/**/step_scale/*/manifest.json")]
     assert sum('"dropped": ["noise", "city_count"]' in text for text in manifests) == 2
+
+
+@pytest.mark.parametrize("step", ["WOE", "IVSelection"])
+def test_the_scorecards_steps_take_patterns_too(step):
+    steps = {"own": Code(_target_=f"foldstack.fold_steps.woe.{step}", columns=["cit*"])}
+    check_step_names("model", steps, [("city", "raw")], [])
+    with pytest.raises(UserError, match=r"names cit\*"):
+        check_step_names("model", steps, [("town", "raw")], [])
 
 
 @pytest.mark.parametrize("owner", ["competition", "model"])

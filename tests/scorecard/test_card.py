@@ -123,6 +123,25 @@ def test_the_learner_takes_cuts_in_the_users_units_where_the_matrix_has_an_offse
     assert fitted.card.characteristics[0].bins[0].rows == (values < 1).sum()
 
 
+def test_the_learner_finds_a_cut_and_a_special_value_that_float32_cannot_hold():
+    work, _, _ = job()
+    values = np.resize(np.float32([0.5, 0.7, 0.9, 99_999_999]), (len(work.rows), 1))
+    rows = View.of(Matrix(values, (Column("rate", "raw"),)))
+    labels = replace(work.labels, y=work.labels.y * (values[:, 0] > 0.6))
+    learner = Scorecard({"cuts": {"rate": [0.7]}, "special": {"rate": [99_999_999]}})
+    card = learner.fit(replace(work, rows=rows, labels=labels))[0].card
+    assert card.characteristics[0].column("rows").tolist() == [250, 500, 250, 0]
+
+
+def test_cuts_may_name_a_column_that_an_earlier_step_dropped_in_this_fold():
+    work, _, _ = job()
+    selected = Matrix(np.empty((len(work.rows), 0), np.float32), (), dropped=["noise"])
+    work = replace(work, rows=replace(work.rows, own=[selected]))
+    params = {"cuts": {"noise": [0]}}
+    assert "woe_noise" not in WOE(params=params).fit(work.rows, work.labels, work.context)[1]
+    assert "x" in Scorecard(params | {"keep": "noise"}).fit(work)[0].card.names
+
+
 @pytest.mark.parametrize(
     ("task", "params", "message"),
     [

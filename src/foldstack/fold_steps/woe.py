@@ -31,6 +31,7 @@ class WOE:
     the other inner parts.
     """
 
+    takes_patterns = True
     reshapes = True
 
     def __init__(
@@ -63,6 +64,7 @@ class WOE:
 class IVSelection:
     """Drops those of `columns` with a low IV, or whose WOE follows a stronger one's."""
 
+    takes_patterns = True
     reshapes = True
 
     def __init__(self, columns: Names = None, params: Mapping[str, Any] | None = None) -> None:
@@ -88,7 +90,7 @@ def _features(step: WOE | IVSelection, rows: View, labels: Labels) -> list[Featu
     name = type(step).__name__
     check_binary(labels.task, f"The {name} step")
     features = from_view(rows, chosen(rows, step.columns, "all"))
-    check_params(features, step.options, f"The {name} step's params")
+    check_params(rows, features, step.options, f"The {name} step's params")
     return features
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from foldstack.errors import UserError, suggestion
+from foldstack.matrix import View
 from foldstack.scorecard.bins import Bin, Characteristic, level_codes
 from foldstack.scorecard.cuts import even_cuts, quantile_cuts, special_values
 from foldstack.scorecard.merging import MERGERS, monotone
@@ -85,11 +86,19 @@ def check_names(features: Sequence[Feature], options: Binning, owner: str) -> No
                 )
 
 
-def check_params(features: Sequence[Feature], options: Binning, owner: str) -> None:
-    """The same for a learner or a fold step, which sees codes in place of levels."""
+def check_params(rows: View, features: Sequence[Feature], options: Binning, owner: str) -> None:
+    """The same for a learner or a fold step, which sees codes in place of levels.
+
+    A selector may drop a named column in one fold and keep it in the next, so that is no mistake.
+    """
     if options.groups:
         raise UserError(f"{owner}.groups is for step=scorecard alone. Remove it.")
-    check_names(features, options, owner)
+    gone = {name for part in rows.own for name in part.dropped if name not in rows}
+    left = {
+        key: {name: None for name in getattr(options, key, ()) if name not in gone}
+        for key in ("cuts", "special", "keep")
+    }
+    check_names(features, options.model_copy(update=left), owner)
 
 
 def _ranges(
@@ -101,12 +110,13 @@ def _ranges(
     special = options.special.get(feature.name)
     if special is None:
         special = tuple(special_values(ordered)) if options.find_special else ()
+    special = feature.as_stored(special)
     if special:
         ordered = ordered[~np.isin(ordered, special)]
         values = np.where(np.isin(values, special), np.nan, values)
 
     if feature.name in options.cuts:
-        cuts = np.unique(options.cuts[feature.name])
+        cuts = np.unique(feature.as_stored(options.cuts[feature.name]))
     else:
         if options.method == "equal_width":
             cuts = even_cuts(ordered, options.bins)

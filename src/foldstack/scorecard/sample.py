@@ -29,11 +29,19 @@ class Feature:
     levels: Sequence[str] = ()
     offset: float = 0.0
     rows: np.ndarray | None = None
+    is_rounded: bool = False
 
     def values(self) -> np.ndarray:
         """In float64: NumPy would compare float32 values with a cut rounded to float32."""
         values = np.asarray(self.stored if self.rows is None else self.stored[self.rows], float)
         return values + self.offset if self.offset else values
+
+    def as_stored(self, numbers: tuple[float, ...]) -> tuple[float, ...]:
+        """What these numbers in the file have become here. In float32, 0.7 is under 0.7."""
+        if not self.is_rounded:
+            return numbers
+        narrow = (np.array(numbers) - self.offset).astype(np.float32)
+        return tuple((narrow.astype(float) + self.offset).tolist())
 
     def take(self, rows: np.ndarray) -> "Feature":
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
@@ -54,7 +62,7 @@ def from_view(rows: View, columns: Sequence[Column]) -> list[Feature]:
     return [
         Feature(c.name, rows[c.name], "category", [str(code) for code in range(c.levels + 1)])
         if c.levels
-        else Feature(c.name, rows[c.name], offset=c.offset)
+        else Feature(c.name, rows[c.name], offset=c.offset, is_rounded=True)
         for c in columns
     ]
 
