@@ -1,7 +1,7 @@
 """What a fold step must do."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from foldstack.matrix import View
 from foldstack.store import Parts
 
 Features = dict[str, np.ndarray]
+Item = TypeVar("Item")
 # A training row's features come from the other parts: with many, they are nearly a new row's.
 INNER_PARTS = 10
 MOST_CLASSES_ENCODED = 12
@@ -55,9 +56,14 @@ def as_matrix(features: Features, names: list[str], rows: int) -> np.ndarray:
     return np.ascontiguousarray(by_column.T)
 
 
+def as_list(names: str | Sequence[Item]) -> list[str | Item]:
+    """One name may be given without a list round it."""
+    return [names] if isinstance(names, str) else list(names)
+
+
 def present(rows: View, groups: Sequence[str | Sequence[str]]) -> list[list[str]]:
     """The column combinations that are in the matrix; the rest were excluded or constant."""
-    combinations = [[group] if isinstance(group, str) else list(group) for group in groups]
+    combinations = [as_list(group) for group in groups]
     return [names for names in combinations if all(name in rows for name in names)]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldstack.fold_steps.choosing import Names, chosen, whole
 from foldstack.fold_steps.columnwise import Columnwise
-from foldstack.fold_steps.contract import Features, present
+from foldstack.fold_steps.contract import Features, as_list, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
 from foldstack.fold_steps.statistics import known
 from foldstack.labels import Labels
@@ -86,13 +86,13 @@ class Count:
     takes_patterns = True
 
     def __init__(self, columns: str | Sequence[str | Sequence[str]] | None = None) -> None:
-        self.columns = [columns] if isinstance(columns, str) else columns
+        self.columns = as_list(columns or ())
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
-        singles = [name for name in self.columns or () if isinstance(name, str)]
+        singles = [name for name in self.columns if isinstance(name, str)]
         columns = chosen(rows, singles, "all") if self.columns else chosen(rows, None, "categories")
         groups = [[column.name] for column in columns]
-        groups += present(rows, [g for g in self.columns or () if not isinstance(g, str)])
+        groups += present(rows, [g for g in self.columns if not isinstance(g, str)])
         state: dict[str, object] = {"groups": groups}
         features = {}
         for index, names in enumerate(groups):
@@ -123,7 +123,7 @@ class Rank:
 
     def __init__(self, columns: Names = None, within: str | Sequence[str] = ()) -> None:
         self.columns = columns
-        self.within = [within] if isinstance(within, str) else list(within)
+        self.within = as_list(within)
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
         columns = chosen(rows, self.columns, "numbers", strict=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.fold_steps.contract import Features, present
+from foldstack.fold_steps.contract import Features, as_list, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
@@ -19,8 +19,8 @@ class GroupStatistics:
     """
 
     def __init__(self, groups: Sequence[str | Sequence[str]], columns: Sequence[str] = ()) -> None:
-        self.groups = groups
-        self.columns = columns
+        self.groups = as_list(groups)
+        self.columns = as_list(columns)
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
         groups = present(rows, self.groups)

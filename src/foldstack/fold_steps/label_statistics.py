@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from foldstack.errors import UserError, suggestion
-from foldstack.fold_steps.contract import INNER_PARTS, Features, label_columns, present
+from foldstack.fold_steps.contract import INNER_PARTS, Features, as_list, label_columns, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
@@ -29,8 +29,8 @@ class LabelStatistics:
         groups: str | Sequence[str | Sequence[str]],
         statistics: str | Sequence[str] = STATISTICS,
     ) -> None:
-        self.groups = [groups] if isinstance(groups, str) else groups
-        self.statistics = [statistics] if isinstance(statistics, str) else list(statistics)
+        self.groups = as_list(groups)
+        self.statistics = as_list(statistics)
         for name in self.statistics:
             if name not in STATISTICS:
                 hint = suggestion(str(name), STATISTICS)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.fold_steps.contract import INNER_PARTS, Features, label_columns
+from foldstack.fold_steps.contract import INNER_PARTS, Features, as_list, label_columns
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.learners.scaled_view import Scaling
@@ -21,7 +21,7 @@ class NeighbourLabels:
     """
 
     def __init__(self, columns: Sequence[str], count: int | Sequence[int] = 100) -> None:
-        self.columns = columns
+        self.columns = as_list(columns)
         self.counts = [count] if isinstance(count, int) else list(count)
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from foldstack.errors import UserError
-from foldstack.fold_steps.contract import INNER_PARTS, Features, label_columns
+from foldstack.fold_steps.contract import INNER_PARTS, Features, as_list, label_columns
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.matrix import ROWS_PER_COPY, View
@@ -30,7 +30,7 @@ class RidgeEstimate:
     def __init__(
         self, columns: Sequence[str], products: bool = False, log: bool = False, penalty: float = 10
     ) -> None:
-        self.columns = [columns] if isinstance(columns, str) else columns
+        self.columns = as_list(columns)
         self.products, self.log, self.penalty = products, log, penalty
         if not penalty > 0:
             raise UserError(f"RidgeEstimate's penalty must be above 0, not {penalty}.")

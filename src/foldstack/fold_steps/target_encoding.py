@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.fold_steps.contract import INNER_PARTS, Features, label_columns, present
+from foldstack.fold_steps.contract import INNER_PARTS, Features, as_list, label_columns, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
@@ -18,7 +18,7 @@ class TargetEncoding:
     """
 
     def __init__(self, columns: Sequence[str | Sequence[str]], prior_rows: float = 10) -> None:
-        self.columns = columns
+        self.columns = as_list(columns)
         self.prior_rows = prior_rows
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
