@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -122,9 +123,27 @@ def test_what_a_killed_run_left_on_the_workers_is_freed(tmp_path, client):
 
 def test_other_versions_are_refused(tmp_path, client, monkeypatch):
     ours = versions.versions() | {"lightgbm": "0.1"}
-    monkeypatch.setattr(versions, "versions", lambda: ours)
-    with pytest.raises(UserError, match=r"lightgbm differs: 0\.1 here, and \d.* on the worker tcp"):
+    message = r"lightgbm differs: 0\.1 here, and \d.* on the worker tcp"
+    with closing(connection.DaskCluster(client.scheduler.address, 1, 10**9)) as connected:
+        monkeypatch.setattr(connection, "versions", lambda: ours)
+        # As for a worker that joins after the first check.
+        with pytest.raises(UserError, match=message):
+            connected.submit(dict).result()
+    with pytest.raises(UserError, match=message):
         run(tmp_path, "there", cluster=client.scheduler.address)
+
+
+def test_a_scheduler_without_foldstack_is_a_clear_error(client, monkeypatch):
+    monkeypatch.setattr(connection, "_abandoned", lambda: __import__("no_such_module"))
+    with pytest.raises(UserError, match="cannot import foldstack"):
+        connection.DaskCluster(client.scheduler.address, 1, 10**9)
+
+
+def test_tls_without_a_certificate_is_a_clear_error():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        with pytest.raises(UserError, match="needs a certificate"):
+            connection.DaskCluster(f"tls://127.0.0.1:{unheard.getsockname()[1]}", 1, 10**9)
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Dask workers in place of this process's threads."""
 
 import logging
+import signal
 import time
 import uuid
 import warnings
@@ -10,12 +11,13 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import dask
-from distributed import Client, KilledWorker, LocalCluster, Scheduler
+from distributed import Client, KilledWorker, LocalCluster, Scheduler, Security
 from distributed.comm import CommClosedError
+from distributed.utils import silence_logging_cmgr
 from distributed.versions import VersionMismatchWarning
 
 from foldstack.cluster.parcels import Held, Session, packed, run_parcel
-from foldstack.cluster.versions import VERSIONS_SOURCE, check_versions
+from foldstack.cluster.versions import VERSIONS_SOURCE, check_versions, versions
 from foldstack.errors import UserError
 from foldstack.matrix import Matrix
 from foldstack.training.scheduler import ClusterLost
@@ -35,9 +37,13 @@ class DaskCluster:
         with ExitStack() as opened:
             opened.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
             local = address == "local" and opened.enter_context(_local(workers, memory))
+            # It logs a traceback for each broken link, which is reported here in one message.
+            opened.enter_context(silence_logging_cmgr(logging.CRITICAL))
             self.client = opened.enter_context(_connected(local or address))
             self._await_workers()
-            check_versions(self.client.run(eval, VERSIONS_SOURCE))
+            check_versions(versions(), self.client.run(eval, VERSIONS_SOURCE))
+            if local:
+                self.client.run(_stop_quietly)
             self._remove_abandoned()
             opened.callback(self._remove_own)
             self._register(Session(), "session")
@@ -67,7 +73,7 @@ class DaskCluster:
             parcel = packed(work, self._hold)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
-                task = self.client.submit(run_parcel, parcel, key=f"unit-{uuid.uuid4().hex}")
+                task = self._send(parcel)
             task.add_done_callback(settle)
         except (OSError, RuntimeError):
             if self.client.status == "running":
@@ -83,9 +89,11 @@ class DaskCluster:
 
     def everywhere(self, function: Callable[[], Any]) -> list[Any]:
         parcel = packed(function, self._hold)
-        return self.client.gather(
-            [self.client.submit(run_parcel, parcel, workers=w, pure=False) for w in self._threads()]
-        )
+        return self.client.gather([self._send(parcel, worker) for worker in self._threads()])
+
+    def _send(self, parcel: bytes, worker: str | None = None) -> Any:
+        key = f"unit-{uuid.uuid4().hex}"
+        return self.client.submit(run_parcel, parcel, versions(), key=key, workers=worker)
 
     def _threads(self) -> dict[str, int]:
         try:
@@ -109,7 +117,9 @@ class DaskCluster:
             time.sleep(0.1)
 
     def _lost(self) -> ClusterLost:
-        return ClusterLost(f"The scheduler at {self.address} was lost. Start it again. {CARRY_ON}")
+        return ClusterLost(
+            f"The scheduler at {self.address} was lost. Start it and its workers again. {CARRY_ON}"
+        )
 
     def _hold(self, matrix: Matrix) -> str:
         return self._register(Held(matrix), matrix.key)
@@ -127,7 +137,14 @@ class DaskCluster:
 
     def _remove_abandoned(self) -> None:
         """A run that was killed leaves its matrices in the workers' memory."""
-        for name in self.client.run_on_scheduler(_abandoned):
+        try:
+            names = self.client.run_on_scheduler(_abandoned)
+        except ImportError as error:  # It unpacks each unit's call, so this is needed anyway.
+            raise UserError(
+                f"The scheduler at {self.address} cannot import foldstack: {error}. Install the "
+                "same foldstack there, and restart it."
+            ) from None
+        for name in names:
             with suppress(ValueError, KeyError):  # Another run may be removing it too.
                 self.client.unregister_worker_plugin(name)
 
@@ -135,6 +152,11 @@ class DaskCluster:
 def _abandoned(dask_scheduler: Scheduler) -> list[str]:
     ours = [name for name in dask_scheduler.worker_plugins if name.startswith(f"{PREFIX} ")]
     return [name for name in ours if name.split()[1] not in dask_scheduler.clients]
+
+
+def _stop_quietly() -> None:
+    """Ctrl-C reaches local workers too, and each would print a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _local(workers: int, memory: int) -> LocalCluster:
@@ -151,6 +173,10 @@ def _local(workers: int, memory: int) -> LocalCluster:
 
 def _connected(address: str | LocalCluster) -> Client:
     try:
+        # A client that finds this out for itself holds up the exit for ten seconds.
+        is_tls = str(address).startswith("tls://")
+        if is_tls and not Security().get_connection_args("client")["ssl_context"]:
+            raise UserError(f"{address} needs a certificate. Set one as docs/clusters.md shows.")
         with warnings.catch_warnings():
             # The versions that matter are checked afterwards, with one message.
             warnings.simplefilter("ignore", VersionMismatchWarning)

@@ -2,12 +2,13 @@
 
 import io
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import cloudpickle
 from distributed import Worker, WorkerPlugin, get_worker
 
+from foldstack.cluster.versions import check_versions, versions
 from foldstack.learners import binned
 from foldstack.matrix import Matrix
 from foldstack.source_code import users_modules
@@ -49,7 +50,10 @@ def packed(work: object, hold: Callable[[Matrix], str]) -> bytes:
     return file.getvalue()
 
 
-def run_parcel(parcel: bytes) -> Any:
+def run_parcel(parcel: bytes, wanted: Mapping[str, str]) -> Any:
+    """A worker that joined in mid-run has not had its versions checked."""
+    check_versions(wanted, {get_worker().address: versions()})
+
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, name: str) -> Matrix:
             held = get_worker().plugins[name]

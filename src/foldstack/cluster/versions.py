@@ -3,10 +3,11 @@
 import hashlib
 import platform
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
-from foldstack.errors import UserError
 from foldstack.source_code import library_version
+from foldstack.training.scheduler import ClusterLost
 
 LIBRARIES = ("distributed", "numpy", "scipy", "sklearn", "lightgbm", "xgboost", "catboost")
 # Sent as text, since a worker that lacks foldstack could not even unpack a function of ours.
@@ -16,7 +17,9 @@ VERSIONS_SOURCE = (
 )
 
 
+@cache
 def versions() -> dict[str, str]:
+    """Read once: a worker keeps the code that it imported, whatever is installed afterwards."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     source = "".join(file.read_text("utf-8") for file in files)
     return {
@@ -26,11 +29,11 @@ def versions() -> dict[str, str]:
     }
 
 
-def check_versions(by_worker: Mapping[str, Mapping[str, str]]) -> None:
-    for name, ours in versions().items():
+def check_versions(wanted: Mapping[str, str], by_worker: Mapping[str, Mapping[str, str]]) -> None:
+    for name, ours in wanted.items():
         for address, theirs in by_worker.items():
             if theirs.get(name) != ours:
-                raise UserError(
+                raise ClusterLost(
                     f"{name} differs: {ours} here, and {theirs.get(name) or 'none'} on the worker "
                     f"{address}. Install the same versions on every worker, and restart them."
                 )

@@ -39,7 +39,7 @@ Phases = Iterator[Sequence[Unit]]
 
 
 class ClusterLost(UserError):
-    """The scheduler or all its workers are gone, through no fault of any unit."""
+    """The scheduler or its workers are gone or unfit, through no fault of any unit."""
 
 
 class Watcher(Protocol):
