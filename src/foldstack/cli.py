@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import time
+import traceback
 from typing import TYPE_CHECKING, Any
 
 import hydra
@@ -17,8 +18,8 @@ from foldstack.composing import CONF, ROOT_CONFIG, Composer
 from foldstack.errors import UserError
 from foldstack.overrides import quoted
 from foldstack.resources import limit_polars_threads, usable_threads
-from foldstack.sweeps.grid import Point, close_grid
-from foldstack.terminal import printable
+from foldstack.sweeps.grid import Point, close_grid, run_name
+from foldstack.terminal import Terminal, printable
 
 if TYPE_CHECKING:
     from foldstack.command import Result
@@ -70,36 +71,52 @@ def _run_hydra(arguments: list[str]) -> None:
     @hydra.main(str(CONF), ROOT_CONFIG, version_base="1.3")
     def job(config: DictConfig) -> float | None:
         nonlocal started
-        own = list(HydraConfig.get().overrides.task)
+        task = HydraConfig.get().overrides.task
+        own = [word.lstrip("+") for word in task if _key(word) in varied]
+        if varied:
+            Terminal().say(f"Job {HydraConfig.get().job.num}", " ".join(own))
         try:
             with composer.active():
                 plain = composer.plain(config, dict(HydraConfig.get().runtime.choices))
-            if is_grid and plain.get("run"):
-                plain["run"] = f"{plain['run']}-{HydraConfig.get().job.num}"
+            if varied:
+                plain["run"] = run_name(plain, HydraConfig.get().job.num)
             result = _execute(plain, started or time.time())
             points.append(Point(own, result.scores, result.folder.name if result.folder else ""))
             return result.score
         except UserError as error:
-            if not is_grid:
+            if not varied:
                 raise _Refusal(error) from None
-            points.append(Point(own, {}, failure=str(error)))
-            return None
+            failure = str(error)
+        except Exception as error:
+            if not varied:
+                raise
+            traceback.print_exc()
+            failure = f"{type(error).__name__}: {error}"
         finally:
             started = None
+        Terminal().note(f"This job failed: {failure}")
+        points.append(Point(own, {}, failure=failure))
+        return None
 
     with tempfile.TemporaryDirectory() as scratch, composer.active():
         overrides = composer.overrides([w for w in rest if not w.startswith("-")], known.multirun)
         parsed = OverridesParser.create().parse_overrides(overrides)
-        is_grid = known.multirun and any(override.is_sweep_override() for override in parsed)
+        varied = {one.key_or_group for one in parsed if known.multirun and one.is_sweep_override()}
         if any(override.is_interval_sweep() for override in parsed):
             raise UserError("A grid cannot try a whole interval. Add sweep=bayes, or list values.")
         # Hydra's own folders and logs are of no use here; a run's folder has its config.
         quiet = [f"hydra.{kind}.dir={quoted(scratch)}" for kind in ("run", "sweep")]
         quiet += ["hydra.output_subdir=null", "hydra/job_logging=none"]
+        # With -m its logging would also print every library's notes, Dask's by the hundred.
+        quiet += ["hydra/hydra_logging=none"]
         os.environ["HYDRA_FULL_ERROR"] = "1"
         sys.argv[1:] = [*flags, *overrides, *quiet]
         job()
     close_grid(points)
+
+
+def _key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+")
 
 
 def _execute(config: dict[str, Any], started: float) -> "Result":

@@ -1,16 +1,21 @@
 """The one ranked table that ends Hydra's own grid."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from typing import Any
 
 from foldstack.errors import UserError
+from foldstack.overrides import user_path
 from foldstack.terminal import Terminal
+
+# Their `run` names a run to read, not one to write.
+READING_STEPS = ("predict", "compare", "submit")
 
 
 @dataclass(frozen=True)
 class Point:
-    """One job of a multirun: its overrides, and its scores.json and folder, or why it failed."""
+    """One job of a multirun: the overrides that vary, and its scores and folder or its failure."""
 
     overrides: Sequence[str]
     scores: dict[str, Any]
@@ -23,6 +28,23 @@ class Point:
         return score
 
 
+def run_name(config: Mapping[str, Any], job: int) -> str | None:
+    """Numbered by the job. A grid that was stopped has taken some names, and must still carry on.
+
+    A sweep finds its own earlier run by that name, so it keeps it.
+    """
+    given: str | None = config.get("run")
+    if not given or config.get("step") in READING_STEPS:
+        return given
+    name, competition = f"{given}-{job}", config["competition"]["name"]
+    if config.get("sweep"):
+        return name
+    runs = user_path(config.get("output_dir") or ".") / "submissions"
+    parents = runs / f"{competition}", runs / f"{competition}_demo"
+    names = chain([name], (f"{name}-{again}" for again in count(2)))
+    return next(each for each in names if not any((one / each).exists() for one in parents))
+
+
 def close_grid(points: Sequence[Point]) -> None:
     """Scores are ranked within each competition and metric."""
     if points and all(point.failure for point in points):
@@ -31,15 +53,13 @@ def close_grid(points: Sequence[Point]) -> None:
         return
     from foldstack.reports.summary import shown
 
-    shared = set.intersection(*(set(point.overrides) for point in points))
-
     def order(point: Point) -> tuple[object, ...]:
         sign = 1 if point.scores.get("higher_is_better") else -1
         contest = (point.scores.get(key, "") for key in ("competition", "metric"))
         return point.oof is None, *contest, -sign * (point.oof or 0)
 
     def row(point: Point) -> list[str]:
-        differing = " ".join(word.lstrip("+") for word in point.overrides if word not in shared)
+        differing = " ".join(point.overrides)
         if point.failure:
             return [differing, "", "failed", point.failure]
         demo = " (generated data)" if point.scores.get("demo") else ""
