@@ -20,6 +20,7 @@ TEXT_KEYS = re.compile(
 )
 LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow|also)|stack\.runs")
 FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "competition.test", "competition.sample")
+SWEEP_FUNCTION = re.compile(r"(interval|range|choice|tag|int|float)\(")
 LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
 
 
@@ -40,6 +41,11 @@ def value_override(key: str, value: str, sweeping: bool) -> str:
         raise UserError(f"{key}= has no value. Give one, or leave the key out.")
     if key.endswith(("dir", "train", "test", "sample")):
         user_path(value)
+    if SWEEP_FUNCTION.match(value) and not TEXT_KEYS.fullmatch(key) and not parses(value):
+        raise UserError(
+            f"{key}={value} cannot be read. Check its numbers and brackets, as in "
+            "tag(log,interval(0.1,10)) or range(2,9)."
+        )
     is_quoted = value[0] in "'\"" and parses(value)
     if not is_quoted and (TEXT_KEYS.fullmatch(key) or not parses(value)):
         value = ",".join(map(quoted, values))

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import closing
 
 import optuna
 import polars as pl
@@ -10,7 +11,8 @@ import yaml
 
 import toy
 from foldstack import UserError
-from foldstack.learners import lightgbm
+from foldstack.learners import lightgbm, linear
+from foldstack.sweeps.study import Study, Trial
 
 QUICK = ("cv.folds=3", "model.params.learning_rate=0.3", "threads=1")
 
@@ -82,13 +84,13 @@ def test_a_killed_sweep_ends_as_an_unbroken_one_on_other_threads(tmp_path):
     assert resumed.submission.equals(whole.submission)
 
 
-@pytest.mark.parametrize("change", ["cv.seed=1", "exclude=noise", "data"])
-def test_other_data_folds_or_features_start_a_new_study(tmp_path, change):
-    sweep(tmp_path, trials=2, model="linear")
-    if change == "data":
-        toy.write(tmp_path / "data", toy.table(seed=1))
-    sweep(tmp_path, *[change] * (change != "data"), trials=2, model="linear")
-    assert len(list(tmp_path.glob("out/models/*/studies/*.db"))) == 2
+def test_other_data_folds_or_features_start_a_new_study(tmp_path):
+    def study(*changes):
+        return sweep(tmp_path, *changes, trials=1, model="linear").scores["sweep"]["study"]
+
+    studies = {study(), study("cv.seed=1"), study("exclude=noise")}
+    toy.write(tmp_path / "data", toy.table(seed=1))
+    assert len(studies | {study()}) == 4
 
 
 def test_rows_are_binned_once_for_all_trials(tmp_path, monkeypatch):
@@ -116,6 +118,32 @@ def test_a_failed_trial_is_recorded_and_only_all_failing_is_an_error(tmp_path):
     assert table.filter(num_leaves=4)["state"].item() != "failed"
     with pytest.raises(UserError, match=r"Every trial of the search failed.*num_leaves"):
         sweep(tmp_path, "sweep.only=true", "sweep.space.num_leaves=[0,1]")
+
+
+def test_failures_do_not_outlive_their_cause(tmp_path, monkeypatch):
+    keys = {"model": "linear", "trials": 2}
+    with pytest.raises(UserError, match=r"^The model linear needs .* Raise memory"):
+        sweep(tmp_path, memory="50MB", **keys)
+    monkeypatch.setattr(linear.Linear, "fit", lambda *_: 1 / 0)
+    with pytest.raises(UserError, match=r"Every trial of the search failed.*ZeroDivisionError"):
+        sweep(tmp_path, **keys)
+    monkeypatch.undo()
+    assert "failed" not in sweep(tmp_path, **keys).table["state"]
+    assert len(stored(tmp_path).trials) == 2
+
+
+def test_a_time_budget_says_that_it_cut_the_search(tmp_path, capsys):
+    assert sweep(tmp_path, model="linear", time_budget=0.001).table.height == 1
+    assert "after 1 of 6 trials" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("damaged", [b"SQLite format", b'"previews"'])
+def test_a_damaged_study_is_a_clear_error(tmp_path, damaged):
+    with closing(Study(file := tmp_path / "study.db", {}, True)) as study:
+        study.add(Trial(0, {}, "complete", oof=0.5))
+    file.write_bytes(file.read_bytes().replace(damaged, bytes(len(damaged))))
+    with pytest.raises(UserError, match=r"cannot be opened.*remove it"):
+        Study(file, {}, True)
 
 
 def test_a_trial_that_predicts_nan_is_failed(tmp_path, monkeypatch):
@@ -192,6 +220,7 @@ def test_any_validation_can_be_swept(tmp_path, overrides):
     [
         (["sweep.space.num_leafs=[2,3]"], "no parameter num_leafs. Did you mean num_leaf"),
         (["sweep.space.num_leaves={low:9,high:2}"], "a low and a high"),
+        (["model.params.lambda_l2=tag(log,interval(1,9)"], "Check its numbers and brackets"),
         (["sweep.only=true"], "nothing to search"),
     ],
 )

@@ -24,7 +24,7 @@ from foldstack.store import digest
 from foldstack.sweeps import page, verdict
 from foldstack.sweeps.search import Search
 from foldstack.sweeps.spaces import space_for
-from foldstack.sweeps.study import Study, Trial
+from foldstack.sweeps.study import Study, Trial, search_failed
 from foldstack.sweeps.trials import KEPT, Trials, ranked, with_params
 from foldstack.training.models import Model
 from foldstack.training.rehearsal import rehearse
@@ -44,10 +44,13 @@ def run_sweep(given: Command) -> Result:
     if not candidates:
         raise UserError(f"The model {name} does not suit this data. Remove its when and spare.")
     rehearse([candidates[0].model], command.workspace.features)
+    device = placed(candidates, command)[0].model.device
+    if device != "cpu":
+        command.terminal.say("Device", f"{device}: {name}")
     with command.stage("features"):
         prepared = prepare(contest, opened.folder, command)
     candidates = candidates_for(command.settings, prepared.plan.competition, contest.labels)
-    model = placed(candidates, command)[0].model
+    model = replace(candidates[0].model, device=device)
 
     judge, data = contest.judge(command.workspace.features), prepared.data
     steering = sweep.model_dump(include={"method", "prune", "parallel", "seed"})
@@ -108,6 +111,11 @@ def _carry_on(trials: Trials, opened: job.Opened, prepared: Prepared) -> Result:
         trials.run(tell, until)
     if trials.is_exhausted:
         command.terminal.note(f"The space has no new point left after {len(study.trials)} trials.")
+    elif len(study.trials) < sweep.trials:
+        command.terminal.note(
+            f"time_budget ended the search after {len(study.trials)} of {sweep.trials} trials. "
+            "The same command carries on."
+        )
     _check_some_worked(study.trials)
     if earlier and earlier["trials"] == len(study.trials):
         result = _reopened(folders.RunFolder(runs / earlier["run"]))
@@ -128,10 +136,10 @@ def _outcome(trial: Trial, best: Trial | None) -> str:
 
 
 def _check_some_worked(trials: Sequence[Trial]) -> None:
-    searched = trials[1:] or trials
-    if all(one.state == "failed" for one in searched) or all(one.oof is None for one in trials):
+    if search_failed(trials):
+        reason = next(one.reason for one in [*trials[1:], trials[0]] if one.reason)
         raise UserError(
-            f"Every trial of the search failed. The first reason: {searched[0].reason} "
+            f"Every trial of the search failed. The first reason: {reason} "
             "Correct sweep.space or the model's params."
         )
 

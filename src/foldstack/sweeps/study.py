@@ -5,6 +5,7 @@ unfinished ones are proposed again, and find their finished folds.
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +17,8 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.exceptions import StorageInternalError
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 from sqlalchemy import URL
 from sqlalchemy.exc import DatabaseError
@@ -25,6 +28,7 @@ from foldstack.sweeps.options import Dimension
 from foldstack.sweeps.spaces import Space
 
 FORMAT_VERSION = 1
+NAME = "foldstack"
 State = Literal["complete", "pruned", "failed"]
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 Params = dict[str, Any]
@@ -45,6 +49,12 @@ class Trial:
     unseen: float | None = None
     reason: str | None = None
     seconds: float = 0
+
+
+def search_failed(trials: Sequence[Trial]) -> bool:
+    """Whether none is complete, or all but the defaults failed."""
+    searched = trials[1:] or trials
+    return all(one.state == "failed" for one in searched) or all(one.oof is None for one in trials)
 
 
 def distribution(dimension: Dimension) -> BaseDistribution:
@@ -83,24 +93,30 @@ class Study:
     def __init__(self, file: Path, space: Space, higher_is_better: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.file, self.space = file, space
+        self._direction = StudyDirection.MAXIMIZE if higher_is_better else StudyDirection.MINIMIZE
         try:
             self._storage = optuna.storages.RDBStorage(
                 URL.create("sqlite", database=str(file)).render_as_string()
             )
-            self._study = optuna.create_study(
-                storage=self._storage,
-                study_name="foldstack",
-                direction="maximize" if higher_is_better else "minimize",
-                load_if_exists=True,
-            )
-        except DatabaseError as error:
+            self._open()
+            # Nothing is lost, and the cause, such as a library that was missing, may be gone.
+            if self.trials and search_failed(self.trials):
+                optuna.delete_study(study_name=NAME, storage=self._storage)
+                self._open()
+        except (DatabaseError, StorageInternalError, ValueError, KeyError) as error:
             raise UserError(
-                f"{file} cannot be opened: {error.orig}. Restore it, or remove it to start again."
+                f"{file} cannot be opened: {getattr(error, 'orig', 'it is damaged')}. "
+                "Restore it, or remove it to start again."
             ) from None
+
+    def _open(self) -> None:
+        self._study = optuna.create_study(
+            storage=self._storage, study_name=NAME, direction=self._direction, load_if_exists=True
+        )
         if self.recall("format") is None:
             self.remember("format", FORMAT_VERSION)
         if self.recall("format") > FORMAT_VERSION:
-            raise UserError(f"{file} was saved by a newer foldstack. Upgrade to open it.")
+            raise UserError(f"{self.file} was saved by a newer foldstack. Upgrade to open it.")
         self.trials = [Trial(**one.user_attrs["trial"]) for one in self._study.get_trials(False)]
 
     def add(self, trial: Trial) -> None:

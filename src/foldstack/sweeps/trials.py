@@ -107,6 +107,8 @@ class Trials:
             training = self.training(trial.number, trial.params)
             training.check_room()
         except UserError as error:
+            if not trial.number:  # Such as too little memory, which must not outlive its remedy.
+                raise
             return replace(trial, reason=str(error))
         scores: list[float] = []
         splits = [split for split in training.previews() if self.is_seen[split.valid].any()]
