@@ -31,6 +31,8 @@ def execute(
     tables = {*competition.tables, *(LOG_TABLES if competition.logs else ())}
     if unknown := frames.keys() - {"train", "test", "sample", *tables}:
         raise UserError(f"{competition.name} has no table {min(unknown)}. Define it in its YAML.")
+    if command.settings.sweep and command.settings.step in ("train", "stack"):
+        raise UserError("A sweep trains and stacks by itself. Leave out step, or sweep.")
     try:
         with command.cleanup, importable(competition.code_dir):
             if command.settings.sweep and command.settings.step == "all":

@@ -30,7 +30,8 @@ class Linear:
         given = checked_params("The linear model", params or {}, names, ())
         self.inverse_penalty = given.get("C")
         self.max_iter = given.get("max_iter", 15 if self.inverse_penalty is None else 500)
-        if self.inverse_penalty is not None and not self.inverse_penalty > 0:
+        is_positive = isinstance(self.inverse_penalty, int | float) and self.inverse_penalty > 0
+        if self.inverse_penalty is not None and not is_positive:
             raise UserError(f"The linear model's C must be above 0, not {self.inverse_penalty}.")
 
     def fit(self, job: Job) -> tuple[Parts, list[float]]:
