@@ -189,6 +189,7 @@ def test_only_repeated_values_that_stand_apart_are_sentinels(values, expected):
     assert [value for value, _ in profile(pl.Series(values)).sentinels] == expected
 
 
+@pytest.mark.slow
 def test_home_credit_is_described_from_its_latin_1_dictionary(real_data, tmp_path, open_page):
     source = real_data / "home_credit"
     shutil.copytree(source / "unlinked_1500", tmp_path / "data", copy_function=shutil.copyfile)

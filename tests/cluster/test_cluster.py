@@ -107,6 +107,7 @@ def test_a_worker_killed_in_mid_run_changes_nothing(tmp_path, client):
     client.wait_for_workers(2)
 
 
+@pytest.mark.slow
 def test_a_sweep_on_workers_tries_the_same_points(tmp_path, client):
     keys = {"sweep": "random", "model": "lightgbm"}
     words = ("sweep.trials=5", "model.params.learning_rate=0.3", "cv.folds=3")
@@ -164,6 +165,7 @@ def test_a_scheduler_with_no_workers_is_a_clear_error(tmp_path, monkeypatch):
         run(tmp_path, "there", cluster=empty.scheduler_address)
 
 
+@pytest.mark.slow
 def test_a_local_cluster_runs_from_the_command_line(tmp_path):
     toy.write(tmp_path / "data")
     words = ("competition=custom", "data_dir=data", "model=linear", "threads=1", "run=there")

@@ -157,6 +157,7 @@ def test_a_multirun_builds_each_block_once_and_saves_each_run(cli, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_saved_config_repeats_its_run_however_it_is_passed(cli, tmp_path):
     toy.write(tmp_path / "data")
     cli(*USUAL, "run=first", "cv.folds=3", "cv.seed=4", "exclude=noise", "metric=logloss")

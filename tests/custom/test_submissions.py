@@ -186,6 +186,7 @@ def test_real_downloads_need_no_settings(
     assert (found.target, found.id, found.metric) == (target, ids, metric)
 
 
+@pytest.mark.slow
 def test_without_that_sample_it_runs_and_says_how_few_child_rows_joined(tmp_path, real_data):
     (tmp_path / "data").mkdir()
     for file in (real_data / "home_credit/unlinked_1500").iterdir():

@@ -33,6 +33,7 @@ def test_a_moved_run_with_no_cache_gives_one_row_its_value_in_the_batch(tmp_path
         np.testing.assert_allclose(values(alone)[0], values(batch)[row], atol=1e-6, rtol=2e-7)
 
 
+@pytest.mark.slow
 def test_home_credit_gives_one_applicant_with_their_children_their_value_in_the_batch(tmp_path):
     keys = {"output_dir": tmp_path / "out", "threads": 1, "demo": {"scale": 0.002}}
     data = foldstack.run("home_credit", step="demo_data", **keys).folder

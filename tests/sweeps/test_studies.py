@@ -69,6 +69,7 @@ def test_trials_are_a_total_and_a_finished_study_does_nothing(tmp_path, monkeypa
     assert sorted(more.folder.parent.iterdir()) == runs
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_ends_as_an_unbroken_one_on_other_threads(tmp_path):
     whole = sweep(tmp_path, "threads=2", method="bayes", trials=12, output_dir=tmp_path / "whole")
     words = ["-m", "competition=custom", "data_dir=data", "output_dir=out", "model=lightgbm"]

@@ -24,6 +24,7 @@ def test_the_manuals_example_trains_and_a_saved_run_predicts_one_row_as_in_a_bat
     assert alone["target"][0] == pytest.approx(batch.submission["target"][-1], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_uci_study_gives_the_published_accuracies(real_data, tmp_path):
     """Without the SVM, which takes ten times as long as the rest."""
     keys = {"competition": None, "experiment": "uci_study", "model": None, "threads": 1}

@@ -36,6 +36,7 @@ def test_the_targets_unit_and_origin_do_not_matter(times, plus, tmp_path):
     assert result.score / times < 1.2
 
 
+@pytest.mark.slow
 def test_the_default_preset_runs_on_ten_rows(tmp_path):
     toy.write(tmp_path / "data", toy.table(15), test_rows=5)
     result = toy.run(tmp_path, "cv.folds=2", preset="standard")

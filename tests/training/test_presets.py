@@ -7,6 +7,7 @@ import toy
 from foldstack.composing import CONF
 
 
+@pytest.mark.slow
 def test_the_best_preset_runs_every_model_of_standard_on_some_task(tmp_path):
     trained, preset = set(), yaml.safe_load((CONF / "preset" / "standard.yaml").read_text())
     limits = {"Linear": "max_iter=15", "MLP": "rounds=12"}

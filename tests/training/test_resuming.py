@@ -37,6 +37,7 @@ def start(folder, data):
     return subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL)
 
 
+@pytest.mark.slow
 def test_a_killed_run_keeps_its_folds_and_ends_as_an_unbroken_one(data, unbroken, tmp_path):
     for _ in range(2):
         before, process = len(fits(tmp_path)), start(tmp_path, data)
@@ -51,6 +52,7 @@ def test_a_killed_run_keeps_its_folds_and_ends_as_an_unbroken_one(data, unbroken
     assert submissions(tmp_path) == [(unbroken.folder / "submission.csv").read_bytes()]
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_on_one_folder_both_succeed(data, unbroken, tmp_path):
     processes = [start(tmp_path, data) for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
