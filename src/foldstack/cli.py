@@ -1,6 +1,7 @@
 """The command line: Hydra's, with every mistake ending in one message and exit status 2."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -122,6 +123,12 @@ def _key(override: str) -> str:
 def _execute(config: dict[str, Any], started: float) -> "Result":
     threads = config.get("threads")
     limit_polars_threads(threads if type(threads) is int and threads > 0 else usable_threads())
+    # Modules live to the end, so collecting garbage among them is time lost in a short run.
+    is_first_job = "foldstack.pipeline" not in sys.modules
+    gc.disable()
     from foldstack.pipeline import execute
 
+    if is_first_job:
+        gc.freeze()
+    gc.enable()
     return execute(config, {}, started)
