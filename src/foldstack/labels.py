@@ -144,9 +144,10 @@ class Labels:
 
     def thinned(self, times: float, seed: int) -> tuple[np.ndarray, "Labels"]:
         """A sample that many times smaller, weighted so that the classes keep their shares."""
-        rows = self.sample(round(len(self) / times), seed)
         if self.task.ranks:
             rows = np.flatnonzero(self.partition(100, seed) < 100 / times)
+        else:
+            rows = self.sample(round(len(self) / times), seed)
         few = self.take(rows)
         if self.task.kind == "regression":
             return rows, few

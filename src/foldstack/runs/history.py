@@ -119,12 +119,13 @@ def compare(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
     random, units, gaps = np.random.default_rng(0), unit.max() + 1, []
     for _ in range(RESAMPLES):
         times = np.bincount(random.integers(units, size=units), minlength=units)[unit]
-        rows = np.repeat(np.arange(len(labels)), times)
-        drawn = labels.take(rows)
         if labels.task.ranks:
             # A list drawn twice weighs double; repeating its rows would make another list of it.
             rows, weight = np.arange(len(labels)), 1 if labels.weight is None else labels.weight
             drawn = replace(labels, weight=times * weight)
+        else:
+            rows = np.repeat(np.arange(len(labels)), times)
+            drawn = labels.take(rows)
         gaps.append(score(drawn, scored[0][rows]) - score(drawn, scored[1][rows]))
     low, high = np.nanquantile(gaps, [0.025, 0.975])
     return Comparison((score(labels, scored[0]), score(labels, scored[1])), float(low), float(high))
