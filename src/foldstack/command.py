@@ -47,6 +47,7 @@ class Command:
     started: float
     terminal: Terminal
     demo: bool = False
+    on_stand_in: bool = False
     cleanup: ExitStack = field(default_factory=ExitStack)
     stages: dict[str, dict[str, float]] = field(default_factory=dict)
 
@@ -126,4 +127,15 @@ class Command:
         located = competition.model_copy(update={"data_dir": folder and str(folder.resolve())})
         settings = self.settings.model_copy(update={"competition": located})
         train = Folder(located, self.frames, Store(self.folder("features"))).main_file("train")
-        return replace(self, settings=settings, demo=self.demo or stand_in.is_generated(train))
+        demo = self.demo or stand_in.is_generated(train)
+        on_stand_in = demo and competition.data_dir is None
+        return replace(self, settings=settings, demo=demo, on_stand_in=on_stand_in)
+
+    def recorded(self, competition: Competition) -> Competition:
+        """As a run saves it. A stand-in's folder is left out, since it is made again if needed."""
+        return competition.model_copy(update={"data_dir": None} if self.on_stand_in else {})
+
+    def note_if_demo(self) -> None:
+        if self.demo:
+            advice = stand_in.how_to_get_real_files(self.competition)
+            self.terminal.note(f"{stand_in.LABEL} {advice}")

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldstack import stand_in
 from foldstack.command import Command, Result
 from foldstack.competition import Competition
 from foldstack.contest import Contest, open_contest
@@ -45,9 +44,8 @@ class Trained:
 
 @dataclass(frozen=True)
 class Opened:
-    """A command as `given`, and with its files found and read."""
+    """A command with its files found and read."""
 
-    given: Command
     command: Command
     folder: Folder
     contest: Contest
@@ -60,10 +58,7 @@ def run_job(given: Command) -> Result:
         return _features_only(prepare(contest, opened.folder, command), command)
     result = conclude(opened, _train(contest, opened.folder, command))
     summary.close(result, command)
-    if command.demo:
-        command.terminal.note(
-            f"{stand_in.LABEL} {stand_in.how_to_get_real_files(given.competition)}"
-        )
+    command.note_if_demo()
     return result
 
 
@@ -79,7 +74,7 @@ def open_job(given: Command, may_exist: bool = False) -> Opened:
     with command.stage("reading"):
         contest = open_contest(folder, workspace.models)
     announce(contest, command)
-    return Opened(given, command, folder, contest)
+    return Opened(command, folder, contest)
 
 
 def conclude(
@@ -209,8 +204,6 @@ def _write_run(
     # The report names the run's folder.
     name = folders.free_name(command.folder("submissions"), command.settings.run)
     command = command.with_settings(run=name)
-    # Then data_dir is not recorded: the stand-in is made again when needed.
-    generated = opened.given.competition.data_dir is None and command.demo
     thresholds = judge.scores(stacked.chosen)["thresholds"]
     submission = None
     if contest.test:
@@ -219,11 +212,8 @@ def _write_run(
             contest.test.ids, predicted, contest.labels.task, thresholds
         )
 
-    def recorded(competition: Competition) -> Competition:
-        return competition.model_copy(update={"data_dir": None}) if generated else competition
-
     branches = [
-        replace(b, plan=replace(b.plan, competition=recorded(b.plan.competition)))
+        replace(b, plan=replace(b.plan, competition=command.recorded(b.plan.competition)))
         for b in trained.branches
     ]
     saved = SavedRun(
@@ -235,7 +225,7 @@ def _write_run(
         contest.fingerprint,
         history.outcome(contest, stacked.chosen, judge),
     )
-    competition = recorded(contest.competition)
+    competition = command.recorded(contest.competition)
     # What was trained, in place of the preset and the clock that chose it.
     models = recorded_specs([one.fitted.model for one in trained.own], command.settings)
     decided = {"competition": competition, "models": models, "time_budget": None}

@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from foldstack import stand_in
 from foldstack.command import Command, Result
 from foldstack.contest import open_contest
 from foldstack.eda import joins, pictures
@@ -62,9 +61,7 @@ def explore(given: Command) -> Result:
     def fill(folder: Path) -> None:
         (folder / PAGE).write_text(page, encoding="utf-8")
         folders.write_scores(folder, scores)
-        generated = command.demo and given.competition.data_dir is None
-        recorded = contest.competition.model_copy(update={"data_dir": None} if generated else {})
-        decided = {"competition": recorded, "models": {}}
+        decided = {"competition": command.recorded(contest.competition), "models": {}}
         folders.write_config(folder, settings.model_copy(update=decided))
 
     folder = folders.add_run(command.folder("submissions"), settings.run, fill)
@@ -72,8 +69,7 @@ def explore(given: Command) -> Result:
         terminal.say("Finding", one.headline)
     terminal.say("Wrote", str(folder / PAGE))
     terminal.say("Done", f"in {time.time() - command.started:.1f} s")
-    if command.demo:
-        terminal.note(f"{stand_in.LABEL} {stand_in.how_to_get_real_files(given.competition)}")
+    command.note_if_demo()
     return Result(folder, scores, table=pl.DataFrame(columns, infer_schema_length=None))
 
 

@@ -52,8 +52,8 @@ def list_similar(given: Command) -> Result:
     def fill(path: Path) -> None:
         table.write_csv(path / LISTS)
         folders.write_scores(path, scores)
-        recorded = given if command.demo and given.competition.data_dir is None else command
-        folders.write_config(path, recorded.settings.model_copy(update={"models": {}}))
+        decided = {"competition": command.recorded(command.competition), "models": {}}
+        folders.write_config(path, settings.model_copy(update=decided))
 
     path = folders.add_run(command.folder("submissions"), settings.run, fill)
     rows = [[car, str(n), other, f"{c:.3f}"] for car, n, other, c in table[:ROWS_PRINTED].rows()]

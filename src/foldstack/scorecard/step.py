@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldstack import stand_in
 from foldstack.command import Command, Result
 from foldstack.contest import Contest
 from foldstack.job import open_job
@@ -47,13 +46,10 @@ def build_card(given: Command) -> Result:
     scores = _scores(predicted, developed, contest, command)
     table = exports.card_table(developed.saved.card)
     result = Result(None, scores, _oof_frame(developed, contest), table=table)
-    generated = given.competition.data_dir is None and command.demo
-    result = _write_run(result, predicted, developed, contest, command, generated)
+    result = _write_run(result, predicted, developed, contest, command)
     print_card(developed, scores, command.terminal)
     summary.close(result, command)
-    if command.demo:
-        how = stand_in.how_to_get_real_files(given.competition)
-        command.terminal.note(f"{stand_in.LABEL} {how}")
+    command.note_if_demo()
     return result
 
 
@@ -136,13 +132,10 @@ def _write_run(
     developed: Developed,
     contest: Contest,
     command: Command,
-    generated: bool,
 ) -> Result:
-    """With `generated`, data_dir is not recorded: the stand-in is made again when needed."""
     store, task, prepared = command.workspace.features, contest.labels.task, developed.prepared
-    unrecorded = {"data_dir": None} if generated else {}
     inputs, card = developed.train.inputs, developed.saved.card
-    plan = replace(inputs.plan, competition=inputs.plan.competition.model_copy(update=unrecorded))
+    plan = replace(inputs.plan, competition=command.recorded(inputs.plan.competition))
     probe = make_probe(
         prepared.probe_tables, prepared.plan.matrix(prepared.probe_tables, store), [], store
     )
@@ -165,7 +158,7 @@ def _write_run(
     name = command.settings.scorecard.table
     name = name or (Path(exports.INPUTS).stem if inputs.derived else "applicants")
     sql = exports.card_sql(card, name, inputs.ids(scored.table), inputs.derived)
-    competition = contest.competition.model_copy(update=unrecorded)
+    competition = command.recorded(contest.competition)
     settings = command.settings.model_copy(update={"competition": competition, "models": {}})
 
     def fill(folder: Path) -> None:
