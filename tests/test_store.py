@@ -1,4 +1,6 @@
+import gc
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -90,3 +92,29 @@ def test_a_file_replaced_with_its_size_and_mtime_kept_gets_a_new_key(tmp_path):
     os.utime(other, ns=(times.st_atime_ns, times.st_mtime_ns))
     other.replace(file)
     assert store.file_key(file) != before
+
+
+def test_threads_read_arrays_while_garbage_with_finalisers_is_collected(tmp_path):
+    class Garbage:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            time.sleep(1e-4)  # Lets another thread in, as closing a file or a booster does.
+
+    entry = Store(tmp_path).entry("shelf", build=lambda: {"array": np.arange(3)}).ensure()
+
+    def read(depth):
+        if depth:
+            return read(depth - 1)
+        Garbage()
+        return entry["array"].sum()
+
+    before = gc.get_threshold()
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            for threshold in range(5, 60):
+                gc.set_threshold(threshold, 10**6)
+                assert set(pool.map(read, range(12))) == {3}
+    finally:
+        gc.set_threshold(*before)

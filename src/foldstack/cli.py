@@ -15,6 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
+from foldstack.collector import uncollected
 from foldstack.composing import CONF, ROOT_CONFIG, Composer
 from foldstack.errors import UserError
 from foldstack.overrides import quoted
@@ -125,10 +126,9 @@ def _execute(config: dict[str, Any], started: float) -> "Result":
     limit_polars_threads(threads if type(threads) is int and threads > 0 else usable_threads())
     # Modules live to the end, so collecting garbage among them is time lost in a short run.
     is_first_job = "foldstack.pipeline" not in sys.modules
-    gc.disable()
-    from foldstack.pipeline import execute
+    with uncollected():
+        from foldstack.pipeline import execute
 
-    if is_first_job:
-        gc.freeze()
-    gc.enable()
+        if is_first_job:
+            gc.freeze()
     return execute(config, {}, started)

@@ -15,6 +15,7 @@ from typing import Any
 
 from hydra.utils import get_object
 
+from foldstack.collector import uncollected
 from foldstack.errors import UserError
 from foldstack.store import digest
 
@@ -170,7 +171,8 @@ def _module(name: str, root: Path) -> tuple[str, str, frozenset[str]] | None:
 @cache
 def _parse(source: bytes, package: str, file: Path) -> tuple[str, frozenset[str]]:
     try:
-        statements: list[Any] = list(ast.parse(source).body)
+        with uncollected():
+            statements: list[Any] = list(ast.parse(source).body)
     except SyntaxError as error:
         raise UserError(f"{file}, line {error.lineno}: {error.msg}. Mend that line.") from error
     imports: set[str] = set()

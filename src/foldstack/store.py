@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldstack.collector import uncollected
 from foldstack.errors import UserError
 
 # Frames are kept as Parquet, arrays as .npy, bytes under their own name and the rest as JSON.
@@ -135,7 +136,8 @@ class Entry(Mapping[str, Any]):
             return self.scan(name).collect()
         if file.endswith(".npy"):
             mapped = size >= MAPPED_FROM_BYTES
-            return np.asarray(np.load(self.path / file, mmap_mode="r" if mapped else None))
+            with uncollected():
+                return np.asarray(np.load(self.path / file, mmap_mode="r" if mapped else None))
         return (self.path / file).read_bytes()
 
     def __iter__(self) -> Iterator[str]:

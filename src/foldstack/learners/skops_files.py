@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Sequence
 from typing import Any
 
+from foldstack.collector import uncollected
 from foldstack.errors import UserError, listed
 
 
@@ -20,7 +21,9 @@ def dumped(estimator: Any, kinds: Sequence[str | type], trusted: Sequence[str]) 
 def loaded(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> Any:
     import skops.io
 
-    return skops.io.loads(data, trusted=_vouched_for(data, kinds, trusted))
+    vouched_for = _vouched_for(data, kinds, trusted)
+    with uncollected():
+        return skops.io.loads(data, trusted=vouched_for)
 
 
 def _vouched_for(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> list[str]:
