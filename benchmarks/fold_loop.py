@@ -21,11 +21,12 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.measuring import print_table
-from foldstack.folds import FoldPlan, Folds, fold_table, read_folds
+from foldstack.folds import Folds, read_folds
 from foldstack.labels import Labels, Task
 from foldstack.matrix import Column, Matrix
 from foldstack.recipe import Recipe
 from foldstack.resources import usable_memory, usable_threads
+from foldstack.schemes import FoldPlan, fold_table
 from foldstack.store import Store
 from foldstack.training.cross_validate import cross_validate
 from foldstack.training.models import Model, StoredMatrix

@@ -20,7 +20,7 @@ from foldstack.ranking.log_files import LogFolder
 from foldstack.ranking.logs import Logs
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.snapshots import Snapshots
-from foldstack.ranking.studies import LEARNED_SHARE, booked_ranks, variants
+from foldstack.reports.embeddings import LEARNED_SHARE, booked_ranks, variants
 from foldstack.store import Store
 
 NEAREST, HELD_OUT = 10, 0.1

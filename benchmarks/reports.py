@@ -22,9 +22,9 @@ def report_seconds(keys: dict[str, Any]) -> float:
     from foldstack.resources import limit_polars_threads
 
     limit_polars_threads(keys["threads"])
-    import foldstack.job
+    import foldstack.concluding
 
-    page, seconds = foldstack.job.report_page, []
+    page, seconds = foldstack.concluding.report_page, []
 
     def timed(*arguments: Any) -> str:
         start = time.perf_counter()
@@ -32,7 +32,7 @@ def report_seconds(keys: dict[str, Any]) -> float:
         seconds.append(time.perf_counter() - start)
         return html
 
-    foldstack.job.report_page = timed
+    foldstack.concluding.report_page = timed
     with redirect_stdout(io.StringIO()):
         foldstack.run(**keys)
     return sum(seconds)

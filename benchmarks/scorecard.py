@@ -19,9 +19,9 @@ Scorer = Callable[[Any], Any]
 
 
 def ours(train: Any, bad: Any) -> Scorer:
+    from foldstack.binning.options import Fitting
+    from foldstack.binning.sample import Outcomes, from_series
     from foldstack.scorecard.card import fit_card
-    from foldstack.scorecard.options import Fitting
-    from foldstack.scorecard.sample import Outcomes, from_series
 
     card = fit_card([from_series(column) for column in train], Outcomes(bad), Fitting())
     return lambda test: -card.scores(card.locate(map(from_series, test), test.height))

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from foldstack.folds import FoldPlan, fold_table, read_folds
+from foldstack.folds import read_folds
 from foldstack.labels import Labels, Task
 from foldstack.matrix import Column, Matrix
 from foldstack.recipe import Recipe
+from foldstack.schemes import FoldPlan, fold_table
 from foldstack.store import Store, digest
 from foldstack.training.models import Model, StoredMatrix
 from foldstack.training.predictions import Dataset

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
 from foldstack.errors import UserError, suggestion
-from foldstack.folds import Scheme
 from foldstack.labels import Kind, Loss, Scale
 from foldstack.metrics import Reads
 from foldstack.recipe import Recipe
+from foldstack.schemes import Scheme
 
 # The main table, and the source of the features that are its own columns.
 ROWS, RAW = "rows", "raw"

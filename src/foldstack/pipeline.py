@@ -62,7 +62,7 @@ def explore(command: Command) -> Result:
 
 
 def similar(command: Command) -> Result:
-    from foldstack.ranking.similar_step import list_similar
+    from foldstack.similar_step import list_similar
 
     return list_similar(command)
 

@@ -7,13 +7,13 @@ import polars as pl
 from foldstack import stand_in
 from foldstack.blocks import automatic, other_tables
 from foldstack.blocks.linking import Linked
-from foldstack.blocks.planning import Planner
 from foldstack.command import Command
 from foldstack.competition import ROWS, Code
 from foldstack.contest import Contest
 from foldstack.errors import UserError, listed
 from foldstack.features import FeaturePlan
 from foldstack.findings import findings
+from foldstack.planning import Planner
 from foldstack.probe import check_rows_stand_alone, probe_tables
 from foldstack.raw_files import Folder
 from foldstack.source_code import code_key

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal
 
-from pydantic import ByteSize, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, ValidationError, model_validator
 
+from foldstack.binning.options import Options
 from foldstack.competition import Code, Competition, Names, Seed, Spec
 from foldstack.errors import UserError, suggestion
 from foldstack.labels import Loss, Scale
 from foldstack.learners.contract import Device
-from foldstack.scorecard.options import Options
-from foldstack.sweeps.options import Sweep
 
 Step = Literal[
     "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
@@ -23,6 +22,7 @@ Property = Literal[
     "ranking",
 ]  # fmt: skip
 THOROUGH_REPEATS = 2
+OOF_COLUMNS = {"id", "fold", "target", "stack"}
 # Top-level keys that stand for the competition's own.
 SHORTHANDS = (
     "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
@@ -75,6 +75,47 @@ class Similar(Spec):
         return self
 
 
+class Dimension(Spec):
+    """Either `choices` or a range, of whole numbers if both its ends are written as such.
+
+    A greedy sweep tunes the dimensions of one `group` together.
+    """
+
+    low: int | float | None = None
+    high: int | float | None = None
+    log: bool = False
+    choices: tuple[Any, ...] = ()
+    group: str | None = None
+
+    @model_validator(mode="after")
+    def _check_range(self) -> "Dimension":
+        if self.choices and self.low is None and self.high is None:
+            return self
+        if self.choices or self.low is None or self.high is None or self.low > self.high:
+            raise ValueError("needs a list of choices, or a low and a high, as {low: 1, high: 9}.")
+        if self.log and self.low <= 0:
+            raise ValueError("has log: true, so its low must be above 0. Raise it.")
+        return self
+
+
+def _as_dimension(given: object) -> object:
+    if given is None or isinstance(given, dict | Dimension):
+        return given
+    return {"choices": given if isinstance(given, list | tuple) else [given]}
+
+
+class Sweep(Spec):
+    """docs/tuning.md explains these."""
+
+    method: Literal["bayes", "random", "greedy"] = "bayes"
+    trials: int = Field(default=40, ge=1)
+    space: dict[str, Annotated[Dimension | None, BeforeValidator(_as_dimension)]] = {}
+    only: bool = False
+    prune: bool = True
+    parallel: int = Field(default=3, ge=1)
+    seed: Seed = 0
+
+
 class Settings(Spec):
     step: Step = "all"
     competition: Competition
@@ -95,6 +136,12 @@ class Settings(Spec):
     cluster: str | None = None
     device: Device = "cpu"
     sweep: Sweep | None = None
+
+    @model_validator(mode="after")
+    def _check_model_names(self) -> "Settings":
+        if taken := {*self.models, *self.stack.imports} & OOF_COLUMNS:
+            raise UserError(f"A model cannot be named {min(taken)}, as a column of oof.parquet is.")
+        return self
 
 
 def read_settings(config: Mapping[str, Any]) -> Settings:

@@ -7,9 +7,10 @@ import polars as pl
 
 from foldstack.competition import Validation
 from foldstack.errors import UserError
-from foldstack.folds import FoldPlan, Folds, Scheme, fold_table, read_folds
+from foldstack.folds import Folds, read_folds
 from foldstack.labels import Labels, Task
 from foldstack.raw_files import Raw, columns_of
+from foldstack.schemes import FoldPlan, Scheme, fold_table
 from foldstack.source_code import code_key
 from foldstack.store import Entry, Store
 from foldstack.tables.reading import settle_frame

@@ -9,11 +9,11 @@ from scipy.special import xlogy
 from scipy.stats import chi2_contingency
 from sklearn.tree import DecisionTreeClassifier
 
-from foldstack.scorecard import merging
-from foldstack.scorecard.binning import bin_feature
-from foldstack.scorecard.cuts import roundest, special_values
-from foldstack.scorecard.options import Binning
-from foldstack.scorecard.sample import Feature, Outcomes, from_series
+from foldstack.binning import merging
+from foldstack.binning.cuts import roundest, special_values
+from foldstack.binning.fitting import bin_feature
+from foldstack.binning.options import Binning
+from foldstack.binning.sample import Feature, Outcomes, from_series
 
 
 def binned(values, bad, weight=None, **options):

@@ -10,14 +10,14 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import toy
 from foldstack import UserError
+from foldstack.binning import selection
+from foldstack.binning.options import Fitting
+from foldstack.binning.sample import Feature, Outcomes
 from foldstack.fold_steps.woe import WOE, IVSelection
 from foldstack.learners.contract import Context, Job, OutOfTime
 from foldstack.matrix import Column, Matrix, View
-from foldstack.scorecard import selection
 from foldstack.scorecard.card import fit_card
 from foldstack.scorecard.learner import Scorecard
-from foldstack.scorecard.options import Fitting
-from foldstack.scorecard.sample import Feature, Outcomes
 from foldstack.store import Store
 from matrices import sample
 

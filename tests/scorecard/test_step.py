@@ -14,8 +14,8 @@ from sklearn.metrics import roc_auc_score
 import foldstack
 import toy
 from foldstack import UserError
+from foldstack.binning.options import Options
 from foldstack.runs import folders
-from foldstack.scorecard.options import Options
 
 ROWS = 3000
 JOB, BIG, NOTE = '=job"; DROP TABLE applicants; --', "流水号 <script>", "late */ note"

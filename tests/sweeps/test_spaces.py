@@ -11,8 +11,7 @@ import matrices
 from foldstack.composing import CONF
 from foldstack.learners.contract import Context, Job
 from foldstack.matrix import View
-from foldstack.settings import ModelSpec
-from foldstack.sweeps.options import Sweep
+from foldstack.settings import ModelSpec, Sweep
 from foldstack.sweeps.spaces import space_for
 from foldstack.sweeps.trials import with_params
 from foldstack.training.models import Model

@@ -10,10 +10,10 @@ from sklearn.utils.class_weight import compute_sample_weight
 import matrices
 from foldstack import UserError
 from foldstack.fold_steps.cleaning import DropOutliers
-from foldstack.fold_steps.lineage import inner_splits
 from foldstack.fold_steps.sampling import ClassWeights, OverSample, Smote, UnderSample
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context, Job
+from foldstack.learners.lineage import inner_splits
 from foldstack.learners.sklearn import Estimator
 from foldstack.recipe import Recipe
 from foldstack.training import resampling

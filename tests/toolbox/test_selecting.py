@@ -8,9 +8,9 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import toy
+from foldstack.column_statistics import correlations
 from foldstack.fold_steps.filters import Correlation, Redundancy, Variance
 from foldstack.fold_steps.selection import Forward, Lasso, NullImportance, TreeImportance
-from foldstack.fold_steps.statistics import correlations
 from foldstack.labels import Labels
 from foldstack.learners.scaled_view import Scaling
 from matrices import TASKS

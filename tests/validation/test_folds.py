@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from foldstack.errors import UserError
-from foldstack.folds import FoldPlan, fold_table, read_folds
+from foldstack.folds import read_folds
 from foldstack.labels import Labels, Task
+from foldstack.schemes import FoldPlan, fold_table
 
 BINARY = Task("binary", ("0", "1"))
 SEEDS = range(8)

@@ -5,9 +5,10 @@ import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
-from foldstack.folds import FoldPlan, fold_table, read_folds
+from foldstack.folds import read_folds
 from foldstack.labels import Labels, Task
 from foldstack.metrics import LIST_METRICS, METRICS
+from foldstack.schemes import FoldPlan, fold_table
 from foldstack.scoring import Judge
 from foldstack.store import Store, digest
 from foldstack.thresholds import decide, fit_thresholds

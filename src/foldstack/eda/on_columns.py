@@ -6,6 +6,7 @@ import numpy as np
 
 from foldstack.blocks.encoding import is_constant
 from foldstack.blocks.other_tables import FEW_JOINED
+from foldstack.column_statistics import ranks
 from foldstack.competition import ROWS
 from foldstack.eda import remedies
 from foldstack.eda.profiles import Profile
@@ -15,7 +16,6 @@ from foldstack.eda.survey import Survey
 from foldstack.eda.times import dated_columns
 from foldstack.errors import listed
 from foldstack.findings import two_spellings
-from foldstack.fold_steps.statistics import ranks
 from foldstack.reports.bands import Bands, as_floats, spelt
 from foldstack.reports.rendering import percent
 from foldstack.store import frame_digest

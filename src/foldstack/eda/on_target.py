@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.blocks.selection import named_by
+from foldstack.column_statistics import ranks
 from foldstack.eda import remedies
 from foldstack.eda.on_columns import NAMED, counted
 from foldstack.eda.profiles import profile
@@ -16,7 +17,6 @@ from foldstack.eda.survey import Survey
 from foldstack.eda.times import dated_columns
 from foldstack.errors import listed
 from foldstack.findings import LARGE_SHIFT, SOME_SHIFT
-from foldstack.fold_steps.statistics import ranks
 from foldstack.reports.bands import bands, spelt
 from foldstack.reports.rendering import percent
 

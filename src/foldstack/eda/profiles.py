@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from foldstack.binning.cuts import special_values
 from foldstack.reports.bands import as_floats, spelt
-from foldstack.scorecard.cuts import special_values
 
 FEWEST_REPEATS, FEWEST_OTHERS = 5, 4
 # In ranges of the other values: how far off an outlier must be, and how far off a 999.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from foldstack.column_statistics import ranks
 from foldstack.eda.study import Study
-from foldstack.fold_steps.statistics import ranks
 from foldstack.labels import Labels
 from foldstack.reports.bands import Bands, bands
 from foldstack.reports.diagnostics import some_rows

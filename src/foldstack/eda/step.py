@@ -9,14 +9,13 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from foldstack.command import Command, Result
-from foldstack.contest import open_contest
 from foldstack.eda import joins, pictures
 from foldstack.eda.on_columns import on_columns
 from foldstack.eda.on_target import on_target
 from foldstack.eda.remedies import Finding
 from foldstack.eda.study import open_study
 from foldstack.eda.survey import Survey, take_survey
-from foldstack.preparing import announce
+from foldstack.opening import open_job
 from foldstack.reports.rendering import percent, render
 from foldstack.runs import folders
 
@@ -26,14 +25,11 @@ HEADINGS = {"What matters most": 60, "Worth knowing": 30, "Smaller things": 0}
 
 
 def explore(given: Command) -> Result:
-    command = given.with_data()
+    opened = open_job(given)
+    command, contest = opened.command, opened.contest
     settings, workspace, terminal = command.settings, command.workspace, command.terminal
-    folders.check_name_is_free(command.folder("submissions"), settings.run)
-    raw = command.files
-    contest = open_contest(raw, workspace.models)
-    announce(contest, command)
     with threadpool_limits(workspace.scheduler.threads):
-        survey = take_survey(open_study(contest, raw), workspace.scheduler.threads)
+        survey = take_survey(open_study(contest, opened.folder), workspace.scheduler.threads)
     findings = sorted([*on_target(survey), *on_columns(survey)], key=lambda one: -one.weight)
     columns = _columns(survey)
     page = render(

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from foldstack.column_statistics import known, mean_and_deviation, quantiles
 from foldstack.errors import UserError
 from foldstack.fold_steps.choosing import Names, by_column, chosen, names_of, one_of, positive
 from foldstack.fold_steps.columnwise import Columnwise
 from foldstack.fold_steps.contract import Features
-from foldstack.fold_steps.statistics import known, mean_and_deviation, quantiles
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.matrix import Column, View

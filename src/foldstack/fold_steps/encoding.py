@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldstack.column_statistics import known
 from foldstack.fold_steps.choosing import Names, chosen, whole
 from foldstack.fold_steps.columnwise import Columnwise
 from foldstack.fold_steps.contract import Features, as_list, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
-from foldstack.fold_steps.statistics import known
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.matrix import Column, View

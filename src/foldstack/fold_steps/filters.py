@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldstack.column_statistics import correlations, mean_and_deviation, ranks, standardised
 from foldstack.errors import UserError
 from foldstack.fold_steps.choosing import (
     Kind,
@@ -17,7 +18,6 @@ from foldstack.fold_steps.choosing import (
     positive,
 )
 from foldstack.fold_steps.contract import Features, label_columns
-from foldstack.fold_steps.statistics import correlations, mean_and_deviation, ranks, standardised
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.matrix import View

@@ -8,9 +8,9 @@ import numpy as np
 
 from foldstack.errors import UserError, suggestion
 from foldstack.fold_steps.choosing import positive, whole
-from foldstack.fold_steps.lineage import Descended
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
+from foldstack.learners.lineage import Descended
 from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import ROWS_PER_COPY, Matrix, View
 

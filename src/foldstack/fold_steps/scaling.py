@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from foldstack.column_statistics import known, mean_and_deviation, quantiles, standardised
 from foldstack.fold_steps.choosing import (
     Names,
     by_column,
@@ -13,7 +14,6 @@ from foldstack.fold_steps.choosing import (
 )
 from foldstack.fold_steps.columnwise import Columnwise
 from foldstack.fold_steps.contract import Features
-from foldstack.fold_steps.statistics import known, mean_and_deviation, quantiles, standardised
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.matrix import ROWS_PER_COPY, Column, View

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.binning.bins import Characteristic
+from foldstack.binning.fitting import bin_feature, check_params
+from foldstack.binning.options import Binning, Screening, read_params
+from foldstack.binning.sample import Feature, Outcomes, check_binary, from_view
+from foldstack.binning.selection import screen
 from foldstack.errors import UserError
 from foldstack.fold_steps.choosing import Names, chosen
 from foldstack.fold_steps.contract import Features
 from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.matrix import View
-from foldstack.scorecard.binning import bin_feature, check_params
-from foldstack.scorecard.bins import Characteristic
-from foldstack.scorecard.options import Binning, Screening, read_params
-from foldstack.scorecard.sample import Feature, Outcomes, check_binary, from_view
-from foldstack.scorecard.selection import screen
 from foldstack.store import Parts
 
 # Fewer than other steps use, since each part is binned afresh.

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from foldstack.errors import UserError
-from foldstack.fold_steps.lineage import Descended
 from foldstack.labels import Labels, Task
 from foldstack.learners import losses
 from foldstack.learners.contract import Context, Job
+from foldstack.learners.lineage import Descended
 from foldstack.matrix import View
 from foldstack.source_code import load
 

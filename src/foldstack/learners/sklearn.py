@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.column_statistics import quantiles
 from foldstack.errors import UserError, listed, suggestion
-from foldstack.fold_steps.lineage import Descended, inner_splits
-from foldstack.fold_steps.statistics import quantiles
 from foldstack.labels import Labels, Task
 from foldstack.learners import estimator_costs, estimators, losses, skops_files
 from foldstack.learners.contract import Context, FitFailed, Job, Shape, checked_params
+from foldstack.learners.lineage import Descended, inner_splits
 from foldstack.learners.scaled_view import Scaling
 from foldstack.matrix import View
 from foldstack.store import Parts

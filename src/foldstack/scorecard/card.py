@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from foldstack.scorecard.bins import Characteristic
-from foldstack.scorecard.options import Fitting
-from foldstack.scorecard.sample import Feature, Outcomes
-from foldstack.scorecard.selection import Dropped, regress, screen
+from foldstack.binning.bins import Characteristic
+from foldstack.binning.options import Fitting
+from foldstack.binning.sample import Feature, Outcomes
+from foldstack.binning.selection import Dropped, regress, screen
 
 # Reasons go by the best bin of at least this share: a rare one would be everybody's reason.
 COMMON_SHARE = 0.05

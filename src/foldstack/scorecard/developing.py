@@ -5,6 +5,8 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from foldstack.binning.fitting import check_names
+from foldstack.binning.sample import Outcomes
 from foldstack.blocks.building import Blocks
 from foldstack.blocks.other_tables import read_tables
 from foldstack.command import Command
@@ -13,10 +15,8 @@ from foldstack.contest import Contest
 from foldstack.features import sources_key
 from foldstack.preparing import Prepared, prepare
 from foldstack.raw_files import Folder
-from foldstack.scorecard.binning import check_names
 from foldstack.scorecard.inputs import Inputs, main_table_only, period_column, period_name
 from foldstack.scorecard.monitoring import Bands, periods_of, stability
-from foldstack.scorecard.sample import Outcomes
 from foldstack.scorecard.saved import SavedCard, Scored
 from foldstack.scorecard.validating import Validated, validate
 from foldstack.source_code import code_key

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldstack.scorecard.bins import Bin, Characteristic, number_text
+from foldstack.binning.bins import Bin, Characteristic, number_text
 from foldstack.scorecard.card import Card
 
 CSV, SQL, PAGE = "scorecard.csv", "scorecard.sql", "scorecard.html"

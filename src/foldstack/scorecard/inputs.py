@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from foldstack.binning.options import Options
+from foldstack.binning.sample import Feature, from_series
 from foldstack.blocks.building import Blocks
 from foldstack.competition import RAW, ROWS, Competition
 from foldstack.errors import UserError, listed, suggestion
@@ -13,8 +15,6 @@ from foldstack.inference import matching
 from foldstack.matrix import stored_columns
 from foldstack.raw_files import columns_of
 from foldstack.scorecard.monitoring import MOST_PERIODS, periods_of
-from foldstack.scorecard.options import Options
-from foldstack.scorecard.sample import Feature, from_series
 from foldstack.store import Entry, Store
 from foldstack.tables.names import UNNAMED
 from foldstack.tables.options import ReadOptions

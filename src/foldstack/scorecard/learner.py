@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.binning.fitting import check_params
+from foldstack.binning.options import Fitting, read_params
+from foldstack.binning.sample import Outcomes, check_binary, from_view
 from foldstack.labels import Task
 from foldstack.learners.contract import Job, Shape
 from foldstack.matrix import View
-from foldstack.scorecard.binning import check_params
 from foldstack.scorecard.card import Card, fit_card
-from foldstack.scorecard.options import Fitting, read_params
-from foldstack.scorecard.sample import Outcomes, check_binary, from_view
 from foldstack.store import Parts
 
 

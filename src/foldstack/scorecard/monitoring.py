@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldstack.binning.bins import Bin
+from foldstack.binning.cuts import quantile_cuts
+from foldstack.binning.sample import Outcomes
 from foldstack.findings import LARGE_SHIFT, SOME_SHIFT
-from foldstack.scorecard.bins import Bin
 from foldstack.scorecard.card import Card
-from foldstack.scorecard.cuts import quantile_cuts
-from foldstack.scorecard.sample import Outcomes
 from foldstack.tables.levels import as_text
 
 # An empty bin counts as this share, which keeps the PSI finite.

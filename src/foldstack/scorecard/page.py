@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.binning import fitting
+from foldstack.binning.bins import Characteristic, number_text
+from foldstack.binning.options import Options
+from foldstack.binning.sample import Outcomes
 from foldstack.contest import Contest
 from foldstack.errors import listed
 from foldstack.findings import LARGE_SHIFT
 from foldstack.reports import charts
 from foldstack.reports.rendering import percent, render
-from foldstack.scorecard import binning
-from foldstack.scorecard.bins import Characteristic, number_text
 from foldstack.scorecard.card import COMMON_SHARE
 from foldstack.scorecard.developing import Developed
 from foldstack.scorecard.monitoring import LEAST_SHARE, shifts
-from foldstack.scorecard.options import Options
-from foldstack.scorecard.sample import Outcomes
 from foldstack.terminal import Terminal
 
 CAUSES = {
@@ -98,8 +98,8 @@ def card_page(
         dropped=card.dropped[:MOST_DROPPED_SHOWN],
         options=options,
         method=METHODS[options.method],
-        fewest=binning.fewest_rows(options, len(labels)),
-        binning=binning,
+        fewest=fitting.fewest_rows(options, len(labels)),
+        binning=fitting,
         least_share=LEAST_SHARE,
         common_share=COMMON_SHARE,
         psi_chart=_psi_chart([*figures["periods"], *figures["new_rows"]]),

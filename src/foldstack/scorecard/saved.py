@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldstack.binning.bins import number_text
 from foldstack.competition import ROWS
 from foldstack.errors import UserError
 from foldstack.raw_files import columns_of
 from foldstack.runs.saved import FITTED
 from foldstack.scorecard import exports
-from foldstack.scorecard.bins import number_text
 from foldstack.scorecard.card import Card
 from foldstack.scorecard.inputs import Inputs, period_column
 from foldstack.scorecard.monitoring import Bands, periods_of, stability

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldstack.binning.sample import check_binary
 from foldstack.command import Command, Result
 from foldstack.contest import Contest
-from foldstack.job import open_job
+from foldstack.opening import open_job
 from foldstack.probe import check_unchanged, make_probe
 from foldstack.raw_files import columns_of
 from foldstack.recipe import Recipe
@@ -25,7 +26,6 @@ from foldstack.scorecard.developing import Developed, develop
 from foldstack.scorecard.inputs import Inputs
 from foldstack.scorecard.monitoring import shifts
 from foldstack.scorecard.page import card_page, print_card
-from foldstack.scorecard.sample import check_binary
 from foldstack.scorecard.saved import SavedCard, Scored
 from foldstack.source_code import importable
 from foldstack.store import link_or_copy

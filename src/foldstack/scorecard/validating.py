@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.binning.options import Fitting
+from foldstack.binning.sample import Feature, Outcomes
 from foldstack.errors import UserError
 from foldstack.folds import Folds
 from foldstack.labels import Labels
 from foldstack.metrics import auc, ks
 from foldstack.scorecard.card import Card, fit_card
 from foldstack.scorecard.monitoring import Bands, band_table
-from foldstack.scorecard.options import Fitting
-from foldstack.scorecard.sample import Feature, Outcomes
 from foldstack.source_code import code_key
 from foldstack.store import Parts, Store
 

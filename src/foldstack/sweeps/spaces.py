@@ -6,8 +6,7 @@ import yaml
 
 from foldstack.composing import CONF
 from foldstack.errors import UserError, suggestion
-from foldstack.settings import ModelSpec
-from foldstack.sweeps.options import Dimension, Sweep
+from foldstack.settings import Dimension, ModelSpec, Sweep
 
 Space = dict[str, Dimension]
 

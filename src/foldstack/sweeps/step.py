@@ -11,9 +11,11 @@ from typing import Any
 import polars as pl
 from filelock import FileLock, Timeout
 
-from foldstack import job
 from foldstack.command import Command, Result
+from foldstack.concluding import conclude
 from foldstack.errors import UserError
+from foldstack.job import train_models
+from foldstack.opening import Opened, open_job
 from foldstack.portfolio import candidates_for, placed
 from foldstack.preparing import Prepared, prepare
 from foldstack.reports.summary import shown
@@ -38,7 +40,7 @@ def run_sweep(given: Command) -> Result:
     assert sweep is not None
     name, spec = _the_model(given.settings)
     space = space_for(name, spec, sweep, given.settings.device)
-    opened = job.open_job(given, may_exist=True)
+    opened = open_job(given, may_exist=True)
     command, contest = opened.command, opened.contest
     candidates = candidates_for(command.settings, contest.competition, contest.labels)
     if not candidates:
@@ -88,7 +90,7 @@ def _alone(file: Path, command: Command) -> Iterator[None]:
         lock.release()
 
 
-def _carry_on(trials: Trials, opened: job.Opened, prepared: Prepared) -> Result:
+def _carry_on(trials: Trials, opened: Opened, prepared: Prepared) -> Result:
     command, study, sweep = opened.command, trials.study, trials.search.sweep
     settings, say, runs = command.settings, command.terminal.say, command.folder("submissions")
     say("Study", f"{study.file}: {len(study.trials)} of {sweep.trials} trials done")
@@ -154,7 +156,7 @@ def _reopened(run: folders.RunFolder) -> Result:
     return Result(run.path, run.scores, oof, submission)
 
 
-def _write_runs(trials: Trials, opened: job.Opened, prepared: Prepared) -> Result:
+def _write_runs(trials: Trials, opened: Opened, prepared: Prepared) -> Result:
     """The winner's comes last, so that it is the latest run."""
     command, study, sign = opened.command, trials.study, trials.search.sign
     best = {one.number: one for one in ranked(study.trials, sign)[:KEPT]}
@@ -171,8 +173,8 @@ def _write_runs(trials: Trials, opened: job.Opened, prepared: Prepared) -> Resul
     def run(name: str, chosen: dict[str, Trial], found: dict[str, Any], **more: Any) -> Result:
         specs = {n: _spec(command.settings, trials.model, one) for n, one in chosen.items()}
         own = command.with_settings(models=specs, run=name, sweep=None, time_budget=None)
-        trained = job.train_models(prepared, own)
-        return job.conclude(replace(opened, command=own), trained, {"sweep": found}, **more)
+        trained = train_models(prepared, own)
+        return conclude(replace(opened, command=own), trained, {"sweep": found}, **more)
 
     name = command.settings.run or f"sweep-{datetime.now():%Y%m%d-%H%M%S}"
     found: dict[str, Any] = {

@@ -24,7 +24,7 @@ from sqlalchemy import URL
 from sqlalchemy.exc import DatabaseError
 
 from foldstack.errors import UserError
-from foldstack.sweeps.options import Dimension
+from foldstack.settings import Dimension
 from foldstack.sweeps.spaces import Space
 
 FORMAT_VERSION = 1

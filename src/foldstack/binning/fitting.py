@@ -6,13 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from foldstack.binning.bins import Bin, Characteristic, level_codes
+from foldstack.binning.cuts import even_cuts, quantile_cuts, special_values
+from foldstack.binning.merging import MERGERS, monotone
+from foldstack.binning.options import Binning
+from foldstack.binning.sample import Feature, Outcomes
 from foldstack.errors import UserError, suggestion
 from foldstack.matrix import View
-from foldstack.scorecard.bins import Bin, Characteristic, level_codes
-from foldstack.scorecard.cuts import even_cuts, quantile_cuts, special_values
-from foldstack.scorecard.merging import MERGERS, monotone
-from foldstack.scorecard.options import Binning
-from foldstack.scorecard.sample import Feature, Outcomes
 
 FINE_BINS = 40
 LEEWAY = 0.25

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldstack.scorecard.binning import bin_feature
-from foldstack.scorecard.bins import Characteristic
-from foldstack.scorecard.options import Fitting, Screening
-from foldstack.scorecard.sample import Feature, Outcomes
+from foldstack.binning.bins import Characteristic
+from foldstack.binning.fitting import bin_feature
+from foldstack.binning.options import Fitting, Screening
+from foldstack.binning.sample import Feature, Outcomes
 
 ROWS_FOR_CORRELATION = 30_000
 ROWS_PER_STEP = 16_384

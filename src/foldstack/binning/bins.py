@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from foldstack.binning.sample import Feature, Kind
 from foldstack.errors import listed
-from foldstack.scorecard.sample import Feature, Kind
 
 
 def number_text(value: float) -> str:
