@@ -1,5 +1,6 @@
 """Downloading and submitting through Kaggle's official client."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,11 @@ from foldstack.store import staging
 def download(slug: str | None, folder: Path) -> None:
     """Files appear in `folder` only once all have arrived."""
     with _client(slug) as api, staging(folder.resolve().parent) as staged:
-        api.competition_download_files(slug, path=str(staged), quiet=False, unzip=True)
+        api.competition_download_files(slug, path=str(staged), quiet=False)
+        # Only the newest clients can unpack it themselves.
+        for archive in list(staged.glob("*.zip")):
+            shutil.unpack_archive(archive, staged)
+            archive.unlink()
         folder.mkdir(exist_ok=True)
         for file in staged.iterdir():
             file.rename(folder / file.name)

@@ -1,6 +1,8 @@
 """Against a fake of the official client. Nothing here reaches the service."""
 
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,9 +23,10 @@ class FakeApi:
         if self.fault == "credentials":
             sys.exit(1)
 
-    def competition_download_files(self, competition, path, quiet, unzip):
-        assert (competition, unzip) == ("a-contest", True)
-        toy.write(Path(path))
+    def competition_download_files(self, competition, path, quiet):
+        assert competition == "a-contest"
+        with tempfile.TemporaryDirectory() as files:
+            shutil.make_archive(str(Path(path, competition)), "zip", toy.write(Path(files)))
         if self.fault == "connection":
             raise ConnectionError("reset")
 
@@ -46,6 +49,7 @@ def test_download_train_and_submit_sends_the_runs_file_once_and_only_when_asked(
     for words in (["step=download"], ["run=a"], ["run=b", "exclude=x"], ["step=leaderboard"]):
         assert cli(*USUAL, *words)[0] == 0
     assert not api.sent
+    assert {file.name for file in Path("data/custom").iterdir()} == {"train.csv", "test.csv"}
     message = "第 1 次, $(date) ${x}"
     assert cli("competition=custom", "step=submit", "run=a", f"message={message}")[0] == 0
     file = Path("submissions/custom/a/submission.csv")
@@ -74,4 +78,6 @@ def test_a_broken_download_leaves_no_files(cli, api):
 def test_a_missing_client_or_name_says_what_to_do(cli, monkeypatch):
     assert "Set competition.kaggle" in cli("competition=custom", "step=download")[2]
     monkeypatch.setitem(sys.modules, MODULES[-1], None)
-    assert "pip install kaggle" in cli(*USUAL, "step=download")[2]
+    status, _, errors = cli(*USUAL, "step=download")
+    assert status == 2
+    assert "pip install kaggle" in errors
