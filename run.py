@@ -4,7 +4,13 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    sys.path.insert(0, str(Path(__file__).parent / "src"))
-    from foldstack.cli import main
+    checkout = Path(__file__).parent
+    sys.path.insert(0, str(checkout / "src"))
+    try:
+        from foldstack.cli import main
 
-    main()
+        main()
+    except ModuleNotFoundError as error:
+        remedy = f'pip install -r "{checkout / "requirements.txt"}"'
+        print(f"Error: {error.name} is not installed. Run: {remedy}", file=sys.stderr)
+        sys.exit(2)

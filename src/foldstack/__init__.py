@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from foldstack.notebook import run
 
 __all__ = ["UserError", "run"]
+__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -4,10 +4,12 @@ import argparse
 import gc
 import io
 import os
+import re
 import sys
 import tempfile
 import time
 import traceback
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import hydra
@@ -15,19 +17,26 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
+from foldstack import __version__
 from foldstack.collector import uncollected
-from foldstack.composing import CONF, ROOT_CONFIG, Composer
+from foldstack.composing import ROOT_CONFIG, Composer
 from foldstack.errors import UserError
+from foldstack.installation import CONF, DOCS, program
 from foldstack.overrides import quoted
 from foldstack.resources import limit_polars_threads, usable_threads
 from foldstack.sweeps.grid import Point, close_grid, run_name
+from foldstack.system_libraries import openmp_explained
 from foldstack.terminal import Terminal, printable
 
 if TYPE_CHECKING:
     from foldstack.command import Result
 
 USER_ERROR, INTERRUPTED = 2, 130
-HYDRA_FLAGS = ("--help", "-h", "--hydra-help", "--version", "--resolve", "--run", "-r", "--info")
+INFO, TOPIC = ("--info", "-i"), re.compile(r"\w[\w-]*")
+HYDRA_OPTIONS = (("--cfg", "-c"), ("--package", "-p"), INFO)
+HYDRA_SWITCHES = (
+    ("--help", "-h"), ("--multirun", "-m"), ("--run", "-r"), ("--hydra-help",), ("--resolve",),
+)  # fmt: skip
 
 
 def main() -> None:
@@ -49,21 +58,35 @@ class _Refusal(BaseException):
     """Carries a UserError past Hydra, which would add a message of its own and sweep on."""
 
 
-def _run_hydra(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+def _read(arguments: list[str]) -> tuple[argparse.Namespace, list[str], list[str]]:
+    """The options that are dealt with here, those that Hydra gets, and the overrides."""
+    parser = argparse.ArgumentParser(program(), add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "-cd", "--config-path", "-cp")
     parser.add_argument("--config-name", "-cn", "--config")
-    parser.add_argument("--multirun", "-m", action="store_true")
-    for flag in (("--cfg", "-c"), ("--package", "-p")):
-        parser.add_argument(*flag, dest="passed_on", action="append", type=f"{flag[0]}={{}}".format)
-    known, rest = parser.parse_known_args(arguments)
-    flags = [word for word in rest if word.startswith("-")]
-    if unknown := [flag for flag in flags if flag.partition("=")[0] not in HYDRA_FLAGS]:
+    parser.add_argument("--version", action="version", version=f"foldstack {__version__}")
+    for names in HYDRA_SWITCHES:
+        parser.add_argument(*names, dest="flags", action="append_const", const=names[0])
+    for names in HYDRA_OPTIONS:
+        parser.add_argument(*names, dest="flags", action="append", type=f"{names[0]}={{}}".format)
+    # Left bare, --info would take the override after it for its topic.
+    words = [
+        "--info=all" if word in INFO and not TOPIC.fullmatch(following) else word
+        for word, following in pairwise([*arguments, ""])
+    ]
+    known, rest = parser.parse_known_args(words)
+    if unknown := [word for word in rest if word.startswith("-")]:
         raise UserError(
             f"There is no option {unknown[0]}. Settings are written as key=value, with no dashes; "
             "--help shows how."
         )
-    flags += [*(known.passed_on or []), *(["--multirun"] if known.multirun else [])]
+    return known, known.flags or [], rest
+
+
+def _run_hydra(arguments: list[str]) -> None:
+    known, flags, typed = _read(arguments)
+    multirun = "--multirun" in flags
+    if "--help" in flags:
+        typed = _for_help()
     composer = Composer(known.config_dir, known.config_name)
     # Starting up is all computation, so the time used so far says when the command began.
     started: float | None = time.time() - time.process_time()
@@ -101,9 +124,9 @@ def _run_hydra(arguments: list[str]) -> None:
         return None
 
     with tempfile.TemporaryDirectory() as scratch, composer.active():
-        overrides = composer.overrides([w for w in rest if not w.startswith("-")], known.multirun)
+        overrides = composer.overrides(typed, multirun)
         parsed = OverridesParser.create().parse_overrides(overrides)
-        varied = {one.key_or_group for one in parsed if known.multirun and one.is_sweep_override()}
+        varied = {one.key_or_group for one in parsed if multirun and one.is_sweep_override()}
         if any(override.is_interval_sweep() for override in parsed):
             raise UserError("A grid cannot try a whole interval. Add sweep=bayes, or list values.")
         # Hydra's own folders and logs are of no use here; a run's folder has its config.
@@ -115,6 +138,12 @@ def _run_hydra(arguments: list[str]) -> None:
         sys.argv[1:] = [*flags, *overrides, *quiet]
         job()
     close_grid(points)
+
+
+def _for_help() -> list[str]:
+    """Overrides that fill in the help's template, and save the time of composing a preset."""
+    page = str(DOCS / "configuration.md").replace("$", "$$")
+    return ["~preset", f"hydra.help.app_name='{program()}'", f"hydra.help.footer={quoted(page)}"]
 
 
 def _key(override: str) -> str:
@@ -131,4 +160,5 @@ def _execute(config: dict[str, Any], started: float) -> "Result":
 
         if is_first_job:
             gc.freeze()
-    return execute(config, {}, started)
+    with openmp_explained():
+        return execute(config, {}, started)

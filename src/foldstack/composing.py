@@ -15,14 +15,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from foldstack.errors import UserError, listed, suggestion
+from foldstack.installation import CONF
 from foldstack.overrides import as_search_space, literal, parses, quoted, user_path, value_override
 
-# Installed, conf/ is inside the package; in a checkout it is at the top.
-CONF = next(
-    folder
-    for folder in (Path(__file__).parent / "conf", Path(__file__).parents[2] / "conf")
-    if folder.is_dir()
-)
 ROOT_CONFIG = "foldstack"
 GROUPS = ("competition", "preset", "model", "cv", "sweep", "experiment")
 YAML = (".yaml", ".yml")
@@ -115,7 +110,7 @@ class Composer:
     def _take_whole(self, word: str) -> bool:
         """Whether the word names a whole config, in any of the ways that come to mind."""
         key, _, value = word.partition("=") if "=" in word else ("", "", word)
-        if word.startswith("~") and "/" not in word:  # Hydra's way to delete a key.
+        if word.startswith("~") and len(Path(word).parts) == 1:  # Hydra's way to delete a key.
             return False
         if key.lstrip("+") not in ("", "config", "competition", "experiment"):
             return False

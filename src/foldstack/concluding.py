@@ -12,6 +12,7 @@ import polars as pl
 from foldstack.command import Result
 from foldstack.competition import Competition
 from foldstack.contest import Contest
+from foldstack.installation import program
 from foldstack.opening import Opened
 from foldstack.portfolio import recorded_specs
 from foldstack.reports import summary
@@ -151,7 +152,7 @@ def _write_run(
         result.oof.write_parquet(folder / folders.OOF)
         folders.write_scores(folder, result.scores)
         folders.write_config(folder, settings)
-        comment = "What was decided. Edit a copy, then run: python run.py competition=THE_COPY.yaml"
+        comment = f"What was decided. Edit a copy, then run: {program()} competition=THE_COPY.yaml"
         folders.write_yaml(folder / folders.COMPETITION, comment, _editable(competition, contest))
         page = report_page(result.scores, trained.own, stacked, judge, contest, command, studies)
         (folder / folders.REPORT).write_text(page, encoding="utf-8")

@@ -11,10 +11,12 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from foldstack.command import Result
-from foldstack.composing import CONF, GROUPS, ROOT_CONFIG, Composer
+from foldstack.composing import GROUPS, ROOT_CONFIG, Composer
 from foldstack.errors import UserError
+from foldstack.installation import CONF
 from foldstack.overrides import as_literals
 from foldstack.pipeline import execute
+from foldstack.system_libraries import openmp_explained
 
 
 def run(
@@ -49,7 +51,8 @@ def run(
         plain = composer.plain(config, dict(config.hydra.runtime.choices))
 
     frames = {name: _as_polars(name, frame) for name, frame in given.items()}
-    result = execute(plain, frames, started)
+    with openmp_explained():
+        result = execute(plain, frames, started)
     if all(isinstance(frame, pl.DataFrame | pl.LazyFrame) for frame in given.values()):
         return result
     made = {name: getattr(result, name) for name in ("oof", "submission", "table")}

@@ -1,6 +1,5 @@
 """Deciding, on the training rows, which features the models get and which are kept out."""
 
-import shlex
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from foldstack.blocks.step_names import check_step_names
 from foldstack.competition import RAW, ROWS, Code
 from foldstack.errors import UserError, listed
 from foldstack.features import FeaturePlan, gathered, sources_key
+from foldstack.installation import shell_line
 from foldstack.labels import Labels
 from foldstack.source_code import code_key
 from foldstack.store import Entry, Parts, Store
@@ -211,4 +211,4 @@ class Planner:
 def _allowing(name: str) -> str:
     """As it must be typed in a shell: a column's name is anybody's text."""
     plain = name if {",", "'", "["}.isdisjoint(name) else f'"{name}"'
-    return f"allow={plain if plain.isalnum() else shlex.quote(plain)}"
+    return f"allow={plain if plain.isalnum() else shell_line([plain])}"

@@ -11,6 +11,7 @@ from foldstack.blocks.linking import Linked
 from foldstack.competition import ROWS
 from foldstack.errors import UserError, listed
 from foldstack.features import FeaturePlan
+from foldstack.installation import DOCS
 from foldstack.learners.contract import Context
 from foldstack.matrix import Column, Matrix, View, step_matrix, stored_columns
 from foldstack.source_code import PACKAGE, code_key
@@ -60,7 +61,7 @@ def check_rows_stand_alone(train: StoredMatrix, alone: StoredMatrix, store: Stor
                 f"The block {changed[0].source} gives a row other values when it is among other "
                 f"rows ({listed(column.name for column in changed)}). Counts and statistics across "
                 "rows must be learned from the training rows: use a fold step, such as "
-                "GroupStatistics (docs/features.md)."
+                f"GroupStatistics ({DOCS / 'features.md'})."
             )
         return {}
 

@@ -22,7 +22,13 @@ from foldstack.store import digest
 PACKAGE = "foldstack"
 PACKAGE_ROOT = Path(__file__).parent.parent
 # Asking importlib which distribution provides a module takes half a second.
-DISTRIBUTIONS = {"sklearn": "scikit-learn", "xgboost": "xgboost-cpu", "hydra": "hydra-core"}
+DISTRIBUTIONS = {
+    "hydra": "hydra-core",
+    "imblearn": "imbalanced-learn",
+    "sklearn": "scikit-learn",
+    "xgboost": "xgboost-cpu",
+    "yaml": "pyyaml",
+}
 
 _imported_with_key: dict[str, str] = {}
 

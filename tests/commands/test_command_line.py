@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 import yaml
 
+import foldstack
 import toy
 
 USUAL = ("competition=custom", "data_dir=data", "model=linear", "threads=1")
@@ -72,8 +73,16 @@ def test_a_real_process_with_no_competition_lists_them(tmp_path):
 
 
 def test_help_and_the_composed_config_are_printed(cli):
-    assert "competition=custom" in cli("--help")[1]
+    assert "  foldstack competition=custom" in cli("--help")[1]
+    assert cli("--version")[:2] == (0, f"foldstack {foldstack.__version__}\n")
     assert yaml.safe_load(cli(*USUAL, "--cfg", "job")[1])["data_dir"] == "data"
+
+
+def test_info_takes_a_topic_after_a_space_but_never_an_override(cli):
+    status, output, _ = cli("--info", "searchpath", "model=linear")
+    assert (status, "Config search path" in output, "Defaults List" in output) == (0, True, False)
+    status, output, _ = cli("--info", "model=linear")
+    assert (status, "model/linear" in output) == (0, True)
 
 
 @pytest.mark.parametrize("name", ["数据 (第 1 轮)", "a,b=c [1] it's ${x}", "007"])

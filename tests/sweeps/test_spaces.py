@@ -8,7 +8,7 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 import matrices
-from foldstack.composing import CONF
+from foldstack.installation import CONF
 from foldstack.learners.contract import Context, Job
 from foldstack.matrix import View
 from foldstack.settings import ModelSpec, Sweep

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import toy
-from foldstack.composing import CONF
+from foldstack.installation import CONF
 
 
 @pytest.mark.slow

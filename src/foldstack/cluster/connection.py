@@ -19,6 +19,7 @@ from distributed.versions import VersionMismatchWarning
 from foldstack.cluster.parcels import Held, Session, packed, run_parcel
 from foldstack.cluster.versions import VERSIONS_SOURCE, check_versions, versions
 from foldstack.errors import UserError
+from foldstack.installation import DOCS
 from foldstack.matrix import Matrix
 from foldstack.training.scheduler import ClusterLost
 
@@ -26,6 +27,7 @@ CONNECT_SECONDS = 5
 # Long enough for a nanny to restart a worker, or for workers started beside the run to join.
 WORKERLESS_SECONDS = 30
 PREFIX = "foldstack"
+MANUAL = DOCS / "clusters.md"
 CARRY_ON = "The same command carries on from the finished folds."
 
 
@@ -176,7 +178,7 @@ def _connected(address: str | LocalCluster) -> Client:
         # A client that finds this out for itself holds up the exit for ten seconds.
         is_tls = str(address).startswith("tls://")
         if is_tls and not Security().get_connection_args("client")["ssl_context"]:
-            raise UserError(f"{address} needs a certificate. Set one as docs/clusters.md shows.")
+            raise UserError(f"{address} needs a certificate. Set one as {MANUAL} shows.")
         with warnings.catch_warnings():
             # The versions that matter are checked afterwards, with one message.
             warnings.simplefilter("ignore", VersionMismatchWarning)
@@ -184,5 +186,5 @@ def _connected(address: str | LocalCluster) -> Client:
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise UserError(
             f"No Dask scheduler answers at {address}: {error}. Check the address, such as "
-            "tcp://127.0.0.1:8786, start one as docs/clusters.md shows, or set cluster=local."
+            f"tcp://127.0.0.1:8786, start one as {MANUAL} shows, or set cluster=local."
         ) from None

@@ -1,7 +1,6 @@
 """A finding, and the overrides that apply its remedy, as they must be typed in a shell."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import yaml
 
 from foldstack.competition import Competition
+from foldstack.installation import shell_line
 from foldstack.overrides import as_literals, quoted
 
 SENTINELS = "foldstack.blocks.cleaning.sentinels"
@@ -39,7 +39,7 @@ class Finding:
 
 
 def setting(does: str, keys: Mapping[str, str]) -> Remedy:
-    return Remedy(does, shlex.join(f"{key}={value}" for key, value in keys.items()))
+    return Remedy(does, shell_line(f"{key}={value}" for key, value in keys.items()))
 
 
 def naming(does: str, key: str, names: Sequence[str], competition: Competition) -> Remedy:

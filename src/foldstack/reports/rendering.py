@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from foldstack import stand_in
+from foldstack.installation import program
 from foldstack.reports import charts
 from foldstack.reports.axes import number, tag
 
@@ -71,6 +72,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(charts=charts, table=table, zip=zip)
-    environment.globals.update(demo=False, demo_label=stand_in.LABEL)
+    environment.globals.update(demo=False, demo_label=stand_in.LABEL, program=program)
     environment.filters.update(number=_cell, percent=percent)
     return environment

@@ -1,15 +1,11 @@
 """The command that repeats a run, as it must be typed in a shell."""
 
-import shlex
-
 from foldstack.command import Command
-from foldstack.composing import CONF
+from foldstack.installation import program, shell_line
 from foldstack.runs.folders import CONFIG
 
 
 def repeating_command(command: Command) -> str:
-    script, name = CONF.parent / "run.py", str(command.settings.run)
-    program = ["python", str(script)] if script.exists() else ["foldstack"]
-    config = command.folder("submissions").resolve() / name / CONFIG
-    words = [*program, f"config={config}", f"output_dir={command.output_dir.resolve()}"]
-    return shlex.join(words)
+    config = command.folder("submissions").resolve() / str(command.settings.run) / CONFIG
+    words = [f"config={config}", f"output_dir={command.output_dir.resolve()}"]
+    return f"{program(anywhere=True)} {shell_line(words)}"

@@ -14,6 +14,7 @@ import yaml
 from omegaconf import OmegaConf
 
 from foldstack.errors import UserError, suggestion
+from foldstack.installation import program
 from foldstack.overrides import as_literals
 from foldstack.runs.saved import is_trained
 from foldstack.settings import Settings
@@ -21,7 +22,7 @@ from foldstack.store import publish, staging
 
 SUBMISSION, SCORES, CONFIG = "submission.csv", "scores.json", "config.yaml"
 OOF, REPORT, COMPETITION = "oof.parquet", "report.html", "competition.yaml"
-CONFIG_COMMENT = "To repeat this run: python run.py config=THIS_FILE"
+CONFIG_COMMENT = f"To repeat this run: {program()} config=THIS_FILE"
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from typing import Any
 
 import yaml
 
-from foldstack.composing import CONF
 from foldstack.errors import UserError, suggestion
+from foldstack.installation import CONF
 from foldstack.settings import Dimension, ModelSpec, Sweep
 
 Space = dict[str, Dimension]
