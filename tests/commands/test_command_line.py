@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import polars as pl
 import pytest
@@ -8,6 +9,7 @@ import yaml
 
 import foldstack
 import toy
+from foldstack.settings import Step
 
 USUAL = ("competition=custom", "data_dir=data", "model=linear", "threads=1")
 
@@ -73,9 +75,20 @@ def test_a_real_process_with_no_competition_lists_them(tmp_path):
 
 
 def test_help_and_the_composed_config_are_printed(cli):
-    assert "  foldstack competition=custom" in cli("--help")[1]
+    text = cli("--help")[1]
+    assert "  foldstack competition=custom" in text
+    assert all(word in text for word in (*get_args(Step), "uci_credit, used_car", "bayes"))
     assert cli("--version")[:2] == (0, f"foldstack {foldstack.__version__}\n")
     assert yaml.safe_load(cli(*USUAL, "--cfg", "job")[1])["data_dir"] == "data"
+
+
+def test_help_imports_no_numeric_library(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = toy.cli(tmp_path, "--help")
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "  python run.py competition=custom" in done.stdout
+    assert "hydra" in imported
+    assert not imported & {"numpy", "polars", "pydantic"}
 
 
 def test_info_takes_a_topic_after_a_space_but_never_an_override(cli):
