@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import lightgbm
 import numpy as np
 import polars as pl
 
@@ -65,8 +66,6 @@ def adversary(study: Study, left_out: Collection[str], threads: int) -> Adversar
     layout = learn_layout({column.name: ("", column) for column in both})
     if not layout["columns"]:
         return None
-    import lightgbm
-
     values, is_test = encode(both.to_dict(), layout, both.height).values, np.repeat([0, 1], sizes)
     fitted, held = np.array_split(np.random.default_rng(0).permutation(both.height), 2)
     params = {"objective": "binary", "num_leaves": 16, "learning_rate": 0.15, "max_bin": 63}
