@@ -1,6 +1,7 @@
 """The commands and examples of the README and docs/, run as they are written there."""
 
 import shutil
+import tempfile
 from contextlib import chdir
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def filled_in(words):
 
 
 def cheaper(words):
-    """Overrides that leave what a command shows, but with fewer folds, models and trials."""
+    """Overrides that leave what a command shows, but with fewer rows, folds, models and trials."""
     keys, more = keys_of(words), ["threads=1"]
     if named := {key.split(".")[1] for key in keys if key.startswith("preset.")}:
         preset = yaml.safe_load((toy.ROOT / "conf/preset/standard.yaml").read_text("utf-8"))
@@ -66,6 +67,10 @@ def cheaper(words):
         more += ["sweep.trials=2"]
     if keys.get("competition") in WITH_LOGS:
         more += ["competition.logs.studies=false", "competition.logs.embedding.passes=1"]
+    if "demo.scale" in keys:
+        more += [f"demo.scale={inputs.STAND_IN_SCALES[keys['competition']]}"]
+    if "demo.dir" in keys:
+        more += [f"demo.dir={tempfile.mkdtemp(dir='.')}"]
     return [*more, "cv.folds=2"]
 
 

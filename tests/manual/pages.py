@@ -11,7 +11,7 @@ from toy import ROOT
 
 PAGES = ["README.md", *sorted(f"docs/{file.name}" for file in (ROOT / "docs").glob("*.md"))]
 NAMES_A_FILE = re.compile(r"(?:[Ss]ave this as|保存为|(?P<adds>Add this to))\s`(?P<file>[^`]+)`")
-COMMAND = re.compile(r"(?:^|^\$ |&& )(?:python run\.py|foldstack) +([^#\s].*)")
+COMMAND = re.compile(r"(?:^|^\$ |&& )(?:python run\.py|foldstack) +(?!\.\.\.)([^#\s].*)")
 
 
 @dataclass(frozen=True)

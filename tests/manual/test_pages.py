@@ -1,6 +1,7 @@
 """What can be checked of the manual without running it."""
 
 import re
+from pkgutil import resolve_name
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -45,6 +46,19 @@ def test_the_benchmarks_that_the_pages_name_exist():
     named = set(re.findall(r"python -m\s+benchmarks\.(\w+)", text))
     assert named
     assert named <= {path.stem for path in (ROOT / "benchmarks").iterdir()}
+
+
+@pytest.mark.parametrize("page", pages.PAGES)
+def test_the_code_that_a_page_names_exists(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    for name in re.findall(r"(?<![\w/.])foldstack(?:\.\w+)+", text):
+        assert resolve_name(name)
+    # A table of blocks or steps leaves out the package, which the words above it give.
+    for table in re.finditer(r"\| (?:`_target_`|function) \|.*\n\|-.*\n((?:\|.*\n)+)", text):
+        above = re.findall(r"`(foldstack\.(?:blocks|fold_steps|ranking))`", text[: table.start()])
+        for row in table[1].splitlines():
+            for name in re.findall(r"`([\w.]+)", row.split("|")[1]):
+                assert callable(resolve_name(f"{above[-1]}.{name}"))
 
 
 def test_yaml_that_no_command_runs_is_a_valid_competition():
