@@ -59,6 +59,11 @@ def test_the_base_install_has_neither_torch_nor_cuda(installed):
     assert not [name for name in names if re.search("torch|nvidia|cuda|cupy|nccl|triton", name)]
 
 
+def test_the_libraries_that_no_job_here_uses_can_be_imported_together(installed):
+    code = "import fastexcel, imblearn, pandas, foldstack.ranking.skipgram; print('imported')"
+    assert installed.python(code) == "imported\n"
+
+
 def test_help_names_the_command_and_a_page_that_is_installed(installed):
     text = succeeded(installed("--help"))
     page = Path(text.rpartition("is explained in ")[2].strip())
