@@ -19,7 +19,7 @@ from foldstack.collector import uncollected
 from foldstack.composing import GROUPS, ROOT_CONFIG, Composer
 from foldstack.errors import UserError
 from foldstack.installation import CONF
-from foldstack.overrides import quoted
+from foldstack.overrides import key_of, quoted
 from foldstack.resources import limit_polars_threads, usable_threads
 from foldstack.sweeps.grid import Point, close_grid, run_name
 from foldstack.system_libraries import openmp_explained
@@ -66,7 +66,7 @@ def _run_hydra(arguments: Arguments, composer: Composer) -> None:
     def job(config: DictConfig) -> float | None:
         nonlocal started
         task = HydraConfig.get().overrides.task
-        own = [word.lstrip("+") for word in task if _key(word) in varied]
+        own = [word.lstrip("+") for word in task if key_of(word) in varied]
         if varied:
             Terminal().say(f"Job {HydraConfig.get().job.num}", " ".join(own))
         try:
@@ -107,10 +107,6 @@ def _run_hydra(arguments: Arguments, composer: Composer) -> None:
         sys.argv[1:] = [*arguments.hydra_flags, *overrides, *quiet]
         job()
     close_grid(points)
-
-
-def _key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+")
 
 
 def _execute(config: dict[str, Any], started: float) -> "Result":

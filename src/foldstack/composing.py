@@ -16,7 +16,15 @@ from omegaconf.errors import OmegaConfBaseException
 
 from foldstack.errors import UserError, listed, suggestion
 from foldstack.installation import CONF
-from foldstack.overrides import as_search_space, literal, parses, quoted, user_path, value_override
+from foldstack.overrides import (
+    as_search_space,
+    key_of,
+    literal,
+    parses,
+    quoted,
+    user_path,
+    value_override,
+)
 
 ROOT_CONFIG = "foldstack"
 GROUPS = ("competition", "preset", "model", "cv", "sweep", "experiment")
@@ -81,7 +89,7 @@ class Composer:
     def overrides(self, typed: Sequence[str], sweeping: bool = False) -> list[str]:
         """Hydra's overrides for ROOT_CONFIG, which this also puts in Hydra's store."""
         words = [word for word in typed if not self._take_whole(word)]
-        given = {word.partition("=")[0].lstrip("+"): word.partition("=")[2] for word in words}
+        given = {key_of(word): word.partition("=")[2] for word in words}
         root = _load(CONF / "config.yaml")
         if self.whole:
             whole = _load(self.whole)
@@ -124,13 +132,12 @@ class Composer:
         return is_whole
 
     def _override(self, typed: str, sweeping: bool) -> str:
-        key, equals, value = typed.partition("=")
-        if key.lstrip("+").startswith(("~", "hydra")):
+        key, value = key_of(typed), typed.partition("=")[2]
+        if key.startswith(("~", "hydra")):
             return typed
-        if not equals:
+        if "=" not in typed:
             example = typed if typed.endswith(YAML) else "home_credit"
             raise UserError(f"Write {typed} as key=value, such as competition={example}.")
-        key = key.lstrip("+")
         if key not in GROUPS or (key in ("cv", "sweep") and value.startswith("{")):
             return value_override(key, value, sweeping)
         if "," in value and not sweeping and not value.endswith(YAML):

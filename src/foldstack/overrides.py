@@ -67,6 +67,10 @@ def as_search_space(typed: str) -> str:
     return f"{space}=[{','.join(override.sweep_string_iterator())}]"
 
 
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+")
+
+
 def user_path(text: str | Path) -> Path:
     try:
         return Path(text).expanduser()
