@@ -21,6 +21,7 @@ from foldstack.store import Store
 from foldstack.terminal import Terminal
 from foldstack.training.scheduler import Cluster, Scheduler
 from foldstack.training.workspace import Workspace
+from foldstack.with_logs import open_folder
 
 
 @dataclass(frozen=True)
@@ -81,13 +82,11 @@ class Command:
 
     @property
     def files(self) -> Folder:
-        """With logs, its train and test files read as the tables that are made from them."""
-        found = self.competition, self.frames, self.workspace.features
-        if self.competition.logs is None:
-            return Folder(*found)
-        from foldstack.ranking.log_files import LogFolder
-
-        return LogFolder(*found, self.workspace.scheduler.threads, self.terminal)
+        workspace = self.workspace
+        threads = workspace.scheduler.threads
+        return open_folder(
+            self.competition, self.frames, workspace.features, threads, self.terminal
+        )
 
     def with_settings(self, **changes: Any) -> "Command":
         """With the same workspace, so the changes must not concern that."""
@@ -134,6 +133,22 @@ class Command:
     def recorded(self, competition: Competition) -> Competition:
         """As a run saves it. A stand-in's folder is left out, since it is made again if needed."""
         return competition.model_copy(update={"data_dir": None} if self.on_stand_in else {})
+
+    def recorded_settings(self, competition: Competition, **decided: Any) -> Settings:
+        """For a run's config.yaml. It has no models unless they are `decided`."""
+        recorded = {"competition": self.recorded(competition), "models": {}}
+        return self.settings.model_copy(update=recorded | decided)
+
+    def scores(self, **figures: Any) -> dict[str, Any]:
+        """A run's scores.json: the step's figures, with what they are of and what they cost."""
+        return {
+            "competition": self.competition.name,
+            "demo": self.demo,
+            **figures,
+            "stages": self.stages,
+            "seconds": round(time.time() - self.started, 2),
+            "peak_memory": peak_memory(),
+        }
 
     def note_if_demo(self) -> None:
         if self.demo:

@@ -26,7 +26,8 @@ def _without_nulls(given: object) -> object:
 
 
 Removable = BeforeValidator(_without_nulls)
-Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
+OneOrMany = BeforeValidator(_one_or_many)
+Names = Annotated[tuple[str, ...], OneOrMany]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Probability = Annotated[float, Field(gt=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**30)]
@@ -98,7 +99,7 @@ class Table(Spec):
     parent_key: str | None = None
     lookup: bool = False
     time: str | None = None
-    windows: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_one_or_many)] = ()
+    windows: Annotated[tuple[PositiveFloat, ...], OneOrMany] = ()
     filters: dict[str, str] = {}
     types: dict[str, str] = {}
     read: Reading | None = None
@@ -130,7 +131,7 @@ class Threshold(Spec):
     precision: Probability | None = None
     cost: PositiveFloat | None = None
     at: Probability | None = None
-    table: Annotated[tuple[Probability, ...], BeforeValidator(_one_or_many)] = ()
+    table: Annotated[tuple[Probability, ...], OneOrMany] = ()
 
     @property
     def rules(self) -> dict[str, float]:
@@ -214,7 +215,7 @@ class Competition(Spec):
             tables.append(name)
         for section in ("blocks", "details"):
             for name, block in getattr(self, section).items():
-                if name in (ROWS, RAW, *(self.logs.blocks if self.logs else ())):
+                if name in (ROWS, RAW, *self.log_blocks):
                     raise UserError(f"The name {name} is the main table's. Rename that block.")
                 _check_known(f"{section}.{name}.tables", block.tables, tables)
                 _check_known(f"{section}.{name}.blocks", block.blocks, blocks)
@@ -230,6 +231,11 @@ class Competition(Spec):
 
     def lookups(self, parent: str) -> dict[str, Table]:
         return {n: t for n, t in self.tables.items() if t.parent == parent and t.lookup}
+
+    @property
+    def log_blocks(self) -> dict[str, Code]:
+        """Those that make the main table's own columns."""
+        return self.logs.blocks if self.logs else {}
 
     @property
     def not_features(self) -> set[str]:

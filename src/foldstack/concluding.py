@@ -1,6 +1,5 @@
 """The end of a job: the stack, the scores and the run's folder."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,9 +16,9 @@ from foldstack.opening import Opened
 from foldstack.portfolio import recorded_specs
 from foldstack.reports import summary
 from foldstack.reports.page import report_page, stack_importance
-from foldstack.resources import peak_memory
 from foldstack.runs import folders, history
 from foldstack.runs.deciding import write_submission
+from foldstack.runs.names import free_name
 from foldstack.runs.saved import Branch, SavedRun, save_run
 from foldstack.scoring import Judge, Predicted
 from foldstack.stacking.stack import Stack, stack
@@ -55,21 +54,12 @@ def conclude(
                 trained.inputs, judge, has_test, workspace, settings.stack.method, settings.thorough
             )
     studies = _studies(opened, trained, stacked, judge) if stacked else None
-    scores = {
-        "competition": command.competition.name,
-        "demo": command.demo,
-        "fingerprint": contest.fingerprint,
-        **summary.scores(trained.inputs, stacked, judge),
-        **(more_scores or {}),
-        **(
-            {"embeddings": {k: v for k, v in studies.items() if k != "pictures"}} if studies else {}
-        ),
-        "notes": trained.notes,
-        "inputs": trained.keys,
-        "stages": command.stages,
-        "seconds": round(time.time() - command.started, 2),
-        "peak_memory": peak_memory(),
-    }
+    figures = summary.scores(trained.inputs, stacked, judge) | dict(more_scores or {})
+    if studies:
+        figures["embeddings"] = {name: one for name, one in studies.items() if name != "pictures"}
+    scores = command.scores(
+        fingerprint=contest.fingerprint, **figures, notes=trained.notes, inputs=trained.keys
+    )
     result = Result(command.folder("models"), scores, _oof_frame(contest, trained, stacked))
     if stacked is None:
         return result
@@ -100,9 +90,7 @@ def _oof_frame(contest: Contest, trained: Trained, stacked: Stack | None) -> pl.
         known = pl.Series(~np.isnan(values[:, 0]))
         return pl.select(pl.when(known).then(series)).to_series()
 
-    fold = pl.Series(contest.folds.number, dtype=pl.Int16)
-    columns = {"id": contest.ids, "fold": fold.set(fold < 0, None), "target": contest.target}
-    columns |= {one.name: column(one.oof) for one in trained.inputs}
+    columns = contest.oof_columns() | {one.name: column(one.oof) for one in trained.inputs}
     return pl.DataFrame(columns | ({"stack": column(stacked.chosen.oof)} if stacked else {}))
 
 
@@ -117,7 +105,7 @@ def _write_run(
 ) -> Result:
     command, contest = opened.command, opened.contest
     # The report names the run's folder.
-    name = folders.free_name(command.folder("submissions"), command.settings.run)
+    name = free_name(command.settings.run, command.folder("submissions"))
     command = command.with_settings(run=name)
     thresholds = judge.scores(stacked.chosen)["thresholds"]
     submission = None
@@ -143,8 +131,7 @@ def _write_run(
     competition = command.recorded(contest.competition)
     # What was trained, in place of the preset and the clock that chose it.
     models = recorded_specs([one.fitted.model for one in trained.own], command.settings)
-    decided = {"competition": competition, "models": models, "time_budget": None}
-    settings = command.settings.model_copy(update=decided)
+    settings = command.recorded_settings(competition, models=models, time_budget=None)
 
     def fill(folder: Path) -> None:
         if submission is not None:

@@ -59,6 +59,11 @@ class Contest:
         also = tuple(map(named_metric, self.competition.also))
         return Judge(self.metric, self.labels, self.folds, store, also, self.competition.threshold)
 
+    def oof_columns(self) -> dict[str, pl.Series]:
+        """Those that stand before the predictions in oof.parquet."""
+        fold = pl.Series(self.folds.number, dtype=pl.Int16)
+        return {"id": self.ids, "fold": fold.set(fold < 0, None), "target": self.target}
+
     @property
     def fingerprint(self) -> str:
         """Equal for runs whose OOF predictions can be stacked: same rows, labels and folds."""

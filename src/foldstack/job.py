@@ -18,6 +18,7 @@ from foldstack.runs import borrowing, folders
 from foldstack.runs.saved import Branch
 from foldstack.scoring import Predicted
 from foldstack.training.rehearsal import rehearse
+from foldstack.with_logs import logs_probe
 
 
 def run_job(given: Command) -> Result:
@@ -72,5 +73,6 @@ def train_models(prepared: Prepared, command: Command) -> Trained:
     fitted = {one.name: one.fitted for one in own}
     matrix = prepared.plan.matrix(prepared.probe_tables, workspace.features)
     probe = make_probe(prepared.probe_tables, matrix, fitted.values(), workspace.features)
+    probe = replace(probe, tables=probe.tables | logs_probe(command.files))
     branch = Branch(prepared.plan, probe, fitted, {one.name: one.tested for one in own})
     return Trained([*own], [branch], own, [*prepared.notes, *left_out], prepared.inputs)

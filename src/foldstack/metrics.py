@@ -17,6 +17,8 @@ from foldstack.store import digest
 Reads = Literal["probabilities", "labels", "values", "lists"]
 CLASSES: tuple[Kind, ...] = ("binary", "multiclass")
 LIST_METRICS = ("ndcg", "ndcu", "mrr")
+# An empty bin counts as this share, which keeps the PSI finite.
+LEAST_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,12 @@ def quadratic_kappa(
     distance = np.subtract.outer(*[np.arange(len(counts))] * 2) ** 2
     by_chance = (distance * np.outer(counts.sum(1), counts.sum(0))).sum() / counts.sum()
     return float(1 - (distance * counts).sum() / by_chance) if by_chance else np.nan
+
+
+def psi(expected: np.ndarray, actual: np.ndarray, least_share: float = LEAST_SHARE) -> float:
+    """The population stability index of two sets of counts over the same bins."""
+    before, now = (np.maximum(counts / counts.sum(), least_share) for counts in (expected, actual))
+    return float(np.sum((now - before) * np.log(now / before)))
 
 
 def _own(name: str, **arguments: Any) -> Recipe:

@@ -46,14 +46,12 @@ def list_similar(given: Command) -> Result:
         cosine="cosine",
     )
     listed, wanted = table["car_id"].n_unique(), len(ids) if cars is None else 1
-    scores = {"competition": command.competition.name, "demo": command.demo, "step": "similar"}
-    scores |= {"cars": wanted, "cars_with_a_list": listed}
+    scores = command.scores(step="similar", cars=wanted, cars_with_a_list=listed)
 
     def fill(path: Path) -> None:
         table.write_csv(path / LISTS)
         folders.write_scores(path, scores)
-        decided = {"competition": command.recorded(command.competition), "models": {}}
-        folders.write_config(path, settings.model_copy(update=decided))
+        folders.write_config(path, command.recorded_settings(command.competition))
 
     path = folders.add_run(command.folder("submissions"), settings.run, fill)
     rows = [[car, str(n), other, f"{c:.3f}"] for car, n, other, c in table[:ROWS_PRINTED].rows()]

@@ -40,6 +40,9 @@ class Form:
         outputs = {("score" if folded(n) == RANK else n): None for n in self.outputs} | {RANK: None}
         return Form((*ids, *outputs), ids, {**outputs}, self.first_number, within or group)
 
+    def is_rank(self, output: str) -> bool:
+        return self.within is not None and folded(output) == RANK
+
     def id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
         numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
         return pl.DataFrame({name: test[own] if own else numbers for name, own in self.ids.items()})
@@ -59,7 +62,8 @@ class Form:
             by_class = predicted
         columns = ids.to_dict()
         for name, code in self.outputs.items():
-            if self.within and folded(name) == RANK:
+            if self.is_rank(name):
+                assert self.within is not None
                 lists = pl.DataFrame({"list": ids[self.within], "score": predicted[:, 0]})
                 rank = pl.col("score").rank("ordinal", descending=True).over("list")
                 columns[name] = lists.select(rank).to_series()

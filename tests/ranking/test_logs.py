@@ -57,6 +57,24 @@ def test_whole_lists_with_a_booking_get_the_utility_of_each_cars_outcome(open_lo
     assert rows["history_events"].to_list() == [0] * 7
 
 
+@pytest.mark.parametrize("actions", [["booking", "rejection"], small()["events"]["action"]])
+def test_bookings_that_name_no_search_go_to_the_latest_that_showed_the_car(open_logs, actions):
+    named = pl.when(~pl.col("action").is_in(list(actions))).then("search_id")
+    folder = open_logs(small(events=small()["events"].with_columns(named)), ONLY_POSITION)
+    assert table(folder, "train")["utility"].to_list() == [0.01, 0.25, -0.4, 1, 0, 0, 1]
+
+
+def test_own_columns_and_prices_that_end_in_a_separator_are_read(open_logs):
+    prices = pl.Series(["1|2|3|4|5|", "1|2|3|", "7|", None])
+    frames = small(
+        train=small()["train"].with_columns(days=3, prices=prices),
+        cars=small()["cars"].with_row_index("id"),
+    )
+    rows = table(open_logs(frames, exclude=["history", "embeddings"]), "train")
+    assert rows["car_price"].to_list() == [1, 2, 3, 4, 5, 60, 7]
+    assert rows["query_days"].to_list() == [3] * 7
+
+
 def test_without_bookings_any_useful_list_trains_and_unknown_cars_have_no_attributes(open_logs):
     events = small()["events"].filter(action="click")
     rows = table(open_logs(small(events=events)), "train").filter(search_id="s2")

@@ -88,6 +88,14 @@ def test_new_logs_continue_the_training_logs(market, home, trained, open_logs, t
         assert_frame_equal(found.submission, trained.submission)
 
 
+def test_a_sweep_that_is_reopened_gives_the_same_ranks(home):
+    first, again = (
+        run(home, "sweep=random", "sweep.trials=1", "sweep.space.C=[1]", run="swept") for _ in "ab"
+    )
+    assert again.folder == first.folder
+    assert_frame_equal(again.submission, first.submission)
+
+
 def test_the_documented_yaml_maps_a_sites_own_names(market, tmp_path):
     page = (toy.ROOT / "docs/ranking.md").read_text(encoding="utf-8")
     (file := tmp_path / "fleet.yaml").write_text(page.split("```yaml\n")[1].split("```")[0])

@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FiniteFloat, ValidationError
 
-from foldstack.competition import Names, Removable, Spec
+from foldstack.competition import Names, OneOrMany, Removable, Spec
 from foldstack.errors import UserError
 
 Method = Literal["monotone", "one_turn", "tree", "chi_merge", "equal_frequency", "equal_width"]
-OneOrMany = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else (given,))
 Numbers = Annotated[tuple[FiniteFloat, ...], OneOrMany]
 # YAML reads the level True as a truth value.
 Levels = Annotated[tuple[Annotated[str, BeforeValidator(str)], ...], OneOrMany]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldstack.column_statistics import ranks
+from foldstack.column_statistics import correlations, ranks
 from foldstack.eda.study import Study
 from foldstack.labels import Labels
 from foldstack.reports.bands import Bands, bands
@@ -93,13 +93,6 @@ def _with_target(
 def between(study: Study, names: Sequence[str]) -> np.ndarray:
     """Correlations of the columns' ranks, each pair on the rows that have both."""
     rows = some_rows(len(study.rows), PAIR_ROWS)
-    values = np.column_stack([ranks(study.numbers(study.sample[n].gather(rows))) for n in names])
-    known = (~np.isnan(values)).astype(np.float64)
-    values = np.nan_to_num(values / len(rows))
-    count, sums = known.T @ known, values.T @ known
-    spreads = count * (values.T**2 @ known) - sums**2
-    scale = np.sqrt(np.maximum(spreads * spreads.T, 0))
-    usable = (count >= FEWEST_PAIRS) & (np.minimum(spreads, spreads.T) > 1e-9 * count**2)
-    return np.asarray(
-        (count * (values.T @ values) - sums * sums.T) / np.where(usable, scale, np.nan)
-    )
+    values = np.array([ranks(study.numbers(study.sample[n].gather(rows))) for n in names])
+    found, shared = correlations(values, values)
+    return np.where(shared >= FEWEST_PAIRS, found, np.nan)

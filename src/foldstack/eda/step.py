@@ -44,21 +44,18 @@ def explore(given: Command) -> Result:
         pictures=pictures,
         percent=percent,
     )
-    scores = {
-        "competition": command.competition.name,
-        "demo": command.demo,
-        "step": "eda",
-        "findings": [asdict(one) for one in findings],
-        "columns": columns,
-        "adversarial_auc": survey.adversary and survey.adversary.auc,
-        "sampled": _sampled(survey),
-    }
+    scores = command.scores(
+        step="eda",
+        findings=[asdict(one) for one in findings],
+        columns=columns,
+        adversarial_auc=survey.adversary and survey.adversary.auc,
+        sampled=_sampled(survey),
+    )
 
     def fill(folder: Path) -> None:
         (folder / PAGE).write_text(page, encoding="utf-8")
         folders.write_scores(folder, scores)
-        decided = {"competition": command.recorded(contest.competition), "models": {}}
-        folders.write_config(folder, settings.model_copy(update=decided))
+        folders.write_config(folder, command.recorded_settings(contest.competition))
 
     folder = folders.add_run(command.folder("submissions"), settings.run, fill)
     for one in next(iter(_sections(findings).values())):

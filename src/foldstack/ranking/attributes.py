@@ -8,7 +8,7 @@ from foldstack.ranking.logs import BOOKING, CLICK, CONTACT, DAY, NONE, REJECTION
 
 # The block that passes on each table's own columns, under its name.
 PREFIXES = {"cars": "car", "renters": "renter", "searches": "query"}
-NOT_PASSED_ON = ("car_id", "renter_id", "search_id", "time", "_renter", "_test")
+NOT_PASSED_ON = ("id", "car_id", "renter_id", "search_id", "time", "_renter", "_test")
 PAST_BOOKINGS = ("bookings", "rejections", "booked_price")
 # A car's rates start from zero as if it had been shown, or asked for, this often.
 UNSEEN_SHOWINGS, UNSEEN_REQUESTS = 20, 2
@@ -38,6 +38,8 @@ def query(lists: Lists) -> pl.DataFrame:
         query_cars=lists.lengths,
     )
     own = _passed_on(lists, "searches", lists.searches[lists.owner])
+    # The searches' own column of such a name, as `days` may be, is the better informed.
+    made = made.drop(own.keys() - {"query_start", "query_end"}, strict=False)
     return pl.DataFrame(own | made.cast(pl.Float32)[lists.owner].to_dict())
 
 

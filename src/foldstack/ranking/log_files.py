@@ -10,14 +10,15 @@ import polars as pl
 from foldstack.competition import LOG_TABLES
 from foldstack.errors import UserError, listed
 from foldstack.inference import matching
+from foldstack.ranking.assembling import assemble
 from foldstack.ranking.attributes import PAST_BOOKINGS
 from foldstack.ranking.log_options import LogOptions, log_options
 from foldstack.ranking.log_tables import COLUMNS, KEYS, documented_columns, read_log_table
-from foldstack.ranking.logs import Logs, assemble
+from foldstack.ranking.logs import Logs
 from foldstack.ranking.main_table import MainFile, main_table, without_excluded
 from foldstack.raw_files import Folder, Raw
 from foldstack.source_code import blamed, code_key
-from foldstack.store import Parts
+from foldstack.store import Parts, digest
 from foldstack.tables.options import ReadOptions
 from foldstack.tables.sources import Source
 from foldstack.terminal import Terminal
@@ -44,7 +45,7 @@ class LogFolder(Folder):
         if role == "train" and raw:
             self._note_unused_rules()
             table = main_table(self.logs, self.competition, False, terminal=self.terminal)
-            return MainFile(raw.name, raw.content, raw.options, raw.store, made=table)
+            return MainFile.of(raw, table, _key_of({**self.files, "test": []}))
         if role == "test" and self.options.adapter and self.competition.test is not False:
             raw = raw or (self._searches("train") if "test" in self.files else None)
         return self.to_rank(raw) if role == "test" and raw else raw
@@ -84,13 +85,13 @@ class LogFolder(Folder):
         test = None if self.options.adapter else self._searches("test")
         return self._assembled(self._with_test(test) if test else self.files)
 
-    def to_rank(self, searches: Raw, newer: Folder | None = None) -> Raw:
+    def to_rank(self, searches: Raw, newer: Folder | None = None) -> MainFile:
         """The logs in `newer`, or else beside the searches, continue the training logs."""
         files = self._with_test(searches, newer)
         logs = without_excluded(self._assembled(files), self.competition.exclude)
         absent = self._absent_columns(files)
         table = main_table(logs, self.competition, True, absent)
-        return MainFile(searches.name, searches.content, searches.options, self.store, made=table)
+        return MainFile.of(searches, table, _key_of(files))
 
     def _with_test(self, searches: Raw, newer: Folder | None = None) -> Files:
         # A saved run's folder may have gone, and then the new logs must stand alone.
@@ -189,10 +190,15 @@ class LogFolder(Folder):
             )
             return assemble(tables, self.options)
 
-        keys = {n: [(raw.key, vars(raw.options)) for raw in files.get(n, [])] for n in ASSEMBLED}
         options = self.options.model_dump(mode="json", include={*READ_OPTIONS, "label_days"})
-        entry = self.store.entry("logs", keys, options, code_key(__name__), build=build)
+        entry = self.store.entry("logs", _key_of(files), options, code_key(__name__), build=build)
         return Logs(entry, self.options, self.store, self.threads)
+
+
+def _key_of(files: Files) -> str:
+    return digest(
+        {n: [(raw.key, vars(raw.options)) for raw in files.get(n, [])] for n in ASSEMBLED}
+    )
 
 
 def _continued(name: str, old: pl.DataFrame, new: pl.DataFrame, file: str) -> pl.DataFrame:

@@ -29,10 +29,17 @@ class MainFile(Raw):
     """A file of searches that reads as the table made of it, whose types are already settled."""
 
     made: Entry = field(kw_only=True)
+    logs_key: str = field(kw_only=True)
+
+    @classmethod
+    def of(cls, searches: Raw, made: Entry, logs_key: str) -> "MainFile":
+        given = searches.name, searches.content, searches.options, searches.store
+        return cls(*given, made=made, logs_key=logs_key)
 
     @cached_property
     def key(self) -> str:
-        return self.made.key
+        """Of the files, as for any other: the blocks' code is no part of it."""
+        return self.logs_key
 
     @cached_property
     def header(self) -> list[str]:
@@ -72,7 +79,6 @@ def main_table(
 
     `absent` are the columns of the training searches that these searches lack.
     """
-    assert competition.logs is not None
     lists = cache(partial(lists_to_rank if is_test else training_lists, logs))
     options = logs.options.model_dump(mode="json", exclude={"studies"})
     inputs = (logs.entry.key, options, logs.hidden, is_test, code_key(__name__))
@@ -83,7 +89,7 @@ def main_table(
             block.recipe.key,
             build=partial(_built, name, block, lists),
         )
-        for name, block in competition.logs.blocks.items()
+        for name, block in competition.log_blocks.items()
         if not is_named(competition.exclude, name)
     }
 

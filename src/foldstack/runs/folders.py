@@ -1,12 +1,11 @@
 """Run folders: finding earlier ones, and adding one without ever replacing another."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from omegaconf import OmegaConf
 from foldstack.errors import UserError, suggestion
 from foldstack.installation import program
 from foldstack.overrides import as_literals
+from foldstack.runs.names import names
 from foldstack.runs.saved import is_trained
 from foldstack.settings import Settings
 from foldstack.store import publish, staging
@@ -97,23 +97,12 @@ def check_name_is_free(parent: Path, name: str | None) -> None:
         raise UserError(f"The run {parent / name} exists already. Choose another name for run.")
 
 
-def free_name(parent: Path, name: str | None) -> str:
-    """The one that `add_run` will give, unless another process takes it first."""
-    return next(each for each in _names(name) if not (parent / each).exists())
-
-
 def add_run(parent: Path, name: str | None, fill: Callable[[Path], None]) -> Path:
     """If another process took the name meanwhile, a number is added to it."""
     with staging(parent) as staged:
         fill(staged)
-        paths = (parent / each for each in _names(name))
+        paths = (parent / each for each in names(name))
         return next(path for path in paths if not path.exists() and publish(staged, path))
-
-
-def _names(given: str | None) -> Iterator[str]:
-    first = given or f"{datetime.now():%Y%m%d-%H%M%S}"
-    yield first
-    yield from (f"{first}-{number}" for number in count(2))
 
 
 def write_scores(folder: Path, scores: Mapping[str, Any]) -> None:

@@ -29,6 +29,7 @@ from foldstack.submission import Form
 from foldstack.tables.sources import Source, find_sources
 from foldstack.training.predicting import predict
 from foldstack.training.workspace import Workspace
+from foldstack.with_logs import rows_to_predict
 
 # What describes the new files rather than the run.
 FILE_KEYS = {"encoding", "encodings", "read", "data_dir"}
@@ -130,12 +131,9 @@ def read_new_rows(
     trained, schema = plan.competition, plan.schemas[ROWS]
     changes = {key: getattr(given, key) for key in FILE_KEYS & given.model_fields_set}
     competition = trained.model_copy(update=changes | {"test": given.test or trained.test or None})
-    raw, places = _new_files(Folder(competition, frames, store), trained)
-    if competition.logs:
-        from foldstack.ranking.log_files import LogFolder
-
-        newer = places[0] if len(places) > 1 else None
-        raw = LogFolder(competition, frames, store, pl.thread_pool_size()).to_rank(raw, newer)
+    usual = Folder(competition, frames, store)
+    raw, places = _new_files(usual, trained)
+    raw = rows_to_predict(raw, usual, places[0] if len(places) > 1 else None)
     unused = competition.unused(plan.hidden_columns[ROWS])
     sheet = read_sheet(raw, competition, schema, form, unused)
     tables = {ROWS: sheet.table, **read_tables(places, plan.schemas)}

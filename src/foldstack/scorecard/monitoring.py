@@ -11,11 +11,10 @@ from foldstack.binning.bins import Bin
 from foldstack.binning.cuts import quantile_cuts
 from foldstack.binning.sample import Outcomes
 from foldstack.findings import LARGE_SHIFT, SOME_SHIFT
+from foldstack.metrics import psi
 from foldstack.scorecard.card import Card
 from foldstack.tables.levels import as_text
 
-# An empty bin counts as this share, which keeps the PSI finite.
-LEAST_SHARE = 1e-4
 MOST_PERIODS, RANGES_OF_TIME = 120, 10
 DATE_LABELS = {
     "day": "%Y-%m-%d",
@@ -70,12 +69,6 @@ def band_table(
         )
         if own.any()
     ]
-
-
-def psi(expected: np.ndarray, actual: np.ndarray) -> float:
-    """The population stability index of two sets of counts over the same bins."""
-    before, now = (np.maximum(counts / counts.sum(), LEAST_SHARE) for counts in (expected, actual))
-    return float(np.sum((now - before) * np.log(now / before)))
 
 
 def periods_of(column: pl.Series, unit: str) -> dict[str, np.ndarray] | None:

@@ -13,11 +13,12 @@ from foldstack.binning.sample import Outcomes
 from foldstack.contest import Contest
 from foldstack.errors import listed
 from foldstack.findings import LARGE_SHIFT
+from foldstack.metrics import LEAST_SHARE
 from foldstack.reports import charts
 from foldstack.reports.rendering import percent, render
 from foldstack.scorecard.card import COMMON_SHARE
 from foldstack.scorecard.developing import Developed
-from foldstack.scorecard.monitoring import LEAST_SHARE, shifts
+from foldstack.scorecard.monitoring import shifts
 from foldstack.terminal import Terminal
 
 CAUSES = {

@@ -1,6 +1,5 @@
 """`step=scorecard`, and `step=predict` with its run."""
 
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,6 @@ from foldstack.probe import check_unchanged, make_probe
 from foldstack.raw_files import columns_of
 from foldstack.recipe import Recipe
 from foldstack.reports import summary
-from foldstack.resources import peak_memory
 from foldstack.runs import folders, history, predicting
 from foldstack.runs.borrowing import Borrowed
 from foldstack.runs.deciding import write_submission
@@ -95,30 +93,24 @@ def _scores(
     stack = {key: own[key] for key in ("oof", "folds", "holdout", "also") if key in own}
     stack |= {"method": "single", "weights": {NAME: 1.0}, "candidates": {}}
     own |= {"seconds": command.stages["training"]["seconds"], "cached": developed.validated.cached}
-    return {
-        "competition": command.competition.name,
-        "demo": command.demo,
-        "fingerprint": contest.fingerprint,
+    if judge.threshold.rules:
+        found["threshold"] = judge.decisions(predicted)
+    return command.scores(
+        fingerprint=contest.fingerprint,
         **found,
-        **({"threshold": judge.decisions(predicted)} if judge.threshold.rules else {}),
-        "stack": {**stack, "thresholds": judge.scores(predicted)["thresholds"]},
-        NAME: developed.figures,
-        "notes": developed.prepared.notes,
-        "inputs": developed.prepared.inputs,
-        "stages": command.stages,
-        "seconds": round(time.time() - command.started, 2),
-        "peak_memory": peak_memory(),
-    }
+        stack={**stack, "thresholds": judge.scores(predicted)["thresholds"]},
+        scorecard=developed.figures,
+        notes=developed.prepared.notes,
+        inputs=developed.prepared.inputs,
+    )
 
 
 def _oof_frame(developed: Developed, contest: Contest) -> pl.DataFrame:
-    fold, validated = pl.Series(contest.folds.number, dtype=pl.Int16), developed.validated
+    validated = developed.validated
     probability = pl.Series(validated.probabilities, dtype=pl.Float32).fill_nan(None)
     return pl.DataFrame(
         {
-            "id": contest.ids,
-            "fold": fold.set(fold < 0, None),
-            "target": contest.target,
+            **contest.oof_columns(),
             NAME: probability,
             "stack": probability,
             "points": pl.Series(validated.scores).fill_nan(None),
@@ -158,8 +150,6 @@ def _write_run(
     name = command.settings.scorecard.table
     name = name or (Path(exports.INPUTS).stem if inputs.derived else "applicants")
     sql = exports.card_sql(card, name, inputs.ids(scored.table), inputs.derived)
-    competition = command.recorded(contest.competition)
-    settings = command.settings.model_copy(update={"competition": competition, "models": {}})
 
     def fill(folder: Path) -> None:
         if submission is not None:
@@ -171,7 +161,7 @@ def _write_run(
         (folder / exports.PAGE).write_text(page, encoding="utf-8")
         result.oof.write_parquet(folder / folders.OOF)
         folders.write_scores(folder, result.scores)
-        folders.write_config(folder, settings)
+        folders.write_config(folder, command.recorded_settings(contest.competition))
         save_run(run, folder)
         developed.saved.save(folder)
 

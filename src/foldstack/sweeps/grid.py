@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
 from typing import Any
 
 from foldstack.errors import UserError
 from foldstack.overrides import user_path
+from foldstack.runs.names import free_name
 from foldstack.terminal import Terminal
 
 # Their `run` names a run to read, not one to write.
@@ -40,9 +40,7 @@ def run_name(config: Mapping[str, Any], job: int) -> str | None:
     if config.get("sweep"):
         return name
     runs = user_path(config.get("output_dir") or ".") / "submissions"
-    parents = runs / f"{competition}", runs / f"{competition}_demo"
-    names = chain([name], (f"{name}-{again}" for again in count(2)))
-    return next(each for each in names if not any((one / each).exists() for one in parents))
+    return free_name(name, runs / f"{competition}", runs / f"{competition}_demo")
 
 
 def close_grid(points: Sequence[Point]) -> None:

@@ -68,12 +68,13 @@ def write_files(
         found=scores["sweep"],
         findings=_findings(scores),
         counts=Counter(one.state for one in study.trials),
+        # Complete trials come first in every chart, which gives them one colour.
         history={
+            "complete": (complete["trial"], complete["oof"]),
             "best so far": (
                 [*complete["trial"], table.height - 1],
                 [*best_so_far, best_so_far[-1]],
             ),
-            "complete trials": (complete["trial"], complete["oof"]),
         },
         first_folds=_by_state(study.trials, lambda one: one.number),
         slices=_slices(study, list(scores["sweep"]["importance"])),
@@ -87,10 +88,12 @@ def write_files(
 def _by_state(trials: Sequence[Trial], across: Any) -> dict[str, Any]:
     """First-fold scores, as a series for each state."""
     points = [(one.state, across(one), one.previews[0]) for one in trials if one.previews]
+    known = [(state, x, y) for state, x, y in points if x == x]
+    states = ("complete", "pruned") if any(p[0] == "pruned" for p in known) else ("complete",)
     return {
-        state: np.array(own).T
-        for state in ("complete", "pruned")
-        if (own := [(x, y) for its, x, y in points if its == state and x == x])
+        state: np.reshape([(x, y) for own, x, y in known if own == state], (-1, 2)).T
+        for state in states
+        if known
     }
 
 

@@ -150,8 +150,9 @@ def _reopened(run: folders.RunFolder) -> Result:
     file = run.path / folders.SUBMISSION
     submission = pl.read_csv(file, infer_schema=False, glob=False) if file.exists() else None
     if submission is not None and run.scores["stack"]["thresholds"] is None:
-        outputs = open_run(run.path).form.outputs
-        submission = submission.cast(dict.fromkeys(outputs, pl.Float64))
+        form = open_run(run.path).form
+        dtypes = {name: pl.UInt32 if form.is_rank(name) else pl.Float64 for name in form.outputs}
+        submission = submission.cast(pl.Schema(dtypes))
     oof = pl.read_parquet(run.path / folders.OOF, glob=False)
     return Result(run.path, run.scores, oof, submission)
 

@@ -1,0 +1,206 @@
+"""From the tables as read to the logs: ids numbered, and each event tied to its list."""
+
+import numpy as np
+import polars as pl
+
+from foldstack.errors import UserError, listed, suggestion
+from foldstack.ranking.log_options import LogOptions
+from foldstack.ranking.log_tables import COLUMNS
+from foldstack.ranking.logs import ACTIONS, BOOKING, DAY, NONE, OTHER, REJECTION, SKIP
+from foldstack.store import Parts
+
+
+def assemble(tables: dict[str, pl.DataFrame], options: LogOptions) -> Parts:
+    """`searches` has `_test`. Numbers follow the ids' order, so a file's order changes nothing."""
+    cars, renters, searches, events = (
+        _complete(name, tables.pop(name, pl.DataFrame()))
+        for name in ("cars", "renters", "searches", "events")
+    )
+    if events.is_empty() or searches.is_empty():
+        raise UserError("The events or the searches have no rows. Check their files.")
+    searches = searches.sort("time", "search_id")
+    lengths, shown_ids, prices = _lists(searches, options.separator)
+    cars = _with_unknown(cars, "car_id", {"searches": shown_ids, "events": events["car_id"]})
+    mentioned = {"searches": searches["renter_id"], "events": events["renter_id"]}
+    _check_overlap(mentioned["events"], "events", mentioned["searches"], "searches")
+    renters = _with_unknown(renters, "renter_id", mentioned)
+    searches = searches.drop("shown", "prices").with_columns(
+        _renter=_codes(searches["renter_id"], renters["renter_id"])
+    )
+
+    # A car that a list holds twice keeps its first place.
+    shown = _codes(shown_ids, cars["car_id"]).to_numpy()
+    del shown_ids
+    search = np.repeat(np.arange(len(searches), dtype=np.int32), lengths)
+    kept = _first_places(search, shown)
+    rows = pl.DataFrame({"search": search[kept], "car": shown[kept]})
+    bounds = np.searchsorted(rows["search"].to_numpy(), np.arange(len(searches) + 1, dtype="i4"))
+
+    _check_overlap(events["search_id"], "events", searches["search_id"], "searches")
+    events = events.select(
+        "time",
+        renter=_codes(events["renter_id"], renters["renter_id"]),
+        action=_actions(events["action"], options),
+        word=pl.col("action").cast(pl.Enum(events["action"].unique().sort())),
+        car=_codes(events["car_id"], cars["car_id"]),
+        search=_codes(events["search_id"], searches["search_id"]),
+        dwell=pl.when(pl.col("dwell") >= 0).then("dwell").cast(pl.Float32),
+        private=pl.col("private").fill_null(0) != 0,
+        loose=pl.col("search_id").is_null(),
+    )
+    # Bookings often come from another system, which knows no search. Other events may have none.
+    is_answer, loose = pl.col("action").is_in([BOOKING, REJECTION]), pl.col("loose")
+    events = events.with_columns(loose & (is_answer | loose.all()))
+    if carless := events.filter(pl.col("action") != OTHER, pl.col("car") == NONE).height:
+        raise UserError(
+            f"{carless:,} events have no car_id. Fill it, or list their action under "
+            "competition.logs.actions.other."
+        )
+    events = _tied(events, searches, rows, options.label_days)
+    return {
+        "cars": cars,
+        "renters": renters,
+        "searches": searches,
+        "events": events,
+        "shown": rows["car"].to_numpy(),
+        "bounds": bounds,
+        **({} if prices is None else {"prices": prices[kept]}),
+    }
+
+
+def _complete(name: str, table: pl.DataFrame) -> pl.DataFrame:
+    dtypes = {"id": pl.String, "number": pl.Float64, "time": pl.Int64}
+    return table.hstack(
+        [
+            pl.Series(column, dtype=dtypes[kind]).clear(table.height)
+            for column, kind in COLUMNS[name].items()
+            if column not in table
+        ]
+    )
+
+
+def _lists(
+    searches: pl.DataFrame, separator: str
+) -> tuple[np.ndarray, pl.Series, np.ndarray | None]:
+    """Each list's length, and the id and the price in each of its places."""
+
+    def split(name: str) -> pl.Series:
+        return (
+            searches[name].str.strip_chars(f"{separator} ").replace("", None).str.split(separator)
+        )
+
+    shown = split("shown")
+    lengths = shown.list.len().fill_null(0).to_numpy()
+    ids = shown.drop_nulls().explode().str.strip_chars().alias("car_id")
+    if (ids == "").any():
+        search = searches["search_id"][int(np.sum(lengths.cumsum() <= (ids == "").arg_max()))]
+        raise UserError(f"The list of the search {search} has a place with no car. Remove it.")
+    if searches["prices"].null_count() == searches.height:
+        return lengths, ids, None
+    texts = searches["prices"].str.split(separator)
+    # A separator at the end closes the list, unless it stands before a price that is missing.
+    is_closed = (texts.list.len() > pl.Series(lengths)) & (texts.list.last() == "")
+    texts = pl.select(
+        pl.lit(texts).list.head(pl.lit(texts.list.len() - is_closed).fill_null(0))
+    ).to_series()
+    if len(uneven := searches.filter(texts.list.len() != pl.Series(lengths))):
+        raise UserError(
+            f"The search {uneven['search_id'][0]} has not one price for each car shown. Mend it."
+        )
+    words = texts.drop_nulls().explode().str.strip_chars().replace("", None)
+    numbers = words.cast(pl.Float32, strict=False)
+    if len(odd := words.filter(numbers.is_null()).drop_nulls()):
+        raise UserError(f"The searches' prices hold {odd[0]}. Write plain numbers, such as 49.5.")
+    prices = np.full(len(ids), np.nan, dtype=np.float32)
+    prices[np.repeat(texts.is_not_null().to_numpy(), lengths)] = numbers.to_numpy()
+    return lengths, ids, prices
+
+
+def _with_unknown(table: pl.DataFrame, key: str, mentioned: dict[str, pl.Series]) -> pl.DataFrame:
+    """With an empty row, after the table's own, for each id that only other tables have."""
+    distinct = {name: ids.unique().drop_nulls() for name, ids in mentioned.items()}
+    for name, ids in distinct.items():
+        _check_overlap(ids, name, table[key], key.replace("_id", "s"))
+    unknown = pl.concat(distinct.values()).unique().to_frame(key).join(table, on=key, how="anti")
+    return pl.concat([table.sort(key), unknown.sort(key)], how="diagonal")
+
+
+def _check_overlap(ids: pl.Series, name: str, others: pl.Series, other_name: str) -> None:
+    ids = ids.drop_nulls()
+    if len(ids) and len(others) and not ids.unique().is_in(others.implode()).any():
+        raise UserError(
+            f"No {others.name} in the {name} (such as {ids.min()!s}) is among those of the "
+            f"{other_name} (such as {others.min()!s}). Check that the files belong together, and "
+            "competition.logs's columns and separator."
+        )
+
+
+def _codes(ids: pl.Series, names: pl.Series) -> pl.Series:
+    return ids.cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int32).fill_null(NONE)
+
+
+def _actions(words: pl.Series, options: LogOptions) -> pl.Series:
+    meanings = {action: ACTIONS.index(action) for action in ACTIONS[:SKIP]}
+    meanings |= {w.casefold(): ACTIONS.index(a) for a, own in options.actions.items() for w in own}
+    found = words.unique().sort()
+    if unknown := [word for word in found if word.casefold() not in meanings]:
+        raise UserError(
+            f"The events have the action {listed(unknown)}. List each under "
+            f"competition.logs.actions. {suggestion(unknown[0], ACTIONS[:SKIP])}"
+        )
+    codes = pl.Series([meanings[word.casefold()] for word in found], dtype=pl.Int8)
+    return codes.gather(_codes(words, found))
+
+
+def _pairs(search: np.ndarray, car: np.ndarray) -> np.ndarray:
+    """Lists come in order of search, so these are nearly sorted, and a stable sort is linear.
+    Hashing them instead would miss the processor's cache on every row of a long log.
+    """
+    return np.asarray(search.astype(np.int64) * 2**32 + car)
+
+
+def _first_places(search: np.ndarray, car: np.ndarray) -> np.ndarray:
+    is_first = np.zeros(len(car), dtype=bool)
+    is_first[np.unique(_pairs(search, car), return_index=True)[1]] = True
+    return is_first
+
+
+def _places(events: pl.DataFrame, rows: pl.DataFrame) -> np.ndarray:
+    """Each event's place among the rows, or NONE."""
+    wanted, shown = (_pairs(t["search"].to_numpy(), t["car"].to_numpy()) for t in (events, rows))
+    if not len(shown) or not len(wanted):
+        return np.full(len(wanted), NONE, dtype=np.int32)
+    order = np.argsort(shown, kind="stable").astype(np.int32)
+    found = order.take(np.searchsorted(shown[order], wanted), mode="clip")
+    return np.where(shown[found] == wanted, found, np.int32(NONE))
+
+
+def _tied(
+    events: pl.DataFrame, searches: pl.DataFrame, rows: pl.DataFrame, days: float
+) -> pl.DataFrame:
+    """With each event's `row`: by its search's id, or if it is `loose` by its renter and car."""
+    named, loose = events.filter(~pl.col("loose")), events.filter("loose")
+    # A clock that runs behind must not put a search's own outcome into its history.
+    named = named.with_columns(
+        asked=searches["time"].gather(named["search"].replace(NONE, None)), row=_places(named, rows)
+    ).with_columns(time=pl.max_horizontal("time", "asked"))
+    events = named.vstack(_in_latest_list(loose, searches, rows)) if loose.height else named
+    in_time = pl.col("time") - pl.col("asked") <= days * DAY
+    events = events.with_columns(pl.when(in_time).then("row").fill_null(NONE))
+    order = ["time", "renter", "action", "car", "word", "row", "dwell"]
+    return events.select(*order, "private").sort(order)
+
+
+def _in_latest_list(
+    events: pl.DataFrame, searches: pl.DataFrame, rows: pl.DataFrame
+) -> pl.DataFrame:
+    """With the time `asked` and the `row` of the renter's latest list that showed the car."""
+    shown = rows.select(
+        "car",
+        renter=searches["_renter"].gather(rows["search"]),
+        asked=searches["time"].gather(rows["search"]),
+        row=pl.int_range(pl.len(), dtype=pl.Int32),
+    )
+    return events.sort("time").join_asof(
+        shown, left_on="time", right_on="asked", by=["renter", "car"], check_sortedness=False
+    )

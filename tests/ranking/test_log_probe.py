@@ -1,0 +1,37 @@
+import pytest
+
+from foldstack import UserError
+from foldstack.ranking.log_probe import EXPECTED
+from foldstack.source_code import importable
+from foldstack.with_logs import check_log_blocks, logs_probe
+
+BLOCK = """
+import polars as pl
+
+def features(lists):
+    return pl.DataFrame({"dearness": lists.price * 1})
+"""
+
+
+def test_the_probe_has_values_from_every_block(market, open_logs):
+    expected = logs_probe(open_logs(market))[EXPECTED]
+    varied = {column.name for column in expected["table"] if column.drop_nulls().n_unique() > 1}
+    blocks = {expected["schema"][name].get("block") for name in varied} - {None}
+    assert blocks == open_logs(market).competition.log_blocks.keys()
+    assert {"EmbClickSim", "demand_click_rate", "history_clicks"} <= varied
+
+
+def test_an_edited_block_is_refused_only_if_its_values_change(market, open_logs, tmp_path):
+    folder = open_logs(market, {"blocks": {"own": {"_target_": "own_log_block.features"}}})
+
+    def check(source):
+        (tmp_path / "own_log_block.py").write_text(source)
+        check_log_blocks(probe, folder.competition, "first", folder.store)
+
+    (tmp_path / "own_log_block.py").write_text(BLOCK)
+    with importable(str(tmp_path)):
+        probe = logs_probe(folder)
+        check(f"{BLOCK}# A remark.\n")
+        for edited in (BLOCK.replace("* 1", "* 2"), BLOCK.replace("dearness", "cost")):
+            with pytest.raises(UserError, match=r"code of own has changed .* first .* dearness"):
+                check(edited)
