@@ -1,8 +1,7 @@
 """Thirty-two floats as one value in numba, held in the processor's vector registers.
 
 numba's own loops are vectorised for long rows, and spend most of a short one on setting up.
-LLVM splits these values into whatever registers the processor has. numba's cache does not watch
-this file: after a change here, touch skipgram.py.
+LLVM splits these values into whatever registers the processor has.
 """
 
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core.cgutils import get_item_pointer, get_or_insert_function
+from numba.core.cgutils import get_item_pointer, get_or_insert_function, voidptr_t
 from numba.extending import models, register_model
 
 LANES = 32
@@ -65,6 +64,20 @@ def load(_: Any, table: Any, row: Any, column: Any) -> Any:
         return builder.load(_pointer(context, builder, *given), align=4, typ=_VECTOR)
 
     return _lanes(_table, types.intp, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to fetch that cache line, and carry on meanwhile."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> None:
+        whole = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [voidptr_t, whole, whole, whole])
+        fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # To read, into the nearest cache, as data.
+        builder.call(fetch, [builder.inttoptr(given[0], voidptr_t), whole(0), whole(3), whole(1)])
+
+    return types.void(types.uintp), emit
 
 
 @intrinsic

@@ -7,7 +7,7 @@ from numba import njit
 from foldstack.ranking.lists import Lists
 from foldstack.ranking.logs import BOOKING, CLICK, CONTACT, NONE, OTHER, SKIP, WISHLIST
 from foldstack.ranking.snapshots import Snapshots
-from foldstack.ranking.trails import LONGEST, Trails, trails
+from foldstack.ranking.trails import Trails, trails
 
 NAMES = (
     "EmbClickSim",
@@ -65,8 +65,9 @@ def _compare(
             has_vector[car] |= vectors[car, d] != 0
     # A bit for each set that a car is in, and one more for having been touched at all.
     sets, touched = np.zeros(len(vectors), np.int64), 1 << len(found)
-    met, places = np.empty(LONGEST, np.int64), np.empty(LONGEST, np.int64)
-    centres = np.empty((LONGEST, width), np.float32)
+    longest = (trail.stop - trail.first).max()
+    met, places = np.empty(longest, np.int64), np.empty(longest, np.int64)
+    centres = np.empty((longest, width), np.float32)
     for one in range(first, stop):
         count, has_long = 0, False
         for at in range(trail.stop[one] - 1, trail.first[one] - 1, -1):

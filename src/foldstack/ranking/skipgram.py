@@ -14,12 +14,28 @@ import numpy as np
 from numba import njit
 
 from foldstack.errors import UserError
-from foldstack.ranking.lanes import LANES, add_scaled, dot, load, padded, store, zeros
+from foldstack.ranking.lanes import (
+    CACHE_LINE,
+    LANES,
+    add_scaled,
+    dot,
+    load,
+    padded,
+    prefetch,
+    store,
+    zeros,
+)
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.sessions import NO_BOOKING, Sequences
+from foldstack.source_code import code_key
 
 FREQUENCY_POWER = 0.75
 NO_MARKET = -1
+BATCH, AHEAD = 64, 2
+# The plan of one step: its centre, how many targets it has and how many are positive, and those.
+CENTRE, COUNT, POSITIVES, TARGETS = range(4)
+# numba's cache watches this file alone, but a default argument's value is part of its key.
+LANES_CODE = code_key(padded.__module__)
 
 
 class Weights(NamedTuple):
@@ -108,6 +124,19 @@ def _draw(state: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
 
 
 @njit(inline="always")
+def _ordered(pool: np.ndarray, place: np.uint64) -> np.int32:
+    """Below zero, to stand for that token of the pool until it has arrived."""
+    prefetch(pool.ctypes.data + place * np.uint64(pool.itemsize))
+    return ~np.int32(place)
+
+
+@njit(inline="always")
+def _fetch_row(table: np.ndarray, row: int) -> None:
+    for offset in range(0, table.strides[0], CACHE_LINE):
+        prefetch(table.ctypes.data + np.uint64(row * table.strides[0] + offset))
+
+
+@njit(inline="always")
 def _sigmoid(score: np.float32) -> np.float32:
     """Within 1e-5. Unlike a call to exp, a short series raised to the 32nd power is vectorised."""
     one, limit = np.float32(1), np.float32(16)
@@ -138,48 +167,77 @@ def _descend(
     first_rate: float,
     last_rate: float,
     state: np.uint64,
+    lanes_code: str = LANES_CODE,
 ) -> None:
-    width = centres.shape[1]
     most = (2 * window + 1) * (1 + negatives) + market_negatives + LANES
-    targets = np.empty(most, np.int32)
-    scores, steps = np.zeros(most, np.float32), np.empty(most, np.float32)
+    # Steps are planned a batch ahead, so that their rows can be fetched before they are needed.
+    plans, rates = np.empty((BATCH, TARGETS + most), np.int32), np.empty(BATCH, np.float32)
+    planned = 0
     for done, sequence in enumerate(visits):
         rate = np.float32(first_rate + (last_rate - first_rate) * done / len(visits))
         start, end = bounds[sequence], bounds[sequence + 1]
         for position in range(start, end):
-            centre, count, positives = tokens[position], 0, 0
+            centre, at, positives = tokens[position], TARGETS, 0
             for other in range(max(start, position - window), min(end, position + window + 1)):
                 if other != position:
-                    targets[count] = tokens[other]
-                    count += 1
+                    plans[planned, at] = tokens[other]
+                    at += 1
             if not rejected[sequence]:
                 if booked[sequence] != NO_BOOKING:
-                    targets[count] = booked[sequence]
-                    count += 1
-                positives = count
+                    plans[planned, at] = booked[sequence]
+                    at += 1
+                positives = at - TARGETS
                 for _ in range(positives * negatives):
                     state, drawn = _draw(state, len(pool))
-                    targets[count] = pool[drawn]
-                    count += 1
+                    plans[planned, at] = _ordered(pool, drawn)
+                    at += 1
                 in_market = pool_last[centre] - pool_first[centre]
                 for _ in range(market_negatives if in_market else 0):
                     state, drawn = _draw(state, in_market)
-                    targets[count] = pool[np.uint64(pool_first[centre]) + drawn]
-                    count += 1
+                    plans[planned, at] = _ordered(pool, np.uint64(pool_first[centre]) + drawn)
+                    at += 1
+            plans[planned, CENTRE], plans[planned, COUNT] = centre, at - TARGETS
+            plans[planned, POSITIVES], rates[planned] = positives, rate
+            planned += 1
+            if planned == BATCH:
+                _take_steps(centres, contexts, pool, plans, rates)
+                planned = 0
+    _take_steps(centres, contexts, pool, plans[:planned], rates)
 
-            scores[:count] = 0
-            for column in range(0, width, LANES):
-                vector = load(centres, centre, column)
-                for i in range(count):
-                    scores[i] += dot(vector, load(contexts, targets[i], column))
-            # Whole vectors of steps cost less than a remainder taken one at a time.
-            for i in range(-(-count // LANES) * LANES):
-                steps[i] = rate * (np.float32(i < positives) - _sigmoid(scores[i]))
-            for column in range(0, width, LANES):
-                vector, change = load(centres, centre, column), zeros()
-                for i in range(count):
-                    change = add_scaled(change, steps[i], load(contexts, targets[i], column))
-                for i in range(count):
-                    moved = add_scaled(load(contexts, targets[i], column), steps[i], vector)
-                    store(contexts, targets[i], column, moved)
-                store(centres, centre, column, add_scaled(vector, 1, change))
+
+@njit(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+def _take_steps(
+    centres: np.ndarray,
+    contexts: np.ndarray,
+    pool: np.ndarray,
+    plans: np.ndarray,
+    rates: np.ndarray,
+) -> None:
+    width = centres.shape[1]
+    scores, steps = np.zeros(plans.shape[1], np.float32), np.empty(plans.shape[1], np.float32)
+    for one in range(len(plans)):
+        # Each step is preceded by the fetching for the one that is AHEAD of it.
+        for later in range(one + AHEAD if one else 0, min(one + AHEAD + 1, len(plans))):
+            _fetch_row(centres, plans[later, CENTRE])
+            for at in range(TARGETS, TARGETS + plans[later, COUNT]):
+                if plans[later, at] < 0:
+                    plans[later, at] = pool[~plans[later, at]]
+                _fetch_row(contexts, plans[later, at])
+        centre, count, positives = plans[one, CENTRE], plans[one, COUNT], plans[one, POSITIVES]
+        targets, rate = plans[one, TARGETS:], rates[one]
+        scores[:count] = 0
+        for column in range(0, width, LANES):
+            vector = load(centres, centre, column)
+            for i in range(count):
+                scores[i] += dot(vector, load(contexts, targets[i], column))
+        # Whole vectors of steps cost less than a remainder taken one at a time.
+        for i in range(-(-count // LANES) * LANES):
+            steps[i] = rate * (np.float32(i < positives) - _sigmoid(scores[i]))
+        for column in range(0, width, LANES):
+            vector, change = load(centres, centre, column), zeros()
+            for i in range(count):
+                change = add_scaled(change, steps[i], load(contexts, targets[i], column))
+            for i in range(count):
+                moved = add_scaled(load(contexts, targets[i], column), steps[i], vector)
+                store(contexts, targets[i], column, moved)
+            store(centres, centre, column, add_scaled(vector, 1, change))
