@@ -124,7 +124,7 @@ def _draw(state: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
 
 
 @njit(inline="always")
-def _ordered(pool: np.ndarray, place: np.uint64) -> np.int32:
+def _requested(pool: np.ndarray, place: np.uint64) -> np.int32:
     """Below zero, to stand for that token of the pool until it has arrived."""
     prefetch(pool.ctypes.data + place * np.uint64(pool.itemsize))
     return ~np.int32(place)
@@ -189,12 +189,12 @@ def _descend(
                 positives = at - TARGETS
                 for _ in range(positives * negatives):
                     state, drawn = _draw(state, len(pool))
-                    plans[planned, at] = _ordered(pool, drawn)
+                    plans[planned, at] = _requested(pool, drawn)
                     at += 1
                 in_market = pool_last[centre] - pool_first[centre]
                 for _ in range(market_negatives if in_market else 0):
                     state, drawn = _draw(state, in_market)
-                    plans[planned, at] = _ordered(pool, np.uint64(pool_first[centre]) + drawn)
+                    plans[planned, at] = _requested(pool, np.uint64(pool_first[centre]) + drawn)
                     at += 1
             plans[planned, CENTRE], plans[planned, COUNT] = centre, at - TARGETS
             plans[planned, POSITIVES], rates[planned] = positives, rate
@@ -216,7 +216,7 @@ def _take_steps(
     width = centres.shape[1]
     scores, steps = np.zeros(plans.shape[1], np.float32), np.empty(plans.shape[1], np.float32)
     for one in range(len(plans)):
-        # Each step is preceded by the fetching for the one that is AHEAD of it.
+        # The first step also fetches for those before the one that is AHEAD of it.
         for later in range(one + AHEAD if one else 0, min(one + AHEAD + 1, len(plans))):
             _fetch_row(centres, plans[later, CENTRE])
             for at in range(TARGETS, TARGETS + plans[later, COUNT]):

@@ -84,10 +84,11 @@ def explain(one: Predictions, threads: int) -> dict[str, Any]:
             towards = task.classes[output] if task.outputs > 1 else None
             drawn.append({"name": column.name, "towards": towards, "points": points})
     units = {"binary": "log-odds", "multiclass": "logits", "regression": "the target's units"}
+    unit = "log(1 + target)" if task.scale == "log" else units[task.kind]
     return {
         "model": one.name,
         "rows": len(rows),
-        "unit": "log(1 + target)" if task.scale == "log" else units[task.kind],
+        "unit": "the ranker's score" if task.ranks else unit,
         "sizes": [(rows.columns[at].name, float(sizes[:, at].mean())) for at in order],
         "drawn": drawn[:FEATURES_DRAWN],
     }
