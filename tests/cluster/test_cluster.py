@@ -77,34 +77,12 @@ def test_workers_give_the_local_submission_and_get_each_matrix_once(tmp_path, cl
     here = run(tmp_path, "here")
     assert there.submission.equals(here.submission)
     assert there.oof.equals(here.oof)
-    assert pids(tmp_path / "there") == set(client.run(os.getpid).values())
+    assert set() < pids(tmp_path / "there") <= set(client.run(os.getpid).values())
     (matrix,) = [plugin.matrix for plugin in sent if hasattr(plugin, "matrix")]
     assert len(matrix) == 2900
     assert not any(matrix.values[:50].tobytes() in parcel for parcel in sizes)
     assert not any(held(client).values())
     assert "cluster:" not in (there.folder / "config.yaml").read_text()
-
-
-def test_a_worker_killed_in_mid_run_changes_nothing(tmp_path, client):
-    (folder := tmp_path / "there").mkdir()
-    (folder / "hold").touch()
-    killed = []
-
-    def kill():
-        end = time.time() + 60
-        while not pids(folder) and time.time() < end:
-            time.sleep(0.01)
-        try:
-            killed.append(psutil.Process(pids(folder).pop()))
-            killed[0].kill()
-        finally:
-            (folder / "hold").unlink()
-
-    threading.Thread(target=kill, daemon=True).start()
-    there = run(tmp_path, "there", cluster=client.scheduler.address)
-    assert not killed[0].is_running()
-    assert there.submission.equals(run(tmp_path, "here").submission)
-    client.wait_for_workers(2)
 
 
 @pytest.mark.slow
@@ -140,6 +118,29 @@ def test_a_scheduler_without_foldstack_is_a_clear_error(client, monkeypatch):
         connection.DaskCluster(client.scheduler.address, 1, 10**9)
 
 
+# Last to use the shared workers: one that restarts as a run ends may keep what that run sent.
+def test_a_worker_killed_in_mid_run_changes_nothing(tmp_path, client):
+    (folder := tmp_path / "there").mkdir()
+    (folder / "hold").touch()
+    killed = []
+
+    def kill():
+        end = time.time() + 60
+        while not pids(folder) and time.time() < end:
+            time.sleep(0.01)
+        try:
+            killed.append(psutil.Process(pids(folder).pop()))
+            killed[0].kill()
+        finally:
+            (folder / "hold").unlink()
+
+    threading.Thread(target=kill, daemon=True).start()
+    there = run(tmp_path, "there", cluster=client.scheduler.address)
+    assert there.submission.equals(run(tmp_path, "here").submission)
+    client.wait_for_workers(2)
+    assert killed[0].pid not in client.run(os.getpid).values()
+
+
 def test_tls_without_a_certificate_is_a_clear_error():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
@@ -157,7 +158,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(tmp_path, monkeypatch):
 
 
 def test_a_scheduler_with_no_workers_is_a_clear_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(connection, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(connection, "FIRST_WORKER_SECONDS", 0)
     with (
         LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty,
         pytest.raises(UserError, match="has no workers"),

@@ -23,7 +23,7 @@ from foldstack.installation import DOCS
 from foldstack.matrix import Matrix
 from foldstack.training.scheduler import ClusterLost
 
-CONNECT_SECONDS = 5
+CONNECT_SECONDS, FIRST_WORKER_SECONDS = 5, 5
 # Long enough for a nanny to restart a worker, or for workers started beside the run to join.
 WORKERLESS_SECONDS = 30
 PREFIX = "foldstack"
@@ -109,7 +109,7 @@ class DaskCluster:
         return list(self.client.scheduler_info(n_workers=-1)["workers"].values())
 
     def _await_workers(self) -> None:
-        end = time.time() + (WORKERLESS_SECONDS if self.plugins else CONNECT_SECONDS)
+        end = time.time() + (WORKERLESS_SECONDS if self.plugins else FIRST_WORKER_SECONDS)
         while not self._threads():
             if time.time() > end:
                 raise ClusterLost(
