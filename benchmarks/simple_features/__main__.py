@@ -1,0 +1,4 @@
+from benchmarks.simple_features.comparing import main
+
+if __name__ == "__main__":
+    main()

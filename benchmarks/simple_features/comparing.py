@@ -1,0 +1,157 @@
+"""foldstack beside our own pandas version of the "simple features" kernel, on Home Credit's files.
+
+    python -m benchmarks.simple_features DIR [--baseline-folds 1]
+
+Features: each side is a new process that starts from the CSV files with no cache. Ours is
+`step=features` on a competition whose blocks are in blocks.py, and ends with the matrices stored.
+Fold loop: both sides get the same ten folds. The kernel's is run on the first --baseline-folds
+only; ours is the whole command with `model=lightgbm`, report included, on cached features.
+"""
+
+import argparse
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import yaml
+from benchmarks.measuring import (
+    ROOT,
+    foldstack_command,
+    in_new_process,
+    measured,
+    print_table,
+)
+from benchmarks.simple_features import definition as kernel
+
+from foldstack.resources import peak_memory, usable_threads
+
+BLOCKS = {
+    "application": ["rows"],
+    "bureau": ["bureau", "bureau_balance"],
+    **{name: [name] for name in ("previous", "pos", "instalments", "cards")},
+}
+
+
+def write_competition(data: Path, file: Path) -> None:
+    """Home Credit's tables with the kernel's blocks and folds. Finding the levels is not timed."""
+    import polars as pl
+
+    shipped = yaml.safe_load((ROOT / "conf/competition/home_credit.yaml").read_text("utf-8"))
+    tables = shipped["tables"] | {"rows": {"file": "application_t*.csv", "types": shipped["types"]}}
+
+    def levels(name: str) -> dict[str, list[str]]:
+        texts = [column for column, kind in tables[name]["types"].items() if kind == "text"]
+        files = sorted(data.glob(tables[name]["file"]), reverse=True)
+        scans = [pl.scan_csv(one, infer_schema=False).select(texts) for one in files]
+        found = pl.all().drop_nulls().unique(maintain_order=True).implode()
+        return pl.concat(scans).select(found).collect().row(0, named=True) if texts else {}
+
+    blocks = {}
+    for name, read in BLOCKS.items():
+        block = {"_target_": f"{__package__}.blocks.{name}", "tables": read}
+        known = {column: own for table in read for column, own in levels(table).items()}
+        blocks[name] = block | ({"levels": known} if known else {})
+        if name == "application":
+            # The kernel's coding has no place for the gender XNA, whose four rows it drops.
+            known["CODE_GENDER"].sort(key="XNA".__eq__)
+        else:
+            blocks[name]["key"] = kernel.APPLICANT
+    kept = ("train", "test", "id", "target", "metric", "types", "tables")
+    numbers = [column for column, kind in shipped["types"].items() if kind != "text"]
+    competition = {key: shipped[key] for key in kept} | {
+        "cv": {"scheme": "kfold", "folds": kernel.FOLDS, "seed": kernel.FOLD_SEED},
+        "blocks": blocks,
+        "include": [*numbers, *BLOCKS],
+    }
+    file.write_text(yaml.safe_dump(competition, sort_keys=False), encoding="utf-8")
+
+
+def kernel_features(data: Path, file: Path) -> tuple[float, float]:
+    start = time.perf_counter()
+    from benchmarks.simple_features.with_pandas import features
+
+    frame = features(data)
+    figures = time.perf_counter() - start, peak_memory() / 1e6
+    frame.to_parquet(file)
+    return figures
+
+
+def compared(data: Path, theirs: Path, output: Path) -> str:
+    """Fails unless every value is equal as float32. We hold infinity as missing."""
+    import numpy as np
+    import polars as pl
+
+    from foldstack.matrix import Matrix
+    from foldstack.store import Store
+
+    frame = pl.read_parquet(theirs).drop("TARGET")
+    (folder,) = (output / "features").iterdir()
+    by_rows = {len(m): m for m in map(Matrix.from_parts, Store(folder).on_shelf("matrices"))}
+    cells = 0
+    for role in ("train", "test"):
+        ids = pl.read_csv(data / f"application_{role}.csv", columns=[kernel.APPLICANT])
+        matrix, rows = by_rows[len(ids)], ids.with_row_index("row").join(frame, on=kernel.APPLICANT)
+        places = {column.name: place for place, column in enumerate(matrix.columns)}
+        assert places.keys() <= set(frame.columns), places.keys() - set(frame.columns)
+        for name in frame.columns[1:]:
+            expected = rows[name].cast(pl.Float32).to_numpy()
+            expected = np.where(np.isfinite(expected), expected, np.nan)
+            if name in places:
+                own = matrix.values[rows["row"], places[name]] + matrix.columns[places[name]].offset
+                np.testing.assert_allclose(own, expected, rtol=1e-5, atol=1e-6, err_msg=name)
+                cells += len(own)
+            elif role == "train":
+                assert len(np.unique(expected)) == 1, f"{name} is left out, but is not constant"
+    return f"{cells:,} values of {len(places)} features are equal, of {frame.width - 1} in all."
+
+
+def kernel_loop(theirs: Path, run: Path, folds: int) -> list[list[str]]:
+    import pandas as pd
+    from benchmarks.simple_features.with_pandas import fold_fits
+    from sklearn.metrics import roc_auc_score
+
+    oof = pd.read_parquet(run / "oof.parquet").astype({"id": int}).set_index("id")
+    fits = fold_fits(pd.read_parquet(theirs), oof["fold"], usable_threads())
+    seconds, rounds, predicted = zip(*islice(fits, folds), strict=True)
+    both = oof.join(pd.concat(predicted).rename("kernel"), how="inner")
+    areas = [roc_auc_score(both["target"], both[name]) for name in ("kernel", "lightgbm")]
+    return [sum(seconds), rounds, len(both), *areas, peak_memory() / 1e6]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--baseline-folds", type=int, default=1, help="0 skips the fold loops")
+    given = parser.parse_args()
+    data = given.data.resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder)
+        file, theirs = output / "simple_features.yaml", output / "kernel.parquet"
+        in_new_process(write_competition, data, file)
+        keys = {"competition": file, "data_dir": data, "output_dir": output}
+        full = {"competition": "home_credit", "output_dir": output / "full"}
+        figures = {"kernel, pandas": in_new_process(kernel_features, data, theirs)}
+        for name, changes in {"kernel, foldstack": {}, "foldstack's own set": full}.items():
+            figures[name] = measured(foldstack_command(keys | changes | {"step": "features"}), ROOT)
+        rows = ([name, f"{s:.1f}", f"{memory:,.0f}"] for name, (s, memory) in figures.items())
+        print_table(["features", "seconds", "peak MB"], rows)
+        print(in_new_process(compared, data, theirs, output), flush=True)
+        if folds := given.baseline_folds:
+            ours = measured(foldstack_command(keys | {"model": "lightgbm", "run": "ours"}), ROOT)
+            (run,) = output.glob("submissions/*/ours")
+            seconds, rounds, count, *areas, memory = in_new_process(kernel_loop, theirs, run, folds)
+            sides = {
+                f"kernel: {folds} in {seconds:.0f} s, best rounds {rounds}, scaled to ten": (
+                    seconds * kernel.FOLDS / folds,
+                    memory,
+                ),
+                "foldstack: all ten": ours,
+            }
+            print_table(
+                ["fold loop", "seconds", "peak MB", f"AUC on the same {count:,} rows"],
+                (
+                    [name, f"{s:.0f}", f"{peak:,.0f}", f"{area:.4f}"]
+                    for (name, (s, peak)), area in zip(sides.items(), areas, strict=True)
+                ),
+            )
