@@ -1,6 +1,6 @@
 """From linked tables to the matrix, by a plan that was made on the training rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -9,8 +9,7 @@ from foldstack.blocks.building import OWNER, Blocks
 from foldstack.blocks.encoding import encode
 from foldstack.blocks.linking import Linked
 from foldstack.competition import ROWS, Competition
-from foldstack.errors import UserError, listed
-from foldstack.matrix import Matrix, stored_columns
+from foldstack.matrix import stored_columns
 from foldstack.source_code import code_key
 from foldstack.store import Entry, Parts, Store, digest
 from foldstack.tables.options import Schema
@@ -41,14 +40,14 @@ class FeaturePlan:
         origins = {column.name: column.source for column in stored_columns(self.layout)}
 
         def build() -> Parts:
-            return _encoded(gathered(blocks, origins), self.layout, entries[ROWS]["rows"]).parts()
+            return encode(gathered(blocks, origins), self.layout, entries[ROWS]["rows"]).parts()
 
         def details(name: str) -> Entry:
             made, layout = blocks.details(name), self.details[name]
 
             def build() -> Parts:
                 frame = made["features"]
-                matrix = _encoded(frame.to_dict(), layout, frame.height)
+                matrix = encode(frame, layout, frame.height)
                 return replace(matrix, owner=frame[OWNER].to_numpy()).parts()
 
             return store.entry("matrices", made.key, layout.key, _code(), build=build)
@@ -58,17 +57,14 @@ class FeaturePlan:
         return StoredMatrix(main, {name: details(name) for name in self.details})
 
 
-def gathered(blocks: Blocks, origins: Mapping[str, str]) -> dict[str, pl.Series]:
-    """The values of the features that `origins` maps to their blocks, or to the main table."""
-    features: dict[str, pl.Series] = {}
-    own = None
-    for source in dict.fromkeys(origins.values()):
-        if source in blocks.tables.competition.blocks:
-            frame = blocks.block(source)["features"]
-        else:
-            frame = own = blocks.tables.features() if own is None else own
-        features |= {c.name: c for c in frame if origins.get(c.name) == source}
-    return features
+def gathered(blocks: Blocks, origins: Mapping[str, str]) -> Iterator[pl.Series]:
+    """The features that `origins` maps to their blocks, or to the main table, a block at a time."""
+    built = blocks.tables.competition.blocks
+    own = {name for name, source in origins.items() if source not in built}
+    if own:
+        yield from (column for column in blocks.tables.features() if column.name in own)
+    for source in sorted(built.keys() & origins.values()):
+        yield from (c for c in blocks.block(source)["features"] if origins.get(c.name) == source)
 
 
 def sources_key(blocks: Blocks, sources: Iterable[str]) -> str:
@@ -79,13 +75,3 @@ def sources_key(blocks: Blocks, sources: Iterable[str]) -> str:
 
 def _code() -> str:
     return code_key(encode.__module__)
-
-
-def _encoded(features: Mapping[str, pl.Series], layout: Entry, rows: int) -> Matrix:
-    if gone := [column for column in stored_columns(layout) if column.name not in features]:
-        raise UserError(
-            f"The block {gone[0].source} no longer gives {listed(column.name for column in gone)}, "
-            "which the models were trained on. A block must give the same columns for any rows; "
-            "if its code has changed, restore it or train again."
-        )
-    return encode(features, layout, rows)

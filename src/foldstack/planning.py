@@ -185,8 +185,7 @@ class Planner:
 
     def _layout(self, blocks: Blocks, origins: Mapping[str, str]) -> Entry:
         def build() -> Parts:
-            features = gathered(blocks, origins)
-            return learn_layout({name: (origins[name], features[name]) for name in origins})
+            return learn_layout((origins[c.name], c) for c in gathered(blocks, origins))
 
         key = sources_key(blocks, origins.values())
         layout = self.store.entry("layouts", key, origins, build=build)
@@ -202,7 +201,7 @@ class Planner:
 
         def build() -> Parts:
             features = made["features"].drop(OWNER)
-            return learn_layout({feature: (name, features[feature]) for feature in wanted})
+            return learn_layout((name, features[feature]) for feature in wanted)
 
         code = code_key(learn_layout.__module__)
         return self.store.entry("layouts", made.key, wanted, code, build=build)

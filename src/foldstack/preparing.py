@@ -99,6 +99,8 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
     }
     recipes |= competition.logs.blocks if competition.logs else {}
     inputs |= {f"code of {name}": code_key(spec.target) for name, spec in recipes.items()}
+    for entry in (entry for matrix in test for entry in (matrix.main, *matrix.details.values())):
+        entry.ensure()  # A block that fails on the test rows should do so before any training.
     data = Dataset(train, contest.labels, contest.folds, *test)
     return Prepared(plan, data, probe, notes, inputs)
 

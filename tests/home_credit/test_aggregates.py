@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from foldstack import UserError
 from foldstack.blocks.aggregates import (
     COUNT,
     Slice,
@@ -12,6 +13,7 @@ from foldstack.blocks.aggregates import (
     last_rows,
     ratio,
     statistics,
+    summarise,
     trend,
 )
 
@@ -77,3 +79,43 @@ def test_statistics_over_windows_and_end_rows_match_pandas():
         found = aggregate(pl.from_pandas(events), ["key"], part).drop("key").to_numpy()
         expected = rows.groupby("key").value.agg(names).reindex(events.key.unique())
         np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("key", [pl.col("key"), pl.col("key") * 10**9, pl.col("key").cast(str)])
+def test_a_summary_of_unsorted_rows_matches_pandas(key, monkeypatch):
+    monkeypatch.setattr("foldstack.blocks.tallies.ROWS_PER_CHUNK", 64)
+    monkeypatch.setattr("foldstack.blocks.aggregates.BATCH_ROWS", 100)
+    rng = np.random.default_rng(0)
+    columns = {
+        "key": rng.integers(-20, 70, 400),
+        "value": rng.normal(1e6, 1, 400),
+        "whole": rng.integers(9, size=400),
+        "flag": rng.random(400) < 0.3,
+    }
+    events = pl.DataFrame(columns).with_columns(key)
+    events = events.select(pl.when(pl.Series(rng.random(400) > 0.1)).then(c) for c in events)
+    names, measured = ["sum", "mean", "min", "max", "var", "std"], ["value", "whole", "flag"]
+    wanted = statistics(**dict.fromkeys(measured, " ".join(names)))
+    for where in (None, pl.col("whole") > 3):
+        found = summarise(events, "key", Slice("{}", COUNT | wanted, where)).to_pandas()
+        rows = events if where is None else events.filter(where)
+        groups = rows.with_columns(pl.col(measured).cast(float)).to_pandas().groupby("key")
+        assert list(found["key"]) == sorted(set(events["key"].drop_nulls()))
+        assert list(found["count"]) == list(groups.size().reindex(found["key"], fill_value=0))
+        for column in measured:
+            expected = groups[column].agg(names)[groups[column].count() > 0].reindex(found["key"])
+            own = found[[f"{column}_{name}" for name in names]]
+            np.testing.assert_allclose(own.astype(float), expected, rtol=1e-7, atol=1e-12)
+
+
+def test_equal_values_have_no_spread_at_all():
+    events = pl.DataFrame({"key": 1, "value": [0.1] * 3})
+    assert summarise(events, "key", Slice("{}", statistics(value="std")))["value_std"].item() == 0
+
+
+def test_a_statistic_that_cannot_be_taken_is_named():
+    with pytest.raises(UserError, match=r"no statistic meen.* Did you mean mean"):
+        statistics(value="meen")
+    events = pl.DataFrame({"key": [1], "value": ["a"]})
+    with pytest.raises(UserError, match="value holds String, so it has no value_mean"):
+        summarise(events, "key", Slice("{}", statistics(value="mean")))

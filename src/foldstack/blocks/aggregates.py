@@ -1,18 +1,33 @@
 """Reduce a table of events to one row per key: statistics over slices, windows and last rows.
 
-Aggregation takes a frame sorted by its keys and then by time. Each group is then one run of
-rows, added up in one order, so its values depend neither on threads nor on the other groups.
+Each group's rows are added up in the frame's order, so its values depend neither on threads nor on
+the other groups.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-Features = dict[str, pl.Expr]
+from foldstack.blocks.tallies import TALLIED, Groups, Tally
+from foldstack.errors import UserError, suggestion
 
-COUNT: Features = {"count": pl.len().cast(pl.Int64)}
+
+@dataclass(frozen=True)
+class Statistic:
+    """One of TALLIED of a column of numbers or flags; with no column, the number of rows."""
+
+    column: str | None = None
+    name: str = "count"
+
+
+Features = dict[str, pl.Expr | Statistic]
+
+COUNT: Features = {"count": Statistic()}
 BATCH_ROWS = 1_000_000
+ROWS_WORTH_THREADS = 50_000
 _GROUP = "_group"
 
 
@@ -42,14 +57,8 @@ def trend(values: pl.Expr, time: pl.Expr) -> pl.Expr:
     return pl.when(time.max() > time.min()).then(slope)
 
 
-_STATISTICS: Mapping[str, Callable[[pl.Expr], pl.Expr]] = {
-    "sum": total,
-    "count": total,  # of a flag
-    "mean": pl.Expr.mean,
-    "share": pl.Expr.mean,  # of a flag
-    "min": pl.Expr.min,
-    "max": pl.Expr.max,
-    "std": pl.Expr.std,
+_OF_A_FLAG = {"count": "sum", "share": "mean"}
+_OF_ANY_TYPE: Mapping[str, Callable[[pl.Expr], pl.Expr]] = {
     "first": pl.Expr.first,
     "last": pl.Expr.last,
     "distinct": lambda values: values.n_unique().cast(pl.Int64) - values.has_nulls(),
@@ -59,10 +68,19 @@ _STATISTICS: Mapping[str, Callable[[pl.Expr], pl.Expr]] = {
 def statistics(**wanted: str) -> Features:
     """`statistics(debt="sum max")` defines `debt_sum` and `debt_max`."""
     return {
-        f"{column}_{name}": _STATISTICS[name](pl.col(column))
+        f"{column}_{name}": _statistic(column, name)
         for column, names in wanted.items()
         for name in names.split()
     }
+
+
+def _statistic(column: str, name: str) -> pl.Expr | Statistic:
+    if name in _OF_ANY_TYPE:
+        return _OF_ANY_TYPE[name](pl.col(column))
+    if name not in (*TALLIED, *_OF_A_FLAG):
+        hint = suggestion(name, [*TALLIED, *_OF_A_FLAG, *_OF_ANY_TYPE])
+        raise UserError(f"There is no statistic {name}, as asked of {column}. {hint}")
+    return Statistic(column, _OF_A_FLAG.get(name, name))
 
 
 def first_rows(count: int, key: str) -> pl.Expr:
@@ -85,17 +103,34 @@ class Slice:
     """Features of the rows where `where` holds, named by putting each into the pattern `name`."""
 
     name: str
-    features: Features
+    features: Mapping[str, pl.Expr | Statistic]
     where: pl.Expr | None = None
 
 
 def aggregate(events: pl.DataFrame, keys: Sequence[str], *slices: Slice) -> pl.DataFrame:
-    """One row per run of `keys`, in order. With no row in a slice, COUNT is 0 and the rest null."""
+    """One row per run of `keys`, for a frame that is sorted by them and then by time.
+
+    With no row in a slice, COUNT is 0 and the rest null.
+    """
     starts = pl.any_horizontal(first_rows(1, key) for key in keys) | (pl.row_index() == 0)
-    numbered = events.with_columns(starts.cum_sum().set_sorted().alias(_GROUP))
-    groups = numbered.select(_GROUP, *keys).filter(first_rows(1, _GROUP))
-    columns = [_reduce(numbered, groups.select(_GROUP), each) for each in slices]
-    return groups.drop(_GROUP).hstack([column for frame in columns for column in frame])
+    is_first = events.select(starts).to_series()
+    numbers = (is_first.cum_sum() - 1).set_sorted()
+    return _summary(events, events.select(keys).filter(is_first), numbers, slices)
+
+
+def summarise(events: pl.DataFrame, key: str, *slices: Slice) -> pl.DataFrame:
+    """As `aggregate`, in key order, for rows in any order. Those with no key are left out."""
+    events = events.drop_nulls(key) if events[key].has_nulls() else events
+    keys = events[key].unique().sort()
+    if keys.dtype.is_integer() and len(keys) and keys[-1] - keys[0] < 4 * events.height:
+        # Ids that count upwards can index a table, which is far quicker than a search.
+        places = np.zeros(keys[-1] - keys[0] + 1, np.uint32)
+        places[keys - keys[0]] = np.arange(len(keys))
+        chunks = events.select(key).iter_slices(BATCH_ROWS)
+        numbers = pl.concat([pl.Series(places[chunk[key] - keys[0]]) for chunk in chunks])
+    else:
+        numbers = events[key].rank("dense") - 1
+    return _summary(events, keys.to_frame(), numbers.rechunk(), slices)
 
 
 def in_batches(
@@ -107,12 +142,50 @@ def in_batches(
     return pl.concat(map(reduce, batches)).sort(key, maintain_order=True)
 
 
-def _reduce(events: pl.DataFrame, groups: pl.DataFrame, part: Slice) -> pl.DataFrame:
-    rows = events.lazy() if part.where is None else events.lazy().filter(part.where)
-    features = {part.name.format(name): value for name, value in part.features.items()}
+def _summary(
+    events: pl.DataFrame, keys: pl.DataFrame, numbers: pl.Series, slices: Sequence[Slice]
+) -> pl.DataFrame:
+    columns = []
+    for part in slices:
+        tallied = {n: one for n, one in part.features.items() if isinstance(one, Statistic)}
+        others = {n: one for n, one in part.features.items() if isinstance(one, pl.Expr)}
+        read = {one.column for one in tallied.values() if one.column}
+        read.update(name for one in others.values() for name in one.meta.root_names())
+        rows = pl.DataFrame([*map(events.get_column, sorted(read)), numbers.alias(_GROUP)])
+        if part.where is not None:
+            rows = rows.filter(events.select(part.where).to_series())
+        found = _tallied(rows, keys.height, tallied) | _grouped(rows, keys.height, others)
+        columns += [found[name].alias(part.name.format(name)) for name in part.features]
+    return keys.hstack(columns)
+
+
+def _tallied(rows: pl.DataFrame, size: int, wanted: dict[str, Statistic]) -> dict[str, pl.Series]:
+    groups = Groups(rows[_GROUP].to_numpy(), size)
+    by_column: dict[str | None, dict[str, str]] = {}
+    for name, statistic in wanted.items():
+        by_column.setdefault(statistic.column, {})[name] = statistic.name
+
+    def of_column(column: str | None) -> dict[str, pl.Series]:
+        if column is None:
+            return dict.fromkeys(by_column[column], pl.Series(groups.counts))
+        if not (rows[column].dtype.is_numeric() or rows[column].dtype in (pl.Boolean, pl.Null)):
+            raise UserError(
+                f"{column} holds {rows[column].dtype}, so it has no {min(by_column[column])}. "
+                "Make it a number, or ask for its first, last or distinct."
+            )
+        tally = Tally(rows[column], groups)
+        return {name: tally.of(statistic) for name, statistic in by_column[column].items()}
+
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        each = pool.map if rows.height >= ROWS_WORTH_THREADS else map
+        return {name: values for own in each(of_column, by_column) for name, values in own.items()}
+
+
+def _grouped(rows: pl.DataFrame, size: int, wanted: dict[str, pl.Expr]) -> dict[str, pl.Series]:
+    if not wanted:
+        return {}
     # The streaming engine adds partial sums in whichever order its threads finish.
-    reduced = rows.group_by(_GROUP, maintain_order=True).agg(**features).collect(engine="in-memory")
-    if reduced.height < groups.height:
-        reduced = groups.join(reduced, on=_GROUP, how="left", maintain_order="left")
-    counts = [part.name.format(name) for name in COUNT if name in part.features]
-    return reduced.drop(_GROUP).with_columns(pl.col(counts).fill_null(0))
+    reduced = rows.lazy().group_by(_GROUP).agg(**wanted).collect(engine="in-memory")
+    place = pl.repeat(None, size, dtype=pl.UInt32, eager=True)
+    place = place.scatter(reduced[_GROUP], np.arange(reduced.height, dtype=np.uint32))
+    return {name: reduced[name].gather(place) for name in wanted}

@@ -54,7 +54,8 @@ class Blocks:
             self._check_row_for_row(name, made, given, many)
         else:
             pairs = self._pairs(name, block, made, many)
-            features = pl.DataFrame([column.gather(pairs["row"]) for column in features])
+            rows = pairs["row"].rechunk()
+            features = features.rechunk().select(pl.all().gather(rows))
             if many:
                 return {"features": features.hstack([pairs[OWNER]]), "names": features.columns}
         if unknown := [zero for zero in block.zeros if zero not in features.columns]:

@@ -103,11 +103,13 @@ class Linked:
     def belonging(self, name: str) -> pl.LazyFrame:
         """The table's rows, as read, that some main row leads to."""
         own = self._scan(name)
-        if (table := self.competition.tables.get(name)) is None:
-            return own
-        parent = self._joined(self.belonging(table.parent), table.parent, until=name)
-        keys = parent.select(self._parent_key(parent, name))
-        return own.join(keys, on=table.key, how="semi", maintain_order="left")
+        return own if name == ROWS else among(own, [self.keys_to(name)])
+
+    def keys_to(self, name: str) -> pl.LazyFrame:
+        """The values of the table's key that some main row leads to."""
+        above = self.competition.tables[name].parent
+        parent = self._joined(self.belonging(above), above, until=name)
+        return parent.select(self._parent_key(parent, name))
 
     def _frame(self, name: str, beside: Sequence[str]) -> pl.LazyFrame:
         competition = self.competition
@@ -143,7 +145,7 @@ class Linked:
         parent = self._linked(table.parent)
         key = self._parent_key(parent, name)
         if not cutoff:
-            own = own.join(parent.select(key), on=table.key, how="semi", maintain_order="left")
+            own = among(own, [parent.select(key)])
             return own.with_columns((-pl.col(table.time)).alias(AGE)) if table.time else own
         # A grandchild may repeat its grandparent's key, which must be renumbered alike.
         above = self.competition.tables.get(table.parent)
@@ -182,6 +184,12 @@ class Linked:
     def _scan(self, name: str) -> pl.LazyFrame:
         frame = self.entries[name].scan("table")
         return frame.clear() if name in self.emptied else frame
+
+
+def among(frame: pl.LazyFrame, keys: Sequence[pl.LazyFrame]) -> pl.LazyFrame:
+    """The rows whose key is one of `keys`. Unlike a join, a filter spares decoding the others."""
+    known = pl.concat(keys).collect().to_series()
+    return frame.filter(pl.col(known.name).is_in(known.implode()))
 
 
 def _before_cutoff(frame: pl.LazyFrame, table: Table) -> pl.LazyFrame:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from foldstack.blocks.linking import Linked
+from foldstack.blocks.linking import Linked, among
 from foldstack.blocks.selection import is_named
 from foldstack.competition import ROWS, Block, Competition, Table
 from foldstack.errors import UserError, listed
@@ -156,9 +156,7 @@ def join_notes(batches: list[Linked], store: Store, terminal: Terminal) -> list[
 
 def rows_joined(name: str, batches: list[Linked], store: Store) -> int:
     def build() -> dict[str, int]:
-        key = batches[0].competition.tables[name].key
-        keys = pl.concat(batch.belonging(name).select(key).unique() for batch in batches)
-        joined = batches[0].entries[name].scan("table").join(keys, on=key, how="semi")
-        return {"rows": joined.select(pl.len()).collect().item()}
+        rows = among(batches[0].entries[name].scan("table"), [b.keys_to(name) for b in batches])
+        return {"rows": rows.select(pl.len()).collect().item()}
 
     return int(store.entry("joins", [batch.key(name) for batch in batches], build=build)["rows"])

@@ -63,10 +63,10 @@ def adversary(study: Study, left_out: Collection[str], threads: int) -> Adversar
         return None
     sides = [f[names][some_rows(f.height, ADVERSARY_ROWS)] for f in (study.sample, test)]
     both, sizes = pl.concat(sides, how="vertical_relaxed"), (sides[0].height, sides[1].height)
-    layout = learn_layout({column.name: ("", column) for column in both})
+    layout = learn_layout(("", column) for column in both)
     if not layout["columns"]:
         return None
-    values, is_test = encode(both.to_dict(), layout, both.height).values, np.repeat([0, 1], sizes)
+    values, is_test = encode(both, layout, both.height).values, np.repeat([0, 1], sizes)
     fitted, held = np.array_split(np.random.default_rng(0).permutation(both.height), 2)
     params = {"objective": "binary", "num_leaves": 16, "learning_rate": 0.15, "max_bin": 63}
     params |= {"num_threads": threads, "deterministic": True, "force_col_wise": True, "verbose": -1}

@@ -76,7 +76,7 @@ class Inputs:
 
     def columns(self, tables: Mapping[str, Entry], store: Store) -> list[pl.Series]:
         blocks = Blocks(self.plan.linked(tables), self.plan.hidden_features, store)
-        found = gathered(blocks, self.origins)
+        found = {column.name: column for column in gathered(blocks, self.origins)}
         if gone := [name for name in self.origins if name not in found]:
             raise UserError(
                 f"The block {self.origins[gone[0]]} no longer gives {listed(gone)}, which the card "

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 from foldstack.errors import UserError, listed
 
@@ -16,6 +17,7 @@ def cleaned(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
 
 
+@lru_cache(2**16)
 def folded(name: str) -> str:
     """The form under which names match: `Loan Amount` is `loan_amount` and `loanAmount`."""
     plain = cleaned(unicodedata.normalize("NFKC", name)).casefold()

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import Features, flag, ratio
+from foldstack.blocks.aggregates import flag, ratio
 from foldstack.competitions.home_credit.lending import (
     DAYS_PER_YEAR,
     NO_DATE,
@@ -51,7 +51,7 @@ def features(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _placeholders_as_missing() -> Features:
+def _placeholders_as_missing() -> dict[str, pl.Expr]:
     return {
         "DAYS_EMPLOYED": employed,
         "not_employed": flag(pl.col("DAYS_EMPLOYED") == NO_DATE),
@@ -60,7 +60,7 @@ def _placeholders_as_missing() -> Features:
     }
 
 
-def _affordability() -> Features:
+def _affordability() -> dict[str, pl.Expr]:
     """Whether the household can carry the loan, and how much of it buys nothing."""
     family = pl.col("CNT_FAM_MEMBERS")
     return {
@@ -80,7 +80,7 @@ def _affordability() -> Features:
     }
 
 
-def _price() -> Features:
+def _price() -> dict[str, pl.Expr]:
     """The rate reveals the lender's own view of the risk, but neither it nor the term is given.
 
     Each offered term implies a rate, and only rates above the lender's lowest are plausible.
@@ -100,7 +100,7 @@ def _price() -> Features:
     }
 
 
-def _stability() -> Features:
+def _stability() -> dict[str, pl.Expr]:
     """Long spells with one employer, address, document and phone mark a settled borrower."""
     car_days = -pl.col("OWN_CAR_AGE") * DAYS_PER_YEAR
     return {
@@ -120,7 +120,7 @@ def _stability() -> Features:
     }
 
 
-def _outside_scores() -> Features:
+def _outside_scores() -> dict[str, pl.Expr]:
     """The strongest columns, but often missing: these combine whichever are known."""
     scores = [pl.col(name) for name in SCORE_WEIGHTS]
     first, second, third = scores
@@ -142,7 +142,7 @@ def _outside_scores() -> Features:
     }
 
 
-def _form() -> Features:
+def _form() -> dict[str, pl.Expr]:
     """Rare ticks say little alone; their counts show how well the applicant can be traced."""
     enquiries = [pl.col(name) for name in ENQUIRIES]
     asked = pl.when(pl.any_horizontal(each.is_not_null() for each in enquiries))

@@ -5,12 +5,14 @@ import polars as pl
 from foldstack.blocks.aggregates import (
     COUNT,
     Slice,
+    Statistic,
     aggregate,
     change,
     flag,
     last_rows,
     ratio,
     statistics,
+    summarise,
     total,
     trend,
 )
@@ -195,19 +197,23 @@ def _statuses(balance: pl.DataFrame) -> pl.DataFrame:
     """One row per credit. Whole numbers add up exactly, so this largest table needs no sort."""
     month = pl.col("MONTHS_BALANCE")
     # 0 is on time and 1 to 5 are months behind; C (closed) and X (unknown) become null.
-    arrears = pl.col("STATUS").cast(pl.Int8, strict=False)
-    recent_arrears = pl.when(month >= -RECENT_MONTHS).then(arrears)
-    return (
-        balance.lazy()
-        .group_by(BUREAU_CREDIT)
-        .agg(
-            months=COUNT["count"],
-            late_share=flag(arrears > 0).mean(),
-            unknown_share=flag(pl.col("STATUS") == "X").mean(),
-            worst_arrears=arrears.max(),
-            late_month=pl.when(arrears > 0).then(month).max(),
-            recent_late_months=total(flag(recent_arrears > 0)),
-            recent_arrears=recent_arrears.max(),
-        )
-        .collect(engine="streaming")
+    behind = pl.col("STATUS").cast(pl.Int8, strict=False)
+    arrears, unknown = pl.col("arrears"), pl.col("STATUS") == "X"
+    months = balance.select(BUREAU_CREDIT, month, arrears=behind, unknown=unknown)
+    overall = {
+        "months": Statistic(),
+        "late_share": Statistic("late", "mean"),
+        "unknown_share": Statistic("unknown", "mean"),
+        "worst_arrears": Statistic("arrears", "max"),
+    }
+    recent = {
+        "recent_late_months": Statistic("late", "sum"),
+        "recent_arrears": Statistic("arrears", "max"),
+    }
+    return summarise(
+        months.with_columns(late=arrears > 0),
+        BUREAU_CREDIT,
+        Slice("{}", overall),
+        Slice("{}", {"late_month": Statistic("MONTHS_BALANCE", "max")}, pl.col("late")),
+        Slice("{}", recent, month >= -RECENT_MONTHS),
     )

@@ -5,6 +5,7 @@ import polars as pl
 from foldstack.blocks.aggregates import (
     COUNT,
     Slice,
+    Statistic,
     aggregate,
     flag,
     ratio,
@@ -78,11 +79,8 @@ SLICES = [
 
 def features(cards: pl.DataFrame) -> pl.DataFrame:
     """An applicant's cards are added up month by month: together they are one line of credit."""
-    combined = (
-        {name: total(pl.col(name)) for name in AMOUNTS}
-        | {name: pl.col(name).max() for name in DELAYS}
-        | {"open_cards": COUNT["count"]}
-    )
+    combined = {name: Statistic(name, "sum") for name in AMOUNTS}
+    combined |= {name: Statistic(name, "max") for name in DELAYS} | {"open_cards": Statistic()}
     statements = _statements(cards).sort(APPLICANT, month, LOAN, maintain_order=True)
     months = aggregate(statements, [APPLICANT, "MONTHS_BALANCE"], Slice("{}", combined))
     return aggregate(_with_ratios(months), [APPLICANT], *SLICES)

@@ -5,6 +5,7 @@ import polars as pl
 from foldstack.blocks.aggregates import (
     COUNT,
     Slice,
+    Statistic,
     aggregate,
     flag,
     in_batches,
@@ -126,15 +127,15 @@ def _instalments(payments: pl.DataFrame) -> pl.DataFrame:
     keys = [APPLICANT, LOAN, "DAYS_INSTALMENT", "NUM_INSTALMENT_NUMBER", "NUM_INSTALMENT_VERSION"]
     amount, entered = pl.col("AMT_PAYMENT"), pl.col("DAYS_ENTRY_PAYMENT")
     delay = entered - pl.col("DAYS_INSTALMENT")
-    parts = {
-        "due": pl.col("AMT_INSTALMENT").max(),
-        "paid": total(amount),
-        "paid_on_time": total(amount * flag(delay <= 0)),
-        "smallest_payment": amount.min(),
-        "delay": delay.max(),
-        "split": flag(pl.len() > 1),
+    parts = COUNT | {
+        "due": Statistic("AMT_INSTALMENT", "max"),
+        "paid": Statistic("AMT_PAYMENT", "sum"),
+        "paid_on_time": Statistic("on_time", "sum"),
+        "smallest_payment": Statistic("AMT_PAYMENT", "min"),
+        "delay": Statistic("delay", "max"),
     }
     ordered = payments.sort(*keys, entered, amount)
+    ordered = ordered.with_columns(delay=delay, on_time=amount * flag(delay <= 0))
     due, paid, late = pl.col("due"), pl.col("paid"), pl.col("delay") > 0
     return aggregate(ordered, keys, Slice("{}", parts)).select(
         APPLICANT,
@@ -143,7 +144,7 @@ def _instalments(payments: pl.DataFrame) -> pl.DataFrame:
         "paid",
         "smallest_payment",
         "delay",
-        "split",
+        split=flag(pl.col("count") > 1),
         days_due="DAYS_INSTALMENT",
         number="NUM_INSTALMENT_NUMBER",
         version="NUM_INSTALMENT_VERSION",
