@@ -11,8 +11,9 @@ from foldstack.fold_steps.group_statistics import GroupStatistics
 from foldstack.fold_steps.neighbours import NeighbourLabels
 from foldstack.fold_steps.row_model import RowModel
 from foldstack.fold_steps.target_encoding import TargetEncoding
+from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
+from foldstack.matrix import Column, Matrix, View
 from matrices import sample
 
 CONTEXT = Context(600)
@@ -60,6 +61,32 @@ def test_the_neighbours_mean_label_follows_a_plain_nearest_neighbour_model():
     points = matrix.values[:, :2]
     expected = KNeighborsRegressor(15).fit(points[TRAIN], labels.y[TRAIN]).predict(points[NEW])
     assert np.corrcoef(*new.values(), expected)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("decimals", [0, 6], ids=["repeated points", "distinct points"])
+def test_bundled_neighbours_follow_exact_ones_and_hide_a_rows_own_label(decimals, monkeypatch):
+    random = np.random.default_rng(0)
+    points = random.normal(size=(6000, 2)).round(decimals).astype(np.float32)
+    y = (random.random(6000) < 0.5 + 0.4 * np.sin(2 * points[:, 0])).astype(int)
+    matrix, labels = Matrix(points, (Column("x", ""), Column("z", ""))), sample()[1]
+    train, new = View(matrix, np.arange(5000)), View(matrix, np.arange(5000, 6000))
+    step, group = NeighbourLabels(["x", "z"], count=200), np.arange(5000)
+
+    def features(y):
+        state, own = step.fit(train, Labels(labels.task, y[:5000], group=group), CONTEXT)
+        (own,), (others,) = own.values(), step.transform(new, state, CONTEXT).values()
+        return own, others, len(state["points"])
+
+    *exact, stored = features(y)
+    monkeypatch.setattr("foldstack.fold_steps.neighbours.MOST_EXACT_PAIRS", 0)
+    *bundled, fewer = features(y)
+    assert fewer < stored / 3
+    for one, other in zip(exact, bundled, strict=True):
+        assert np.abs(one - other).mean() < 0.02
+    y[0] = 1 - y[0]
+    flipped = features(y)[0]
+    assert flipped[0] == bundled[0][0]
+    assert (flipped != bundled[0]).any()
 
 
 def test_a_row_model_finds_the_signal_in_child_rows_and_leaves_the_childless_missing():

@@ -1,5 +1,6 @@
 """The mean label of the nearest training rows."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,11 +14,15 @@ from foldstack.store import Parts
 
 MOST_SHARE_OF_ROWS = 0.05
 NEIGHBOURS_PER_QUERY = 300_000
+# Beyond this many rows times neighbours, close rows are bundled, and a query finds about BUNDLES.
+MOST_EXACT_PAIRS, BUNDLES = 5_000_000, 32
 
 
 class NeighbourLabels:
     """Distance is measured on the scaled `columns`, with missing values at the median. `count` is
     a number of neighbours, or several. A training row's come from the other inner parts.
+
+    With many rows and many neighbours, each small bundle of close rows stands at its centre.
     """
 
     def __init__(self, columns: Sequence[str], count: int | Sequence[int] = 100) -> None:
@@ -34,10 +39,13 @@ class NeighbourLabels:
         outputs, targets = label_columns(labels)
         most = min(int(len(rows) * MOST_SHARE_OF_ROWS), len(rows) - np.bincount(part).max())
         counts = [max(1, min(count, int(most))) for count in self.counts]
+        is_large = len(rows) * max(counts) > MOST_EXACT_PAIRS
+        bundle = _bundles(points, min(counts) // BUNDLES if is_large else 1)
         means = np.empty((len(rows), len(counts) * len(outputs)))
         for number in np.unique(part):
             own = part == number
-            means[own] = _means_nearby(points[~own], targets[~own], points[own], counts, context)
+            known = _bundled(bundle[~own], points[~own], targets[~own])
+            means[own] = _means_nearby(known, points[own], counts, context)
         place = "_".join(names)
         state = {
             **scaling.parts(),
@@ -46,8 +54,7 @@ class NeighbourLabels:
                 f"mean_{o}_of_{k}_nearest_in_{place}" for k in self.counts for o in outputs
             ],
             "counts": counts,
-            "points": points,
-            "targets": targets.astype(np.float32),
+            **_bundled(bundle, points, targets),
         }
         return state, dict(zip(state["features"], means.T, strict=True))
 
@@ -55,7 +62,7 @@ class NeighbourLabels:
         if not state:
             return {}
         points = _points(rows, state["measured"], Scaling.from_parts(state))
-        means = _means_nearby(state["points"], state["targets"], points, state["counts"], context)
+        means = _means_nearby(state, points, state["counts"], context)
         return dict(zip(state["features"], means.T, strict=True))
 
 
@@ -68,15 +75,46 @@ def _points(rows: View, names: Sequence[str], scaling: Scaling) -> np.ndarray:
     return np.ascontiguousarray(scaling.apply(_narrowed(rows, names))[:, : len(names)])
 
 
+def _bundles(points: np.ndarray, size: int) -> np.ndarray:
+    """Each point's leaf in a tree whose leaves hold about `size`, or more if they are equal."""
+    from scipy.spatial import cKDTree
+
+    bundle = np.arange(len(points))
+    nodes = [cKDTree(points, leafsize=size * 3 // 2).tree] if size > 1 else []
+    while nodes:
+        node = nodes.pop()
+        if node.lesser is None:
+            bundle[node.indices] = node.indices[0]
+        else:
+            nodes += [node.lesser, node.greater]
+    return bundle
+
+
+def _bundled(bundle: np.ndarray, points: np.ndarray, targets: np.ndarray) -> Parts:
+    sizes = np.bincount(bundle)
+
+    def means(values: np.ndarray) -> np.ndarray:
+        sums = np.column_stack([np.bincount(bundle, column) for column in values.T])
+        return np.asarray(sums[sizes > 0] / sizes[sizes > 0, None], dtype=np.float32)
+
+    kept = sizes[sizes > 0].astype(np.float32)
+    return {"points": means(points), "targets": means(targets), "sizes": kept}
+
+
 def _means_nearby(
-    known: np.ndarray, targets: np.ndarray, points: np.ndarray, counts: list[int], context: Context
+    known: Parts, points: np.ndarray, counts: list[int], context: Context
 ) -> np.ndarray:
     from scipy.spatial import KDTree
 
-    tree, most = KDTree(known, leafsize=32, balanced_tree=False), max(counts)
+    tree = KDTree(known["points"], leafsize=32, balanced_tree=False)
+    sizes, targets = known["sizes"], known["targets"]
+    most = min(math.ceil(max(counts) / np.quantile(sizes, 0.25)), len(sizes))
     means = []
     for chunk in np.array_split(points, len(points) * most // NEIGHBOURS_PER_QUERY + 1):
         context.check_clock()
-        nearest = targets[tree.query(chunk, most, workers=context.threads)[1].reshape(-1, most)]
-        means.append(np.hstack([nearest[:, :k].mean(axis=1, dtype=np.float64) for k in counts]))
+        nearest = tree.query(chunk, most, workers=context.threads)[1].reshape(-1, most)
+        size, values = sizes[nearest], targets[nearest]
+        nearer = size.cumsum(axis=1) - size
+        weights = (np.clip(count - nearer, 0, size)[..., None] for count in counts)
+        means.append(np.hstack([(w * values).sum(1, np.float64) / w.sum(1) for w in weights]))
     return np.concatenate(means)
