@@ -22,7 +22,10 @@ class Terminal:
     """Markup is off, since names and paths are the user's text."""
 
     def __init__(self) -> None:
-        self.console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        # In a notebook, rich would make each line an HTML output of its own.
+        self.console = Console(
+            markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False
+        )
         if not self.console.is_terminal:
             self.console.width = WIDTH_WHEN_PIPED
         self._status: Status | None = None
@@ -54,7 +57,7 @@ class Terminal:
             self._status.start()
         elif (quarter := PLAIN_PROGRESS_LINES * done // total) > self._last_quarter:
             self._last_quarter = quarter
-            self.say("Training", line)
+            self.say("Progress", line)
 
     def close(self) -> None:
         if self._status:
