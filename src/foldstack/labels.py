@@ -97,6 +97,11 @@ class Labels:
             return 0.0
         return float(np.mean(((self.y - self.y.mean()) / self.y.std()) ** 3))
 
+    @cached_property
+    def rarest_share(self) -> float:
+        """Of the rows, in any class; 1 with no classes."""
+        return float(np.bincount(self.y).min() / len(self)) if self.task.classes else 1.0
+
     def take(self, rows: np.ndarray) -> "Labels":
         def cut(values: np.ndarray | None) -> np.ndarray | None:
             return None if values is None else values[rows]

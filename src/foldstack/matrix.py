@@ -1,5 +1,6 @@
 """The float32 matrix that all models share, and one fold's view of it."""
 
+import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -50,6 +51,11 @@ class Matrix:
     @property
     def nbytes(self) -> int:
         return self.values.nbytes + sum(matrix.nbytes for matrix in self.details.values())
+
+    def bring_in(self) -> None:
+        """Read each page of a mapped file, so that it counts as the memory that it will take."""
+        for matrix in (self, *self.details.values()):
+            matrix.values.reshape(-1)[:: mmap.PAGESIZE // matrix.values.itemsize].copy()
 
     def parts(self) -> Parts:
         columns = [asdict(column) for column in self.columns]

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from foldstack.command import Command
 from foldstack.competition import Competition
 from foldstack.errors import UserError
@@ -123,7 +121,7 @@ def _of_labels(labels: Labels) -> dict[Property, float]:
     return {
         "rows": len(labels),
         "classes": 0 if is_amount else len(labels.task.classes),
-        "rarest_share": 1 if is_amount else np.bincount(labels.y).min() / len(labels),
+        "rarest_share": labels.rarest_share,
         "ranking": labels.task.ranks,
         "skew": labels.skew,
         "absolute_error": labels.task.loss == "l1",

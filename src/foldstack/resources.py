@@ -34,9 +34,7 @@ def usable_memory() -> int:
 
 
 def memory_in_use() -> int:
-    """Without mapped files, which the system takes back when it needs the room."""
-    info = psutil.Process().memory_info()
-    return int(info.rss - getattr(info, "shared", 0))
+    return int(psutil.Process().memory_info().rss)
 
 
 def peak_memory() -> int:

@@ -5,7 +5,9 @@ import pytest
 
 import toy
 from foldstack.errors import UserError
+from foldstack.fold_steps.target_encoding import TargetEncoding
 from foldstack.learners.contract import OutOfTime
+from foldstack.learners.mlp import MLP
 from foldstack.resources import memory_in_use
 from foldstack.store import Store
 from foldstack.training.scheduler import Scheduler, Unit
@@ -56,6 +58,21 @@ def test_a_model_that_cannot_fit_is_refused_with_the_amount_before_any_is_traine
     toy.write(tmp_path / "data")
     with pytest.raises(UserError, match=r"needs about [\d.]+ [MG]B of memory, and 10.0 MB may"):
         toy.run(tmp_path, memory="10MB")
+    assert not list(tmp_path.glob("out/models/*/linear_*"))
+
+
+def test_a_model_that_its_fold_steps_make_too_wide_is_refused_before_any_is_trained(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(MLP, "memory", lambda self, shape: 10**15 * (shape.width > 4))
+    encoded = {"_target_": f"{TargetEncoding.__module__}.TargetEncoding", "columns": ["city"]}
+    models = {
+        "first": {"_target_": "foldstack.learners.linear.Linear"},
+        "wide": {"_target_": f"{MLP.__module__}.MLP", "fold_steps": {"encoded": encoded}},
+    }
+    toy.write(tmp_path / "data")
+    with pytest.raises(UserError, match="The model wide needs about"):
+        toy.run(tmp_path, preset="quick", models=models, threads=1)
     assert not list(tmp_path.glob("out/models/*/linear_*"))
 
 

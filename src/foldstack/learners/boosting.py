@@ -29,10 +29,10 @@ def column_share(width: int) -> float:
 
 
 def is_shallow(shape: Shape) -> bool:
-    """A yes or no says little, so it takes many rows before deep trees pay."""
+    """A yes or no says little, so it takes many of the rarer answer before deep trees pay."""
     if shape.task.ranks:
         return shape.rows < 2_000_000
-    return shape.task.kind == "binary" and shape.rows < 200_000
+    return shape.task.kind == "binary" and shape.rows * shape.balance < 200_000
 
 
 def native_categories(rows: View) -> list[int]:

@@ -41,7 +41,8 @@ class Shape:
     """What defaults and costs depend on.
 
     `hurry` trades accuracy for about that many times the speed. `path` says how much there is to
-    learn: a booster's best number of rounds times its learning rate.
+    learn: a booster's best number of rounds times its learning rate. `balance` is the rarest
+    class's share of the rows over an even share.
     """
 
     task: Task
@@ -49,6 +50,7 @@ class Shape:
     width: int
     hurry: float = 1
     path: float = 10
+    balance: float = 1
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Context:
     deadline: float | None = None
     alarm: Alarm = field(default_factory=Alarm)
     device: Device = "cpu"
+    balance: float = 1
 
     def check_clock(self) -> None:
         if self.deadline is not None and time.time() > self.deadline:
@@ -89,9 +92,8 @@ class Job:
 
     @property
     def shape(self) -> Shape:
-        return Shape(
-            self.labels.task, self.context.rows, len(self.rows.columns), self.context.hurry
-        )
+        task, context, width = self.labels.task, self.context, len(self.rows.columns)
+        return Shape(task, context.rows, width, context.hurry, balance=context.balance)
 
 
 @dataclass

@@ -54,7 +54,7 @@ class XGBoost(boosting.Booster):
         import xgboost
 
         if not xgboost.build_info()["USE_CUDA"]:
-            remedy = "Run: pip uninstall -y xgboost-cpu && pip install xgboost"
+            remedy = "Run: pip uninstall -y xgboost-cpu; pip install xgboost"
             raise gpu.unusable("this XGBoost was built without CUDA", remedy)
         # With no GPU it only warns, and trains on the CPU.
         rows = xgboost.DMatrix(np.eye(2), [0, 1])

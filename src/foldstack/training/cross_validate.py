@@ -37,8 +37,15 @@ def cross_validate(
     A model that its library cannot fit is left out, and the reason put in `failures`.
     """
     trainings = [Training(model, data, workspace) for model in models]
-    for training in trainings:
+    unfitted = [training for training in trainings if not training.is_fitted()]
+    for training in unfitted:
         training.check_room()
+    if len(unfitted) > 1:
+        # Fold steps widen the matrix, so only they can tell whether every model has room.
+        steps = (training.step_phases(training.steps) for training in unfitted)
+        workspace.scheduler.run(steps, len(unfitted))
+        for training in unfitted:
+            training.check_room()
     workspace.scheduler.run((training.phases() for training in trainings), len(trainings))
     if failures is not None:
         failures |= {one.model.name: one.errors[0] for one in trainings if one.errors}
@@ -91,7 +98,12 @@ class Training:
         done = [unit.entry for unit in self.steps[self.splits[0].key] if unit.entry.exists()]
         width = len(self.data.train.columns)
         width += sum(len(entry["columns"]) - len(entry.get("dropped", ())) for entry in done)
-        return Shape(self.model.task, rows, max(width, 1), model.hurry / thinning)
+        hurry, balance = model.hurry / thinning, self._balance(thinning)
+        return Shape(self.model.task, rows, max(width, 1), hurry, balance=balance)
+
+    def _balance(self, thinning: float) -> float:
+        """Thinning spares the rare class."""
+        return min(1, 2 * self.data.labels.rarest_share * thinning)
 
     def is_fitted(self) -> bool:
         rounds = self._known_rounds()
@@ -101,6 +113,7 @@ class Training:
 
     def check_room(self) -> None:
         if not self.is_fitted():
+            self.data.train.loaded.bring_in()
             self.workspace.scheduler.check_room(f"The model {self.model.name}", self._memory())
 
     def phases(self, seconds_per_row: float = math.inf) -> Phases:
@@ -243,7 +256,7 @@ class Training:
     def _job(self, split: Split) -> Job:
         rows, hurry = round(len(self.data.labels) / self.thinning), self.model.hurry / self.thinning
         context = replace(self.context, rows=rows, seed=self.model.seed, hurry=hurry)
-        context = replace(context, device=self.model.device)
+        context = replace(context, device=self.model.device, balance=self._balance(self.thinning))
         samplers = tuple(recipe() for recipe in self.model.samplers.values())
         key = (
             digest(self.inputs, self.model.rows_key, split.key)

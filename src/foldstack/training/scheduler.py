@@ -135,8 +135,9 @@ class Scheduler:
         failure: BaseException | None = None
         share, cluster = 1, self.cluster
         with self._workers() as workers:
-            used = memory_in_use()
+            used = at_start = memory_in_use()
             while True:
+                used = used if running else memory_in_use()
                 free = self.slots // share - len(running) if running else self.slots
                 ready = [] if failure else list(islice(queue.ready(), free))
                 if ready and not running and not cluster:
@@ -147,7 +148,7 @@ class Scheduler:
                     memory, held = unit.memory(), sum(size for _, size in running.values())
                     if running and not cluster and used + held + memory > self.memory:
                         break
-                    self.check_room(unit.title, memory, used)
+                    self.check_room(unit.title, memory, at_start)
                     queue.running.add(unit.entry.key)
                     work = partial(_timed, unit.prepare(), share)
                     running[cluster.submit(work) if cluster else workers.submit(work)] = (
@@ -205,7 +206,10 @@ def limited_blas() -> Any:
 
 
 def _first_done(futures: Collection[Future[Parts]]) -> set[Future[Parts]]:
-    return wait(futures, return_when=FIRST_COMPLETED).done
+    # On Windows, Ctrl-C does not end a wait that has no timeout.
+    while not (done := wait(futures, 1, FIRST_COMPLETED).done):
+        pass
+    return done
 
 
 def all_stored(units: Iterable[Unit]) -> bool:
