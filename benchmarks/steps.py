@@ -4,8 +4,8 @@
                                [--through cli python] [--trivago DIR]
 
 The files are generated, but for trivago, which has no stand-in and is left out unless given. The
-steps run in the order of the columns, on one cache that starts empty, so each pays only for what the
-ones before it left undone: `again` is the whole job once more, and `predict` follows `clean`.
+steps run in the order of the columns, on one cache that starts empty, so each pays only for what
+those before it left undone. `again` is the whole job once more, and `predict` follows `clean`.
 The command line starts a process for each step. Python makes all its calls in one process, whose
 `import foldstack` is not counted. `download` and `submit` wait on Kaggle, and are not timed.
 """
@@ -74,9 +74,8 @@ def through_cli(steps: Steps) -> tuple[dict[str, float], float]:
         step: measured([*foldstack_command(keys), *["-m"] * ("sweep" in keys)])
         for step, keys in steps.items()
     }
-    return {step: seconds for step, (seconds, _) in figures.items()}, max(
-        memory for _, memory in figures.values()
-    )
+    seconds, megabytes = zip(*figures.values(), strict=True)
+    return dict(zip(steps, seconds, strict=True)), max(megabytes)
 
 
 def through_python(steps: Steps) -> tuple[dict[str, float], float]:
@@ -91,6 +90,9 @@ def through_python(steps: Steps) -> tuple[dict[str, float], float]:
     return seconds, peak_memory() / 1e6
 
 
+WAYS = {"cli": through_cli, "python": through_python}
+
+
 def rows(given: argparse.Namespace) -> Iterator[list[str]]:
     scaled = product(given.only, given.sizes)
     cases: list[tuple[str, Any]] = [(n, (*SCALES[n], 1)[SIZES.index(size)]) for n, size in scaled]
@@ -99,10 +101,7 @@ def rows(given: argparse.Namespace) -> Iterator[list[str]]:
         with tempfile.TemporaryDirectory() as folder:
             data = Path(folder, "data") if scale else given.trivago
             steps = steps_of(name, scale, data, Path(folder), given.preset)
-            is_cli = through == "cli"
-            seconds, memory = (
-                through_cli(steps) if is_cli else in_new_process(through_python, steps)
-            )
+            seconds, memory = in_new_process(WAYS[through], steps)
         times = [f"{seconds[step]:.1f}" if step in seconds else "" for step in COLUMNS]
         yield [name, f"{scale or ''}", through, *times, f"{memory:,.0f}"]
 
@@ -111,8 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="*", choices=SCALES, default=list(SCALES))
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES[:2])
-    ways = ("cli", "python")
-    parser.add_argument("--through", nargs="+", choices=ways, default=ways)
+    parser.add_argument("--through", nargs="+", choices=WAYS, default=list(WAYS))
     parser.add_argument("--preset", default="quick")
     parser.add_argument("--trivago", type=Path, metavar="DIR")
     given = parser.parse_args()

@@ -5,6 +5,7 @@ import polars as pl
 
 from foldstack.blocks.encoding import as_number, is_constant
 from foldstack.errors import listed
+from foldstack.metrics import psi
 
 ID_LIKE_SHARE = 0.99
 # By convention, of the population stability index.
@@ -87,8 +88,9 @@ def stability_index(train: pl.Series, test: pl.Series) -> float:
             np.append(edges, np.nextafter(edges, np.inf)[np.diff(edges, prepend=np.nan) == 0])
         )
         bins = [np.searchsorted(edges, values, side="right") for values in numbers]
-    shares = []
-    for series, code in zip((train, test), bins, strict=True):
-        code = np.where(series.is_null().to_numpy(), 2 * BINS, code)
-        shares.append(np.bincount(code, minlength=2 * BINS + 1) / len(code) + 1e-3)
-    return float(np.sum((shares[0] - shares[1]) * np.log(shares[0] / shares[1])))
+    counts = [
+        np.bincount(np.where(series.is_null().to_numpy(), 2 * BINS, code), minlength=2 * BINS + 1)
+        for series, code in zip((train, test), bins, strict=True)
+    ]
+    # Higher than a card's floor: with few rows, a rare level is often absent by chance.
+    return psi(counts[0], counts[1], least_share=1e-3)

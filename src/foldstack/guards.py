@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.blocks.encoding import as_number
+from foldstack.column_statistics import ranks
 from foldstack.labels import Labels
 from foldstack.metrics import auc, r2
 
@@ -30,7 +31,7 @@ def leaking(columns: Iterable[pl.Series], labels: Labels) -> dict[str, float]:
         own = Labels(labels.task, labels.y[rows])
         part = own.partition(PARTS, seed=0)
         # Ranks, so that a long tail neither hides a leak nor makes one.
-        targets = own.columns() if is_class else _ranks(own.y)[:, None]
+        targets = own.columns() if is_class else ranks(own.y)[:, None]
         scores = {
             name: (column, _score(column.gather(rows), own, targets, part, least < NEARLY_PERFECT))
             for name, (column, _) in suspects.items()
@@ -49,10 +50,6 @@ def _sample(labels: Labels, size: int) -> np.ndarray:
     return np.concatenate([order[shuffled == code][:each] for code in classes])
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return np.asarray(pl.Series(values).rank().to_numpy(), dtype=np.float64)
-
-
 def _score(
     column: pl.Series, labels: Labels, targets: np.ndarray, part: np.ndarray, lenient: bool
 ) -> float:
@@ -64,7 +61,7 @@ def _score(
         if labels.task.kind == "binary":
             scores.append(0.5 + abs(auc(labels.y, codes) - 0.5))
         elif labels.task.kind == "regression" and np.ptp(targets):
-            scores.append(np.corrcoef(_ranks(codes), targets[:, 0])[0, 1] ** 2)
+            scores.append(np.corrcoef(ranks(codes), targets[:, 0])[0, 1] ** 2)
         if codes.max() > (bins := max(len(codes) // ROWS_PER_BIN, 10)):
             if not lenient:
                 scores.append(_judged(labels, targets, _between_neighbours(codes, targets, part)))

@@ -175,7 +175,7 @@ class Planner:
         names += [(feature, name) for name, entry in details.items() for feature in entry["names"]]
         names += [(c, RAW) for c in self.homes[ROWS]]
         names += [("", name) for name in (*competition.details, *competition.blocks)]
-        names += [("", name) for name in (competition.logs.blocks if competition.logs else ())]
+        names += [("", name) for name in competition.log_blocks]
         for key in ("include", "exclude", "allow"):
             check_patterns(key, getattr(competition, key), names)
         check_step_names("competition", competition.fold_steps, made, list(competition.details))

@@ -97,7 +97,7 @@ def prepare(contest: Contest, folder: Folder, command: Command) -> Prepared:
         **competition.details,
         **competition.fold_steps,
     }
-    recipes |= competition.logs.blocks if competition.logs else {}
+    recipes |= competition.log_blocks
     inputs |= {f"code of {name}": code_key(spec.target) for name, spec in recipes.items()}
     for entry in (entry for matrix in test for entry in (matrix.main, *matrix.details.values())):
         entry.ensure()  # A block that fails on the test rows should do so before any training.

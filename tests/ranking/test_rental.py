@@ -88,6 +88,21 @@ def test_new_logs_continue_the_training_logs(market, home, trained, open_logs, t
         assert_frame_equal(found.submission, trained.submission)
 
 
+def test_after_an_edit_to_a_block_a_run_still_stacks_but_does_not_predict(home, tmp_path):
+    source = "import polars as pl\ndef make(lists): return pl.DataFrame({'own': lists.price * 1})"
+    (tmp_path / "edited_log_block.py").write_text(source)
+    own = (
+        "competition.logs.blocks.own._target_=edited_log_block.make",
+        f"competition.code_dir={tmp_path}",
+        "exclude=history,embeddings,crosses,demand,renter,query",
+    )
+    before = run(home, *own, run="own")
+    (tmp_path / "edited_log_block.py").write_text(source.replace("* 1", "* 2"))
+    assert_frame_equal(run(home, *own, "stack.runs=own").submission, before.submission)
+    with pytest.raises(UserError, match="code of own has changed since the run own"):
+        run(home, *own, step="predict", run="own")
+
+
 def test_a_sweep_that_is_reopened_gives_the_same_ranks(home):
     first, again = (
         run(home, "sweep=random", "sweep.trials=1", "sweep.space.C=[1]", run="swept") for _ in "ab"

@@ -35,15 +35,6 @@ class FoldStep(Protocol):
         """The same features for other rows, each row on its own."""
 
 
-class Sampler(Protocol):
-    """Changes which rows a fit trains on, or their weights, after all fold steps.
-
-    With `corrects = True`, probabilities are corrected for the change in the classes' shares.
-    """
-
-    def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]: ...
-
-
 def as_matrix(features: Features, names: list[str], rows: int) -> np.ndarray:
     """Rows by features, in float32, with what is not finite as missing."""
     by_column = np.empty((len(names), rows), dtype=np.float32)

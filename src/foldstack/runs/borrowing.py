@@ -19,6 +19,7 @@ from foldstack.store import digest
 from foldstack.submission import check_ids, joined_ids, positions
 from foldstack.training.predicting import averaged
 from foldstack.training.workspace import Workspace
+from foldstack.with_logs import open_folder
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def from_run(
             "would leak. Use the same data and cv settings as its config.yaml, or leave it out."
         )
     oof = pl.read_parquet(run.path / OOF, glob=False)
-    present = test_key(Folder(contest.competition, frames, workspace.features))
+    present = test_key(open_folder(contest.competition, frames, workspace.features))
     borrowed, branches = [], []
     for branch in saved.branches:
         tests: Mapping[str, np.ndarray] = {}

@@ -29,7 +29,7 @@ from foldstack.submission import Form
 from foldstack.tables.sources import Source, find_sources
 from foldstack.training.predicting import predict
 from foldstack.training.workspace import Workspace
-from foldstack.with_logs import rows_to_predict
+from foldstack.with_logs import check_log_blocks, rows_to_predict
 
 # What describes the new files rather than the run.
 FILE_KEYS = {"encoding", "encodings", "read", "data_dir"}
@@ -115,6 +115,7 @@ def predict_branch(
 ) -> dict[str, np.ndarray]:
     plan, store, models = branch.plan, workspace.features, list(branch.models.values())
     with importable(plan.competition.code_dir):
+        check_log_blocks(branch.probe.tables, plan.competition, run_name, store)
         check_unchanged(branch.probe, plan, models, run_name, store)
         values = predict(models, plan.matrix(rows.tables, store), workspace)
     return dict(zip(branch.models, values, strict=True))

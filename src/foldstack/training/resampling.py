@@ -1,4 +1,8 @@
-"""Applying a model's samplers to a fit, and undoing what they do to its probabilities."""
+"""Applying a model's samplers to a fit, and undoing what they do to its probabilities.
+
+A sampler's `resample(rows, labels, context)` gives other rows or weights to train on, after all
+fold steps. With `corrects = True`, probabilities are corrected for the classes' new shares.
+"""
 
 from dataclasses import replace
 
