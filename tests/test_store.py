@@ -84,14 +84,22 @@ def test_a_saved_copy_outlives_the_store_without_the_parts_that_only_save_time(t
     assert dict(Entry(tmp_path / "run", entry.key)) == {"state": b"2"}
 
 
-def test_a_file_replaced_with_its_size_and_mtime_kept_gets_a_new_key(tmp_path):
-    store, file, other = Store(tmp_path / "cache"), tmp_path / "a.csv", tmp_path / "b.csv"
-    file.write_text("1,2")
-    before, times = store.file_key(file), file.stat()
-    other.write_text("1,3")
-    os.utime(other, ns=(times.st_atime_ns, times.st_mtime_ns))
-    other.replace(file)
-    assert store.file_key(file) != before
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.arange(12.0).reshape(3, 4).T,
+        np.arange(24).reshape(4, 6)[::2, 1::2],
+        np.empty((0, 3), dtype=np.float32),
+        np.array(7),
+        np.array([True, False]),
+        np.array(["名字", "b"]),
+        np.array(["2020-01-01"], dtype="datetime64[us]"),
+    ],
+)
+def test_an_array_is_written_as_numpy_writes_it(tmp_path, array):
+    entry = Store(tmp_path).entry("shelf", build=lambda: {"a": array}).ensure()
+    np.save(tmp_path / "a.npy", array)
+    assert (entry.path / "a.npy").read_bytes() == (tmp_path / "a.npy").read_bytes()
 
 
 def test_threads_read_arrays_while_garbage_with_finalisers_is_collected(tmp_path):

@@ -10,6 +10,15 @@ class UserError(Exception):
     """A mistake in the input. The message says what is wrong, where, and what to do."""
 
 
+def check_format(found: int, newest: int, what: object) -> None:
+    """`newest` is the last version of that stored format which this release knows."""
+    if found > newest:
+        raise UserError(
+            f"{what} was saved by a newer foldstack, in format {found}; this one reads up to "
+            f"format {newest}. Upgrade foldstack to open it."
+        )
+
+
 def listed(names: Iterable[object]) -> str:
     """The first few names, for a message."""
     texts = [str(name) for name in names]

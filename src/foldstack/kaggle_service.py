@@ -8,7 +8,7 @@ from typing import Any
 from zipfile import BadZipFile
 
 from foldstack.errors import UserError
-from foldstack.store import staging
+from foldstack.staging import staging
 
 
 def download(slug: str | None, folder: Path) -> None:

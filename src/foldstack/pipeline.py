@@ -1,6 +1,7 @@
 """The steps. Configuration stops here: what is below takes typed arguments."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,45 +11,45 @@ from foldstack import kaggle_service, stand_in
 from foldstack.command import Command, Result
 from foldstack.competition import LOG_TABLES, Competition
 from foldstack.errors import UserError
+from foldstack.faults import explained, let_ctrl_c_end_waits
 from foldstack.inference import metric_of
 from foldstack.job import run_job
 from foldstack.reports.summary import shown
 from foldstack.resources import in_units
 from foldstack.runs import folders, history, predicting
-from foldstack.runs.cleaning import clean
+from foldstack.runs.cleaning import cache_in_use, clean
 from foldstack.runs.saved import open_run
 from foldstack.settings import read_settings
 from foldstack.source_code import importable
-from foldstack.store import link_or_copy
 from foldstack.terminal import Terminal
+
+# These store nothing, so they work on a full disk or in a read-only output_dir.
+WITHOUT_CACHE = ("leaderboard", "compare", "download", "submit", "clean")
 
 
 def execute(
     config: Mapping[str, Any], frames: Mapping[str, pl.DataFrame], started: float
 ) -> Result:
     command = Command(read_settings(config), frames, started, Terminal())
-    competition = command.competition
+    settings, competition, cleanup = command.settings, command.competition, command.cleanup
     tables = {*competition.tables, *(LOG_TABLES if competition.logs else ())}
     if unknown := frames.keys() - {"train", "test", "sample", *tables}:
         raise UserError(f"{competition.name} has no table {min(unknown)}. Define it in its YAML.")
-    if command.settings.sweep and command.settings.step in ("train", "stack"):
+    if settings.sweep and settings.step in ("train", "stack"):
         raise UserError("A sweep trains and stacks by itself. Leave out step, or sweep.")
-    try:
-        with command.cleanup, importable(competition.code_dir):
-            if command.settings.sweep and command.settings.step == "all":
-                from foldstack.sweeps.step import run_sweep
+    written, uses_cache = (command.output_dir, "output_dir"), settings.step not in WITHOUT_CACHE
+    if settings.step == "demo_data" and settings.demo.dir is not None:
+        written, uses_cache = (Path(settings.demo.dir).expanduser(), "demo.dir"), False
+    let_ctrl_c_end_waits()
+    with explained(*written), cleanup, importable(competition.code_dir):
+        cleanup.callback(command.terminal.close)
+        if uses_cache:
+            cleanup.enter_context(cache_in_use(command.output_dir, competition.name))
+        if settings.sweep and settings.step == "all":
+            from foldstack.sweeps.step import run_sweep
 
-                return run_sweep(command)
-            return STEPS.get(command.settings.step, run_job)(command)
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise UserError(
-            f"{error.filename or command.output_dir}: {error.strerror}. Check the folder's "
-            "permissions and free space, or set output_dir. Finished work is kept."
-        ) from error
-    finally:
-        command.terminal.close()
+            return run_sweep(command)
+        return STEPS.get(settings.step, run_job)(command)
 
 
 def _find_run(command: Command, name: str | None, trained: bool = True) -> folders.RunFolder:
@@ -83,16 +84,11 @@ def predict(command: Command) -> Result:
         return predict_with_card(command, source)
     saved, command = open_run(source.path), predicting.with_data_of(source, command)
     submission, file = predicting.predict_stack(saved, source.name, command)
-
-    def link_others(folder: Path) -> None:
-        for name in (folders.OOF, folders.REPORT):
-            link_or_copy(source.path / name, folder / name)
-
-    return predicting.add_prediction(submission, file, source, saved, command, link_others)
+    copy_others = partial(source.copy_to, names=(folders.OOF, folders.REPORT))
+    return predicting.add_prediction(submission, file, source, saved, command, copy_others)
 
 
 def leaderboard(command: Command) -> Result:
-    _find_run(command, None)
     table = history.leaderboard(folders.earlier_runs(command.output_dir, command.competition.name))
     rows = [
         [run, f"{metric} {shown(oof)}{' (generated data)' if demo else ''}", fingerprint, differs]

@@ -1,7 +1,7 @@
 """Finding a competition's files, and reading each through the store."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -55,7 +55,7 @@ class Raw:
                 return {"names": frame.columns}
             return {"names": reading.read_header(self.content, self.options)}
 
-        entry = self.store.entry("headers", self.key, asdict(self.options), build=build)
+        entry = self._entry("headers", build, asdict(self.options))
         return column_names(entry["names"], self.name, (), self.spelling)
 
     def table(
@@ -81,12 +81,23 @@ class Raw:
             frame, schema = with_id_values(*read, self.name, options, like, valued, compound)
             return {"table": frame, "schema": schema, "rows": frame.height}
 
-        inputs = (self.key, asdict(options), like, list(valued), compound)
-        return self.store.entry("tables", *inputs, build=build)
+        return self._entry("tables", build, asdict(options), like, list(valued), compound)
 
     def texts(self) -> Entry:
         """The table with every value as typed, which no doubt about a type can refuse."""
         return self.table(dict.fromkeys(self.header, "id"))
+
+    def _entry(self, shelf: str, read: Callable[[], Parts], *inputs: object) -> Entry:
+        """The file is read some time after it was hashed, and must still be the same file."""
+
+        def build() -> Parts:
+            try:
+                return read()
+            finally:
+                if isinstance(self.content, Source):
+                    self.store.check_unchanged(self.content.path)
+
+        return self.store.entry(shelf, self.key, *inputs, build=build)
 
 
 def columns_of(table: Entry, names: Iterable[str | None]) -> pl.DataFrame:

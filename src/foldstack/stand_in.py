@@ -6,7 +6,8 @@ from pathlib import Path, PurePosixPath
 from foldstack.competition import Competition, StandIn
 from foldstack.errors import UserError
 from foldstack.raw_files import Raw
-from foldstack.store import digest, publish, staging
+from foldstack.staging import publish, staging
+from foldstack.store import Entry, digest
 from foldstack.tables.sources import Source
 
 MARKER = "GENERATED.md"
@@ -36,25 +37,32 @@ def is_generated(file: Raw | None) -> bool:
 
 
 def generated_folder(competition: Competition, scale: float | None, output_dir: Path) -> Path:
-    """The stand-in of this size under `output_dir`, written if it is not there yet."""
+    """The stand-in of this size under `output_dir`, written unless all of it is there."""
     stand_in = _stand_in(competition)
     key = digest(stand_in.recipe.key, scale or stand_in.scale)
     folder = output_dir / "features" / f"{competition.name}_demo" / f"stand_in_{key[:8]}"
-    if not (folder / MARKER).exists():
-        generate(competition, scale, folder)
+    if not (entry := Entry(folder, key)).exists():
+        with staging(folder.parent) as staged:
+            _write(stand_in, scale, staged)
+            entry.take(staged, {file.name: file for file in staged.iterdir()}, {})
     return folder
 
 
 def generate(competition: Competition, scale: float | None, folder: Path) -> None:
-    stand_in = _stand_in(competition)
-    with staging(folder.resolve().parent) as staged:
-        stand_in.recipe(staged, scale or stand_in.scale)
-        (staged / MARKER).write_text(MARKER_TEXT, encoding="utf-8")
-        if folder.exists() or not publish(staged, folder):
-            # The folder is the user's own empty one, or another run has just written the same.
-            for file in sorted(staged.iterdir(), key=lambda file: file.name == MARKER):
-                if not (folder / file.name).exists():
-                    file.rename(folder / file.name)
+    """Into the user's own folder, which is new or empty."""
+    stand_in, is_new = _stand_in(competition), not folder.exists()
+    # An empty folder may be a disk of its own, or the only place that the user may write to.
+    with staging(folder.resolve().parent if is_new else folder) as staged:
+        _write(stand_in, scale, staged)
+        if not (is_new and publish(staged, folder)):
+            # The marker first, so that no kill leaves generated files that pass for real ones.
+            for file in sorted(staged.iterdir(), key=lambda file: file.name != MARKER):
+                file.rename(folder / file.name)
+
+
+def _write(stand_in: StandIn, scale: float | None, folder: Path) -> None:
+    stand_in.recipe(folder, scale or stand_in.scale)
+    (folder / MARKER).write_text(MARKER_TEXT, encoding="utf-8")
 
 
 def how_to_get_real_files(competition: Competition) -> str:

@@ -9,25 +9,27 @@ import json
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.lib import format as npy
 
 from foldstack.collector import uncollected
 from foldstack.errors import UserError
+from foldstack.staging import publish, unfinished
 
 # Frames are kept as Parquet, arrays as .npy, bytes under their own name and the rest as JSON.
 # A part whose name starts with "_" only saves time; a saved run does not keep it.
 Parts = Mapping[str, Any]
 
 MANIFEST = "manifest.json"
-UNFINISHED = ".unfinished-"
 MAPPED_FROM_BYTES = 2**20
+# A smaller file can be rewritten within one tick of a coarse file clock, and is quick to hash.
+HASH_REMEMBERED_FROM_BYTES = 2**20
 
 
 def digest(*inputs: object) -> str:
@@ -36,7 +38,7 @@ def digest(*inputs: object) -> str:
     for value in inputs:
         if isinstance(value, np.ndarray):
             hashed.update(f"{value.dtype}{value.shape}".encode())
-            hashed.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+            hashed.update(_as_bytes(value))
         else:
             hashed.update(json.dumps(value, sort_keys=True, default=str).encode() + b"\n")
     return hashed.hexdigest()[:20]
@@ -47,34 +49,8 @@ def frame_digest(frame: pl.DataFrame) -> str:
     return digest(str(frame.schema), pl.__version__, frame.hash_rows().to_numpy())
 
 
-@contextmanager
-def staging(parent: Path) -> Iterator[Path]:
-    """A hidden folder to fill and rename. It is removed if it was not renamed."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=parent) as private:
-        # The temporary folder itself is readable by its owner alone; this one follows the umask.
-        folder = Path(private) / "new"
-        folder.mkdir()
-        yield folder
-
-
-def publish(staged: Path, path: Path) -> bool:
-    """Give a finished folder its name. False if another process took that name first."""
-    try:
-        staged.rename(path)
-    except OSError:
-        if not path.exists():
-            raise
-        return False
-    return True
-
-
-def link_or_copy(source: str | Path, destination: str | Path) -> None:
-    """Stored files never change, so a hard link is as good as a copy and takes no space."""
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copyfile(source, destination)
+def _as_bytes(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 class Entry(Mapping[str, Any]):
@@ -89,13 +65,11 @@ class Entry(Mapping[str, Any]):
     def exists(self) -> bool:
         """Whether it is there, with no file missing or cut short."""
         if self._manifest is None:
-            try:
+            with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
                 manifest = json.loads((self.path / MANIFEST).read_bytes())
                 files = manifest["files"].values()
                 if all((self.path / file).stat().st_size == size for file, size in files):
                     self._manifest = manifest
-            except (FileNotFoundError, ValueError):
-                pass
         return self._manifest is not None
 
     def ensure(self) -> "Entry":
@@ -103,25 +77,35 @@ class Entry(Mapping[str, Any]):
         return self
 
     def write(self, parts: Parts) -> None:
-        with staging(self.path.parent) as folder:
+        with unfinished(self.path.parent) as folder:
             files, values = {}, {}
             for name, value in parts.items():
                 if file := _write_file(folder, name, value):
-                    files[name] = (file.name, file.stat().st_size)
+                    files[name] = file
                 else:
                     values[name] = value
-            _write_manifest(folder, files, values)
-            if not publish(folder, self.path) and not self.exists():
-                shutil.rmtree(self.path, ignore_errors=True)
-                publish(folder, self.path)
+            self.take(folder, files, values)
+
+    def take(self, staged: Path, files: Mapping[str, Path], values: Parts) -> None:
+        """Become this folder, which holds these files, unless another process was first."""
+        sizes = {name: (file.name, file.stat().st_size) for name, file in files.items()}
+        _write_manifest(staged, sizes, values)
+        if not publish(staged, self.path) and not self.exists():
+            # The damaged one is moved aside first, so that no other writer's is half removed.
+            with unfinished(self.path.parent) as aside, suppress(FileNotFoundError):
+                self.path.rename(aside / self.path.name)
+            publish(staged, self.path)
 
     def save_to(self, folder: Path) -> None:
-        """Put a copy, without the parts that only save time, outside the store."""
+        """Put a copy, without the parts that only save time, outside the store.
+
+        Not a hard link, through which damage to the cache would reach every run.
+        """
         manifest = self._whole_manifest()
         folder.mkdir(parents=True)
         files = {name: file for name, file in manifest["files"].items() if name[0] != "_"}
         for file, _ in files.values():
-            link_or_copy(self.path / file, folder / file)
+            shutil.copyfile(self.path / file, folder / file)
         _write_manifest(folder, files, manifest["values"])
 
     def scan(self, name: str) -> pl.LazyFrame:
@@ -161,7 +145,11 @@ def _write_file(folder: Path, name: str, value: object) -> Path | None:
         value.write_parquet(file, compression="lz4", statistics=False)
     elif isinstance(value, np.ndarray):
         file = folder / f"{name}.npy"
-        np.save(file, value, allow_pickle=False)
+        # np.save can leave a small array cut short on a full disk, and raise nothing.
+        header = npy.header_data_from_array_1_0(value)
+        with file.open("wb") as opened:
+            npy.write_array_header_1_0(opened, header)
+            opened.write(_as_bytes(value.T if header["fortran_order"] else value))
     elif isinstance(value, bytes):
         file = folder / name
         file.write_bytes(value)
@@ -180,6 +168,7 @@ class Store:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._raw_files: dict[Path, tuple[object, str]] = {}
 
     def entry(self, shelf: str, *inputs: object, build: Callable[[], Parts] | None = None) -> Entry:
         key = digest(shelf, *inputs)
@@ -193,17 +182,49 @@ class Store:
         """Take in the other's entries, which keep their keys."""
         for source in other.root.glob("*/[!.]*"):
             if not (path := self.root / source.relative_to(other.root)).exists():
-                with staging(path.parent) as folder:
-                    shutil.copytree(source, folder, copy_function=link_or_copy, dirs_exist_ok=True)
+                with unfinished(path.parent) as folder:
+                    for file in source.iterdir():
+                        _link_or_copy(file, folder / file.name)
                     publish(folder, path)
 
     def file_key(self, path: Path) -> str:
-        """The hash of a raw file, remembered by its size and times."""
+        """The hash of a raw file, which must stay as it is for as long as this store is used."""
+        if path not in self._raw_files:
+            stamp = _stamp(path)
 
-        def build() -> Parts:
-            with path.open("rb") as file:
-                return {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+            def build() -> Parts:
+                with path.open("rb") as file:
+                    hashed = hashlib.file_digest(file, "sha256").hexdigest()
+                _check_stamp(path, stamp)
+                return {"sha256": hashed}
 
-        stat = path.stat()
-        seen = (path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        return str(self.entry("file_hashes", seen, build=build)["sha256"])
+            is_large = path.stat().st_size >= HASH_REMEMBERED_FROM_BYTES
+            found = self.entry("file_hashes", stamp, build=build) if is_large else build()
+            self._raw_files[path] = stamp, found["sha256"]
+        self.check_unchanged(path)
+        return self._raw_files[path][1]
+
+    def check_unchanged(self, path: Path) -> None:
+        """Since its key was given."""
+        _check_stamp(path, self._raw_files[path][0])
+
+
+def _stamp(path: Path) -> object:
+    """On Windows ctime is the time of creation, so there only the inode shows a replacement."""
+    stat = path.stat()
+    return path.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _check_stamp(path: Path, stamp: object) -> None:
+    if _stamp(path) != stamp:
+        raise UserError(
+            f"{path} changed while this command was using it. Run the command again, once nothing "
+            "is writing to that file."
+        )
+
+
+def _link_or_copy(source: Path, destination: Path) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copyfile(source, destination)

@@ -11,7 +11,7 @@ from foldstack.contest import Contest
 from foldstack.errors import UserError, listed
 from foldstack.inference import matching
 from foldstack.raw_files import Folder, Raw
-from foldstack.runs.folders import OOF, RunFolder
+from foldstack.runs.folders import RunFolder
 from foldstack.runs.predicting import predict_branch, read_new_rows
 from foldstack.runs.saved import Branch, open_run
 from foldstack.settings import Imported
@@ -49,7 +49,7 @@ def from_run(
             f"The run {run.name} has other rows, labels or folds than this command, so a stack "
             "would leak. Use the same data and cv settings as its config.yaml, or leave it out."
         )
-    oof = pl.read_parquet(run.path / OOF, glob=False)
+    oof = run.oof
     present = test_key(open_folder(contest.competition, frames, workspace.features))
     borrowed, branches = [], []
     for branch in saved.branches:

@@ -1,7 +1,8 @@
 """Run folders: finding earlier ones, and adding one without ever replacing another."""
 
 import json
-from collections.abc import Callable, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import yaml
 from omegaconf import OmegaConf
 
@@ -18,7 +20,7 @@ from foldstack.overrides import as_literals
 from foldstack.runs.names import names
 from foldstack.runs.saved import is_trained
 from foldstack.settings import Settings
-from foldstack.store import publish, staging
+from foldstack.staging import publish, staging
 
 SUBMISSION, SCORES, CONFIG = "submission.csv", "scores.json", "config.yaml"
 OOF, REPORT, COMPETITION = "oof.parquet", "report.html", "competition.yaml"
@@ -45,11 +47,26 @@ class RunFolder:
     def is_scored(self) -> bool:
         return "stack" in self.scores
 
+    @property
+    def oof(self) -> pl.DataFrame:
+        with suppress(FileNotFoundError, pl.exceptions.PolarsError):
+            return pl.read_parquet(self.path / OOF, glob=False)
+        raise self._damaged(OOF)
+
+    def copy_to(self, folder: Path, names: Iterable[str]) -> None:
+        """Those of these files that it still has: predicting needs none of them."""
+        for name in names:
+            if (self.path / name).exists():
+                shutil.copyfile(self.path / name, folder / name)
+
     def _read(self, name: str, parse: Callable[[bytes], Any], needed: str) -> dict[str, Any]:
         with suppress(FileNotFoundError, ValueError, TypeError, yaml.YAMLError):
             if needed in (content := dict(parse((self.path / name).read_bytes()))):
                 return content
-        raise UserError(f"{self.path / name} is damaged. Restore it, or remove that run.")
+        raise self._damaged(name)
+
+    def _damaged(self, name: str) -> UserError:
+        return UserError(f"{self.path / name} is damaged. Restore it, or remove that run.")
 
 
 def _all_runs(output_dir: Path, competition: str) -> list[RunFolder]:
@@ -58,38 +75,39 @@ def _all_runs(output_dir: Path, competition: str) -> list[RunFolder]:
 
 
 def earlier_runs(output_dir: Path, competition: str, trained: bool = True) -> list[RunFolder]:
-    """Oldest first, with runs on generated data before all real ones.
+    """One or more, oldest first, with runs on generated data before all real ones.
 
     A run that scored no predictions, as `step=eda` does not, is never among them.
     """
-    runs = _all_runs(output_dir, competition)
-    runs = [run for run in runs if is_trained(run.path) or (not trained and run.is_scored)]
-    return sorted(runs, key=lambda run: (not run.scores["demo"], run.scores["created"]))
+    if runs := _usable(_all_runs(output_dir, competition), trained):
+        return runs
+    raise UserError(
+        f"There is no run of {competition} in {output_dir / 'submissions'}. Train one first, "
+        "or set output_dir."
+    )
 
 
 def find_run(
     output_dir: Path, competition: str, name: str | None, trained: bool = True
 ) -> RunFolder:
-    """The run of that name, or the latest."""
+    """The latest, or the run of that name, which opens even if another is damaged."""
+    named = [run for run in _all_runs(output_dir, competition) if run.name == name]
+    if usable := _usable(named, trained):
+        return usable[-1]
+    if not all(run.is_scored for run in named):
+        raise UserError(
+            f"The run {name} is a report, with no model or predictions. Name another run."
+        )
     runs = earlier_runs(output_dir, competition, trained)
-    by_name = {run.name: run for run in runs}
-    if name is not None and name not in by_name:
-        for run in _all_runs(output_dir, competition):
-            if run.name == name and not run.is_scored:
-                raise UserError(
-                    f"The run {name} is a report, with no model or predictions. Name another run."
-                )
-    if not runs:
-        raise UserError(
-            f"There is no run of {competition} in {output_dir / 'submissions'}. Train one first, "
-            "or set output_dir."
-        )
-    if name is not None and name not in by_name:
-        kind = "trained run" if trained else "run"
-        raise UserError(
-            f"{competition} has no {kind} {name}. {suggestion(name, reversed(by_name))}"
-        )
-    return runs[-1] if name is None else by_name[name]
+    if name is None:
+        return runs[-1]
+    hint = suggestion(name, (run.name for run in reversed(runs)))
+    raise UserError(f"{competition} has no {'trained run' if trained else 'run'} {name}. {hint}")
+
+
+def _usable(runs: list[RunFolder], trained: bool) -> list[RunFolder]:
+    runs = [run for run in runs if is_trained(run.path) or (not trained and run.is_scored)]
+    return sorted(runs, key=lambda run: (not run.scores["demo"], run.scores["created"]))
 
 
 def check_name_is_free(parent: Path, name: str | None) -> None:

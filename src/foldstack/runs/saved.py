@@ -4,12 +4,14 @@ fitted/run.json describes the run, and names the entries beside it by their keys
 """
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from foldstack.competition import Competition
-from foldstack.errors import UserError
+from foldstack.errors import UserError, check_format
 from foldstack.features import FeaturePlan
 from foldstack.labels import Task
 from foldstack.probe import Probe
@@ -75,14 +77,23 @@ def is_trained(folder: Path) -> bool:
     return (folder / FITTED / INDEX).exists()
 
 
-def open_run(folder: Path) -> SavedRun:
+@contextmanager
+def stored_json(file: Path, newest_format: int) -> Iterator[Json]:
+    """A file's content. A failure to make sense of it means that it is damaged."""
     try:
-        index = json.loads((folder / FITTED / INDEX).read_bytes())
-    except (FileNotFoundError, ValueError):
-        raise UserError(f"{folder} holds no fitted models. Set run to a trained run.") from None
-    if index["format"] > FORMAT_VERSION:
-        raise UserError(f"{folder} was saved by a newer foldstack. Upgrade to open it.")
+        content = json.loads(file.read_bytes())
+        check_format(content.pop("format"), newest_format, file)
+        yield content
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{file} is damaged. Restore it, or train again.") from error
 
+
+def open_run(folder: Path) -> SavedRun:
+    with stored_json(folder / FITTED / INDEX, FORMAT_VERSION) as index:
+        return _run(index["run"], folder)
+
+
+def _run(run: Json, folder: Path) -> SavedRun:
     def entry(key: str) -> Entry:
         return Entry(folder / FITTED / key, key)
 
@@ -109,7 +120,7 @@ def open_run(folder: Path) -> SavedRun:
             {name: tuple(map(entry, keys)) for name, keys in saved["tested"].items()},
         )
 
-    run, form = index["run"], index["run"]["form"]
+    form = run["form"]
     return SavedRun(
         tuple(map(branch, run["branches"])),
         tuple(run["inputs"]),

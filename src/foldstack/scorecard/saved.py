@@ -11,9 +11,8 @@ import polars as pl
 
 from foldstack.binning.bins import number_text
 from foldstack.competition import ROWS
-from foldstack.errors import UserError
 from foldstack.raw_files import columns_of
-from foldstack.runs.saved import FITTED
+from foldstack.runs.saved import FITTED, stored_json
 from foldstack.scorecard import exports
 from foldstack.scorecard.card import Card
 from foldstack.scorecard.inputs import Inputs, period_column
@@ -41,15 +40,9 @@ class SavedCard:
 
     @classmethod
     def open(cls, run: Path) -> "SavedCard":
-        file = run / FITTED / FILE
-        try:
-            saved = json.loads(file.read_bytes())
-            if saved.pop("format") > FORMAT_VERSION:
-                raise UserError(f"{file} was saved by a newer foldstack. Upgrade to open it.")
-            opened = {"card": Card.from_plain(saved["card"]), "bands": Bands(**saved["bands"])}
-            return cls(**saved | opened)
-        except (ValueError, KeyError, TypeError):
-            raise UserError(f"{file} is damaged. Restore it, or build the card again.") from None
+        with stored_json(run / FITTED / FILE, FORMAT_VERSION) as saved:
+            card, bands = Card.from_plain(saved.pop("card")), Bands(**saved.pop("bands"))
+            return cls(card, bands, **saved)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,6 @@ from foldstack.scorecard.monitoring import shifts
 from foldstack.scorecard.page import card_page, print_card
 from foldstack.scorecard.saved import SavedCard, Scored
 from foldstack.source_code import importable
-from foldstack.store import link_or_copy
 from foldstack.training.models import Fitted, Model
 
 NAME, LEARNER = "scorecard", "foldstack.scorecard.learner.Scorecard"
@@ -71,8 +70,7 @@ def predict_with_card(command: Command, source: folders.RunFolder) -> Result:
 
     def write_others(folder: Path) -> None:
         scored.write(ids, rows.sheet.order, folder)
-        for name in (folders.OOF, exports.PAGE, exports.CSV, exports.SQL):
-            link_or_copy(source.path / name, folder / name)
+        source.copy_to(folder, (folders.OOF, exports.PAGE, exports.CSV, exports.SQL))
 
     figures = {**source.scores[NAME], "new_rows": periods}
     result = predicting.add_prediction(

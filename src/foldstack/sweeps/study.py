@@ -20,10 +20,11 @@ from optuna.distributions import (
 from optuna.exceptions import StorageInternalError
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
-from sqlalchemy import URL
+from sqlalchemy import URL, text
 from sqlalchemy.exc import DatabaseError
 
-from foldstack.errors import UserError
+from foldstack.errors import UserError, check_format
+from foldstack.faults import disk_fault
 from foldstack.settings import Dimension
 from foldstack.sweeps.spaces import Space
 
@@ -94,20 +95,34 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.file, self.space = file, space
         self._direction = StudyDirection.MAXIMIZE if higher_is_better else StudyDirection.MINIMIZE
+        url = URL.create("sqlite", database=str(file)).render_as_string()
         try:
-            self._storage = optuna.storages.RDBStorage(
-                URL.create("sqlite", database=str(file)).render_as_string()
-            )
+            self._storage = optuna.storages.RDBStorage(url, skip_compatibility_check=True)
+            self._check_tables()
             self._open()
             # Nothing is lost, and the cause, such as a library that was missing, may be gone.
             if self.trials and search_failed(self.trials):
                 optuna.delete_study(study_name=NAME, storage=self._storage)
                 self._open()
         except (DatabaseError, StorageInternalError, ValueError, KeyError) as error:
+            if disk_fault(error):
+                raise
             raise UserError(
                 f"{file} cannot be opened: {getattr(error, 'orig', 'it is damaged')}. "
                 "Restore it, or remove it to start again."
             ) from None
+
+    def _check_tables(self) -> None:
+        """They are Optuna's, and have a version of their own."""
+        storage = self._storage
+        # SQLite would read the lost end of its last page as zeros.
+        with storage.engine.connect() as connection:
+            if self.file.stat().st_size % connection.scalar(text("PRAGMA page_size")):
+                raise ValueError("cut short")
+        if (version := storage.get_current_version()) != storage.get_head_version():
+            if version not in storage.get_all_versions():
+                raise UserError(f"{self.file} was saved by a newer Optuna. Upgrade optuna.")
+            storage.upgrade()
 
     def _open(self) -> None:
         self._study = optuna.create_study(
@@ -115,8 +130,7 @@ class Study:
         )
         if self.recall("format") is None:
             self.remember("format", FORMAT_VERSION)
-        if self.recall("format") > FORMAT_VERSION:
-            raise UserError(f"{self.file} was saved by a newer foldstack. Upgrade to open it.")
+        check_format(self.recall("format"), FORMAT_VERSION, self.file)
         self.trials = [Trial(**one.user_attrs["trial"]) for one in self._study.get_trials(False)]
 
     def add(self, trial: Trial) -> None:

@@ -1,0 +1,58 @@
+"""Folders that are filled under a hidden name and then renamed, so are whole or absent."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+UNFINISHED = ".unfinished-"
+STAGED, LOCK = "new", "lock"
+
+
+@contextmanager
+def unfinished(parent: Path) -> Iterator[Path]:
+    """A hidden folder, which is removed if it was not renamed. A kill leaves it behind."""
+    folder = parent / f"{UNFINISHED}{uuid.uuid4().hex[:12]}"
+    try:
+        folder.mkdir(parents=True)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def staging(parent: Path) -> Iterator[Path]:
+    """The same under a lock, by which the next one in `parent` knows what a kill left."""
+    remove_abandoned(parent)
+    with unfinished(parent) as folder, FileLock(folder / LOCK):
+        (folder / STAGED).mkdir()
+        yield folder / STAGED
+
+
+def remove_abandoned(parent: Path) -> list[Path]:
+    """Of the folders that `staging` made. Gives those that are still in use."""
+    in_use = []
+    # A folder is locked before it gets this part.
+    for staged in list(parent.glob(f"{UNFINISHED}*/{STAGED}")):
+        try:
+            with FileLock(staged.with_name(LOCK), timeout=0):
+                pass
+        except OSError:
+            in_use.append(staged.parent)
+        else:
+            shutil.rmtree(staged.parent, ignore_errors=True)
+    return in_use
+
+
+def publish(staged: Path, path: Path) -> bool:
+    """Give a finished folder its name. False if another process took that name first."""
+    try:
+        staged.rename(path)
+    except OSError:
+        if not path.exists():
+            raise
+        return False
+    return True
