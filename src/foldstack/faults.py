@@ -67,7 +67,7 @@ def disk_fault(error: BaseException) -> tuple[str, str | None] | None:
 
 
 def _worded(reason: str, file: str | None, written: Path, key: str) -> str:
-    if file is None or UNFINISHED in file:
+    if file is None or UNFINISHED in file or file.endswith(".lock"):
         return (
             f"Cannot write in {written.absolute()}: {reason}. Make room, as step=clean does, or "
             f"allow writing there, or set {key} to another folder. Finished work is kept."

@@ -6,6 +6,7 @@ unfinished ones are proposed again, and find their finished folds.
 
 import json
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -98,12 +99,16 @@ class Study:
         url = URL.create("sqlite", database=str(file)).render_as_string()
         try:
             self._storage = optuna.storages.RDBStorage(url, skip_compatibility_check=True)
-            self._check_tables()
-            self._open()
-            # Nothing is lost, and the cause, such as a library that was missing, may be gone.
-            if self.trials and search_failed(self.trials):
-                optuna.delete_study(study_name=NAME, storage=self._storage)
+            with ExitStack() as on_failure:
+                # Windows would not let the user remove a file that a notebook holds open.
+                on_failure.callback(self.close)
+                self._check_tables()
                 self._open()
+                # Nothing is lost, and the cause, such as a library that was missing, may be gone.
+                if self.trials and search_failed(self.trials):
+                    optuna.delete_study(study_name=NAME, storage=self._storage)
+                    self._open()
+                on_failure.pop_all()
         except (DatabaseError, StorageInternalError, ValueError, KeyError) as error:
             if disk_fault(error):
                 raise
