@@ -1,7 +1,6 @@
 """A full disk, a read-only folder and Ctrl-C, which each library meets in its own way."""
 
 import re
-import signal
 import sqlite3
 import traceback
 from collections.abc import Iterator
@@ -37,12 +36,6 @@ def explained(written: Path, key: str) -> Iterator[None]:
         if found := disk_fault(error):
             raise UserError(_worded(*found, written, key)) from error
         raise
-
-
-def let_ctrl_c_end_waits() -> None:
-    """Importing polars has the system resume a wait after Ctrl-C, so a long fit would end first."""
-    if hasattr(signal, "siginterrupt"):  # Windows has none.
-        signal.siginterrupt(signal.SIGINT, True)
 
 
 def disk_fault(error: BaseException) -> tuple[str, str | None] | None:

@@ -11,7 +11,7 @@ from foldstack import kaggle_service, stand_in
 from foldstack.command import Command, Result
 from foldstack.competition import LOG_TABLES, Competition
 from foldstack.errors import UserError
-from foldstack.faults import explained, let_ctrl_c_end_waits
+from foldstack.faults import explained
 from foldstack.inference import metric_of
 from foldstack.job import run_job
 from foldstack.reports.summary import shown
@@ -40,7 +40,6 @@ def execute(
     written, uses_cache = (command.output_dir, "output_dir"), settings.step not in WITHOUT_CACHE
     if settings.step == "demo_data" and settings.demo.dir is not None:
         written, uses_cache = (Path(settings.demo.dir).expanduser(), "demo.dir"), False
-    let_ctrl_c_end_waits()
     with explained(*written), cleanup, importable(competition.code_dir):
         cleanup.callback(command.terminal.close)
         if uses_cache:

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -108,12 +107,8 @@ def test_a_running_command_blocks_clean_and_ends_at_once_on_ctrl_c_or_a_kill(col
                 assert "stalled\n" in process.stdout
                 with pytest.raises(UserError, match="Another command is using the cache of shop"):
                     cold.run(step="clean")
-                # A signal that comes just before a wait begins is noticed only with the next.
-                for _ in range(3):
-                    process.send_signal(number)
-                    with suppress(subprocess.TimeoutExpired):
-                        return process.communicate(timeout=30)[1].strip(), process.wait()
-                return pytest.fail("It is waiting for the fit to end.")
+                process.send_signal(number)
+                return process.communicate(timeout=120)[1].strip(), process.wait()
             finally:
                 process.kill()
 
