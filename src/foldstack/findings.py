@@ -88,9 +88,9 @@ def stability_index(train: pl.Series, test: pl.Series) -> float:
             np.append(edges, np.nextafter(edges, np.inf)[np.diff(edges, prepend=np.nan) == 0])
         )
         bins = [np.searchsorted(edges, values, side="right") for values in numbers]
-    counts = [
+    sizes = [
         np.bincount(np.where(series.is_null().to_numpy(), 2 * BINS, code), minlength=2 * BINS + 1)
         for series, code in zip((train, test), bins, strict=True)
     ]
     # Higher than a card's floor: with few rows, a rare level is often absent by chance.
-    return psi(counts[0], counts[1], least_share=1e-3)
+    return psi(sizes[0], sizes[1], least_share=1e-3)
