@@ -10,9 +10,8 @@ from pathlib import Path
 from foldstack.errors import UserError
 from foldstack.staging import UNFINISHED
 
-# These two give the system's error only as text.
+# It gives the system's error only as text.
 POLARS = re.compile(r"(?P<reason>[^:]+) \(os error \d+\)(: (?P<file>.+))?")
-CATBOOST = re.compile(r'\(Error \d+: (?P<reason>[^)]+)\)(.*"(?P<file>.+)")?')
 # In a Parquet file's footer, polars loses even that.
 FOOTER_UNWRITTEN = "Invalid thrift: transport error"
 SQLITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
@@ -54,7 +53,7 @@ def disk_fault(error: BaseException) -> tuple[str, str | None] | None:
             continue
         if FOOTER_UNWRITTEN in str(cause):
             return "A file could not be written to its end", None
-        if found := POLARS.search(str(cause)) or CATBOOST.match(str(cause)):
+        if found := POLARS.search(str(cause)):
             return found["reason"].strip(), found["file"]
     return None
 

@@ -4,10 +4,12 @@ import ctypes
 import math
 import os
 import sys
+import time
 from pathlib import Path
 
 import psutil
 
+POLARS_RELEASE_SECONDS = 1.6
 CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -50,6 +52,13 @@ def release_freed_memory() -> None:
     """glibc keeps what a worker thread frees, where the next library's allocator cannot use it."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def settled_memory() -> int:
+    """What is in use once polars' allocator, which waits a while, has given back what is free."""
+    release_freed_memory()
+    time.sleep(POLARS_RELEASE_SECONDS)
+    return memory_in_use()
 
 
 def limit_polars_threads(threads: int) -> None:

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import logging
 import sys
 import traceback
 import uuid
@@ -51,6 +52,7 @@ def load(target: str) -> Any:
     # Python trusts a .pyc if the size and the second match, which a quick edit can leave unchanged.
     before = sys.dont_write_bytecode
     sys.dont_write_bytecode = before or is_users
+    logging.getLogger(get_object.__module__).disabled = True  # It would repeat the error below.
     try:
         return get_object(target)
     except (ImportError, ValueError) as error:

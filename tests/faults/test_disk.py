@@ -92,19 +92,6 @@ def test_a_full_disk_can_be_cleaned(shop, room_for):
     assert freed > 0
 
 
-@slow
-def test_a_full_temporary_folder_is_named_when_catboost_saves_there(tmp_path, room_for):
-    from catboost import CatBoost
-
-    from foldstack.learners.catboost import CatBoost as Learner
-
-    params = {"iterations": 200, "allow_writing_files": False, "verbose": 0, "thread_count": 1}
-    model = CatBoost(params).fit(np.arange(99.0)[:, None], np.arange(99.0))
-    message = rf"model\.cbm: {os.strerror(errno.EFBIG)}\. Check"
-    with pytest.raises(UserError, match=message), explained(tmp_path, "output_dir"), room_for(100):
-        Learner().save(model)
-
-
 def test_another_error_is_not_passed_off_as_the_disks(tmp_path):
     with pytest.raises(OSError, match="libgomp"), explained(tmp_path, "output_dir"):
         raise OSError("libgomp.so.1: cannot open shared object file")

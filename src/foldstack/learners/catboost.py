@@ -2,10 +2,8 @@
 
 import inspect
 import math
-import tempfile
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -140,10 +138,8 @@ class CatBoost(boosting.Booster):
         return np.nan_to_num(changes)
 
     def save(self, model: "catboost.CatBoost") -> Parts:
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder) / "model.cbm"
-            model.save_model(str(file))
-            return {file.name: file.read_bytes()}
+        """As `save_model` would write it, which may cut a file short on a full disk in silence."""
+        return {"model.cbm": model.__getstate__()["__model"]}
 
     def load(self, parts: Parts) -> "catboost.CatBoost":
         import catboost

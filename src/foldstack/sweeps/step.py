@@ -153,8 +153,7 @@ def _reopened(run: folders.RunFolder) -> Result:
         form = open_run(run.path).form
         dtypes = {name: pl.UInt32 if form.is_rank(name) else pl.Float64 for name in form.outputs}
         submission = submission.cast(pl.Schema(dtypes))
-    oof = pl.read_parquet(run.path / folders.OOF, glob=False)
-    return Result(run.path, run.scores, oof, submission)
+    return Result(run.path, run.scores, run.oof, submission)
 
 
 def _write_runs(trials: Trials, opened: Opened, prepared: Prepared) -> Result:

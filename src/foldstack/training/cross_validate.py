@@ -38,18 +38,22 @@ def cross_validate(
     """
     trainings = [Training(model, data, workspace) for model in models]
     unfitted = [training for training in trainings if not training.is_fitted()]
-    for training in unfitted:
-        training.check_room()
+    _check_room(unfitted)
     if len(unfitted) > 1:
         # Fold steps widen the matrix, so only they can tell whether every model has room.
         steps = (training.step_phases(training.steps) for training in unfitted)
         workspace.scheduler.run(steps, len(unfitted))
-        for training in unfitted:
-            training.check_room()
+        _check_room(unfitted)
     workspace.scheduler.run((training.phases() for training in trainings), len(trainings))
     if failures is not None:
         failures |= {one.model.name: one.errors[0] for one in trainings if one.errors}
     return [training.result for training in trainings if training.result]
+
+
+def _check_room(trainings: Sequence["Training"]) -> None:
+    """For the hungriest, so that the amount in a refusal is enough for all."""
+    if trainings:
+        max(trainings, key=Training.memory).check_room()
 
 
 class Training:
@@ -114,7 +118,7 @@ class Training:
     def check_room(self) -> None:
         if not self.is_fitted():
             self.data.train.loaded.bring_in()
-            self.workspace.scheduler.check_room(f"The model {self.model.name}", self._memory())
+            self.workspace.scheduler.check_room(f"The model {self.model.name}", self.memory())
 
     def phases(self, seconds_per_row: float = math.inf) -> Phases:
         """A scout is cut short after `seconds_per_row` for each of its training rows."""
@@ -235,7 +239,7 @@ class Training:
             self.scouted[split.key].write(parts)
 
         title = f"{self.model.name}, {split.name}"
-        return Unit(title, self.scouted[split.key], prepare, self._memory, keep, self.errors)
+        return Unit(title, self.scouted[split.key], prepare, self.memory, keep, self.errors)
 
     def _final(self, split: Split, rounds: int | None) -> Unit:
         def prepare() -> Work:
@@ -246,7 +250,7 @@ class Training:
 
         entry = self._entry("folds", split.key, rounds)
         return Unit(
-            f"{self.model.name}, {split.name}", entry, prepare, self._memory, errors=self.errors
+            f"{self.model.name}, {split.name}", entry, prepare, self.memory, errors=self.errors
         )
 
     def _entry(self, stage: str, *inputs: object) -> Entry:
@@ -275,5 +279,5 @@ class Training:
     def _view(self, split: Split, role: str) -> View:
         return self.data.view(split, role, [step.entry for step in self.steps[split.key]])
 
-    def _memory(self) -> int:
+    def memory(self) -> int:
         return int(1.25 * self.learner.memory(self.shape()))

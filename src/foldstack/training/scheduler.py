@@ -10,8 +10,9 @@ from itertools import chain, islice
 from typing import Any, Protocol
 
 from foldstack.errors import UserError
+from foldstack.faults import disk_fault
 from foldstack.learners.contract import FitFailed, OutOfTime
-from foldstack.resources import in_units, memory_in_use, release_freed_memory
+from foldstack.resources import in_units, memory_in_use, release_freed_memory, settled_memory
 from foldstack.store import Entry, Parts
 
 WORTH_TIDYING_SECONDS = 0.1
@@ -164,7 +165,7 @@ class Scheduler:
                         (unit.keep or unit.entry.write)(future.result())
                     elif isinstance(error, FitFailed):
                         unit.errors.append(str(error))
-                    elif self.forgiving and not isinstance(error, ClusterLost):
+                    elif self.forgiving and not _is_the_machines(error):
                         unit.errors.append(f"{type(error).__name__}: {error}".partition("\n")[0])
                     elif not isinstance(error, OutOfTime):
                         # The units beside it still finish and are kept.
@@ -181,10 +182,12 @@ class Scheduler:
                     f"{in_units(self.cluster.memory)}. Give workers more, or exclude some features."
                 )
         elif (needed := (used or memory_in_use()) + memory) > self.memory:
-            raise UserError(
-                f"{title} needs about {in_units(needed)} of memory, and "
-                f"{in_units(self.memory)} may be used. Raise memory, or exclude some features."
-            )
+            is_near = needed - self.memory < memory_in_use() / 2
+            if not is_near or (needed := settled_memory() + memory) > self.memory:
+                raise UserError(
+                    f"{title} needs about {in_units(needed)} of memory, and "
+                    f"{in_units(self.memory)} may be used. Raise memory, or exclude some features."
+                )
 
     @contextmanager
     def _workers(self) -> Iterator[ThreadPoolExecutor]:
@@ -205,8 +208,12 @@ def limited_blas() -> Any:
     return threadpool_limits(1, user_api="blas")
 
 
+def _is_the_machines(error: BaseException) -> bool:
+    return isinstance(error, ClusterLost) or disk_fault(error) is not None
+
+
 def _first_done(futures: Collection[Future[Parts]]) -> set[Future[Parts]]:
-    # On Windows, Ctrl-C does not end a wait that has no timeout.
+    # Ctrl-C does not end a wait with no timeout: not on Windows, nor once polars is imported.
     while not (done := wait(futures, 1, FIRST_COMPLETED).done):
         pass
     return done
