@@ -14,6 +14,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_auc_sc
 import foldstack.concluding
 import foldstack.reports.page
 import toy
+from foldstack import margins
 from foldstack.labels import Labels, Task
 from foldstack.metrics import METRICS
 from foldstack.reports import contributions, diagnostics, evidence
@@ -156,12 +157,12 @@ def test_binary_curves_agree_with_scikit_learn_and_scipy():
 
 @pytest.mark.parametrize("most_values", [10_000, 200])
 def test_the_margin_covers_the_gap_between_equal_models_19_times_in_20(monkeypatch, most_values):
-    monkeypatch.setattr(evidence, "MOST_VALUES", most_values)
+    monkeypatch.setattr(margins, "MOST_VALUES", most_values)
     covered = []
     for seed in range(150):
         labels, signal, random = scored_rows(600, seed)
         one, other = signal + random.normal(size=(2, 600))
-        margin = evidence.gain_margin(METRICS["auc"], labels, one, other)
+        margin = margins.gain_margin(METRICS["auc"], labels, one, other)
         gap = METRICS["auc"].scorer()(labels, one) - METRICS["auc"].scorer()(labels, other)
         covered.append(abs(gap) < margin)
     assert 0.9 < np.mean(covered) < 0.99

@@ -108,17 +108,18 @@ def compare(command: Command) -> Result:
     assert metric is not None
     found = history.compare(run, other, metric)
     verdict = "That is within noise."
-    if found.low > 0 or found.high < 0:
+    low, high = found.difference - found.margin, found.difference + found.margin
+    if low > 0 or high < 0:
         verdict = f"{(run if metric.sign * found.difference > 0 else other).name} is better."
     say = command.terminal.say
     for one, score in zip((run, other), found.scores, strict=True):
         say("Run", f"{one.name}: OOF {metric.name} {shown(score)}")
     say("Differs", history.differences(run, other) or "in nothing")
-    interval = f"95% interval {found.low:+.5g} to {found.high:+.5g}"
+    interval = f"95% interval {low:+.5g} to {high:+.5g}"
     say("Difference", f"{found.difference:+.5g} ({interval}). {verdict}")
     if run.scores["demo"]:
         command.terminal.note(stand_in.LABEL)
-    figures = {"difference": found.difference, "low": found.low, "high": found.high}
+    figures = {"difference": found.difference, "low": low, "high": high}
     return Result(table=pl.DataFrame([{"run": run.name, "against": other.name, **figures}]))
 
 

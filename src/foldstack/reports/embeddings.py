@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.errors import UserError
+from foldstack.margins import gain_margin
 from foldstack.matrix import Column, Matrix
 from foldstack.ranking.lists import Lists, training_lists
 from foldstack.ranking.logs import CLICK, DAY, NONE, Logs
@@ -16,7 +17,6 @@ from foldstack.ranking.similar import similar_cars
 from foldstack.ranking.similarities import NAMES, OF_TYPES
 from foldstack.ranking.snapshots import Snapshots
 from foldstack.reports.diagnostics import some_rows
-from foldstack.reports.evidence import gain_margin
 from foldstack.scoring import Judge
 from foldstack.source_code import code_key
 from foldstack.store import Entry

@@ -1,49 +1,18 @@
-"""The run's own metric on parts of the rows: how sure a gain is, and where the stack is weakest."""
+"""The run's own metric on parts of the rows, to find where the stack is weakest."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from foldstack.labels import Labels
+from foldstack.margins import scorer_of_rows
 from foldstack.metrics import Metric
 from foldstack.reports.bands import bands
 
-JACKKNIFE_PARTS, MOST_VALUES = 20, 200_000
 FEWEST_ROWS, FEWEST_OF_A_CLASS, SMALLEST_SHARE = 50, 15, 0.02
 SEGMENTS_SHOWN = 8
-
-
-def _scorer(metric: Metric, labels: Labels) -> Callable[[np.ndarray, np.ndarray], float]:
-    scorer = metric.scorer()
-
-    def score(scored: np.ndarray, rows: np.ndarray) -> float:
-        try:
-            return scorer(labels.take(rows), scored[rows])
-        except (ValueError, ZeroDivisionError):  # A user's function may refuse some rows.
-            return math.nan
-
-    return score
-
-
-def gain_margin(metric: Metric, labels: Labels, one: np.ndarray, other: np.ndarray) -> float | None:
-    """Half the 95% interval of the difference between two scores on the same rows.
-
-    A jackknife that leaves out a twentieth of the rows at a time, with groups kept whole, needs a
-    twentieth of a bootstrap's work. A large table is sampled, and the margin scaled to its size.
-    """
-    from scipy.special import stdtrit
-
-    part = labels.partition(JACKKNIFE_PARTS * math.ceil(one.size / MOST_VALUES), seed=0)
-    used, score = part < JACKKNIFE_PARTS, _scorer(metric, labels)
-    rests = (np.flatnonzero(used & (part != number)) for number in np.unique(part[used]))
-    gaps = np.array([score(one, rows) - score(other, rows) for rows in rests if len(rows)])
-    if len(gaps) < 3 or not np.isfinite(gaps).all():
-        return None
-    error = math.sqrt((len(gaps) - 1) * gaps.var() * used.mean())
-    return float(stdtrit(len(gaps) - 1, 0.975) * error)
 
 
 def whole_lists(labels: Labels, most: int) -> np.ndarray:
@@ -63,7 +32,7 @@ def weakest_segments(
 
     A shortfall counts by the root of the band's size, or small bands would lead by luck alone.
     """
-    score, found = _scorer(metric, labels), []
+    score, found = scorer_of_rows(metric, labels), []
     overall = score(scored, np.arange(len(labels)))
     fewest = max(FEWEST_ROWS, SMALLEST_SHARE * len(labels))
     for column in table:

@@ -14,6 +14,7 @@ from foldstack.blocks.selection import named_by
 from foldstack.command import Command
 from foldstack.contest import Contest
 from foldstack.labels import Labels
+from foldstack.margins import gain_margin
 from foldstack.matrix import Column
 from foldstack.raw_files import columns_of
 from foldstack.reports import contributions, diagnostics, evidence
@@ -158,9 +159,9 @@ class Report:
 
         def build() -> float | None:
             metric = self.judge.metric
-            return evidence.gain_margin(metric, self.labels, stack["scored"], best["scored"])
+            return gain_margin(metric, self.labels, stack["scored"], best["scored"])
 
-        margin = self._kept(evidence.__name__, "gain", stack.key, best.key, build=build)
+        margin = self._kept(gain_margin.__module__, "gain", stack.key, best.key, build=build)
         return {"size": self.judge.metric.sign * (stack["oof"] - best["oof"]), "margin": margin}
 
     def diagnosed(self) -> Any:

@@ -1,7 +1,7 @@
 """Looking back over runs: the leaderboard, and the paired comparison of two."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,14 @@ import polars as pl
 from foldstack.contest import Contest
 from foldstack.errors import UserError
 from foldstack.labels import Labels
+from foldstack.margins import gain_margin
 from foldstack.metrics import Metric
 from foldstack.runs.folders import RunFolder
 from foldstack.runs.saved import open_run
 from foldstack.scoring import Judge, Predicted
 from foldstack.store import Entry, digest
 
-RESAMPLES = 400
+JACKKNIFE_PARTS = 50
 MOST_DIFFERENCES_SHOWN = 6
 
 
@@ -91,11 +92,10 @@ def outcome(contest: Contest, predicted: Predicted, judge: Judge) -> Entry:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The first run's score less the second's, with a 95% interval."""
+    """The first run's score less the second's, with half its 95% interval."""
 
     scores: tuple[float, float]
-    low: float
-    high: float
+    margin: float
 
     @property
     def difference(self) -> float:
@@ -103,7 +103,7 @@ class Comparison:
 
 
 def compare(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
-    """A paired bootstrap over rows, or over groups where the folds kept groups whole."""
+    """A paired jackknife over rows, or over groups where the folds kept groups whole."""
     saved = [open_run(one.path) for one in (run, other)]
     first, second = (one.outcome for one in saved)
     same_rows = first["ids"] == second["ids"] and np.array_equal(first["y"], second["y"])
@@ -114,18 +114,10 @@ def compare(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
         )
     labels = Labels(saved[0].stack.model.task, first["y"], first["weight"], first["group"])
     scored, score = (first["scored"], second["scored"]), metric.scorer()
-    group = first["group"]
-    unit = np.arange(len(labels)) if group is None else np.unique(group, return_inverse=True)[1]
-    random, units, gaps = np.random.default_rng(0), unit.max() + 1, []
-    for _ in range(RESAMPLES):
-        times = np.bincount(random.integers(units, size=units), minlength=units)[unit]
-        if labels.task.ranks:
-            # A list drawn twice weighs double; repeating its rows would make another list of it.
-            rows, weight = np.arange(len(labels)), 1 if labels.weight is None else labels.weight
-            drawn = replace(labels, weight=times * weight)
-        else:
-            rows = np.repeat(np.arange(len(labels)), times)
-            drawn = labels.take(rows)
-        gaps.append(score(drawn, scored[0][rows]) - score(drawn, scored[1][rows]))
-    low, high = np.nanquantile(gaps, [0.025, 0.975])
-    return Comparison((score(labels, scored[0]), score(labels, scored[1])), float(low), float(high))
+    margin = gain_margin(metric, labels, *scored, JACKKNIFE_PARTS)
+    if margin is None:
+        raise UserError(
+            f"{metric.name} cannot be taken on parts of these {len(labels):,} rows, so there is no "
+            "interval: the groups or a class are too few. step=leaderboard shows both scores."
+        )
+    return Comparison((score(labels, scored[0]), score(labels, scored[1])), margin)
