@@ -13,11 +13,12 @@ from foldstack.store import Parts
 
 MODELS = 3
 FEWEST_ROWS = 300
-MOST_ROWS = 300_000
-# Small and fixed: the label is a noisy guide to any one child row.
-LEARNER = LightGBM(
-    {"learning_rate": 0.08, "num_leaves": 12, "min_data_in_leaf": 100, "max_bin": 63}
-)
+MANY_ROWS, MOST_ROWS = 50_000, 300_000
+# Small and fixed: the label is a noisy guide to any one child row. Many rows bear longer steps,
+# which cost nothing, whereas each further tree must be walked for every child row.
+ROUNDS, RATE, RATE_FOR_MANY = 40, 0.08, 0.2
+TREES = {"num_leaves": 12, "min_data_in_leaf": 100, "max_bin": 63}
+LEARNER = LightGBM()
 
 
 class RowModel:
@@ -41,9 +42,10 @@ class RowModel:
         for number in range(MODELS):
             others = np.flatnonzero(part != number)
             others = others[:: len(others) // MOST_ROWS + 1]
-            rounds = 100 if len(others) > 50_000 else 40
-            job = Job(children.take(others), labels.take(owner[others]), context, rounds)
-            model, _ = LEARNER.fit(replace(job, context=replace(context, rows=len(others))))
+            rate = RATE_FOR_MANY if len(others) > MANY_ROWS else RATE
+            job = Job(children.take(others), labels.take(owner[others]), context, ROUNDS)
+            learner = LightGBM({**TREES, "learning_rate": rate})
+            model, _ = learner.fit(replace(job, context=replace(context, rows=len(others))))
             own = np.flatnonzero(part == number)
             scores[own] = LEARNER.predict(model, children.take(own), task, context.threads)
             state[f"model_{number}.txt"] = LEARNER.save(model)["model.txt"]
