@@ -1,8 +1,14 @@
 # For trying an idea. docs/models.md explains the keys.
 lightgbm:
-  _target_: foldstack.learners.lightgbm.LightGBM
+  _target_: &lightgbm foldstack.learners.lightgbm.LightGBM
+  when: {absolute_error: [0, 0]}
   params: {}
   hurry: 2
+# Absolute error creeps down for four times as many rounds, so it gets small trees and long steps.
+lightgbm_absolute:
+  _target_: *lightgbm
+  when: {absolute_error: [1, 1]}
+  params: {num_leaves: 20, learning_rate: 0.12}
 linear:
   _target_: foldstack.learners.linear.Linear
   params: {}
