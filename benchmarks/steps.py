@@ -50,6 +50,7 @@ SWEEP_TRIALS = 2
 def steps_of(name: str, scale: float | None, data: Path, output: Path, preset: str) -> Steps:
     """With no `scale`, the files are already in `data`."""
     common = {"competition": name, "output_dir": output, "data_dir": data, "preset": preset}
+    common |= {"test": "testB.csv", "sample": "false"} if name == "custom" else {}
     special = {
         "demo_data": {
             "competition": "loan_default" if name == "custom" else name,

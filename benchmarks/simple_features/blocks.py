@@ -6,9 +6,9 @@ A block gives the same columns for any rows, so it is told the `levels` of each 
 from collections.abc import Mapping, Sequence
 
 import polars as pl
+
 from benchmarks.simple_features import definition as kernel
 from benchmarks.simple_features.definition import APPLICANT, CREDIT
-
 from foldstack.blocks.aggregates import COUNT, Slice, statistics, summarise
 
 SPELT = {"nunique": "distinct"}

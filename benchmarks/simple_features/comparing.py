@@ -2,8 +2,10 @@
 
     python -m benchmarks.simple_features DIR [--baseline-folds 1]
 
-Features: each side is a new process that starts from the CSV files with no cache. Ours is
-`step=features` on a competition whose blocks are in blocks.py, and ends with the matrices stored.
+Features: each is a new process that starts from the CSV files, with no cache but the system's.
+"In memory" does the kernel's job with our reader and blocks.py, and ends with one frame. The
+command `step=features` also hashes and caches every table, guards against leaks, builds training
+and test rows apart, and stores the matrices.
 Fold loop: both sides get the same ten folds. The kernel's is run on the first --baseline-folds
 only; ours is the whole command with `model=lightgbm`, report included, on cached features.
 """
@@ -15,6 +17,7 @@ from itertools import islice
 from pathlib import Path
 
 import yaml
+
 from benchmarks.measuring import (
     ROOT,
     foldstack_command,
@@ -23,7 +26,6 @@ from benchmarks.measuring import (
     print_table,
 )
 from benchmarks.simple_features import definition as kernel
-
 from foldstack.resources import peak_memory, usable_threads
 
 BLOCKS = {
@@ -77,6 +79,47 @@ def kernel_features(data: Path, file: Path) -> tuple[float, float]:
     return figures
 
 
+def our_features(data: Path, file: Path) -> tuple[float, float]:
+    start = time.perf_counter()
+    import polars as pl
+
+    from benchmarks.simple_features import blocks
+    from foldstack.blocks.building import settled
+    from foldstack.tables.reading import ReadOptions, read_table
+    from foldstack.tables.sources import Source
+
+    competition = yaml.safe_load(file.read_text("utf-8"))
+
+    def read(file: str, types: dict[str, str], **linking: str) -> pl.DataFrame:
+        return read_table(Source(data / file), ReadOptions(types=types))[0]
+
+    def made(name: str, *frames: pl.DataFrame) -> pl.DataFrame:
+        known = {key: own for key, own in competition["blocks"][name].items() if key == "levels"}
+        frame = getattr(blocks, name)(*frames, **known)
+        return pl.DataFrame([c if c.name == kernel.APPLICANT else settled(name, c) for c in frame])
+
+    parts = [
+        made(name, *(read(**competition["tables"][table]) for table in tables))
+        for name, tables in list(BLOCKS.items())[1:]
+    ]
+    rows = (read(competition[role], competition["types"]) for role in ("train", "test"))
+    frame = pl.concat(rows, how="diagonal_relaxed")
+    frame = frame.with_columns(made("application", frame)).drop(pl.selectors.string())
+    while parts:
+        frame = frame.join(parts.pop(0), on=kernel.APPLICANT, how="left", maintain_order="left")
+    figures = time.perf_counter() - start, peak_memory() / 1e6
+    frame.write_parquet(file.with_suffix(".parquet"))
+    return figures
+
+
+def warmed(data: Path) -> Path:
+    for file in data.glob("*.csv"):
+        with file.open("rb") as stream:
+            while stream.read(2**22):
+                pass
+    return data
+
+
 def compared(data: Path, theirs: Path, output: Path) -> str:
     """Fails unless every value is equal as float32. We hold infinity as missing."""
     import numpy as np
@@ -85,31 +128,40 @@ def compared(data: Path, theirs: Path, output: Path) -> str:
     from foldstack.matrix import Matrix
     from foldstack.store import Store
 
+    def equal(own: np.ndarray, column: pl.Series) -> None:
+        expected = column.cast(pl.Float32).to_numpy()
+        expected = np.where(np.isfinite(expected), expected, np.nan)
+        np.testing.assert_allclose(own, expected, rtol=1e-5, atol=1e-6, err_msg=column.name)
+
     frame = pl.read_parquet(theirs).drop("TARGET")
-    (folder,) = (output / "features").iterdir()
+    (folder,) = output.glob("features/simple_features*")
     by_rows = {len(m): m for m in map(Matrix.from_parts, Store(folder).on_shelf("matrices"))}
-    cells = 0
+    cells, in_memory = 0, pl.read_parquet(output / "simple_features.parquet")
+    in_memory = frame.select(kernel.APPLICANT).join(
+        in_memory, kernel.APPLICANT, maintain_order="left"
+    )
+    for name in frame.columns:
+        equal(in_memory[name].to_numpy(), frame[name])
     for role in ("train", "test"):
         ids = pl.read_csv(data / f"application_{role}.csv", columns=[kernel.APPLICANT])
         matrix, rows = by_rows[len(ids)], ids.with_row_index("row").join(frame, on=kernel.APPLICANT)
         places = {column.name: place for place, column in enumerate(matrix.columns)}
         assert places.keys() <= set(frame.columns), places.keys() - set(frame.columns)
         for name in frame.columns[1:]:
-            expected = rows[name].cast(pl.Float32).to_numpy()
-            expected = np.where(np.isfinite(expected), expected, np.nan)
             if name in places:
                 own = matrix.values[rows["row"], places[name]] + matrix.columns[places[name]].offset
-                np.testing.assert_allclose(own, expected, rtol=1e-5, atol=1e-6, err_msg=name)
+                equal(own, rows[name])
                 cells += len(own)
             elif role == "train":
-                assert len(np.unique(expected)) == 1, f"{name} is left out, but is not constant"
+                assert rows[name].n_unique() == 1, f"{name} is left out, but is not constant"
     return f"{cells:,} values of {len(places)} features are equal, of {frame.width - 1} in all."
 
 
-def kernel_loop(theirs: Path, run: Path, folds: int) -> list[list[str]]:
+def kernel_loop(theirs: Path, run: Path, folds: int) -> list:
     import pandas as pd
-    from benchmarks.simple_features.with_pandas import fold_fits
     from sklearn.metrics import roc_auc_score
+
+    from benchmarks.simple_features.with_pandas import fold_fits
 
     oof = pd.read_parquet(run / "oof.parquet").astype({"id": int}).set_index("id")
     fits = fold_fits(pd.read_parquet(theirs), oof["fold"], usable_threads())
@@ -131,9 +183,13 @@ def main() -> None:
         in_new_process(write_competition, data, file)
         keys = {"competition": file, "data_dir": data, "output_dir": output}
         full = {"competition": "home_credit", "output_dir": output / "full"}
-        figures = {"kernel, pandas": in_new_process(kernel_features, data, theirs)}
-        for name, changes in {"kernel, foldstack": {}, "foldstack's own set": full}.items():
-            figures[name] = measured(foldstack_command(keys | changes | {"step": "features"}), ROOT)
+        figures = {
+            "the kernel's, in pandas": in_new_process(kernel_features, warmed(data), theirs),
+            "the kernel's, in memory": in_new_process(our_features, warmed(data), file),
+        }
+        for name, changes in {"the kernel's": {}, "our own set": full}.items():
+            command = foldstack_command(keys | changes | {"data_dir": warmed(data)})
+            figures[f"{name}, step=features"] = measured([*command, "step=features"], ROOT)
         rows = ([name, f"{s:.1f}", f"{memory:,.0f}"] for name, (s, memory) in figures.items())
         print_table(["features", "seconds", "peak MB"], rows)
         print(in_new_process(compared, data, theirs, output), flush=True)

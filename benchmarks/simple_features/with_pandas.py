@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
 from benchmarks.simple_features import definition as kernel
 from benchmarks.simple_features.definition import APPLICANT, CREDIT
 
