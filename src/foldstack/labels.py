@@ -99,8 +99,9 @@ class Labels:
 
     @cached_property
     def rarest_share(self) -> float:
-        """Of the rows, in any class; 1 with no classes."""
-        return float(np.bincount(self.y).min() / len(self)) if self.task.classes else 1.0
+        """Of the rows, in any class; 1 for an amount."""
+        is_amount = self.task.kind == "regression"
+        return 1.0 if is_amount else float(np.bincount(self.y).min() / len(self))
 
     def take(self, rows: np.ndarray) -> "Labels":
         def cut(values: np.ndarray | None) -> np.ndarray | None:

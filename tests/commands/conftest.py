@@ -1,3 +1,4 @@
+import logging
 import sys
 
 import pytest
@@ -10,6 +11,9 @@ def cli(tmp_path, monkeypatch, capsys):
     """The command line in this process, in `tmp_path`. Gives the status, output and errors."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
+    # Hydra's --info sends every library's log to this test's output, for good.
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
 
     def call(*arguments):
         capsys.readouterr()
@@ -21,4 +25,6 @@ def cli(tmp_path, monkeypatch, capsys):
             status = stop.code
         return status, *capsys.readouterr()
 
-    return call
+    yield call
+    root.setLevel(level)
+    root.handlers[:] = handlers

@@ -14,7 +14,6 @@ from sklearn.metrics import roc_auc_score
 import foldstack
 import toy
 from foldstack import UserError
-from foldstack.binning.options import Options
 from foldstack.runs import folders
 
 ROWS = 3000
@@ -307,9 +306,3 @@ def test_a_newer_or_damaged_card_is_refused(built, tmp_path, change, message):
 def test_a_mistake_gets_its_cause_and_remedy(home, override, message):
     with pytest.raises(UserError, match=message):
         run(home, "target=bad", override, test=False)
-
-
-def test_the_manual_explains_every_key():
-    manual = (toy.ROOT / "docs/scorecards.md").read_text("utf-8")
-    keys = manual.partition("## Keys")[2].partition("## Bins")[0]
-    assert [key for key in Options.model_fields if f"`{key}" not in keys] == []

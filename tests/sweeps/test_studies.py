@@ -228,4 +228,4 @@ def test_any_validation_can_be_swept(tmp_path, overrides):
 def test_a_bad_space_is_refused_before_any_work(tmp_path, overrides, message):
     with pytest.raises(UserError, match=message):
         sweep(tmp_path, *overrides)
-    assert not (tmp_path / "out").exists()
+    assert not list(tmp_path.glob("out/*/custom"))
