@@ -75,7 +75,7 @@ def kernel_features(data: Path, file: Path) -> tuple[float, float]:
 
     frame = features(data)
     figures = time.perf_counter() - start, peak_memory() / 1e6
-    frame.to_parquet(file)
+    frame.to_parquet(file, index=False)
     return figures
 
 

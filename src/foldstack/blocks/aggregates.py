@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.tallies import TALLIED, Groups, Tally
+from foldstack.blocks.tallies import ROWS_PER_CHUNK, TALLIED, Groups, Tally
 from foldstack.errors import UserError, suggestion
 
 
@@ -122,12 +122,15 @@ def summarise(events: pl.DataFrame, key: str, *slices: Slice) -> pl.DataFrame:
     """As `aggregate`, in key order, for rows in any order. Those with no key are left out."""
     events = events.drop_nulls(key) if events[key].has_nulls() else events
     keys = events[key].unique().sort()
-    if keys.dtype.is_integer() and len(keys) and keys[-1] - keys[0] < 4 * events.height:
+    if keys.dtype.is_signed_integer() and len(keys) and keys[-1] - keys[0] < 4 * events.height:
         # Ids that count upwards can index a table, which is far quicker than a search.
         places = np.zeros(keys[-1] - keys[0] + 1, np.uint32)
-        places[keys - keys[0]] = np.arange(len(keys))
-        chunks = events.select(key).iter_slices(BATCH_ROWS)
-        numbers = pl.concat([pl.Series(places[chunk[key] - keys[0]]) for chunk in chunks])
+        places[keys.cast(pl.Int64) - keys[0]] = np.arange(len(keys))
+        found = np.empty(events.height, np.uint32)
+        for start in range(0, events.height, ROWS_PER_CHUNK):
+            some = events[key].slice(start, ROWS_PER_CHUNK).to_numpy()
+            found[start : start + ROWS_PER_CHUNK] = places[some.astype(np.int64) - keys[0]]
+        numbers = pl.Series(found)
     else:
         numbers = events[key].rank("dense") - 1
     return _summary(events, keys.to_frame(), numbers.rechunk(), slices)
