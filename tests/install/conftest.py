@@ -80,6 +80,18 @@ class Installed:
 
 
 @pytest.fixture(scope="session")
+def repository(tmp_path_factory):
+    """A new one that holds the files as they are now, whether or not they are committed."""
+    folder = tmp_path_factory.mktemp("repository")
+    output_of("git", "init", folder)
+    git = ["git", f"--git-dir={folder / '.git'}", f"--work-tree={toy.ROOT}"]
+    output_of(*git, "add", "--all", cwd=toy.ROOT)
+    nobody = ["-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+    output_of(*git, *nobody, "commit", "--message=Install this", cwd=toy.ROOT)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def built(tmp_path_factory):
     """The sdist, and the wheel that is built from it."""
     folder = tmp_path_factory.mktemp("dist")
@@ -94,7 +106,7 @@ def built(tmp_path_factory):
 def installed(request, tmp_path_factory):
     """The oldest Python gets the wheel and the lowest versions that requirements.txt allows.
 
-    The newest gets the last commit through pip, with the latest versions.
+    The newest gets it from git through pip, with the latest versions.
     """
     which, home = request.param, tmp_path_factory.mktemp(request.param)
     installed = Installed(which, declared_python(which), home / "env", home / "比赛 (new)")
@@ -106,7 +118,7 @@ def installed(request, tmp_path_factory):
     else:
         output_of(interpreter(which), "-m", "venv", installed.environment)
         pip = [installed.script("python"), "-m", "pip", "install", "--no-compile"]
-        output_of(*pip, f"git+{toy.ROOT.resolve().as_uri()}", cwd=home)
+        output_of(*pip, f"git+{request.getfixturevalue('repository').as_uri()}", cwd=home)
     installed.folder.mkdir()
     (installed.folder / "我的.yaml").write_text(OWN_YAML, encoding="utf-8")
     (installed.folder / "my_features.py").write_text(OWN_BLOCK, encoding="utf-8")

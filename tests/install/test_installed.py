@@ -17,11 +17,6 @@ SMALL = ("demo.scale=0.002", "cv.folds=2", "threads=1")
 OWN = ("competition=我的.yaml", "include=[application,burden]", *SMALL)
 
 
-def tracked(*folders):
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *folders]
-    return set(subprocess.check_output(listing, cwd=toy.ROOT, encoding="utf-8").split("\0")) - {""}
-
-
 def succeeded(done):
     assert (done.returncode, done.stderr) == (0, "")
     assert "run.py" not in done.stdout
@@ -33,7 +28,11 @@ def run_folder(installed, name):
 
 
 @pytest.mark.xdist_group("oldest")
-def test_the_wheel_holds_the_source_the_configs_and_the_manual_and_nothing_else(built):
+def test_the_wheel_holds_the_source_the_configs_and_the_manual_and_nothing_else(built, repository):
+    def tracked(*folders):
+        listing = ["git", "ls-files", "-z", *folders]
+        return set(subprocess.check_output(listing, cwd=repository).decode().split("\0")) - {""}
+
     with tarfile.open(built[0]) as sdist, zipfile.ZipFile(built[1]) as wheel:
         in_sdist = {name.partition("/")[2] for name in sdist.getnames()}
         in_wheel = {name for name in wheel.namelist() if ".dist-info/" not in name}
