@@ -217,7 +217,7 @@ class Training:
         def memory() -> int:
             matrix = self.data.train.loaded
             rows = max(map(len, (matrix, *matrix.details.values())))
-            return matrix.values.nbytes // 2 + rows * STEP_BYTES_PER_ROW
+            return matrix.values.nbytes + rows * STEP_BYTES_PER_ROW
 
         inputs = (self.inputs, recipe.key, split.key, *(entry.key for entry in feeders))
         entry = self.workspace.features.entry(f"step_{name}", *inputs)
