@@ -27,7 +27,7 @@ ROLE_WORDS = [
 ]
 # Between the names of a file that is published under several.
 OR_ELSE = " | "
-ROUND = re.compile(r"test[ _-]?(?P<round>[ab])(?![a-z])")
+ROUND = re.compile(r"(?:test|测试集?)[ _-]?(?P<round>[ab])(?![a-z])")
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,12 @@ def test_files_are_found_by_the_words_in_their_names(decide, names):
     assert (found.train, found.test, found.sample) == tuple(f"{name}.csv" for name in names)
 
 
+@pytest.mark.parametrize("stem", ["test", "测试集"])
+def test_the_last_round_is_test_b(decide, stem):
+    files = {"train": TRAIN, f"{stem}A": TEST, f"{stem}B": TEST}
+    assert decide(files, last_round=True).competition.test == f"{stem}B.csv"
+
+
 def test_a_zip_is_read_and_its_unpacked_twin_is_no_rival(decide, tmp_path):
     (tmp_path / "data").mkdir()
     with zipfile.ZipFile(tmp_path / "data/download.zip", "w") as archive:
