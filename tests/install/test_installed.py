@@ -9,8 +9,6 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-import toy
-
 pytestmark = pytest.mark.install
 
 SMALL = ("demo.scale=0.002", "cv.folds=2", "threads=1")

@@ -24,8 +24,9 @@ AMPLE = 10**6
 def run(tmp_path, monkeypatch):
     """Each look at the clock takes a hundredth of a second, and a round looks twice."""
     toy.write(tmp_path / "data", toy.table(1200))
-    ticks = itertools.count(time.time(), 0.01)
-    monkeypatch.setattr(time, "time", lambda: next(ticks))
+    ticks = itertools.count(1.7e9, 0.01)
+    for clock in ("time", "perf_counter"):
+        monkeypatch.setattr(time, clock, lambda: next(ticks))
 
     def run(budget, **keys):
         keys = {"models": MODELS, "cv": {"folds": 3}, "threads": 1, "preset": "quick"} | keys
@@ -76,6 +77,7 @@ def test_the_same_budget_again_trains_nothing_and_a_larger_one_carries_on(run):
     short, again = run(3), run(3)
     assert all(model["cached"] for model in again.scores["models"].values())
     assert again.submission.equals(short.submission)
+    assert again.oof.equals(short.oof)
     longer = run(AMPLE)
     assert not hurried(longer)["first"]
     assert longer.scores["models"]["first_version_2"]["cached"]

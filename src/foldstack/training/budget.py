@@ -72,7 +72,7 @@ class Budget:
         return [
             replace(result, fitted=replace(result.fitted, model=_named(result, number)))
             for results in self.versions.values()
-            for number, result in enumerate(sorted(results, key=_hurry_of))
+            for number, result in enumerate(sorted(results, key=_care))
         ]
 
     def _receipt(self) -> Entry:
@@ -200,6 +200,11 @@ def _grown(share: float, hurry: float) -> float:
 def _hurry_of(result: Predictions) -> float:
     model = result.fitted.model
     return model.hurry * (CUT if model.rounds else 1)
+
+
+def _care(result: Predictions) -> tuple[float, bool, str]:
+    """Ties must not go by the order in which a folder happens to list the versions."""
+    return _hurry_of(result), bool(result.fitted.model.rounds), result.key
 
 
 def _named(result: Predictions, number: int) -> Model:
