@@ -54,8 +54,7 @@ class Matrix:
 
     def bring_in(self) -> None:
         """Read each page of a mapped file, so that it counts as the memory that it will take."""
-        for matrix in (self, *self.details.values()):
-            matrix.values.reshape(-1)[:: mmap.PAGESIZE // matrix.values.itemsize].copy()
+        self.values.reshape(-1)[:: mmap.PAGESIZE // self.values.itemsize].copy()
 
     def parts(self) -> Parts:
         columns = [asdict(column) for column in self.columns]

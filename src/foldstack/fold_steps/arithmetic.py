@@ -12,6 +12,7 @@ from foldstack.learners.contract import Context
 from foldstack.matrix import View
 from foldstack.store import Parts
 
+CELLS_PER_CHUNK = 1_000_000
 OPERATIONS = {"plus": np.add, "minus": np.subtract, "times": np.multiply, "over": np.divide}
 
 
@@ -46,6 +47,12 @@ class RowStatistics(_Stateless):
     """What a row's numbers have in common: telling where columns are counts of one kind."""
 
     def transform(self, rows: View, state: Parts, context: Context) -> Features:
+        size = CELLS_PER_CHUNK // max(len(rows.columns), 1) + 1
+        starts = range(0, max(len(rows), 1), size)
+        parts = [self._of_chunk(rows.take(slice(start, start + size))) for start in starts]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _of_chunk(self, rows: View) -> Features:
         values = rows.dense()
         missing = np.isnan(values).sum(axis=1)
         numbers = values[:, [not column.levels for column in rows.columns]]

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 RESERVED = ("num_threads", "num_class", "categorical_feature", "device_type")
 MOST_IDLE_DRAWS = 50
 PLACES_WATCHED = 100
+MOST_CELLS_SAMPLED = 20_000_000
 
 
 class LightGBM(boosting.Booster):
@@ -72,8 +73,7 @@ class LightGBM(boosting.Booster):
             # Large steps overshoot in leaves that are nearly pure.
             "lambda_l2": round(max(5.0, 40 * rate), 1),
             "max_bin": 63 if shape.width > 200 else 127 if boosting.is_shallow(shape) else 255,
-            # A rare value needs a few sampled rows to get a bin of its own.
-            "bin_construct_sample_cnt": max(5_000, min(50_000, rows // 5)),
+            "bin_construct_sample_cnt": _rows_sampled(shape),
             "feature_pre_filter": False,
             # Dense columns are three times as fast on counts that are mostly zero.
             "is_enable_sparse": False,
@@ -138,7 +138,8 @@ class LightGBM(boosting.Booster):
         return lightgbm.Booster(model_str=parts["model.txt"].decode())
 
     def memory(self, shape: Shape) -> int:
-        return shape.rows * (6 * shape.width + 40 * shape.task.outputs) + shape.width * 400_000
+        by_row = 6 * shape.width + 40 * shape.task.outputs
+        return shape.rows * by_row + shape.width * (8 * _rows_sampled(shape) + 50_000)
 
     def seconds(self, shape: Shape) -> float:
         params = self._defaults(shape, Context(shape.rows)) | dict(self.params)
@@ -150,6 +151,11 @@ class LightGBM(boosting.Booster):
         splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
         rounds = self.expected_rounds(shape) * shape.task.outputs
         return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))
+
+
+def _rows_sampled(shape: Shape) -> int:
+    """For the bins. A rare value needs a few sampled rows to get a bin of its own."""
+    return max(5_000, min(50_000, shape.rows // 5, MOST_CELLS_SAMPLED // max(shape.width, 1)))
 
 
 def _ranking(labels: Labels) -> dict[str, Any]:

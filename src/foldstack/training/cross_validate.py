@@ -43,6 +43,7 @@ def cross_validate(
         # Fold steps widen the matrix, so only they can tell whether every model has room.
         steps = (training.step_phases(training.steps) for training in unfitted)
         workspace.scheduler.run(steps, len(unfitted))
+        data.train.unload()  # Only they read the details.
         _check_room(unfitted)
     workspace.scheduler.run((training.phases() for training in trainings), len(trainings))
     if failures is not None:
@@ -217,7 +218,7 @@ class Training:
         def memory() -> int:
             matrix = self.data.train.loaded
             rows = max(map(len, (matrix, *matrix.details.values())))
-            return matrix.values.nbytes + rows * STEP_BYTES_PER_ROW
+            return matrix.nbytes // 2 + rows * STEP_BYTES_PER_ROW
 
         inputs = (self.inputs, recipe.key, split.key, *(entry.key for entry in feeders))
         entry = self.workspace.features.entry(f"step_{name}", *inputs)

@@ -103,6 +103,10 @@ class StoredMatrix:
         details = {name: Matrix.from_parts(entry) for name, entry in self.details.items()}
         return Matrix.from_parts(self.main, details)
 
+    def unload(self) -> None:
+        """Pages of its files that were read count as memory for as long as they stay mapped."""
+        vars(self).pop("loaded", None)
+
 
 def kept_parts(entry: Entry) -> dict[str, Any]:
     """An entry's contents, read for a unit that may run on another machine."""
