@@ -115,9 +115,9 @@ FORMS = {
     "short dates": respelt("opened", "28-Feb-97", "2-Jan-20", "13-Dec-21", ""),
     "day first": respelt("opened", "28.02.1997", "02.01.2020", "13.12.2021", ""),
     "month first": respelt("opened", "2/28/97", "1/2/20", "12/13/21", ""),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "zip": zipped(CLEAN),
-    "gzip in a zip": zipped(gzip.compress(CLEAN.encode())),
+    "gzip in a zip": zipped(gzip.compress(CLEAN.encode(), mtime=0)),
     "parquet": parquet(EXPECTED.cast({"id": pl.UInt8, "opened": pl.Date, "late": pl.Boolean})),
     "workbook": workbook(data=CELLS),
     "workbook in a zip": zipped(workbook(data=CELLS)),
@@ -143,7 +143,7 @@ def test_each_form_gives_exactly_the_clean_frame(load, tmp_path, form):
 def test_text_is_decoded_with_the_given_encoding(load, encoding):
     content = CLEAN.encode(encoding)
     assert_frame_equal(load(content, encoding=encoding)[0], EXPECTED)
-    assert_frame_equal(load(gzip.compress(content), encoding=encoding)[0], EXPECTED)
+    assert_frame_equal(load(gzip.compress(content, mtime=0), encoding=encoding)[0], EXPECTED)
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_text_in_another_encoding_is_refused_wherever_it_shows(load, text):
         ("7,Oslo,0.5\n8,Lima,0.25\n9,Rome,3\n", "starts with values"),
         ("a,b\nx,1\ny,2\nTotal,1.5\n", "labelled 'Total' that is not the sum"),
         (",".join(f"c{n}" for n in range(50_001)), "50,001 columns; the limit is 50,000"),
-        (gzip.compress(CLEAN.encode())[:-20], "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "damaged or cut short"),
         (zipped(CLEAN)[:-30], "damaged or cut short"),
         (parquet(EXPECTED)[:-30], "damaged or cut short"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "cannot be read as a workbook"),
