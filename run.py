@@ -7,7 +7,7 @@ if __name__ == "__main__":
     checkout = Path(__file__).parent
     sys.path.insert(0, str(checkout / "src"))
     try:
-        from foldstack.cli import main
+        from foldstack.cli.main import main
 
         main()
     except ModuleNotFoundError as error:

@@ -30,7 +30,7 @@ def run(data: Path, address: str | None, *overrides: str, **keys: Any) -> tuple[
 
 
 def sweep_costs(data: Path, address: str) -> None:
-    from foldstack.cluster import connection
+    from foldstack.training.cluster import connection
 
     parcels, units, held = [], [], {}
     packed, wait = connection.packed, connection.DaskCluster.wait

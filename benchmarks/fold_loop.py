@@ -21,18 +21,18 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.measuring import print_table
-from foldstack.folds import Folds, read_folds
-from foldstack.labels import Labels, Task
-from foldstack.matrix import Column, Matrix
-from foldstack.recipe import Recipe
-from foldstack.resources import usable_memory, usable_threads
-from foldstack.schemes import FoldPlan, fold_table
-from foldstack.store import Store
+from foldstack.cache.recipe import Recipe
+from foldstack.cache.store import Store
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import Column, Matrix, StoredMatrix
+from foldstack.system.resources import usable_memory, usable_threads
 from foldstack.training.cross_validate import cross_validate
-from foldstack.training.models import Model, StoredMatrix
+from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
+from foldstack.validation.folds import Folds, read_folds
+from foldstack.validation.schemes import FoldPlan, fold_table
 
 FOLDS = 4
 ROUNDS = {"n_estimators": 100, "learning_rate": 0.1}

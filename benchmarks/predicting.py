@@ -45,7 +45,7 @@ def from_command_line(keys: dict[str, Any]) -> tuple[float, float]:
 def from_python(keys: dict[str, Any], warm_up: Path) -> tuple[float, float]:
     os.environ["POLARS_MAX_THREADS"] = str(keys["threads"])
     import foldstack
-    from foldstack.resources import peak_memory
+    from foldstack.system.resources import peak_memory
 
     with redirect_stdout(io.StringIO()):
         foldstack.run(**keys | {"test": warm_up})

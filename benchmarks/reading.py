@@ -88,8 +88,8 @@ def write(form: str, rows: int, path: Path) -> int:
 def foldstack_reader(form: str) -> Callable[[Path], Any]:
     import numpy  # noqa: F401  # loaded on demand otherwise, and imports are not timed
 
-    from foldstack.tables.reading import ReadOptions, read_table
-    from foldstack.tables.sources import Source
+    from foldstack.data.tables.reading import ReadOptions, read_table
+    from foldstack.data.tables.sources import Source
 
     return lambda path: read_table(Source(path), ReadOptions())[0]
 

@@ -10,25 +10,25 @@ import polars as pl
 import yaml
 
 from benchmarks.measuring import ROOT, foldstack_command, in_new_process, measured, print_table
-from foldstack.competition import Competition
+from foldstack.cache.store import Store
 from foldstack.competitions.car_rental import stand_in
 from foldstack.competitions.car_rental.world import World, make_world
 from foldstack.competitions.trivago import adapter
-from foldstack.list_metrics import mrr
+from foldstack.config.competition import Competition
 from foldstack.ranking.lists import training_lists
 from foldstack.ranking.log_files import LogFolder
 from foldstack.ranking.logs import Logs
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.snapshots import Snapshots
 from foldstack.reports.embeddings import LEARNED_SHARE, booked_ranks, variants
-from foldstack.store import Store
+from foldstack.validation.ranking_metrics import mrr
 
 NEAREST, HELD_OUT = 10, 0.1
 
 
 def opened(tables: dict[str, pl.DataFrame], embedding: Embedding, store: Store) -> Logs:
     shipped = yaml.safe_load((ROOT / "conf/competition/car_rental.yaml").read_text())
-    shipped["logs"]["embedding"] = embedding.plain()
+    shipped["logs"]["embedding"] = embedding.to_plain()
     frames = {name.replace("searches", "train"): table for name, table in tables.items()}
     return LogFolder(Competition.model_validate(shipped), frames, store).logs
 

@@ -19,12 +19,12 @@ from benchmarks.measuring import foldstack_command, in_new_process, measured, pr
 
 
 def report_seconds(keys: dict[str, Any]) -> float:
-    from foldstack.resources import limit_polars_threads
+    from foldstack.system.resources import limit_polars_threads
 
     limit_polars_threads(keys["threads"])
-    import foldstack.concluding
+    import foldstack.commands.concluding
 
-    page, seconds = foldstack.concluding.report_page, []
+    page, seconds = foldstack.commands.concluding.report_page, []
 
     def timed(*arguments: Any) -> str:
         start = time.perf_counter()
@@ -32,7 +32,7 @@ def report_seconds(keys: dict[str, Any]) -> float:
         seconds.append(time.perf_counter() - start)
         return html
 
-    foldstack.concluding.report_page = timed
+    foldstack.commands.concluding.report_page = timed
     with redirect_stdout(io.StringIO()):
         foldstack.run(**keys)
     return sum(seconds)

@@ -50,8 +50,8 @@ def by_script(folder: Path, task: dict[str, str], fold: Any) -> Any:
     import polars as pl
 
     from benchmarks.arena.peers import script
-    from foldstack.tables.reading import ReadOptions, read_table
-    from foldstack.tables.sources import find_sources
+    from foldstack.data.tables.reading import ReadOptions, read_table
+    from foldstack.data.tables.sources import find_sources
 
     (source,) = (source for source in find_sources(folder) if "train" in source.name)
     table = read_table(source, ReadOptions())[0].drop(task["id"])
@@ -69,7 +69,7 @@ def score_rows(name: str, repeats: Sequence[dict[str, Any]]) -> Iterator[list[st
     """The interval is of the solution's lead, with rows drawn again and the models held fixed."""
     import numpy as np
 
-    from foldstack.metrics import auc
+    from foldstack.validation.metrics import auc
 
     metric, labels = TASKS[name]["metric"], repeats[0]["labels"]
     digits, sign = DIGITS[metric], 1 if metric == "auc" else -1

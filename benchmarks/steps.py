@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import foldstack_command, in_new_process, measured, print_table
-from foldstack.resources import peak_memory
+from foldstack.system.resources import peak_memory
 
 Steps = dict[str, dict[str, Any]]
 

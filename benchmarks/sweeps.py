@@ -22,7 +22,7 @@ from benchmarks.measuring import ROOT, foldstack_command, in_new_process, measur
 
 def our_settings(contest: Path) -> dict[str, Any]:
     sys.path.insert(0, str(ROOT / "src"))
-    from foldstack.labels import Task
+    from foldstack.core.labels import Task
     from foldstack.learners.boosting import patience
     from foldstack.learners.contract import Shape
     from foldstack.learners.lightgbm import LightGBM

@@ -32,10 +32,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measuring import print_table
 from foldstack.blocks import recoding
 from foldstack.blocks.cleaning import sentinels
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import Column, Matrix, View
 from foldstack.fold_steps import cleaning, encoding, filters, sampling, scaling, selection
-from foldstack.labels import Labels, Task
 from foldstack.learners.contract import Context
-from foldstack.matrix import Column, Matrix, View
 from foldstack.training.work import fit_step
 
 NUMBERS, CODES = [f"x{i}" for i in range(30)], [f"c{i}" for i in range(6)]

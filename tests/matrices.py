@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from foldstack.folds import read_folds
-from foldstack.labels import Labels, Task
-from foldstack.matrix import Column, Matrix
-from foldstack.recipe import Recipe
-from foldstack.schemes import FoldPlan, fold_table
-from foldstack.store import Store, digest
-from foldstack.training.models import Model, StoredMatrix
+from foldstack.cache.recipe import Recipe
+from foldstack.cache.store import Store, digest
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import Column, Matrix, StoredMatrix
+from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
+from foldstack.validation.folds import read_folds
+from foldstack.validation.schemes import FoldPlan, fold_table
 
 TASKS = {
     "binary": Task("binary", ("0", "1")),

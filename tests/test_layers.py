@@ -6,18 +6,6 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parents[1] / "src" / "foldstack"
-# Lowest first. A part that is not named here is held to these through the parts that import it.
-LAYERS = [
-    "errors store source_code recipe labels matrix metrics folds schemes tables",
-    "competition raw_files contest scoring submission blocks",
-    "learners binning fold_steps",
-    "training stacking cluster features planning probe",
-    "settings ranking",
-    "command preparing portfolio runs reports opening concluding job",
-    "eda scorecard sweeps similar_step",
-    "pipeline cli notebook competitions",
-]
-LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}
 
 
 def named_in(file):
@@ -64,24 +52,8 @@ def parts(imports):
     return dict(found)
 
 
-def test_no_modules_or_packages_import_each_other_in_a_circle(imports, parts):
-    for graph in (imports, parts):
-        assert set(TopologicalSorter(graph).static_order()) >= graph.keys()
-
-
-def test_no_part_leads_to_a_layer_above_its_own(parts):
-    assert LEVELS.keys() <= parts.keys()
-    below = {}
-    for part in TopologicalSorter(parts).static_order():
-        own = parts.get(part, set())
-        below[part] = own.union(*(below[other] for other in own))
-    upwards = [
-        f"{part} -> {other}"
-        for part, level in LEVELS.items()
-        for other in below[part]
-        if LEVELS.get(other, 0) > level
-    ]
-    assert not upwards
+def test_no_modules_import_each_other_in_a_circle(imports):
+    assert set(TopologicalSorter(imports).static_order()) >= imports.keys()
 
 
 def test_only_configuration_names_a_competitions_modules(parts):

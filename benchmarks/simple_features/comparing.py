@@ -26,7 +26,7 @@ from benchmarks.measuring import (
     print_table,
 )
 from benchmarks.simple_features import definition as kernel
-from foldstack.resources import peak_memory, usable_threads
+from foldstack.system.resources import peak_memory, usable_threads
 
 BLOCKS = {
     "application": ["rows"],
@@ -84,9 +84,9 @@ def our_features(data: Path, file: Path) -> tuple[float, float]:
     import polars as pl
 
     from benchmarks.simple_features import blocks
-    from foldstack.blocks.building import settled
-    from foldstack.tables.reading import ReadOptions, read_table
-    from foldstack.tables.sources import Source
+    from foldstack.data.tables.reading import ReadOptions, read_table
+    from foldstack.data.tables.sources import Source
+    from foldstack.features.blocks import normalise_feature
 
     competition = yaml.safe_load(file.read_text("utf-8"))
 
@@ -96,7 +96,9 @@ def our_features(data: Path, file: Path) -> tuple[float, float]:
     def made(name: str, *frames: pl.DataFrame) -> pl.DataFrame:
         known = {key: own for key, own in competition["blocks"][name].items() if key == "levels"}
         frame = getattr(blocks, name)(*frames, **known)
-        return pl.DataFrame([c if c.name == kernel.APPLICANT else settled(name, c) for c in frame])
+        return pl.DataFrame(
+            [c if c.name == kernel.APPLICANT else normalise_feature(name, c) for c in frame]
+        )
 
     parts = [
         made(name, *(read(**competition["tables"][table]) for table in tables))
@@ -125,8 +127,8 @@ def compared(data: Path, theirs: Path, output: Path) -> str:
     import numpy as np
     import polars as pl
 
-    from foldstack.matrix import Matrix
-    from foldstack.store import Store
+    from foldstack.cache.store import Store
+    from foldstack.core.matrix import Matrix
 
     def equal(own: np.ndarray, column: pl.Series) -> None:
         expected = column.cast(pl.Float32).to_numpy()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from foldstack.errors import UserError
 
 if TYPE_CHECKING:
-    from foldstack.notebook import run
+    from foldstack.api import run
 
 __all__ = ["UserError", "run"]
 __version__ = "0.1.0"
@@ -15,6 +15,6 @@ def __getattr__(name: str) -> Any:
     """Imported late, so that the command line can size polars' thread pool first."""
     if name != "run":
         raise AttributeError(name)
-    from foldstack.notebook import run
+    from foldstack.api import run
 
     return run

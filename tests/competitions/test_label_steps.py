@@ -9,11 +9,11 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import PolynomialFeatures
 
 from foldstack import UserError
+from foldstack.core.matrix import View
 from foldstack.fold_steps.contract import INNER_PARTS
 from foldstack.fold_steps.label_statistics import STATISTICS, LabelStatistics
 from foldstack.fold_steps.ridge_estimate import RidgeEstimate
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
 from matrices import sample
 
 CONTEXT = Context(600)

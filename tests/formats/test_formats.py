@@ -14,9 +14,9 @@ import pytest
 
 import foldstack
 from foldstack import UserError
+from foldstack.cache.store import Entry
 from foldstack.runs import saved
 from foldstack.scorecard import saved as saved_card
-from foldstack.store import Entry
 from foldstack.sweeps import study
 from foldstack.sweeps.study import Study
 

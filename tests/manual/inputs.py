@@ -8,7 +8,7 @@ import polars as pl
 
 import foldstack
 import toy
-from foldstack.stand_in import MARKER
+from foldstack.data.stand_in import MARKER
 
 STAND_IN_SCALES = {
     "home_credit": 0.001, "used_car": 0.002, "loan_default": 0.0005, "uci_credit": 0.01,

@@ -7,9 +7,11 @@ from typing import get_args, get_origin
 import yaml
 
 import foldstack
-from foldstack.competition import Competition, LogSource, Spec
+from foldstack.commands.settings import SHORTHANDS, Settings, Step
+from foldstack.config.competition import Competition, LogSource
+from foldstack.config.models import ModelSpec
+from foldstack.config.spec import Spec
 from foldstack.ranking.log_options import LogOptions
-from foldstack.settings import SHORTHANDS, ModelSpec, Settings, Step
 from manual import pages
 from toy import ROOT
 

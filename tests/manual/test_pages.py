@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 import yaml
 
-from foldstack.competition import Competition
+from foldstack.config.competition import Competition
 from foldstack.ranking.log_options import log_options
 from manual import pages
 from toy import ROOT

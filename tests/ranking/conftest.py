@@ -2,10 +2,10 @@ import pytest
 import yaml
 
 import toy
-from foldstack.competition import Competition
+from foldstack.cache.store import Store
 from foldstack.competitions.car_rental import stand_in, world
+from foldstack.config.competition import Competition
 from foldstack.ranking.log_files import LogFolder
-from foldstack.store import Store
 
 SCALE = 0.004
 

@@ -1,9 +1,9 @@
 import pytest
 
 from foldstack import UserError
+from foldstack.cache.source_code import allow_imports_from
+from foldstack.commands.with_logs import check_log_blocks, logs_probe
 from foldstack.ranking.log_probe import EXPECTED
-from foldstack.source_code import importable
-from foldstack.with_logs import check_log_blocks, logs_probe
 
 BLOCK = """
 import polars as pl
@@ -15,8 +15,8 @@ def features(lists):
 
 def test_the_probe_has_values_from_every_block(market, open_logs):
     expected = logs_probe(open_logs(market))[EXPECTED]
-    varied = {column.name for column in expected["table"] if column.drop_nulls().n_unique() > 1}
-    blocks = {expected["schema"][name].get("block") for name in varied} - {None}
+    varied = {column.name for column in expected.read() if column.drop_nulls().n_unique() > 1}
+    blocks = {expected.schema[name].get("block") for name in varied} - {None}
     assert blocks == open_logs(market).competition.log_blocks.keys()
     assert {"EmbClickSim", "demand_click_rate", "history_clicks"} <= varied
 
@@ -29,7 +29,7 @@ def test_an_edited_block_is_refused_only_if_its_values_change(market, open_logs,
         check_log_blocks(probe, folder.competition, "first", folder.store)
 
     (tmp_path / "own_log_block.py").write_text(BLOCK)
-    with importable(str(tmp_path)):
+    with allow_imports_from(str(tmp_path)):
         probe = logs_probe(folder)
         check(f"{BLOCK}# A remark.\n")
         for edited in (BLOCK.replace("* 1", "* 2"), BLOCK.replace("dearness", "cost")):

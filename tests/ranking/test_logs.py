@@ -15,7 +15,7 @@ ONLY_POSITION = {"blocks": {"position": {"_target_": "foldstack.ranking.attribut
 
 
 def table(folder, role="test"):
-    return folder.main_file(role).table({})["table"]
+    return folder.main_file(role).table({}).read()
 
 
 def at(minutes):

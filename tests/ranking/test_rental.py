@@ -10,9 +10,9 @@ from polars.testing import assert_frame_equal
 import foldstack
 import toy
 from foldstack import UserError
-from foldstack.labels import Labels, Task
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import Column, Matrix, View
 from foldstack.learners.contract import Context
-from foldstack.matrix import Column, Matrix, View
 from foldstack.ranking.cutting import CutAfterLastClick
 from foldstack.ranking.snapshots import Snapshots
 from foldstack.reports.diagnostics import diagnose
@@ -189,7 +189,7 @@ def test_trivago_is_split_by_session_with_one_click_out_in_each_list(real_data, 
     own = yaml.safe_load((toy.ROOT / "conf/competition/trivago.yaml").read_text())
     files = {"data_dir": str(real_data / "trivago"), "train": own["train"], "types": own["types"]}
     folder = open_logs({}, own["logs"] | {"blocks": {}}, **files)
-    train, test = (folder.main_file(role).table({})["table"] for role in ("train", "test"))
+    train, test = (folder.main_file(role).table({}).read() for role in ("train", "test"))
     assert train["search_id"].n_unique() == train["utility"].sum() == 9_527
     assert test["search_id"].n_unique() == 4_069
     sessions = [set(rows["search_id"].str.split("-").list.first()) for rows in (train, test)]

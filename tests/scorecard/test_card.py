@@ -13,12 +13,12 @@ from foldstack import UserError
 from foldstack.binning import selection
 from foldstack.binning.options import Fitting
 from foldstack.binning.sample import Feature, Outcomes
+from foldstack.cache.store import Store
+from foldstack.core.matrix import Column, Matrix, View
 from foldstack.fold_steps.woe import WOE, IVSelection
 from foldstack.learners.contract import Context, Job, OutOfTime
-from foldstack.matrix import Column, Matrix, View
 from foldstack.scorecard.card import fit_card
 from foldstack.scorecard.learner import Scorecard
-from foldstack.store import Store
 from matrices import sample
 
 ROWS = 6000

@@ -8,12 +8,13 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 import matrices
-from foldstack.installation import CONF
+from foldstack.config.models import ModelSpec
+from foldstack.config.sweep import Sweep
+from foldstack.core.matrix import View
 from foldstack.learners.contract import Context, Job
-from foldstack.matrix import View
-from foldstack.settings import ModelSpec, Sweep
 from foldstack.sweeps.spaces import space_for
 from foldstack.sweeps.trials import with_params
+from foldstack.system.installation import CONF
 from foldstack.training.models import Model
 
 

@@ -11,8 +11,8 @@ import pytest
 import matrices
 import toy
 from foldstack import UserError
+from foldstack.core.matrix import View
 from foldstack.learners.contract import Context, Job
-from foldstack.matrix import View
 
 without_gpu = pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="there may be a GPU")
 

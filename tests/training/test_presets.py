@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import toy
-from foldstack.installation import CONF
+from foldstack.system.installation import CONF
 
 
 @pytest.mark.slow

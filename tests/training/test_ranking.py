@@ -10,11 +10,12 @@ from sklearn.metrics import ndcg_score
 
 import matrices
 import toy
-from foldstack import UserError, list_metrics
-from foldstack.labels import Labels, Task
+from foldstack import UserError
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import Column, Matrix, View
 from foldstack.learners.contract import Context, Job
 from foldstack.learners.lists import Pairs
-from foldstack.matrix import Column, Matrix, View
+from foldstack.validation import ranking_metrics
 
 TASK = Task("regression", loss="l2", grades=(-0.4, 0.0, 1.0))
 
@@ -26,7 +27,7 @@ def test_ndcg_is_scikit_learns_with_ties_weights_and_any_row_order(seed):
     y[:, 0], weight, top = 1, random.random(30), [None, 3][seed % 2]
     group, shuffle = np.arange(240) // 8, random.permutation(240)
     flat = (values.ravel()[shuffle] for values in (y, predicted, group, weight[group]))
-    assert list_metrics.ndcg(*flat, top) == pytest.approx(
+    assert ranking_metrics.ndcg(*flat, top) == pytest.approx(
         ndcg_score(y, predicted, k=top, sample_weight=weight)
     )
 
@@ -34,10 +35,10 @@ def test_ndcg_is_scikit_learns_with_ties_weights_and_any_row_order(seed):
 def test_mrr_and_ndcu_match_a_worked_example():
     y, group = np.array([-0.4, 0.25, 1, 0, 0, 0, 1]), np.array([0, 0, 0, 1, 1, 2, 2])
     predicted = np.array([3.0, 2, 1, 5, 4, 7, 7])
-    assert list_metrics.mrr(y, predicted, group) == pytest.approx((1 / 3 + 3 / 4) / 2)
+    assert ranking_metrics.mrr(y, predicted, group) == pytest.approx((1 / 3 + 3 / 4) / 2)
     second = 1 / np.log2(3)
     first_list = (-0.4 + 0.25 * second + 0.5) / (1 + 0.25 * second - 0.2)
-    assert list_metrics.ndcu(y, predicted, group) == pytest.approx(
+    assert ranking_metrics.ndcu(y, predicted, group) == pytest.approx(
         (first_list + (1 + second) / 2) / 2
     )
 

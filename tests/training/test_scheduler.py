@@ -4,12 +4,12 @@ import time
 import pytest
 
 import toy
+from foldstack.cache.store import Store
 from foldstack.errors import UserError
 from foldstack.fold_steps.target_encoding import TargetEncoding
 from foldstack.learners.contract import OutOfTime
 from foldstack.learners.mlp import MLP
-from foldstack.resources import memory_in_use
-from foldstack.store import Store
+from foldstack.system.resources import memory_in_use
 from foldstack.training.scheduler import Scheduler, Unit
 
 GB = 10**9

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from foldstack.core.labels import Labels, Task
 from foldstack.errors import UserError
-from foldstack.folds import read_folds
-from foldstack.labels import Labels, Task
-from foldstack.schemes import FoldPlan, fold_table
+from foldstack.validation.folds import read_folds
+from foldstack.validation.schemes import FoldPlan, fold_table
 
 BINARY = Task("binary", ("0", "1"))
 SEEDS = range(8)

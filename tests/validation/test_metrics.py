@@ -5,13 +5,13 @@ import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
-from foldstack.folds import read_folds
-from foldstack.labels import Labels, Task
-from foldstack.metrics import LIST_METRICS, METRICS
-from foldstack.schemes import FoldPlan, fold_table
-from foldstack.scoring import Judge
-from foldstack.store import Store, digest
-from foldstack.thresholds import decide, fit_thresholds
+from foldstack.cache.store import Store, digest
+from foldstack.core.labels import Labels, Task
+from foldstack.validation.folds import read_folds
+from foldstack.validation.metrics import LIST_METRICS, METRICS
+from foldstack.validation.schemes import FoldPlan, fold_table
+from foldstack.validation.scoring import Scorer
+from foldstack.validation.thresholds import decide, fit_thresholds
 
 BINARY, THREE = Task("binary", ("a", "b")), Task("multiclass", ("a", "b", "c"))
 GRADES, AMOUNT = Task("regression", tuple("1234")), Task("regression")
@@ -65,7 +65,7 @@ def test_a_metric_agrees_with_its_reference_on_tied_values(name, task, expected,
     else:
         predicted = np.where(random.random(300) < 0.4, y, random.permutation(y))
     weight = random.integers(4, size=300) * 1.0 if weighted else None
-    found = metric.scorer()(Labels(task, y, weight), predicted)
+    found = metric.score_function()(Labels(task, y, weight), predicted)
     assert found == pytest.approx(expected(y, predicted, sample_weight=weight), rel=1e-9)
 
 
@@ -104,8 +104,8 @@ def test_a_folds_labels_do_not_choose_its_threshold(tmp_path):
     folds = five_folds(labels)
 
     def called(y):
-        judge = Judge(METRICS["f1"], Labels(BINARY, y), folds, Store(tmp_path))
-        return judge.scores(Given(chance))["scored"]
+        scorer = Scorer(METRICS["f1"], Labels(BINARY, y), folds, Store(tmp_path))
+        return scorer.scores(Given(chance)).scored
 
     own = folds.number[folds.covered] == 0
     before, after = called(labels.y), called(np.where(folds.number == 0, chance < 0.4, labels.y))
@@ -119,8 +119,8 @@ def test_the_pooled_score_and_the_folds_scores_are_both_given(tmp_path):
     labels = Labels(BINARY, np.arange(200) % 2)
     folds = five_folds(labels)
     predicted = (folds.number + 1 + labels.y / 2) / 10
-    scores = Judge(METRICS["auc"], labels, folds, Store(tmp_path)).scores(Given(predicted))
+    scores = Scorer(METRICS["auc"], labels, folds, Store(tmp_path)).scores(Given(predicted))
     rows = folds.covered
-    assert scores["folds"] == [1] * 5
-    assert scores["oof"] == pytest.approx(reference.roc_auc_score(labels.y[rows], predicted[rows]))
-    assert scores["oof"] < 0.7
+    assert scores.folds == [1] * 5
+    assert scores.oof == pytest.approx(reference.roc_auc_score(labels.y[rows], predicted[rows]))
+    assert scores.oof < 0.7

@@ -8,8 +8,8 @@ from sklearn.model_selection import train_test_split
 
 import toy
 from foldstack import UserError
-from foldstack.labels import Labels
-from foldstack.thresholds import threshold_for
+from foldstack.core.labels import Labels
+from foldstack.validation.thresholds import threshold_for
 from matrices import TASKS
 
 

@@ -1,0 +1,1 @@
+"""Supervised binning and weights of evidence, for scorecards and the WOE fold steps."""

@@ -11,8 +11,8 @@ from foldstack.binning.cuts import even_cuts, quantile_cuts, special_values
 from foldstack.binning.merging import MERGERS, monotone
 from foldstack.binning.options import Binning
 from foldstack.binning.sample import Feature, Outcomes
+from foldstack.core.matrix import View
 from foldstack.errors import UserError, suggestion
-from foldstack.matrix import View
 
 FINE_BINS = 40
 LEEWAY = 0.25

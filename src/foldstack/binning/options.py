@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FiniteFloat, ValidationError
 
-from foldstack.competition import Names, OneOrMany, Removable, Spec
+from foldstack.config.spec import Names, OneOrMany, Removable, Spec
 from foldstack.errors import UserError
 
 Method = Literal["monotone", "one_turn", "tree", "chi_merge", "equal_frequency", "equal_width"]

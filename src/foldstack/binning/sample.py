@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.encoding import as_number
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import Column, View
 from foldstack.errors import UserError
-from foldstack.labels import Labels, Task
-from foldstack.matrix import Column, View
+from foldstack.features.encoding import as_number
 
 Kind = Literal["number", "category", "flag"]
 

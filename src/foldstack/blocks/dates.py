@@ -4,13 +4,13 @@ from itertools import combinations
 
 import polars as pl
 
-from foldstack.tables.names import folded
+from foldstack.data.tables.names import fold_name
 
 MOST_DATES_COMPARED = 8
 
 
 def features(rows: pl.DataFrame) -> pl.DataFrame:
-    dates = sorted((c.name for c in rows if c.dtype == pl.Datetime), key=folded)
+    dates = sorted((c.name for c in rows if c.dtype == pl.Datetime), key=fold_name)
     made: dict[str, pl.Expr] = {}
     for name in dates:
         date = pl.col(name).dt

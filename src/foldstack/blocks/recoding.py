@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.selection import named_by
+from foldstack.data.patterns import matches_column
 from foldstack.errors import UserError, listed, suggestion
 
 # A few new rows may hold only levels that the order lacks; so many mean that the order is wrong.
@@ -68,7 +68,7 @@ def by_column(rows: pl.DataFrame, given: Mapping[str, Any], key: str) -> list[tu
         raise UserError(f"A block's {key} must name columns, as in {key}: {{NAME: [...]}}.")
     pairs = []
     for pattern, setting in given.items():
-        names = [name for name in rows.columns if named_by([str(pattern)], name)]
+        names = [name for name in rows.columns if matches_column([str(pattern)], name)]
         if not names:
             hint = suggestion(str(pattern), rows.columns)
             raise UserError(f"A block's {key} names {pattern}, which is no column. {hint}")

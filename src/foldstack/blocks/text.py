@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from foldstack.blocks.building import OWNER
+from foldstack.features.blocks import OWNER
 
 # A Chinese character, or a run of other letters or of digits.
 WORD = r"\p{Han}|[\p{L}--\p{Han}]+|\d+"

@@ -1,0 +1,1 @@
+"""The shipped solutions: each competition's feature blocks and generated stand-in files."""

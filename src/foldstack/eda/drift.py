@@ -8,12 +8,12 @@ import lightgbm
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.encoding import encode, learn_layout
+from foldstack.core.matrix import stored_columns
 from foldstack.eda.study import Study
-from foldstack.findings import FEWEST_ROWS_TO_COMPARE, stability_index
-from foldstack.matrix import stored_columns
-from foldstack.metrics import auc
-from foldstack.reports.diagnostics import some_rows
+from foldstack.features.encoding import encode, learn_layout
+from foldstack.features.findings import FEWEST_ROWS_TO_COMPARE, stability_index
+from foldstack.reports.diagnostics import sample_rows
+from foldstack.validation.metrics import auc
 
 ADVERSARY_ROWS, ADVERSARY_ROUNDS = 20_000, 50
 SMALLEST_EDGE, CLEAR = 0.05, 4
@@ -61,7 +61,7 @@ def adversary(study: Study, left_out: Collection[str], threads: int) -> Adversar
     names = [] if test is None else [name for name in test.columns if name not in left_out]
     if test is None or not names:
         return None
-    sides = [f[names][some_rows(f.height, ADVERSARY_ROWS)] for f in (study.sample, test)]
+    sides = [f[names][sample_rows(f.height, ADVERSARY_ROWS)] for f in (study.sample, test)]
     both, sizes = pl.concat(sides, how="vertical_relaxed"), (sides[0].height, sides[1].height)
     layout = learn_layout(("", column) for column in both)
     if not layout["columns"]:

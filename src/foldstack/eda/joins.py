@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.linking import as_key
-from foldstack.blocks.other_tables import rows_joined
-from foldstack.competition import ROWS, Table
+from foldstack.config.competition import ROWS, TableSpec
 from foldstack.eda.profiles import Profile, profile
 from foldstack.eda.study import SAMPLE_ROWS, Study
+from foldstack.features.linking import as_key
+from foldstack.features.side_tables import rows_joined
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Join:
     """
 
     name: str
-    table: Table
+    table: TableSpec
     rows: int
     joined: int
     served: np.ndarray
@@ -40,16 +40,16 @@ def _join(study: Study, name: str) -> Join:
     parent = training.belonging(table.parent)
     if table.joins_on not in parent.collect_schema():  # A look-up table brings the key.
         parent = training.frames([table.parent])[0].lazy()
-    keys = entry.scan("table").select(table.key).unique().collect().to_series()
+    keys = entry.scan().select(table.key).unique().collect().to_series()
     wanted = as_key(pl.col(table.joins_on), parent.collect_schema()[table.joins_on], keys.dtype)
     served = parent.select(wanted.is_in(keys.implode()).fill_null(False)).collect().to_series()
     # By row number, since that streams, and a table of many millions is never whole in memory.
-    spread = pl.col("_row") % (entry["rows"] // (SAMPLE_ROWS + 1) + 1) == 0
-    numbered = entry.scan("table").with_row_index("_row")
+    spread = pl.col("_row") % (entry.height // (SAMPLE_ROWS + 1) + 1) == 0
+    numbered = entry.scan().with_row_index("_row")
     sample = numbered.filter(spread).drop("_row").collect(engine="streaming")
     joined = rows_joined(name, study.batches, study.store)
     profiles = [profile(column) for column in sample]
-    return Join(name, table, entry["rows"], joined, served.to_numpy(), profiles, sample.height)
+    return Join(name, table, entry.height, joined, served.to_numpy(), profiles, sample.height)
 
 
 def overview(study: Study, found: list[Join]) -> list[dict[str, object]]:
@@ -59,10 +59,8 @@ def overview(study: Study, found: list[Join]) -> list[dict[str, object]]:
     mains += [(competition.test or "test", contest.test.table)] if contest.test else []
     rows: list[dict[str, object]] = []
     for file, entry in mains:
-        key = ", ".join(name for name in competition.id or () if name in entry["schema"])
-        rows.append(
-            {"file": file, "rows": entry["rows"], "columns": len(entry["schema"]), "key": key}
-        )
+        key = ", ".join(name for name in competition.id or () if name in entry.schema)
+        rows.append({"file": file, "rows": entry.height, "columns": len(entry.schema), "key": key})
     for one in found:
         table = one.table
         parent = "the main table" if table.parent == ROWS else table.parent

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from foldstack.blocks.encoding import is_constant
-from foldstack.blocks.other_tables import FEW_JOINED
-from foldstack.column_statistics import ranks
-from foldstack.competition import ROWS
+from foldstack.cache.store import frame_digest
+from foldstack.config.competition import ROWS
+from foldstack.core.column_statistics import ranks
 from foldstack.eda import remedies
 from foldstack.eda.profiles import Profile
 from foldstack.eda.relations import strength
@@ -15,10 +14,11 @@ from foldstack.eda.remedies import Finding
 from foldstack.eda.survey import Survey
 from foldstack.eda.times import dated_columns
 from foldstack.errors import listed
-from foldstack.findings import two_spellings
+from foldstack.features.encoding import is_constant
+from foldstack.features.findings import two_spellings
+from foldstack.features.side_tables import FEW_JOINED
 from foldstack.reports.bands import Bands, as_floats, spelt
 from foldstack.reports.rendering import percent
-from foldstack.store import frame_digest
 
 NEARLY_THE_SAME, NEARLY_CONSTANT = 0.99, 0.999
 SENTINELS_SINGLY, NAMED = 6, 3

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.selection import named_by
-from foldstack.column_statistics import ranks
+from foldstack.core.column_statistics import ranks
+from foldstack.data.patterns import matches_column
 from foldstack.eda import remedies
 from foldstack.eda.on_columns import NAMED, counted
 from foldstack.eda.profiles import profile
@@ -16,7 +16,7 @@ from foldstack.eda.study import Study
 from foldstack.eda.survey import Survey
 from foldstack.eda.times import dated_columns
 from foldstack.errors import listed
-from foldstack.findings import LARGE_SHIFT, SOME_SHIFT
+from foldstack.features.findings import LARGE_SHIFT, SOME_SHIFT
 from foldstack.reports.bands import bands, spelt
 from foldstack.reports.rendering import percent
 
@@ -34,7 +34,7 @@ def _leaks(survey: Survey) -> Iterator[Finding]:
     for name, score in survey.leaks.items():
         text = f"Alone it gives an out-of-fold {measure} of {score:.4f}."
         remedy = None
-        if named_by(competition.allow, name):
+        if matches_column(competition.allow, name):
             text += " Runs use it, since allow names it."
         else:
             text += " Runs keep it out."
@@ -149,7 +149,7 @@ def _other_folds(study: Study, does: str, keys: dict[str, str], column: str) -> 
     cv, own = study.competition.cv, study.profiles[column]
     is_plain = cv.scheme in ("stratified", "kfold") and cv.repeats == 1 and not cv.time
     can_split = not own.missing and own.distinct > 2 * cv.folds
-    in_file = column in study.contest.train["schema"]
+    in_file = column in study.contest.train.schema
     return remedies.setting(does, keys) if is_plain and can_split and in_file else None
 
 

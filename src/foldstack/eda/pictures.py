@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
+from foldstack.core.labels import Labels, Task
 from foldstack.eda.study import Study
 from foldstack.eda.times import age_in_years, dated_columns
-from foldstack.labels import Labels, Task
 from foldstack.reports import charts
 from foldstack.reports.axes import DAY, WIDTH, number
 from foldstack.reports.bands import Bands, as_floats, bands

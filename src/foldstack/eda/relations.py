@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldstack.column_statistics import correlations, ranks
+from foldstack.core.column_statistics import correlations, ranks
+from foldstack.core.labels import Labels
 from foldstack.eda.study import Study
-from foldstack.labels import Labels
 from foldstack.reports.bands import Bands, bands
-from foldstack.reports.diagnostics import some_rows
+from foldstack.reports.diagnostics import sample_rows
 
 BANDS, MOST_LEVELS, ROWS_PER_LEVEL = 10, 1_000, 10
 # In standard errors. Among a hundred columns of noise, one often reaches three.
@@ -92,7 +92,7 @@ def _with_target(
 
 def between(study: Study, names: Sequence[str]) -> np.ndarray:
     """Correlations of the columns' ranks, each pair on the rows that have both."""
-    rows = some_rows(len(study.rows), PAIR_ROWS)
+    rows = sample_rows(len(study.rows), PAIR_ROWS)
     values = np.array([ranks(study.numbers(study.sample[n].gather(rows))) for n in names])
     found, shared = correlations(values, values)
     return np.where(shared >= FEWEST_PAIRS, found, np.nan)

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from foldstack.competition import Competition
-from foldstack.installation import shell_line
-from foldstack.overrides import as_literals, quoted
+from foldstack.config.competition import Competition
+from foldstack.config.overrides import as_literals, quote
+from foldstack.system.installation import shell_line
 
 SENTINELS = "foldstack.blocks.cleaning.sentinels"
 OUTLIERS = "foldstack.fold_steps.cleaning.Outliers"
@@ -75,7 +75,7 @@ def _written(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_written, value))}]"
     is_plain = not isinstance(value, str) or PLAIN_KEY.fullmatch(value.replace(".", "_"))
-    return str(value) if is_plain else quoted(value)
+    return str(value) if is_plain else quote(value)
 
 
 def _as_yaml(does: str, content: Mapping[str, Any]) -> Remedy:

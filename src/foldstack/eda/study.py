@@ -6,22 +6,22 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.building import Blocks
-from foldstack.blocks.linking import Linked
-from foldstack.blocks.other_tables import read_tables, with_links_checked
-from foldstack.blocks.selection import is_named, named_by
-from foldstack.competition import RAW, ROWS, Competition
-from foldstack.contest import Contest
+from foldstack.cache.store import Store
+from foldstack.commands.preparing import check_links_in_test
+from foldstack.config.competition import RAW, ROWS, Competition
+from foldstack.core.labels import Labels
+from foldstack.data.files import DataFolder
+from foldstack.data.loading import CompetitionData
+from foldstack.data.patterns import matches_column, matches_table
 from foldstack.eda.dictionary import Descriptions, read_descriptions
 from foldstack.eda.profiles import Profile, profile
-from foldstack.labels import Labels
-from foldstack.preparing import check_links_in_test
-from foldstack.raw_files import Folder
+from foldstack.features.blocks import Blocks
+from foldstack.features.linking import LinkedTables
+from foldstack.features.side_tables import read_tables, with_links_checked
 from foldstack.reports.axes import number
 from foldstack.reports.bands import Bands, as_floats, bands
-from foldstack.reports.diagnostics import some_rows
+from foldstack.reports.diagnostics import sample_rows
 from foldstack.reports.rendering import percent
-from foldstack.store import Store
 
 SAMPLE_ROWS = 100_000
 # A sample grows until it holds this many of a rare positive class.
@@ -36,8 +36,8 @@ class Study:
     `batches` link the other tables to the training rows, and then to the test rows.
     """
 
-    contest: Contest
-    batches: list[Linked]
+    contest: CompetitionData
+    batches: list[LinkedTables]
     train: pl.DataFrame
     test: pl.DataFrame | None
     excluded: list[str]
@@ -58,7 +58,7 @@ class Study:
         labels, size = self.contest.labels, SAMPLE_ROWS
         if labels.task.kind == "binary":
             size = max(size, RARE_ROWS * len(labels) // int(np.bincount(labels.y).min()))
-        return some_rows(len(labels), size)
+        return sample_rows(len(labels), size)
 
     @cached_property
     def sample(self) -> pl.DataFrame:
@@ -70,7 +70,7 @@ class Study:
         if self.test is None:
             return None
         shared = [c for c in self.test if c.name in self.train and c.count()]
-        return pl.DataFrame(shared)[some_rows(self.test.height, SAMPLE_ROWS)] if shared else None
+        return pl.DataFrame(shared)[sample_rows(self.test.height, SAMPLE_ROWS)] if shared else None
 
     @cached_property
     def not_in_test(self) -> list[str]:
@@ -139,19 +139,21 @@ class Study:
         return f"The {what} is {here} there and {there} elsewhere."
 
 
-def open_study(contest: Contest, folder: Folder) -> Study:
+def open_study(contest: CompetitionData, folder: DataFolder) -> Study:
     entries = {ROWS: contest.train, **read_tables([folder])}
     competition = with_links_checked(contest.competition, entries)
-    emptied = [name for name in competition.tables if is_named(competition.exclude, name)]
-    batches = [Linked(competition, entries, emptied=emptied)]
+    emptied = [name for name in competition.tables if matches_table(competition.exclude, name)]
+    batches = [LinkedTables(competition, entries, emptied=emptied)]
     if contest.test:
         check_links_in_test(contest, contest.test.table)
-        batches.append(Linked(competition, {**entries, ROWS: contest.test.table}, emptied=emptied))
+        batches.append(
+            LinkedTables(competition, {**entries, ROWS: contest.test.table}, emptied=emptied)
+        )
     excluded = [
         column
         for column, (name, tables) in batches[0].homes(ROWS).items()
-        if named_by(competition.exclude, column, *tables, RAW)
-        or named_by(competition.exclude, name, tables[0])
+        if matches_column(competition.exclude, column, *tables, RAW)
+        or matches_column(competition.exclude, name, tables[0])
     ]
     train, *test = (
         pl.DataFrame([c for c in b.features() if c.name not in excluded]) for b in batches

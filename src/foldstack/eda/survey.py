@@ -8,8 +8,8 @@ from foldstack.blocks.text import free_text
 from foldstack.eda import drift, joins, relations
 from foldstack.eda.relations import Relation
 from foldstack.eda.study import Study
-from foldstack.findings import is_id_like
-from foldstack.guards import leaking
+from foldstack.features.findings import is_id_like
+from foldstack.features.leaks import leaking
 
 MOST_COMPARED = 200
 

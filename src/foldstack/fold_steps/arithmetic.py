@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.errors import UserError
 from foldstack.fold_steps.choosing import one_of
 from foldstack.fold_steps.contract import Features
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 CELLS_PER_CHUNK = 1_000_000
 OPERATIONS = {"plus": np.add, "minus": np.subtract, "times": np.multiply, "over": np.divide}
 
 
 class _Stateless:
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         raise NotImplementedError
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         return {}, self.transform(rows, {}, context)
 
 
@@ -34,7 +34,7 @@ class Arithmetic(_Stateless):
             one_of(self, "operation", formula[1], list(OPERATIONS))
         self.formulas = formulas
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         with np.errstate(all="ignore"):
             return {
                 f"{first}_{operation}_{second}": OPERATIONS[operation](rows[first], rows[second])
@@ -46,7 +46,7 @@ class Arithmetic(_Stateless):
 class RowStatistics(_Stateless):
     """What a row's numbers have in common: telling where columns are counts of one kind."""
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         size = CELLS_PER_CHUNK // max(len(rows.columns), 1) + 1
         starts = range(0, max(len(rows), 1), size)
         parts = [self._of_chunk(rows.take(slice(start, start + size))) for start in starts]

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from foldstack.blocks.selection import named_by
+from foldstack.core.matrix import Column, View
+from foldstack.data.patterns import matches_column
 from foldstack.errors import UserError, suggestion
-from foldstack.matrix import Column, View
 
 Names = str | Sequence[str] | None
 Kind = Literal["numbers", "categories", "all"]
@@ -37,7 +37,9 @@ def chosen(rows: View, names: Names, kind: Kind, strict: bool = True) -> list[Co
                 )
             found.append(column)
         else:
-            found += [column for column in usual if named_by([name], column.name, column.source)]
+            found += [
+                column for column in usual if matches_column([name], column.name, column.source)
+            ]
     return list(dict.fromkeys(found))
 
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from foldstack.column_statistics import known, mean_and_deviation, quantiles
+from foldstack.cache.store import Artifacts
+from foldstack.core.column_statistics import known, mean_and_deviation, quantiles
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import Column, View
 from foldstack.errors import UserError
 from foldstack.fold_steps.choosing import Names, by_column, chosen, names_of, one_of, positive
 from foldstack.fold_steps.columnwise import Columnwise
 from foldstack.fold_steps.contract import Features
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import Column, View
-from foldstack.store import Parts
 
 USUAL_FACTORS = {"box": 1.5, "sigma": 3.0}
 
@@ -106,7 +106,7 @@ class Impute(Columnwise):
     def targets(self, rows: View) -> list[Column]:
         return chosen(rows, self.columns, "all")
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         state, features = super().fit(rows, labels, context)
         return {**state, "levels": {c.name: c.levels for c in self.targets(rows)}}, features
 

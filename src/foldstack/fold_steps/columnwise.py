@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import Column, View
 from foldstack.fold_steps.choosing import Names, by_column, chosen, names_of
 from foldstack.fold_steps.contract import Features
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import Column, View
-from foldstack.store import Parts
 
 
 class Columnwise:
@@ -30,7 +30,7 @@ class Columnwise:
     def made(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:
         raise NotImplementedError
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         columns = self.targets(rows)
         names = names_of(columns)
         all_learned: list[np.ndarray] = []
@@ -46,7 +46,7 @@ class Columnwise:
         }
         return state, features
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         names, all_learned = state["names"], np.split(state["learned"], np.cumsum(state["sizes"]))
         features: Features = {}
         for name, values, learned in zip(names, by_column(rows, names), all_learned, strict=False):

@@ -5,11 +5,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.errors import UserError
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 Features = dict[str, np.ndarray]
 Item = TypeVar("Item")
@@ -28,10 +28,10 @@ class FoldStep(Protocol):
     codes of features that are categories, and `shown` is a small table for the run's scores.
     """
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         """The state, and the training rows' features, none of which uses its own row's label."""
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         """The same features for other rows, each row on its own."""
 
 

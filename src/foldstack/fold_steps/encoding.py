@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.column_statistics import known
+from foldstack.cache.store import Artifacts
+from foldstack.core.column_statistics import known
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import Column, View
 from foldstack.fold_steps.choosing import Names, chosen, whole
 from foldstack.fold_steps.columnwise import Columnwise
 from foldstack.fold_steps.contract import Features, as_list, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import Column, View
-from foldstack.store import Parts
 
 VALUE_BITS = np.uint64(32)
 
@@ -88,7 +88,7 @@ class Count:
     def __init__(self, columns: str | Sequence[str | Sequence[str]] | None = None) -> None:
         self.columns = as_list(columns or ())
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         singles = [name for name in self.columns if isinstance(name, str)]
         columns = chosen(rows, singles, "all") if self.columns else chosen(rows, None, "categories")
         groups = [[column.name] for column in columns]
@@ -102,7 +102,7 @@ class Count:
             features[f"{'_and_'.join(names)}_count"] = counts[codes] - 1
         return state, features
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         features = {}
         for index, names in enumerate(state["groups"]):
             codes = find_groups(rows, names, state[f"keys_{index}"])
@@ -125,7 +125,7 @@ class Rank:
         self.columns = columns
         self.within = as_list(within)
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         columns = chosen(rows, self.columns, "numbers", strict=False)
         if not all(name in rows for name in self.within):
             columns = []
@@ -144,7 +144,7 @@ class Rank:
             features[self._name(column.name)] = _ranks(group, values, keys, below)
         return state, features
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         group = find_groups(rows, self.within, state["groups"])
         features = {}
         for index, name in enumerate(state["names"]):

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.column_statistics import correlations, mean_and_deviation, ranks, standardised
+from foldstack.cache.store import Artifacts
+from foldstack.core.column_statistics import correlations, mean_and_deviation, ranks, standardised
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.errors import UserError
 from foldstack.fold_steps.choosing import (
     Kind,
@@ -18,10 +21,7 @@ from foldstack.fold_steps.choosing import (
     positive,
 )
 from foldstack.fold_steps.contract import Features, label_columns
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 METHODS = ["pearson", "spearman"]
 # Any few points lie near a line.
@@ -38,11 +38,11 @@ class Selector:
 
     def select(
         self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Parts]:
+    ) -> tuple[Sequence[str], Artifacts]:
         """The names to keep, and anything more for the state."""
         raise NotImplementedError
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         names = names_of(chosen(rows, self.columns, self.kind))
         if not names:
             return {}, {}
@@ -50,7 +50,7 @@ class Selector:
         kept = set(selected or names[:1])
         return {**state, "dropped": [name for name in names if name not in kept]}, {}
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         return {}
 
 
@@ -77,7 +77,7 @@ class Variance(Selector):
 
     def select(
         self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Parts]:
+    ) -> tuple[Sequence[str], Artifacts]:
         variances = np.array(
             [mean_and_deviation(v)[1] ** 2 or np.isnan(v).var() for v in by_column(rows, names)]
         )
@@ -102,7 +102,7 @@ class Correlation(Selector):
 
     def select(
         self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Parts]:
+    ) -> tuple[Sequence[str], Artifacts]:
         values = _comparable(by_column(rows, names), self.method)
         strength, _ = _with_label(values, labels, self.method)
         return best(names, strength, strength >= (self.least or 0), self.keep), {}
@@ -117,7 +117,7 @@ class Redundancy(Selector):
 
     def select(
         self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Parts]:
+    ) -> tuple[Sequence[str], Artifacts]:
         values = _comparable(by_column(rows, names), self.method)
         strength, known = _with_label(values, labels, self.method)
         r, shared = correlations(values, values)

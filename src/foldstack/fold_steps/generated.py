@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.fold_steps.arithmetic import OPERATIONS, Arithmetic, RowStatistics
 from foldstack.fold_steps.contract import Features, FoldStep, label_columns
 from foldstack.fold_steps.group_statistics import GroupStatistics
@@ -13,10 +16,7 @@ from foldstack.fold_steps.grouping import fit_groups
 from foldstack.fold_steps.neighbours import NeighbourLabels
 from foldstack.fold_steps.screening import Screen
 from foldstack.fold_steps.target_encoding import TargetEncoding
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context, Shape
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 Plan = list[tuple[str, dict[str, Any]]]
 
@@ -41,7 +41,7 @@ class Generated:
         self.formulas = formulas
         self.encodings = encodings
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         plan = self._plan(Screen(rows, labels, context))
         state: dict[str, Any] = {"plan": plan}
         features: Features = {}
@@ -52,7 +52,7 @@ class Generated:
             features |= {name: values.astype(np.float32) for name, values in own.items()}
         return state, {name: values for name, values in features.items() if _varies(values)}
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         features: Features = {}
         for number, (name, arguments) in enumerate(state["plan"]):
             step: FoldStep = STEPS[name](**arguments)

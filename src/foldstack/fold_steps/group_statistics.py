@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.fold_steps.contract import Features, as_list, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 
 class GroupStatistics:
@@ -22,7 +22,7 @@ class GroupStatistics:
         self.groups = as_list(groups)
         self.columns = as_list(columns)
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         groups = present(rows, self.groups)
         measured = [name for name in self.columns if name in rows]
         own = _contributions(rows, measured)
@@ -43,7 +43,7 @@ class GroupStatistics:
         }
         return state, features
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         features: Features = {}
         start = 0
         for names, size in zip(state["groups"], state["sizes"], strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.matrix import View
+from foldstack.core.matrix import View
 
 # Odd, so that multiplying by it loses no bits.
 MIXER = np.uint64(0x9E3779B97F4A7C15)

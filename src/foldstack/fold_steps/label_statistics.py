@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.errors import UserError, suggestion
 from foldstack.fold_steps.contract import INNER_PARTS, Features, as_list, label_columns, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 STATISTICS = ("count", "min", "median", "max", "sum", "mean", "deviation")
 TOTALS = ("count", "sum")
@@ -36,7 +36,7 @@ class LabelStatistics:
                 hint = suggestion(str(name), STATISTICS)
                 raise UserError(f"LabelStatistics has no statistic {name}. {hint}")
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         outputs, targets = label_columns(labels)
         weight = np.ones(len(rows)) if labels.weight is None else labels.weight
         part = labels.partition(INNER_PARTS, context.seed)
@@ -59,7 +59,7 @@ class LabelStatistics:
             }
         return state, features
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         features: Features = {}
         for index, names in enumerate(state["groups"]):
             codes = find_groups(rows, names, state[f"keys_{index}"])

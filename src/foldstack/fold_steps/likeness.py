@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.fold_steps.contract import INNER_PARTS, MOST_CLASSES_ENCODED, Features
 from foldstack.fold_steps.screening import Screen
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context, Shape
 from foldstack.learners.scaled_view import Scaling
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 MOST_INPUTS = 128
 # Rows to describe times rows to compare them with: a few seconds of matrix products.
@@ -29,7 +29,7 @@ class Likeness:
     training row goes without its own part's offer; a new row goes without one part's too.
     """
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         scaling = Scaling.fit(rows)
         gains = Screen(rows, labels, context).gains
         shares = np.array([gains[column] for column in rows.columns])[scaling.source_columns]
@@ -54,7 +54,7 @@ class Likeness:
         }
         return state, _features(points, part, state, context)
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         scaled = Scaling.from_parts(state).apply(rows)[:, state["inputs"]]
         points = _points(scaled, state["weights"])
         return _features(
@@ -84,7 +84,9 @@ def _points(scaled: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.rint(points * (LONGEST / np.maximum(length, LONGEST))).astype(np.float32)
 
 
-def _features(points: np.ndarray, without: np.ndarray, state: Parts, context: Context) -> Features:
+def _features(
+    points: np.ndarray, without: np.ndarray, state: Artifacts, context: Context
+) -> Features:
     known, names = state["points"].astype(np.float32), state["names"]
     # With a column of ones, one product gives the squared distance less the row's own length.
     against = np.ascontiguousarray(np.column_stack([-2 * known, np.square(known).sum(axis=1)]).T)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import Column, Matrix, View
 from foldstack.fold_steps.contract import INNER_PARTS, Features, as_list, label_columns
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.learners.scaled_view import Scaling
-from foldstack.matrix import Column, Matrix, View
-from foldstack.store import Parts
 
 MOST_SHARE_OF_ROWS = 0.05
 NEIGHBOURS_PER_QUERY = 300_000
@@ -29,7 +29,7 @@ class NeighbourLabels:
         self.columns = as_list(columns)
         self.counts = [count] if isinstance(count, int) else list(count)
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         names = [name for name in self.columns if name in rows]
         part = labels.partition(INNER_PARTS, context.seed)
         if not names or len(np.unique(part)) < 2:
@@ -58,7 +58,7 @@ class NeighbourLabels:
         }
         return state, dict(zip(state["features"], means.T, strict=True))
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         if not state:
             return {}
         points = _points(rows, state["measured"], Scaling.from_parts(state))
@@ -90,7 +90,7 @@ def _bundles(points: np.ndarray, size: int) -> np.ndarray:
     return bundle
 
 
-def _bundled(bundle: np.ndarray, points: np.ndarray, targets: np.ndarray) -> Parts:
+def _bundled(bundle: np.ndarray, points: np.ndarray, targets: np.ndarray) -> Artifacts:
     sizes = np.bincount(bundle)
 
     def means(values: np.ndarray) -> np.ndarray:
@@ -102,7 +102,7 @@ def _bundled(bundle: np.ndarray, points: np.ndarray, targets: np.ndarray) -> Par
 
 
 def _means_nearby(
-    known: Parts, points: np.ndarray, counts: list[int], context: Context
+    known: Artifacts, points: np.ndarray, counts: list[int], context: Context
 ) -> np.ndarray:
     from scipy.spatial import KDTree
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import ROWS_PER_COPY, View
 from foldstack.errors import UserError
 from foldstack.fold_steps.contract import INNER_PARTS, Features, as_list, label_columns
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import ROWS_PER_COPY, View
-from foldstack.store import Parts
 
 # In standard deviations. Beyond it, the square of one wild value would decide the whole fit.
 FARTHEST = 6
@@ -40,7 +40,7 @@ class RidgeEstimate:
                 f"{len(self.columns)}. Name fewer, or set products to false."
             )
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         names = [name for name in self.columns if name in rows and _varies(rows[name])]
         if not names:
             return {}, {}
@@ -70,12 +70,12 @@ class RidgeEstimate:
         state["solution"] = self._solved(equations.sum(axis=0))
         return state, self._features(estimates, state)
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         chunks = self._terms(rows, np.arange(len(rows)), state)
         return self._features(np.vstack([terms @ state["solution"] for _, terms in chunks]), state)
 
     def _terms(
-        self, rows: View, positions: np.ndarray, state: Parts
+        self, rows: View, positions: np.ndarray, state: Artifacts
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """A few of the positions at a time, with their rows' terms, the constant first."""
         first, second = np.triu_indices(len(state["names"]) if self.products else 0)
@@ -87,7 +87,7 @@ class RidgeEstimate:
             yield chunk, np.column_stack([np.ones(len(chunk)), scores, products])
 
     def _equations(
-        self, rows: View, own: np.ndarray, state: Parts, targets: np.ndarray, weight: np.ndarray
+        self, rows: View, own: np.ndarray, state: Artifacts, targets: np.ndarray, weight: np.ndarray
     ) -> np.ndarray:
         return np.add.reduce(
             [
@@ -103,7 +103,7 @@ class RidgeEstimate:
         penalties[0] = 0 if equations[0, 0] else 1
         return np.linalg.solve(equations[:, :size] + np.diag(penalties), equations[:, size:])
 
-    def _features(self, estimates: np.ndarray, state: Parts) -> Features:
+    def _features(self, estimates: np.ndarray, state: Artifacts) -> Features:
         features = {}
         for output, values in zip(state["outputs"], estimates.clip(*state["range"]).T, strict=True):
             features[f"ridge_{output}"] = np.expm1(values) if self.log else values

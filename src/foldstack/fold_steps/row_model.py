@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import View
 from foldstack.fold_steps.contract import Features, by_owner
-from foldstack.labels import Labels, Task
 from foldstack.learners.contract import Context, Job
 from foldstack.learners.lightgbm import LightGBM
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 MODELS = 3
 FEWEST_ROWS = 300
@@ -29,7 +29,7 @@ class RowModel:
     def __init__(self, details: str) -> None:
         self.details = details
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         if self.details not in rows.matrix.details:
             return {}, {}
         children, owner = rows.details(self.details)
@@ -51,7 +51,7 @@ class RowModel:
             state[f"model_{number}.txt"] = LEARNER.save(model)["model.txt"]
         return state, self._summaries(scores, owner, len(rows), task)
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         children, owner = rows.details(self.details)
         task = Task(state["kind"], tuple(state["classes"]))
         scores = np.zeros((len(children), task.outputs))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import ROWS_PER_COPY, Matrix, View
 from foldstack.errors import UserError, suggestion
 from foldstack.fold_steps.choosing import positive, whole
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
 from foldstack.learners.lineage import Descended
 from foldstack.learners.scaled_view import Scaling
-from foldstack.matrix import ROWS_PER_COPY, Matrix, View
 
 
 class ClassWeights:

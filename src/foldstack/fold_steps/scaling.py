@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from foldstack.column_statistics import known, mean_and_deviation, quantiles, standardised
+from foldstack.cache.store import Artifacts
+from foldstack.core.column_statistics import known, mean_and_deviation, quantiles, standardised
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import ROWS_PER_COPY, Column, View
 from foldstack.fold_steps.choosing import (
     Names,
     by_column,
@@ -14,10 +17,7 @@ from foldstack.fold_steps.choosing import (
 )
 from foldstack.fold_steps.columnwise import Columnwise
 from foldstack.fold_steps.contract import Features
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import ROWS_PER_COPY, Column, View
-from foldstack.store import Parts
 
 MOST_QUANTILES = 1000
 SMALLEST_TAIL = 1e-7
@@ -109,7 +109,7 @@ class PCA:
         self.columns, self.replace, self.prefix = columns, replace, prefix
         self.components = count_or_share(self, "components", components)
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         from sklearn import decomposition
 
         names = names_of(chosen(rows, self.columns, "numbers"))
@@ -130,12 +130,12 @@ class PCA:
         }
         return state, self._projected(values, state)
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         values = by_column(rows, state["names"])
         _standardise(values, state["moments"])
         return self._projected(values, state)
 
-    def _projected(self, values: np.ndarray, state: Parts) -> Features:
+    def _projected(self, values: np.ndarray, state: Artifacts) -> Features:
         """Summed in float64, so that a row's value does not depend on its batch."""
         axes = state["axes"]
         projected = np.empty((len(axes), values.shape[1]), dtype=np.float32)

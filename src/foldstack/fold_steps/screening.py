@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import Column, Matrix, View
 from foldstack.fold_steps.contract import Features, as_matrix
-from foldstack.labels import Labels
 from foldstack.learners import losses
 from foldstack.learners.contract import Context, Job
 from foldstack.learners.lightgbm import LightGBM
-from foldstack.matrix import Column, Matrix, View
 
 FITTED_ROWS = 15_000
 FITTED_CELLS = 2_000_000

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import Matrix, View
 from foldstack.fold_steps.choosing import Kind, Names, count_or_share, positive, whole
 from foldstack.fold_steps.contract import label_columns
 from foldstack.fold_steps.filters import Selector, best, how_many
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context, Job
 from foldstack.learners.lightgbm import LightGBM
 from foldstack.learners.scaled_view import Scaling
-from foldstack.matrix import Matrix, View
-from foldstack.store import Parts
 
 MOST_ROWS = 50_000
 FOLDS = 5
@@ -53,7 +53,7 @@ class Forward(_ByModel):
 
     def select(
         self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Parts]:
+    ) -> tuple[Sequence[str], Artifacts]:
         rows, labels = self._sample(rows, names, labels, context)
         scaling = Scaling.fit(rows)
         regression = _Regression(scaling.apply(rows), labels, context.seed)
@@ -144,7 +144,7 @@ class Lasso(_ByModel):
 
     def select(
         self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Parts]:
+    ) -> tuple[Sequence[str], Artifacts]:
         from sklearn import linear_model
         from sklearn.model_selection import PredefinedSplit
 
@@ -175,7 +175,7 @@ class TreeImportance(_ByModel):
 
     def select(
         self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Parts]:
+    ) -> tuple[Sequence[str], Artifacts]:
         gains = _gains(*self._sample(rows, names, labels, context), context)
         return best(names, gains, gains >= (0 if self.keep else gains.mean()), self.keep), {}
 
@@ -192,7 +192,7 @@ class NullImportance(_ByModel):
 
     def select(
         self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Parts]:
+    ) -> tuple[Sequence[str], Artifacts]:
         rows, labels = self._sample(rows, names, labels, context)
         random = np.random.default_rng(context.seed)
         orders = (random.permutation(len(labels)) for _ in range(self.shuffles))

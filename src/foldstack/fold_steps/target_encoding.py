@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.fold_steps.contract import INNER_PARTS, Features, as_list, label_columns, present
 from foldstack.fold_steps.grouping import find_groups, fit_groups
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 
 class TargetEncoding:
@@ -21,7 +21,7 @@ class TargetEncoding:
         self.columns = as_list(columns)
         self.prior_rows = prior_rows
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         outputs, targets = label_columns(labels)
         weight = np.ones(len(rows)) if labels.weight is None else labels.weight
         overall = np.average(targets, axis=0, weights=weight)
@@ -51,7 +51,7 @@ class TargetEncoding:
         }
         return state, features
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         overall, means = state["means"][:1], state["means"][1:]
         features: Features = {}
         start = 0

@@ -11,13 +11,13 @@ from foldstack.binning.fitting import bin_feature, check_params
 from foldstack.binning.options import Binning, Screening, read_params
 from foldstack.binning.sample import Feature, Outcomes, check_binary, from_view
 from foldstack.binning.selection import screen
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.errors import UserError
 from foldstack.fold_steps.choosing import Names, chosen
 from foldstack.fold_steps.contract import Features
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 # Fewer than other steps use, since each part is binned afresh.
 INNER_PARTS = 5
@@ -40,7 +40,7 @@ class WOE:
         self.columns, self.replace = columns, replace
         self.options: Binning = read_params(Binning, params, "The WOE step")
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         features = _features(self, rows, labels)
         part = labels.partition(INNER_PARTS, context.seed)
         encoded = {f"woe_{one.name}": np.zeros(len(rows), np.float32) for one in features}
@@ -55,7 +55,7 @@ class WOE:
         tables = [asdict(bin_feature(feature, outcomes, self.options)[0]) for feature in features]
         return {"tables": tables, "dropped": [f.name for f in features if self.replace]}, encoded
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         tables = [Characteristic.from_plain(table) for table in state["tables"]]
         features = from_view(rows, [rows.columns[rows.position[one.name]] for one in tables])
         return {f"woe_{f.name}": _woe(one, f) for one, f in zip(tables, features, strict=True)}
@@ -71,7 +71,7 @@ class IVSelection:
         self.columns = columns
         self.options: Screening = read_params(Screening, params, "The IVSelection step")
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         kept, dropped = screen(_features(self, rows, labels), Outcomes.of(labels), self.options)
         if len(dropped) == len(rows.columns):
             raise UserError(
@@ -82,7 +82,7 @@ class IVSelection:
         shown = {"feature": [one.name for one in best], "IV": [one.iv for one in best]}
         return {"dropped": [one.name for one in dropped], "shown": shown}, {}
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         return {}
 
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.fold_steps.contract import Features, by_owner
 from foldstack.fold_steps.target_encoding import TargetEncoding
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 ENCODING = TargetEncoding(["word"])
 
@@ -20,7 +20,7 @@ class WordEncoding:
     def __init__(self, details: str) -> None:
         self.details = details
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Parts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
         if self.details not in rows.matrix.details:
             return {}, {}
         words, owner = rows.details(self.details)
@@ -30,7 +30,7 @@ class WordEncoding:
         state, encoded = ENCODING.fit(words, replace(labels, group=whole).take(owner), context)
         return state, self._by_text(encoded, owner, len(rows))
 
-    def transform(self, rows: View, state: Parts, context: Context) -> Features:
+    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
         words, owner = rows.details(self.details)
         return self._by_text(ENCODING.transform(words, state, context), owner, len(rows))
 

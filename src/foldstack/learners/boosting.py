@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from foldstack.core.matrix import View
 from foldstack.learners.contract import Shape
-from foldstack.matrix import View
 
 RATE_NAMES = ("learning_rate", "eta", "shrinkage_rate")
 ROUNDS_NAMES = (

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from foldstack.labels import Labels, Task
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import View
 from foldstack.learners import boosting, gpu, lists
 from foldstack.learners.contract import Context, Job, Shape, checked_params
 from foldstack.learners.losses import activated
 from foldstack.learners.native_messages import without_native_messages
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 if TYPE_CHECKING:
     import catboost
@@ -137,11 +137,11 @@ class CatBoost(boosting.Booster):
         changes = model.get_feature_importance(type="PredictionValuesChange", thread_count=1)
         return np.nan_to_num(changes)
 
-    def save(self, model: "catboost.CatBoost") -> Parts:
+    def save(self, model: "catboost.CatBoost") -> Artifacts:
         """As `save_model` would write it, which may cut a file short on a full disk in silence."""
         return {"model.cbm": model.__getstate__()["__model"]}
 
-    def load(self, parts: Parts) -> "catboost.CatBoost":
+    def load(self, parts: Artifacts) -> "catboost.CatBoost":
         import catboost
 
         return catboost.CatBoost().load_model(blob=parts["model.cbm"])

@@ -8,10 +8,10 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import View
 from foldstack.errors import UserError, suggestion
-from foldstack.labels import Labels, Task
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 Device = Literal["cpu", "cuda"]
 
@@ -129,9 +129,9 @@ class Learner(Protocol):
     def importance(self, model: Any, width: int) -> np.ndarray:
         """A non-negative number for each column."""
 
-    def save(self, model: Any) -> Parts: ...
+    def save(self, model: Any) -> Artifacts: ...
 
-    def load(self, parts: Parts) -> Any: ...
+    def load(self, parts: Artifacts) -> Any: ...
 
     def memory(self, shape: Shape) -> int:
         """The bytes that a fit needs beyond the shared matrix."""

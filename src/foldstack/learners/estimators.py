@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.cache.source_code import load
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import View
 from foldstack.errors import UserError
-from foldstack.labels import Labels, Task
 from foldstack.learners import losses
 from foldstack.learners.contract import Context, Job
 from foldstack.learners.lineage import Descended
-from foldstack.matrix import View
-from foldstack.source_code import load
 
 FORESTS = ("RandomForest", "ExtraTrees")
 # liblinear draws from one random generator for the whole process.

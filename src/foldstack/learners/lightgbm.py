@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from foldstack.labels import Labels, Task
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import View
 from foldstack.learners import binned, boosting, gpu, lists
 from foldstack.learners.contract import Context, Curve, Job, Shape, checked_params
 from foldstack.learners.native_messages import without_native_messages
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 if TYPE_CHECKING:
     import lightgbm
@@ -129,10 +129,10 @@ class LightGBM(boosting.Booster):
     def importance(self, model: "lightgbm.Booster", width: int) -> np.ndarray:
         return model.feature_importance("gain")
 
-    def save(self, model: "lightgbm.Booster") -> Parts:
+    def save(self, model: "lightgbm.Booster") -> Artifacts:
         return {"model.txt": model.model_to_string().encode()}
 
-    def load(self, parts: Parts) -> "lightgbm.Booster":
+    def load(self, parts: Artifacts) -> "lightgbm.Booster":
         import lightgbm
 
         return lightgbm.Booster(model_str=parts["model.txt"].decode())

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldstack.labels import Labels
-from foldstack.matrix import View
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 
 
 @dataclass(frozen=True, kw_only=True)

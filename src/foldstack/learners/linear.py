@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Task
+from foldstack.core.matrix import ROWS_PER_COPY, View
 from foldstack.errors import UserError
-from foldstack.labels import Task
 from foldstack.learners import losses
 from foldstack.learners.contract import Curve, Job, Shape, checked_params
 from foldstack.learners.scaled_view import Scaling
-from foldstack.matrix import ROWS_PER_COPY, View
-from foldstack.store import Parts
 
 INVERSE_PENALTIES = 1e-4 * 4.0 ** np.arange(12)
 PATIENCE = 2
@@ -34,7 +34,7 @@ class Linear:
         if self.inverse_penalty is not None and not is_positive:
             raise UserError(f"The linear model's C must be above 0, not {self.inverse_penalty}.")
 
-    def fit(self, job: Job) -> tuple[Parts, list[float]]:
+    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
         scaling = Scaling.fit(job.rows)
         inputs = scaling.apply(job.rows)
         task = job.labels.task
@@ -86,23 +86,23 @@ class Linear:
         found = minimize(penalised, start.ravel(), jac=True, method="L-BFGS-B", options=options)
         return np.reshape(found.x, start.shape)
 
-    def trim(self, model: Parts, rounds: int) -> Parts:
+    def trim(self, model: Artifacts, rounds: int) -> Artifacts:
         return {**model, "path": model["path"][:rounds]}
 
     def stretched(self, rounds: int, factor: float) -> int:
         return rounds
 
-    def predict(self, model: Parts, rows: View, task: Task, threads: int) -> np.ndarray:
+    def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         return _predicted(task, Scaling.from_parts(model).apply(rows), model["path"][-1])
 
-    def importance(self, model: Parts, width: int) -> np.ndarray:
+    def importance(self, model: Artifacts, width: int) -> np.ndarray:
         sizes = np.square(model["path"][-1][:-1]).sum(axis=1)
         return np.bincount(Scaling.from_parts(model).source_columns, sizes, width)
 
-    def save(self, model: Parts) -> Parts:
+    def save(self, model: Artifacts) -> Artifacts:
         return model
 
-    def load(self, parts: Parts) -> Parts:
+    def load(self, parts: Artifacts) -> Artifacts:
         return {**Scaling.from_parts(parts).parts(), "path": parts["path"]}
 
     def memory(self, shape: Shape) -> int:

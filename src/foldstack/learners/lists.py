@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldstack.labels import Labels
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.learners.contract import Job
-from foldstack.matrix import View
 
 # Long lists of many grades would have pairs by the square of their length.
 MOST_PAIRS_PER_ROW = 8

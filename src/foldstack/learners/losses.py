@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from foldstack.labels import Labels, Task
+from foldstack.core.labels import Labels, Task
 from foldstack.learners.lists import Pairs
 
 SMALLEST_PROBABILITY = 1e-7

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from foldstack.labels import Task
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Task
+from foldstack.core.matrix import View
 from foldstack.learners import gpu, losses
 from foldstack.learners.contract import Curve, Job, Shape, checked_params
 from foldstack.learners.network import Trainer, array_library, forward, layers_of
 from foldstack.learners.scaled_view import Scaling
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 PARAMS = (
     "hidden", "dropout", "input_dropout", "learning_rate", "weight_decay", "batch_size", "bins",
@@ -60,7 +60,7 @@ class MLP:
             raise gpu.unusable("CuPy finds no GPU")
         return True
 
-    def fit(self, job: Job) -> tuple[Parts, list[float]]:
+    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
         params, task = self.settings(job.shape), job.labels.task
         scaling = Scaling.fit(job.rows, params["bins"])
         inputs = scaling.apply(job.rows)
@@ -98,29 +98,29 @@ class MLP:
         model = {"sizes": sizes, "history": np.array(history), "target": [centre, spread]}
         return {**scaling.parts(), **model}, curve.losses
 
-    def trim(self, model: Parts, rounds: int) -> Parts:
+    def trim(self, model: Artifacts, rounds: int) -> Artifacts:
         return {**model, "history": model["history"][rounds - 1 : rounds]}
 
     def stretched(self, rounds: int, factor: float) -> int:
         return rounds
 
-    def predict(self, model: Parts, rows: View, task: Task, threads: int) -> np.ndarray:
+    def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         # In float64, so that a row's value does not depend on its batch.
         layers = layers_of(model["history"][-1].astype(np.float64), model["sizes"])
         raw = forward(layers, Scaling.from_parts(model).apply(rows))
         return losses.activated(task, raw * model["target"][1] + model["target"][0])
 
-    def importance(self, model: Parts, width: int) -> np.ndarray:
+    def importance(self, model: Artifacts, width: int) -> np.ndarray:
         """The size of each input's path through the network, were every unit active."""
         layers = layers_of(model["history"][-1].astype(np.float32), model["sizes"])
         through = np.linalg.multi_dot([np.eye(model["sizes"][-1]), *(w.T for w, _ in layers[::-1])])
         sizes = np.square(through).sum(axis=0)
         return np.bincount(Scaling.from_parts(model).source_columns, sizes, width)
 
-    def save(self, model: Parts) -> Parts:
+    def save(self, model: Artifacts) -> Artifacts:
         return model
 
-    def load(self, parts: Parts) -> Parts:
+    def load(self, parts: Artifacts) -> Artifacts:
         return parts
 
     def memory(self, shape: Shape) -> int:

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from foldstack.labels import Task
+from foldstack.core.labels import Task
+from foldstack.core.matrix import ROWS_PER_COPY
 from foldstack.learners import losses
 from foldstack.learners.contract import Device
-from foldstack.matrix import ROWS_PER_COPY
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
 

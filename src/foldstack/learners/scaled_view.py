@@ -4,8 +4,8 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from foldstack.matrix import View
-from foldstack.store import Parts
+from foldstack.cache.store import Artifacts
+from foldstack.core.matrix import View
 
 SAMPLE_ROWS = 10_000
 MOST_LEVELS = 40
@@ -77,11 +77,11 @@ class Scaling:
             scaled[chunk] -= self.mean
         return scaled
 
-    def parts(self) -> Parts:
+    def parts(self) -> Artifacts:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def from_parts(cls, parts: Parts) -> "Scaling":
+    def from_parts(cls, parts: Artifacts) -> "Scaling":
         return cls(*(parts[field.name] for field in fields(cls)))
 
 

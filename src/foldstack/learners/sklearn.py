@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from foldstack.column_statistics import quantiles
+from foldstack.cache.store import Artifacts
+from foldstack.core.column_statistics import quantiles
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import View
 from foldstack.errors import UserError, listed, suggestion
-from foldstack.labels import Labels, Task
 from foldstack.learners import estimator_costs, estimators, losses, skops_files
 from foldstack.learners.contract import Context, FitFailed, Job, Shape, checked_params
 from foldstack.learners.lineage import Descended, inner_splits
 from foldstack.learners.scaled_view import Scaling
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 Kind = str | type | Mapping[str, Any]
 Splits = list[tuple[np.ndarray, np.ndarray]]
@@ -34,7 +34,7 @@ class Fit:
     """
 
     estimator: Any
-    view: Parts
+    view: Artifacts
     centre: float
     spread: float
     shares: np.ndarray | None = None
@@ -126,7 +126,7 @@ class Estimator:
 
     def _searched(
         self, estimator: Any, rows: View, inputs: np.ndarray, labels: Labels, context: Context
-    ) -> tuple[Parts, Parts | None]:
+    ) -> tuple[Artifacts, Artifacts | None]:
         """The best point of the grid, and a table of all of them."""
         from sklearn.model_selection import ParameterGrid
 
@@ -193,7 +193,7 @@ class Estimator:
     def importance(self, model: Fit, width: int) -> np.ndarray:
         return np.asarray(model.shares)
 
-    def save(self, model: Fit) -> Parts:
+    def save(self, model: Fit) -> Artifacts:
         return {
             "estimator.skops": skops_files.dumped(model.estimator, self.kinds, self.trusted),
             **{f"view_{name}": part for name, part in model.view.items()},
@@ -202,7 +202,7 @@ class Estimator:
             **({"shown": model.shown} if model.shown else {}),
         }
 
-    def load(self, parts: Parts) -> Fit:
+    def load(self, parts: Artifacts) -> Fit:
         view = {name[5:]: parts[name] for name in parts if name.startswith("view_")}
         estimator = skops_files.loaded(parts["estimator.skops"], self.kinds, self.trusted)
         centre, spread = parts["target_scale"]
@@ -232,7 +232,7 @@ class Estimator:
         return kind.rpartition(".")[2] if isinstance(kind, str) else kind.__name__
 
 
-def _raw_view(rows: View, estimator: Any) -> Parts:
+def _raw_view(rows: View, estimator: Any) -> Artifacts:
     from sklearn.utils import get_tags
 
     if get_tags(estimator).input_tags.allow_nan:
@@ -241,7 +241,7 @@ def _raw_view(rows: View, estimator: Any) -> Parts:
     return {"fill": np.array(medians, dtype=np.float32)}
 
 
-def _inputs(view: Parts, rows: View) -> np.ndarray:
+def _inputs(view: Artifacts, rows: View) -> np.ndarray:
     """In float64, so that a row's sums do not depend on its batch."""
     if "fill" not in view:
         return Scaling.from_parts(view).apply(rows).astype(np.float64)

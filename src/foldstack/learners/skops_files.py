@@ -5,8 +5,8 @@ import zipfile
 from collections.abc import Sequence
 from typing import Any
 
-from foldstack.collector import uncollected
 from foldstack.errors import UserError, listed
+from foldstack.system.garbage_collection import pause_garbage_collection
 
 
 def dumped(estimator: Any, kinds: Sequence[str | type], trusted: Sequence[str]) -> bytes:
@@ -22,7 +22,7 @@ def loaded(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> 
     import skops.io
 
     vouched_for = _vouched_for(data, kinds, trusted)
-    with uncollected():
+    with pause_garbage_collection():
         return skops.io.loads(data, trusted=vouched_for)
 
 

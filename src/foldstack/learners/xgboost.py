@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from foldstack.labels import Labels, Task
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import View
 from foldstack.learners import binned, boosting, gpu, lists
 from foldstack.learners.contract import Curve, Job, Shape, checked_params
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 if TYPE_CHECKING:
     import xgboost
@@ -121,10 +121,10 @@ class XGBoost(boosting.Booster):
         gains = model.get_score(importance_type="total_gain")
         return np.array([gains.get(f"f{index}", 0.0) for index in range(width)])
 
-    def save(self, model: "xgboost.Booster") -> Parts:
+    def save(self, model: "xgboost.Booster") -> Artifacts:
         return {"model.ubj": bytes(model.save_raw("ubj"))}
 
-    def load(self, parts: Parts) -> "xgboost.Booster":
+    def load(self, parts: Artifacts) -> "xgboost.Booster":
         import xgboost
 
         return xgboost.Booster({"n_jobs": 1}, model_file=bytearray(parts["model.ubj"]))

@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
+from foldstack.cache.store import Artifacts
 from foldstack.errors import UserError, listed, suggestion
 from foldstack.ranking.log_options import LogOptions
 from foldstack.ranking.log_tables import COLUMNS
 from foldstack.ranking.logs import ACTIONS, BOOKING, DAY, NONE, OTHER, REJECTION, SKIP
-from foldstack.store import Parts
 
 
-def assemble(tables: dict[str, pl.DataFrame], options: LogOptions) -> Parts:
+def assemble(tables: dict[str, pl.DataFrame], options: LogOptions) -> Artifacts:
     """`searches` has `_test`. Numbers follow the ids' order, so a file's order changes nothing."""
     cars, renters, searches, events = (
         _complete(name, tables.pop(name, pl.DataFrame()))

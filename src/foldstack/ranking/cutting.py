@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.errors import UserError
-from foldstack.labels import Labels
 from foldstack.learners.contract import Context
-from foldstack.matrix import View
 
 
 class CutAfterLastClick:

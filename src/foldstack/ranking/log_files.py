@@ -7,24 +7,24 @@ from pathlib import Path
 
 import polars as pl
 
-from foldstack.competition import LOG_TABLES
+from foldstack.cache.source_code import blame_user_code, code_key
+from foldstack.cache.store import Artifacts, digest
+from foldstack.config.competition import LOG_TABLES
+from foldstack.data.files import DataFolder, RawFile
+from foldstack.data.infer_task import find_column
+from foldstack.data.tables.options import ReadOptions
+from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError, listed
-from foldstack.inference import matching
 from foldstack.ranking.assembling import assemble
 from foldstack.ranking.attributes import PAST_BOOKINGS
 from foldstack.ranking.log_options import LogOptions, log_options
 from foldstack.ranking.log_tables import COLUMNS, KEYS, documented_columns, read_log_table
 from foldstack.ranking.logs import Logs
 from foldstack.ranking.main_table import MainFile, main_table, without_excluded
-from foldstack.raw_files import Folder, Raw
-from foldstack.source_code import blamed, code_key
-from foldstack.store import Parts, digest
-from foldstack.tables.options import ReadOptions
-from foldstack.tables.sources import Source
-from foldstack.terminal import Terminal
+from foldstack.system.terminal import Terminal
 
 # For each table its files, the oldest first. The searches are under "train" and "test".
-Files = dict[str, list[Raw]]
+Files = dict[str, list[RawFile]]
 NEEDED = ("events", "cars")
 ASSEMBLED = ("train", "test", "events", "cars", "renters")
 READ_OPTIONS = {"searches", "events", "cars", "renters", "separator", "time_unit", "actions"}
@@ -32,7 +32,7 @@ SAME_EVENT = ["renter_id", "time", "action", "car_id"]
 
 
 @dataclass(frozen=True)
-class LogFolder(Folder):
+class LogFolder(DataFolder):
     threads: int = 1
     terminal: Terminal | None = None
 
@@ -40,7 +40,7 @@ class LogFolder(Folder):
     def options(self) -> LogOptions:
         return log_options(self.competition)
 
-    def main_file(self, role: str) -> Raw | None:
+    def main_file(self, role: str) -> RawFile | None:
         raw = self._searches(role)
         if role == "train" and raw:
             self._note_unused_rules()
@@ -58,9 +58,11 @@ class LogFolder(Folder):
             if lacking and self.terminal:
                 self.terminal.note(f"The {table} have no {listed(lacking)}, so types go without.")
 
-    def _searches(self, role: str) -> Raw | None:
+    def _searches(self, role: str) -> RawFile | None:
         raw, read = super().main_file(role), self.options.searches.read
-        return raw and replace(raw, options=replace(raw.options, **(read.plain() if read else {})))
+        return raw and replace(
+            raw, options=replace(raw.options, **(read.to_plain() if read else {}))
+        )
 
     @cached_property
     def files(self) -> Files:
@@ -85,7 +87,7 @@ class LogFolder(Folder):
         test = None if self.options.adapter else self._searches("test")
         return self._assembled(self._with_test(test) if test else self.files)
 
-    def to_rank(self, searches: Raw, newer: Folder | None = None) -> MainFile:
+    def to_rank(self, searches: RawFile, newer: DataFolder | None = None) -> MainFile:
         """The logs in `newer`, or else beside the searches, continue the training logs."""
         files = self._with_test(searches, newer)
         logs = without_excluded(self._assembled(files), self.competition.exclude)
@@ -93,7 +95,7 @@ class LogFolder(Folder):
         table = main_table(logs, self.competition, True, absent)
         return MainFile.of(searches, table, _key_of(files))
 
-    def _with_test(self, searches: Raw, newer: Folder | None = None) -> Files:
+    def _with_test(self, searches: RawFile, newer: DataFolder | None = None) -> Files:
         # A saved run's folder may have gone, and then the new logs must stand alone.
         has_own = "train" in self.frames or self.has(str(self.competition.train))
         has_own = has_own or Path(str(self.competition.train)).is_file()
@@ -120,7 +122,7 @@ class LogFolder(Folder):
             return str(self.competition.train)
         return str(getattr(self.options, name).file or f"{name}.csv")
 
-    def _log_file(self, name: str, folder: Folder, needed: bool = False) -> list[Raw]:
+    def _log_file(self, name: str, folder: DataFolder, needed: bool = False) -> list[RawFile]:
         table, file = (
             getattr(self.options, name.replace("train", "searches")),
             self._file_name(name),
@@ -132,7 +134,7 @@ class LogFolder(Folder):
             return [folder.named(file, f"competition.logs.{name}.file", table.read)]
         return []
 
-    def _newer_file(self, name: str, searches: Raw, newer: Folder | None) -> list[Raw]:
+    def _newer_file(self, name: str, searches: RawFile, newer: DataFolder | None) -> list[RawFile]:
         if newer:
             return self._log_file(name, newer)
         if name in self.frames or not isinstance(searches.content, Source):
@@ -141,13 +143,13 @@ class LogFolder(Folder):
         read = getattr(self.options, name.replace("train", "searches")).read
         return [self._raw(Source(file), file.name, read)] if file.is_file() else []
 
-    def _adapted(self, raw: Raw) -> Files:
+    def _adapted(self, raw: RawFile) -> Files:
         adapter = self.options.adapter
         assert adapter is not None
 
-        def build() -> Parts:
-            with blamed("The logs' adapter", adapter.target.rpartition(".")[0]):
-                tables = dict(adapter.recipe(raw.table(self.competition.types)["table"]))
+        def build() -> Artifacts:
+            with blame_user_code("The logs' adapter", adapter.target.rpartition(".")[0]):
+                tables = dict(adapter.recipe(raw.table(self.competition.types).read()))
             if lacking := {"train", *NEEDED} - tables.keys():
                 raise UserError(f"{adapter.target} gives no {min(lacking)}. Return that table too.")
             return tables
@@ -156,7 +158,7 @@ class LogFolder(Folder):
         entry = self.store.entry("adapted", *inputs, build=build)
         sources = {name: Source(entry.path.resolve() / f"{name}.parquet") for name in entry}
         return {
-            name: [Raw(f"{raw.name} ({name})", source, ReadOptions(), self.store)]
+            name: [RawFile(f"{raw.name} ({name})", source, ReadOptions(), self.store)]
             for name, source in sources.items()
         }
 
@@ -168,9 +170,11 @@ class LogFolder(Folder):
         ours, theirs = (documented_columns("searches", raw, self.options) for raw in (train, test))
         if lacking := [own for name, own in ours.items() if name not in theirs]:
             raise UserError(f"{test.name} lacks {lacking[0]}, which {train.name} has. Add it.")
-        return [c for c in train.header if c not in ours.values() and not matching(c, test.header)]
+        return [
+            c for c in train.header if c not in ours.values() and not find_column(c, test.header)
+        ]
 
-    def read(self, name: str, files: Sequence[Raw]) -> pl.DataFrame:
+    def read(self, name: str, files: Sequence[RawFile]) -> pl.DataFrame:
         """Where files overlap, the later one counts."""
         table = pl.DataFrame()
         for raw in files:
@@ -179,7 +183,7 @@ class LogFolder(Folder):
         return table
 
     def _assembled(self, files: Files) -> Logs:
-        def build() -> Parts:
+        def build() -> Artifacts:
             tables = {n: self.read(n, files[n]) for n in ASSEMBLED[2:] if files.get(n)}
             searches = self.read("searches", [*files.get("train", []), *files.get("test", [])])
             tested = self.read("searches", files.get("test", [])).get_column(
@@ -202,7 +206,7 @@ def _key_of(files: Files) -> str:
 
 
 def _continued(name: str, old: pl.DataFrame, new: pl.DataFrame, file: str) -> pl.DataFrame:
-    new = new.rename(lambda column: matching(column, old.columns) or column)
+    new = new.rename(lambda column: find_column(column, old.columns) or column)
     if name == "searches":
         both = old.join(new, on="search_id")
         if len(reused := both.filter(pl.col("time") != pl.col("time_right"))):

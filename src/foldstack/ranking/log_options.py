@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat, PositiveFloat, ValidationError
 
-from foldstack.competition import Code, Competition, Names, Reading, Removable, Spec
+from foldstack.config.competition import Competition, Reading
+from foldstack.config.spec import Names, Removable, Spec, TargetSpec, explain_invalid
 from foldstack.errors import UserError
 from foldstack.ranking.options import Buckets, Embedding
-from foldstack.settings import explained
 
 Outcome = Literal["click", "wishlist", "contact", "booking", "rejection"]
 Action = Outcome | Literal["other"]
@@ -35,7 +35,7 @@ class Types(Buckets):
 
 
 class LogOptions(Spec):
-    adapter: Code | None = None
+    adapter: TargetSpec | None = None
     searches: LogTable = LogTable()
     events: LogTable = LogTable()
     cars: LogTable = LogTable()
@@ -63,7 +63,8 @@ def log_options(competition: Competition) -> LogOptions:
     try:
         options = LogOptions.model_validate(competition.logs.model_extra)
     except ValidationError as error:
-        raise UserError(f"competition.logs.{explained(error)}".replace(". has", " has")) from None
+        path, problem = explain_invalid(error)
+        raise UserError(".".join(["competition", "logs", *path]) + problem) from None
     if options.searches.file:
         raise UserError("The searches' files are train and test. Remove logs.searches.file.")
     return options

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from foldstack.competition import Competition
+from foldstack.cache.source_code import code_key
+from foldstack.cache.store import Artifacts, Entry, Store
+from foldstack.config.competition import Competition
+from foldstack.core.table import Table
 from foldstack.errors import UserError, listed
 from foldstack.ranking.lists import Lists, training_lists
 from foldstack.ranking.log_options import Snapshots, log_options
 from foldstack.ranking.logs import NONE, Logs
 from foldstack.ranking.main_table import main_table, without_excluded
-from foldstack.source_code import code_key
-from foldstack.store import Entry, Parts, Store
 
 # With a dot, which no table's name is likely to have.
 EXCERPT, EXPECTED = "logs.excerpt", "logs.expected"
@@ -23,20 +24,20 @@ TOLERANCE = 1e-3
 
 
 def probe_entries(logs: Logs, competition: Competition) -> dict[str, Entry]:
-    inputs = (logs.entry.key, logs.options.plain(), code_key(__name__))
+    inputs = (logs.entry.key, logs.options.to_plain(), code_key(__name__))
     excerpt = logs.store.entry("probes", *inputs, build=lambda: _excerpt(logs))
-    return {EXCERPT: excerpt, EXPECTED: _features(excerpt, competition, logs.store).ensure()}
+    return {EXCERPT: excerpt, EXPECTED: _features(excerpt, competition, logs.store).ensure().entry}
 
 
 def check_unchanged(
     probe: Mapping[str, Entry], competition: Competition, run: str, store: Store
 ) -> None:
-    expected, now = probe[EXPECTED], _features(probe[EXCERPT], competition, store)
+    expected, now = Table(probe[EXPECTED]), _features(probe[EXCERPT], competition, store)
     if now.key == expected.key:
         return
-    table, schema = now["table"], expected["schema"]
+    table, schema = now.read(), expected.schema
     changed = [
-        c.name for c in expected["table"] if not _same(c, table.get_column(c.name, default=None))
+        c.name for c in expected.read() if not _same(c, table.get_column(c.name, default=None))
     ]
     if changed:
         raise UserError(
@@ -54,7 +55,7 @@ def _same(before: pl.Series, now: pl.Series | None) -> bool:
     return np.allclose(before, now, rtol=TOLERANCE, atol=TOLERANCE / 10, equal_nan=True)
 
 
-def _features(excerpt: Entry, competition: Competition, store: Store) -> Entry:
+def _features(excerpt: Entry, competition: Competition, store: Store) -> Table:
     """With early snapshots, so that the embedding features have values."""
     options = log_options(competition)
     early = Snapshots(first=max(excerpt["events"].height // 4, 1), growth=1)
@@ -64,7 +65,7 @@ def _features(excerpt: Entry, competition: Competition, store: Store) -> Entry:
     return main_table(logs, competition, is_test=True)
 
 
-def _excerpt(logs: Logs) -> Parts:
+def _excerpt(logs: Logs) -> Artifacts:
     """The latest training searches as the test, with the latest events of their renters and of
     their cars, all numbered afresh.
     """

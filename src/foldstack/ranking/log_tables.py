@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from foldstack.data.files import RawFile
+from foldstack.data.infer_task import find_column, require_column
 from foldstack.errors import UserError, listed, suggestion
-from foldstack.inference import column_named, matching
 from foldstack.ranking.log_options import LogOptions, LogTable
-from foldstack.raw_files import Raw
 
 TIME = "time"
 # Each table's documented columns and their types. The first few must be there.
@@ -27,18 +27,18 @@ MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
 UNIX_SECONDS = (1e8, 1e10)
 
 
-def read_log_table(name: str, raw: Raw, options: LogOptions) -> pl.DataFrame:
+def read_log_table(name: str, raw: RawFile, options: LogOptions) -> pl.DataFrame:
     """Documented times are microseconds. Other columns keep the names and types that they have."""
     table: LogTable = getattr(options, name)
     found = documented_columns(name, raw, options)
     kinds = COLUMNS[name]
     types = table.types | {own: kinds[ours] for ours, own in found.items() if kinds[ours] != TIME}
-    frame: pl.DataFrame = raw.table(types)["table"]
+    frame: pl.DataFrame = raw.table(types).read()
     for ours, own in found.items():
         if kinds[ours] == TIME:
             if frame[own].dtype == pl.String:
                 # The reader names the value that is no date.
-                frame = frame.with_columns(raw.table(types | {own: "date"})["table"][own])
+                frame = frame.with_columns(raw.table(types | {own: "date"}).read()[own])
             frame = frame.with_columns(_microseconds(frame[own], raw.name, options))
     for ours in list(kinds)[: REQUIRED[name]]:
         if (name, ours) not in MAY_BE_EMPTY and (empty := frame[found[ours]].null_count()):
@@ -54,7 +54,7 @@ def read_log_table(name: str, raw: Raw, options: LogOptions) -> pl.DataFrame:
     return pl.DataFrame([*renamed, *(frame[column] for column in others)])
 
 
-def documented_columns(name: str, raw: Raw, options: LogOptions) -> dict[str, str]:
+def documented_columns(name: str, raw: RawFile, options: LogOptions) -> dict[str, str]:
     """The file's own name for each documented column that it has."""
     mapped, key = getattr(options, name).columns, f"competition.logs.{name}.columns"
     if unknown := mapped.keys() - COLUMNS[name].keys():
@@ -62,8 +62,8 @@ def documented_columns(name: str, raw: Raw, options: LogOptions) -> dict[str, st
     found = {}
     for place, ours in enumerate(COLUMNS[name]):
         if ours in mapped:
-            found[ours] = column_named(mapped[ours], f"{key}.{ours}", raw.header, raw.name)
-        elif (own := matching(ours, raw.header)) and not matching(own, list(mapped.values())):
+            found[ours] = require_column(mapped[ours], f"{key}.{ours}", raw.header, raw.name)
+        elif (own := find_column(ours, raw.header)) and not find_column(own, list(mapped.values())):
             found[ours] = own
         elif place < REQUIRED[name]:
             raise UserError(

@@ -8,8 +8,8 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
+from foldstack.cache.store import Entry, Store
 from foldstack.ranking.log_options import LogOptions, Outcome
-from foldstack.store import Entry, Store
 
 SECOND, DAY = 10**6, 86_400 * 10**6
 NONE = -1

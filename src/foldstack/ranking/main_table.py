@@ -7,32 +7,34 @@ from functools import cache, cached_property, partial
 
 import polars as pl
 
-from foldstack.blocks.building import settled
-from foldstack.blocks.selection import is_named, named_by
-from foldstack.competition import Code, Competition
+from foldstack.cache.source_code import blame_user_code, code_key
+from foldstack.cache.store import Artifacts
+from foldstack.config.competition import Competition
+from foldstack.config.spec import TargetSpec
+from foldstack.core.schema import Schema
+from foldstack.core.table import Table
+from foldstack.data.files import RawFile
+from foldstack.data.patterns import matches_column, matches_table
 from foldstack.errors import UserError
+from foldstack.features.blocks import normalise_feature
 from foldstack.ranking.attributes import PREFIXES
 from foldstack.ranking.lists import Lists, lists_to_rank, training_lists
 from foldstack.ranking.logs import Logs
-from foldstack.raw_files import Raw
-from foldstack.source_code import blamed, code_key
-from foldstack.store import Entry, Parts
-from foldstack.tables.options import Schema
-from foldstack.terminal import Terminal
+from foldstack.system.terminal import Terminal
 
 SEARCH, CAR, TIME, UTILITY = "search_id", "car_id", "search_time", "utility"
 OWN_TYPES = {SEARCH: "id", CAR: "id", TIME: "integer", UTILITY: "number"}
 
 
 @dataclass(frozen=True)
-class MainFile(Raw):
+class MainFile(RawFile):
     """A file of searches that reads as the table made of it, whose types are already settled."""
 
-    made: Entry = field(kw_only=True)
+    made: Table = field(kw_only=True)
     logs_key: str = field(kw_only=True)
 
     @classmethod
-    def of(cls, searches: Raw, made: Entry, logs_key: str) -> "MainFile":
+    def of(cls, searches: RawFile, made: Table, logs_key: str) -> "MainFile":
         given = searches.name, searches.content, searches.options, searches.store
         return cls(*given, made=made, logs_key=logs_key)
 
@@ -43,7 +45,7 @@ class MainFile(Raw):
 
     @cached_property
     def header(self) -> list[str]:
-        return list(self.made["schema"])
+        return list(self.made.schema)
 
     def table(
         self,
@@ -51,7 +53,7 @@ class MainFile(Raw):
         like: Schema | None = None,
         valued: Sequence[str] = (),
         compound: bool = False,
-    ) -> Entry:
+    ) -> Table:
         return self.made
 
 
@@ -61,9 +63,9 @@ def without_excluded(logs: Logs, exclude: Sequence[str]) -> Logs:
     for table, block in PREFIXES.items() if exclude else ():
         columns = logs.entry.scan(table).collect_schema().names()
         columns = [c for c in columns if c not in (f"{block}_id", SEARCH, "time") and c[0] != "_"]
-        if named := [c for c in columns if named_by(exclude, f"{block}_{c}", block)]:
+        if named := [c for c in columns if matches_column(exclude, f"{block}_{c}", block)]:
             hidden[table] = named
-    if named_by(exclude, "position", "position"):
+    if matches_column(exclude, "position", "position"):
         hidden["position"] = []
     return replace(logs, hidden=hidden)
 
@@ -74,7 +76,7 @@ def main_table(
     is_test: bool,
     absent: Collection[str] = (),
     terminal: Terminal | None = None,
-) -> Entry:
+) -> Table:
     """A row for each search and car shown. Its schema names the block of each feature.
 
     `absent` are the columns of the training searches that these searches lack.
@@ -90,10 +92,10 @@ def main_table(
             build=partial(_built, name, block, lists),
         )
         for name, block in competition.log_blocks.items()
-        if not is_named(competition.exclude, name)
+        if not matches_table(competition.exclude, name)
     }
 
-    def build() -> Parts:
+    def build() -> Artifacts:
         own = lists()
         searches = logs.searches.select(SEARCH, pl.col("time").alias(TIME))
         table = searches[own.searches[own.owner]].with_columns(logs.cars[CAR].gather(own.car))
@@ -111,18 +113,18 @@ def main_table(
                 kind = "text" if column.dtype == pl.String else "number"
                 schema[column.name] = {"type": kind, "block": name}
             table = table.hstack(features)
-        return {"table": table, "schema": schema, "rows": table.height}
+        return Table.to_artifacts(table, schema)
 
     keys = {name: entry.key for name, entry in blocks.items()}
-    return logs.store.entry("tables", *inputs, keys, sorted(absent), build=build)
+    return Table(logs.store.entry("tables", *inputs, keys, sorted(absent), build=build))
 
 
-def _built(name: str, block: Code, chosen: Callable[[], Lists]) -> Parts:
+def _built(name: str, block: TargetSpec, chosen: Callable[[], Lists]) -> Artifacts:
     lists, remedy = chosen(), "It is given a foldstack.ranking.lists.Lists."
-    with blamed(f"The block {name}", block.target.rpartition(".")[0], remedy):
+    with blame_user_code(f"The block {name}", block.target.rpartition(".")[0], remedy):
         made = block.recipe(lists)
     if not isinstance(made, pl.DataFrame) or (made.width and made.height != len(lists.car)):
         raise UserError(
             f"The block {name} must return a polars frame with a row for each car shown."
         )
-    return {"features": pl.DataFrame([settled(name, column) for column in made])}
+    return {"features": pl.DataFrame([normalise_feature(name, column) for column in made])}

@@ -1,11 +1,12 @@
 """The keys of the embeddings and of the rules that sort renters and cars into types."""
 
+from datetime import date
 from itertools import pairwise
 from typing import Literal
 
-from pydantic import Field, FiniteFloat, field_validator
+from pydantic import Field, FiniteFloat, field_validator, model_validator
 
-from foldstack.competition import Spec
+from foldstack.config.spec import Spec
 
 
 class Embedding(Spec):
@@ -37,3 +38,18 @@ class Buckets(Spec):
             if isinstance(edges, list) and (not edges or any(a >= b for a, b in pairwise(edges))):
                 raise ValueError(f"needs rising edges for {name}, such as [40, 70], not {edges}")
         return columns
+
+
+class Similar(Spec):
+    """With dates, only cars that are free from `start` to `end`, both included."""
+
+    car: str | None = None
+    count: int = Field(default=12, ge=1)
+    start: date | None = None
+    end: date | None = None
+
+    @model_validator(mode="after")
+    def _check_dates(self) -> "Similar":
+        if self.end and not (self.start and self.start <= self.end):
+            raise ValueError("has an end with no start on or before it. Set similar.start.")
+        return self

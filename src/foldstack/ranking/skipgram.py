@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from foldstack.cache.source_code import code_key
 from foldstack.errors import UserError
 from foldstack.ranking.lanes import (
     CACHE_LINE,
@@ -27,7 +28,6 @@ from foldstack.ranking.lanes import (
 )
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.sessions import NO_BOOKING, Sequences
-from foldstack.source_code import code_key
 
 FREQUENCY_POWER = 0.75
 NO_MARKET = -1

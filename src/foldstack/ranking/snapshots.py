@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from foldstack.cache.source_code import code_key
+from foldstack.cache.store import Artifacts, Entry, frame_digest
 from foldstack.ranking import car_vectors, type_vectors
 from foldstack.ranking.attributes import past_bookings
 from foldstack.ranking.logs import ACTIONS, BOOKING, DAY, NONE, OTHER, REJECTION, SECOND, Logs
 from foldstack.ranking.options import Buckets, Embedding
 from foldstack.ranking.type_vectors import TypeVectors
-from foldstack.source_code import code_key
-from foldstack.store import Entry, Parts, frame_digest
 
 PRICE_BANDS = 5
 
@@ -70,11 +70,11 @@ class Snapshots:
         codes = (markets.rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()
         events = events.with_columns(pl.col("renter", "car").rank("dense").cast(pl.Int32) - 1)
 
-        def build() -> Parts:
+        def build() -> Artifacts:
             return {"vectors": car_vectors.train(events, codes, options)}
 
         content = frame_digest(events.with_columns(pl.col("action").to_physical()))
-        inputs = (content, codes, options.plain(), code_key(car_vectors.__name__))
+        inputs = (content, codes, options.to_plain(), code_key(car_vectors.__name__))
         return self.logs.store.entry("car_embeddings", *inputs, build=build), cars
 
     def prepare(self, ends: Sequence[int]) -> None:
@@ -104,11 +104,11 @@ class Snapshots:
         answers = answers.with_columns(pl.col("renter").rank("dense").cast(pl.Int32))
         options = self.logs.options.embedding
 
-        def build() -> Parts:
+        def build() -> Artifacts:
             made = vars(type_vectors.train(answers, options))
             return {n: v.to_frame() if isinstance(v, pl.Series) else v for n, v in made.items()}
 
-        inputs = (frame_digest(answers), options.plain(), code_key(type_vectors.__name__))
+        inputs = (frame_digest(answers), options.to_plain(), code_key(type_vectors.__name__))
         entry = self.logs.store.entry("type_embeddings", *inputs, build=build)
         names = (entry[side].to_series() for side in ("renter_types", "car_types"))
         return TypeVectors(next(names), next(names), entry["renter_vectors"], entry["car_vectors"])

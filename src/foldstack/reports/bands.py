@@ -6,7 +6,7 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.encoding import as_number
+from foldstack.features.encoding import as_number
 from foldstack.reports.axes import EPOCH
 
 MISSING, OTHER = "(missing)", "(other)"

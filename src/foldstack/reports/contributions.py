@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.core.matrix import View
 from foldstack.learners.boosting import native_categories
-from foldstack.matrix import View
-from foldstack.reports.diagnostics import some_rows
-from foldstack.training.models import kept_parts
+from foldstack.reports.diagnostics import sample_rows
+from foldstack.training.models import read_artifacts
 from foldstack.training.predictions import Predictions
 
 FEATURES_SHOWN, FEATURES_DRAWN = 15, 6
@@ -58,11 +58,11 @@ def contributions(one: Predictions, threads: int) -> tuple[View, np.ndarray]:
     the base value last.
     """
     split, member = next(iter(one.validated.items()))
-    learner, saved = one.fitted.model.learner, kept_parts(member.model)
+    learner, saved = one.fitted.model.learner, read_artifacts(member.model)
     size = sum(len(part) for part in saved.values() if isinstance(part, bytes))
     explainer, affordable = EXPLAINERS[learner.target]
     count = int(np.clip(affordable / size, FEWEST_ROWS, MOST_ROWS))
-    rows = one.view(split).take(some_rows(len(split.valid), count))
+    rows = one.view(split).take(sample_rows(len(split.valid), count))
     values = explainer(learner().load(saved), rows, threads)
     return rows, values.reshape(len(rows), one.fitted.model.task.outputs, len(rows.columns) + 1)
 

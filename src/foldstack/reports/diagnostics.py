@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldstack import list_metrics
-from foldstack.findings import stability_index
-from foldstack.labels import Labels
-from foldstack.metrics import auc, average_precision, roc_curve
+from foldstack.core.labels import Labels
+from foldstack.features.findings import stability_index
 from foldstack.reports.bands import bands
-from foldstack.thresholds import confusion_table
+from foldstack.validation import ranking_metrics
+from foldstack.validation.metrics import auc, average_precision, roc_curve
+from foldstack.validation.thresholds import confusion_table
 
 CURVE_POINTS, DOTS, BINS = 120, 1200, 30
 CLASSES_IN_MATRIX, CLASSES_IN_CURVES = 16, 10
@@ -33,7 +33,7 @@ def diagnose(labels: Labels, predicted: np.ndarray, called: np.ndarray | None) -
     return _regression(labels, predicted[:, 0]) | ordinal
 
 
-def some_rows(count: int, most: int) -> np.ndarray:
+def sample_rows(count: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
@@ -127,7 +127,7 @@ def _many_classes(labels: Labels, predicted: np.ndarray, called: np.ndarray) -> 
 
 def _regression(labels: Labels, values: np.ndarray) -> dict[str, Any]:
     weight, errors = _weights(labels), labels.y - values
-    dots = some_rows(len(values), DOTS)
+    dots = sample_rows(len(values), DOTS)
     worst = np.sort(weight * errors**2)[::-1]
     found = {
         "predicted": values[dots].tolist(),
@@ -144,7 +144,7 @@ def _regression(labels: Labels, values: np.ndarray) -> dict[str, Any]:
 def _lists(labels: Labels, values: np.ndarray) -> dict[str, Any]:
     """Of the lists that hold something useful. Rows with equal predictions share their places."""
     assert labels.group is not None
-    ranked = list_metrics.Ranked(values, labels.group)
+    ranked = ranking_metrics.Ranked(values, labels.group)
     y, lengths = labels.y[ranked.order], np.bincount(ranked.list)
     best = np.maximum.reduceat(y, ranked.first)
     if not (counted := best > 0).any():
@@ -166,7 +166,7 @@ def _lists(labels: Labels, values: np.ndarray) -> dict[str, Any]:
     shares = np.diff([(0, 0), *map(within, tops), (1, 1)], axis=0)
     places = [*map(str, tops), *(["lower"] if lengths.max() > PLACES_SHOWN else [])]
     own = (labels.y, values, labels.group, labels.weight)
-    found = {name: getattr(list_metrics, name)(*own) for name in ("ndcg", "ndcu", "mrr")}
+    found = {name: getattr(ranking_metrics, name)(*own) for name in ("ndcg", "ndcu", "mrr")}
     found |= dict(zip(("shares", "chance"), shares[: len(places)].T.tolist(), strict=True))
     return {"lists": found | {"lists": int(counted.sum()), "places": places}}
 
@@ -189,7 +189,7 @@ def overlaid(samples: dict[str, np.ndarray], tail: float = 0.005) -> dict[str, A
 def against_test(oof: np.ndarray, test: np.ndarray) -> dict[str, Any]:
     """With many classes, of the probability of the likeliest."""
     both = {"OOF": oof, "test": test}
-    tops = {n: v[some_rows(len(v), MOST_ROWS)].max(1).astype(np.float64) for n, v in both.items()}
+    tops = {n: v[sample_rows(len(v), MOST_ROWS)].max(1).astype(np.float64) for n, v in both.items()}
     return {
         **overlaid(tops),
         "psi": stability_index(*map(pl.Series, tops.values())),
@@ -199,7 +199,7 @@ def against_test(oof: np.ndarray, test: np.ndarray) -> dict[str, Any]:
 
 def correlations(predictions: Sequence[np.ndarray], covered: np.ndarray) -> list[list[float]]:
     """Between models. With many classes, over all of them, each about its own mean."""
-    rows = covered[some_rows(len(covered), MOST_ROWS // predictions[0].shape[1])]
+    rows = covered[sample_rows(len(covered), MOST_ROWS // predictions[0].shape[1])]
     each = (values[rows].astype(np.float64) for values in predictions)
     centred = np.array([(values - values.mean(0)).ravel() for values in each])
     lengths = np.linalg.norm(centred, axis=1)

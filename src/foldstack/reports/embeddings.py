@@ -7,23 +7,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldstack.cache.source_code import code_key
+from foldstack.core.matrix import Column, Matrix, StoredMatrix
+from foldstack.core.table import Table
 from foldstack.errors import UserError
-from foldstack.margins import gain_margin
-from foldstack.matrix import Column, Matrix
 from foldstack.ranking.lists import Lists, training_lists
 from foldstack.ranking.logs import CLICK, DAY, NONE, Logs
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.similar import similar_cars
 from foldstack.ranking.similarities import NAMES, OF_TYPES
 from foldstack.ranking.snapshots import Snapshots
-from foldstack.reports.diagnostics import some_rows
-from foldstack.scoring import Judge
-from foldstack.source_code import code_key
-from foldstack.store import Entry
+from foldstack.reports.diagnostics import sample_rows
 from foldstack.training.cross_validate import cross_validate
-from foldstack.training.models import StoredMatrix
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.workspace import Workspace
+from foldstack.validation.intervals import gain_margin
+from foldstack.validation.scoring import Scorer
 
 FEATURES = (*NAMES, OF_TYPES)
 # Each variant is trained on the busiest markets' events, up to about this many.
@@ -34,15 +33,15 @@ DOTS, COLOURS, EXAMPLES, NEIGHBOURS = 900, 6, 3, 4
 
 def study_embeddings(
     logs: Logs,
-    table: Entry,
+    table: Table,
     own: Sequence[Predictions],
     importance: Sequence[tuple[Column, float]],
-    judge: Judge,
+    scorer: Scorer,
     workspace: Workspace,
     may_train: bool,
 ) -> dict[str, Any] | None:
     """None if the table has no embedding features. What needs training may be left out."""
-    names = [name for name in FEATURES if name in table["schema"]]
+    names = [name for name in FEATURES if name in table.schema]
     if not names:
         return None
 
@@ -51,12 +50,7 @@ def study_embeddings(
         return logs.store.entry("reports", *inputs, build=lambda: {"found": build()})["found"]
 
     def coverage() -> dict[str, float]:
-        return (
-            table.scan("table")
-            .select(pl.col(names).is_not_null().mean())
-            .collect()
-            .row(0, named=True)
-        )
+        return table.scan().select(pl.col(names).is_not_null().mean()).collect().row(0, named=True)
 
     places = {column.name: (place, share) for place, (column, share) in enumerate(importance, 1)}
     features = [
@@ -67,13 +61,13 @@ def study_embeddings(
     may_train = may_train and logs.options.studies
     return {
         "features": features,
-        "without": _without(own[0], judge, workspace) if may_train and own else None,
+        "without": _without(own[0], scorer, workspace) if may_train and own else None,
         "booked_rank": kept("ranks", lambda: booked_ranks(logs)) if may_train else None,
         "pictures": kept("pictures", lambda: _pictures(logs)),
     }
 
 
-def _without(one: Predictions, judge: Judge, workspace: Workspace) -> dict[str, Any] | None:
+def _without(one: Predictions, scorer: Scorer, workspace: Workspace) -> dict[str, Any] | None:
     """The same model on the same folds, without the embedding features."""
     whole, folds = one.data.train, one.data.folds
     others = [at for at, column in enumerate(whole.columns) if column.name not in FEATURES]
@@ -94,15 +88,15 @@ def _without(one: Predictions, judge: Judge, workspace: Workspace) -> dict[str, 
         return None
     if not trained:
         return None
-    both = judge.scores(one), judge.scores(trained[0])
+    both = scorer.scores(one), scorer.scores(trained[0])
 
     def margin() -> Mapping[str, Any]:
-        labels = judge.labels.take(folds.covered)
-        return {"found": gain_margin(judge.metric, labels, both[0]["scored"], both[1]["scored"])}
+        labels = scorer.labels.take(folds.covered)
+        return {"found": gain_margin(scorer.metric, labels, both[0].scored, both[1].scored)}
 
     keys = [entry.key for entry in both], code_key(gain_margin.__module__)
-    found = judge.store.entry("reports", *keys, build=margin)["found"]
-    return {"model": one.name, "with": both[0]["oof"], "without": both[1]["oof"], "margin": found}
+    found = scorer.store.entry("reports", *keys, build=margin)["found"]
+    return {"model": one.name, "with": both[0].oof, "without": both[1].oof, "margin": found}
 
 
 def variants(options: Embedding) -> dict[str, Embedding]:
@@ -223,7 +217,7 @@ def _map(vectors: np.ndarray, cars: pl.DataFrame, colour: str) -> dict[str, list
     cars = cars.with_columns(pl.col(colour).fill_null("unknown"))
     commonest = cars.group_by(colour).len().sort("len", colour).tail(COLOURS)[colour]
     cars = cars.filter(pl.col(colour).is_in(commonest.implode()))
-    cars = cars[some_rows(cars.height, DOTS)]
+    cars = cars[sample_rows(cars.height, DOTS)]
     own = vectors[cars["car"].to_numpy()].astype(np.float64)
     if min(own.shape) < 3:
         return {}

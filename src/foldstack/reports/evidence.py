@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldstack.labels import Labels
-from foldstack.margins import scorer_of_rows
-from foldstack.metrics import Metric
+from foldstack.core.labels import Labels
 from foldstack.reports.bands import bands
+from foldstack.validation.intervals import scorer_of_rows
+from foldstack.validation.metrics import Metric
 
 FEWEST_ROWS, FEWEST_OF_A_CLASS, SMALLEST_SHARE = 50, 15, 0.02
 SEGMENTS_SHOWN = 8

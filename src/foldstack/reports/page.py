@@ -10,23 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from foldstack.blocks.selection import named_by
-from foldstack.command import Command
-from foldstack.contest import Contest
-from foldstack.labels import Labels
-from foldstack.margins import gain_margin
-from foldstack.matrix import Column
-from foldstack.raw_files import columns_of
+from foldstack.cache.source_code import code_key
+from foldstack.commands.command import Command
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import Column
+from foldstack.data.loading import CompetitionData
+from foldstack.data.patterns import matches_column
 from foldstack.reports import contributions, diagnostics, evidence
 from foldstack.reports.rendering import render
 from foldstack.reports.repeating import repeating_command
-from foldstack.reports.summary import METHOD_NAMES, shown, spread
+from foldstack.reports.summary import METHOD_NAMES, format_score, spread
 from foldstack.reports.verdicts import verdicts
-from foldstack.resources import in_units
-from foldstack.scoring import Judge, Predicted
-from foldstack.source_code import code_key
 from foldstack.stacking.stack import Stack
+from foldstack.system.resources import format_bytes
 from foldstack.training.predictions import Predictions
+from foldstack.validation.intervals import gain_margin
+from foldstack.validation.scoring import Predicted, Scorer
 
 FEATURES_SHOWN, MODELS_DRAWN, MODELS_COMPARED = 30, 5, 12
 SEGMENT_COLUMNS, SEGMENT_ROWS = 25, 100_000
@@ -38,19 +37,19 @@ def report_page(
     scores: Mapping[str, Any],
     own: Sequence[Predictions],
     stacked: Stack,
-    judge: Judge,
-    contest: Contest,
+    scorer: Scorer,
+    contest: CompetitionData,
     command: Command,
     embeddings: Mapping[str, Any] | None = None,
 ) -> str:
-    report = Report(scores, own, stacked, judge, contest, command)
+    report = Report(scores, own, stacked, scorer, contest, command)
     by_source: dict[str, float] = defaultdict(float)
     for column, share in report.importance:
         by_source[column.source] += share
     parts = {
         "scores": scores,
         "stack": scores["stack"],
-        "task": judge.labels.task,
+        "task": scorer.labels.task,
         "best": report.best.name,
         "gain": report.gain(),
         "oof": report.diagnosed(),
@@ -65,22 +64,22 @@ def report_page(
     }
     drawn = {one.name: one for one in report.heaviest[:MODELS_DRAWN]}
     drawn |= {"stack": stacked.chosen} if len(drawn) > 1 else {}
-    entries = {name: judge.scores(one) for name, one in drawn.items()}
+    entries = {name: scorer.scores(one) for name, one in drawn.items()}
     return render(
         "reports/report.html",
         **parts,
         demo=scores["demo"],
-        verdicts=verdicts(parts, judge),
-        weighted=judge.labels.weight is not None,
-        by_fold={name: (range(len(e["folds"])), e["folds"]) for name, e in entries.items()},
-        roc={name: np.transpose(e["roc"]) for name, e in entries.items() if e["roc"]},
+        verdicts=verdicts(parts, scorer),
+        weighted=scorer.labels.weight is not None,
+        by_fold={name: (range(len(e.folds)), e.folds) for name, e in entries.items()},
+        roc={name: np.transpose(e.roc) for name, e in entries.items() if e.roc},
         learning=report.learning_curves(),
         left_out=report.left_out,
         repeat=repeating_command(command),
         method_names=METHOD_NAMES,
-        shown=shown,
+        shown=format_score,
         spread=spread,
-        in_units=in_units,
+        in_units=format_bytes,
     )
 
 
@@ -95,7 +94,7 @@ def stack_importance(own: Sequence[Predictions], stacked: Stack) -> list[tuple[C
     return sorted(((c, s / total) for c, s in shares.items() if total), key=lambda x: -x[1])
 
 
-def _actions(contest: Contest) -> dict[float, str]:
+def _actions(contest: CompetitionData) -> dict[float, str]:
     """The name of each utility, where logs give it one."""
     utilities = getattr(contest.competition.logs, "utilities", {})
     return {v: " or ".join(a for a in utilities if utilities[a] == v) for v in utilities.values()}
@@ -106,17 +105,17 @@ class Report:
     scores: Mapping[str, Any]
     own: Sequence[Predictions]
     stacked: Stack
-    judge: Judge
-    contest: Contest
+    scorer: Scorer
+    contest: CompetitionData
     command: Command
 
     def __post_init__(self) -> None:
         self.left_out: list[str] = []
-        self.chosen, self.covered = self.stacked.chosen, self.judge.folds.covered
+        self.chosen, self.covered = self.stacked.chosen, self.scorer.folds.covered
 
     def _merit(self, one: Predicted) -> float:
         score = self.scores["models"][one.name]["oof"]
-        return -np.inf if score is None else float(self.judge.metric.sign * score)
+        return -np.inf if score is None else float(self.scorer.metric.sign * score)
 
     @cached_property
     def best(self) -> Predicted:
@@ -134,7 +133,7 @@ class Report:
 
     @cached_property
     def labels(self) -> Labels:
-        return self.judge.labels.take(self.covered)
+        return self.scorer.labels.take(self.covered)
 
     @cached_property
     def importance(self) -> list[tuple[Column, float]]:
@@ -144,7 +143,7 @@ class Report:
         """An `extra` gives way to a time budget that is nearly spent."""
         # This file alone: a key for all that it imports would cost a cached run a quarter second.
         code = code_key(module), Path(__file__).read_text(encoding="utf-8")
-        entry = self.judge.store.entry("reports", code, *inputs, build=lambda: {"found": build()})
+        entry = self.scorer.store.entry("reports", code, *inputs, build=lambda: {"found": build()})
         budget, used = self.command.settings.time_budget, time.time() - self.command.started
         if extra and budget and used + SECONDS_FOR_EXTRAS > budget and not entry.exists():
             self.left_out.append(extra)
@@ -153,22 +152,22 @@ class Report:
 
     def gain(self) -> dict[str, float | None] | None:
         """Of the stack over the best model, positive where the stack is better."""
-        stack, best = self.judge.scores(self.chosen), self.judge.scores(self.best)
-        if len(self.stacked.inputs) == 1 or None in (stack["oof"], best["oof"]):
+        stack, best = self.scorer.scores(self.chosen), self.scorer.scores(self.best)
+        if len(self.stacked.inputs) == 1 or stack.oof is None or best.oof is None:
             return None
 
         def build() -> float | None:
-            metric = self.judge.metric
-            return gain_margin(metric, self.labels, stack["scored"], best["scored"])
+            metric = self.scorer.metric
+            return gain_margin(metric, self.labels, stack.scored, best.scored)
 
         margin = self._kept(gain_margin.__module__, "gain", stack.key, best.key, build=build)
-        return {"size": self.judge.metric.sign * (stack["oof"] - best["oof"]), "margin": margin}
+        return {"size": self.scorer.metric.sign * (stack.oof - best.oof), "margin": margin}
 
     def diagnosed(self) -> Any:
-        scores = self.judge.scores(self.chosen)
+        scores = self.scorer.scores(self.chosen)
 
         def build() -> dict[str, Any]:
-            called = scores["scored"] if self.judge.metric.reads == "labels" else None
+            called = scores.scored if self.scorer.metric.reads == "labels" else None
             return diagnostics.diagnose(self.labels, self.chosen.oof[self.covered], called)
 
         return self._kept(diagnostics.__name__, "oof", scores.key, build=build)
@@ -191,7 +190,7 @@ class Report:
 
         if len(models) == 1:
             return None
-        keys = [one.key for one in models], self.judge.folds.fingerprint
+        keys = [one.key for one in models], self.scorer.folds.fingerprint
         values = np.array(self._kept(diagnostics.__name__, "models", keys, build=build))
         least = np.nan_to_num(values, nan=1).min()
         shades = 0.15 + 0.85 * (values - least) / (1 - least or 1)
@@ -200,27 +199,27 @@ class Report:
     def segments(self) -> Any:
         """By the training file's own columns, which mean more to a reader than features do."""
         competition, table = self.contest.competition, self.contest.train
-        names = [column.name for column, _ in self.importance] or list(table["schema"])
+        names = [column.name for column, _ in self.importance] or list(table.schema)
         names = [
             name
             for name in dict.fromkeys(names)
-            if name in table["schema"]
+            if name in table.schema
             and name not in competition.not_features
-            and not named_by(competition.exclude, name)
+            and not matches_column(competition.exclude, name)
         ][:SEGMENT_COLUMNS]
-        scores = self.judge.scores(self.chosen)
+        scores = self.scorer.scores(self.chosen)
 
         def build() -> dict[str, Any]:
-            some = diagnostics.some_rows(len(self.covered), SEGMENT_ROWS)
+            some = diagnostics.sample_rows(len(self.covered), SEGMENT_ROWS)
             if self.labels.task.ranks:
                 some = evidence.whole_lists(self.labels, SEGMENT_ROWS)
             rows = self.covered[some]
             found = evidence.weakest_segments(
-                self.judge.metric,
+                self.scorer.metric,
                 self.labels.take(some),
-                scores["scored"][some],
+                scores.scored[some],
                 self.chosen.oof[rows],
-                columns_of(table, names)[rows],
+                table.select(names)[rows],
             )
             return {"weakest": found, "rows": len(rows), "columns": len(names)}
 

@@ -9,10 +9,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from foldstack import stand_in
-from foldstack.installation import program
+from foldstack.data import stand_in
 from foldstack.reports import charts
 from foldstack.reports.axes import number, tag
+from foldstack.system.installation import program
 
 
 def render(template: str, **values: Any) -> str:

@@ -1,8 +1,8 @@
 """The command that repeats a run, as it must be typed in a shell."""
 
-from foldstack.command import Command
-from foldstack.installation import program, shell_line
+from foldstack.commands.command import Command
 from foldstack.runs.folders import CONFIG
+from foldstack.system.installation import program, shell_line
 
 
 def repeating_command(command: Command) -> str:

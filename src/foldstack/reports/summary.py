@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from statistics import stdev
 from typing import Any
 
-from foldstack.command import Command, Result
-from foldstack.resources import in_units
-from foldstack.scoring import Judge, Predicted
+from foldstack.commands.command import Command, Result
 from foldstack.stacking.stack import Stack
-from foldstack.terminal import Terminal
+from foldstack.system.resources import format_bytes
+from foldstack.system.terminal import Terminal
 from foldstack.training.predictions import Predictions
+from foldstack.validation.scoring import Predicted, Scorer
 
 MOST_UTILITIES_SHOWN = 12
 METHOD_NAMES = {
@@ -22,12 +22,12 @@ METHOD_NAMES = {
 }
 
 
-def scores(inputs: Sequence[Predicted], stacked: Stack | None, judge: Judge) -> dict[str, Any]:
+def scores(inputs: Sequence[Predicted], stacked: Stack | None, scorer: Scorer) -> dict[str, Any]:
     def figures(one: Predicted) -> dict[str, Any]:
-        entry = judge.scores(one)
-        held = {"holdout": entry["holdout"]} if judge.folds.holdout else {}
-        also = {"also": judge.other_scores(one)} if judge.also else {}
-        return {"oof": entry["oof"], "folds": entry["folds"], **held, **also}
+        entry = scorer.scores(one)
+        held = {"holdout": entry.holdout} if scorer.folds.holdout else {}
+        also = {"also": scorer.other_scores(one)} if scorer.also else {}
+        return {"oof": entry.oof, "folds": entry.folds, **held, **also}
 
     def model(one: Predicted) -> dict[str, Any]:
         if not isinstance(one, Predictions):
@@ -38,28 +38,28 @@ def scores(inputs: Sequence[Predicted], stacked: Stack | None, judge: Judge) -> 
         return figures(one) | cost | {"hurried": hurried}
 
     found = {
-        "metric": judge.metric.name,
-        "higher_is_better": judge.metric.higher_is_better,
-        "rows": len(judge.labels),
-        "rows_validated": len(judge.folds.covered),
+        "metric": scorer.metric.name,
+        "higher_is_better": scorer.metric.higher_is_better,
+        "rows": len(scorer.labels),
+        "rows_validated": len(scorer.folds.covered),
         "models": {one.name: model(one) for one in inputs},
     }
     if tables := _step_tables(inputs):
         found["tables"] = tables
-    if judge.threshold.table:
+    if scorer.threshold.table:
         named = {one.name: one for one in inputs} | ({"stack": stacked.chosen} if stacked else {})
-        found["threshold_tables"] = {n: judge.threshold_table(one) for n, one in named.items()}
+        found["threshold_tables"] = {n: scorer.threshold_table(one) for n, one in named.items()}
     if stacked is None:
         return found
-    if 0 < len(judge.labels.task.grades) <= MOST_UTILITIES_SHOWN:
-        found["by_utility"] = judge.by_utility(stacked.chosen)
-    if judge.threshold.rules:
-        found["threshold"] = judge.decisions(stacked.chosen)
+    if 0 < len(scorer.labels.task.grades) <= MOST_UTILITIES_SHOWN:
+        found["by_utility"] = scorer.by_utility(stacked.chosen)
+    if scorer.threshold.rules:
+        found["threshold"] = scorer.decisions(stacked.chosen)
     candidates = {
         method: {**figures(one), "weights": stacked.weights(method)}
         for method, one in stacked.candidates.items()
     }
-    thresholds = judge.scores(stacked.chosen)["thresholds"]
+    thresholds = scorer.scores(stacked.chosen).thresholds
     chosen = {"method": stacked.method, **candidates[stacked.method], "thresholds": thresholds}
     return {**found, "stack": {**chosen, "candidates": candidates}}
 
@@ -78,7 +78,7 @@ def _step_tables(inputs: Sequence[Predicted]) -> dict[str, Any]:
     return tables
 
 
-def shown(score: float | None) -> str:
+def format_score(score: float | None) -> str:
     if score is None:
         return "undefined"
     return f"{score:.5f}" if abs(score) < 10 else f"{score:,.2f}"
@@ -86,7 +86,11 @@ def shown(score: float | None) -> str:
 
 def spread(folds: Sequence[float | None]) -> str:
     known = [score for score in folds if score is not None]
-    return f"{shown(sum(known) / len(known))} ± {shown(stdev(known))}" if len(known) > 1 else ""
+    return (
+        f"{format_score(sum(known) / len(known))} ± {format_score(stdev(known))}"
+        if len(known) > 1
+        else ""
+    )
 
 
 def _cell(value: object) -> str:
@@ -110,9 +114,9 @@ def close(result: Result, command: Command) -> None:
     stack = found.get("stack", {})
 
     def row(name: str, figures: Mapping[str, Any], *more: str) -> list[str]:
-        held = [shown(figures["holdout"])] if "holdout" in figures else []
-        also = map(shown, figures.get("also", {}).values())
-        return [name, shown(figures["oof"]), spread(figures["folds"]), *held, *also, *more]
+        held = [format_score(figures["holdout"])] if "holdout" in figures else []
+        also = map(format_score, figures.get("also", {}).values())
+        return [name, format_score(figures["oof"]), spread(figures["folds"]), *held, *also, *more]
 
     rows = []
     for name, model in found["models"].items():
@@ -140,4 +144,4 @@ def close(result: Result, command: Command) -> None:
     for path in files or [result.folder]:
         terminal.say("Wrote", str(path))
     seconds = time.time() - command.started
-    terminal.say("Done", f"in {seconds:.1f} s, with a peak of {in_units(found['peak_memory'])}")
+    terminal.say("Done", f"in {seconds:.1f} s, with a peak of {format_bytes(found['peak_memory'])}")

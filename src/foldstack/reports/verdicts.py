@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from foldstack.findings import FEWEST_ROWS_TO_COMPARE, LARGE_SHIFT, SOME_SHIFT
+from foldstack.features.findings import FEWEST_ROWS_TO_COMPARE, LARGE_SHIFT, SOME_SHIFT
 from foldstack.reports.axes import number
 from foldstack.reports.rendering import percent
-from foldstack.reports.summary import METHOD_NAMES, shown
-from foldstack.scoring import Judge
+from foldstack.reports.summary import METHOD_NAMES, format_score
+from foldstack.validation.scoring import Scorer
 
 Verdicts = Iterator[tuple[str, str]]
 Parts = Mapping[str, Any]
@@ -18,13 +18,13 @@ Parts = Mapping[str, Any]
 DOMINANT_SHARE = 0.5
 
 
-def verdicts(parts: Parts, judge: Judge) -> list[tuple[str, str]]:
+def verdicts(parts: Parts, scorer: Scorer) -> list[tuple[str, str]]:
     """`parts` are the values that the page is filled with."""
     return [
         *_score(parts["scores"]),
         *_gain(parts),
         *_decision(parts["scores"]),
-        *_errors(parts["oof"], judge),
+        *_errors(parts["oof"], scorer),
         *_embeddings(parts),
         *_drivers(parts),
         *_shift(parts["test"]),
@@ -40,25 +40,28 @@ def _score(scores: Parts) -> Verdicts:
     text, folds = f"{side} is better.", [score for score in stack["folds"] if score is not None]
     if len(folds) > 1:
         text += (
-            f" The folds range from {shown(min(folds))} to {shown(max(folds))}, with a deviation "
-            f"of {shown(stdev(folds))}."
+            f" The folds range from {format_score(min(folds))} to {format_score(max(folds))}, "
+            f"with a deviation of {format_score(stdev(folds))}."
         )
     if "holdout" in stack:
-        text += f" On the holdout, which no fold saw, it scores {shown(stack['holdout'])}."
+        text += f" On the holdout, which no fold saw, it scores {format_score(stack['holdout'])}."
     if scores["rows_validated"] < scores["rows"]:
         text += (
             f" This page covers the {scores['rows_validated']:,} of {scores['rows']:,} training "
             "rows that a fold validates."
         )
-    yield f"{what} scores {scores['metric']} {shown(stack['oof'])} out of fold.", text
+    yield f"{what} scores {scores['metric']} {format_score(stack['oof'])} out of fold.", text
 
 
 def _gain(parts: Parts) -> Verdicts:
     if not parts["gain"]:
         return
     size, margin, best = parts["gain"]["size"], parts["gain"]["margin"], parts["best"]
-    alone = f"The best model alone is {best}, at {shown(parts['scores']['models'][best]['oof'])}."
-    text = f"{alone} The stack is {'better' if size > 0 else 'worse'} by {shown(abs(size))}"
+    alone = (
+        f"The best model alone is {best}, at "
+        f"{format_score(parts['scores']['models'][best]['oof'])}."
+    )
+    text = f"{alone} The stack is {'better' if size > 0 else 'worse'} by {format_score(abs(size))}"
     if size == 0:
         yield "The stack scores the same as the best model.", alone
     elif margin is None:
@@ -69,7 +72,7 @@ def _gain(parts: Parts) -> Verdicts:
             headline = "The stack's gain is more than noise."
         elif size < -margin:
             headline = "The stack is worse than the best model."
-        yield headline, f"{text}, give or take {shown(margin)} (95% interval)."
+        yield headline, f"{text}, give or take {format_score(margin)} (95% interval)."
 
 
 def _decision(scores: Parts) -> Verdicts:
@@ -83,12 +86,12 @@ def _decision(scores: Parts) -> Verdicts:
         )
 
 
-def _errors(oof: Parts, judge: Judge) -> Verdicts:
+def _errors(oof: Parts, scorer: Scorer) -> Verdicts:
     if binary := oof.get("binary"):
         predicted, observed = map(percent, oof["calibration"]["means"])
         yield (
             f"The highest-scored tenth of the rows holds {percent(binary['caught'][0])} of class "
-            f"{judge.labels.task.classes[1]}.",
+            f"{scorer.labels.task.classes[1]}.",
             f"KS is {binary['ks']:.3f}. The probabilities average {predicted} against {observed} "
             f"observed, and a tenth's mean is typically {100 * oof['calibration']['error']:.2g} "
             "percentage points off.",
@@ -124,8 +127,9 @@ def _embeddings(parts: Parts) -> Verdicts:
     effect = "make no clear difference" if abs(gain) <= both["margin"] else "help"
     yield (
         f"The embedding features {'do harm' if gain < -both['margin'] else effect}.",
-        f"{both['model']} scores {shown(both['with'])} with them and {shown(both['without'])} "
-        f"without, give or take {shown(both['margin'])} (95% interval).",
+        f"{both['model']} scores {format_score(both['with'])} with them and "
+        f"{format_score(both['without'])} without, give or take {format_score(both['margin'])} "
+        "(95% interval).",
     )
 
 
@@ -142,7 +146,7 @@ def _drivers(parts: Parts) -> Verdicts:
         one, scores = weakest[0], parts["scores"]
         yield (
             f"The stack is weakest where {one['column']} is {one['band']}.",
-            f"There {scores['metric']} is {shown(one['score'])}, on "
+            f"There {scores['metric']} is {format_score(one['score'])}, on "
             f"{percent(one['rows'] / parts['segments']['rows'])} of the rows.",
         )
 

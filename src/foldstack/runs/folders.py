@@ -14,13 +14,13 @@ import polars as pl
 import yaml
 from omegaconf import OmegaConf
 
+from foldstack.commands.settings import Settings
+from foldstack.config.overrides import as_literals
 from foldstack.errors import UserError, suggestion
-from foldstack.installation import program
-from foldstack.overrides import as_literals
 from foldstack.runs.names import names
 from foldstack.runs.saved import is_trained
-from foldstack.settings import Settings
-from foldstack.staging import publish, staging
+from foldstack.system.installation import program
+from foldstack.system.staging import publish, staging
 
 SUBMISSION, SCORES, CONFIG = "submission.csv", "scores.json", "config.yaml"
 OOF, REPORT, COMPETITION = "oof.parquet", "report.html", "competition.yaml"
@@ -132,7 +132,7 @@ def write_scores(folder: Path, scores: Mapping[str, Any]) -> None:
 def write_config(folder: Path, settings: Settings) -> None:
     """Without what belongs to this machine and this run alone."""
     machine = ("output_dir", "run", "threads", "memory", "cluster", "sweep")
-    config = {key: value for key, value in settings.plain().items() if key not in machine}
+    config = {key: value for key, value in settings.to_plain().items() if key not in machine}
     # Even at its default, since a thorough run would otherwise repeat the folds.
     config["competition"].setdefault("cv", {})["repeats"] = settings.competition.cv.repeats
     write_yaml(folder / CONFIG, CONFIG_COMMENT, config)

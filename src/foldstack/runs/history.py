@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldstack.contest import Contest
+from foldstack.cache.store import Entry, digest
+from foldstack.core.labels import Labels
+from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
-from foldstack.labels import Labels
-from foldstack.margins import gain_margin
-from foldstack.metrics import Metric
 from foldstack.runs.folders import RunFolder
 from foldstack.runs.saved import open_run
-from foldstack.scoring import Judge, Predicted
-from foldstack.store import Entry, digest
+from foldstack.validation.intervals import gain_margin
+from foldstack.validation.metrics import Metric
+from foldstack.validation.scoring import Predicted, Scorer
 
 JACKKNIFE_PARTS = 50
 MOST_DIFFERENCES_SHOWN = 6
@@ -73,9 +73,9 @@ def _leaves(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
-def outcome(contest: Contest, predicted: Predicted, judge: Judge) -> Entry:
+def outcome(contest: CompetitionData, predicted: Predicted, scorer: Scorer) -> Entry:
     """What a run keeps so that it can be compared with another."""
-    rows, scores = contest.folds.covered, judge.scores(predicted)
+    rows, scores = contest.folds.covered, scorer.scores(predicted)
 
     def build() -> dict[str, Any]:
         labels = contest.labels.take(rows)
@@ -84,10 +84,10 @@ def outcome(contest: Contest, predicted: Predicted, judge: Judge) -> Entry:
             "y": labels.y,
             "weight": labels.weight,
             "group": labels.group,
-            "scored": scores["scored"],
+            "scored": scores.scored,
         }
 
-    return judge.store.entry("outcomes", scores.key, contest.fingerprint, build=build)
+    return scorer.store.entry("outcomes", scores.key, contest.fingerprint, build=build)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def compare(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
             "difference means nothing. Choose two such runs with run= and against=."
         )
     labels = Labels(saved[0].stack.model.task, first["y"], first["weight"], first["group"])
-    scored, score = (first["scored"], second["scored"]), metric.scorer()
+    scored, score = (first["scored"], second["scored"]), metric.score_function()
     margin = gain_margin(metric, labels, *scored, JACKKNIFE_PARTS)
     if margin is None:
         raise UserError(

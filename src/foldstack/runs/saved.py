@@ -10,15 +10,16 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from foldstack.competition import Competition
+from foldstack.cache.recipe import Recipe
+from foldstack.cache.store import Entry
+from foldstack.config.competition import Competition
+from foldstack.core.labels import Task
+from foldstack.core.table import Table
+from foldstack.data.submission_format import SubmissionFormat
 from foldstack.errors import UserError, check_format
-from foldstack.features import FeaturePlan
-from foldstack.labels import Task
-from foldstack.probe import Probe
-from foldstack.recipe import Recipe
-from foldstack.store import Entry
-from foldstack.submission import Form
-from foldstack.training.models import Fitted, Member, Model
+from foldstack.features.plan import FeaturePlan
+from foldstack.runs.reference_rows import Probe
+from foldstack.training.models import FittedModel, FoldModel, Model
 
 FORMAT_VERSION = 1
 FITTED, INDEX = "fitted", "run.json"
@@ -34,7 +35,7 @@ class Branch:
 
     plan: FeaturePlan
     probe: Probe
-    models: dict[str, Fitted]
+    models: dict[str, FittedModel]
     tested: dict[str, tuple[Entry, ...]] = field(default_factory=dict)
 
 
@@ -48,9 +49,9 @@ class SavedRun:
 
     branches: tuple[Branch, ...]
     inputs: tuple[str, ...]
-    stack: Fitted
+    stack: FittedModel
     thresholds: list[float] | None
-    form: Form
+    form: SubmissionFormat
     fingerprint: str
     outcome: Entry
 
@@ -60,11 +61,13 @@ def save_run(run: SavedRun, folder: Path) -> None:
 
     def named(value: Any) -> object:
         """JSON for what `json` cannot write itself."""
+        if isinstance(value, Table):
+            value = value.entry
         if isinstance(value, Entry):
             entries[value.key] = value
             return value.key
         if isinstance(value, Competition):
-            return value.plain()
+            return value.to_plain()
         return {each.name: getattr(value, each.name) for each in fields(value)}
 
     index = json.dumps({"format": FORMAT_VERSION, "run": run}, default=named, indent=1)
@@ -100,11 +103,11 @@ def _run(run: Json, folder: Path) -> SavedRun:
     def entries(keys: dict[str, str]) -> dict[str, Entry]:
         return {name: entry(key) for name, key in keys.items()}
 
-    def fitted(saved: Json) -> Fitted:
+    def fitted(saved: Json) -> FittedModel:
         members = [
-            Member(entry(m["model"]), tuple(map(entry, m["steps"]))) for m in saved["members"]
+            FoldModel(entry(m["model"]), tuple(map(entry, m["steps"]))) for m in saved["members"]
         ]
-        return Fitted(_model(saved["model"]), tuple(members))
+        return FittedModel(_model(saved["model"]), tuple(members))
 
     def branch(saved: Json) -> Branch:
         plan, probe = saved["plan"], saved["probe"]
@@ -115,7 +118,10 @@ def _run(run: Json, folder: Path) -> SavedRun:
         }
         return Branch(
             FeaturePlan(**plan | opened),
-            Probe(entries(probe["tables"]), entry(probe["expected"])),
+            Probe(
+                {n: Table(entry(key)) for n, key in probe["tables"].items()},
+                entry(probe["expected"]),
+            ),
             {name: fitted(model) for name, model in saved["models"].items()},
             {name: tuple(map(entry, keys)) for name, keys in saved["tested"].items()},
         )
@@ -126,7 +132,7 @@ def _run(run: Json, folder: Path) -> SavedRun:
         tuple(run["inputs"]),
         fitted(run["stack"]),
         run["thresholds"],
-        Form(**form | {"columns": tuple(form["columns"])}),
+        SubmissionFormat(**form | {"columns": tuple(form["columns"])}),
         run["fingerprint"],
         entry(run["outcome"]),
     )

@@ -1,0 +1,1 @@
+"""Credit scorecards: fitting, validating, exporting and monitoring a points card."""

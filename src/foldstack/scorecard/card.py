@@ -50,7 +50,7 @@ class Card:
     characteristics: tuple[Characteristic, ...]
     dropped: tuple[Dropped, ...] = ()
 
-    def plain(self) -> dict[str, Any]:
+    def to_plain(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod

@@ -7,20 +7,20 @@ from threadpoolctl import threadpool_limits
 
 from foldstack.binning.fitting import check_names
 from foldstack.binning.sample import Outcomes
-from foldstack.blocks.building import Blocks
-from foldstack.blocks.other_tables import read_tables
-from foldstack.command import Command
-from foldstack.competition import ROWS
-from foldstack.contest import Contest
-from foldstack.features import sources_key
-from foldstack.preparing import Prepared, prepare
-from foldstack.raw_files import Folder
+from foldstack.cache.source_code import code_key
+from foldstack.cache.store import digest
+from foldstack.commands.command import Command
+from foldstack.commands.preparing import Prepared, prepare
+from foldstack.config.competition import ROWS
+from foldstack.data.files import DataFolder
+from foldstack.data.loading import CompetitionData
+from foldstack.features.blocks import Blocks
+from foldstack.features.plan import sources_key
+from foldstack.features.side_tables import read_tables
 from foldstack.scorecard.inputs import Inputs, main_table_only, period_column, period_name
 from foldstack.scorecard.monitoring import Bands, periods_of, stability
 from foldstack.scorecard.saved import SavedCard, Scored
 from foldstack.scorecard.validating import Validated, validate
-from foldstack.source_code import code_key
-from foldstack.store import digest
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Developed:
     figures: dict[str, Any]
 
 
-def develop(contest: Contest, folder: Folder, command: Command) -> Developed:
+def develop(contest: CompetitionData, folder: DataFolder, command: Command) -> Developed:
     options, workspace, labels = command.settings.scorecard, command.workspace, contest.labels
     competition, store = contest.competition, workspace.features
     period = period_name(competition, contest.train, options)

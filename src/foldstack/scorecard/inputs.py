@@ -7,18 +7,18 @@ import polars as pl
 
 from foldstack.binning.options import Options
 from foldstack.binning.sample import Feature, from_series
-from foldstack.blocks.building import Blocks
-from foldstack.competition import RAW, ROWS, Competition
+from foldstack.cache.store import Store
+from foldstack.config.competition import RAW, ROWS, Competition
+from foldstack.core.matrix import stored_columns
+from foldstack.core.table import Table
+from foldstack.data.infer_task import find_column
+from foldstack.data.tables.names import UNNAMED
+from foldstack.data.tables.options import ReadOptions
+from foldstack.data.tables.reading import settle_frame
 from foldstack.errors import UserError, listed, suggestion
-from foldstack.features import FeaturePlan, gathered
-from foldstack.inference import matching
-from foldstack.matrix import stored_columns
-from foldstack.raw_files import columns_of
+from foldstack.features.blocks import Blocks
+from foldstack.features.plan import FeaturePlan, gather_features
 from foldstack.scorecard.monitoring import MOST_PERIODS, periods_of
-from foldstack.store import Entry, Store
-from foldstack.tables.names import UNNAMED
-from foldstack.tables.options import ReadOptions
-from foldstack.tables.reading import settle_frame
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class Inputs:
             if source != RAW or name not in self.plan.schemas[ROWS]
         }
 
-    def ids(self, table: Entry) -> list[str]:
+    def ids(self, table: Table) -> list[str]:
         names = self.plan.competition.id or ()
-        return [name for name in names if name in table["schema"] and name != UNNAMED]
+        return [name for name in names if name in table.schema and name != UNNAMED]
 
     def only(self, names: Collection[str]) -> "Inputs":
         """If none is derived, new rows need these columns alone, and no other table."""
@@ -74,9 +74,9 @@ class Inputs:
         )
         return replace(few, plan=plan)
 
-    def columns(self, tables: Mapping[str, Entry], store: Store) -> list[pl.Series]:
+    def columns(self, tables: Mapping[str, Table], store: Store) -> list[pl.Series]:
         blocks = Blocks(self.plan.linked(tables), self.plan.hidden_features, store)
-        found = {column.name: column for column in gathered(blocks, self.origins)}
+        found = {column.name: column for column in gather_features(blocks, self.origins)}
         if gone := [name for name in self.origins if name not in found]:
             raise UserError(
                 f"The block {self.origins[gone[0]]} no longer gives {listed(gone)}, which the card "
@@ -95,14 +95,14 @@ def main_table_only(competition: Competition) -> Competition:
     return competition.model_copy(update={**{key: {} for key in others}, "cutoff": None})
 
 
-def period_name(competition: Competition, train: Entry, options: Options) -> str | None:
+def period_name(competition: Competition, train: Table, options: Options) -> str | None:
     """The column given, or else the first of the folds' time, the cut-off and the dates to suit."""
-    schema, unit = train["schema"], options.period_unit
+    schema, unit = train.schema, options.period_unit
     if options.period is None:
         dates = [name for name, entry in schema.items() if entry["type"] == "date"]
         names = [name for name in (competition.cv.time, competition.cutoff, *dates) if name]
         return next((n for n in names if periods_of(period_column(train, n), unit)), None)
-    if (name := matching(options.period, schema)) is None:
+    if (name := find_column(options.period, list(schema))) is None:
         raise UserError(
             f"scorecard.period names {options.period}, which is not a column of the training "
             f"file. {suggestion(options.period, schema)}"
@@ -115,11 +115,11 @@ def period_name(competition: Competition, train: Entry, options: Options) -> str
     return name
 
 
-def period_column(table: Entry, name: str) -> pl.Series:
+def period_column(table: Table, name: str) -> pl.Series:
     """A column that no model reads was left as text, and is typed here."""
-    if name not in table["schema"]:
+    if name not in table.schema:
         return pl.Series(name, [], pl.String)
-    column = columns_of(table, [name])
-    if table["schema"][name]["type"] == "id":
+    column = table.select([name])
+    if table.schema[name]["type"] == "id":
         column, _ = settle_frame(column, name, ReadOptions())
     return column.to_series()

@@ -9,11 +9,11 @@ import numpy as np
 from foldstack.binning.fitting import check_params
 from foldstack.binning.options import Fitting, read_params
 from foldstack.binning.sample import Outcomes, check_binary, from_view
-from foldstack.labels import Task
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Task
+from foldstack.core.matrix import View
 from foldstack.learners.contract import Job, Shape
-from foldstack.matrix import View
 from foldstack.scorecard.card import Card, fit_card
-from foldstack.store import Parts
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class Scorecard:
             )
         return sizes
 
-    def save(self, model: FittedCard) -> Parts:
-        return {"card": model.card.plain(), "places": model.places}
+    def save(self, model: FittedCard) -> Artifacts:
+        return {"card": model.card.to_plain(), "places": model.places}
 
-    def load(self, parts: Parts) -> FittedCard:
+    def load(self, parts: Artifacts) -> FittedCard:
         return FittedCard(Card.from_plain(parts["card"]), parts["places"])
 
     def memory(self, shape: Shape) -> int:

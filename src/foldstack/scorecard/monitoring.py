@@ -10,10 +10,10 @@ import polars as pl
 from foldstack.binning.bins import Bin
 from foldstack.binning.cuts import quantile_cuts
 from foldstack.binning.sample import Outcomes
-from foldstack.findings import LARGE_SHIFT, SOME_SHIFT
-from foldstack.metrics import psi
+from foldstack.data.tables.levels import as_text
+from foldstack.features.findings import LARGE_SHIFT, SOME_SHIFT
 from foldstack.scorecard.card import Card
-from foldstack.tables.levels import as_text
+from foldstack.validation.metrics import psi
 
 MOST_PERIODS, RANGES_OF_TIME = 120, 10
 DATE_LABELS = {

@@ -10,16 +10,16 @@ from foldstack.binning import fitting
 from foldstack.binning.bins import Characteristic, number_text
 from foldstack.binning.options import Options
 from foldstack.binning.sample import Outcomes
-from foldstack.contest import Contest
+from foldstack.data.loading import CompetitionData
 from foldstack.errors import listed
-from foldstack.findings import LARGE_SHIFT
-from foldstack.metrics import LEAST_SHARE
+from foldstack.features.findings import LARGE_SHIFT
 from foldstack.reports import charts
 from foldstack.reports.rendering import percent, render
 from foldstack.scorecard.card import COMMON_SHARE
 from foldstack.scorecard.developing import Developed
 from foldstack.scorecard.monitoring import shifts
-from foldstack.terminal import Terminal
+from foldstack.system.terminal import Terminal
+from foldstack.validation.metrics import LEAST_SHARE
 
 CAUSES = {
     "iv": "for a low IV",
@@ -55,7 +55,7 @@ def print_card(developed: Developed, scores: Mapping[str, Any], terminal: Termin
 
 
 def card_page(
-    developed: Developed, scores: Mapping[str, Any], contest: Contest, options: Options
+    developed: Developed, scores: Mapping[str, Any], contest: CompetitionData, options: Options
 ) -> str:
     card, figures, labels = developed.saved.card, developed.figures, contest.labels
     covered, derived = contest.folds.covered, developed.train.inputs.derived
@@ -108,7 +108,7 @@ def card_page(
     )
 
 
-def _findings(developed: Developed, contest: Contest) -> list[str]:
+def _findings(developed: Developed, contest: CompetitionData) -> list[str]:
     card, figures, competition = developed.saved.card, developed.figures, contest.competition
     bad_rate = np.average(contest.labels.y, weights=contest.labels.weight)
     found = [

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from foldstack.binning.bins import number_text
-from foldstack.competition import ROWS
-from foldstack.raw_files import columns_of
+from foldstack.cache.store import Store
+from foldstack.config.competition import ROWS
+from foldstack.core.table import Table
 from foldstack.runs.saved import FITTED, stored_json
 from foldstack.scorecard import exports
 from foldstack.scorecard.card import Card
 from foldstack.scorecard.inputs import Inputs, period_column
 from foldstack.scorecard.monitoring import Bands, periods_of, stability
-from foldstack.store import Entry, Store
 
 FORMAT_VERSION = 1
 FILE = "card.json"
@@ -51,16 +51,16 @@ class Scored:
 
     saved: SavedCard
     inputs: Inputs
-    table: Entry
+    table: Table
     columns: list[pl.Series]
     positions: np.ndarray
 
     @classmethod
     def of(
-        cls, saved: SavedCard, inputs: Inputs, tables: Mapping[str, Entry], store: Store
+        cls, saved: SavedCard, inputs: Inputs, tables: Mapping[str, Table], store: Store
     ) -> "Scored":
         columns = inputs.columns(tables, store)
-        positions = saved.card.locate(inputs.features(columns), tables[ROWS]["rows"])
+        positions = saved.card.locate(inputs.features(columns), tables[ROWS].height)
         return cls(saved, inputs, tables[ROWS], columns, positions)
 
     def probabilities(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class Scored:
 
     def stability(self, whole: str) -> list[dict[str, Any]]:
         """Of all these rows, under the name `whole`, and of each period if there are several."""
-        saved, periods = self.saved, {whole: np.arange(self.table["rows"])}
+        saved, periods = self.saved, {whole: np.arange(self.table.height)}
         if saved.period:
             own = periods_of(period_column(self.table, saved.period), saved.period_unit) or {}
             periods |= {f"{name} (new)": rows for name, rows in own.items() if len(own) > 1}
@@ -94,7 +94,5 @@ class Scored:
         table = exports.applicants(card, ids, positions, self.saved.reasons)
         exports.write_for_spreadsheet(table, folder / exports.APPLICANTS)
         if self.inputs.derived:
-            own = pl.DataFrame(
-                [*columns_of(self.table, self.inputs.ids(self.table)), *self.columns]
-            )
+            own = pl.DataFrame([*self.table.select(self.inputs.ids(self.table)), *self.columns])
             own[order].cast({pl.Float32: pl.Float64}).write_parquet(folder / exports.INPUTS)

@@ -8,14 +8,14 @@ import numpy as np
 
 from foldstack.binning.options import Fitting
 from foldstack.binning.sample import Feature, Outcomes
+from foldstack.cache.source_code import code_key
+from foldstack.cache.store import Artifacts, Store
+from foldstack.core.labels import Labels
 from foldstack.errors import UserError
-from foldstack.folds import Folds
-from foldstack.labels import Labels
-from foldstack.metrics import auc, ks
 from foldstack.scorecard.card import Card, fit_card
 from foldstack.scorecard.monitoring import Bands, band_table
-from foldstack.source_code import code_key
-from foldstack.store import Parts, Store
+from foldstack.validation.folds import Folds
+from foldstack.validation.metrics import auc, ks
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ def validate(
     fitting = {name: getattr(options, name) for name in Fitting.model_fields}
     inputs = (key, labels.key, fitting, code_key(fit_card.__module__))
 
-    def build(rows: np.ndarray) -> Parts:
+    def build(rows: np.ndarray) -> Artifacts:
         own = [feature.take(rows) for feature in features]
-        return fit_card(own, Outcomes.of(labels.take(rows)), options).plain()
+        return fit_card(own, Outcomes.of(labels.take(rows)), options).to_plain()
 
     parts = [np.arange(len(labels)), *(split.train for split in folds.validating)]
     entries = [store.entry("cards", *inputs, rows, build=partial(build, rows)) for rows in parts]

@@ -1,0 +1,1 @@
+"""Combining the models' out-of-fold predictions into one."""

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldstack.labels import Labels, Task
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import View
 from foldstack.learners import losses
 from foldstack.learners.contract import Job, Shape
 from foldstack.learners.lists import Pairs
-from foldstack.matrix import View
-from foldstack.store import Parts
 
 GREEDY_STEPS = 30
 # The precision of a prior that the weights are equal: 25 allows each about 0.2 either way.
@@ -27,20 +27,20 @@ class Mean:
     def weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
         return np.full(inputs.shape[1], 1 / inputs.shape[1])
 
-    def fit(self, job: Job) -> tuple[Parts, list[float]]:
+    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
         inputs = _by_model(job.rows, job.labels.task)
         return {"weights": self.weights(inputs, job.labels).tolist()}, []
 
-    def predict(self, model: Parts, rows: View, task: Task, threads: int) -> np.ndarray:
+    def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         return np.einsum("rmo,m->ro", _by_model(rows, task), model["weights"])
 
-    def importance(self, model: Parts, width: int) -> np.ndarray:
+    def importance(self, model: Artifacts, width: int) -> np.ndarray:
         return np.repeat(model["weights"], width // len(model["weights"]))
 
-    def save(self, model: Parts) -> Parts:
+    def save(self, model: Artifacts) -> Artifacts:
         return model
 
-    def load(self, parts: Parts) -> Parts:
+    def load(self, parts: Artifacts) -> Artifacts:
         return parts
 
     def memory(self, shape: Shape) -> int:
@@ -78,7 +78,7 @@ class MetaLearner(Mean):
     Its weights need not sum to one and it has an intercept, so it also calibrates.
     """
 
-    def fit(self, job: Job) -> tuple[Parts, list[float]]:
+    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
         from scipy.optimize import minimize
 
         labels, task = job.labels, job.labels.task
@@ -106,7 +106,7 @@ class MetaLearner(Mean):
         intercept = found[models:] * spread - found[:models].sum() * level
         return {"weights": found[:models].tolist(), "intercept": intercept.tolist()}, []
 
-    def predict(self, model: Parts, rows: View, task: Task, threads: int) -> np.ndarray:
+    def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         raw = losses.raw_scores(task, _by_model(rows, task))
         combined = np.einsum("rmo,m->ro", raw, model["weights"]) + model["intercept"]
         return losses.activated(task, combined)

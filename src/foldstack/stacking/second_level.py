@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldstack.labels import Task
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Task
+from foldstack.core.matrix import Column, Matrix, View
 from foldstack.learners.contract import Job
 from foldstack.learners.lightgbm import LightGBM
-from foldstack.matrix import Column, Matrix, View
 from foldstack.stacking.combiners import MetaLearner
-from foldstack.store import Parts
 
 INNER_PARTS = 5
 
@@ -17,7 +17,7 @@ INNER_PARTS = 5
 class SecondLevel(MetaLearner):
     """The mean of the meta-learner and a small booster on the models that it gave weight to."""
 
-    def fit(self, job: Job) -> tuple[Parts, list[float]]:
+    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
         linear, _ = super().fit(job)
         task = job.labels.task
         rows = _weighted_inputs(job.rows, linear, task)
@@ -35,13 +35,13 @@ class SecondLevel(MetaLearner):
         model, _ = learner.fit(replace(job, rows=rows, rounds=int(np.argmin(curve or [0])) + 1))
         return {**linear, **learner.save(model)}, []
 
-    def predict(self, model: Parts, rows: View, task: Task, threads: int) -> np.ndarray:
+    def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         learner, inputs = LightGBM(), _weighted_inputs(rows, model, task)
         boosted = learner.predict(learner.load(model), inputs, task, threads)
         return (super().predict(model, rows, task, threads) + boosted) / 2
 
 
-def _weighted_inputs(rows: View, linear: Parts, task: Task) -> View:
+def _weighted_inputs(rows: View, linear: Artifacts, task: Task) -> View:
     """A model with no weight is not run for a new file, so it is blanked here."""
     values = task.scaled(rows.dense()).astype(np.float32) * np.repeat(
         np.array(linear["weights"]) > 0, task.outputs

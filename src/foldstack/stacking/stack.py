@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldstack.matrix import Column, Matrix
-from foldstack.recipe import Recipe
-from foldstack.scoring import Judge, Predicted
+from foldstack.cache.recipe import Recipe
+from foldstack.cache.store import Artifacts, Store
+from foldstack.core.matrix import Column, Matrix, StoredMatrix
 from foldstack.stacking import combiners
 from foldstack.stacking.second_level import SecondLevel
-from foldstack.store import Parts, Store
 from foldstack.training.cross_validate import cross_validate
-from foldstack.training.models import Model, StoredMatrix
+from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
+from foldstack.validation.scoring import Predicted, Scorer, Scores
 
 # Folds share training rows, so their luck runs together, and on noise one method often seems to
 # win in most of them. Below this many standard errors from chance, no comparison is trusted.
@@ -47,7 +47,7 @@ class Stack:
 
 def stack(
     inputs: Sequence[Predicted],
-    judge: Judge,
+    scorer: Scorer,
     has_test: bool,
     workspace: Workspace,
     method: str | None = None,
@@ -61,30 +61,32 @@ def stack(
         test_keys = [one.test_key for one in inputs]
         test = side_by_side(["test", test_keys], lambda: [one.test for one in inputs], store)
     models = [
-        Model(name, Recipe(f"{combiner.__module__}.{combiner.__name__}"), judge.labels.task)
+        Model(name, Recipe(f"{combiner.__module__}.{combiner.__name__}"), scorer.labels.task)
         for name, combiner in METHODS.items()
         if name == (method or "mean") or (len(inputs) > 1 and (thorough or name != "second_level"))
     ]
-    data = Dataset(train, judge.labels, judge.inner_folds, test)
+    data = Dataset(train, scorer.labels, scorer.inner_folds, test)
     quiet = Scheduler(workspace.scheduler.threads, workspace.scheduler.memory)
     results = cross_validate(models, data, replace(workspace, scheduler=quiet))
     candidates = {one.name: one for one in results}
-    scores = {name: judge.scores(one) for name, one in candidates.items()}
-    return Stack(tuple(inputs), candidates, method or _favoured(scores, judge.metric.sign))
+    scores = {name: scorer.scores(one) for name, one in candidates.items()}
+    return Stack(tuple(inputs), candidates, method or _favoured(scores, scorer.metric.sign))
 
 
-def _favoured(scores: Mapping[str, Parts], sign: int) -> str:
+def _favoured(scores: Mapping[str, Scores], sign: int) -> str:
     """The steadiest method that the best does not beat by a standard error of their difference.
 
     Taking the highest of several close scores would choose noise, and then report it.
     """
-    pooled = {name: sign * (entry["oof"] or 0) for name, entry in scores.items()}
+    pooled = {name: sign * (entry.oof or 0) for name, entry in scores.items()}
     best = max(pooled, key=pooled.__getitem__)
-    if scores[best]["evidence"] < CLEAR_EVIDENCE:
+    if scores[best].z_score < CLEAR_EVIDENCE:
         return "mean"
 
     def noise(name: str) -> float:
-        gaps = np.subtract(*(np.array(scores[one]["parts"], dtype=float) for one in (best, name)))
+        gaps = np.subtract(
+            *(np.array(scores[one].inner_folds, dtype=float) for one in (best, name))
+        )
         gaps = gaps[~np.isnan(gaps)]
         return float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) > 1 else np.inf
 
@@ -96,7 +98,7 @@ def side_by_side(
 ) -> StoredMatrix:
     """The matrix that a combiner reads: each model's outputs in turn."""
 
-    def build() -> Parts:
+    def build() -> Artifacts:
         values = np.hstack(predictions())
         columns = tuple(Column(str(index), "models") for index in range(values.shape[1]))
         return Matrix(values, columns).parts()

@@ -1,0 +1,1 @@
+"""Hyperparameter search that resumes and prunes, with its study and its report."""

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldstack import stand_in
-from foldstack.command import Command, Result
+from foldstack.commands.command import Command, Result
+from foldstack.config.models import ModelSpec
+from foldstack.data import stand_in
 from foldstack.reports.rendering import render
-from foldstack.reports.summary import shown
+from foldstack.reports.summary import format_score
 from foldstack.runs import folders
-from foldstack.settings import ModelSpec
 from foldstack.sweeps.spaces import Space
 from foldstack.sweeps.study import Study, Trial
 from foldstack.sweeps.trials import ranked
@@ -54,7 +54,7 @@ def write_files(
     comment = (
         "@package _global_\n# To train the winner, give experiment=THIS_FILE in place of sweep=."
     )
-    experiment = {"model": spec.plain() | {"name": name}, "seed": command.settings.seed}
+    experiment = {"model": spec.to_plain() | {"name": name}, "seed": command.settings.seed}
     folders.write_yaml(folder / EXPERIMENT, comment, experiment)
 
     sign = 1 if scores["higher_is_better"] else -1
@@ -111,21 +111,24 @@ def _findings(scores: Mapping[str, Any]) -> list[str]:
     found, metric = scores["sweep"], scores["metric"]
     winner = f"Trial {found['winner']}" + ("" if found["winner"] else ", the defaults,")
     findings = [
-        f"{winner} has the best OOF {metric}, {shown(found['selected'])}. It was selected from "
-        f"{found['trials']} trials on that score, which therefore flatters it. The defaults have "
-        f"{shown(found['defaults'])}."
+        f"{winner} has the best OOF {metric}, {format_score(found['selected'])}. It was selected "
+        f"from {found['trials']} trials on that score, which therefore flatters it. The defaults "
+        f"have {format_score(found['defaults'])}."
     ]
     if found["unselected"] is not None:
         findings.append(
-            f"An estimate that was not selected is {shown(found['unselected'])}: the defaults' "
-            "score, plus what tuning gained on a part of the rows that the search never scored."
+            f"An estimate that was not selected is {format_score(found['unselected'])}: the "
+            "defaults' score, plus what tuning gained on a part of the rows that the search "
+            "never scored."
         )
     if "holdout" in scores["stack"]:
-        findings.append(f"On the untouched holdout it has {shown(scores['stack']['holdout'])}.")
+        findings.append(
+            f"On the untouched holdout it has {format_score(scores['stack']['holdout'])}."
+        )
     if stack := found.get("stack"):
         findings.append(
-            f"A stack of {len(stack['trials'])} good and varied trials has {shown(stack['oof'])}, "
-            f"also flattered. It is the run {stack['run']}."
+            f"A stack of {len(stack['trials'])} good and varied trials has "
+            f"{format_score(stack['oof'])}, also flattered. It is the run {stack['run']}."
         )
     return findings
 
@@ -133,7 +136,9 @@ def _findings(scores: Mapping[str, Any]) -> list[str]:
 def close(result: Result, trials: Sequence[Trial], command: Command) -> None:
     assert result.folder is not None
     best = ranked(trials, 1 if result.scores["higher_is_better"] else -1)[:TRIALS_PRINTED]
-    rows = [[str(one.number), shown(one.oof), _spelt(one.params) or "defaults"] for one in best]
+    rows = [
+        [str(one.number), format_score(one.oof), _spelt(one.params) or "defaults"] for one in best
+    ]
     command.terminal.table(["trial", f"OOF {result.scores['metric']}", "parameters"], rows)
     for finding in _findings(result.scores):
         command.terminal.say("Sweep", finding)

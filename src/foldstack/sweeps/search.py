@@ -13,7 +13,7 @@ import numpy as np
 import optuna
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 
-from foldstack.settings import Sweep
+from foldstack.config.sweep import Sweep
 from foldstack.sweeps.spaces import Space
 from foldstack.sweeps.study import Params, Trial, distribution, from_optuna, to_optuna
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import yaml
 
+from foldstack.config.models import ModelSpec
+from foldstack.config.sweep import Dimension, Sweep
 from foldstack.errors import UserError, suggestion
-from foldstack.installation import CONF
-from foldstack.settings import Dimension, ModelSpec, Sweep
+from foldstack.system.installation import CONF
 
 Space = dict[str, Dimension]
 

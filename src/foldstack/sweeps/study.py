@@ -24,10 +24,10 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from sqlalchemy import URL, text
 from sqlalchemy.exc import DatabaseError
 
+from foldstack.config.sweep import Dimension
 from foldstack.errors import UserError, check_format
-from foldstack.faults import disk_fault
-from foldstack.settings import Dimension
 from foldstack.sweeps.spaces import Space
+from foldstack.system.faults import disk_fault
 
 FORMAT_VERSION = 1
 NAME = "foldstack"

@@ -8,20 +8,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldstack.cache.recipe import Recipe
+from foldstack.cache.store import Store
 from foldstack.errors import UserError
-from foldstack.folds import Split
 from foldstack.learners import binned
-from foldstack.recipe import Recipe
-from foldstack.scoring import Judge
-from foldstack.store import Store
 from foldstack.sweeps.search import SURVIVING, Search
 from foldstack.sweeps.study import Params, Study, Trial
-from foldstack.thresholds import decide, fit_thresholds
 from foldstack.training.cross_validate import Training
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Phases, Unit
 from foldstack.training.workspace import Workspace
+from foldstack.validation.folds import Split
+from foldstack.validation.scoring import Scorer
+from foldstack.validation.thresholds import decide, fit_thresholds
 
 # The best trials keep their fold models, for the stack to choose among.
 KEPT = 8
@@ -43,17 +43,17 @@ class Trials:
     """One part of the rows steers nothing: no proposal and no pruning reads its scores."""
 
     def __init__(
-        self, study: Study, search: Search, model: Model, data: Dataset, judge: Judge,
+        self, study: Study, search: Search, model: Model, data: Dataset, scorer: Scorer,
         workspace: Workspace,
     ) -> None:  # fmt: skip
         self.study, self.search, self.model = study, search, model
         # Test rows, the holdout and the refit wait for the winners.
         folds = replace(data.folds, holdout=None, predicting=data.folds.scored)
-        self.data, self.judge = replace(data, test=None, folds=folds), replace(judge, folds=folds)
+        self.data, self.scorer = replace(data, test=None, folds=folds), replace(scorer, folds=folds)
         scheduler = replace(workspace.scheduler, forgiving=True, watch=lambda *_: None)
         self.workspace = replace(workspace, scheduler=scheduler, keeps_bins=True)
         self.is_seen = np.ones(len(data.labels), dtype=bool)
-        self.is_seen[self.judge.inner_folds.scored[-1].valid] = False
+        self.is_seen[self.scorer.inner_folds.scored[-1].valid] = False
         self.tried = [one.params for one in study.trials]
         self.ended: dict[int, Trial] = {}
         self.is_exhausted = False
@@ -130,23 +130,23 @@ class Trials:
         rows = self.data.folds.covered
         if not np.isfinite(training.result.oof[rows]).all():
             return replace(trial, reason="Its predictions are not finite.")
-        judged = replace(self.judge, store=training.workspace.models).scores(training.result)
+        judged = replace(self.scorer, store=training.workspace.models).scores(training.result)
         seen = self.is_seen[rows]
-        score = self.judge.metric.scorer()(
-            self.data.labels.take(rows[seen]), judged["scored"][seen]
+        score = self.scorer.metric.score_function()(
+            self.data.labels.take(rows[seen]), judged.scored[seen]
         )
-        if judged["oof"] is None or not math.isfinite(score):
-            return replace(trial, reason=f"Its {self.judge.metric.name} is not a number.")
-        scored = {"oof": judged["oof"], "seen": score, "unseen": judged["parts"][-1]}
-        return replace(trial, state="complete", **scored)
+        if judged.oof is None or not math.isfinite(score):
+            return replace(trial, reason=f"Its {self.scorer.metric.name} is not a number.")
+        unseen = judged.inner_folds[-1]
+        return replace(trial, state="complete", oof=judged.oof, seen=score, unseen=unseen)
 
     def _preview_score(self, split: Split, predicted: np.ndarray) -> float:
-        seen, metric = self.is_seen[split.valid], self.judge.metric
+        seen, metric = self.is_seen[split.valid], self.scorer.metric
         labels, predicted = self.data.labels.take(split.valid[seen]), predicted[seen]
         if metric.reads == "labels":
             predicted = decide(predicted, fit_thresholds(metric, labels, predicted))
         try:
-            return metric.scorer()(labels, predicted)
+            return metric.score_function()(labels, predicted)
         except (ValueError, ZeroDivisionError):
             return math.nan
 

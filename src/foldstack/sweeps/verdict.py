@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from foldstack.settings import Dimension
+from foldstack.config.sweep import Dimension
 from foldstack.sweeps.spaces import Space
 from foldstack.sweeps.study import Trial
 

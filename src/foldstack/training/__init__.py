@@ -1,0 +1,1 @@
+"""Cross-validation of the models, within limits on threads, memory and time."""

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
+from foldstack.cache.store import Entry, digest
 from foldstack.errors import UserError
-from foldstack.store import Entry, digest
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training
 from foldstack.training.models import Model

@@ -9,18 +9,18 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from foldstack.folds import Split
-from foldstack.labels import Labels
+from foldstack.cache.source_code import code_key
+from foldstack.cache.store import Artifacts, Entry, digest
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
 from foldstack.learners.contract import Alarm, Context, Job, Shape
-from foldstack.matrix import View
-from foldstack.source_code import code_key
-from foldstack.store import Entry, Parts, digest
 from foldstack.training import work
-from foldstack.training.models import Fitted, Member, Model, kept_parts
+from foldstack.training.models import FittedModel, FoldModel, Model, read_artifacts
 from foldstack.training.predicting import Predicting
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Phases, Unit, Work, all_stored
 from foldstack.training.workspace import Workspace
+from foldstack.validation.folds import Split
 
 STEP_BYTES_PER_ROW = 250
 Rounds = dict[str, int]
@@ -136,12 +136,12 @@ class Training:
         if not all_stored(finals.values()):
             return
 
-        def member(split: Split) -> Member:
-            return Member(finals[split].entry, tuple(u.entry for u in self.steps[split.key]))
+        def member(split: Split) -> FoldModel:
+            return FoldModel(finals[split].entry, tuple(u.entry for u in self.steps[split.key]))
 
         # The clock chose a cut model's rounds, so only they can bring it back.
         model = replace(self.model, rounds=rounds) if self.cut else self.model
-        fitted = Fitted(model, tuple(map(member, self.data.folds.predicting)))
+        fitted = FittedModel(model, tuple(map(member, self.data.folds.predicting)))
         tested: tuple[Entry, ...] = ()
         if self.data.test:
             predicting = Predicting(fitted, self.data.test, self.workspace)
@@ -232,7 +232,7 @@ class Training:
             )
             return partial(work.scout, self.learner, replace(job, watched=watched, context=context))
 
-        def keep(parts: Parts) -> None:
+        def keep(parts: Artifacts) -> None:
             if parts["cut"]:
                 # It is not the full fit, so it must not take the full fit's key.
                 self.scouted[split.key] = self._entry("scouts", uuid.uuid4().hex)
@@ -245,7 +245,7 @@ class Training:
     def _final(self, split: Split, rounds: int | None) -> Unit:
         def prepare() -> Work:
             own = self.scouted.get(split.key)
-            scouted = kept_parts(own) if own is not None and own.exists() else None
+            scouted = read_artifacts(own) if own is not None and own.exists() else None
             job, valid = replace(self._job(split), rounds=rounds), self._view(split, "valid")
             return partial(work.finish, self.learner, job, scouted, valid, self.model.task)
 

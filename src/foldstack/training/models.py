@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from foldstack.labels import Task
+from foldstack.cache.recipe import Recipe
+from foldstack.cache.store import Entry, digest
+from foldstack.core.labels import Task
 from foldstack.learners.contract import Device
-from foldstack.matrix import Column, Matrix, stored_columns
-from foldstack.recipe import Recipe
-from foldstack.store import Entry, digest
 
 HURRY_BEFORE_THINNING = 2
 FEWEST_THINNED_ROWS = 50_000
@@ -68,7 +67,7 @@ class Model:
 
 
 @dataclass(frozen=True)
-class Member:
+class FoldModel:
     """A model fitted on one split, with its fitted fold steps in the model's order."""
 
     model: Entry
@@ -76,38 +75,13 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedModel:
     """All that predicting needs. The members' predictions are averaged."""
 
     model: Model
-    members: tuple[Member, ...]
+    members: tuple[FoldModel, ...]
 
 
-@dataclass(frozen=True)
-class StoredMatrix:
-    """A matrix known by its key, and read only if some unit has to run."""
-
-    main: Entry
-    details: dict[str, Entry] = field(default_factory=dict)
-
-    @cached_property
-    def key(self) -> str:
-        return digest(self.main.key, {name: entry.key for name, entry in self.details.items()})
-
-    @cached_property
-    def columns(self) -> tuple[Column, ...]:
-        return stored_columns(self.main)
-
-    @cached_property
-    def loaded(self) -> Matrix:
-        details = {name: Matrix.from_parts(entry) for name, entry in self.details.items()}
-        return Matrix.from_parts(self.main, details)
-
-    def unload(self) -> None:
-        """Pages of its files that were read count as memory for as long as they stay mapped."""
-        vars(self).pop("loaded", None)
-
-
-def kept_parts(entry: Entry) -> dict[str, Any]:
+def read_artifacts(entry: Entry) -> dict[str, Any]:
     """An entry's contents, read for a unit that may run on another machine."""
     return {name: entry[name] for name in entry if not name.startswith("_")}

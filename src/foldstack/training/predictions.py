@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from foldstack.folds import Folds, Split
-from foldstack.labels import Labels
-from foldstack.matrix import Column, View, columns_after, step_matrix
-from foldstack.store import Entry, digest
-from foldstack.training.models import Fitted, Member, StoredMatrix
-from foldstack.training.predicting import averaged
+from foldstack.cache.store import Entry, digest
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import Column, StoredMatrix, View, columns_after, step_matrix
+from foldstack.training.models import FittedModel, FoldModel
+from foldstack.training.predicting import average_predictions
+from foldstack.validation.folds import Folds, Split
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Dataset:
 class Predictions:
     """One model's results. Arrays are rows by outputs, and are read when first asked for."""
 
-    fitted: Fitted
+    fitted: FittedModel
     data: Dataset
-    validated: dict[Split, Member]
+    validated: dict[Split, FoldModel]
     tested: tuple[Entry, ...]
     cached: bool
     scouted: tuple[Entry, ...] = ()
@@ -64,7 +64,7 @@ class Predictions:
 
     @cached_property
     def test(self) -> np.ndarray:
-        return averaged(self.tested)
+        return average_predictions(self.tested)
 
     @property
     def seconds(self) -> float:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldstack.labels import Labels
+from foldstack.core.labels import Labels
 from foldstack.learners.contract import Job
 
 

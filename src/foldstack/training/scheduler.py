@@ -9,14 +9,19 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, Protocol
 
+from foldstack.cache.store import Artifacts, Entry
 from foldstack.errors import UserError
-from foldstack.faults import disk_fault
 from foldstack.learners.contract import FitFailed, OutOfTime
-from foldstack.resources import in_units, memory_in_use, release_freed_memory, settled_memory
-from foldstack.store import Entry, Parts
+from foldstack.system.faults import disk_fault
+from foldstack.system.resources import (
+    format_bytes,
+    memory_in_use,
+    release_freed_memory,
+    settled_memory,
+)
 
 WORTH_TIDYING_SECONDS = 0.1
-Work = Callable[[int], Parts]
+Work = Callable[[int], Artifacts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +36,7 @@ class Unit:
     entry: Entry
     prepare: Callable[[], Work]
     memory: Callable[[], int] = int
-    keep: Callable[[Parts], None] | None = None
+    keep: Callable[[Artifacts], None] | None = None
     errors: list[str] = field(default_factory=list)
 
 
@@ -53,9 +58,9 @@ class Cluster(Protocol):
     threads: int
     memory: int | None
 
-    def submit(self, work: Callable[[], Parts]) -> Future[Parts]: ...
+    def submit(self, work: Callable[[], Artifacts]) -> Future[Artifacts]: ...
 
-    def wait(self, futures: Collection[Future[Parts]]) -> set[Future[Parts]]:
+    def wait(self, futures: Collection[Future[Artifacts]]) -> set[Future[Artifacts]]:
         """Those that are done, once any is."""
 
     def everywhere(self, function: Callable[[], Any]) -> list[Any]: ...
@@ -132,7 +137,7 @@ class Scheduler:
         queue = _Queue(tasks)
         if next(queue.ready(), None) is None:
             return
-        running: dict[Future[Parts], tuple[Unit, int]] = {}
+        running: dict[Future[Artifacts], tuple[Unit, int]] = {}
         failure: BaseException | None = None
         share, cluster = 1, self.cluster
         with self._workers() as workers:
@@ -178,15 +183,17 @@ class Scheduler:
         if self.cluster:
             if self.cluster.memory and memory > self.cluster.memory:
                 raise UserError(
-                    f"{title} needs about {in_units(memory)} of memory, and a worker may use "
-                    f"{in_units(self.cluster.memory)}. Give workers more, or exclude some features."
+                    f"{title} needs about {format_bytes(memory)} of memory, and a worker may use "
+                    f"{format_bytes(self.cluster.memory)}. Give workers more, or exclude some "
+                    "features."
                 )
         elif (needed := (used or memory_in_use()) + memory) > self.memory:
             is_near = needed - self.memory < memory_in_use() / 2
             if not is_near or (needed := settled_memory() + memory) > self.memory:
                 raise UserError(
-                    f"{title} needs about {in_units(needed)} of memory, and "
-                    f"{in_units(self.memory)} may be used. Raise memory, or exclude some features."
+                    f"{title} needs about {format_bytes(needed)} of memory, and "
+                    f"{format_bytes(self.memory)} may be used. Raise memory, or exclude some "
+                    "features."
                 )
 
     @contextmanager
@@ -212,7 +219,7 @@ def _is_the_machines(error: BaseException) -> bool:
     return isinstance(error, ClusterLost) or disk_fault(error) is not None
 
 
-def _first_done(futures: Collection[Future[Parts]]) -> set[Future[Parts]]:
+def _first_done(futures: Collection[Future[Artifacts]]) -> set[Future[Artifacts]]:
     # Ctrl-C does not end a wait with no timeout: not on Windows, nor once polars is imported.
     while not (done := wait(futures, 1, FIRST_COMPLETED).done):
         pass
@@ -223,7 +230,7 @@ def all_stored(units: Iterable[Unit]) -> bool:
     return all(unit.entry.exists() for unit in units)
 
 
-def _timed(work: Work, threads: int) -> Parts:
+def _timed(work: Work, threads: int) -> Artifacts:
     start = time.perf_counter()
     parts = work(threads)
     if time.perf_counter() - start > WORTH_TIDYING_SECONDS:

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from foldstack.cache.source_code import PACKAGE, blame_user_code
+from foldstack.cache.store import Artifacts
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import View, stored_columns
 from foldstack.errors import UserError
 from foldstack.fold_steps.contract import FoldStep, as_matrix
-from foldstack.labels import Labels, Task
 from foldstack.learners import gpu
 from foldstack.learners.contract import Context, FitFailed, Job, Learner, RoundLearner
-from foldstack.matrix import View, stored_columns
-from foldstack.source_code import PACKAGE, blamed
-from foldstack.store import Parts
 from foldstack.training.resampling import corrected, resampled
 
 MOST_STRETCH = 1.5
@@ -24,7 +24,7 @@ LIBRARIES = ("lightgbm", "xgboost", "catboost")
 def fit_step(
     step: FoldStep, name: str, train: View, labels: Labels, valid: View, context: Context,
     threads: int,
-) -> Parts:  # fmt: skip
+) -> Artifacts:  # fmt: skip
     """The validation rows' labels are not among the arguments, so they cannot leak."""
     context = replace(context, threads=threads)
     context.check_clock()
@@ -41,13 +41,15 @@ def fit_step(
     }
 
 
-def apply_step(step: FoldStep, state: Parts, rows: View, context: Context, threads: int) -> Parts:
+def apply_step(
+    step: FoldStep, state: Artifacts, rows: View, context: Context, threads: int
+) -> Artifacts:
     names = [column.name for column in stored_columns(state)]
     return {"values": _transformed(step, state, rows, names, replace(context, threads=threads))}
 
 
 def _transformed(
-    step: FoldStep, state: Parts, rows: View, names: list[str], context: Context
+    step: FoldStep, state: Artifacts, rows: View, names: list[str], context: Context
 ) -> np.ndarray:
     with _blamed(step):
         features = step.transform(rows, state, context) if len(rows) and names else {}
@@ -57,10 +59,14 @@ def _transformed(
 def _blamed(step: FoldStep) -> AbstractContextManager[None]:
     kind = type(step)
     is_ours = kind.__module__.startswith(f"{PACKAGE}.")
-    return nullcontext() if is_ours else blamed(f"The fold step {kind.__name__}", kind.__module__)
+    return (
+        nullcontext()
+        if is_ours
+        else blame_user_code(f"The fold step {kind.__name__}", kind.__module__)
+    )
 
 
-def scout(learner: Learner, job: Job, threads: int) -> Parts:
+def scout(learner: Learner, job: Job, threads: int) -> Artifacts:
     """Fit until the validation loss stops falling. The curve serves the other folds."""
     job, shift = resampled(job)
     model, curve = _fitted(learner, job, threads)
@@ -88,8 +94,13 @@ def chosen_rounds(
 
 
 def finish(
-    learner: RoundLearner, job: Job, scouted: Parts | None, valid: View, task: Task, threads: int
-) -> Parts:
+    learner: RoundLearner,
+    job: Job,
+    scouted: Artifacts | None,
+    valid: View,
+    task: Task,
+    threads: int,
+) -> Artifacts:
     """The split's model at the chosen round, and its predictions for the validation rows."""
     if scouted is not None and job.rounds is not None and job.rounds <= len(scouted["curve"]):
         model, shift = learner.trim(learner.load(scouted), job.rounds), scouted[SHIFT]
@@ -106,7 +117,7 @@ def finish(
     }
 
 
-def predict(learner: Learner, saved: Parts, rows: View, task: Task, threads: int) -> Parts:
+def predict(learner: Learner, saved: Artifacts, rows: View, task: Task, threads: int) -> Artifacts:
     values = _predictions(learner, learner.load(saved), rows, task, threads)
     return {"values": corrected(values, saved.get(SHIFT))}
 

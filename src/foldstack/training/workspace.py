@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from foldstack.store import Store
+from foldstack.cache.store import Store
 from foldstack.training.scheduler import Scheduler
 
 

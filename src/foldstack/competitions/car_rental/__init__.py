@@ -1,0 +1,1 @@
+"""Car-rental search ranking."""

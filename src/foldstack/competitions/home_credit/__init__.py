@@ -1,0 +1,1 @@
+"""Home Credit Default Risk."""

@@ -1,0 +1,1 @@
+"""Tianchi's loan default prediction."""

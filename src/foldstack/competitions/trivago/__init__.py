@@ -1,0 +1,1 @@
+"""The Trivago hotel search logs."""

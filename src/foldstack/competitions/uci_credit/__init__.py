@@ -1,0 +1,1 @@
+"""UCI's default of credit-card clients."""

@@ -1,0 +1,1 @@
+"""Tianchi's used-car price prediction."""

@@ -1,0 +1,79 @@
+"""`foldstack.run`: the command line's job as a Python call."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+
+from foldstack.cli.composition import GROUPS, ROOT_CONFIG, Composer
+from foldstack.commands.command import Result
+from foldstack.commands.dispatch import execute
+from foldstack.config.overrides import as_literals
+from foldstack.errors import UserError
+from foldstack.system.installation import CONF
+from foldstack.system.openmp import explain_missing_openmp
+
+
+def run(
+    competition: str | Path | Mapping[str, Any] | None = None,
+    *overrides: str,
+    config_dir: str | Path | None = None,
+    tables: Mapping[str, Any] | None = None,
+    **keys: Any,
+) -> Result:
+    """Run one step and return its scores and frames.
+
+    `competition` is a name, the path of a YAML or of a saved run, or a YAML's content as a dict.
+    `keys` are the command line's, as Python values; nested ones are dicts (`cv={"folds": 3}`) or
+    `overrides` strings (`"model.params.num_leaves=15"`). `train`, `test`, `sample` and the values
+    of `tables` may be pandas or polars frames. Given pandas, the result's frames are pandas too.
+    """
+    started = time.time()
+    given = {key: keys.pop(key) for key in ("train", "test", "sample") if _is_frame(keys.get(key))}
+    given |= tables or {}
+    if isinstance(competition, Mapping):
+        competition = {"name": "custom", **competition}
+    keys["competition"] = competition
+    choices = [f"{g}={keys.pop(g)}" for g in GROUPS if isinstance(keys.get(g), str | Path)]
+    values = as_literals({key: value for key, value in keys.items() if value is not None})
+
+    composer = Composer(config_dir)
+    with composer.active(), initialize_config_dir(str(CONF), version_base="1.3"):
+        typed = composer.overrides([*choices, *overrides])
+        config = compose(ROOT_CONFIG, typed, return_hydra_config=True)
+        OmegaConf.set_struct(config, False)
+        config.merge_with(values)
+        plain = composer.to_plain(config, dict(config.hydra.runtime.choices))
+
+    frames = {name: _as_polars(name, frame) for name, frame in given.items()}
+    with explain_missing_openmp():
+        result = execute(plain, frames, started)
+    if all(isinstance(frame, pl.DataFrame | pl.LazyFrame) for frame in given.values()):
+        return result
+    made = {name: getattr(result, name) for name in ("oof", "submission", "table")}
+    return replace(result, **{name: f.to_pandas() for name, f in made.items() if f is not None})
+
+
+def _is_frame(value: object) -> bool:
+    return value is not None and not isinstance(value, str | Path | bool)
+
+
+def _as_polars(name: str, frame: Any) -> pl.DataFrame:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy().collect()
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise UserError(f"{name} is a {type(frame).__name__}. Give a pandas or polars DataFrame.")
+    if any(frame.index.names):
+        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
+    if frame.columns.has_duplicates:
+        raise UserError(f"{name} has two columns of one name. Rename one of them.")
+    # Arrow refuses a column that mixes numbers and text; as text, it is typed as a file's would be.
+    mixed = [column for column, dtype in frame.dtypes.items() if dtype == "object"]
+    return pl.from_pandas(frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str))

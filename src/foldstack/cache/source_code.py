@@ -1,0 +1,208 @@
+"""Keys for code, worked out from source files so that a cached run imports nothing heavy."""
+
+import ast
+import importlib
+import logging
+import sys
+import traceback
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hydra.utils import get_object
+
+from foldstack.cache.store import digest
+from foldstack.errors import UserError
+from foldstack.system.garbage_collection import pause_garbage_collection
+
+PACKAGE = "foldstack"
+PACKAGE_ROOT = Path(__file__).parents[2]
+# Asking importlib which distribution provides a module takes half a second.
+DISTRIBUTIONS = {
+    "hydra": "hydra-core",
+    "imblearn": "imbalanced-learn",
+    "sklearn": "scikit-learn",
+    "xgboost": "xgboost-cpu",
+    "yaml": "pyyaml",
+}
+
+_imported_with_key: dict[str, str] = {}
+
+
+def code_key(target: str) -> str:
+    """A key for a dotted name: its module's source, the first-party modules that it imports and
+    the versions of the libraries that they use. Code with no source file gets a new key each time.
+    """
+    if _root_of(target.partition(".")[0]) is None:
+        return uuid.uuid4().hex
+    sources, libraries = _reachable(target)
+    return digest(sources, {name: library_version(name) for name in libraries})
+
+
+def load(target: str) -> Any:
+    """The object that a dotted name stands for, as its source file reads now."""
+    is_users = target.partition(".")[0] != PACKAGE
+    if is_users:
+        _forget_edited_modules(_reachable(target)[0])
+    # Python trusts a .pyc if the size and the second match, which a quick edit can leave unchanged.
+    before = sys.dont_write_bytecode
+    sys.dont_write_bytecode = before or is_users
+    logging.getLogger(get_object.__module__).disabled = True  # It would repeat the error below.
+    try:
+        return get_object(target)
+    except (ImportError, ValueError) as error:
+        raise UserError(
+            f"Cannot load {target}: {error.__cause__ or error}. Write _target_ as module.name, "
+            "with the module's file beside the competition's YAML or in the working folder."
+        ) from error
+    finally:
+        sys.dont_write_bytecode = before
+
+
+def users_modules() -> list[ModuleType]:
+    """Those that `load` imported from the user's own files."""
+    return [sys.modules[name] for name in _imported_with_key if name in sys.modules]
+
+
+@contextmanager
+def blame_user_code(what: str, module: str, remedy: str = "Mend that code.") -> Iterator[None]:
+    """Word a failure in the user's code as theirs to mend, with its last line in `module`."""
+    try:
+        yield
+    except (UserError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        own = [
+            f" at {frame.f_code.co_filename}, line {line}"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_globals.get("__name__") == module
+        ]
+        reason = str(error).strip().partition("\n")[0][:400]
+        raise UserError(
+            f"{what} failed{own[-1] if own else ''}: {type(error).__name__}: {reason}. {remedy}"
+        ) from error
+
+
+@contextmanager
+def allow_imports_from(code_dir: str | None) -> Iterator[None]:
+    """Let `_target_` name modules beside a competition's YAML, or in the working folder."""
+    before = list(sys.path)
+    own = [Path(code_dir), Path(code_dir, "competition")] if code_dir else []
+    sys.path[:0] = map(str, [*own, Path.cwd()])
+    try:
+        yield
+    finally:
+        sys.path[:] = before
+
+
+def _forget_edited_modules(sources: dict[str, str]) -> None:
+    """A notebook may hold an older import, whose results must not be stored under the new key."""
+    own = {name: key for name, key in sources.items() if name.partition(".")[0] != PACKAGE}
+    if any(_imported_with_key.get(name) != key for name, key in own.items()):
+        for name in own:
+            sys.modules.pop(name, None)
+            parent, _, child = name.rpartition(".")
+            if parent in sys.modules:
+                vars(sys.modules[parent]).pop(child, None)
+        importlib.invalidate_caches()
+        _imported_with_key.update(own)
+
+
+def _is_installed(root: Path) -> bool:
+    return root.name in ("site-packages", "dist-packages")
+
+
+def _root_of(top: str) -> Path | None:
+    if top == PACKAGE:
+        return PACKAGE_ROOT
+    roots = [Path(folder) for folder in sys.path]
+    with_file = (root for root in roots if _file_of(top, root))
+    namespace = (root for root in roots if (root / top).is_dir())
+    return None if top == "__main__" else next(with_file, None) or next(namespace, None)
+
+
+def _file_of(module: str, root: Path) -> Path | None:
+    base = root.joinpath(*module.split("."))
+    files = (base / "__init__.py", base.with_name(f"{base.name}.py"))
+    return next((file for file in files if file.is_file()), None)
+
+
+def _reachable(target: str) -> tuple[dict[str, str], set[str]]:
+    """The first-party modules that a name needs, with their keys, and the libraries they import."""
+    sources: dict[str, str] = {}
+    libraries: set[str] = set()
+    waiting, seen = [(target, False)], {target}
+    while waiting:
+        name, asked_by_package = waiting.pop()
+        top, _, rest = name.partition(".")
+        if top in sys.stdlib_module_names:
+            continue
+        root = None if asked_by_package else _root_of(top)
+        if top == PACKAGE:
+            found = _own_module(name)
+        elif root and not _is_installed(root):
+            found = _module(name, root)
+        else:
+            libraries.add(top)
+            continue
+        if found is None:
+            continue
+        module, key, imports = found
+        sources[module] = key
+        if top != PACKAGE and rest:
+            imports |= {name.rpartition(".")[0]}  # Importing a module runs its package first.
+        waiting += [(each, top == PACKAGE) for each in imports - seen]
+        seen |= imports
+    return sources, libraries
+
+
+@cache
+def _own_module(name: str) -> tuple[str, str, frozenset[str]] | None:
+    """Read once: this package's modules are imported once, whatever is edited afterwards."""
+    return _module(name, PACKAGE_ROOT)
+
+
+def _module(name: str, root: Path) -> tuple[str, str, frozenset[str]] | None:
+    while name:
+        if file := _file_of(name, root):
+            package = name if file.name == "__init__.py" else name.rpartition(".")[0]
+            return name, *_parse(file.read_bytes(), package, file)
+        name = name.rpartition(".")[0]
+    return None
+
+
+@cache
+def _parse(source: bytes, package: str, file: Path) -> tuple[str, frozenset[str]]:
+    try:
+        with pause_garbage_collection():
+            statements: list[Any] = list(ast.parse(source).body)
+    except SyntaxError as error:
+        raise UserError(f"{file}, line {error.lineno}: {error.msg}. Mend that line.") from error
+    imports: set[str] = set()
+    while statements:
+        node = statements.pop()
+        if isinstance(node, ast.Import):
+            imports.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parents = package.split(".")
+            base = parents[: len(parents) - node.level + 1] if node.level else []
+            prefix = [part for part in (*base, node.module) if part]
+            imports.update(".".join([*prefix, alias.name]) for alias in node.names)
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            statements += getattr(node, field, ())
+    return digest(source.hex()), frozenset(imports)
+
+
+@cache
+def library_version(library: str) -> str:
+    for name in (DISTRIBUTIONS.get(library, library), library):
+        try:
+            return metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return " ".join(map(metadata.version, metadata.packages_distributions().get(library, [])))

@@ -1,0 +1,1 @@
+"""The command line: it turns arguments and YAML files into one configuration, through Hydra."""

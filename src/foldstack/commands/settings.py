@@ -1,0 +1,109 @@
+"""A whole run's configuration, checked and typed. docs/configuration.md explains each key."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import ByteSize, Field, ValidationError, model_validator
+
+from foldstack.binning.options import Options
+from foldstack.config.competition import Competition
+from foldstack.config.models import ModelSpec, Stacking
+from foldstack.config.spec import Seed, Spec, explain_invalid
+from foldstack.config.sweep import Sweep
+from foldstack.errors import UserError, suggestion
+from foldstack.learners.contract import Device
+from foldstack.ranking.options import Similar
+
+Step = Literal[
+    "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
+    "download", "submit", "clean", "eda", "scorecard", "similar",
+]  # fmt: skip
+THOROUGH_REPEATS = 2
+OOF_COLUMNS = {"id", "fold", "target", "stack"}
+# Top-level keys that stand for the competition's own.
+SHORTHANDS = (
+    "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
+    "encoding", "include", "exclude", "allow", "cv", "also", "threshold",
+)  # fmt: skip
+
+
+class Demo(Spec):
+    scale: float | None = Field(default=None, gt=0, le=10)
+    dir: str | None = None
+
+
+class Settings(Spec):
+    step: Step = "all"
+    competition: Competition
+    models: dict[str, ModelSpec] = {}
+    seed: Seed = 0
+    stack: Stacking = Stacking()
+    demo: Demo = Demo()
+    scorecard: Options = Options()
+    similar: Similar = Similar()
+    output_dir: str = "."
+    run: str | None = Field(default=None, pattern=r"^[^/\\:.][^/\\:]*$")
+    against: str | None = None
+    message: str | None = None
+    threads: int | None = Field(default=None, ge=1)
+    memory: ByteSize | None = None
+    time_budget: float | None = Field(default=None, gt=0)
+    thorough: bool = False
+    cluster: str | None = None
+    device: Device = "cpu"
+    sweep: Sweep | None = None
+
+    @model_validator(mode="after")
+    def _check_model_names(self) -> "Settings":
+        if taken := {*self.models, *self.stack.imports} & OOF_COLUMNS:
+            raise UserError(f"A model cannot be named {min(taken)}, as a column of oof.parquet is.")
+        return self
+
+
+def read_settings(config: Mapping[str, Any]) -> Settings:
+    """From Hydra's composed config, as plain containers."""
+    given = {key: value for key, value in config.items() if value is not None}
+    known = [*Settings.model_fields, *SHORTHANDS, "model", "preset"]
+    if unknown := given.keys() - known:
+        key = min(unknown)
+        raise UserError(f"There is no key {key}. {suggestion(key, known)}")
+    competition = dict(given.pop("competition"))
+    for key in given.keys() & SHORTHANDS:
+        competition[key] = _combined(key, competition.get(key), given.pop(key))
+    model, preset = given.pop("model", None), given.pop("preset", {})
+    section = "model" if model else "models" if "models" in given else "preset"
+    if model:
+        if "_target_" not in model:
+            raise UserError("model.* keys need a model to apply to. Add model=lightgbm or another.")
+        given["models"] = {model.get("name") or "model": model}
+    given["models"] = {name: spec for name, spec in given.get("models", preset).items() if spec}
+    if given.get("thorough") and _is_shuffled(cv := competition.get("cv") or {}):
+        competition["cv"] = {"repeats": THOROUGH_REPEATS, **cv}
+    try:
+        return Settings.model_validate({**given, "competition": competition})
+    except ValidationError as error:
+        path, problem = explain_invalid(error)
+        raise UserError(_as_typed(path, section) + problem) from None
+
+
+def _is_shuffled(cv: Mapping[str, Any]) -> bool:
+    k_fold = cv.get("scheme") in (None, "stratified", "kfold", "group", "stratified_group")
+    return k_fold and not cv.get("time") and not cv.get("column")
+
+
+def _combined(key: str, own: Any, given: Any) -> Any:
+    if key in ("cv", "threshold"):
+        merged = {**(own or {}), **given}
+        return {name: value for name, value in merged.items() if value is not None}
+    if key in ("exclude", "allow") and own:
+        return [name for part in (own, given) for name in (part if type(part) is list else [part])]
+    return given
+
+
+def _as_typed(path: list[str], models_section: str) -> str:
+    """Spell a key as the user gave it, before shorthands and presets were expanded."""
+    if path[:1] == ["models"]:
+        path = ["model", *path[2:]] if models_section == "model" else [models_section, *path[1:]]
+    elif len(path) > 1 and path[0] == "competition" and path[1] in SHORTHANDS:
+        path = path[1:]
+    return ".".join(path)

@@ -1,0 +1,1 @@
+"""The typed form of what users write in YAML and in overrides."""

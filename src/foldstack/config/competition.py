@@ -1,0 +1,223 @@
+"""A competition as its YAML describes it. docs/configuration.md explains each key."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, PositiveFloat, model_validator
+
+from foldstack.config.spec import (
+    Names,
+    OneOrMany,
+    Probability,
+    Removable,
+    Seed,
+    Share,
+    Spec,
+    TargetSpec,
+)
+from foldstack.core.labels import Kind, Loss, Scale
+from foldstack.errors import UserError, suggestion
+
+Reads = Literal["probabilities", "labels", "values", "lists"]
+Scheme = Literal[
+    "stratified", "kfold", "group", "stratified_group", "time", "column", "holdout", "bootstrap",
+    "leave_one_out",
+]  # fmt: skip
+# The main table, and the source of the features that are its own columns.
+ROWS, RAW = "rows", "raw"
+LOG_TABLES = ("events", "cars", "renters", "availability")
+
+
+class Block(TargetSpec):
+    """`zeros` are the features, such as counts, that are 0 for a row whose `key` it leaves out."""
+
+    tables: Names = (ROWS,)
+    blocks: Names = ()
+    key: str | None = None
+    zeros: Names = ()
+
+
+class StandIn(TargetSpec):
+    scale: float = Field(gt=0)
+
+
+class OwnMetric(TargetSpec):
+    higher_is_better: bool
+    reads: Reads
+    loss: Loss | None = None
+    scale: Scale = "plain"
+
+
+class Reading(Spec):
+    separator: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+    date_format: str | None = None
+    missing: Names = ()
+
+
+class TableSpec(Spec):
+    file: str
+    key: str
+    parent: str = ROWS
+    parent_key: str | None = None
+    lookup: bool = False
+    time: str | None = None
+    windows: Annotated[tuple[PositiveFloat, ...], OneOrMany] = ()
+    filters: dict[str, str] = {}
+    types: dict[str, str] = {}
+    read: Reading | None = None
+
+    @property
+    def joins_on(self) -> str:
+        return self.parent_key or self.key
+
+
+class Validation(Spec):
+    scheme: Scheme | None = None
+    folds: int = Field(default=5, ge=2, le=1000)
+    repeats: int = Field(default=1, ge=1, le=100)
+    seed: Seed = 0
+    share: float = Field(default=0.2, gt=0, lt=1)
+    gap: int = Field(default=0, ge=0)
+    holdout: Share = 0
+    group: str | None = None
+    time: str | None = None
+    column: str | None = None
+    refit: bool | None = None
+    stratify: bool = True
+
+
+class Threshold(Spec):
+    """At most one rule for saying yes. `cost` is that of a miss, in false alarms."""
+
+    recall: Probability | None = None
+    precision: Probability | None = None
+    cost: PositiveFloat | None = None
+    at: Probability | None = None
+    table: Annotated[tuple[Probability, ...], OneOrMany] = ()
+
+    @property
+    def rules(self) -> dict[str, float]:
+        return self.model_dump(exclude={"table"}, exclude_none=True)
+
+    @model_validator(mode="after")
+    def _check_one_rule(self) -> "Threshold":
+        if len(self.rules) > 1:
+            raise ValueError(f"has both {' and '.join(self.rules)}. Keep one.")
+        return self
+
+
+class Dictionary(Spec):
+    """A file that describes columns. The other keys name that file's own columns."""
+
+    file: str
+    column: str
+    description: str
+    table: str | None = None
+
+
+class LogSource(Spec):
+    """The main table is made from logs by these `blocks`. ranking.log_options has the rest."""
+
+    model_config = ConfigDict(extra="allow")
+    blocks: Annotated[dict[str, TargetSpec], Removable] = {}
+
+
+class Competition(Spec):
+    """What is left out is inferred from the files. `false` says that there is no such file."""
+
+    name: str = Field(default="custom", pattern=r"^[^/\\:.][^/\\:]*$")
+    data_dir: str | None = None
+    code_dir: str | None = None
+    kaggle: str | None = None
+    train: str | None = None
+    test: Literal[False] | str | None = None
+    sample: Literal[False] | str | None = None
+    last_round: bool = False
+    id: Names | None = None
+    target: str | None = None
+    task: Kind | Literal["ranking"] | None = None
+    positive: str | None = None
+    metric: str | OwnMetric | None = None
+    also: Names = ()
+    threshold: Threshold = Threshold()
+    weight: str | None = None
+    cutoff: str | None = None
+    cv: Validation = Validation()
+    include: Names = ()
+    exclude: Names = ()
+    allow: Names = ()
+    encoding: str = "utf-8"
+    encodings: dict[str, str] = {}
+    read: Reading = Reading()
+    tables: Annotated[dict[str, TableSpec], Removable] = {}
+    blocks: Annotated[dict[str, Block], Removable] = {}
+    details: Annotated[dict[str, Block], Removable] = {}
+    fold_steps: Annotated[dict[str, TargetSpec], Removable] = {}
+    types: dict[str, str] = {}
+    dictionary: Dictionary | None = None
+    logs: LogSource | None = None
+    stand_in: StandIn | None = None
+
+    @model_validator(mode="after")
+    def _check_references(self) -> "Competition":
+        """A table's parent and a block's inputs come before it, which rules out cycles."""
+        tables, blocks = [ROWS], list[str]()
+        for name, table in self.tables.items():
+            _check_known(f"tables.{name}.parent", [table.parent], tables)
+            if name == ROWS:
+                raise UserError(f"The name {ROWS} is the main table's. Rename tables.{ROWS}.")
+            if table.parent != ROWS and self.tables[table.parent].lookup and not table.lookup:
+                raise UserError(f"tables.{name}: a look-up table cannot have children.")
+            above = self.tables.get(table.parent)
+            if above and not table.lookup and table.joins_on == above.key:
+                raise UserError(
+                    f"tables.{name} joins on {above.key}, as its parent {table.parent} does. "
+                    f"Set its parent to {above.parent}, or its key to {table.parent}'s own id."
+                )
+            tables.append(name)
+        for section in ("blocks", "details"):
+            for name, block in getattr(self, section).items():
+                if name in (ROWS, RAW, *self.log_blocks):
+                    raise UserError(f"The name {name} is the main table's. Rename that block.")
+                _check_known(f"{section}.{name}.tables", block.tables, tables)
+                _check_known(f"{section}.{name}.blocks", block.blocks, blocks)
+                blocks += [name] if section == "blocks" else []
+        return self
+
+    def to_plain(self) -> dict[str, Any]:
+        """Always with the name, which would otherwise be taken from the file that this goes in."""
+        return {"name": self.name, **super().to_plain()}
+
+    def children(self, parent: str) -> dict[str, TableSpec]:
+        return {n: t for n, t in self.tables.items() if t.parent == parent and not t.lookup}
+
+    def lookups(self, parent: str) -> dict[str, TableSpec]:
+        return {n: t for n, t in self.tables.items() if t.parent == parent and t.lookup}
+
+    @property
+    def log_blocks(self) -> dict[str, TargetSpec]:
+        """Those that make the main table's own columns."""
+        return self.logs.blocks if self.logs else {}
+
+    @property
+    def not_features(self) -> set[str]:
+        """A group's name is left out since new rows come from groups that training never saw."""
+        roles = (*(self.id or ()), self.target, self.weight, self.cv.column, self.cv.group)
+        return {name for name in (*roles, self.cv.time if self.logs else None) if name}
+
+    def unused(self, excluded: Iterable[str]) -> set[str]:
+        """The main table's columns that rows to predict need not have, ids aside."""
+        links = {self.cutoff, *(table.joins_on for table in self.tables.values())}
+        return {name for name in (*self.not_features, *excluded) if name not in links}
+
+
+def _check_known(where: str, names: tuple[str, ...] | list[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise UserError(
+                f"competition.{where} names {name}, which is not defined above it. "
+                f"{suggestion(name, known)}"
+            )

@@ -1,0 +1,109 @@
+"""Values as people type them, put into Hydra's grammar."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString
+from hydra.errors import HydraException
+
+from foldstack.errors import UserError
+
+# Hydra would read 007 or 1e5 as a number, and refuse Chinese or parentheses.
+TEXT_KEYS = re.compile(
+    r"(competition\.)?(data_dir|code_dir|train|test|sample|target|positive|weight|cutoff|name"
+    r"|cv\.(group|time|column))|output_dir|cluster|run|against|message|demo\.dir|stack\.imports\.\w+\..*"
+    r"|.*\.(file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
+    r"|similar\.(car|start|end)|competition\.logs\.(searches|events|cars|renters)\.columns\.\w+"
+)
+LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow|also)|stack\.runs")
+FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "competition.test", "competition.sample")
+SWEEP_FUNCTION = re.compile(r"(interval|range|choice|tag|int|float)\(")
+LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
+
+
+def value_override(key: str, value: str, sweeping: bool) -> str:
+    """Set with ++, so a library's parameter need not be in any YAML first. A misspelt key is then
+    caught, with a suggestion, when the settings are read.
+    """
+    if not key.isascii() or " " in key or not key:
+        raise UserError(f"Hydra cannot take the key {key} as an override. Set it in a YAML.")
+    values = value.split(",") if sweeping and key != "message" else [value]
+    if value == "null" or (value == "false" and key in FILES_THAT_MAY_BE_ABSENT):
+        return f"++{key}={value}"
+    if LIST_KEYS.fullmatch(key):
+        if value.startswith("[") and value.endswith("]"):
+            values = re.split(r"\],\s*\[", value[1:-1]) if sweeping else [value[1:-1]]
+        return f"++{key}={','.join(map(_list, values))}"
+    if not value:
+        raise UserError(f"{key}= has no value. Give one, or leave the key out.")
+    if key.endswith(("dir", "train", "test", "sample")):
+        user_path(value)
+    if SWEEP_FUNCTION.match(value) and not TEXT_KEYS.fullmatch(key) and not parses(value):
+        raise UserError(
+            f"{key}={value} cannot be read. Check its numbers and brackets, as in "
+            "tag(log,interval(0.1,10)) or range(2,9)."
+        )
+    is_quoted = value[0] in "'\"" and parses(value)
+    if not is_quoted and (TEXT_KEYS.fullmatch(key) or not parses(value)):
+        value = ",".join(map(quote, values))
+    return f"++{key}={value}"
+
+
+def as_search_space(typed: str) -> str:
+    """In a sweep, Hydra's own ways to give a parameter several values become its search space."""
+    key, _, value = typed.partition("=")
+    found = re.fullmatch(r"\+*(?:model\.params|sweep\.space)\.(\w+)", key)
+    if not found or not parses(value):
+        return typed
+    override = OverridesParser.create().parse_override(f"key={value}")
+    if not override.is_sweep_override():
+        return typed
+    sweep, space = override.value(), f"sweep.space.{found[1]}"
+    if isinstance(sweep, IntervalSweep):
+        return f"{space}={{low:{sweep.start},high:{sweep.end},log:{'log' in sweep.tags}}}"
+    return f"{space}=[{','.join(override.sweep_string_iterator())}]"
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+")
+
+
+def user_path(text: str | Path) -> Path:
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise UserError(f"{text} is in no user's home folder. Did you mean ~/?") from None
+
+
+def parses(value: str) -> bool:
+    try:
+        OverridesParser.create().parse_override(f"key={value}")
+    except HydraException:
+        return False
+    return True
+
+
+def quote(text: str) -> str:
+    return str(QuotedString(literal(text), Quote.single).with_quotes())
+
+
+def literal(text: str) -> str:
+    """So that OmegaConf takes ${ for two characters."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def as_literals(value: object) -> Any:
+    """Nested containers with every text and path made literal."""
+    if isinstance(value, Mapping):
+        return {key: as_literals(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_literals(item) for item in value]
+    return literal(str(value)) if isinstance(value, str | Path) else value
+
+
+def _list(names: str) -> str:
+    items = ["".join(forms).strip() for forms in LIST_ITEM.findall(names)]
+    return f"[{','.join(quote(name) for name in items if name)}]"

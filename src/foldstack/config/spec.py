@@ -1,0 +1,69 @@
+"""What every section of the configuration shares: checked keys, common types and `_target_`."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from foldstack.cache.recipe import Recipe
+from foldstack.errors import suggestion
+
+
+def _one_or_many(value: object) -> object:
+    return () if value is None else value if isinstance(value, list | tuple) else (value,)
+
+
+def _without_nulls(given: object) -> object:
+    """null means "as if not given", so that an override can undo a YAML's key."""
+    return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+
+Removable = BeforeValidator(_without_nulls)
+OneOrMany = BeforeValidator(_one_or_many)
+Names = Annotated[tuple[str, ...], OneOrMany]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Probability = Annotated[float, Field(gt=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**30)]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        if cls.model_config["extra"] == "forbid" and (unknown := given.keys() - known):
+            key = min(map(str, unknown))
+            raise ValueError(f"has no key {key}. {suggestion(key, sorted(known))}")
+        return _without_nulls(given)
+
+    def to_plain(self) -> dict[str, Any]:
+        """As it would be written in YAML, leaving out what has its default."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+class TargetSpec(Spec):
+    """A `_target_`; keys that are not fields are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    target: str = Field(alias="_target_")
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(self.target, dict(self.model_extra or {}))
+
+
+def explain_invalid(error: ValidationError) -> tuple[list[str], str]:
+    """Return the path of the key that is wrong, and the words that follow it in a message."""
+    problem = error.errors()[-1]
+    path = [str(part) for part in problem["loc"] if not str(part).startswith("function-")]
+    path = [part for part in path if part not in ("str", "OwnMetric")]
+    if problem["type"] == "value_error":
+        return path, f" {problem['ctx']['error']}"
+    if problem["type"] == "missing":
+        return path, " is missing. Set it, or check the spelling of the keys above it."
+    if problem["type"] == "string_pattern_mismatch":
+        return path, f"={problem['input']} cannot name a folder. Leave out slashes and colons."
+    return path, f"={problem['input']} is not valid. {problem['msg']}."

@@ -1,0 +1,1 @@
+"""The values that every stage shares: the task, the labels and the feature matrix."""

@@ -1,0 +1,161 @@
+"""What is predicted: the task, and the labels of the training rows."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from foldstack.cache.store import digest
+
+Kind = Literal["binary", "multiclass", "regression"]
+Loss = Literal["logloss", "l2", "l1", "mape"]
+Scale = Literal["plain", "log"]
+
+FAR_FROM_ZERO = 1e3
+USUAL_SPREADS = (0.05, 1e7)
+
+
+@dataclass(frozen=True)
+class Task:
+    """`classes` are the labels as the training file spells them, in the order of their codes.
+
+    A regression with classes is ordinal: it predicts a class's position. `offset` and `unit`
+    bring a target that is too far from zero, or too small or large, into a booster's range.
+    One with `grades`, the utilities in rising order, ranks the rows of each group; a learner that
+    cannot rank predicts the utility instead.
+    """
+
+    kind: Kind
+    classes: tuple[str, ...] = ()
+    loss: Loss = "logloss"
+    scale: Scale = "plain"
+    offset: float = 0.0
+    unit: float = 1.0
+    grades: tuple[float, ...] = ()
+
+    @property
+    def ranks(self) -> bool:
+        return bool(self.grades)
+
+    @property
+    def pointwise(self) -> "Task":
+        return replace(self, grades=())
+
+    @property
+    def dtype(self) -> type[np.floating]:
+        """Of predictions."""
+        return np.float64 if self.kind == "regression" else np.float32
+
+    def ranged(self, y: np.ndarray) -> "Task":
+        """With the offset and unit that these values need; most need none."""
+        mean, spread = float(y.mean()), float(y.std())
+        offset = float(f"{mean:.12g}") if abs(mean) > FAR_FROM_ZERO * spread else 0.0
+        is_usual = USUAL_SPREADS[0] <= spread <= USUAL_SPREADS[1]
+        return replace(
+            self, offset=offset, unit=1.0 if is_usual else 10.0 ** round(math.log10(spread))
+        )
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes) if self.kind == "multiclass" else 1
+
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        """Target values as a learner sees them."""
+        if self.scale == "log":
+            return np.log1p(np.maximum(values, 0))
+        return (values - self.offset) / self.unit if self.kind == "regression" else values
+
+    def unscaled(self, values: np.ndarray) -> np.ndarray:
+        if self.scale == "log":
+            return np.expm1(np.maximum(values, 0))
+        return values * self.unit + self.offset if self.kind == "regression" else values
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`y` holds class codes or target values. `group` is a code and `time` a number."""
+
+    task: Task
+    y: np.ndarray
+    weight: np.ndarray | None = None
+    group: np.ndarray | None = None
+    time: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def key(self) -> str:
+        return digest(repr(self.task), self.y, self.weight, self.group, self.time)
+
+    @cached_property
+    def skew(self) -> float:
+        """Of an amount that is never negative; otherwise 0."""
+        if self.task.classes or self.y.min() < 0:
+            return 0.0
+        return float(np.mean(((self.y - self.y.mean()) / self.y.std()) ** 3))
+
+    @cached_property
+    def rarest_share(self) -> float:
+        """Of the rows, in any class; 1 for an amount."""
+        is_amount = self.task.kind == "regression"
+        return 1.0 if is_amount else float(np.bincount(self.y).min() / len(self))
+
+    def take(self, rows: np.ndarray) -> "Labels":
+        def cut(values: np.ndarray | None) -> np.ndarray | None:
+            return None if values is None else values[rows]
+
+        return Labels(self.task, self.y[rows], cut(self.weight), cut(self.group), cut(self.time))
+
+    def for_learner(self, task: Task) -> "Labels":
+        """On the task's scale, with weights of mean 1, and MAPE as the weighted L1 that it is."""
+        weight = self.weight
+        if task.loss == "mape":
+            weight = (1 if weight is None else weight) / np.abs(self.y)
+            task = replace(task, loss="l1")
+        if weight is not None:
+            weight = weight / weight.mean() if weight.any() else None
+        return replace(self, task=task, y=task.scaled(self.y), weight=weight)
+
+    def columns(self) -> np.ndarray:
+        """Rows by outputs: the values whose mean is a prediction."""
+        if self.task.kind == "multiclass":
+            return np.eye(self.task.outputs)[self.y]
+        return self.y[:, None].astype(np.float64)
+
+    def partition(self, parts: int, seed: int) -> np.ndarray:
+        """A part number for each row. Groups stay whole; otherwise classes are spread evenly."""
+        random = np.random.default_rng(seed)
+        if self.group is not None:
+            groups, codes = np.unique(self.group, return_inverse=True)
+            return random.permutation(len(groups))[codes] % parts
+        order = random.permutation(len(self))
+        if self.task.kind != "regression":
+            order = order[np.argsort(self.y[order], kind="stable")]
+        numbers = np.empty(len(self), dtype=np.int64)
+        numbers[order] = np.arange(len(self)) % parts
+        return numbers
+
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """At most `size` rows, with as many of each class as can be had: rare ones say the most."""
+        order = np.random.default_rng(seed).permutation(len(self))
+        if self.task.kind == "regression" or len(order) <= size:
+            return np.sort(order[:size])
+        y = self.y[order].astype(np.int16)
+        counts, by_class = np.bincount(y), np.argsort(y, kind="stable")
+        place_in_class = np.arange(len(y)) - np.repeat(np.cumsum(counts) - counts, counts)
+        return np.sort(order[by_class[np.argsort(place_in_class, kind="stable")[:size]]])
+
+    def thinned(self, times: float, seed: int) -> tuple[np.ndarray, "Labels"]:
+        """A sample that many times smaller, weighted so that the classes keep their shares."""
+        if self.task.ranks:
+            rows = np.flatnonzero(self.partition(100, seed) < 100 / times)
+        else:
+            rows = self.sample(round(len(self) / times), seed)
+        few = self.take(rows)
+        if self.task.kind == "regression":
+            return rows, few
+        weight = np.bincount(self.y)[few.y] / np.bincount(few.y)[few.y]
+        return rows, replace(few, weight=weight if few.weight is None else weight * few.weight)

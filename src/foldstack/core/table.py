@@ -1,0 +1,49 @@
+"""A typed table in the store, and the schema that says how its columns were read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from foldstack.cache.store import Artifacts, Entry
+from foldstack.core.schema import Schema
+
+
+@dataclass(frozen=True)
+class Table:
+    """A stored table. Its key costs nothing, and its file is read only when it is needed."""
+
+    entry: Entry
+
+    @staticmethod
+    def to_artifacts(frame: pl.DataFrame, schema: Schema) -> Artifacts:
+        return {"table": frame, "schema": schema, "rows": frame.height}
+
+    @property
+    def key(self) -> str:
+        return self.entry.key
+
+    @property
+    def schema(self) -> Schema:
+        schema: Schema = self.entry["schema"]
+        return schema
+
+    @property
+    def height(self) -> int:
+        return int(self.entry["rows"])
+
+    def ensure(self) -> "Table":
+        """Read the file now if the store lacks it, so that any error comes at this point."""
+        self.entry.ensure()
+        return self
+
+    def scan(self) -> pl.LazyFrame:
+        return self.entry.scan("table")
+
+    def read(self) -> pl.DataFrame:
+        return self.scan().collect()
+
+    def select(self, names: Iterable[str | None]) -> pl.DataFrame:
+        """Read these columns, each once, taking no name for a pattern."""
+        wanted = [name for name in dict.fromkeys(names) if name]
+        return self.scan().select(pl.selectors.by_name(wanted)).collect()

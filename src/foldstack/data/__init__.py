@@ -1,0 +1,1 @@
+"""Finding and reading a competition's files, and inferring what its YAML leaves out."""

@@ -1,0 +1,82 @@
+"""Where a competition's files are, and generated ones for when there are none yet."""
+
+import zipfile
+from pathlib import Path, PurePosixPath
+
+from foldstack.cache.store import Entry, digest
+from foldstack.config.competition import Competition, StandIn
+from foldstack.data.files import RawFile
+from foldstack.data.tables.sources import Source
+from foldstack.errors import UserError
+from foldstack.system.staging import publish, staging
+
+MARKER = "GENERATED.md"
+MARKER_TEXT = "foldstack generated these files. A score on them is no evidence of quality.\n"
+LABEL = "Generated stand-in data: its scores are no evidence of quality."
+
+
+def default_folder(competition: Competition) -> Path:
+    return Path("data", competition.name)
+
+
+def is_empty(folder: Path) -> bool:
+    return not folder.exists() or (
+        folder.is_dir() and all(path.name.startswith(".") for path in folder.iterdir())
+    )
+
+
+def is_generated(file: RawFile | None) -> bool:
+    """Whether the marker lies beside this file, in its folder or in its zip."""
+    if file is None or not isinstance(source := file.content, Source):
+        return False
+    if source.member:
+        with zipfile.ZipFile(source.path) as archive:
+            if str(PurePosixPath(source.member).with_name(MARKER)) in archive.namelist():
+                return True
+    return source.path.with_name(MARKER).exists()
+
+
+def generated_folder(competition: Competition, scale: float | None, output_dir: Path) -> Path:
+    """The stand-in of this size under `output_dir`, written unless all of it is there."""
+    stand_in = _stand_in(competition)
+    key = digest(stand_in.recipe.key, scale or stand_in.scale)
+    folder = output_dir / "features" / f"{competition.name}_demo" / f"stand_in_{key[:8]}"
+    if not (entry := Entry(folder, key)).exists():
+        with staging(folder.parent) as staged:
+            _write(stand_in, scale, staged)
+            entry.take(staged, {file.name: file for file in staged.iterdir()}, {})
+    return folder
+
+
+def generate(competition: Competition, scale: float | None, folder: Path) -> None:
+    """Into the user's own folder, which is new or empty."""
+    stand_in, is_new = _stand_in(competition), not folder.exists()
+    # An empty folder may be a disk of its own, or the only place that the user may write to.
+    with staging(folder.resolve().parent if is_new else folder) as staged:
+        _write(stand_in, scale, staged)
+        if not (is_new and publish(staged, folder)):
+            # The marker first, so that no kill leaves generated files that pass for real ones.
+            for file in sorted(staged.iterdir(), key=lambda file: file.name != MARKER):
+                file.rename(folder / file.name)
+
+
+def _write(stand_in: StandIn, scale: float | None, folder: Path) -> None:
+    stand_in.recipe(folder, scale or stand_in.scale)
+    (folder / MARKER).write_text(MARKER_TEXT, encoding="utf-8")
+
+
+def how_to_get_real_files(competition: Competition) -> str:
+    folder = default_folder(competition).as_posix()
+    advice = f"Put the real files in {folder}, or set data_dir to where they are."
+    if not competition.kaggle:
+        return advice
+    return (
+        f"{advice} Get them at https://www.kaggle.com/c/{competition.kaggle}/data, or with "
+        f"competition={competition.name} step=download."
+    )
+
+
+def _stand_in(competition: Competition) -> StandIn:
+    if competition.stand_in is None:
+        raise UserError(f"{competition.name} has no stand-in data. Set data_dir to the real files.")
+    return competition.stand_in

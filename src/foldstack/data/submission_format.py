@@ -1,0 +1,194 @@
+"""The form that a submission must have, and filling it in."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from foldstack.core.labels import Task
+from foldstack.data.infer_task import find_column
+from foldstack.data.tables.names import UNNAMED, fold_name
+from foldstack.errors import UserError, listed
+from foldstack.validation.thresholds import decide
+
+RANK = "rank"
+
+
+@dataclass(frozen=True)
+class SubmissionFormat:
+    """The columns in order. `ids` maps some to the test file's id columns (None: a row number,
+    from `first_number`); `outputs` maps the others to a class's code (None: the one prediction).
+    An output named RANK gets a row's place among those with the same id `within`.
+    """
+
+    columns: tuple[str, ...]
+    ids: dict[str, str | None]
+    outputs: dict[str, int | None]
+    first_number: int = 0
+    within: str | None = None
+
+    def ranked_within(self, group: str, is_given: bool) -> "SubmissionFormat":
+        """With the list's name and each row's rank, unless a sample file has given the columns."""
+        within = next((name for name, own in self.ids.items() if own == group), None)
+        if is_given:
+            if within is None and any(fold_name(name) == RANK for name in self.outputs):
+                raise UserError(f"The sample file asks for ranks, but lacks {group}. Add it.")
+            return replace(self, within=within)
+        ids = self.ids if within else {group: group, **self.ids}
+        outputs = {("score" if fold_name(n) == RANK else n): None for n in self.outputs} | {
+            RANK: None
+        }
+        return SubmissionFormat(
+            (*ids, *outputs), ids, {**outputs}, self.first_number, within or group
+        )
+
+    def is_rank(self, output: str) -> bool:
+        return self.within is not None and fold_name(output) == RANK
+
+    def id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
+        numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
+        return pl.DataFrame({name: test[own] if own else numbers for name, own in self.ids.items()})
+
+    def filled(
+        self, ids: pl.DataFrame, predicted: np.ndarray, task: Task, thresholds: list[float] | None
+    ) -> pl.DataFrame:
+        """`predicted` is in the order of `ids`. With thresholds, labels are written."""
+        if not np.isfinite(predicted).all():
+            raise UserError("Some predictions are not finite. Check the models' parameters.")
+        if thresholds is None and task.kind == "binary":
+            by_class = np.hstack([1 - predicted, predicted])
+        elif task.kind == "multiclass":
+            # In float32 they miss a sum of one by more than scorers allow.
+            by_class = predicted / predicted.sum(axis=1, keepdims=True, dtype=np.float64)
+        else:
+            by_class = predicted
+        columns = ids.to_dict()
+        for name, code in self.outputs.items():
+            if self.is_rank(name):
+                assert self.within is not None
+                lists = pl.DataFrame({"list": ids[self.within], "score": predicted[:, 0]})
+                rank = pl.col("score").rank("ordinal", descending=True).over("list")
+                columns[name] = lists.select(rank).to_series()
+            elif thresholds is not None:
+                columns[name] = pl.Series(task.classes).gather(decide(predicted, thresholds))
+            else:
+                columns[name] = pl.Series(by_class[:, -1 if code is None else code])
+        return pl.DataFrame(
+            {"" if name == UNNAMED else name: columns[name] for name in self.columns}
+        )
+
+    def decided(self, submission: pl.DataFrame, task: Task, at: float) -> pl.DataFrame:
+        """The ids of a submission of probabilities, with the class that a threshold gives each."""
+        name, code = max(self.outputs.items(), key=lambda output: output[1] != 0)
+        chance = 1 - submission[name] if code == 0 else submission[name]
+        classes = pl.Series(task.classes).gather(decide(chance.to_numpy()[:, None], [at]))
+        return submission.drop(self.outputs).with_columns(probability=chance, decision=classes)
+
+
+def plain_form(ids: Sequence[str], target: str, task: Task, as_labels: bool) -> SubmissionFormat:
+    """With no sample file: the id, then the target's name or a column for each class."""
+    named: dict[str, str | None] = {"id" if name == UNNAMED else name: name for name in ids}
+    named = named or {"id": None}
+    outputs: dict[str, int | None] = {target: None}
+    if task.kind == "multiclass" and not as_labels:
+        outputs = {name: code for code, name in enumerate(task.classes)}
+    return SubmissionFormat((*named, *outputs), named, outputs)
+
+
+def sample_columns(
+    header: Sequence[str], ids: Sequence[str], target: str, test: Sequence[str]
+) -> tuple[list[str], dict[str, str | None]]:
+    """The columns to write, and the test column behind each that is an id.
+
+    An id that the test file names otherwise, or lacks, comes first.
+    """
+    columns = [*ids, *(name for name in test if not find_column(name, ids))]
+    named = [name for name in header if name != UNNAMED]
+    pairs = (
+        (name, find_column(name, columns)) for name in named if not find_column(name, [target])
+    )
+    found: dict[str, str | None] = {name: own for name, own in pairs if own}
+    if found:
+        # Beside a named id, an unnamed column is the row number that pandas and R add.
+        return named, found
+    if len(header) == 1 or find_column(header[0], [target]):
+        return list(header), {}
+    return list(header), {header[0]: ids[0] if len(ids) == 1 else None}
+
+
+def sample_form(
+    file: str, header: Sequence[str], ids: dict[str, str | None], task: Task, as_labels: bool
+) -> SubmissionFormat:
+    values = [name for name in header if name not in ids]
+    if not values:
+        raise UserError(f"{file} has no column to fill with predictions. Set sample=false.")
+    if len(values) == 1 and (as_labels or task.kind != "multiclass"):
+        named = None if as_labels else _class_code(values[0], task.classes, exactly=True)
+        return SubmissionFormat(tuple(header), ids, {values[0]: named})
+    codes = [_class_code(name, task.classes) for name in values]
+    one_each = len(codes) == len(task.classes) > 0 and set(codes) == set(range(len(codes)))
+    if as_labels or not one_each:
+        wanted = "one column" if as_labels or not task.classes else "a column for each class"
+        raise UserError(
+            f"{file} has the columns {listed(values)} to fill, but this task and metric give "
+            f"{wanted}{f' ({listed(task.classes)})' if task.classes else ''}. Check metric, "
+            "target and id, or set sample=false."
+        )
+    return SubmissionFormat(tuple(header), ids, dict(zip(values, codes, strict=True)))
+
+
+def _class_code(column: str, classes: Sequence[str], exactly: bool = False) -> int | None:
+    """The class that a column is named after, as in `Class_3` or `prob 3` for the class 3."""
+    if name := find_column(column, classes):
+        return classes.index(name)
+    endings = [
+        name
+        for name in classes
+        if re.search(rf"\D{re.escape(fold_name(name))}$", fold_name(column))
+    ]
+    return None if exactly or not endings else classes.index(max(endings, key=len))
+
+
+def joined_ids(ids: pl.DataFrame) -> pl.Series:
+    """One text for each row's id, the same for `7` and a spreadsheet's `7.0`."""
+    whole = pl.all().str.replace(r"^(-?\d+)\.0+$", "${1}")
+    return ids.select(pl.concat_str(whole, separator="|").alias("id")).to_series()
+
+
+def check_ids(ids: pl.DataFrame, file: str) -> None:
+    if not ids.columns:
+        return
+    joined = joined_ids(ids)
+    name = listed(ids.columns)
+    if joined.has_nulls():
+        row = joined.is_null().arg_true()[0] + 1
+        raise UserError(f"{file}: the id {name} is empty in data row {row:,}. Fill it, or set id.")
+    if joined.n_unique() < len(joined):
+        repeated = joined.filter(joined.is_duplicated()).unique(maintain_order=True)
+        raise UserError(
+            f"{file}: the id {name} is repeated ({listed(repeated.head(5))}). Remove the repeats, "
+            "or set id to the column or columns that tell rows apart (id=[] for none)."
+        )
+
+
+def positions(
+    wanted: pl.Series, present: pl.Series, wanted_in: str, present_in: str, remedy: str
+) -> np.ndarray:
+    """Where each wanted id is among those present. The two must be the same set."""
+    places = pl.int_range(len(present), eager=True)
+    found = wanted.replace_strict(present, places, default=None)
+    if found.has_nulls() or len(wanted) != len(present):
+        lacking = wanted.filter(found.is_null())
+        extra = present.filter(~present.is_in(wanted.implode()))
+        raise UserError(
+            f"The ids of {wanted_in} are not those of {present_in}: {len(lacking):,} of its "
+            f"{len(wanted):,} are not there{_examples(lacking)}, and it lacks {len(extra):,}"
+            f"{_examples(extra)}. {remedy}"
+        )
+    return found.to_numpy()
+
+
+def _examples(ids: pl.Series) -> str:
+    return f" (such as {listed(ids.head(3))})" if len(ids) else ""

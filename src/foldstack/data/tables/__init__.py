@@ -1,0 +1,1 @@
+"""Reading one table from a file, however it was saved, into typed columns."""

@@ -1,0 +1,156 @@
+"""Where the table is among a file's first rows: under titles, and under how many header rows."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from foldstack.data.tables.names import check_width, fold_name
+from foldstack.data.tables.numbers import NO_NUMBER
+from foldstack.errors import UserError, listed
+
+Row = Sequence[str]
+
+ROWS_COMPARED = 30
+FIGURE = re.compile(r"[-+−(]?[$€£¥]? ?-?[.,]?\d[\d.,:/ -]*(?:[eE][-+]?\d+)?[%)]?")
+PLACEHOLDER = re.compile(r"[A-Za-z]{1,8}[ _]?\d+")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`header` is as long as a data row; `start` is the first data row's index."""
+
+    header: list[str]
+    start: int
+    spare: list[int]  # columns with no name and, so far, no value
+
+    @property
+    def kept(self) -> list[str]:
+        spare = set(self.spare)
+        return [name for place, name in enumerate(self.header) if place not in spare]
+
+
+def find_layout(
+    rows: Sequence[Row], file: str, header: int | None, known: Collection[str]
+) -> Layout:
+    """Lay out stripped rows. `header` is an index, if the user gave one; `known` names help."""
+    filled = [index for index, row in enumerate(rows) if any(row)]
+    if not filled:
+        raise UserError(f"{file} is empty. Save or download it again.")
+    check_width(max(len(row) for row in rows), file)
+    if header is not None and header not in filled:
+        raise UserError(f"competition.read.header_row names an empty row of {file}. Correct it.")
+    top = filled.index(header) if header is not None else _titles([rows[i] for i in filled])
+    first, *below = (rows[index] for index in filled[top : top + ROWS_COMPARED])
+    names = first
+    if below and _is_heading(below[0], below[1:]):
+        if header is None and _names_better(below[0], first, known):
+            names = below[0]
+        top += 1
+    elif header is None and _is_data(first, below) and not _known_in(first, known):
+        raise UserError(
+            f"{file} starts with values ({listed(first)}), not column names. Add a header row, "
+            f"or set competition.read.header_row={filled[top] + 1} if these are the names."
+        )
+    body = [rows[index] for index in filled[top + 1 :]]
+    names = list(names)
+    # A separator may end every line but the header, or the header alone.
+    if body and all(len(row) == len(names) + 1 and not row[-1] for row in body):
+        names.append("")
+    while body and not names[-1] and all(len(row) < len(names) for row in body):
+        names.pop()
+    spare = [
+        place
+        for place, name in enumerate(names)
+        if not name and (body or place) and not any(any(row[place : place + 1]) for row in body)
+    ]
+    return Layout(_copies_numbered(names, body), filled[top + 1] if body else len(rows), spare)
+
+
+def _copies_numbered(names: list[str], body: Sequence[Row]) -> list[str]:
+    """A column that repeats another's name and values is n2.1 beside n2, as pandas names it."""
+    numbered, earlier = [], dict[str, list[int]]()
+    for place, name in enumerate(names):
+        places = earlier.setdefault(name, [])
+        pairs = [(row[places[0]], row[place]) for row in body if len(row) > place] if places else []
+        is_copy = name and any(map(all, pairs)) and all(first == own for first, own in pairs)
+        numbered.append(f"{name}.{len(places)}" if is_copy else name)
+        places.append(place)
+    return numbered
+
+
+def is_figure(cell: str) -> bool:
+    """Whether a cell looks like a number or a date, as names seldom do."""
+    return FIGURE.fullmatch(cell) is not None
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in NO_NUMBER and not is_figure(cell)
+
+
+def _titles(rows: Sequence[Row]) -> int:
+    """How many of the first rows are titles or export notes: far emptier than the table."""
+    counts = [sum(map(bool, row)) for row in rows[:ROWS_COMPARED]]
+    widest = max(counts)
+    usual = Counter(len(row) for row in rows).most_common(1)[0][0]
+    for index, (row, count) in enumerate(zip(rows, counts, strict=False)):
+        is_index_and_one_name = widest == len(row) == 2 and not row[0]
+        if count * 2 > widest or is_index_and_one_name or (len(row) == usual == count):
+            # Only a row of names can follow a title. Otherwise these rows are ragged.
+            is_named = sum(map(_is_word, row)) * 2 > count
+            return index if is_named or max(counts[:index], default=1) == 1 < len(row) - 1 else 0
+    return 0
+
+
+def _figure_columns(rows: Sequence[Row], width: int) -> list[int]:
+    columns = zip(*(row for row in rows if len(row) >= width), strict=False)
+    return [
+        place
+        for place, cells in zip(range(width), columns, strict=False)
+        if any(map(is_figure, cells)) and not any(map(_is_word, cells))
+    ]
+
+
+def _is_heading(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row has words, and no figure, above the columns of figures: names or units."""
+    if sum(map(is_figure, row)) * 2 > len(row):
+        return False
+    cells = [row[place] for place in _figure_columns(below, len(row))]
+    words = [cell for cell in cells if _is_word(cell)]
+    said = {(place, cell) for place, cell in enumerate(row) if cell.lower() not in NO_NUMBER}
+    recurs = any(not said.isdisjoint(enumerate(other)) for other in below)
+    if not words or recurs or any(map(is_figure, cells)):
+        return False
+    # "unknown" among a record's other values is an odd data row instead.
+    return len(set(words)) > 1 or len(words) == len(said) < len(row)
+
+
+def _known_in(row: Row, known: Collection[str]) -> int:
+    return len(set(map(fold_name, row)).intersection(map(fold_name, known)))
+
+
+def _names_better(second: Row, first: Row, known: Collection[str]) -> bool:
+    """Whether the lower of two header rows has the names, and the upper only groups or codes."""
+
+    def merit(row: Row) -> tuple[int, bool, bool]:
+        codes = sum(PLACEHOLDER.fullmatch(cell) is not None for cell in row)
+        complete = all(row[1:]) and len(set(row)) == len(row)
+        return _known_in(row, known), complete, codes * 2 <= len(row)
+
+    return merit(second) > merit(first)
+
+
+def _is_data(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a would-be header has figures wherever the rows below it do."""
+    if not any(map(is_figure, row)):
+        return False
+    cells = [row[place] for place in _figure_columns(below, len(row)) if row[place]]
+    if not cells or any(map(_is_word, cells)):
+        return False
+    # Positions, classes, years and wavelengths serve as names, and they rise.
+    try:
+        steps = [float(after) - float(before) for before, after in pairwise(cells)]
+    except ValueError:
+        return len(cells) < 3 or cells != sorted(set(cells))
+    return not (set(steps) <= {1} or (len(steps) > 1 and min(steps) > 0))

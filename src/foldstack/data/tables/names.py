@@ -1,0 +1,80 @@
+"""Column names: cleaning them, and matching them between files."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+from foldstack.errors import UserError, listed
+
+MAX_COLUMNS = 50_000
+UNNAMED = "Unnamed: 0"
+
+
+def cleaned(name: str) -> str:
+    """The name without a byte-order mark, outer spaces or line breaks."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
+
+
+@lru_cache(2**16)
+def fold_name(name: str) -> str:
+    """The form under which names match: `Loan Amount` is `loan_amount` and `loanAmount`."""
+    plain = cleaned(unicodedata.normalize("NFKC", name)).casefold()
+    # A gap between digits stays, or v_1_1 would be v_11.
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub("[ _]+", "_", plain))
+
+
+def check_width(width: int, file: str) -> None:
+    if width > MAX_COLUMNS:
+        raise UserError(
+            f"{file} has {width:,} columns; the limit is {MAX_COLUMNS:,}. Save fewer columns."
+        )
+
+
+def column_names(
+    header: Sequence[str], file: str, required: Collection[str], known: Collection[str] = ()
+) -> list[str]:
+    """The header's names, spelt as in `required` (which must all be there) or `known`."""
+    check_width(len(header), file)
+    names = [cleaned(name) or f"Unnamed: {place}" for place, name in enumerate(header)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise UserError(
+            f"{file} has more than one column named {listed(repeated)}. Rename or remove the "
+            "repeats, or set competition.read.header_row if the names are on another row."
+        )
+    if patterns := [n for n in names if n == "*" or (n.startswith("^") and n.endswith("$"))]:
+        raise UserError(
+            f"{file} has a column named {patterns[0]}, which polars takes for a pattern. Rename it."
+        )
+    # Exact matches are set aside first, so that `a b` and `a_b` can live in one file.
+    wanted = dict.fromkeys([*required, *known])
+    present = set(names)
+    free = defaultdict(list)
+    for place, name in enumerate(names):
+        if name not in wanted:
+            free[fold_name(name)].append(place)
+    spelt = {fold_name(name) for name in required}
+    for name in wanted:
+        if name in present or (name not in required and fold_name(name) in spelt):
+            continue
+        places = free.pop(fold_name(name), [])
+        if not places and name in required:
+            places = [
+                place
+                for place, other in enumerate(names)
+                if fold_name(other) == fold_name(name) and other not in required
+            ]
+            if not places:
+                raise UserError(
+                    f"{file} has no column {name} (found: {listed(names)}). "
+                    "Correct the name in the file or in the competition's settings."
+                )
+        if len(places) > 1:
+            raise UserError(
+                f"{file} has several columns that could be {name}: "
+                f"{listed(names[place] for place in places)}. Rename one of them."
+            )
+        if places:
+            names[places[0]] = name
+    return names

@@ -1,0 +1,1 @@
+"""Joining the tables, running the blocks, and encoding their features as one matrix."""

@@ -1,0 +1,164 @@
+"""Reading and checking a competition's look-up and child tables."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from foldstack.cache.store import Store, digest
+from foldstack.config.competition import ROWS, Block, Competition, TableSpec
+from foldstack.core.schema import Schema
+from foldstack.core.table import Table
+from foldstack.data.files import DataFolder, RawFile
+from foldstack.data.infer_task import require_column
+from foldstack.data.patterns import matches_table
+from foldstack.data.tables.options import ReadOptions
+from foldstack.errors import UserError, listed
+from foldstack.features.linking import LinkedTables, among
+from foldstack.system.terminal import Terminal
+
+FEW_JOINED = 0.5
+
+
+def read_tables(
+    folders: Sequence[DataFolder], like: Mapping[str, Schema] | None = None
+) -> dict[str, Table]:
+    """Each from the first folder that has it. Every file is found before any is read, so that a
+    missing one is reported at once.
+    """
+    competition = folders[-1].competition
+    files = {}
+    for name, table in competition.tables.items():
+        folder = next((one for one in folders[:-1] if one.has(table.file)), folders[-1])
+        if table.types and matches_table(competition.exclude, name):
+            header = pl.DataFrame(schema=dict.fromkeys(table.types, pl.String))
+            files[name] = RawFile(table.file, header, ReadOptions(), folder.store)
+        else:
+            files[name] = folder.table_file(name)
+    return {
+        name: raw.table(competition.tables[name].types, like[name] if like else None).ensure()
+        for name, raw in files.items()
+    }
+
+
+def with_links_checked(competition: Competition, entries: Mapping[str, Table]) -> Competition:
+    """With each key and time spelt as its file spells it."""
+    tables: dict[str, TableSpec] = {}
+    for name, table in competition.tables.items():
+        key, schema = f"competition.tables.{name}", entries[name].schema
+        so_far = competition.model_copy(update={"tables": tables})
+        parent_columns = LinkedTables(so_far, entries).schema(table.parent).names()
+        parent_file = tables[table.parent].file if table.parent != ROWS else str(competition.train)
+        spelt = {
+            "key": require_column(table.key, f"{key}.key", list(schema), table.file),
+            "parent_key": require_column(
+                table.joins_on, f"{key}.parent_key", parent_columns, parent_file
+            ),
+            "time": table.time
+            and require_column(table.time, f"{key}.time", list(schema), table.file),
+        }
+        if spelt["parent_key"] == spelt["key"]:
+            spelt["parent_key"] = None
+        tables = {**tables, name: table.model_copy(update=spelt)}
+        if table.lookup:
+            _check_one_row_each(tables[name], entries[name], key)
+        _check_time(competition, tables[name], entries[ROWS].schema, entries[name], key)
+    checked = competition.model_copy(update={"tables": tables})
+    for section in ("blocks", "details") if competition.cutoff else ():
+        for name, block in getattr(competition, section).items():
+            _check_honours_cutoff(checked, block, f"competition.{section}.{name}")
+    return checked
+
+
+def _check_honours_cutoff(competition: Competition, block: Block, key: str) -> None:
+    """Children are cut off for each main row, so they must reach it by the renumbered keys."""
+    read = {name: competition.tables[name] for name in block.tables if name != ROWS}
+    own = [table for table in read.values() if table.parent == ROWS and not table.lookup]
+    links = {column for table in own for column in (table.key, table.joins_on)}
+    for name, table in read.items():
+        if table.lookup and table.joins_on in links:
+            raise UserError(
+                f"{key}.tables: with a cutoff, {table.joins_on} is renumbered and would not match "
+                f"{name}. Remove {name}: its columns are already in {table.parent}."
+            )
+        if not table.lookup and table.parent not in (ROWS, *read):
+            raise UserError(
+                f"{key}.tables: {name} reaches each row's cutoff through {table.parent}. Add that."
+            )
+    ids = competition.id or () if ROWS in block.tables else ()
+    if own and block.key not in (None, *links, *ids):
+        raise UserError(
+            f"{key}.key={block.key} would mix rows with different cutoffs. Set it to {own[0].key}."
+        )
+
+
+def _check_one_row_each(table: TableSpec, entry: Table, key: str) -> None:
+    keys = entry.scan().select(table.key).collect().to_series().drop_nulls()
+    if keys.n_unique() < len(keys):
+        repeated = listed(keys.filter(keys.is_duplicated()).unique(maintain_order=True).head(3))
+        raise UserError(
+            f"{table.file} is a look-up table, but its {table.key} repeats ({repeated}). Remove "
+            f"the repeats, or set {key}.lookup=false to aggregate them."
+        )
+
+
+def _check_time(
+    competition: Competition, table: TableSpec, main: Schema, entry: Table, key: str
+) -> None:
+    if table.lookup and (table.time or table.filters):
+        raise UserError(f"{key} is a look-up table, which has no time or filters. Remove them.")
+    if table.time is None:
+        if table.windows:
+            raise UserError(f"{key}.windows need a time. Set {key}.time to its column.")
+        return
+    kinds = {"integer": "numbers", "number": "numbers", "date": "dates"}
+    cutoff = kinds.get(main[competition.cutoff]["type"]) if competition.cutoff else "numbers"
+    own = entry.schema[table.time]
+    fits = cutoff is not None and (own.get("empty") or kinds.get(own["type"]) == cutoff)
+    if fits and not competition.cutoff:
+        fits = entry.scan().select((pl.col(table.time) <= 0).all()).collect().item()
+    if not fits:
+        raise UserError(
+            f"{table.file}: {table.time} ({own['type']}) has no cut-off to match. "
+            "Set competition.cutoff to the main table's column with each row's time. Both must be "
+            "dates, or both numbers; with no cutoff, times are numbers counted up to 0."
+        )
+
+
+def test_key(folder: DataFolder) -> str | None:
+    """Equal for two commands whose test rows, and the tables behind them, are the same."""
+    competition, test = folder.competition, folder.main_file("test")
+    if test is None:
+        return None
+    used = [name for name in competition.tables if not matches_table(competition.exclude, name)]
+    return digest(test.key, {name: folder.table_file(name).key for name in used})
+
+
+def join_notes(batches: list[LinkedTables], store: Store, terminal: Terminal) -> list[str]:
+    """Say how many of each table's rows belong to these main rows, and return what looks wrong."""
+    notes, competition = [], batches[0].competition
+    for name, table in competition.tables.items():
+        if name in batches[0].emptied:
+            continue
+        entry, joined = batches[0].entries[name], rows_joined(name, batches, store)
+        rows = entry.height
+        terminal.say("Table", f"{name}: {joined:,} of {rows:,} rows joined")
+        if rows and (joined == 0 if table.lookup else joined < FEW_JOINED * rows):
+            notes.append(
+                f"Only {joined:,} of the {rows:,} rows of {table.file} ({joined / rows:.1%}) join "
+                f"on {table.key}. Check that the files belong together."
+            )
+        dated = [column for column, own in entry.schema.items() if own["type"] == "date"]
+        if competition.cutoff and dated and not (table.time or table.lookup):
+            notes.append(
+                f"{table.file} has dates ({listed(dated)}) but no time, so the cutoff drops none "
+                f"of its rows. If they are events, set competition.tables.{name}.time."
+            )
+    return notes
+
+
+def rows_joined(name: str, batches: list[LinkedTables], store: Store) -> int:
+    def build() -> dict[str, int]:
+        rows = among(batches[0].entries[name].scan(), [b.keys_to(name) for b in batches])
+        return {"rows": rows.select(pl.len()).collect().item()}
+
+    return int(store.entry("joins", [batch.key(name) for batch in batches], build=build)["rows"])

@@ -1,0 +1,1 @@
+"""The machine: threads, memory, the terminal, the disk and their failures."""

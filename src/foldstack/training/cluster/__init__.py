@@ -1,0 +1,1 @@
+"""Running fits on Dask workers in place of this process's threads."""

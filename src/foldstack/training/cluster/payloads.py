@@ -1,0 +1,63 @@
+"""A unit of work as bytes, with its matrices left out: a worker holds each, and gets it once."""
+
+import io
+import pickle
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import cloudpickle
+from distributed import Worker, WorkerPlugin, get_worker
+
+from foldstack.cache.source_code import users_modules
+from foldstack.core.matrix import Matrix
+from foldstack.learners import binned
+from foldstack.training.cluster.versions import check_versions, versions
+from foldstack.training.scheduler import limited_blas
+
+# Less than this costs more to register than to send again.
+SMALLEST_HELD_BYTES = 2**15
+
+
+class Held(WorkerPlugin):
+    """Dask hands a plugin to each worker once, and also to those that join or restart later."""
+
+    idempotent = True
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.matrix = matrix
+
+
+class Session(WorkerPlugin):
+    def setup(self, worker: Worker) -> None:
+        self.limit = limited_blas()
+
+    def teardown(self, worker: Worker) -> None:
+        self.limit.restore_original_limits()
+        binned.forget()
+
+
+def packed(work: object, hold: Callable[[Matrix], str]) -> bytes:
+    """`hold` sends a matrix if need be, and gives its name. The user's own code goes by value."""
+
+    class Packer(cloudpickle.Pickler):
+        def persistent_id(self, value: object) -> str | None:
+            is_held = isinstance(value, Matrix) and value.nbytes >= SMALLEST_HELD_BYTES
+            return hold(value) if is_held else None  # type: ignore[arg-type]
+
+    for module in users_modules():
+        cloudpickle.register_pickle_by_value(module)
+    Packer(file := io.BytesIO()).dump(work)
+    return file.getvalue()
+
+
+def run_parcel(parcel: bytes, wanted: Mapping[str, str]) -> Any:
+    """A worker that joined in mid-run has not had its versions checked."""
+    check_versions(wanted, {get_worker().address: versions()})
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, name: str) -> Matrix:
+            held = get_worker().plugins[name]
+            assert isinstance(held, Held)
+            return held.matrix
+
+    return Unpacker(io.BytesIO(parcel)).load()()

@@ -1,0 +1,43 @@
+"""How sure a difference between two scores is."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from foldstack.core.labels import Labels
+from foldstack.validation.metrics import Metric
+
+MOST_VALUES = 200_000
+
+
+def scorer_of_rows(metric: Metric, labels: Labels) -> Callable[[np.ndarray, np.ndarray], float]:
+    score_function = metric.score_function()
+
+    def score(scored: np.ndarray, rows: np.ndarray) -> float:
+        try:
+            return score_function(labels.take(rows), scored[rows])
+        except (ValueError, ZeroDivisionError):  # A user's function may refuse some rows.
+            return math.nan
+
+    return score
+
+
+def gain_margin(
+    metric: Metric, labels: Labels, one: np.ndarray, other: np.ndarray, parts: int = 20
+) -> float | None:
+    """Half the 95% interval of the difference between two scores on the same rows.
+
+    A jackknife that leaves out one of `parts` at a time, with groups kept whole, needs a small
+    share of a bootstrap's work. A large table is sampled, and the margin scaled to its size.
+    """
+    from scipy.special import stdtrit
+
+    part = labels.partition(parts * math.ceil(one.size / MOST_VALUES), seed=0)
+    used, score = part < parts, scorer_of_rows(metric, labels)
+    rests = (np.flatnonzero(used & (part != number)) for number in np.unique(part[used]))
+    gaps = np.array([score(one, rows) - score(other, rows) for rows in rests if len(rows)])
+    if len(gaps) < 3 or not np.isfinite(gaps).all():
+        return None
+    error = math.sqrt((len(gaps) - 1) * gaps.var() * used.mean())
+    return float(stdtrit(len(gaps) - 1, 0.975) * error)

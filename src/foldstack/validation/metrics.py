@@ -1,0 +1,250 @@
+"""Competition metrics, and what each asks of training and of the submission."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from foldstack.cache.recipe import Recipe
+from foldstack.cache.source_code import code_key, load
+from foldstack.cache.store import digest
+from foldstack.config.competition import Reads
+from foldstack.core.labels import Kind, Labels, Loss, Scale
+from foldstack.errors import UserError, suggestion
+
+CLASSES: tuple[Kind, ...] = ("binary", "multiclass")
+LIST_METRICS = ("ndcg", "ndcu", "mrr")
+# An empty bin counts as this share, which keeps the PSI finite.
+LEAST_SHARE = 1e-4
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`function` takes (y_true, y_pred, sample_weight=...), as scikit-learn's metrics do.
+
+    One that reads `lists` takes each row's group as well, after y_pred.
+    """
+
+    name: str
+    function: Recipe
+    higher_is_better: bool
+    reads: Reads
+    kinds: tuple[Kind, ...] = CLASSES
+    loss: Loss = "logloss"
+    scale: Scale = "plain"
+
+    @property
+    def key(self) -> str:
+        return digest(self.function.key, self.higher_is_better, self.reads, code_key(__name__))
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+    def score_function(self) -> Callable[[Labels, np.ndarray], float]:
+        """A function of labels and predictions (or decided labels); NaN where it is undefined."""
+        function = partial(load(self.function.target), **self.function.arguments)
+
+        def score(labels: Labels, predicted: np.ndarray) -> float:
+            if predicted.ndim == 2 and predicted.shape[1] == 1:
+                predicted = predicted[:, 0]
+            if labels.weight is not None and not labels.weight.any():
+                return np.nan
+            weight = {} if labels.weight is None else {"sample_weight": labels.weight}
+            group = [labels.group] if self.reads == "lists" else []
+            return float(function(labels.y, predicted, *group, **weight))
+
+        return score
+
+    def dry_run(self, labels: Labels) -> None:
+        """Try a user's function on made-up predictions, so that it cannot fail after training."""
+        predicted = labels.y[::-1].copy()
+        if self.reads == "labels":
+            predicted = predicted.astype(np.int64)
+        elif self.reads == "probabilities":
+            classes = len(labels.task.classes)
+            predicted = (labels.columns()[::-1] + 1 / classes) / 2
+        score = self.score_function()
+        try:
+            score(labels, predicted)
+        except Exception as error:
+            weight = "" if labels.weight is None else ", sample_weight=..."
+            raise UserError(
+                f"The metric {self.function.target} failed on trial {self.reads}: {error!r}. It is "
+                f"called as {self.name}(y_true, y_pred{weight}) and must return a number. "
+                "Correct it, or set metric.reads."
+            ) from error
+
+
+def _ranked_counts(
+    y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """True and false positives above each distinct threshold, from zero upwards.
+
+    Several times faster than scikit-learn's, which matters when a run scores a hundred vectors.
+    """
+    order = np.argsort(predicted)[::-1]
+    last_of_tie = np.append(np.flatnonzero(np.diff(predicted[order])), len(y) - 1)
+    weights = np.ones(len(y)) if weight is None else weight[order]
+    positives = np.cumsum(y[order] * weights)[last_of_tie]
+    return np.append(0, positives), np.append(0, np.cumsum(weights)[last_of_tie] - positives)
+
+
+def roc_curve(
+    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates."""
+    true, false = _ranked_counts(y, predicted, sample_weight)
+    with np.errstate(invalid="ignore"):
+        return false / false[-1], true / true[-1]
+
+
+def auc(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+    """With many classes, the mean over the classes present of each against the rest."""
+    if predicted.ndim == 2:
+        return float(np.mean([auc(y == k, predicted[:, k], sample_weight) for k in np.unique(y)]))
+    false_rate, true_rate = roc_curve(y, predicted, sample_weight)
+    return float(np.trapezoid(true_rate, false_rate))
+
+
+def gini(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+    return 2 * auc(y, predicted, sample_weight) - 1
+
+
+def ks(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+    false_rate, true_rate = roc_curve(y, predicted, sample_weight)
+    return float(np.max(np.abs(true_rate - false_rate)))
+
+
+def average_precision(
+    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
+) -> float:
+    true, false = _ranked_counts(y, predicted, sample_weight)
+    with np.errstate(invalid="ignore"):
+        precision = np.nan_to_num(true / (true + false))[1:]
+        return float(np.sum(np.diff(true) * precision) / true[-1])
+
+
+def true_class_probability(y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    if predicted.ndim == 1:
+        return np.where(y == 1, predicted, 1 - predicted)
+    return predicted[np.arange(len(y)), y]
+
+
+def logloss(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+    likelihood = true_class_probability(y, predicted.astype(np.float64))
+    return float(np.average(-np.log(np.maximum(likelihood, 1e-15)), weights=sample_weight))
+
+
+def rmsle(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+    errors = np.log1p(y) - np.log1p(np.maximum(predicted, 0))
+    return float(np.sqrt(np.average(errors**2, weights=sample_weight)))
+
+
+def r2(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+    spread = np.average((y - np.average(y, weights=sample_weight)) ** 2, weights=sample_weight)
+    error = np.average((y - predicted) ** 2, weights=sample_weight)
+    return float(1 - error / spread) if spread else np.nan
+
+
+def confusion(
+    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
+) -> np.ndarray:
+    """Weighted counts, true class by predicted class. Quick enough to search thresholds with."""
+    y = y.astype(np.int64)
+    size = max(y.max(), predicted.max(), 1) + 1
+    counts = np.bincount(y * size + predicted, sample_weight, size * size)
+    return counts.reshape(size, size).astype(np.float64)
+
+
+def accuracy(
+    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
+) -> float:
+    return float(np.average(y == predicted, weights=sample_weight))
+
+
+def f1(
+    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None, *, macro: bool
+) -> float:
+    """The positive class's F1, or the mean over the classes that occur."""
+    counts = confusion(y, predicted, sample_weight)
+    seen = counts.sum(0) + counts.sum(1)
+    by_class = 2 * counts.diagonal() / np.where(seen > 0, seen, 1)
+    return float(by_class[seen > 0].mean() if macro else by_class[1])
+
+
+def mcc(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+    counts = confusion(y, predicted, sample_weight)
+    counts /= counts.sum()
+    true, called = counts.sum(1), counts.sum(0)
+    spread = (1 - true @ true) * (1 - called @ called)
+    return float((counts.trace() - true @ called) / np.sqrt(spread)) if spread > 1e-15 else 0.0
+
+
+def quadratic_kappa(
+    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
+) -> float:
+    counts = confusion(y, predicted, sample_weight)
+    distance = np.subtract.outer(*[np.arange(len(counts))] * 2) ** 2
+    by_chance = (distance * np.outer(counts.sum(1), counts.sum(0))).sum() / counts.sum()
+    return float(1 - (distance * counts).sum() / by_chance) if by_chance else np.nan
+
+
+def psi(expected: np.ndarray, actual: np.ndarray, least_share: float = LEAST_SHARE) -> float:
+    """The population stability index of two sets of counts over the same bins."""
+    before, now = (np.maximum(counts / counts.sum(), least_share) for counts in (expected, actual))
+    return float(np.sum((now - before) * np.log(now / before)))
+
+
+def _own(name: str, **arguments: Any) -> Recipe:
+    return Recipe(f"{__name__}.{name}", arguments)
+
+
+def _error(name: str, function: Recipe, loss: Loss, scale: Scale = "plain") -> Metric:
+    return Metric(name, function, False, "values", ("regression",), loss, scale)
+
+
+def _of_lists(name: str) -> Metric:
+    """`ndcg@10` counts only the top ten places."""
+    function, _, top = name.partition("@")
+    recipe = Recipe(
+        f"foldstack.validation.ranking_metrics.{function}", {"top": int(top)} if top else {}
+    )
+    return Metric(name, recipe, True, "lists", ("regression",), "l2")
+
+
+METRICS = {
+    metric.name: metric
+    for metric in [
+        Metric("auc", _own("auc"), True, "probabilities"),
+        Metric("gini", _own("gini"), True, "probabilities"),
+        Metric("ks", _own("ks"), True, "probabilities", ("binary",)),
+        Metric("average_precision", _own("average_precision"), True, "probabilities", ("binary",)),
+        Metric("logloss", _own("logloss"), False, "probabilities"),
+        Metric("accuracy", _own("accuracy"), True, "labels"),
+        Metric("f1", _own("f1", macro=False), True, "labels", ("binary",)),
+        Metric("macro_f1", _own("f1", macro=True), True, "labels"),
+        Metric("mcc", _own("mcc"), True, "labels"),
+        Metric("quadratic_kappa", _own("quadratic_kappa"), True, "labels", ("regression",), "l2"),
+        Metric("r2", _own("r2"), True, "values", ("regression",), "l2"),
+        _error("rmse", Recipe("sklearn.metrics.root_mean_squared_error"), "l2"),
+        _error("mae", Recipe("sklearn.metrics.mean_absolute_error"), "l1"),
+        _error("mape", Recipe("sklearn.metrics.mean_absolute_percentage_error"), "mape"),
+        _error("rmsle", _own("rmsle"), "l2", "log"),
+    ]
+}
+METRICS |= {name: _of_lists(name) for name in LIST_METRICS}
+SPELLINGS = {"roc_auc": "auc", "log_loss": "logloss", "qwk": "quadratic_kappa"}
+SPELLINGS |= {"f1_macro": "macro_f1", "pr_auc": "average_precision", "normalized_gini": "gini"}
+
+
+def get_metric(name: str) -> Metric:
+    name = SPELLINGS.get(name.lower(), name.lower())
+    if re.fullmatch(rf"({'|'.join(LIST_METRICS)})@[1-9][0-9]*", name):
+        return _of_lists(name)
+    if name not in METRICS:
+        raise UserError(f"There is no metric {name}. {suggestion(name, METRICS)}")
+    return METRICS[name]

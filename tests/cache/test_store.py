@@ -1,0 +1,128 @@
+import gc
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from foldstack.cache.store import Entry, Store, digest
+
+quick = settings(max_examples=30, derandomize=True, database=None, deadline=None)
+plain = st.recursive(
+    st.none() | st.integers() | st.text(), lambda inner: st.lists(inner, max_size=3), max_leaves=5
+)
+
+
+@quick
+@given(plain, arrays(np.float32, st.integers(0, 9)), st.binary(), st.lists(st.text(), min_size=1))
+def test_every_kind_of_part_comes_back_as_it_was_written(
+    tmp_path_factory, value, array, raw, texts
+):
+    store = Store(tmp_path_factory.mktemp("store"))
+    frame = pl.DataFrame({"名字": texts})
+    store.entry("shelf", 1).write({"value": value, "array": array, "raw": raw, "frame": frame})
+    read = store.entry("shelf", 1)
+    assert (read["value"], read["raw"]) == (value, raw)
+    assert read["array"].tobytes() == array.tobytes()
+    assert read["frame"].equals(frame)
+
+
+@quick
+@given(st.lists(plain, max_size=3), st.lists(plain, max_size=3))
+def test_keys_are_equal_only_for_equal_inputs(first, second):
+    assert (digest(*first) == digest(*second)) == (first == second)
+
+
+def test_neighbouring_inputs_do_not_run_together():
+    assert digest(1, 23) != digest(12, 3)
+    assert digest(np.zeros((2, 3))) != digest(np.zeros((3, 2)))
+
+
+def test_an_entry_is_built_once(tmp_path):
+    calls = []
+    for _ in range(2):
+        entry = Store(tmp_path).entry("shelf", "key", build=lambda: calls.append(1) or {"n": 7})
+        assert entry["n"] == 7
+    assert calls == [1]
+
+
+@pytest.mark.parametrize("file", ["array.npy", "manifest.json"])
+def test_an_entry_with_a_truncated_file_is_built_again(tmp_path, file):
+    def entry():
+        return Store(tmp_path).entry("shelf", build=lambda: {"array": np.arange(100)})
+
+    os.truncate(entry().ensure().path / file, 20)
+    assert not entry().exists()
+    assert entry()["array"].tolist() == list(range(100))
+
+
+def test_a_failed_write_leaves_nothing(tmp_path):
+    entry = Store(tmp_path).entry("shelf")
+    with pytest.raises(TypeError):
+        entry.write({"array": np.arange(3), "unwritable": object()})
+    assert list((tmp_path / "shelf").iterdir()) == []
+
+
+def test_writers_of_one_key_all_succeed(tmp_path):
+    def read(_):
+        return Store(tmp_path).entry("shelf", build=lambda: {"a": np.arange(10**5)})["a"].sum()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(read, range(16))) == {sum(range(10**5))}
+
+
+def test_a_saved_copy_outlives_the_store_without_the_parts_that_only_save_time(tmp_path):
+    entry = Store(tmp_path / "cache").entry("s", build=lambda: {"_big": b"1", "state": b"2"})
+    entry.save_to(tmp_path / "run")
+    for file in entry.path.iterdir():
+        file.unlink()
+    assert dict(Entry(tmp_path / "run", entry.key)) == {"state": b"2"}
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.arange(12.0).reshape(3, 4).T,
+        np.arange(24).reshape(4, 6)[::2, 1::2],
+        np.empty((0, 3), dtype=np.float32),
+        np.array(7),
+        np.array([True, False]),
+        np.array(["名字", "b"]),
+        np.array(["2020-01-01"], dtype="datetime64[us]"),
+    ],
+)
+def test_an_array_is_written_as_numpy_writes_it(tmp_path, array):
+    entry = Store(tmp_path).entry("shelf", build=lambda: {"a": array}).ensure()
+    np.save(tmp_path / "a.npy", array)
+    assert (entry.path / "a.npy").read_bytes() == (tmp_path / "a.npy").read_bytes()
+
+
+def test_threads_read_arrays_while_garbage_with_finalisers_is_collected(tmp_path):
+    class Garbage:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            time.sleep(1e-4)  # Lets another thread in, as closing a file or a booster does.
+
+    entry = Store(tmp_path).entry("shelf", build=lambda: {"array": np.arange(3)}).ensure()
+
+    def read(depth):
+        if depth:
+            return read(depth - 1)
+        Garbage()
+        return entry["array"].sum()
+
+    before = gc.get_threshold()
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            for threshold in range(5, 60):
+                gc.set_threshold(threshold, 10**6)
+                assert set(pool.map(read, range(12))) == {3}
+    finally:
+        gc.set_threshold(*before)

@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+from foldstack.core.labels import Labels
+from foldstack.runs.imports import Borrowed
+from foldstack.stacking.stack import stack
+from foldstack.training.cross_validate import cross_validate
+from foldstack.validation.metrics import METRICS
+from foldstack.validation.scoring import Scorer
+from matrices import TASKS, dataset, model, sample, workspace
+
+ROWS = 3000
+
+
+def halves(task):
+    """Labels, and predictions from two independent halves of the signal and from pure noise."""
+    random = np.random.default_rng(0)
+    first, second, noise = random.normal(size=(3, ROWS, TASKS[task].outputs))
+    if task == "binary":
+        y, link = (random.random(ROWS) < expit(first + second)[:, 0]).astype(int), expit
+    elif task == "multiclass":
+        y = (first + second + random.gumbel(size=first.shape)).argmax(axis=1)
+        link = lambda raw: softmax(raw, axis=1)  # noqa: E731
+    else:
+        y, link = (
+            1e5 + 1e4 * (first + second)[:, 0] + random.normal(size=ROWS),
+            lambda raw: 1e5 + 1e4 * raw,
+        )
+    parts = {"first": first, "second": second, "noise": noise}
+    made = {name: link(raw).astype(np.float32) for name, raw in parts.items()}
+    return Labels(TASKS[task], y), [Borrowed(name, one, one[:50]) for name, one in made.items()]
+
+
+def stacked(labels, inputs, metric, folder, folds=None):
+    folds = folds or dataset(sample(rows=ROWS)[0], labels, folder).folds
+    space = workspace(folder)
+    scorer = Scorer(METRICS[metric], labels, folds, space.features)
+    return stack(inputs, scorer, True, space), scorer
+
+
+@pytest.mark.parametrize(
+    ("task", "metric"),
+    [("binary", "logloss"), ("multiclass", "logloss"), ("l2", "rmse"), ("l1", "mae")],
+)
+def test_the_meta_learner_recovers_the_true_weights_and_is_chosen(task, metric, tmp_path):
+    result, scorer = stacked(*halves(task), metric, tmp_path)
+    assert result.method == "meta"
+    assert list(result.weights().values()) == pytest.approx([1, 1, 0], abs=0.13)
+    blend = result.weights("blend")
+    assert sum(blend.values()) == pytest.approx(1)
+    assert min(blend["first"], blend["second"]) > 0.4
+    loss = {name: scorer.scores(one).oof for name, one in result.candidates.items()}
+    assert loss["meta"] < loss["blend"] < min(loss["mean"], loss["single"])
+
+
+def test_the_plain_mean_is_the_mean(tmp_path):
+    labels, inputs = halves("binary")
+    mean = stacked(labels, inputs, "auc", tmp_path)[0].candidates["mean"]
+    np.testing.assert_allclose(mean.test, np.mean([one.test for one in inputs], axis=0), rtol=1e-6)
+
+
+def test_a_model_that_is_reliably_wrong_gets_no_negative_weight(tmp_path):
+    labels, (first, second, _) = halves("binary")
+    wrong = replace(second, oof=1 - second.oof)
+    assert stacked(labels, [first, wrong], "auc", tmp_path)[0].weights("meta")["second"] == 0
+
+
+def test_a_folds_labels_do_not_reach_its_stacked_values(tmp_path):
+    labels, inputs = halves("binary")
+    before, scorer = stacked(labels, inputs, "auc", tmp_path)
+    own, y = scorer.folds.scored[0].valid, labels.y.copy()
+    y[own] = inputs[2].oof[own, 0] > 0.5
+    after, _ = stacked(replace(labels, y=y), inputs, "auc", tmp_path, scorer.folds)
+    for method, candidate in before.candidates.items():
+        np.testing.assert_array_equal(after.candidates[method].oof[own], candidate.oof[own])
+    assert not np.array_equal(after.candidates["meta"].oof, before.candidates["meta"].oof)
+
+
+def test_test_predictions_are_the_mean_of_the_fold_models(tmp_path):
+    matrix, labels = sample()
+    data = dataset(matrix, labels, tmp_path, test=matrix)
+    (result,) = cross_validate([model("linear", labels)], data, workspace(tmp_path))
+    by_fold = np.array([entry["values"] for entry in result.tested])
+    np.testing.assert_allclose(result.test, by_fold.mean(axis=0), rtol=1e-6)
+    np.testing.assert_array_equal(result.oof, by_fold[data.folds.number, np.arange(len(labels))])
+
+
+def test_a_second_level_is_chosen_where_no_fixed_weights_will_do(tmp_path):
+    """The truth is the larger of two models' values, which no linear stack can give."""
+    values = np.random.default_rng(0).normal(size=(2, 900, 1)).astype(np.float32)
+    inputs = [Borrowed(name, one, one[:5]) for name, one in zip("ab", values, strict=True)]
+    space, matrix = workspace(tmp_path), sample(rows=900)[0]
+    for truth, method in ((values.max(axis=0), "second_level"), (values.mean(axis=0), "mean")):
+        labels = Labels(TASKS["l2"], truth[:, 0].astype(np.float64))
+        scorer = Scorer(
+            METRICS["rmse"], labels, dataset(matrix, labels, tmp_path).folds, space.features
+        )
+        assert stack(inputs, scorer, True, space, thorough=True).method == method
+
+
+def test_on_labels_that_are_nearly_noise_no_method_is_picked_over_the_mean(tmp_path):
+    labels, (first, second, noise) = halves("binary")
+    lucky = np.random.default_rng(3).permutation(labels.y)
+    lucky[::16] = first.oof[::16, 0] > 0.5
+    result, scorer = stacked(replace(labels, y=lucky), [first, second, noise], "auc", tmp_path)
+    scores = {name: scorer.scores(one).oof for name, one in result.candidates.items()}
+    assert scores["single"] > scores["mean"] + 0.015
+    assert result.method == "mean"
