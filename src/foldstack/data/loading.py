@@ -15,6 +15,7 @@ from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.infer_columns import training_table, with_roles
 from foldstack.data.infer_task import decide_task, find_column
 from foldstack.data.patterns import matches_column
+from foldstack.data.split_columns import split_columns
 from foldstack.data.submission_format import (
     SubmissionFormat,
     check_ids,
@@ -27,7 +28,7 @@ from foldstack.data.submission_format import (
 from foldstack.errors import UserError
 from foldstack.validation.folds import Folds
 from foldstack.validation.metrics import Metric, get_metric
-from foldstack.validation.planning import decide_validation, make_folds, split_columns
+from foldstack.validation.planning import decide_validation, make_folds
 from foldstack.validation.scoring import Scorer
 
 FEWEST_ROWS = 10
