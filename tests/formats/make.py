@@ -1,112 +1,94 @@
-"""Writes version_N.zip for the present format: `python tests/formats/make.py`.
+"""Stores runs as a checkout of foldstack makes them. N is that checkout's format.
 
-Run it once for each new format. An older zip is what users have stored, so it is never made again.
+For a new format, this writes version_N.zip from basics.py, and version_N_shipped.tar.xz from
+projects.py:
+
+    python tests/formats/make.py CHECKOUT
+
+For a new learner, fold step or competition, add a project to projects.py. This then writes
+version_N_PROJECT.tar.xz:
+
+    python tests/formats/make.py CHECKOUT PROJECT
+
+An older archive is what users have stored, so it is never made again.
 """
 
+import argparse
+import io
+import json
 import sys
+import tarfile
 import tempfile
 import zipfile
 from contextlib import chdir
 from pathlib import Path
 
-import numpy as np
-import polars as pl
-import yaml
-
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
-sys.path[:0] = [str(ROOT / "src"), str(ROOT / "tests")]
-
-import foldstack  # noqa: E402
-import toy  # noqa: E402
-from foldstack.runs.saved import FORMAT_VERSION  # noqa: E402
+KEPT = ("*.yaml", "*.py", "data/**/*", "submissions/**/*", "models/*/studies/*.db")
 
 
-def learner(name, **keys):
-    return {"_target_": f"foldstack.learners.{name}", **keys}
+def collect_files(train, checkout):
+    """What a user keeps of the folder that `train` fills, with this machine's paths relative."""
+    files = {}
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        train()
+        here = Path.cwd()
+        for file in (file for pattern in KEPT for file in Path().glob(pattern)):
+            if file.is_dir() or file.suffix == ".html" or file.name == "preset.yaml":
+                continue
+            content = file.read_bytes()
+            if file.suffix in (".json", ".yaml"):
+                content = content.replace(bytes(here), b".").replace(bytes(checkout), b".")
+            for path in (here, checkout, HERE, Path(sys.prefix), Path.home()):
+                assert bytes(path) not in content, f"{file} holds {path}"
+            files[file] = content
+    return files
 
 
-def step(name, **keys):
-    return {"_target_": f"foldstack.fold_steps.{name}", **keys}
+def archive_path(files, ending):
+    version = next(json.loads(files[file])["format"] for file in files if file.name == "run.json")
+    return HERE / f"version_{version}{ending}"
 
 
-GENERATED = {"generated": step("generated.Generated")}
-FEW_TREES = {"n_estimators": 12, "learning_rate": 0.3}
-MODELS = {
-    "lightgbm": learner("lightgbm.LightGBM", params=FEW_TREES, fold_steps=GENERATED),
-    "xgboost": learner("xgboost.XGBoost", params=FEW_TREES),
-    "catboost": learner("catboost.CatBoost", params=FEW_TREES),
-    "linear": learner("linear.Linear", fold_steps=GENERATED),
-    "mlp": learner("mlp.MLP", params={"hidden": [8], "bins": 4, "learning_rate": 0.02}),
-}
-ESTIMATORS = {
-    "logistic": learner("sklearn.Estimator", estimator="sklearn.linear_model.LogisticRegression"),
-    "tree": learner(
-        "sklearn.Estimator",
-        estimator="sklearn.tree.DecisionTreeClassifier",
-        params={"max_depth": 3},
-    ),
-}
-COMPETITION = {
-    "cv": {"folds": 2},
-    "tables": {"orders": {"file": "orders.csv", "key": "id"}},
-    "fold_steps": {"city": step("target_encoding.TargetEncoding", columns=["city"])},
-}
-SWEEP = ("sweep.trials=4", "model.params.n_estimators=12")
+def write_zip(files):
+    with zipfile.ZipFile(archive_path(files, ".zip"), "x") as archive:
+        for file, content in sorted(files.items()):
+            archive.writestr(zipfile.ZipInfo(file.as_posix()), content, zipfile.ZIP_DEFLATED, 9)
 
 
-def write_competition(kind):
-    """Its files in data/KIND, with gaps, and a category that training never saw; and KIND.yaml."""
-    rows = toy.table(340, kind).with_columns(
-        z=pl.when(pl.col("id") % 9 > 0).then("z"),
-        city=pl.when(pl.col("id") < 339).then("city").otherwise(pl.lit("Unseen")),
+def write_tar(files, name):
+    with tarfile.open(archive_path(files, f"_{name}.tar.xz"), "x:xz", preset=9) as archive:
+        # Files of one kind compress better side by side.
+        for file in sorted(files, key=lambda file: (file.suffix, file.name, file)):
+            member = tarfile.TarInfo(file.as_posix())
+            member.size = len(files[file])
+            archive.addfile(member, io.BytesIO(files[file]))
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    data = toy.write(Path("data", kind), rows, test_rows=40)
-    random = np.random.default_rng(0)
-    owner = random.integers(rows.height, size=700)
-    amount = (random.normal(size=700) + rows["x"].to_numpy()[owner]).round(2)
-    pl.DataFrame({"id": owner, "amount": amount}).write_csv(data / "orders.csv")
-    Path(f"{kind}.yaml").write_text(yaml.safe_dump(COMPETITION), encoding="utf-8")
+    parser.add_argument("checkout", type=lambda folder: Path(folder).resolve())
+    parser.add_argument("project", nargs="?")
+    given = parser.parse_args()
+    if not (given.checkout / "src/foldstack").is_dir():
+        parser.error(f"{given.checkout} has no src/foldstack. Name a checkout's top folder.")
+    sys.path[:0] = [str(given.checkout / "src"), str(HERE.parent)]
+    from basics import train_all
+    from projects import PROJECTS
 
-
-def train(kind, name, *overrides, models=None, **keys):
-    if models:
-        Path("preset.yaml").write_text(yaml.safe_dump(models), encoding="utf-8")
-        keys["preset"] = "preset.yaml"
-    foldstack.run(f"{kind}.yaml", *overrides, run=name, threads=1, **keys)
-
-
-def train_all():
-    for kind in ("binary", "multiclass", "regression"):
-        write_competition(kind)
-    # A mean gives every model a weight, so that predicting has to load them all.
-    train("binary", "models", "stack.method=mean", models=MODELS)
-    train("binary", "estimators", "stack.method=mean", models=ESTIMATORS)
-    quick = {name: MODELS[name] for name in ("xgboost", "linear")}
-    for method in ("meta", "second_level"):
-        train("binary", method, f"stack.method={method}", models=quick)
-    train("binary", "card", step="scorecard")
-    train("binary", "sweep", *SWEEP, model="lightgbm", sweep="random")
-    train("multiclass", "models", "stack.method=mean", models=MODELS)
-    train("regression", "models", "stack.method=blend", models=MODELS)
-
-
-def pack(archive):
-    """What users keep: their files, runs and studies, with this machine's paths made relative."""
-    here = str(Path.cwd())
-    patterns = ("*.yaml", "data/*/*", "submissions/**/*", "models/*/studies/*.db")
-    files = [file for pattern in patterns for file in Path().glob(pattern) if file.is_file()]
-    for file in sorted(set(files) - {Path("preset.yaml")}):
-        content = file.read_bytes()
-        if file.suffix in (".json", ".yaml", ".html"):
-            content = content.replace(here.encode(), b".").replace(bytes(ROOT), b".")
-        for path in (here, ROOT, sys.prefix, Path.home()):
-            assert f"{path}".encode() not in content, f"{file} holds {path}"
-        archive.writestr(zipfile.ZipInfo(file.as_posix()), content, zipfile.ZIP_DEFLATED, 9)
+    if given.project is None:
+        write_zip(collect_files(train_all, given.checkout))
+    elif given.project not in PROJECTS:
+        parser.error(f"projects.py has no {given.project}. Add it to PROJECTS.")
+    files = {
+        name / file: content
+        for name in ([given.project] if given.project else PROJECTS)
+        for file, content in collect_files(PROJECTS[name], given.checkout).items()
+    }
+    write_tar(files, given.project or "shipped")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        train_all()
-        with zipfile.ZipFile(HERE / f"version_{FORMAT_VERSION}.zip", "x") as opened:
-            pack(opened)
+    main()

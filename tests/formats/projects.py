@@ -1,4 +1,4 @@
-"""The projects that make_projects.py stores. Each function fills an empty working folder.
+"""The projects that make.py stores. Each function fills an empty working folder.
 
 Most features feed a linear model, since a tree would ignore a change in those that it does not use.
 A mean gives every model a weight, so that predicting has to load them all.
@@ -97,7 +97,6 @@ def train(competition, run, models=None, *overrides, **keys):
         keys["preset"] = "preset.yaml"
     overrides = ("cv.folds=2", "stack.method=mean", *overrides)
     foldstack.run(competition, *overrides, run=run, threads=1, **keys)
-    Path("preset.yaml").unlink(missing_ok=True)
 
 
 def table(kind, rows=160):

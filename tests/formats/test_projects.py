@@ -1,4 +1,4 @@
-"""The projects that make_projects.py stored. If one no longer predicts, mend the code."""
+"""The projects that make.py stored. If one no longer predicts, mend the code."""
 
 import inspect
 import json
@@ -23,7 +23,7 @@ HERE, CONF = Path(__file__).parent, toy.ROOT / "conf"
 TARGET = re.compile(r"\bfoldstack(?:\.\w+){2,}")
 OUTPUTS = ("submission.csv", "decisions.csv", "applicants.csv", "scorecard_inputs.parquet")
 QUICK = {"fold_steps_binary", "blocks", "own_code"}
-ADVICE = "No stored run has these. Add a project for them, as make_projects.py says."
+ADVICE = "No stored run has these. Add a project for them, as make.py says."
 
 
 def read_projects():
