@@ -5,6 +5,8 @@ Every function takes the values that are not missing, in ascending order.
 
 import numpy as np
 
+from foldstack.core.column_statistics import quantile_edges
+
 FEWEST_REPEATS, LEAST_REPEATED_SHARE = 10, 0.001
 CANDIDATES_AT_EACH_END = 3
 TAIL = 0.005
@@ -62,7 +64,7 @@ def quantile_cuts(ordered: np.ndarray, parts: int, leeway: float = 0) -> np.ndar
     if size < 2:
         return np.empty(0)
     if len(places := np.flatnonzero(ordered[1:] != ordered[:-1]) + 1) >= parts:
-        values = ordered[size * np.arange(1, parts) // parts]
+        values = quantile_edges(ordered, parts)
         first, after = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
         places = np.union1d(first, after[after - first > max(1, size / parts / 2)])
         places = places[(places > 0) & (places < size)]

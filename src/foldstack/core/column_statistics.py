@@ -20,6 +20,16 @@ def quantiles(values: np.ndarray, shares: Sequence[float] | np.ndarray) -> np.nd
     return np.asarray(low + (high - low) * (places % 1))
 
 
+def quantile_edges(ordered: np.ndarray, count: int) -> np.ndarray:
+    """Return the values at which sorted data divides into `count` bins of equal size."""
+    return ordered[len(ordered) * np.arange(1, count) // count] if len(ordered) else ordered
+
+
+def quantile_bins(sizes: np.ndarray, count: int) -> np.ndarray:
+    """Put distinct values, given the rows of each in rising order, into bins of similar size."""
+    return np.asarray((np.cumsum(sizes) - sizes) * count // max(sizes.sum(), 1))
+
+
 def mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
     numbers = known(values).astype(np.float64)
     if len(numbers) == 0:

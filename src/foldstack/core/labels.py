@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from foldstack.cache.store import digest
+from foldstack.core.sampling import shuffle_rows
 
 Kind = Literal["binary", "multiclass", "regression"]
 Loss = Literal["logloss", "l2", "l1", "mape"]
@@ -127,26 +128,21 @@ class Labels:
 
     def partition(self, parts: int, seed: int) -> np.ndarray:
         """A part number for each row. Groups stay whole; otherwise classes are spread evenly."""
-        random = np.random.default_rng(seed)
         if self.group is not None:
             groups, codes = np.unique(self.group, return_inverse=True)
-            return random.permutation(len(groups))[codes] % parts
-        order = random.permutation(len(self))
-        if self.task.kind != "regression":
-            order = order[np.argsort(self.y[order], kind="stable")]
+            return shuffle_rows(len(groups), seed)[codes] % parts
+        order = shuffle_rows(len(self), seed, None if self.task.kind == "regression" else self.y)
         numbers = np.empty(len(self), dtype=np.int64)
         numbers[order] = np.arange(len(self)) % parts
         return numbers
 
     def sample(self, size: int, seed: int) -> np.ndarray:
         """At most `size` rows, with as many of each class as can be had: rare ones say the most."""
-        order = np.random.default_rng(seed).permutation(len(self))
-        if self.task.kind == "regression" or len(order) <= size:
-            return np.sort(order[:size])
-        y = self.y[order].astype(np.int16)
-        counts, by_class = np.bincount(y), np.argsort(y, kind="stable")
-        place_in_class = np.arange(len(y)) - np.repeat(np.cumsum(counts) - counts, counts)
-        return np.sort(order[by_class[np.argsort(place_in_class, kind="stable")[:size]]])
+        if self.task.kind == "regression" or len(self) <= size:
+            return np.sort(shuffle_rows(len(self), seed)[:size])
+        order, counts = shuffle_rows(len(self), seed, self.y), np.bincount(self.y)
+        place_in_class = np.arange(len(self)) - np.repeat(np.cumsum(counts) - counts, counts)
+        return np.sort(order[np.argsort(place_in_class, kind="stable")[:size]])
 
     def thinned(self, times: float, seed: int) -> tuple[np.ndarray, "Labels"]:
         """A sample that many times smaller, weighted so that the classes keep their shares."""

@@ -1,15 +1,13 @@
 """A model of single child rows, such as earlier loans, summarised for the row that owns them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
 from foldstack.fold_steps.contract import Features, by_owner
-from foldstack.learners.contract import Context, Job
-from foldstack.learners.lightgbm import LightGBM
+from foldstack.fold_steps.small_booster import SmallBooster
+from foldstack.learners.contract import Context
 
 MODELS = 3
 FEWEST_ROWS = 300
@@ -18,7 +16,6 @@ MANY_ROWS, MOST_ROWS = 50_000, 300_000
 # which cost nothing, whereas each further tree must be walked for every child row.
 ROUNDS, RATE, RATE_FOR_MANY = 40, 0.08, 0.2
 TREES = {"num_leaves": 12, "min_data_in_leaf": 100, "max_bin": 63}
-LEARNER = LightGBM()
 
 
 class RowModel:
@@ -43,12 +40,11 @@ class RowModel:
             others = np.flatnonzero(part != number)
             others = others[:: len(others) // MOST_ROWS + 1]
             rate = RATE_FOR_MANY if len(others) > MANY_ROWS else RATE
-            job = Job(children.take(others), labels.take(owner[others]), context, ROUNDS)
-            learner = LightGBM({**TREES, "learning_rate": rate})
-            model, _ = learner.fit(replace(job, context=replace(context, rows=len(others))))
+            train = children.take(others), labels.take(owner[others])
+            booster = SmallBooster.fit(*train, context, ROUNDS, **TREES, learning_rate=rate)
             own = np.flatnonzero(part == number)
-            scores[own] = LEARNER.predict(model, children.take(own), task, context.threads)
-            state[f"model_{number}.txt"] = LEARNER.save(model)["model.txt"]
+            scores[own] = booster.predict(children.take(own), context.threads)
+            state[f"model_{number}.txt"] = booster.to_bytes()
         return state, self._summaries(scores, owner, len(rows), task)
 
     def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
@@ -56,8 +52,8 @@ class RowModel:
         task = Task(state["kind"], tuple(state["classes"]))
         scores = np.zeros((len(children), task.outputs))
         for number in range(MODELS if len(children) else 0):
-            model = LEARNER.load({"model.txt": state[f"model_{number}.txt"]})
-            scores += LEARNER.predict(model, children, task, context.threads) / MODELS
+            booster = SmallBooster.from_bytes(state[f"model_{number}.txt"], task)
+            scores += booster.predict(children, context.threads) / MODELS
         return self._summaries(scores, owner, len(rows), task)
 
     def _summaries(self, scores: np.ndarray, owner: np.ndarray, size: int, task: Task) -> Features:

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from foldstack.core.column_statistics import quantile_bins
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, Matrix, View
 from foldstack.fold_steps.contract import Features, as_matrix
+from foldstack.fold_steps.small_booster import SmallBooster
 from foldstack.learners import losses
-from foldstack.learners.contract import Context, Job
-from foldstack.learners.lightgbm import LightGBM
+from foldstack.learners.contract import Context
 
 FITTED_ROWS = 15_000
 FITTED_CELLS = 2_000_000
@@ -48,23 +48,28 @@ class Screen:
         ranks = np.searchsorted(ordered, self.labels.y) / len(ordered)
         return replace(self.labels, task=replace(self.labels.task, loss="l2"), y=ranks)
 
-    def _boosted(self, rows: View) -> tuple[LightGBM, Any]:
+    def _fit_booster(self, rows: View) -> SmallBooster:
         rounds = max(4, round(TREES / self.labels.task.outputs**0.7))
-        share = min(0.7, 4 / len(rows.columns) ** 0.5)
-        params = {"learning_rate": min(0.4, 9 / rounds), "num_leaves": 16, "max_bin": 63}
-        learner = LightGBM({**params, "feature_fraction": share, "bin_construct_sample_cnt": 3_000})
-        context = replace(self.context, rows=len(rows), hurry=1)
-        return learner, learner.fit(Job(rows, self._target.take(self.fitted), context, rounds))[0]
+        return SmallBooster.fit(
+            rows,
+            self._target.take(self.fitted),
+            self.context,
+            rounds,
+            learning_rate=min(0.4, 9 / rounds),
+            num_leaves=16,
+            max_bin=63,
+            feature_fraction=min(0.7, 4 / len(rows.columns) ** 0.5),
+            bin_construct_sample_cnt=3_000,
+        )
 
     @cached_property
-    def _model(self) -> tuple[LightGBM, Any]:
-        return self._boosted(self.sample)
+    def _booster(self) -> SmallBooster:
+        return self._fit_booster(self.sample)
 
     @cached_property
     def gains(self) -> dict[Column, float]:
         """Each column's share of the gain, strongest first."""
-        learner, model = self._model
-        gains = learner.importance(model, len(self.rows.columns))
+        gains = self._booster.gains
         shares = gains / (gains.sum() or 1)
         return {self.rows.columns[i]: float(shares[i]) for i in np.argsort(-gains, kind="stable")}
 
@@ -74,8 +79,7 @@ class Screen:
         features = {**candidates, **{f"={c.name}": self.sample[c.name] for c in beside}}
         values = as_matrix(features, list(features), len(self.fitted))
         columns = (*(Column(name, "") for name in names), *beside)
-        learner, model = self._boosted(View.of(Matrix(values, columns)))
-        gains = learner.importance(model, len(columns))[: len(names)]
+        gains = self._fit_booster(View.of(Matrix(values, columns))).gains[: len(names)]
         return [names[i] for i in np.argsort(-gains, kind="stable")[:count] if gains[i] > 0]
 
     @cached_property
@@ -88,9 +92,8 @@ class Screen:
 
     @cached_property
     def _residuals(self) -> np.ndarray:
-        learner, model = self._model
         target = self._target.take(self._judged_rows)
-        predicted = learner.predict(model, self.judged, target.task, self.context.threads)
+        predicted = self._booster.predict(self.judged, self.context.threads)
         if target.task.kind != "regression":
             # The two samples hold the classes in other proportions.
             fitted, judged = (
@@ -109,8 +112,7 @@ class Screen:
     def bands(self, name: str, count: int) -> np.ndarray:
         """Each judged row's band of a column's values, the bands holding about equal numbers."""
         codes = np.unique(self.judged[name], return_inverse=True)[1]
-        sizes = np.bincount(codes)
-        return np.asarray((np.cumsum(sizes) - sizes) * count // len(codes))[codes]
+        return quantile_bins(np.bincount(codes), count)[codes]
 
     def surprise(self, codes: np.ndarray, beyond: np.ndarray | None = None) -> float:
         """How alike the residuals of `judged` rows with one code are, as a z-score.

@@ -11,8 +11,8 @@ from foldstack.core.matrix import Matrix, View
 from foldstack.fold_steps.choosing import Kind, Names, count_or_share, positive, whole
 from foldstack.fold_steps.contract import label_columns
 from foldstack.fold_steps.filters import Selector, best, how_many
-from foldstack.learners.contract import Context, Job
-from foldstack.learners.lightgbm import LightGBM
+from foldstack.fold_steps.small_booster import SmallBooster
+from foldstack.learners.contract import Context
 from foldstack.learners.scaled_view import Scaling
 
 MOST_ROWS = 50_000
@@ -203,6 +203,4 @@ class NullImportance(_ByModel):
 
 def _gains(rows: View, labels: Labels, context: Context) -> np.ndarray:
     params = {"learning_rate": 0.2, "num_leaves": 16, "max_bin": 63, "feature_fraction": 0.5}
-    learner, context = LightGBM(params), replace(context, rows=len(rows), hurry=1)
-    model, _ = learner.fit(Job(rows, labels, context, TREES))
-    return learner.importance(model, len(rows.columns))
+    return SmallBooster.fit(rows, labels, context, TREES, **params).gains
