@@ -3,17 +3,18 @@
 import numpy as np
 import pytest
 
+from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.errors import UserError
 from foldstack.validation.folds import read_folds
-from foldstack.validation.schemes import FoldPlan, fold_table
+from foldstack.validation.schemes import fold_table
 
 BINARY = Task("binary", ("0", "1"))
 SEEDS = range(8)
 
 
-def folds_of(labels, scheme, given=None, refit=False, **plan):
-    return read_folds(fold_table(FoldPlan(scheme, **plan), labels, given), labels, refit)
+def folds_of(labels, scheme, given=None, refit=False, **keys):
+    return read_folds(fold_table(Validation(scheme=scheme, **keys), labels, given), labels, refit)
 
 
 def random_labels(seed, grouped=False, timed=False):

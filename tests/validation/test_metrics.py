@@ -6,10 +6,11 @@ from scipy import stats
 from sklearn import metrics as reference
 
 from foldstack.cache.store import Store, digest
+from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.validation.folds import read_folds
 from foldstack.validation.metrics import LIST_METRICS, METRICS
-from foldstack.validation.schemes import FoldPlan, fold_table
+from foldstack.validation.schemes import fold_table
 from foldstack.validation.scoring import Scorer
 from foldstack.validation.thresholds import decide, fit_thresholds
 
@@ -94,7 +95,7 @@ class Given:
 
 
 def five_folds(labels):
-    return read_folds(fold_table(FoldPlan("kfold", holdout=0.2), labels), labels, False)
+    return read_folds(fold_table(Validation(scheme="kfold", holdout=0.2), labels), labels, False)
 
 
 def test_a_folds_labels_do_not_choose_its_threshold(tmp_path):

@@ -82,7 +82,7 @@ def blame_user_code(what: str, module: str, remedy: str = "Mend that code.") -> 
             for frame, line in traceback.walk_tb(error.__traceback__)
             if frame.f_globals.get("__name__") == module
         ]
-        reason = str(error).strip().partition("\n")[0][:400]
+        reason = str(error).strip().partition("\n")[0][:400].rstrip(".")
         raise UserError(
             f"{what} failed{own[-1] if own else ''}: {type(error).__name__}: {reason}. {remedy}"
         ) from error

@@ -1,9 +1,9 @@
 """A competition as its YAML describes it. docs/configuration.md explains each key."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import ConfigDict, Field, PositiveFloat, model_serializer, model_validator
 
 from foldstack.config.spec import (
     Names,
@@ -25,6 +25,7 @@ Scheme = Literal[
 ]  # fmt: skip
 # The main table, and the source of the features that are its own columns.
 ROWS, RAW = "rows", "raw"
+MAX_FOLDS = 1_000
 LOG_TABLES = ("events", "cars", "renters", "availability")
 
 
@@ -75,8 +76,12 @@ class TableSpec(Spec):
 
 
 class Validation(Spec):
+    """The `cv` keys. Beside a splitter's `_target_`, keys that are not fields are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    splitter: str | None = Field(default=None, alias="_target_")
     scheme: Scheme | None = None
-    folds: int = Field(default=5, ge=2, le=1000)
+    folds: int = Field(default=5, ge=2, le=MAX_FOLDS)
     repeats: int = Field(default=1, ge=1, le=100)
     seed: Seed = 0
     share: float = Field(default=0.2, gt=0, lt=1)
@@ -87,6 +92,26 @@ class Validation(Spec):
     column: str | None = None
     refit: bool | None = None
     stratify: bool = True
+
+    @classmethod
+    def _accepts_any_key(cls, given: dict[str, Any]) -> bool:
+        return bool(given.get("_target_"))
+
+    @model_serializer(mode="wrap")
+    def _keep_shared_keys(self, dump: Callable[["Validation"], dict[str, Any]]) -> dict[str, Any]:
+        """Write these keys even at their defaults, which may not be the splitter's."""
+        return dump(self) | (self.shared_keys if self.splitter else {})
+
+    @property
+    def shared_keys(self) -> dict[str, Any]:
+        """The keys that were set and that a splitter may have as arguments too."""
+        keys = ("folds", "share", "gap", "stratify")
+        return {key: getattr(self, key) for key in keys if key in self.model_fields_set}
+
+    @property
+    def description(self) -> str:
+        name = self.splitter.rpartition(".")[2] if self.splitter else self.scheme
+        return f"{name}, seed {(self.model_extra or {}).get('random_state', self.seed)}"
 
 
 class Threshold(Spec):

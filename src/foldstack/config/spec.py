@@ -34,13 +34,17 @@ class Spec(BaseModel):
         if not isinstance(given, dict):
             return given
         known = {field.alias or name for name, field in cls.model_fields.items()}
-        if cls.model_config["extra"] == "forbid" and (unknown := given.keys() - known):
+        if not cls._accepts_any_key(given) and (unknown := given.keys() - known):
             key = min(map(str, unknown))
             raise ValueError(f"has no key {key}. {suggestion(key, sorted(known))}")
         return _without_nulls(given)
 
+    @classmethod
+    def _accepts_any_key(cls, given: dict[str, Any]) -> bool:
+        return cls.model_config["extra"] == "allow"
+
     def to_plain(self) -> dict[str, Any]:
-        """As it would be written in YAML, leaving out what has its default."""
+        """Return the keys as they would be written in YAML, without those at their defaults."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
 

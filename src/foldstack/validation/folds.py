@@ -13,6 +13,8 @@ from foldstack.errors import UserError
 FEWEST_ROWS_TO_STOP_ON = 10
 INNER_PARTS = 5
 
+TrainValid = tuple[np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -55,6 +57,11 @@ class Folds:
     @cached_property
     def covered(self) -> np.ndarray:
         return np.flatnonzero(self.number >= 0)
+
+    @property
+    def has_overlap(self) -> bool:
+        """Whether some row is validated by more than one fold."""
+        return sum(len(split.valid) for split in self.scored) > len(self.covered)
 
     def for_stacking(self, labels: Labels) -> "Folds":
         """Folds over the rows that have OOF predictions, to cross-fit what is learned from them."""

@@ -1,59 +1,82 @@
-"""Validation schemes: from a plan and the labels to the fold table."""
+"""The fold table of each validation scheme."""
 
 import math
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from foldstack.config.competition import Scheme
+from foldstack.cache.store import digest
+from foldstack.config.competition import MAX_FOLDS, Scheme, Validation
 from foldstack.core.labels import Labels
+from foldstack.core.table import Table
 from foldstack.errors import UserError
-
-Pair = tuple[np.ndarray, np.ndarray]
+from foldstack.validation.folds import TrainValid
+from foldstack.validation.splitters import run_splitter
 
 ROLES = pl.Enum(["train", "valid", "holdout"])
-MOST_LEAVE_ONE_OUT_ROWS = 1_000
 # Beyond this scikit-learn, which places groups one by one, takes seconds and then minutes.
-MOST_GROUPS_PLACED_SINGLY = 2_000
+MAX_GROUPS_FOR_SKLEARN = 2_000
 
 
-@dataclass(frozen=True)
-class FoldPlan:
-    scheme: Scheme
-    folds: int = 5
-    repeats: int = 1
-    seed: int = 0
-    share: float = 0.2
-    gap: int = 0
-    holdout: float = 0
-    stratify: bool = True
+def FoldPlan(scheme: Scheme, folds: int = 5) -> Validation:
+    return Validation(scheme=scheme, folds=folds)
 
 
-def fold_table(plan: FoldPlan, labels: Labels, given: np.ndarray | None = None) -> pl.DataFrame:
-    """The table of (repeat, fold, row, role). `given` holds the user's fold codes, -1 for none."""
+def fold_table(
+    cv: Validation, labels: Labels, given: np.ndarray | None = None, table: Table | None = None
+) -> pl.DataFrame:
+    """Build the table of (repeat, fold, row, role).
+
+    `given` holds the codes of `cv.column`, with -1 for none. `table` is a splitter's `X`.
+    """
     kept, pieces = np.arange(len(labels)), []
-    if plan.holdout:
-        kept, held = _cut(labels, plan.holdout, plan)
-        kept = _apart(kept, held, labels)
-        pieces += [_piece(0, -1, kept, "train"), _piece(0, -1, held, "holdout")]
-    for repeat in range(plan.repeats):
-        seeded = replace(plan, seed=plan.seed + repeat)
-        pairs = _pairs(seeded, labels.take(kept), None if given is None else given[kept])
+    if cv.holdout:
+        kept, held = _hold_out(labels, cv.holdout, cv)
+        kept = _drop_validated_groups(kept, held, labels)
+        pieces += [_list_rows(0, -1, kept, "train"), _list_rows(0, -1, held, "holdout")]
+    seeded = [cv.model_copy(update={"seed": cv.seed + repeat}) for repeat in range(cv.repeats)]
+    kept_labels, given = labels.take(kept), None if given is None else given[kept]
+    repeats: Iterable[Iterable[TrainValid]] = (_split(each, kept_labels, given) for each in seeded)
+    if cv.splitter:
+        frame = table.read()[kept] if table else pl.DataFrame({"row": kept})
+        repeats = _repeat_splitter(seeded, kept_labels, frame)
+    for repeat, pairs in enumerate(repeats):
         for fold, (train, valid) in enumerate(pairs):
-            pieces += [
-                _piece(repeat, fold, _apart(kept[train], kept[valid], labels), "train"),
-                _piece(repeat, fold, kept[valid], "valid"),
-            ]
+            trained = _drop_validated_groups(kept[train], kept[valid], labels)
+            pieces.append(_list_rows(repeat, fold, trained, "train"))
+            pieces.append(_list_rows(repeat, fold, kept[valid], "valid"))
     if not pieces:
         raise UserError("No row is in a validation fold. Give cv.column values of 0 or more.")
     return pl.concat(pieces)
 
 
-def _apart(train: np.ndarray, valid: np.ndarray, labels: Labels) -> np.ndarray:
-    """Without the rows whose group is also validated, as under time folds or the user's own."""
+def _repeat_splitter(
+    seeded: list[Validation], labels: Labels, frame: pl.DataFrame
+) -> Iterator[list[TrainValid]]:
+    """Yield a splitter's folds by repeat.
+
+    A repeat also ends once it has validated each row exactly once, as in RepeatedKFold.
+    """
+    draws = [run_splitter(cv, labels, frame) for cv in seeded]
+    if len(draws) > 1 and len({digest(*chain(*pairs)) for pairs in draws}) == 1:
+        raise UserError(
+            f"{seeded[0].splitter} gives the same folds each time. Set cv.repeats=1, or let it "
+            "shuffle and leave out cv.random_state."
+        )
+    for pairs in draws:
+        start, times_validated = 0, np.zeros(len(labels))
+        for stop, (_, valid) in enumerate(pairs, start=1):
+            times_validated[valid] += 1
+            if stop == len(pairs) or (times_validated == 1).all():
+                yield pairs[start:stop]
+                start, times_validated = stop, np.zeros(len(labels))
+
+
+def _drop_validated_groups(train: np.ndarray, valid: np.ndarray, labels: Labels) -> np.ndarray:
+    """Drop the training rows whose group is also validated, as time folds and given folds allow."""
     if labels.group is None:
         return train
     apart = train[~np.isin(labels.group[train], labels.group[valid])]
@@ -66,7 +89,7 @@ def _apart(train: np.ndarray, valid: np.ndarray, labels: Labels) -> np.ndarray:
     return apart
 
 
-def _piece(repeat: int, fold: int, rows: np.ndarray, role: str) -> pl.DataFrame:
+def _list_rows(repeat: int, fold: int, rows: np.ndarray, role: str) -> pl.DataFrame:
     return pl.DataFrame({"row": np.sort(rows).astype(np.int32)}).select(
         pl.lit(repeat, pl.Int16).alias("repeat"),
         pl.lit(fold, pl.Int16).alias("fold"),
@@ -75,15 +98,15 @@ def _piece(repeat: int, fold: int, rows: np.ndarray, role: str) -> pl.DataFrame:
     )
 
 
-def _cut(labels: Labels, share: float, plan: FoldPlan) -> Pair:
+def _hold_out(labels: Labels, share: float, cv: Validation) -> TrainValid:
     """Set a share of the rows aside: the latest if rows have a time, else whole groups if any."""
     rows = np.arange(len(labels))
     if labels.time is not None:
         late = labels.time > np.quantile(labels.time, 1 - share, method="lower")
         late = late if late.any() else labels.time == labels.time.max()
-        kept = labels.time < labels.time[late].min() - plan.gap
+        kept = labels.time < labels.time[late].min() - cv.gap
     else:
-        late = _drawn_aside(labels, share, plan)
+        late = _draw_holdout(labels, share, cv)
         kept = ~late
     if not kept.any():
         raise UserError(
@@ -93,100 +116,100 @@ def _cut(labels: Labels, share: float, plan: FoldPlan) -> Pair:
     return rows[kept], rows[late]
 
 
-def _drawn_aside(labels: Labels, share: float, plan: FoldPlan) -> np.ndarray:
-    """scikit-learn's draw, so that a published split can be had again from its seed."""
+def _draw_holdout(labels: Labels, share: float, cv: Validation) -> np.ndarray:
+    """Mark rows as `train_test_split` does, so that a seed reproduces a published split."""
     from sklearn.model_selection import train_test_split
 
-    unit = _units(labels)
+    unit = _number_units(labels)
     units, aside = unit.max() + 1, math.ceil(share * (unit.max() + 1))
     if aside == units:
         return np.ones(len(unit), dtype=bool)
     strata = None
-    if plan.stratify and labels.task.classes and labels.group is None:
+    if cv.stratify and labels.task.classes and labels.group is None:
         sizes = np.unique(labels.y, return_counts=True)[1]
         # It refuses classes that cannot be on both sides.
         strata = labels.y if sizes.min() > 1 and len(sizes) <= min(aside, units - aside) else None
-    drawn = train_test_split(range(units), test_size=aside, random_state=plan.seed, stratify=strata)
+    drawn = train_test_split(range(units), test_size=aside, random_state=cv.seed, stratify=strata)
     return np.isin(unit, drawn[1])
 
 
-def _pairs(plan: FoldPlan, labels: Labels, given: np.ndarray | None) -> Iterable[Pair]:
+def _split(cv: Validation, labels: Labels, given: np.ndarray | None) -> Iterable[TrainValid]:
     rows = np.arange(len(labels))
     if given is not None:
         return [(rows[given != code], rows[given == code]) for code in np.unique(given[given >= 0])]
-    match plan.scheme:
+    match cv.scheme:
         case "holdout":
-            return [_cut(labels, plan.share, plan)]
+            return [_hold_out(labels, cv.share, cv)]
         case "bootstrap":
-            return _bootstrap(plan, labels)
+            return _bootstrap(cv, labels)
         case "leave_one_out":
             return _leave_one_out(labels)
     try:
-        return _k_folds(plan, labels)
+        return _split_k_fold(cv, labels)
     except ValueError as error:
         raise UserError(
-            f"Cannot make {plan.folds} {plan.scheme} folds of {len(rows):,} rows: {error} "
+            f"Cannot make {cv.folds} {cv.scheme} folds of {len(rows):,} rows: {error} "
             "Lower cv.folds, or choose another cv."
         ) from error
 
 
-def _k_folds(plan: FoldPlan, labels: Labels) -> list[Pair]:
+def _split_k_fold(cv: Validation, labels: Labels) -> list[TrainValid]:
     from sklearn import model_selection
 
     rows = np.arange(len(labels))
-    if plan.scheme == "time" and labels.time is not None:
+    if cv.scheme == "time" and labels.time is not None:
         # Moments are split rather than rows, so that no moment lies on both sides.
         moments, moment = np.unique(labels.time, return_inverse=True)
-        forward = model_selection.TimeSeriesSplit(plan.folds, gap=plan.gap).split(moments)
+        forward = model_selection.TimeSeriesSplit(cv.folds, gap=cv.gap).split(moments)
         return [(rows[moment <= past[-1]], rows[np.isin(moment, now)]) for past, now in forward]
     strata = labels.y
     if not labels.task.classes:
         strata = np.argsort(np.argsort(labels.y, kind="stable")) * 10 // max(len(rows), 100)
-    if plan.scheme == "stratified_group" and _units(labels).max() >= MOST_GROUPS_PLACED_SINGLY:
-        fold = _dealt(_units(labels), strata.astype(np.int64), plan)
-        return [(rows[fold != one], rows[fold == one]) for one in range(plan.folds)]
+    if cv.scheme == "stratified_group" and _number_units(labels).max() >= MAX_GROUPS_FOR_SKLEARN:
+        fold = _assign_groups(_number_units(labels), strata.astype(np.int64), cv)
+        return [(rows[fold != k], rows[fold == k]) for k in range(cv.folds)]
     splitter = {
         "stratified": model_selection.StratifiedKFold,
         "kfold": model_selection.KFold,
         "group": model_selection.GroupKFold,
         "stratified_group": model_selection.StratifiedGroupKFold,
-    }[plan.scheme](plan.folds, shuffle=True, random_state=plan.seed)
+    }[str(cv.scheme)](cv.folds, shuffle=True, random_state=cv.seed)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         return list(splitter.split(rows, strata, labels.group))
 
 
-def _dealt(unit: np.ndarray, strata: np.ndarray, plan: FoldPlan) -> np.ndarray:
-    """Each row's fold: groups are dealt like cards, sorted by how much they hold of rare strata."""
+def _assign_groups(unit: np.ndarray, strata: np.ndarray, cv: Validation) -> np.ndarray:
+    """Return each row's fold, assigning groups in turn by how much they hold of rare strata."""
     rarity = np.bincount(unit, 1 / np.bincount(strata)[strata]).astype(np.float32)
-    luck = np.random.default_rng(plan.seed).permutation(len(rarity))
-    place = np.argsort(np.lexsort((luck, -rarity)))
-    # There and back, or the first fold would always get the larger group.
-    turn = place % (2 * plan.folds)
-    return np.minimum(turn, 2 * plan.folds - 1 - turn)[unit]
+    tie_break = np.random.default_rng(cv.seed).permutation(len(rarity))
+    place = np.argsort(np.lexsort((tie_break, -rarity)))
+    # The turns go there and back, or the first fold would always get the larger group.
+    turn = place % (2 * cv.folds)
+    return np.minimum(turn, 2 * cv.folds - 1 - turn)[unit]
 
 
-def _units(labels: Labels) -> np.ndarray:
-    """What is drawn or left out as one: a group if there are groups, else a row."""
+def _number_units(labels: Labels) -> np.ndarray:
+    """Number the units that are drawn or left out whole: the groups if any, else the rows."""
     if labels.group is None:
         return np.arange(len(labels))
     return np.unique(labels.group, return_inverse=True)[1]
 
 
-def _bootstrap(plan: FoldPlan, labels: Labels) -> Iterable[Pair]:
-    """Each draw's rows are used once: a second copy would leak its label in fold steps."""
-    unit = _units(labels)
-    random = np.random.default_rng(plan.seed)
-    for _ in range(plan.folds):
+def _bootstrap(cv: Validation, labels: Labels) -> Iterable[TrainValid]:
+    """Yield draws that use each row once, as a second copy would leak its label in fold steps."""
+    unit = _number_units(labels)
+    random = np.random.default_rng(cv.seed)
+    for _ in range(cv.folds):
         drawn = np.isin(unit, random.integers(unit.max() + 1, size=unit.max() + 1))
         yield np.flatnonzero(drawn), np.flatnonzero(~drawn)
 
 
-def _leave_one_out(labels: Labels) -> Iterable[Pair]:
-    unit = _units(labels)
-    if (count := unit.max() + 1) > MOST_LEAVE_ONE_OUT_ROWS:
+def _leave_one_out(labels: Labels) -> Iterable[TrainValid]:
+    unit = _number_units(labels)
+    if (count := unit.max() + 1) > MAX_FOLDS:
         raise UserError(
             f"cv=leave_one_out would fit each model {count:,} times; the limit is "
-            f"{MOST_LEAVE_ONE_OUT_ROWS:,}. Use cv=repeated."
+            f"{MAX_FOLDS:,}. Use cv=repeated."
         )
-    return [(np.flatnonzero(unit != one), np.flatnonzero(unit == one)) for one in range(count)]
+    return [(np.flatnonzero(unit != k), np.flatnonzero(unit == k)) for k in range(count)]
