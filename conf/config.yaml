@@ -1,4 +1,4 @@
-# docs/configuration.md explains each key. null leaves a key to the competition, or to its default.
+# docs/configuration.md explains each key. null means the competition's value, or the default.
 defaults:
   - _self_
   - competition: null

@@ -1,4 +1,4 @@
-# docs/ranking.md describes the files. One with "test" in its name holds the searches to rank.
+# docs/ranking.md describes the files. The searches to rank have "test" in the file name.
 train: searches.csv
 sample: false
 # These are columns of the table that is made from the logs, whatever the files call them.

@@ -1,10 +1,10 @@
-# A file with "test" in its name is predicted.
+# There is no official test file. Add a file with "test" in its name to get a submission.
 train: creditcard.csv
 id: []
 target: Class
 metric: average_precision
-# Copies of a transaction share its second, so whole seconds keep them in one fold. As the group,
-# Time is no feature. cv.group=null splits by row; cv=time cv.time=Time goes forward.
+# Duplicate transactions have the same Time, so grouping by it keeps them in one fold. The group
+# column is not a feature. cv.group=null splits by row, and cv=time cv.time=Time splits by time.
 cv: {group: Time, folds: 5}
 stand_in: {_target_: foldstack.competitions.credit_fraud.stand_in.write, scale: 0.05}
 

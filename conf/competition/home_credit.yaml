@@ -37,7 +37,7 @@ blocks:
     tables: [rows]
     blocks: [application, bureau, previous, pos, instalments, cards]
 
-# Several rows per applicant; these feed the row models only.
+# These blocks return one row for each past loan, as input to the RowModel steps below.
 details:
   bureau_credits:
     _target_: foldstack.competitions.home_credit.bureau.credits
@@ -61,7 +61,7 @@ details:
     key: SK_ID_CURR
 
 fold_steps:
-  # How an applicant compares with people in the same line of work, or stage of life.
+  # This compares an applicant with people in the same line of work or stage of life.
   group_statistics:
     _target_: foldstack.fold_steps.group_statistics.GroupStatistics
     groups:

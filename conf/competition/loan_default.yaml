@@ -6,7 +6,7 @@ metric: auc
 # The official sample has test A's ids whichever test is predicted.
 sample: false
 cv: {folds: 5}
-# The top of the FICO range says nothing that its bottom does not.
+# The top of the FICO range is redundant with ficoRangeLow.
 exclude: [ficoRangeHigh]
 stand_in: {_target_: foldstack.competitions.loan_default.stand_in.write, scale: 0.01}
 
@@ -48,7 +48,7 @@ fold_steps:
       - [grade, homeOwnership]
       - [grade, issueDate]
       - [regionCode, homeOwnership]
-  # Every measure of the loan and its borrower in one number, much shrunk where rows are few.
+  # A ridge regression sums up the loan and its borrower. The high penalty protects small samples.
   estimate:
     _target_: foldstack.fold_steps.ridge_estimate.RidgeEstimate
     columns:

@@ -1,4 +1,5 @@
-# trivago's RecSys Challenge 2019: hotels for cars, sessions for renters, and no bookings.
+# trivago's RecSys Challenge 2019. Hotels take the place of cars, and sessions that of renters.
+# The log has no bookings.
 defaults: [car_rental, _self_]
 train: events.parquet
 metric: mrr

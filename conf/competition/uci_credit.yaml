@@ -1,4 +1,4 @@
-# Kaggle's file, or else the UCI sheet. A file with "test" in its name is predicted.
+# There is no official test file. Add a file with "test" in its name to get a submission.
 train: UCI_Credit_Card.csv | default of credit card clients.xls
 id: ID
 target: default.payment.next.month

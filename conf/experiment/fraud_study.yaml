@@ -1,6 +1,7 @@
 # @package _global_
 # L1 logistic regression on all training rows and on a balanced sample of them, at nine thresholds.
-# docs/toolbox.md has the published figures.
+# The published model had a recall of 0.878 on an under-sampled test set, and raised 7,996 false
+# alarms on the whole test set. Here only training rows are under-sampled.
 defaults:
   - override /competition: credit_fraud
 
@@ -25,7 +26,7 @@ models:
   under_sampled_c_0_01: &under_sampled
     <<: *all_rows
     fold_steps:
-      # Left uncorrected, as in the study: that is why one half raises so many false alarms.
+      # As in the study, probabilities are not corrected, so 0.5 raises many false alarms.
       balance: {_target_: foldstack.fold_steps.sampling.UnderSample, corrects: false}
   under_sampled_c_0_1: {<<: *under_sampled, params: {<<: *params, C: 0.1}}
   under_sampled_c_1: {<<: *under_sampled, params: {<<: *params, C: 1}}

@@ -1,5 +1,6 @@
 # @package _global_
-# Four classic learners on standardised raw columns. docs/toolbox.md has the published figures.
+# Four classic learners on standardised raw columns. The published accuracies are 0.8172 (SVM),
+# 0.8113 (decision tree), 0.7994 (random forest) and 0.8036 (nearest neighbours).
 defaults:
   - override /competition: uci_credit
 
@@ -16,7 +17,7 @@ models:
     _target_: foldstack.learners.sklearn.Estimator
     estimator: sklearn.svm.SVC
     view: raw
-    # One half is then the machine's own boundary.
+    # Without calibration, a threshold of 0.5 is the SVM's decision boundary.
     calibrate: false
     params: {kernel: rbf, C: 1, gamma: 0.01}
   decision_tree:

@@ -2,7 +2,7 @@ name: lasso
 _target_: foldstack.learners.sklearn.Estimator
 estimator:
   - sklearn.linear_model.Lasso
-  # For classes, the same penalty on the log loss.
+  # Classification applies the same L1 penalty to the log loss.
   - _target_: sklearn.linear_model.SGDClassifier
     loss: log_loss
     penalty: l1

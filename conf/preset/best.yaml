@@ -1,5 +1,5 @@
 # @package _global_
-# For the final night: standard's spare models too, repeated folds, and a second stack level.
+# The standard preset with its spare models, repeated folds and a second stacking level.
 defaults:
   - standard@preset
   - _self_

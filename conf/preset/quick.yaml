@@ -1,10 +1,10 @@
-# For trying an idea. docs/models.md explains the keys.
+# Two fast models, for trying an idea. docs/configuration.md explains the keys.
 lightgbm:
   _target_: &lightgbm foldstack.learners.lightgbm.LightGBM
   when: {absolute_error: [0, 0]}
   params: {}
   hurry: 2
-# Absolute error creeps down for four times as many rounds, so it gets small trees and long steps.
+# Absolute error needs about four times as many rounds, so it gets small trees and a high rate.
 lightgbm_absolute:
   _target_: *lightgbm
   when: {absolute_error: [1, 1]}

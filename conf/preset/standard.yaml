@@ -1,4 +1,5 @@
-# In order of expected gain for the time. docs/models.md explains the keys.
+# A time budget trains these models in order, so those with the most gain for their time come first.
+# docs/configuration.md explains the keys.
 
 # Many classes multiply the cost of every tree, and generated features add little to them.
 mlp_classes:
@@ -55,7 +56,7 @@ extra_trees_likeness:
   params: &extra_trees
     {extra_trees: true, num_leaves: 64, min_data_in_leaf: 10, feature_fraction: 0.5}
 
-# Within 10% of the answer, squared error learns more from each row than absolute error does.
+# Huber loss is squared within about 10% of the target, where that learns faster than absolute error.
 lightgbm_huber:
   _target_: *lightgbm
   fold_steps: *generated
@@ -101,7 +102,7 @@ catboost_ranker:
   hurry: 4
   params: {}
 
-# Spare: trained while a time budget has time left, and by preset=best.
+# Spare models are trained only by preset=best, or when a time budget has time left.
 mlp_classes_generated:
   _target_: *mlp
   fold_steps: *generated
