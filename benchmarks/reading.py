@@ -34,7 +34,7 @@ FORMATS = {
 }
 
 
-def table(form: str, rows: int) -> Any:
+def table(kind: str, rows: int) -> Any:
     """Loan-like rows. `narrow` is a monthly status history and `wide` has 5,000 columns."""
     import numpy as np
     import polars as pl
@@ -48,14 +48,14 @@ def table(form: str, rows: int) -> Any:
         values = rng.lognormal(8, 2, rows).round(2)
         return pl.Series(np.where(rng.random(rows) < blank, np.nan, values), nan_to_null=True)
 
-    if form == "wide":
+    if kind == "wide":
         return pl.DataFrame(rng.normal(size=(rows, 5_000)).round(3))
     columns = {
         "id": np.arange(rows) + 100_000,
         "month": rng.integers(-96, 0, rows),
         "status": levels("C", "X", "0", "1", "2"),
     }
-    if form != "narrow":
+    if kind != "narrow":
         columns |= {
             "product": levels("Cash loans", "Revolving loans", "Car, used"),
             "opened": pl.Series(rng.integers(15_000, 20_000, rows)).cast(pl.Date),
@@ -67,17 +67,17 @@ def table(form: str, rows: int) -> Any:
     return pl.DataFrame(columns)
 
 
-def write(form: str, rows: int, path: Path) -> int:
-    frame = table(form, rows)
-    if form == "parquet":
+def write(kind: str, rows: int, path: Path) -> int:
+    frame = table(kind, rows)
+    if kind == "parquet":
         frame.write_parquet(path)
-    elif form == "excel":
+    elif kind == "excel":
         frame.write_excel(path)
-    elif form == "semicolons":
+    elif kind == "semicolons":
         frame.write_csv(path, separator=";", decimal_comma=True)
-    elif form == "gzip":
+    elif kind == "gzip":
         path.write_bytes(gzip.compress(frame.write_csv().encode(), compresslevel=1))
-    elif form == "zip":
+    elif kind == "zip":
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr("table.csv", frame.write_csv())
     else:
@@ -85,7 +85,7 @@ def write(form: str, rows: int, path: Path) -> int:
     return frame.width
 
 
-def foldstack_reader(form: str) -> Callable[[Path], Any]:
+def foldstack_reader(kind: str) -> Callable[[Path], Any]:
     import numpy  # noqa: F401  # loaded on demand otherwise, and imports are not timed
 
     from foldstack.data.tables.reading import ReadOptions, read_table
@@ -94,7 +94,7 @@ def foldstack_reader(form: str) -> Callable[[Path], Any]:
     return lambda path: read_table(Source(path), ReadOptions())[0]
 
 
-def pandas_reader(form: str, dates: bool = False) -> Callable[[Path], Any] | None:
+def pandas_reader(kind: str, dates: bool = False) -> Callable[[Path], Any] | None:
     """None if there is nothing to measure.
 
     By default pandas leaves dates as text. Asked for `dates`, it parses on one thread only.
@@ -103,15 +103,15 @@ def pandas_reader(form: str, dates: bool = False) -> Callable[[Path], Any] | Non
 
     import pandas as pd
 
-    if dates and form in ("narrow", "wide", "parquet", "excel"):
+    if dates and kind in ("narrow", "wide", "parquet", "excel"):
         return None
-    if form == "excel":
+    if kind == "excel":
         engines = {"python_calamine": "calamine", "openpyxl": "openpyxl"}
         engine = next((name for module, name in engines.items() if find_spec(module)), None)
         return (lambda path: pd.read_excel(path, engine=engine)) if engine else None
-    if form == "parquet":
+    if kind == "parquet":
         return pd.read_parquet
-    options: dict[str, Any] = {"sep": ";", "decimal": ","} if form == "semicolons" else {}
+    options: dict[str, Any] = {"sep": ";", "decimal": ","} if kind == "semicolons" else {}
     return partial(pd.read_csv, parse_dates=["opened"] if dates else None, **options)
 
 
@@ -119,8 +119,8 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MB_PER_RSS_UNIT
 
 
-def measure(reader: Callable, form: str, path: Path, rows: int) -> tuple[float, float] | None:
-    read = reader(form)
+def measure(reader: Callable, kind: str, path: Path, rows: int) -> tuple[float, float] | None:
+    read = reader(kind)
     if read is None:
         return None
     before, start = peak_megabytes(), time.perf_counter()
@@ -131,11 +131,11 @@ def measure(reader: Callable, form: str, path: Path, rows: int) -> tuple[float, 
     return seconds, peak_megabytes() - before
 
 
-def table_row(form: str, rows: int, path: Path, repeats: int) -> str:
-    width = in_new_process(write, form, rows, path)
-    cells = [form, f"{rows:,} x {width:,}", f"{path.stat().st_size / 1e6:,.1f}"]
+def table_row(kind: str, rows: int, path: Path, repeats: int) -> str:
+    width = in_new_process(write, kind, rows, path)
+    cells = [kind, f"{rows:,} x {width:,}", f"{path.stat().st_size / 1e6:,.1f}"]
     for reader in (foldstack_reader, pandas_reader, partial(pandas_reader, dates=True)):
-        runs = [in_new_process(measure, reader, form, path, rows) for _ in range(repeats)]
+        runs = [in_new_process(measure, reader, kind, path, rows) for _ in range(repeats)]
         cells.append("{:.3f} s, {:,.0f} MB".format(*min(runs)) if runs[0] else "-")
     return f"| {' | '.join(cells)} |"
 
@@ -146,19 +146,19 @@ def main() -> None:
     parser.add_argument("--only", default=",".join(FORMATS), help="formats, with commas between")
     parser.add_argument("--repeats", type=int, default=3, help="the quickest is reported")
     arguments = parser.parse_args()
-    forms = arguments.only.split(",")
-    if unknown := set(forms) - set(FORMATS):
+    kinds = arguments.only.split(",")
+    if unknown := set(kinds) - set(FORMATS):
         parser.error(f"no format {', '.join(unknown)}; choose from {', '.join(FORMATS)}")
     print("| format | rows x columns | file MB | foldstack | pandas | pandas, parsing dates |")
     print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        for form in forms:
-            name, share = FORMATS[form]
+        for kind in kinds:
+            name, share = FORMATS[kind]
             large = max(10, int(arguments.megabytes * 1e6 / BYTES_PER_ROW * share))
             small = [SMALL_ROWS] if large // 10 > SMALL_ROWS else []
             for rows in (*small, large // 10, large):
-                print(table_row(form, rows, folder / name, arguments.repeats), flush=True)
+                print(table_row(kind, rows, folder / name, arguments.repeats), flush=True)
             (folder / name).unlink()
 
 

@@ -20,13 +20,13 @@ plain = st.recursive(
 
 @quick
 @given(plain, arrays(np.float32, st.integers(0, 9)), st.binary(), st.lists(st.text(), min_size=1))
-def test_every_kind_of_part_comes_back_as_it_was_written(
+def test_every_kind_of_artifact_comes_back_as_it_was_written(
     tmp_path_factory, value, array, raw, texts
 ):
     store = Store(tmp_path_factory.mktemp("store"))
     frame = pl.DataFrame({"名字": texts})
-    store.entry("shelf", 1).write({"value": value, "array": array, "raw": raw, "frame": frame})
-    read = store.entry("shelf", 1)
+    store.entry("things", 1).write({"value": value, "array": array, "raw": raw, "frame": frame})
+    read = store.entry("things", 1)
     assert (read["value"], read["raw"]) == (value, raw)
     assert read["array"].tobytes() == array.tobytes()
     assert read["frame"].equals(frame)
@@ -46,7 +46,7 @@ def test_neighbouring_inputs_do_not_run_together():
 def test_an_entry_is_built_once(tmp_path):
     calls = []
     for _ in range(2):
-        entry = Store(tmp_path).entry("shelf", "key", build=lambda: calls.append(1) or {"n": 7})
+        entry = Store(tmp_path).entry("things", "key", build=lambda: calls.append(1) or {"n": 7})
         assert entry["n"] == 7
     assert calls == [1]
 
@@ -54,7 +54,7 @@ def test_an_entry_is_built_once(tmp_path):
 @pytest.mark.parametrize("file", ["array.npy", "manifest.json"])
 def test_an_entry_with_a_truncated_file_is_built_again(tmp_path, file):
     def entry():
-        return Store(tmp_path).entry("shelf", build=lambda: {"array": np.arange(100)})
+        return Store(tmp_path).entry("things", build=lambda: {"array": np.arange(100)})
 
     os.truncate(entry().ensure().path / file, 20)
     assert not entry().exists()
@@ -62,21 +62,21 @@ def test_an_entry_with_a_truncated_file_is_built_again(tmp_path, file):
 
 
 def test_a_failed_write_leaves_nothing(tmp_path):
-    entry = Store(tmp_path).entry("shelf")
+    entry = Store(tmp_path).entry("things")
     with pytest.raises(TypeError):
         entry.write({"array": np.arange(3), "unwritable": object()})
-    assert list((tmp_path / "shelf").iterdir()) == []
+    assert list((tmp_path / "things").iterdir()) == []
 
 
 def test_writers_of_one_key_all_succeed(tmp_path):
     def read(_):
-        return Store(tmp_path).entry("shelf", build=lambda: {"a": np.arange(10**5)})["a"].sum()
+        return Store(tmp_path).entry("things", build=lambda: {"a": np.arange(10**5)})["a"].sum()
 
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(read, range(16))) == {sum(range(10**5))}
 
 
-def test_a_saved_copy_outlives_the_store_without_the_parts_that_only_save_time(tmp_path):
+def test_a_saved_copy_outlives_the_store_without_the_artifacts_that_only_save_time(tmp_path):
     entry = Store(tmp_path / "cache").entry("s", build=lambda: {"_big": b"1", "state": b"2"})
     entry.save_to(tmp_path / "run")
     for file in entry.path.iterdir():
@@ -97,7 +97,7 @@ def test_a_saved_copy_outlives_the_store_without_the_parts_that_only_save_time(t
     ],
 )
 def test_an_array_is_written_as_numpy_writes_it(tmp_path, array):
-    entry = Store(tmp_path).entry("shelf", build=lambda: {"a": array}).ensure()
+    entry = Store(tmp_path).entry("things", build=lambda: {"a": array}).ensure()
     np.save(tmp_path / "a.npy", array)
     assert (entry.path / "a.npy").read_bytes() == (tmp_path / "a.npy").read_bytes()
 
@@ -110,7 +110,7 @@ def test_threads_read_arrays_while_garbage_with_finalisers_is_collected(tmp_path
         def __del__(self):
             time.sleep(1e-4)  # Lets another thread in, as closing a file or a booster does.
 
-    entry = Store(tmp_path).entry("shelf", build=lambda: {"array": np.arange(3)}).ensure()
+    entry = Store(tmp_path).entry("things", build=lambda: {"array": np.arange(3)}).ensure()
 
     def read(depth):
         if depth:

@@ -58,10 +58,10 @@ class Shop:
 
     def files(self, pattern):
         """Each finished file under out/, with its bytes and when it was written."""
-        found = (file for file in self.out.glob(pattern) if file.is_file())
+        matches = (file for file in self.out.glob(pattern) if file.is_file())
         return {
             file: (file.read_bytes(), file.stat().st_mtime_ns)
-            for file in found
+            for file in matches
             if not any(part.startswith(".") for part in file.relative_to(self.out).parts)
         }
 

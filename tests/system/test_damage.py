@@ -32,14 +32,16 @@ def test_damage_to_the_cache_is_mended_and_reaches_no_run(shop, undisturbed, pat
 
 
 @slow
-def test_any_one_shelf_can_be_damaged_while_the_others_are_whole(shop):
+def test_any_one_namespace_can_be_damaged_while_the_others_are_whole(shop):
     expected = shop.product("booster")
-    shelves = {file.parent.parent for file in cached(shop)}
-    assert {"fold_tables", "lightgbm_scouts", "lightgbm_folds"} < {one.name for one in shelves}
-    for shelf in sorted(shelves):
-        for entry in shelf.iterdir():
+    namespaces = {file.parent.parent for file in cached(shop)}
+    assert {"fold_tables", "lightgbm_scouts", "lightgbm_folds"} < {
+        folder.name for folder in namespaces
+    }
+    for namespace in sorted(namespaces):
+        for entry in namespace.iterdir():
             cut(max(entry.iterdir(), key=lambda file: file.stat().st_size))
-        assert shop.product("booster") == expected, shelf.name
+        assert shop.product("booster") == expected, namespace.name
 
 
 @slow

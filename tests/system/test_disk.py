@@ -54,7 +54,7 @@ def read_only():
 
 
 def test_an_array_that_was_cut_short_is_never_stored(tmp_path, room_for):
-    entry = Store(tmp_path).entry("shelf")
+    entry = Store(tmp_path).entry("things")
     with pytest.raises(OSError, match=os.strerror(errno.EFBIG)), room_for(200):
         entry.write({"array": np.arange(30)})
     assert not entry.exists()

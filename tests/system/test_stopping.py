@@ -29,7 +29,7 @@ class Stalling(Linear):
 """
 
 
-def interrupted(shop, monkeypatch, job, is_due):
+def interrupt(shop, monkeypatch, job, is_due):
     """Ctrl-C, as a notebook gets it, just before the first folder that `is_due` gets its name."""
     rename = Path.rename
 
@@ -48,8 +48,8 @@ def interrupted(shop, monkeypatch, job, is_due):
 
 
 def test_a_job_stopped_at_each_stage_ends_as_an_undisturbed_one(cold, undisturbed, monkeypatch):
-    for shelf in ("tables", "block_gap", "linear_folds", "stack_inputs", "shop"):
-        interrupted(cold, monkeypatch, "job", lambda path, due=shelf: path.parent.name == due)
+    for name in ("tables", "block_gap", "linear_folds", "stack_inputs", "shop"):
+        interrupt(cold, monkeypatch, "job", lambda path, due=name: path.parent.name == due)
     finished = cold.finished()
     assert cold.product() == undisturbed()
     assert finished.items() < cold.finished().items()
@@ -62,12 +62,12 @@ def test_a_job_stopped_at_each_stage_ends_as_an_undisturbed_one(cold, undisturbe
 def test_the_other_steps_carry_on_after_ctrl_c(cold, undisturbed, monkeypatch, job, every):
     for _ in range(3):
         written = count(1)
-        interrupted(cold, monkeypatch, job, lambda _, written=written: next(written) == every)
+        interrupt(cold, monkeypatch, job, lambda _, written=written: next(written) == every)
     assert cold.product(job) == undisturbed(job)
 
 
 def test_generated_files_that_were_stopped_halfway_are_labelled(shop, tmp_path, monkeypatch):
-    (made := tmp_path / "made").mkdir()
+    (folder := tmp_path / "made").mkdir()
     rename = Path.rename
 
     def renaming(file, path):
@@ -76,8 +76,8 @@ def test_generated_files_that_were_stopped_halfway_are_labelled(shop, tmp_path, 
 
     monkeypatch.setattr(Path, "rename", renaming)
     with pytest.raises(KeyboardInterrupt):
-        shop.run("demo_data", demo={"dir": made})
-    assert [file.name for file in made.iterdir()] == ["GENERATED.md"]
+        shop.run("demo_data", demo={"dir": folder})
+    assert [file.name for file in folder.iterdir()] == ["GENERATED.md"]
 
 
 def test_ctrl_c_that_compiled_code_turned_into_an_error_is_still_ctrl_c(tmp_path):
@@ -89,10 +89,10 @@ def test_ctrl_c_that_compiled_code_turned_into_an_error_is_still_ctrl_c(tmp_path
 @posix
 def test_a_running_command_blocks_clean_and_ends_at_once_on_ctrl_c_or_a_kill(cold, undisturbed):
     (cold.folder / "stalling.py").write_text(STALLING)
-    own = "model._target_=stalling.Stalling"
-    words = ("competition=shop.yaml", "data_dir=data", "output_dir=out", "model=linear", own)
+    learner = "model._target_=stalling.Stalling"
+    words = ("competition=shop.yaml", "data_dir=data", "output_dir=out", "model=linear", learner)
 
-    def stopped_by(number):
+    def stop_with(number):
         with subprocess.Popen(
             toy.command(*words, "threads=1"),
             cwd=cold.folder,
@@ -112,15 +112,15 @@ def test_a_running_command_blocks_clean_and_ends_at_once_on_ctrl_c_or_a_kill(col
             finally:
                 process.kill()
 
-    message, status = stopped_by(signal.SIGINT)
+    message, status = stop_with(signal.SIGINT)
     assert (status, message.count("\n"), message[:8]) == (130, 0, "Stopped.")
     fits = cold.files("models/*/stalling_*/*/*")
     assert fits
-    assert cold.product(words=[own]) == undisturbed()
+    assert cold.product(words=[learner]) == undisturbed()
     assert fits.items() < cold.files("models/*/stalling_*/*/*").items()
 
     cold.run(step="clean")
-    stopped_by(signal.SIGKILL)
+    stop_with(signal.SIGKILL)
     assert cold.run(step="clean").table["bytes_freed"][0] > 0
     assert not cold.unfinished()
 

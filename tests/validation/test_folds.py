@@ -27,7 +27,7 @@ def random_labels(seed, grouped=False, timed=False):
 
 def every_split(folds, labels):
     splits = [*folds.validating, *folds.for_stacking(labels).validating]
-    return [*splits, *(scout for split in splits for scout in split.scouts)]
+    return [*splits, *(inner for split in splits for inner in split.scouts)]
 
 
 @pytest.mark.parametrize("scheme", ["stratified", "kfold", "group", "stratified_group"])
@@ -64,7 +64,7 @@ def test_no_fold_stops_on_its_own_rows_and_none_sees_the_holdout(scheme):
         folds = folds_of(labels, scheme, seed=seed, holdout=0.2, refit=True)
         for split in folds.validating:
             assert split.scouts
-            assert not any(set(scout.valid) & set(split.valid) for scout in split.scouts)
+            assert not any(set(inner.valid) & set(split.valid) for inner in split.scouts)
         for split in every_split(folds, labels):
             assert not set(split.train) & set(folds.holdout.valid)
         assert [len(split.train) for split in folds.predicting] == [len(labels)]

@@ -66,20 +66,20 @@ def test_a_metric_agrees_with_its_reference_on_tied_values(name, task, expected,
     else:
         predicted = np.where(random.random(300) < 0.4, y, random.permutation(y))
     weight = random.integers(4, size=300) * 1.0 if weighted else None
-    found = metric.score_function()(Labels(task, y, weight), predicted)
-    assert found == pytest.approx(expected(y, predicted, sample_weight=weight), rel=1e-9)
+    actual = metric.score_function()(Labels(task, y, weight), predicted)
+    assert actual == pytest.approx(expected(y, predicted, sample_weight=weight), rel=1e-9)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_threshold_is_about_as_good_as_any(weighted):
     random = np.random.default_rng(0)
-    chance = random.beta(1, 15, 3000)
-    y, weight = (random.random(3000) < chance) * 1, random.random(3000) if weighted else None
-    precision, recall, _ = reference.precision_recall_curve(y, chance, sample_weight=weight)
+    probability = random.beta(1, 15, 3000)
+    y, weight = (random.random(3000) < probability) * 1, random.random(3000) if weighted else None
+    precision, recall, _ = reference.precision_recall_curve(y, probability, sample_weight=weight)
     best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-9))
-    cuts = fit_thresholds(METRICS["f1"], Labels(BINARY, y, weight), chance[:, None])
-    found = reference.f1_score(y, decide(chance[:, None], cuts), sample_weight=weight)
-    assert found > best - 0.01
+    cuts = fit_thresholds(METRICS["f1"], Labels(BINARY, y, weight), probability[:, None])
+    actual = reference.f1_score(y, decide(probability[:, None], cuts), sample_weight=weight)
+    assert actual > best - 0.01
 
 
 def test_cuts_undo_the_shrinking_of_ordered_classes():
@@ -100,19 +100,22 @@ def five_folds(labels):
 
 def test_a_folds_labels_do_not_choose_its_threshold(tmp_path):
     random = np.random.default_rng(0)
-    chance = random.random(200)
-    labels = Labels(BINARY, (random.random(200) < chance) * 1)
+    probability = random.random(200)
+    labels = Labels(BINARY, (random.random(200) < probability) * 1)
     folds = five_folds(labels)
 
-    def called(y):
+    def predict(y):
         scorer = Scorer(METRICS["f1"], Labels(BINARY, y), folds, Store(tmp_path))
-        return scorer.scores(Given(chance)).scored
+        return scorer.scores(Given(probability)).scored
 
-    own = folds.number[folds.covered] == 0
-    before, after = called(labels.y), called(np.where(folds.number == 0, chance < 0.4, labels.y))
-    assert (before[own] == after[own]).all()
-    assert (before[~own] != after[~own]).any()
-    assert (called(np.where(folds.number < 0, chance < 0.4, labels.y)) == before).all()
+    in_fold = folds.number[folds.covered] == 0
+    before, after = (
+        predict(labels.y),
+        predict(np.where(folds.number == 0, probability < 0.4, labels.y)),
+    )
+    assert (before[in_fold] == after[in_fold]).all()
+    assert (before[~in_fold] != after[~in_fold]).any()
+    assert (predict(np.where(folds.number < 0, probability < 0.4, labels.y)) == before).all()
 
 
 def test_the_pooled_score_and_the_folds_scores_are_both_given(tmp_path):

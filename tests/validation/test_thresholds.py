@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 import toy
 from foldstack import UserError
 from foldstack.core.labels import Labels
-from foldstack.validation.thresholds import threshold_for
+from foldstack.validation.thresholds import find_threshold
 from matrices import TASKS
 
 
@@ -20,17 +20,19 @@ def test_each_rule_agrees_with_trying_every_cut(seed):
     y = (random.random(200) < values).astype(int)
     every = [values >= cut for cut in (*np.unique(values), 2)]
 
-    def called(rule, wanted):
-        return values > threshold_for(rule, wanted, Labels(TASKS["binary"], y), values)
+    def predict(rule, wanted):
+        return values > find_threshold(rule, wanted, Labels(TASKS["binary"], y), values)
 
     def cost(yes):
         return 3 * np.sum(y[~yes]) + np.sum(1 - y[yes])
 
-    assert called("recall", 0.8).sum() == min(c.sum() for c in every if y[c].sum() >= 0.8 * y.sum())
+    assert predict("recall", 0.8).sum() == min(
+        c.sum() for c in every if y[c].sum() >= 0.8 * y.sum()
+    )
     most = max(y[c].sum() for c in every[:-1] if y[c].mean() >= 0.75)
-    assert y[called("precision", 0.75)].sum() == most
-    assert y[called("precision", 0.75)].mean() >= 0.75
-    assert cost(called("cost", 3)) == min(map(cost, every))
+    assert y[predict("precision", 0.75)].sum() == most
+    assert y[predict("precision", 0.75)].mean() >= 0.75
+    assert cost(predict("cost", 3)) == min(map(cost, every))
 
 
 def test_the_threshold_is_saved_and_decides_new_rows(tmp_path):

@@ -12,67 +12,67 @@ from foldstack.errors import UserError
 from foldstack.system.staging import UNFINISHED, remove_abandoned, staging
 
 KEY = re.compile(r"[0-9a-f]{20}|stand_in_[0-9a-f]{8}")
-# Stand-ins and runs, entries, and the entries of a sweep's trials.
+# Where unfinished folders can lie: beside stand-ins, entries, a sweep's trials' entries and runs.
 STAGED_IN = {"features": ("", "*/"), "models": ("*/", "trials/*/*/"), "submissions": ("",)}
 
 
 @contextmanager
 def cache_in_use(output_dir: Path, competition: str) -> Iterator[None]:
-    """Keep `clean` away. A command that is alone first removes what killed ones left."""
-    commands = _commands(output_dir, competition)
+    """Block `clean` meanwhile. A command that runs alone first removes what killed ones left."""
+    commands = _locate_commands(output_dir, competition)
     with ExitStack() as running:
-        with _turn(commands):
+        with _make_lock(commands):
             if not remove_abandoned(commands):
-                _remove(_unfinished(output_dir, competition))
+                _remove(_find_unfinished(output_dir, competition))
             running.enter_context(staging(commands))
         yield
 
 
 def clean(output_dir: Path, competition: str) -> int:
-    """The bytes freed. A command that starts meanwhile waits."""
-    commands = _commands(output_dir, competition)
-    with _turn(commands):
+    """Empty the cache and return the bytes freed. A command that starts meanwhile waits."""
+    commands = _locate_commands(output_dir, competition)
+    with _make_lock(commands):
         if remove_abandoned(commands):
             raise UserError(
                 f"Another command is using the cache of {competition} in {output_dir.absolute()}. "
                 "Clean it once that has ended."
             )
         folders = [
-            *_found(output_dir / "features", competition, "stand_in_*"),
-            *_found(output_dir / "features", competition, "*/*"),
-            *_found(output_dir / "models", competition, "*/*"),
+            *_find_folders(output_dir / "features", competition, "stand_in_*"),
+            *_find_folders(output_dir / "features", competition, "*/*"),
+            *_find_folders(output_dir / "models", competition, "*/*"),
         ]
-        # Only what the store wrote: a folder that the user put here is theirs.
+        # A folder that the user put here is theirs, so only what the store wrote is removed.
         stored = [folder for folder in folders if KEY.fullmatch(folder.name)]
-        return _remove([*_unfinished(output_dir, competition), *stored])
+        return _remove([*_find_unfinished(output_dir, competition), *stored])
 
 
-def _commands(output_dir: Path, competition: str) -> Path:
-    """Each running command holds a locked folder here."""
+def _locate_commands(output_dir: Path, competition: str) -> Path:
+    """Return the folder in which each running command holds a locked subfolder."""
     return output_dir / "features" / ".commands" / competition
 
 
-def _turn(commands: Path) -> FileLock:
-    """Its file stays, so that a disk with no room for another can still be cleaned."""
+def _make_lock(commands: Path) -> FileLock:
+    """Return the cache's lock. Its file stays, so that a full disk can still be cleaned."""
     return FileLock(commands / "turn.lock")
 
 
-def _unfinished(output_dir: Path, competition: str) -> list[Path]:
+def _find_unfinished(output_dir: Path, competition: str) -> list[Path]:
     return [
         folder
         for kind, places in STAGED_IN.items()
         for place in places
-        for folder in _found(output_dir / kind, competition, f"{place}{UNFINISHED}*")
+        for folder in _find_folders(output_dir / kind, competition, f"{place}{UNFINISHED}*")
     ]
 
 
-def _found(parent: Path, competition: str, pattern: str) -> list[Path]:
+def _find_folders(parent: Path, competition: str, pattern: str) -> list[Path]:
     names = (competition, f"{competition}_demo")
     return [path for name in names for path in (parent / name).glob(pattern) if path.is_dir()]
 
 
 def _remove(folders: list[Path]) -> int:
-    """The bytes freed. A sweep's best trials share their files with the plain runs' cache."""
+    """Remove the folders and return the bytes freed, counting hard-linked files once."""
     sizes: dict[int, int] = {}
     for folder in filter(Path.exists, folders):
         stats = [file.stat() for file in folder.rglob("*") if file.is_file()]

@@ -35,20 +35,22 @@ _imported_with_key: dict[str, str] = {}
 
 
 def code_key(target: str) -> str:
-    """A key for a dotted name: its module's source, the first-party modules that it imports and
-    the versions of the libraries that they use. Code with no source file gets a new key each time.
+    """Return a key for the code that a dotted name stands for.
+
+    It covers the module's source, the first-party modules that it imports and the versions of the
+    libraries that they use. Code with no source file gets a new key each time.
     """
-    if _root_of(target.partition(".")[0]) is None:
+    if _find_root(target.partition(".")[0]) is None:
         return uuid.uuid4().hex
-    sources, libraries = _reachable(target)
+    sources, libraries = _follow_imports(target)
     return digest(sources, {name: library_version(name) for name in libraries})
 
 
 def load(target: str) -> Any:
-    """The object that a dotted name stands for, as its source file reads now."""
+    """Import the object that a dotted name stands for, as its source file reads now."""
     is_users = target.partition(".")[0] != PACKAGE
     if is_users:
-        _forget_edited_modules(_reachable(target)[0])
+        _forget_edited_modules(_follow_imports(target)[0])
     # Python trusts a .pyc if the size and the second match, which a quick edit can leave unchanged.
     before = sys.dont_write_bytecode
     sys.dont_write_bytecode = before or is_users
@@ -65,26 +67,27 @@ def load(target: str) -> Any:
 
 
 def users_modules() -> list[ModuleType]:
-    """Those that `load` imported from the user's own files."""
+    """Return the modules that `load` imported from the user's own files."""
     return [sys.modules[name] for name in _imported_with_key if name in sys.modules]
 
 
 @contextmanager
 def blame_user_code(what: str, module: str, remedy: str = "Mend that code.") -> Iterator[None]:
-    """Word a failure in the user's code as theirs to mend, with its last line in `module`."""
+    """Turn a failure in the user's code into a UserError that names its last line in `module`."""
     try:
         yield
     except (UserError, OSError, MemoryError):
         raise
     except Exception as error:
-        own = [
+        places = [
             f" at {frame.f_code.co_filename}, line {line}"
             for frame, line in traceback.walk_tb(error.__traceback__)
             if frame.f_globals.get("__name__") == module
         ]
         reason = str(error).strip().partition("\n")[0][:400].rstrip(".")
         raise UserError(
-            f"{what} failed{own[-1] if own else ''}: {type(error).__name__}: {reason}. {remedy}"
+            f"{what} failed{places[-1] if places else ''}: {type(error).__name__}: {reason}. "
+            f"{remedy}"
         ) from error
 
 
@@ -92,8 +95,8 @@ def blame_user_code(what: str, module: str, remedy: str = "Mend that code.") -> 
 def allow_imports_from(code_dir: str | None) -> Iterator[None]:
     """Let `_target_` name modules beside a competition's YAML, or in the working folder."""
     before = list(sys.path)
-    own = [Path(code_dir), Path(code_dir, "competition")] if code_dir else []
-    sys.path[:0] = map(str, [*own, Path.cwd()])
+    folders = [Path(code_dir), Path(code_dir, "competition")] if code_dir else []
+    sys.path[:0] = map(str, [*folders, Path.cwd()])
     try:
         yield
     finally:
@@ -101,39 +104,39 @@ def allow_imports_from(code_dir: str | None) -> Iterator[None]:
 
 
 def _forget_edited_modules(sources: dict[str, str]) -> None:
-    """A notebook may hold an older import, whose results must not be stored under the new key."""
-    own = {name: key for name, key in sources.items() if name.partition(".")[0] != PACKAGE}
-    if any(_imported_with_key.get(name) != key for name, key in own.items()):
-        for name in own:
+    """Drop a notebook's older imports, whose results must not be stored under the new key."""
+    users = {name: key for name, key in sources.items() if name.partition(".")[0] != PACKAGE}
+    if any(_imported_with_key.get(name) != key for name, key in users.items()):
+        for name in users:
             sys.modules.pop(name, None)
             parent, _, child = name.rpartition(".")
             if parent in sys.modules:
                 vars(sys.modules[parent]).pop(child, None)
         importlib.invalidate_caches()
-        _imported_with_key.update(own)
+        _imported_with_key.update(users)
 
 
 def _is_installed(root: Path) -> bool:
     return root.name in ("site-packages", "dist-packages")
 
 
-def _root_of(top: str) -> Path | None:
+def _find_root(top: str) -> Path | None:
     if top == PACKAGE:
         return PACKAGE_ROOT
     roots = [Path(folder) for folder in sys.path]
-    with_file = (root for root in roots if _file_of(top, root))
+    with_file = (root for root in roots if _find_file(top, root))
     namespace = (root for root in roots if (root / top).is_dir())
     return None if top == "__main__" else next(with_file, None) or next(namespace, None)
 
 
-def _file_of(module: str, root: Path) -> Path | None:
+def _find_file(module: str, root: Path) -> Path | None:
     base = root.joinpath(*module.split("."))
     files = (base / "__init__.py", base.with_name(f"{base.name}.py"))
     return next((file for file in files if file.is_file()), None)
 
 
-def _reachable(target: str) -> tuple[dict[str, str], set[str]]:
-    """The first-party modules that a name needs, with their keys, and the libraries they import."""
+def _follow_imports(target: str) -> tuple[dict[str, str], set[str]]:
+    """Find the first-party modules that a name needs, with their keys, and their libraries."""
     sources: dict[str, str] = {}
     libraries: set[str] = set()
     waiting, seen = [(target, False)], {target}
@@ -142,34 +145,34 @@ def _reachable(target: str) -> tuple[dict[str, str], set[str]]:
         top, _, rest = name.partition(".")
         if top in sys.stdlib_module_names:
             continue
-        root = None if asked_by_package else _root_of(top)
+        root = None if asked_by_package else _find_root(top)
         if top == PACKAGE:
-            found = _own_module(name)
+            scanned = _scan_package_module(name)
         elif root and not _is_installed(root):
-            found = _module(name, root)
+            scanned = _scan_module(name, root)
         else:
             libraries.add(top)
             continue
-        if found is None:
+        if scanned is None:
             continue
-        module, key, imports = found
+        module, key, imports = scanned
         sources[module] = key
         if top != PACKAGE and rest:
             imports |= {name.rpartition(".")[0]}  # Importing a module runs its package first.
-        waiting += [(each, top == PACKAGE) for each in imports - seen]
+        waiting += [(imported, top == PACKAGE) for imported in imports - seen]
         seen |= imports
     return sources, libraries
 
 
 @cache
-def _own_module(name: str) -> tuple[str, str, frozenset[str]] | None:
-    """Read once: this package's modules are imported once, whatever is edited afterwards."""
-    return _module(name, PACKAGE_ROOT)
+def _scan_package_module(name: str) -> tuple[str, str, frozenset[str]] | None:
+    """Scan a foldstack module only once, as it is imported once whatever is edited afterwards."""
+    return _scan_module(name, PACKAGE_ROOT)
 
 
-def _module(name: str, root: Path) -> tuple[str, str, frozenset[str]] | None:
+def _scan_module(name: str, root: Path) -> tuple[str, str, frozenset[str]] | None:
     while name:
-        if file := _file_of(name, root):
+        if file := _find_file(name, root):
             package = name if file.name == "__init__.py" else name.rpartition(".")[0]
             return name, *_parse(file.read_bytes(), package, file)
         name = name.rpartition(".")[0]

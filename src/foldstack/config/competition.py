@@ -23,14 +23,14 @@ Scheme = Literal[
     "stratified", "kfold", "group", "stratified_group", "time", "column", "holdout", "bootstrap",
     "leave_one_out",
 ]  # fmt: skip
-# The main table, and the source of the features that are its own columns.
+# The names of the main table, and of the source of the features that are its own columns.
 ROWS, RAW = "rows", "raw"
 MAX_FOLDS = 1_000
 LOG_TABLES = ("events", "cars", "renters", "availability")
 
 
 class Block(TargetSpec):
-    """`zeros` are the features, such as counts, that are 0 for a row whose `key` it leaves out."""
+    """A feature block. Its `zeros`, such as counts, are 0 for a row whose `key` it leaves out."""
 
     tables: Names = (ROWS,)
     blocks: Names = ()
@@ -115,7 +115,7 @@ class Validation(Spec):
 
 
 class Threshold(Spec):
-    """At most one rule for saying yes. `cost` is that of a miss, in false alarms."""
+    """At most one rule for a threshold. `cost` is a false negative's, in false positives."""
 
     recall: Probability | None = None
     precision: Probability | None = None
@@ -151,7 +151,7 @@ class LogSource(Spec):
 
 
 class Competition(Spec):
-    """What is left out is inferred from the files. `false` says that there is no such file."""
+    """A competition's keys. Those left out are inferred; `false` means there is no such file."""
 
     name: str = Field(default="custom", pattern=r"^[^/\\:.][^/\\:]*$")
     data_dir: str | None = None
@@ -188,7 +188,7 @@ class Competition(Spec):
 
     @model_validator(mode="after")
     def _check_references(self) -> "Competition":
-        """A table's parent and a block's inputs come before it, which rules out cycles."""
+        """Check that a table's parent and a block's inputs come before it, so there is no cycle."""
         tables, blocks = [ROWS], list[str]()
         for name, table in self.tables.items():
             _check_known(f"tables.{name}.parent", [table.parent], tables)
@@ -213,7 +213,7 @@ class Competition(Spec):
         return self
 
     def to_plain(self) -> dict[str, Any]:
-        """Always with the name, which would otherwise be taken from the file that this goes in."""
+        """Return the keys with the name, which would otherwise be taken from the YAML's file."""
         return {"name": self.name, **super().to_plain()}
 
     def children(self, parent: str) -> dict[str, TableSpec]:
@@ -229,12 +229,12 @@ class Competition(Spec):
 
     @property
     def not_features(self) -> set[str]:
-        """A group's name is left out since new rows come from groups that training never saw."""
+        """The columns with another role, including the group: new rows come from new groups."""
         roles = (*(self.id or ()), self.target, self.weight, self.cv.column, self.cv.group)
         return {name for name in (*roles, self.cv.time if self.logs else None) if name}
 
     def unused(self, excluded: Iterable[str]) -> set[str]:
-        """The main table's columns that rows to predict need not have, ids aside."""
+        """Return the main table's columns that rows to predict need not have, ids aside."""
         links = {self.cutoff, *(table.joins_on for table in self.tables.values())}
         return {name for name in (*self.not_features, *excluded) if name not in links}
 

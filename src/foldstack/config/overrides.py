@@ -25,7 +25,9 @@ LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
 
 
 def value_override(key: str, value: str, sweeping: bool) -> str:
-    """Set with ++, so a library's parameter need not be in any YAML first. A misspelt key is then
+    """Return Hydra's override for a typed key and value.
+
+    It is set with ++, so a library's parameter need not be in any YAML first. A misspelt key is
     caught, with a suggestion, when the settings are read.
     """
     if not key.isascii() or " " in key or not key:
@@ -36,7 +38,7 @@ def value_override(key: str, value: str, sweeping: bool) -> str:
     if LIST_KEYS.fullmatch(key):
         if value.startswith("[") and value.endswith("]"):
             values = re.split(r"\],\s*\[", value[1:-1]) if sweeping else [value[1:-1]]
-        return f"++{key}={','.join(map(_list, values))}"
+        return f"++{key}={','.join(map(_quote_list, values))}"
     if not value:
         raise UserError(f"{key}= has no value. Give one, or leave the key out.")
     if key.endswith(("dir", "train", "test", "sample")):
@@ -53,15 +55,15 @@ def value_override(key: str, value: str, sweeping: bool) -> str:
 
 
 def as_search_space(typed: str) -> str:
-    """In a sweep, Hydra's own ways to give a parameter several values become its search space."""
+    """Turn an override that gives a parameter several values into a sweep's search space."""
     key, _, value = typed.partition("=")
-    found = re.fullmatch(r"\+*(?:model\.params|sweep\.space)\.(\w+)", key)
-    if not found or not parses(value):
+    match = re.fullmatch(r"\+*(?:model\.params|sweep\.space)\.(\w+)", key)
+    if not match or not parses(value):
         return typed
     override = OverridesParser.create().parse_override(f"key={value}")
     if not override.is_sweep_override():
         return typed
-    sweep, space = override.value(), f"sweep.space.{found[1]}"
+    sweep, space = override.value(), f"sweep.space.{match[1]}"
     if isinstance(sweep, IntervalSweep):
         return f"{space}={{low:{sweep.start},high:{sweep.end},log:{'log' in sweep.tags}}}"
     return f"{space}=[{','.join(override.sweep_string_iterator())}]"
@@ -91,12 +93,12 @@ def quote(text: str) -> str:
 
 
 def literal(text: str) -> str:
-    """So that OmegaConf takes ${ for two characters."""
+    """Escape ${, which OmegaConf would take for an interpolation."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def as_literals(value: object) -> Any:
-    """Nested containers with every text and path made literal."""
+    """Escape ${ in every text and path of nested containers."""
     if isinstance(value, Mapping):
         return {key: as_literals(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -104,6 +106,6 @@ def as_literals(value: object) -> Any:
     return literal(str(value)) if isinstance(value, str | Path) else value
 
 
-def _list(names: str) -> str:
-    items = ["".join(forms).strip() for forms in LIST_ITEM.findall(names)]
+def _quote_list(names: str) -> str:
+    items = ["".join(groups).strip() for groups in LIST_ITEM.findall(names)]
     return f"[{','.join(quote(name) for name in items if name)}]"

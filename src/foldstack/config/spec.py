@@ -8,17 +8,17 @@ from foldstack.cache.recipe import Recipe
 from foldstack.errors import suggestion
 
 
-def _one_or_many(value: object) -> object:
+def _to_sequence(value: object) -> object:
     return () if value is None else value if isinstance(value, list | tuple) else (value,)
 
 
-def _without_nulls(given: object) -> object:
-    """null means "as if not given", so that an override can undo a YAML's key."""
+def _drop_nulls(given: object) -> object:
+    """Drop null keys, so that an override can undo a YAML's key."""
     return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
 
 
-Removable = BeforeValidator(_without_nulls)
-OneOrMany = BeforeValidator(_one_or_many)
+Removable = BeforeValidator(_drop_nulls)
+OneOrMany = BeforeValidator(_to_sequence)
 Names = Annotated[tuple[str, ...], OneOrMany]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Probability = Annotated[float, Field(gt=0, le=1)]
@@ -37,7 +37,7 @@ class Spec(BaseModel):
         if not cls._accepts_any_key(given) and (unknown := given.keys() - known):
             key = min(map(str, unknown))
             raise ValueError(f"has no key {key}. {suggestion(key, sorted(known))}")
-        return _without_nulls(given)
+        return _drop_nulls(given)
 
     @classmethod
     def _accepts_any_key(cls, given: dict[str, Any]) -> bool:
@@ -49,7 +49,7 @@ class Spec(BaseModel):
 
 
 class TargetSpec(Spec):
-    """A `_target_`; keys that are not fields are its arguments."""
+    """A `_target_` and its arguments, which are the keys that are not fields."""
 
     model_config = ConfigDict(extra="allow")
     target: str = Field(alias="_target_")

@@ -8,7 +8,7 @@ from foldstack.config.spec import Seed, Spec
 
 
 class Dimension(Spec):
-    """Either `choices` or a range, of whole numbers if both its ends are written as such.
+    """A parameter's `choices` or its range, of whole numbers if both ends are written as such.
 
     A greedy sweep tunes the dimensions of one `group` together.
     """

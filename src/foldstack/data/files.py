@@ -14,20 +14,20 @@ from foldstack.config.competition import Competition, Reading
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.tables import reading
-from foldstack.data.tables.id_values import value_name, with_id_values
-from foldstack.data.tables.names import column_names
+from foldstack.data.tables.id_values import add_id_values, name_id_copy
+from foldstack.data.tables.names import match_column_names
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Source, find_sources
 from foldstack.errors import UserError, listed
 
-# The first that matches a file's name gives its role: train_sample.csv is a training file.
+# The first pattern that matches a file's name gives its role: train_sample.csv is a training file.
 ROLE_WORDS = [
     ("sample", r"submi[st]|提交"),
     ("train", r"(?<![a-z])train|训练"),
     ("test", r"(?<![a-z])test|测试"),
     ("sample", r"sample"),
 ]
-# Between the names of a file that is published under several.
+# This stands between the names of a file that is published under several.
 OR_ELSE = " | "
 ROUND = re.compile(r"(?:test|测试集?)[ _-]?(?P<round>[ab])(?![a-z])")
 
@@ -44,7 +44,7 @@ class RawFile:
 
     @cached_property
     def key(self) -> str:
-        code = code_key(reading.__name__), code_key(with_id_values.__module__)
+        code = code_key(reading.__name__), code_key(add_id_values.__module__)
         if isinstance(self.content, pl.DataFrame):
             return digest(frame_digest(self.content), code)
         return digest(self.store.file_key(self.content.path), self.content.member, code)
@@ -57,8 +57,8 @@ class RawFile:
                 return {"names": frame.columns}
             return {"names": reading.read_header(self.content, self.options)}
 
-        entry = self._entry("headers", build, asdict(self.options))
-        return column_names(entry["names"], self.name, (), self.spelling)
+        entry = self._make_entry("headers", build, asdict(self.options))
+        return match_column_names(entry["names"], self.name, (), self.spelling)
 
     def table(
         self,
@@ -69,10 +69,10 @@ class RawFile:
     ) -> Table:
         """Read the file as a typed table.
 
-        The `valued` ids may each get a typed copy, as `with_id_values` decides.
+        The `valued` ids may each get a typed copy, as `add_id_values` decides.
         """
         options = replace(self.options, types=dict(types))
-        copies = {value_name(name) for name in valued}
+        copies = {name_id_copy(name) for name in valued}
         in_file = replace(options, types={c: kind for c, kind in types.items() if c not in copies})
 
         def build() -> Artifacts:
@@ -80,17 +80,19 @@ class RawFile:
                 read = reading.settle_frame(self.content, self.name, in_file, like)
             else:
                 read = reading.read_table(self.content, in_file, like)
-            frame, schema = with_id_values(*read, self.name, options, like, valued, compound)
+            frame, schema = add_id_values(*read, self.name, options, like, valued, compound)
             return Table.to_artifacts(frame, schema)
 
-        return Table(self._entry("tables", build, asdict(options), like, list(valued), compound))
+        return Table(
+            self._make_entry("tables", build, asdict(options), like, list(valued), compound)
+        )
 
     def texts(self) -> Table:
-        """The table with every value as typed, which no doubt about a type can refuse."""
+        """Read every value as typed, so that no doubt about a type can refuse the file."""
         return self.table(dict.fromkeys(self.header, "id"))
 
-    def _entry(self, shelf: str, read: Callable[[], Artifacts], *inputs: object) -> Entry:
-        """The file is read some time after it was hashed, and must still be the same file."""
+    def _make_entry(self, namespace: str, read: Callable[[], Artifacts], *inputs: object) -> Entry:
+        """Return an entry for `read`, which fails if the file has changed since it was hashed."""
 
         def build() -> Artifacts:
             try:
@@ -99,7 +101,7 @@ class RawFile:
                 if isinstance(self.content, Source):
                     self.store.check_unchanged(self.content.path)
 
-        return self.store.entry(shelf, self.key, *inputs, build=build)
+        return self.store.entry(namespace, self.key, *inputs, build=build)
 
 
 @dataclass(frozen=True)
@@ -117,14 +119,14 @@ class DataFolder:
         return find_sources(Path(data_dir)) if data_dir and Path(data_dir).exists() else []
 
     def main_file(self, role: str) -> RawFile | None:
-        """The train, test or sample file: the one named, or the one whose name says so."""
-        raw = self._with_role(role)
+        """Find the train, test or sample file: the one named, or the one whose name says so."""
+        raw = self._find_by_role(role)
         if raw and role == "train" and self.competition.blocks:
             # Blocks read columns by name, so they must be able to rely on the YAML's spelling.
             return replace(raw, spelling=tuple(self.competition.types))
         return raw
 
-    def _with_role(self, role: str) -> RawFile | None:
+    def _find_by_role(self, role: str) -> RawFile | None:
         named = getattr(self.competition, role)
         if role in self.frames:
             return self._raw(self.frames[role], role)
@@ -138,16 +140,18 @@ class DataFolder:
         taken += [table.file for table in competition.tables.values()]
         spoken_for = {Path(name).name.casefold() for name in taken if isinstance(name, str)}
         free = [source for source in self.sources if source.name.casefold() not in spoken_for]
-        found = [source for source in free if _role(source.name) == role]
-        if role == "train" and not found:
-            found = [source for source in free if not _role(source.name)]
-            if not found:
-                raise self._absent("a training file", "train")
-        # train.csv goes before train_extra.csv, and the sample before one's own submission.csv.
+        candidates = [source for source in free if _guess_role(source.name) == role]
+        if role == "train" and not candidates:
+            candidates = [source for source in free if not _guess_role(source.name)]
+            if not candidates:
+                raise self._explain_absence("a training file", "train")
+        # train.csv goes before train_extra.csv, and the sample before the user's submission.csv.
         plainest = {"sample": r".*(sample|example).*"}.get(role, role)
-        exact = [source for source in found if re.fullmatch(plainest, _stem(source.name))]
-        found = _last_round(found) if competition.last_round else found
-        return self._only(exact or found, role) if found else None
+        exact = [
+            source for source in candidates if re.fullmatch(plainest, _strip_suffixes(source.name))
+        ]
+        candidates = _keep_last_round(candidates) if competition.last_round else candidates
+        return self._open_only(exact or candidates, role) if candidates else None
 
     def table_file(self, name: str) -> RawFile:
         table = self.competition.tables[name]
@@ -156,40 +160,46 @@ class DataFolder:
         return self.named(table.file, f"competition.tables.{name}.file", table.read)
 
     def named(self, name: str, key: str, read: Reading | None = None) -> RawFile:
-        """A file by its name in the folder, by its path, or by its name in another format."""
+        """Find a file by its name in the folder, by its path, or by its name in another format."""
         path = Path(name).expanduser()
         is_path = path.name != name
-        found = [] if is_path and path.is_file() else self._matching(name)
-        if not found and path.is_file():
+        candidates = [] if is_path and path.is_file() else self._match_name(name)
+        if not candidates and path.is_file():
             return self._raw(Source(path.resolve()), str(path.resolve()), read)
-        found = found or [
-            s for s in self.sources if _stem(s.name) == _stem(name) and "/" not in name
+        candidates = candidates or [
+            s
+            for s in self.sources
+            if _strip_suffixes(s.name) == _strip_suffixes(name) and "/" not in name
         ]
-        if not found:
-            raise self._absent(name, key)
-        return self._only(found, key, read)
+        if not candidates:
+            raise self._explain_absence(name, key)
+        return self._open_only(candidates, key, read)
 
     def has(self, name: str) -> bool:
-        return any(_stem(source.name) == _stem(name) for source in self.sources)
+        return any(_strip_suffixes(source.name) == _strip_suffixes(name) for source in self.sources)
 
-    def _matching(self, name: str) -> list[Source]:
+    def _match_name(self, name: str) -> list[Source]:
         ending = "/" + Path(name).as_posix().casefold()
-        return _distinct([s for s in self.sources if _full_name(s).casefold().endswith(ending)])
+        return _drop_packed_copies(
+            [s for s in self.sources if _join_name(s).casefold().endswith(ending)]
+        )
 
-    def _only(self, found: list[Source], key: str, read: Reading | None = None) -> RawFile:
-        found = _distinct(found)
-        if len(found) > 1:
+    def _open_only(
+        self, candidates: list[Source], key: str, read: Reading | None = None
+    ) -> RawFile:
+        candidates = _drop_packed_copies(candidates)
+        if len(candidates) > 1:
             raise UserError(
-                f"Several files could be {key}: {listed(map(self._shown, found))}. "
+                f"Several files could be {key}: {listed(map(self._shorten_name, candidates))}. "
                 f"Choose one with {key}=NAME."
             )
-        return self._raw(found[0], self._shown(found[0]), read)
+        return self._raw(candidates[0], self._shorten_name(candidates[0]), read)
 
-    def _shown(self, source: Source) -> str:
-        """A name by which `named` finds this file again."""
-        parts = PurePosixPath(_full_name(source)).parts
-        endings = ("/".join(parts[-count:]) for count in range(1, len(parts)))
-        return next((e for e in endings if self._matching(e) == [source]), source.name)
+    def _shorten_name(self, source: Source) -> str:
+        """Return the shortest name by which `named` finds this file again."""
+        path_names = PurePosixPath(_join_name(source)).parts
+        endings = ("/".join(path_names[-count:]) for count in range(1, len(path_names)))
+        return next((e for e in endings if self._match_name(e) == [source]), source.name)
 
     def _raw(
         self, content: Source | pl.DataFrame, name: str, read: Reading | None = None
@@ -199,39 +209,39 @@ class DataFolder:
         options = competition.read.to_plain() | (read.to_plain() if read else {})
         return RawFile(name, content, ReadOptions(encoding=encoding, **options), self.store)
 
-    def _absent(self, what: str, key: str) -> UserError:
+    def _explain_absence(self, what: str, key: str) -> UserError:
         if self.competition.data_dir is None:
             return UserError(f"There is no folder in which to find {what}. Set data_dir.")
-        found = listed(source.name for source in self.sources) or "no tables"
+        names = listed(source.name for source in self.sources) or "no tables"
         return UserError(
-            f"{self.competition.data_dir} lacks {what} (found: {found}). "
+            f"{self.competition.data_dir} lacks {what} (found: {names}). "
             f"Add it, or set {key} to the file's name."
         )
 
 
-def _distinct(sources: list[Source]) -> list[Source]:
-    """An unpacked file stands for its twin in the zip beside it."""
+def _drop_packed_copies(sources: list[Source]) -> list[Source]:
+    """Drop the members of zips that also lie unpacked in the folder."""
     on_disk = {source.name for source in sources if source.member is None}
     return [source for source in sources if source.member is None or source.name not in on_disk]
 
 
-def _last_round(sources: list[Source]) -> list[Source]:
-    """In a competition of two rounds, as Tianchi's are, test B takes the place of test A."""
-    matches = [ROUND.search(_stem(source.name)) for source in sources]
+def _keep_last_round(sources: list[Source]) -> list[Source]:
+    """Keep test B in place of test A, in a competition of two rounds such as Tianchi's."""
+    matches = [ROUND.search(_strip_suffixes(source.name)) for source in sources]
     rounds = [match and match["round"] for match in matches]
     if set(rounds) != {"a", "b"}:
         return sources
     return [source for source, letter in zip(sources, rounds, strict=True) if letter == "b"]
 
 
-def _full_name(source: Source) -> str:
+def _join_name(source: Source) -> str:
     return "/".join(filter(None, [source.path.absolute().as_posix(), source.member]))
 
 
-def _stem(name: str) -> str:
+def _strip_suffixes(name: str) -> str:
     return re.sub(r"(\.[a-z]{2,7})?(\.gz|\.zip)?$", "", Path(name).name.casefold(), count=1)
 
 
-def _role(name: str) -> str | None:
+def _guess_role(name: str) -> str | None:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     return next((role for role, pattern in ROLE_WORDS if re.search(pattern, words)), None)

@@ -10,7 +10,7 @@ from pathlib import Path
 from foldstack.errors import UserError
 from foldstack.system.staging import UNFINISHED
 
-# It gives the system's error only as text.
+# polars gives the system's error only as text.
 POLARS = re.compile(r"(?P<reason>[^:]+) \(os error \d+\)(: (?P<file>.+))?")
 # In a Parquet file's footer, polars loses even that.
 FOOTER_UNWRITTEN = "Invalid thrift: transport error"
@@ -19,11 +19,11 @@ SQLITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
 
 @contextmanager
 def explain_faults(written: Path, key: str) -> Iterator[None]:
-    """Word them as a UserError. `written` is the folder being written to, and `key` its setting."""
+    """Turn disk faults into a UserError about the folder `written`, whose setting is `key`."""
     try:
         yield
     except Exception as error:
-        for cause in _causes(error):
+        for cause in _walk_causes(error):
             if isinstance(cause, KeyboardInterrupt):
                 # Compiled code that is interrupted, as in an import, raises an error of its own.
                 raise cause from None
@@ -32,14 +32,14 @@ def explain_faults(written: Path, key: str) -> Iterator[None]:
                     f"numba cannot use its cache of compiled code ({cause}). Set the environment "
                     "variable NUMBA_CACHE_DIR to a new folder that you may write to."
                 ) from error
-        if found := disk_fault(error):
-            raise UserError(_worded(*found, written, key)) from error
+        if fault := disk_fault(error):
+            raise UserError(_describe_fault(*fault, written, key)) from error
         raise
 
 
 def disk_fault(error: BaseException) -> tuple[str, str | None] | None:
-    """The system's reason, and the file if it is named."""
-    for cause in _causes(error):
+    """Return the system's reason for a disk fault, and the file if it is named."""
+    for cause in _walk_causes(error):
         if isinstance(cause, OSError) and isinstance(error, UserError):
             return None  # It was caught and worded where more was known.
         if isinstance(cause, OSError) and cause.strerror:
@@ -47,18 +47,18 @@ def disk_fault(error: BaseException) -> tuple[str, str | None] | None:
             is_known = cause.filename and not cause.filename2
             return cause.strerror, str(cause.filename) if is_known else None
         if isinstance(cause, sqlite3.Error):
-            is_disks = getattr(cause, "sqlite_errorname", "").startswith(SQLITE)
-            return (str(cause), None) if is_disks else None
+            is_disk_fault = getattr(cause, "sqlite_errorname", "").startswith(SQLITE)
+            return (str(cause), None) if is_disk_fault else None
         if isinstance(cause, UserError):
             continue
         if FOOTER_UNWRITTEN in str(cause):
             return "A file could not be written to its end", None
-        if found := POLARS.search(str(cause)):
-            return found["reason"].strip(), found["file"]
+        if match := POLARS.search(str(cause)):
+            return match["reason"].strip(), match["file"]
     return None
 
 
-def _worded(reason: str, file: str | None, written: Path, key: str) -> str:
+def _describe_fault(reason: str, file: str | None, written: Path, key: str) -> str:
     if file is None or UNFINISHED in file or file.endswith(".lock"):
         return (
             f"Cannot write in {written.absolute()}: {reason}. Make room, as step=clean does, or "
@@ -71,7 +71,7 @@ def _worded(reason: str, file: str | None, written: Path, key: str) -> str:
     )
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def _walk_causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
         error = error.__cause__

@@ -10,7 +10,7 @@ _lock = threading.RLock()
 
 @contextmanager
 def pause_garbage_collection() -> Iterator[None]:
-    """With no collection meanwhile, and no other thread in such a block.
+    """Pause garbage collection, and keep other threads out of any such block.
 
     Whatever calls `ast.parse` beside other threads needs this, as NumPy does to read an array.
     Before Python 3.11.8, a finaliser may switch threads in mid-parse, which ends in a SystemError.

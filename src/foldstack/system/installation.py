@@ -14,19 +14,19 @@ COMMAND = "foldstack"
 
 
 def program(anywhere: bool = False) -> str:
-    """What starts a command line: in the checkout's folder, or else `anywhere`."""
+    """Return the words that start foldstack in the checkout's folder, or else `anywhere`."""
     if _HOME == _PACKAGE or Path(sys.argv[0]).stem == COMMAND:
         return COMMAND
     return shell_line(["python", str(_HOME / "run.py") if anywhere else "run.py"])
 
 
 def shell_line(words: Iterable[str]) -> str:
-    """On Windows this is for PowerShell, since cmd has no quoting that makes any text harmless."""
-    return " ".join(map(_for_powershell if sys.platform == "win32" else shlex.quote, words))
+    """Quote a command line. On Windows it is for PowerShell, as cmd cannot quote all text."""
+    return " ".join(map(_quote_for_powershell if sys.platform == "win32" else shlex.quote, words))
 
 
-def _for_powershell(word: str) -> str:
+def _quote_for_powershell(word: str) -> str:
     if re.fullmatch(r"[\w=.:/\\-]+", word):
         return word
-    # It takes curly quotes for straight ones.
+    # PowerShell takes curly quotes for straight ones.
     return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"

@@ -17,14 +17,14 @@ OPENMP_COMMANDS = {
 
 @contextmanager
 def explain_missing_openmp() -> Iterator[None]:
-    """Word a booster's failure to load as the command that mends it, wherever it was imported.
+    """Turn a booster's failure to load into a UserError with the command that mends it.
 
     Asking beforehand would mean importing it, which a cached run has no time for.
     """
     try:
         yield
     except Exception as error:
-        if (booster := _unloaded_booster(error)) is None:
+        if (booster := _find_failed_booster(error)) is None:
             raise
         command = OPENMP_COMMANDS.get(sys.platform, OPENMP_COMMANDS["linux"])
         raise UserError(
@@ -32,8 +32,8 @@ def explain_missing_openmp() -> Iterator[None]:
         ) from error
 
 
-def _unloaded_booster(error: BaseException | None) -> str | None:
-    """The one whose import ended in this error, or in one that this error rewords."""
+def _find_failed_booster(error: BaseException | None) -> str | None:
+    """Return the booster whose import ended in this error, or in one that this error rewords."""
     while error:
         # Windows names only the booster's own file, so the message cannot be relied on.
         if isinstance(error, OSError) or type(error).__name__ == "XGBoostError":

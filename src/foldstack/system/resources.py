@@ -13,8 +13,8 @@ POLARS_RELEASE_SECONDS = 1.6
 CGROUP = Path("/sys/fs/cgroup")
 
 
-def _container_limit(*files: str) -> list[int]:
-    """The numbers in the first of these cgroup files that exists; none if it sets no limit."""
+def _read_container_limit(*files: str) -> list[int]:
+    """Read the numbers in the first of these cgroup files that exists, if it sets a limit."""
     for file in files:
         if (CGROUP / file).is_file():
             words = (CGROUP / file).read_text().split()
@@ -25,13 +25,13 @@ def _container_limit(*files: str) -> list[int]:
 def usable_threads() -> int:
     process = psutil.Process()
     cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-    quota = _container_limit("cpu.max", "cpu/cpu.cfs_quota_us")
-    quota += _container_limit("cpu/cpu.cfs_period_us") if len(quota) == 1 else []
+    quota = _read_container_limit("cpu.max", "cpu/cpu.cfs_quota_us")
+    quota += _read_container_limit("cpu/cpu.cfs_period_us") if len(quota) == 1 else []
     return min(cores, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else cores
 
 
 def usable_memory() -> int:
-    quota = _container_limit("memory.max", "memory/memory.limit_in_bytes")
+    quota = _read_container_limit("memory.max", "memory/memory.limit_in_bytes")
     return min([psutil.virtual_memory().total, *quota])
 
 
@@ -49,20 +49,20 @@ def peak_memory() -> int:
 
 
 def release_freed_memory() -> None:
-    """glibc keeps what a worker thread frees, where the next library's allocator cannot use it."""
+    """Return to the system what glibc keeps of freed memory, which other allocators cannot use."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
 
 def settled_memory() -> int:
-    """What is in use once polars' allocator, which waits a while, has given back what is free."""
+    """Wait for polars' allocator to give back what is free, then return the memory in use."""
     release_freed_memory()
     time.sleep(POLARS_RELEASE_SECONDS)
     return memory_in_use()
 
 
 def limit_polars_threads(threads: int) -> None:
-    """polars sizes its thread pool on import, so call this before."""
+    """Set the size of polars' thread pool, which works only before polars is imported."""
     if "polars" not in sys.modules:
         os.environ["POLARS_MAX_THREADS"] = str(threads)
 

@@ -13,8 +13,8 @@ STAGED, LOCK = "new", "lock"
 
 
 @contextmanager
-def unfinished(parent: Path) -> Iterator[Path]:
-    """A hidden folder, which is removed if it was not renamed. A kill leaves it behind."""
+def make_unfinished_folder(parent: Path) -> Iterator[Path]:
+    """Make a hidden folder, and remove it unless it was renamed. A kill leaves it behind."""
     folder = parent / f"{UNFINISHED}{uuid.uuid4().hex[:12]}"
     try:
         folder.mkdir(parents=True)
@@ -25,17 +25,17 @@ def unfinished(parent: Path) -> Iterator[Path]:
 
 @contextmanager
 def staging(parent: Path) -> Iterator[Path]:
-    """The same under a lock, by which the next one in `parent` knows what a kill left."""
+    """Make a hidden folder under a lock, so that later calls can tell it from one a kill left."""
     remove_abandoned(parent)
-    with unfinished(parent) as folder, FileLock(folder / LOCK):
+    with make_unfinished_folder(parent) as folder, FileLock(folder / LOCK):
         (folder / STAGED).mkdir()
         yield folder / STAGED
 
 
 def remove_abandoned(parent: Path) -> list[Path]:
-    """Of the folders that `staging` made. Gives those that are still in use."""
+    """Remove the folders of `staging` that a kill left, and return those still in use."""
     in_use = []
-    # A folder is locked before it gets this part.
+    # A folder is locked before it gets this subfolder.
     for staged in list(parent.glob(f"{UNFINISHED}*/{STAGED}")):
         try:
             with FileLock(staged.with_name(LOCK), timeout=0):
@@ -48,7 +48,7 @@ def remove_abandoned(parent: Path) -> list[Path]:
 
 
 def publish(staged: Path, path: Path) -> bool:
-    """Give a finished folder its name. False if another process took that name first."""
+    """Rename a finished folder. Return False if another process took that name first."""
     try:
         staged.rename(path)
     except OSError:

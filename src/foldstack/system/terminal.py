@@ -14,12 +14,12 @@ WIDTH_WHEN_PIPED = 160
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that a name in a file cannot drive the terminal."""
+    """Spell out control characters, so that a name in a file cannot drive the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: ascii(c[0])[1:-1], text)
 
 
 class Terminal:
-    """Markup is off, since names and paths are the user's text."""
+    """The console, with markup off since names and paths are the user's text."""
 
     def __init__(self) -> None:
         # In a notebook, rich would make each line an HTML output of its own.
@@ -46,7 +46,7 @@ class Terminal:
         self.console.print(table, soft_wrap=False)
 
     def progress(self, running: Sequence[str], done: int, total: int) -> None:
-        """A live line on a terminal; in a log, a line for each quarter of the fits."""
+        """Show a live line on a terminal, or in a log a line for each quarter of the fits."""
         if not running:
             self.close()
             return

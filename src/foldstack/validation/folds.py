@@ -10,8 +10,8 @@ from foldstack.cache.store import digest
 from foldstack.core.labels import Labels
 from foldstack.errors import UserError
 
-FEWEST_ROWS_TO_STOP_ON = 10
-INNER_PARTS = 5
+MIN_EARLY_STOPPING_ROWS = 10
+INNER_FOLDS = 5
 
 TrainValid = tuple[np.ndarray, np.ndarray]
 
@@ -20,8 +20,8 @@ TrainValid = tuple[np.ndarray, np.ndarray]
 class Split:
     """Rows to fit on and rows to predict.
 
-    `scouts` are the splits whose learning curves choose this one's number of rounds. None of them
-    validates on a row of `valid`, so a fold never stops on the rows that it is scored on.
+    The splits for early stopping are those whose learning curves choose this one's number of
+    rounds. None of them validates on a row of `valid`, so a fold never stops on its scored rows.
     """
 
     name: str
@@ -36,9 +36,11 @@ class Split:
 
 @dataclass(frozen=True)
 class Folds:
-    """`scored` give the OOF predictions, `holdout` predicts rows that no fold has seen, and the
-    models of `predicting` are averaged for new rows. `number` is each row's fold in the first
-    repeat that validates it, or -1.
+    """All the splits of a run.
+
+    `scored` give the OOF predictions, `holdout` predicts rows that no fold has seen, and the models
+    of `predicting` are averaged for new rows. `number` is the first fold to validate each row, or
+    -1.
     """
 
     scored: tuple[Split, ...]
@@ -64,17 +66,17 @@ class Folds:
         return sum(len(split.valid) for split in self.scored) > len(self.covered)
 
     def for_stacking(self, labels: Labels) -> "Folds":
-        """Folds over the rows that have OOF predictions, to cross-fit what is learned from them."""
+        """Split the rows that have OOF predictions, to cross-fit what is learned from them."""
         rows, number = self.covered, self.number[self.covered]
         sizes = np.bincount(number)
         if not 2 <= len(sizes) <= 20 or sizes.min() < sizes.max() / 3:
-            own = labels.take(rows)
-            if own.group is not None and len(np.unique(own.group)) < 2:
-                own = replace(own, group=None)
-            number = own.partition(INNER_PARTS, seed=0)
+            subset = labels.take(rows)
+            if subset.group is not None and len(np.unique(subset.group)) < 2:
+                subset = replace(subset, group=None)
+            number = subset.partition(INNER_FOLDS, seed=0)
         scored = tuple(
-            Split(f"fold {part}", rows[number != part], rows[number == part])
-            for part in np.unique(number)
+            Split(f"fold {fold}", rows[number != fold], rows[number == fold])
+            for fold in np.unique(number)
         )
         holdout = self.holdout and Split("holdout", rows, self.holdout.valid)
         everything = rows if holdout is None else np.union1d(rows, holdout.valid)
@@ -82,7 +84,7 @@ class Folds:
 
 
 def read_folds(table: pl.DataFrame, labels: Labels, refit: bool) -> Folds:
-    """The splits of a fold table. With `refit`, one model on all rows predicts new ones."""
+    """Read the splits of a fold table. With `refit`, one model on all rows predicts new ones."""
     pieces = table.partition_by("repeat", "fold", "role", as_dict=True)
     rows = {name: piece["row"].to_numpy() for name, piece in pieces.items()}
     everything = np.arange(len(labels), dtype=np.int32)
@@ -96,23 +98,23 @@ def read_folds(table: pl.DataFrame, labels: Labels, refit: bool) -> Folds:
             siblings.append(Split(name, everything[:0] if train is None else train, valid))
             number[valid[number[valid] < 0]] = fold
             _check_trainable(siblings[-1], labels)
-        scored += _with_scouts(siblings, labels)
+        scored += _add_stopping_splits(siblings, labels)
     if len(np.unique(labels.y[number >= 0])) < 2:
         raise UserError(
             f"The {np.sum(number >= 0):,} rows that are validated have fewer than two different "
             "labels, so they cannot be scored. Validate more rows, or choose another cv."
         )
 
-    scouts = tuple({scout.key: scout for split in scored for scout in split.scouts}.values())
+    stopping = tuple({inner.key: inner for split in scored for inner in split.scouts}.values())
     holdout = None
     if (held := rows.get((0, -1, "holdout"))) is not None:
-        holdout = Split("holdout", rows[0, -1, "train"], held, scouts)
-    on_all = Split("all rows", everything, everything[:0], scouts)
+        holdout = Split("holdout", rows[0, -1, "train"], held, stopping)
+    on_all = Split("all rows", everything, everything[:0], stopping)
     return Folds(tuple(scored), holdout, (on_all,) if refit else tuple(scored), number)
 
 
 def _check_trainable(split: Split, labels: Labels) -> None:
-    if len(np.unique(labels.y[_counting(split.train, labels)])) < 2:
+    if len(np.unique(labels.y[_drop_unweighted(split.train, labels)])) < 2:
         weighed = "" if labels.weight is None else " with a weight above 0"
         raise UserError(
             f"The {len(split.train):,} training rows of {split.name} have fewer than two different "
@@ -120,32 +122,32 @@ def _check_trainable(split: Split, labels: Labels) -> None:
         )
 
 
-def _counting(rows: np.ndarray, labels: Labels) -> np.ndarray:
+def _drop_unweighted(rows: np.ndarray, labels: Labels) -> np.ndarray:
     return rows if labels.weight is None else rows[labels.weight[rows] > 0]
 
 
-def _with_scouts(siblings: list[Split], labels: Labels) -> list[Split]:
+def _add_stopping_splits(siblings: list[Split], labels: Labels) -> list[Split]:
     valid = np.concatenate([split.valid for split in siblings])
-    apart = len(np.unique(valid)) == len(valid)
-    guides = [split for split in siblings if len(_counting(split.valid, labels))]
-    if apart and len(guides) > 1 and len(valid) >= FEWEST_ROWS_TO_STOP_ON * len(siblings):
+    are_disjoint = len(np.unique(valid)) == len(valid)
+    usable = [split for split in siblings if len(_drop_unweighted(split.valid, labels))]
+    if are_disjoint and len(usable) > 1 and len(valid) >= MIN_EARLY_STOPPING_ROWS * len(siblings):
         return [
-            replace(split, scouts=tuple(other for other in guides if other is not split))
+            replace(split, scouts=tuple(other for other in usable if other is not split))
             for split in siblings
         ]
-    return [replace(split, scouts=(_inner_split(split, labels),)) for split in siblings]
+    return [replace(split, scouts=(_make_inner_split(split, labels),)) for split in siblings]
 
 
-def _inner_split(split: Split, labels: Labels) -> Split:
-    own = labels.take(split.train)
-    aside = own.partition(INNER_PARTS, seed=0) == INNER_PARTS - 1
-    if own.time is not None:
-        aside = own.time > np.quantile(own.time, 1 - 1 / INNER_PARTS)
-    if not aside.any() or len(np.unique(own.y[~aside])) < 2:
+def _make_inner_split(split: Split, labels: Labels) -> Split:
+    train = labels.take(split.train)
+    aside = train.partition(INNER_FOLDS, seed=0) == INNER_FOLDS - 1
+    if train.time is not None:
+        aside = train.time > np.quantile(train.time, 1 - 1 / INNER_FOLDS)
+    if not aside.any() or len(np.unique(train.y[~aside])) < 2:
         # Too few groups or moments to keep them apart; this only chooses a number of rounds.
-        by_row = replace(own, group=None).partition(INNER_PARTS, seed=0)
+        by_row = replace(train, group=None).partition(INNER_FOLDS, seed=0)
         aside = by_row == 0
-        aside[[own.y.argmin(), own.y.argmax()]] = False
+        aside[[train.y.argmin(), train.y.argmax()]] = False
         # With a handful of rows none can be spared, and the training loss has to serve.
         if not aside.any():
             return Split(f"inner {split.name}", split.train, split.train)

@@ -8,7 +8,7 @@ import numpy as np
 from foldstack.core.labels import Labels
 from foldstack.validation.metrics import Metric
 
-MOST_VALUES = 200_000
+MAX_VALUES = 200_000
 
 
 def scorer_of_rows(metric: Metric, labels: Labels) -> Callable[[np.ndarray, np.ndarray], float]:
@@ -24,19 +24,19 @@ def scorer_of_rows(metric: Metric, labels: Labels) -> Callable[[np.ndarray, np.n
 
 
 def gain_margin(
-    metric: Metric, labels: Labels, one: np.ndarray, other: np.ndarray, parts: int = 20
+    metric: Metric, labels: Labels, first: np.ndarray, second: np.ndarray, blocks: int = 20
 ) -> float | None:
-    """Half the 95% interval of the difference between two scores on the same rows.
+    """Return half the 95% interval of the difference between two scores on the same rows.
 
-    A jackknife that leaves out one of `parts` at a time, with groups kept whole, needs a small
+    A jackknife that leaves out one of `blocks` at a time, with groups kept whole, needs a small
     share of a bootstrap's work. A large table is sampled, and the margin scaled to its size.
     """
     from scipy.special import stdtrit
 
-    part = labels.partition(parts * math.ceil(one.size / MOST_VALUES), seed=0)
-    used, score = part < parts, scorer_of_rows(metric, labels)
-    rests = (np.flatnonzero(used & (part != number)) for number in np.unique(part[used]))
-    gaps = np.array([score(one, rows) - score(other, rows) for rows in rests if len(rows)])
+    block = labels.partition(blocks * math.ceil(first.size / MAX_VALUES), seed=0)
+    used, score = block < blocks, scorer_of_rows(metric, labels)
+    samples = (np.flatnonzero(used & (block != number)) for number in np.unique(block[used]))
+    gaps = np.array([score(first, rows) - score(second, rows) for rows in samples if len(rows)])
     if len(gaps) < 3 or not np.isfinite(gaps).all():
         return None
     error = math.sqrt((len(gaps) - 1) * gaps.var() * used.mean())

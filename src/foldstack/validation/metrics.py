@@ -1,4 +1,9 @@
-"""Competition metrics, and what each asks of training and of the submission."""
+"""Competition metrics, and what each asks of training and of the submission.
+
+scikit-learn has most of them, but a run scores every model on every fold and searches hundreds of
+thresholds, and its versions check their inputs at each call, which makes them slower. They are also
+not NaN where undefined, and some differ in the last bit. The tests hold ours to scikit-learn's.
+"""
 
 import re
 from collections.abc import Callable
@@ -23,9 +28,10 @@ LEAST_SHARE = 1e-4
 
 @dataclass(frozen=True)
 class Metric:
-    """`function` takes (y_true, y_pred, sample_weight=...), as scikit-learn's metrics do.
+    """A metric, with the loss and the scale that suit it.
 
-    One that reads `lists` takes each row's group as well, after y_pred.
+    `function` takes (y_true, y_pred, sample_weight=...), as scikit-learn's metrics do. One that
+    reads `lists` takes each row's group as well, after y_pred.
     """
 
     name: str
@@ -45,7 +51,7 @@ class Metric:
         return 1 if self.higher_is_better else -1
 
     def score_function(self) -> Callable[[Labels, np.ndarray], float]:
-        """A function of labels and predictions (or decided labels); NaN where it is undefined."""
+        """Return the metric as a function of labels and predictions; NaN means undefined."""
         function = partial(load(self.function.target), **self.function.arguments)
 
         def score(labels: Labels, predicted: np.ndarray) -> float:
@@ -73,19 +79,16 @@ class Metric:
         except Exception as error:
             weight = "" if labels.weight is None else ", sample_weight=..."
             raise UserError(
-                f"The metric {self.function.target} failed on trial {self.reads}: {error!r}. It is "
-                f"called as {self.name}(y_true, y_pred{weight}) and must return a number. "
+                f"The metric {self.function.target} failed on made-up {self.reads}: {error!r}. It "
+                f"is called as {self.name}(y_true, y_pred{weight}) and must return a number. "
                 "Correct it, or set metric.reads."
             ) from error
 
 
-def _ranked_counts(
+def _count_positives(
     y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """True and false positives above each distinct threshold, from zero upwards.
-
-    Several times faster than scikit-learn's, which matters when a run scores a hundred vectors.
-    """
+    """Count true and false positives above each distinct threshold, from zero upwards."""
     order = np.argsort(predicted)[::-1]
     last_of_tie = np.append(np.flatnonzero(np.diff(predicted[order])), len(y) - 1)
     weights = np.ones(len(y)) if weight is None else weight[order]
@@ -96,14 +99,14 @@ def _ranked_counts(
 def roc_curve(
     y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates."""
-    true, false = _ranked_counts(y, predicted, sample_weight)
+    """Return the false and the true positive rates."""
+    true, false = _count_positives(y, predicted, sample_weight)
     with np.errstate(invalid="ignore"):
         return false / false[-1], true / true[-1]
 
 
 def auc(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
-    """With many classes, the mean over the classes present of each against the rest."""
+    """Return the AUC, or for many classes its mean over each class present against the rest."""
     if predicted.ndim == 2:
         return float(np.mean([auc(y == k, predicted[:, k], sample_weight) for k in np.unique(y)]))
     false_rate, true_rate = roc_curve(y, predicted, sample_weight)
@@ -122,7 +125,7 @@ def ks(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = 
 def average_precision(
     y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
 ) -> float:
-    true, false = _ranked_counts(y, predicted, sample_weight)
+    true, false = _count_positives(y, predicted, sample_weight)
     with np.errstate(invalid="ignore"):
         precision = np.nan_to_num(true / (true + false))[1:]
         return float(np.sum(np.diff(true) * precision) / true[-1])
@@ -153,7 +156,7 @@ def r2(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = 
 def confusion(
     y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """Weighted counts, true class by predicted class. Quick enough to search thresholds with."""
+    """Return the weighted counts of each true class by predicted class."""
     y = y.astype(np.int64)
     size = max(y.max(), predicted.max(), 1) + 1
     counts = np.bincount(y * size + predicted, sample_weight, size * size)
@@ -169,7 +172,7 @@ def accuracy(
 def f1(
     y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None, *, macro: bool
 ) -> float:
-    """The positive class's F1, or the mean over the classes that occur."""
+    """Return the positive class's F1, or the mean over the classes that occur."""
     counts = confusion(y, predicted, sample_weight)
     seen = counts.sum(0) + counts.sum(1)
     by_class = 2 * counts.diagonal() / np.where(seen > 0, seen, 1)
@@ -179,9 +182,9 @@ def f1(
 def mcc(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
     counts = confusion(y, predicted, sample_weight)
     counts /= counts.sum()
-    true, called = counts.sum(1), counts.sum(0)
-    spread = (1 - true @ true) * (1 - called @ called)
-    return float((counts.trace() - true @ called) / np.sqrt(spread)) if spread > 1e-15 else 0.0
+    true, guess = counts.sum(1), counts.sum(0)
+    spread = (1 - true @ true) * (1 - guess @ guess)
+    return float((counts.trace() - true @ guess) / np.sqrt(spread)) if spread > 1e-15 else 0.0
 
 
 def quadratic_kappa(
@@ -194,21 +197,21 @@ def quadratic_kappa(
 
 
 def psi(expected: np.ndarray, actual: np.ndarray, least_share: float = LEAST_SHARE) -> float:
-    """The population stability index of two sets of counts over the same bins."""
+    """Return the population stability index of two sets of counts over the same bins."""
     before, now = (np.maximum(counts / counts.sum(), least_share) for counts in (expected, actual))
     return float(np.sum((now - before) * np.log(now / before)))
 
 
-def _own(name: str, **arguments: Any) -> Recipe:
+def _make_recipe(name: str, **arguments: Any) -> Recipe:
     return Recipe(f"{__name__}.{name}", arguments)
 
 
-def _error(name: str, function: Recipe, loss: Loss, scale: Scale = "plain") -> Metric:
+def _make_error_metric(name: str, function: Recipe, loss: Loss, scale: Scale = "plain") -> Metric:
     return Metric(name, function, False, "values", ("regression",), loss, scale)
 
 
-def _of_lists(name: str) -> Metric:
-    """`ndcg@10` counts only the top ten places."""
+def _make_ranking_metric(name: str) -> Metric:
+    """Return a ranking metric by its name, such as `ndcg@10` for the top ten places."""
     function, _, top = name.partition("@")
     recipe = Recipe(
         f"foldstack.validation.ranking_metrics.{function}", {"top": int(top)} if top else {}
@@ -219,24 +222,39 @@ def _of_lists(name: str) -> Metric:
 METRICS = {
     metric.name: metric
     for metric in [
-        Metric("auc", _own("auc"), True, "probabilities"),
-        Metric("gini", _own("gini"), True, "probabilities"),
-        Metric("ks", _own("ks"), True, "probabilities", ("binary",)),
-        Metric("average_precision", _own("average_precision"), True, "probabilities", ("binary",)),
-        Metric("logloss", _own("logloss"), False, "probabilities"),
-        Metric("accuracy", _own("accuracy"), True, "labels"),
-        Metric("f1", _own("f1", macro=False), True, "labels", ("binary",)),
-        Metric("macro_f1", _own("f1", macro=True), True, "labels"),
-        Metric("mcc", _own("mcc"), True, "labels"),
-        Metric("quadratic_kappa", _own("quadratic_kappa"), True, "labels", ("regression",), "l2"),
-        Metric("r2", _own("r2"), True, "values", ("regression",), "l2"),
-        _error("rmse", Recipe("sklearn.metrics.root_mean_squared_error"), "l2"),
-        _error("mae", Recipe("sklearn.metrics.mean_absolute_error"), "l1"),
-        _error("mape", Recipe("sklearn.metrics.mean_absolute_percentage_error"), "mape"),
-        _error("rmsle", _own("rmsle"), "l2", "log"),
+        Metric("auc", _make_recipe("auc"), True, "probabilities"),
+        Metric("gini", _make_recipe("gini"), True, "probabilities"),
+        Metric("ks", _make_recipe("ks"), True, "probabilities", ("binary",)),
+        Metric(
+            "average_precision",
+            _make_recipe("average_precision"),
+            True,
+            "probabilities",
+            ("binary",),
+        ),
+        Metric("logloss", _make_recipe("logloss"), False, "probabilities"),
+        Metric("accuracy", _make_recipe("accuracy"), True, "labels"),
+        Metric("f1", _make_recipe("f1", macro=False), True, "labels", ("binary",)),
+        Metric("macro_f1", _make_recipe("f1", macro=True), True, "labels"),
+        Metric("mcc", _make_recipe("mcc"), True, "labels"),
+        Metric(
+            "quadratic_kappa",
+            _make_recipe("quadratic_kappa"),
+            True,
+            "labels",
+            ("regression",),
+            "l2",
+        ),
+        Metric("r2", _make_recipe("r2"), True, "values", ("regression",), "l2"),
+        _make_error_metric("rmse", Recipe("sklearn.metrics.root_mean_squared_error"), "l2"),
+        _make_error_metric("mae", Recipe("sklearn.metrics.mean_absolute_error"), "l1"),
+        _make_error_metric(
+            "mape", Recipe("sklearn.metrics.mean_absolute_percentage_error"), "mape"
+        ),
+        _make_error_metric("rmsle", _make_recipe("rmsle"), "l2", "log"),
     ]
 }
-METRICS |= {name: _of_lists(name) for name in LIST_METRICS}
+METRICS |= {name: _make_ranking_metric(name) for name in LIST_METRICS}
 SPELLINGS = {"roc_auc": "auc", "log_loss": "logloss", "qwk": "quadratic_kappa"}
 SPELLINGS |= {"f1_macro": "macro_f1", "pr_auc": "average_precision", "normalized_gini": "gini"}
 
@@ -244,7 +262,7 @@ SPELLINGS |= {"f1_macro": "macro_f1", "pr_auc": "average_precision", "normalized
 def get_metric(name: str) -> Metric:
     name = SPELLINGS.get(name.lower(), name.lower())
     if re.fullmatch(rf"({'|'.join(LIST_METRICS)})@[1-9][0-9]*", name):
-        return _of_lists(name)
+        return _make_ranking_metric(name)
     if name not in METRICS:
         raise UserError(f"There is no metric {name}. {suggestion(name, METRICS)}")
     return METRICS[name]

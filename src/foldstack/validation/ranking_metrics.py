@@ -19,16 +19,16 @@ class Ranked:
         self.tie = np.cumsum(starts | (np.diff(predicted[self.order], prepend=np.nan) != 0)) - 1
 
     def worth(self, of_place: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """For each row in `order`, the mean worth of the places that it shares."""
+        """Return, for each row in `order`, the mean weight of the places that it is tied for."""
         return (np.bincount(self.tie, of_place(self.place)) / np.bincount(self.tie))[self.tie]
 
     def discounted(self, utility: np.ndarray, top: int | None = None) -> np.ndarray:
-        """Each list's sum of utility over log2(place + 1)."""
+        """Return each list's sum of utility over log2(place + 1)."""
         worth = self.worth(lambda place: (place <= (top or np.inf)) / np.log2(place + 1))
         return np.add.reduceat(utility[self.order] * worth, self.first)
 
     def mean(self, by_list: np.ndarray, counted: np.ndarray, weight: np.ndarray | None) -> float:
-        """A list weighs the mean of its rows' weights."""
+        """Average over the `counted` lists, each weighted by the mean of its rows' weights."""
         weights = counted.astype(np.float64)
         if weight is not None:
             weights *= np.bincount(self.list, weight[self.order]) / np.bincount(self.list)
@@ -42,7 +42,7 @@ def ndcu(
     sample_weight: np.ndarray | None = None,
     top: int | None = None,
 ) -> float:
-    """Discounted utility over that of the best order, for the lists where that is above 0."""
+    """Return discounted utility over that of the best order, for lists where that is above 0."""
     ranked, best = Ranked(predicted, group), Ranked(y, group).discounted(y, top)
     counted = best > 0
     return ranked.mean(
@@ -57,7 +57,7 @@ def ndcg(
     sample_weight: np.ndarray | None = None,
     top: int | None = None,
 ) -> float:
-    """The gain is the utility itself, as in scikit-learn, and 0 for one below 0."""
+    """Return the NDCG. The gain is the utility, as in scikit-learn, and 0 for one below 0."""
     return ndcu(np.maximum(y, 0), predicted, group, sample_weight, top)
 
 
@@ -68,18 +68,18 @@ def mrr(
     sample_weight: np.ndarray | None = None,
     top: int | None = None,
 ) -> float:
-    """One over the place of the first of a list's most useful rows."""
+    """Return the mean of one over the place of the first of each list's most useful rows."""
     ranked = Ranked(predicted, group)
     best = np.maximum.reduceat(y[ranked.order], ranked.first)
     worth = ranked.worth(lambda place: (place <= (top or np.inf)) / place)
-    found = np.maximum.reduceat(worth * (y[ranked.order] == best[ranked.list]), ranked.first)
-    return ranked.mean(found, best > 0, sample_weight)
+    reciprocal = np.maximum.reduceat(worth * (y[ranked.order] == best[ranked.list]), ranked.first)
+    return ranked.mean(reciprocal, best > 0, sample_weight)
 
 
 def by_utility(
     y: np.ndarray, predicted: np.ndarray, group: np.ndarray, utilities: tuple[float, ...]
 ) -> list[dict[str, float]]:
-    """What the rows of each utility add to a list's discounted utility, on average."""
+    """Return what the rows of each utility add to a list's discounted utility, on average."""
     ranked = Ranked(predicted, group)
     return [
         {

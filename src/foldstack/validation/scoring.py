@@ -16,14 +16,14 @@ from foldstack.validation import ranking_metrics
 from foldstack.validation.folds import Folds
 from foldstack.validation.metrics import Metric, roc_curve
 from foldstack.validation.thresholds import (
-    confusion_row,
     confusion_table,
+    count_outcomes,
     decide,
+    find_threshold,
     fit_thresholds,
-    threshold_for,
 )
 
-MOST_FOLDS_SCORED = 50
+MAX_FOLDS_SCORED = 50
 ROC_POINTS = 120
 
 
@@ -76,7 +76,7 @@ class Scorer:
         return self.folds.for_stacking(self.labels)
 
     def scores(self, predicted: Predicted) -> Scores:
-        entry = self._entry("scores", predicted, self._scores)
+        entry = self._make_entry("scores", predicted, self._compute_scores)
         return Scores(entry.key, **entry)
 
     def other_scores(self, predicted: Predicted) -> dict[str, float | None]:
@@ -84,53 +84,52 @@ class Scorer:
 
     def by_utility(self, predicted: Predicted) -> list[dict[str, float]]:
         def build(oof: np.ndarray) -> Artifacts:
-            own = self.labels.take(rows := self.folds.covered)
-            assert own.group is not None
-            return {
-                "rows": ranking_metrics.by_utility(own.y, oof[rows, 0], own.group, own.task.grades)
-            }
+            labels = self.labels.take(rows := self.folds.covered)
+            assert labels.group is not None
+            lists = labels.y, oof[rows, 0], labels.group
+            return {"rows": ranking_metrics.by_utility(*lists, labels.task.grades)}
 
-        return list(self._entry("utilities", predicted, build)["rows"])
+        return list(self._make_entry("utilities", predicted, build)["rows"])
 
     def threshold_table(self, predicted: Predicted) -> list[dict[str, float | None]]:
         def build(oof: np.ndarray) -> Artifacts:
-            rows = self.folds.covered
-            return {
-                "rows": confusion_table(self.labels.take(rows), oof[rows], self.threshold.table)
-            }
+            labels = self.labels.take(rows := self.folds.covered)
+            return {"rows": confusion_table(labels, oof[rows], self.threshold.table)}
 
-        return list(self._entry("threshold_tables", predicted, build)["rows"])
+        return list(self._make_entry("threshold_tables", predicted, build)["rows"])
 
     def decisions(self, predicted: Predicted) -> dict[str, Any]:
-        """The threshold for new rows, and the counts of rows that had no say in their own."""
+        """Return the threshold for new rows, and confusion counts by cross-fitted thresholds."""
 
         def build(oof: np.ndarray) -> Artifacts:
-            called, (at,) = self._decided(oof)
-            parts = {"oof": self.folds.covered}
-            parts |= {"holdout": self.folds.holdout.valid} if self.folds.holdout else {}
-            counts = {n: confusion_row(self.labels.take(r), called[r]) for n, r in parts.items()}
+            classes, (at,) = self._cross_fit_classes(oof)
+            sets = {"oof": self.folds.covered}
+            sets |= {"holdout": self.folds.holdout.valid} if self.folds.holdout else {}
+            counts = {n: count_outcomes(self.labels.take(r), classes[r]) for n, r in sets.items()}
             ((rule, wanted),) = self.threshold.rules.items()
             return {"rule": rule, "wanted": wanted, "at": at, **counts}
 
-        return dict(self._entry("decisions", predicted, build))
+        return dict(self._make_entry("decisions", predicted, build))
 
-    def _entry(
-        self, shelf: str, predicted: Predicted, build: Callable[[np.ndarray], Artifacts]
+    def _make_entry(
+        self, namespace: str, predicted: Predicted, build: Callable[[np.ndarray], Artifacts]
     ) -> Entry:
         inputs = (predicted.key, self.metric.key, self.labels.key, self.folds.fingerprint)
         settings = (self.threshold.to_plain(), code_key(__name__))
-        return self.store.entry(shelf, *inputs, *settings, build=lambda: build(predicted.oof))
+        return self.store.entry(namespace, *inputs, *settings, build=lambda: build(predicted.oof))
 
-    def _decided(self, oof: np.ndarray) -> tuple[np.ndarray, list[float]]:
-        """Each row's class by the other folds' thresholds, and the thresholds of all the rows."""
+    def _cross_fit_classes(self, oof: np.ndarray) -> tuple[np.ndarray, list[float]]:
+        """Return each row's class by the other folds' thresholds, and all the rows' thresholds."""
         classes = np.zeros(len(oof), dtype=np.int64)
         for split in self.inner_folds.validating:
-            classes[split.valid] = decide(oof[split.valid], self._thresholds(oof, split.train))
-        return classes, self._thresholds(oof, self.inner_folds.predicting[0].train)
+            classes[split.valid] = decide(oof[split.valid], self._fit_thresholds(oof, split.train))
+        return classes, self._fit_thresholds(oof, self.inner_folds.predicting[0].train)
 
-    def _scores(self, oof: np.ndarray) -> Artifacts:
+    def _compute_scores(self, oof: np.ndarray) -> Artifacts:
         labels, covered, holdout = self.labels, self.folds.covered, self.folds.holdout
-        scored, thresholds = self._decided(oof) if self.metric.reads == "labels" else (oof, None)
+        scored, thresholds = (
+            self._cross_fit_classes(oof) if self.metric.reads == "labels" else (oof, None)
+        )
         score_function = self.metric.score_function()
 
         def score(rows: np.ndarray) -> float | None:
@@ -144,32 +143,32 @@ class Scorer:
             return value if math.isfinite(value) else None
 
         numbers = np.unique(self.folds.number[covered])
-        numbers = numbers if len(numbers) <= MOST_FOLDS_SCORED else numbers[:0]
+        numbers = numbers if len(numbers) <= MAX_FOLDS_SCORED else numbers[:0]
         return {
             "oof": score(covered),
             "folds": [score(np.flatnonzero(self.folds.number == number)) for number in numbers],
             "inner_folds": [score(split.valid) for split in self.inner_folds.scored],
-            "z_score": _evidence(labels.take(covered), oof[covered]),
+            "z_score": _compute_z_score(labels.take(covered), oof[covered]),
             "holdout": score(holdout.valid) if holdout else None,
             "thresholds": thresholds,
-            "roc": _roc(labels.take(covered), oof[covered]),
+            "roc": _sample_roc(labels.take(covered), oof[covered]),
             "scored": scored[covered],
         }
 
-    def _thresholds(self, oof: np.ndarray, rows: np.ndarray) -> list[float]:
+    def _fit_thresholds(self, oof: np.ndarray, rows: np.ndarray) -> list[float]:
         for rule, wanted in self.threshold.rules.items():
-            return [threshold_for(rule, wanted, self.labels.take(rows), oof[rows, 0])]
+            return [find_threshold(rule, wanted, self.labels.take(rows), oof[rows, 0])]
         return fit_thresholds(self.metric, self.labels.take(rows), oof[rows])
 
 
-def _evidence(labels: Labels, predicted: np.ndarray) -> float:
-    """The correlation of predictions and labels, in standard errors of that on random labels."""
+def _compute_z_score(labels: Labels, predicted: np.ndarray) -> float:
+    """Return the correlation of predictions and labels, in standard errors on random labels."""
     truth, guess = (values - values.mean(axis=0) for values in (labels.columns(), predicted))
     spread = np.linalg.norm(truth) * np.linalg.norm(guess)
     return float(np.vdot(truth, guess) / spread * math.sqrt(len(labels))) if spread else 0.0
 
 
-def _roc(labels: Labels, predicted: np.ndarray) -> list[list[float]] | None:
+def _sample_roc(labels: Labels, predicted: np.ndarray) -> list[list[float]] | None:
     if labels.task.kind != "binary" or len(np.unique(labels.y)) < 2:
         return None
     points = np.column_stack(roc_curve(labels.y, predicted[:, 0], labels.weight))

@@ -9,12 +9,12 @@ from foldstack.validation.metrics import METRICS, Metric, confusion
 
 CUTS = 200
 PRIOR_POWERS = np.linspace(0, 1, 11)
-SWEEPS = 2
-SMALLEST_STEP = 1e-12
+MAX_PASSES = 2
+EPSILON = 1e-12
 
 
 def decide(predicted: np.ndarray, thresholds: list[float]) -> np.ndarray:
-    """Class codes. One output is cut at the thresholds; many are divided by them, largest wins."""
+    """Return class codes: cut one output at the thresholds, or divide many and take the largest."""
     if predicted.shape[1] == 1:
         return np.searchsorted(thresholds, predicted[:, 0], side="left")
     return np.argmax(predicted / np.asarray(thresholds), axis=1)
@@ -24,14 +24,14 @@ def fit_thresholds(metric: Metric, labels: Labels, predicted: np.ndarray) -> lis
     score = metric.score_function()
     classes = len(labels.task.classes)
 
-    def value(thresholds: list[float]) -> float:
-        found = metric.sign * score(labels, decide(predicted, thresholds))
-        return -np.inf if np.isnan(found) else found
+    def evaluate(thresholds: list[float]) -> float:
+        signed = metric.sign * score(labels, decide(predicted, thresholds))
+        return -np.inf if np.isnan(signed) else signed
 
     if predicted.shape[1] > 1:
         # One number says how far to favour rare classes; one for each class would fit noise.
         prior = np.bincount(labels.y, minlength=classes) + 1.0
-        return max(((prior**power).tolist() for power in PRIOR_POWERS), key=value)
+        return max(((prior**power).tolist() for power in PRIOR_POWERS), key=evaluate)
 
     values = predicted[:, 0].astype(np.float64)
     best = [code + 0.5 for code in range(classes - 1)]
@@ -39,37 +39,37 @@ def fit_thresholds(metric: Metric, labels: Labels, predicted: np.ndarray) -> lis
     quantiles = np.quantile(values, np.linspace(0, 1, CUTS // 2))
     cuts = np.unique([*best, *quantiles, *np.linspace(values.min(), values.max(), CUTS // 2)])
     if metric in METRICS.values():
-        labels, predicted = _tallied(labels, values, cuts)
-    for index in list(range(len(best))) * min(len(best), SWEEPS):
+        labels, predicted = _merge_rows(labels, values, cuts)
+    for index in list(range(len(best))) * min(len(best), MAX_PASSES):
         bounds = [-np.inf, *best, np.inf]
         between = cuts[(cuts > bounds[index]) & (cuts < bounds[index + 2])]
         trials = ([*best[:index], float(cut), *best[index + 1 :]] for cut in between)
-        best = max([best, *trials], key=value)
+        best = max([best, *trials], key=evaluate)
     return best
 
 
-def threshold_for(rule: str, wanted: float, labels: Labels, values: np.ndarray) -> float:
-    """Midway between two rows' values. A precision that none reaches gets the nearest."""
+def find_threshold(rule: str, wanted: float, labels: Labels, values: np.ndarray) -> float:
+    """Find a rule's threshold, midway between two values. An unmet precision gets the nearest."""
     if rule == "at":
         return wanted
     levels, level = np.unique(values.astype(np.float64), return_inverse=True)
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
-    # From the highest cut, which calls no row, to the lowest, which calls them all.
+    # From the highest cut, at which no row is positive, to the lowest, at which all are.
     true, false = (
         np.append(0, np.cumsum(np.bincount(level, weight * (labels.y == code))[::-1]))
         for code in (1, 0)
     )
-    cuts = np.r_[1, ((levels[1:] + levels[:-1]) / 2)[::-1], -SMALLEST_STEP]
+    cuts = np.r_[1, ((levels[1:] + levels[:-1]) / 2)[::-1], -EPSILON]
     if rule == "recall":
-        return float(cuts[np.argmax(true >= wanted * true[-1] * (1 - SMALLEST_STEP))])
+        return float(cuts[np.argmax(true >= wanted * true[-1] * (1 - EPSILON))])
     if rule == "cost":
         return float(cuts[np.argmin(false - wanted * true)])
-    precision = np.minimum(true / np.maximum(true + false, SMALLEST_STEP), wanted)
+    precision = np.minimum(true / np.maximum(true + false, EPSILON), wanted)
     return float(cuts[np.argmax(np.where(precision == precision.max(), true, -1))])
 
 
-def confusion_row(labels: Labels, called: np.ndarray) -> dict[str, float | None]:
-    counts = confusion(labels.y, called.astype(np.int64), labels.weight)
+def count_outcomes(labels: Labels, classes: np.ndarray) -> dict[str, float | None]:
+    counts = confusion(labels.y, classes.astype(np.int64), labels.weight)
     tn, fp, fn, tp = (counts if labels.weight is not None else counts.astype(int)).ravel().tolist()
     rates = {
         "recall": tp / (tp + fn) if tp + fn else None,
@@ -81,13 +81,13 @@ def confusion_row(labels: Labels, called: np.ndarray) -> dict[str, float | None]
 def confusion_table(
     labels: Labels, values: np.ndarray, cuts: Sequence[float]
 ) -> list[dict[str, float | None]]:
-    """A row is called positive if its value is above the threshold."""
+    """Count the outcomes at each cut, where a row is positive if its value is above it."""
     column = values.reshape(-1, 1)
-    return [{"threshold": cut, **confusion_row(labels, decide(column, [cut]))} for cut in cuts]
+    return [{"threshold": cut, **count_outcomes(labels, decide(column, [cut]))} for cut in cuts]
 
 
-def _tallied(labels: Labels, values: np.ndarray, cuts: np.ndarray) -> tuple[Labels, np.ndarray]:
-    """One weighted row for each class and gap between cuts, which scores as all the rows do."""
+def _merge_rows(labels: Labels, values: np.ndarray, cuts: np.ndarray) -> tuple[Labels, np.ndarray]:
+    """Merge the rows of each class and gap between cuts into one weighted row that scores alike."""
     upper = np.append(cuts, np.inf)
     cell = labels.y.astype(np.int64) * len(upper) + np.searchsorted(cuts, values)
     weight = np.bincount(cell, labels.weight)

@@ -39,9 +39,9 @@ def test_a_download_with_nested_zips_is_read_without_writing_anything(tmp_path):
     path = tmp_path / "download.zip"
     inner = zipped({"train.csv": "x\n1\n", "__MACOSX/._train.csv": "\0"})
     path.write_bytes(zipped({"train.csv.zip": inner, "data/test.csv": "x\n2\n", "rules.pdf": ""}))
-    found = find_sources(path)
-    assert find_sources(tmp_path) == found
-    values = {source.name: read_table(source, ReadOptions())[0].item() for source in found}
+    listed = find_sources(path)
+    assert find_sources(tmp_path) == listed
+    values = {source.name: read_table(source, ReadOptions())[0].item() for source in listed}
     assert values == {"train.csv": 1, "test.csv": 2}
     assert list(tmp_path.iterdir()) == [path]
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from foldstack.data.tables.dialect import Head, csv_reader, strictly_decoded
-from foldstack.data.tables.numbers import EXACT_IN_FLOAT, NO_VALUE, largest
+from foldstack.data.tables.dialect import Head, explain_decoding_errors, make_csv_reader
+from foldstack.data.tables.numbers import EXACT_IN_FLOAT, NO_VALUE, find_max_abs
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Content
 from foldstack.data.tables.survey import ZERO_LED, Survey
@@ -44,27 +44,27 @@ class _Plain:
 def read_body(
     content: Content, head: Head, options: ReadOptions, kinds: Sequence[str | None]
 ) -> pl.DataFrame:
-    """Every row: plain numbers as numbers, the rest as text. `kinds` are the known types."""
+    """Read every row, plain numbers as numbers and the rest as text. `kinds` are known types."""
     data = content.whole()
-    with strictly_decoded(content.name, options):
+    with explain_decoding_errors(content.name, options):
         if codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
             data = data.read_bytes() if isinstance(data, Path) else data
             data = data.decode(options.encoding).encode()
         survey = Survey(data, head)
         if head.is_regular and head.sample:
-            plain = _plain_columns(head, kinds)
+            plain = _find_plain_columns(head, kinds)
             with ThreadPoolExecutor(1) as pool:
                 if pl.thread_pool_size() > 1 and any(not kinds[int(place)] for place in plain):
                     # It will be asked for, and would otherwise leave all cores but one idle.
                     pool.submit(survey.has_cell, ZERO_LED)
                 frame = _parse(data, head, plain)
             if frame is not None and _is_rectangular(frame, survey):
-                return _with_doubtful_as_text(frame, survey, kinds)
-        return _walk(survey, content.name)
+                return _reread_doubtful(frame, survey, kinds)
+        return _read_row_by_row(survey, content.name)
 
 
-def _plain_columns(head: Head, kinds: Sequence[str | None]) -> dict[str, _Plain]:
-    """The columns whose sample is plain numbers, by position."""
+def _find_plain_columns(head: Head, kinds: Sequence[str | None]) -> dict[str, _Plain]:
+    """Find the columns whose sample is plain numbers, by position."""
     if head.decimal == head.separator:
         return {}
     is_plain = re.compile(PLAIN_NUMBERS.format(mark=head.decimal or "."), re.ASCII).fullmatch
@@ -117,7 +117,7 @@ def _parse(data: Path | bytes, head: Head, plain: dict[str, _Plain]) -> pl.DataF
 
 
 def _is_rectangular(frame: pl.DataFrame, survey: Survey) -> bool:
-    """Whether no row is lost or short. Polars pads short rows silently, so count separators."""
+    """Return whether no row is lost or short. Polars pads short rows, so count separators."""
     if frame.height < len(survey.head.sample):
         return False  # polars takes a file that starts with `x^` for a compressed one
     if frame.width == 1 or not frame[:, -1].has_nulls():
@@ -128,7 +128,7 @@ def _is_rectangular(frame: pl.DataFrame, survey: Survey) -> bool:
     return not lacking or lacking == (frame.width - 1) * survey.blank_lines()
 
 
-def _with_doubtful_as_text(
+def _reread_doubtful(
     frame: pl.DataFrame, survey: Survey, kinds: Sequence[str | None]
 ) -> pl.DataFrame:
     """Read again the columns in which a number may have lost something on the way.
@@ -138,36 +138,37 @@ def _with_doubtful_as_text(
     data, head = survey.data, survey.head
     numbers = [column for column in frame if column.dtype != pl.String]
     floats = (column for column in numbers if column.dtype == pl.Float64)
-    again = [column.name for column in floats if largest(column) >= EXACT_IN_FLOAT]
+    again = [column.name for column in floats if find_max_abs(column) >= EXACT_IN_FLOAT]
     suspects = {ZERO_LED: [column.name for column in numbers if not kinds[int(column.name)]]}
     if not head.points_are_decimal:
         suspects[r"-?[1-9][0-9]{0,2}\.[0-9]{3}"] = [column.name for column in numbers]
     for value, names in suspects.items():
         if names and survey.has_cell(value):
-            found = _scan(data, head, {}).select(pl.col(names).str.contains(f"^ *{value}$").any())
-            again += [column.name for column in found.collect() if column[0]]
+            matches = _scan(data, head, {}).select(pl.col(names).str.contains(f"^ *{value}$").any())
+            again += [column.name for column in matches.collect() if column[0]]
     if not again:
         return frame
     return frame.with_columns(_scan(data, head, {}).select(*dict.fromkeys(again)).collect())
 
 
-def _walk(survey: Survey, file: str) -> pl.DataFrame:
-    """Read row by row, as text. Slow, but it takes stray quotes and names a ragged line."""
+def _read_row_by_row(survey: Survey, file: str) -> pl.DataFrame:
+    """Read row by row, as text. This is slow, but it takes stray quotes and names a ragged line."""
     head = survey.head
     width = len(head.layout.header)
-    least = width - (width - 1 in head.layout.spare)
+    min_width = width - (width - 1 in head.layout.spare)
     schema = {str(place): pl.String for place in range(width)}
 
-    def checked(reader: "Reader") -> Iterator[list[str | None]]:
+    def check_rows(reader: "Reader") -> Iterator[list[str | None]]:
         line = head.lines_above + 1
         try:
             for row in reader:
                 if "".join(row).strip():
-                    if len(row) < least or "".join(row[width:]).strip():
+                    if len(row) < min_width or "".join(row[width:]).strip():
                         raise UserError(
                             f"{file}: line {line:,} has {len(row):,} cells, but the header "
-                            f"has {least:,}. Correct or delete that line, put values that contain "
-                            f"{head.separator!r} in quotes, or set competition.read.separator."
+                            f"has {min_width:,}. Correct or delete that line, put values that "
+                            f"contain {head.separator!r} in quotes, or set "
+                            "competition.read.separator."
                         )
                     yield [cell or None for cell in (*row, "")[:width]]
                 line = head.lines_above + reader.line_num + 1
@@ -179,8 +180,8 @@ def _walk(survey: Survey, file: str) -> pl.DataFrame:
 
     batches = [pl.DataFrame(schema=schema)]
     with io.TextIOWrapper(survey.stream(), "utf-8", newline="") as text:
-        rows = checked(
-            csv_reader(islice(text, head.lines_above, None), head.separator, strict=True)
+        rows = check_rows(
+            make_csv_reader(islice(text, head.lines_above, None), head.separator, strict=True)
         )
         while batch := list(islice(rows, CELLS_PER_BATCH // width)):
             batches.append(pl.DataFrame(batch, schema=schema, orient="row"))

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from foldstack.data.tables.layout import Layout, find_layout, is_figure
-from foldstack.data.tables.numbers import proven_mark
+from foldstack.data.tables.numbers import find_decimal_mark
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Content
 from foldstack.errors import UserError
@@ -45,9 +45,11 @@ def read_head(content: Content, options: ReadOptions, known: Collection[str]) ->
     lines: list[str] = []
     size = 0
     text = io.TextIOWrapper(content.stream, options.encoding, newline="")
-    with strictly_decoded(content.name, options):
-        least = HEAD_LINES + (options.header_row or 0)
-        while (size < HEAD_CHARACTERS or len(lines) < least) and (line := text.readline(MAX_LINE)):
+    with explain_decoding_errors(content.name, options):
+        min_lines = HEAD_LINES + (options.header_row or 0)
+        while (size < HEAD_CHARACTERS or len(lines) < min_lines) and (
+            line := text.readline(MAX_LINE)
+        ):
             if len(line) == MAX_LINE or (not lines and "\0" in line):
                 raise UserError(
                     f"{content.name} is not a table in {options.encoding} text, Parquet or Excel "
@@ -60,8 +62,8 @@ def read_head(content: Content, options: ReadOptions, known: Collection[str]) ->
     separator = options.separator
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
         separator, lines[0] = separator or hint[1], "\n"
-    separator = separator or _separator(lines[(options.header_row or 1) - 1 :][:HEAD_LINES])
-    reader = csv_reader(lines, separator)
+    separator = separator or _find_separator(lines[(options.header_row or 1) - 1 :][:HEAD_LINES])
+    reader = make_csv_reader(lines, separator)
     rows, starts = [], [0]
     for row in reader:
         rows.append([cell.strip() for cell in row])
@@ -74,14 +76,14 @@ def read_head(content: Content, options: ReadOptions, known: Collection[str]) ->
     layout = find_layout(rows, content.name, header, known)
     sample = [row for row in rows[layout.start :] if len(row) == len(layout.header)]
     cells = (cell for row in sample for cell in row)
-    decimal = options.decimal or proven_mark(islice(cells, 5000))
+    decimal = options.decimal or find_decimal_mark(islice(cells, 5000))
     is_regular = not any(line.endswith("\r") or f'{separator} "' in line for line in lines)
     decimal = decimal or ("." if separator == "," else None)
     return Head(layout, separator, decimal, sample, starts[layout.start], is_regular)
 
 
 @contextmanager
-def strictly_decoded(file: str, options: ReadOptions) -> Iterator[None]:
+def explain_decoding_errors(file: str, options: ReadOptions) -> Iterator[None]:
     try:
         yield
     except UnicodeError:
@@ -91,19 +93,19 @@ def strictly_decoded(file: str, options: ReadOptions) -> Iterator[None]:
         ) from None
 
 
-def csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
+def make_csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     # Between single spaces, a second space is an empty cell.
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
 
 
-def _separator(lines: Sequence[str]) -> str:
-    """The sign that splits the most lines into the same number of cells."""
-    best, most = ",", 0.0
+def _find_separator(lines: Sequence[str]) -> str:
+    """Find the sign that splits the most lines into the same number of cells."""
+    best, best_share = ",", 0.0
     for separator in SEPARATORS:
         if not any(separator in line for line in lines):
             continue
-        rows = [row for row in csv_reader(lines, separator) if "".join(row).strip()]
+        rows = [row for row in make_csv_reader(lines, separator) if "".join(row).strip()]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             continue
@@ -112,13 +114,17 @@ def _separator(lines: Sequence[str]) -> str:
         if separator == " ":
             # Words have spaces too, so figures must stand alone, and no other sign may do well.
             has_figures = any(is_figure(cell) and "," not in cell for row in rows for cell in row)
-            if not (has_figures or len(rows) == 1) or (most >= 0.5 and share < 1) or share <= 0.5:
+            if (
+                not (has_figures or len(rows) == 1)
+                or (best_share >= 0.5 and share < 1)
+                or share <= 0.5
+            ):
                 continue
         elif share < 0.5 and len(rows[0]) < 2 and separator != ",":
             continue
         # A sign inside every value splits the rows evenly too, but not the header above them.
         elif len(rows[0]) == width and all(len(row) > 1 for row in rows[:2]):
             share += 0.5
-        if share > most:
-            best, most = separator, share
+        if share > best_share:
+            best, best_share = separator, share
     return best

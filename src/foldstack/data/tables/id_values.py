@@ -15,14 +15,14 @@ from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.reading import settle_frame
 from foldstack.errors import UserError
 
-PROBED = 100
+SAMPLE_ROWS = 100
 
 
-def value_name(id_name: str) -> str:
+def name_id_copy(id_name: str) -> str:
     return f"{id_name} (value)"
 
 
-def with_id_values(
+def add_id_values(
     frame: pl.DataFrame,
     schema: Schema,
     file: str,
@@ -31,14 +31,16 @@ def with_id_values(
     ids: Sequence[str],
     compound: bool,
 ) -> tuple[pl.DataFrame, Schema]:
-    """With a copy of each part of a `compound` id, or of a date. A test file follows `like`."""
+    """Add a typed copy of each column of a `compound` id, or of a date, following any `like`."""
     for name in ids:
-        copy = frame[name].alias(value_name(name))
+        copy = frame[name].alias(name_id_copy(name))
         if not (copy.name in like if like else compound or _may_be_dates(copy)):
             continue
-        own = replace(options, types={c: t for c, t in options.types.items() if c == copy.name})
+        for_copy = replace(
+            options, types={c: t for c, t in options.types.items() if c == copy.name}
+        )
         try:
-            typed, entries = settle_frame(copy.to_frame(), file, own, like)
+            typed, entries = settle_frame(copy.to_frame(), file, for_copy, like)
         except UserError:
             if like or compound:
                 raise
@@ -49,4 +51,4 @@ def with_id_values(
 
 
 def _may_be_dates(text: pl.Series) -> bool:
-    return text.head(PROBED).str.contains(DATE).all()
+    return text.head(SAMPLE_ROWS).str.contains(DATE).all()

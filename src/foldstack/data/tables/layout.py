@@ -19,7 +19,7 @@ PLACEHOLDER = re.compile(r"[A-Za-z]{1,8}[ _]?\d+")
 
 @dataclass(frozen=True)
 class Layout:
-    """`header` is as long as a data row; `start` is the first data row's index."""
+    """A `header` as long as a data row, and the index at which the data rows `start`."""
 
     header: list[str]
     start: int
@@ -41,14 +41,14 @@ def find_layout(
     check_width(max(len(row) for row in rows), file)
     if header is not None and header not in filled:
         raise UserError(f"competition.read.header_row names an empty row of {file}. Correct it.")
-    top = filled.index(header) if header is not None else _titles([rows[i] for i in filled])
+    top = filled.index(header) if header is not None else _count_titles([rows[i] for i in filled])
     first, *below = (rows[index] for index in filled[top : top + ROWS_COMPARED])
     names = first
     if below and _is_heading(below[0], below[1:]):
-        if header is None and _names_better(below[0], first, known):
+        if header is None and _has_better_names(below[0], first, known):
             names = below[0]
         top += 1
-    elif header is None and _is_data(first, below) and not _known_in(first, known):
+    elif header is None and _is_data(first, below) and not _count_known(first, known):
         raise UserError(
             f"{file} starts with values ({listed(first)}), not column names. Add a header row, "
             f"or set competition.read.header_row={filled[top] + 1} if these are the names."
@@ -65,23 +65,23 @@ def find_layout(
         for place, name in enumerate(names)
         if not name and (body or place) and not any(any(row[place : place + 1]) for row in body)
     ]
-    return Layout(_copies_numbered(names, body), filled[top + 1] if body else len(rows), spare)
+    return Layout(_number_copies(names, body), filled[top + 1] if body else len(rows), spare)
 
 
-def _copies_numbered(names: list[str], body: Sequence[Row]) -> list[str]:
-    """A column that repeats another's name and values is n2.1 beside n2, as pandas names it."""
+def _number_copies(names: list[str], body: Sequence[Row]) -> list[str]:
+    """Number a column that repeats another's name and values: n2.1 beside n2, as pandas does."""
     numbered, earlier = [], dict[str, list[int]]()
     for place, name in enumerate(names):
         places = earlier.setdefault(name, [])
         pairs = [(row[places[0]], row[place]) for row in body if len(row) > place] if places else []
-        is_copy = name and any(map(all, pairs)) and all(first == own for first, own in pairs)
+        is_copy = name and any(map(all, pairs)) and all(first == copy for first, copy in pairs)
         numbered.append(f"{name}.{len(places)}" if is_copy else name)
         places.append(place)
     return numbered
 
 
 def is_figure(cell: str) -> bool:
-    """Whether a cell looks like a number or a date, as names seldom do."""
+    """Return whether a cell looks like a number or a date, as names seldom do."""
     return FIGURE.fullmatch(cell) is not None
 
 
@@ -89,8 +89,8 @@ def _is_word(cell: str) -> bool:
     return cell.lower() not in NO_NUMBER and not is_figure(cell)
 
 
-def _titles(rows: Sequence[Row]) -> int:
-    """How many of the first rows are titles or export notes: far emptier than the table."""
+def _count_titles(rows: Sequence[Row]) -> int:
+    """Count the first rows that are titles or export notes, being far emptier than the table."""
     counts = [sum(map(bool, row)) for row in rows[:ROWS_COMPARED]]
     widest = max(counts)
     usual = Counter(len(row) for row in rows).most_common(1)[0][0]
@@ -103,7 +103,7 @@ def _titles(rows: Sequence[Row]) -> int:
     return 0
 
 
-def _figure_columns(rows: Sequence[Row], width: int) -> list[int]:
+def _find_figure_columns(rows: Sequence[Row], width: int) -> list[int]:
     columns = zip(*(row for row in rows if len(row) >= width), strict=False)
     return [
         place
@@ -113,39 +113,39 @@ def _figure_columns(rows: Sequence[Row], width: int) -> list[int]:
 
 
 def _is_heading(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row has words, and no figure, above the columns of figures: names or units."""
+    """Return whether a row has words, such as names or units, above the columns of figures."""
     if sum(map(is_figure, row)) * 2 > len(row):
         return False
-    cells = [row[place] for place in _figure_columns(below, len(row))]
+    cells = [row[place] for place in _find_figure_columns(below, len(row))]
     words = [cell for cell in cells if _is_word(cell)]
-    said = {(place, cell) for place, cell in enumerate(row) if cell.lower() not in NO_NUMBER}
-    recurs = any(not said.isdisjoint(enumerate(other)) for other in below)
+    filled = {(place, cell) for place, cell in enumerate(row) if cell.lower() not in NO_NUMBER}
+    recurs = any(not filled.isdisjoint(enumerate(other)) for other in below)
     if not words or recurs or any(map(is_figure, cells)):
         return False
     # "unknown" among a record's other values is an odd data row instead.
-    return len(set(words)) > 1 or len(words) == len(said) < len(row)
+    return len(set(words)) > 1 or len(words) == len(filled) < len(row)
 
 
-def _known_in(row: Row, known: Collection[str]) -> int:
+def _count_known(row: Row, known: Collection[str]) -> int:
     return len(set(map(fold_name, row)).intersection(map(fold_name, known)))
 
 
-def _names_better(second: Row, first: Row, known: Collection[str]) -> bool:
-    """Whether the lower of two header rows has the names, and the upper only groups or codes."""
+def _has_better_names(second: Row, first: Row, known: Collection[str]) -> bool:
+    """Return whether the lower header row has the names, and the upper only groups or codes."""
 
-    def merit(row: Row) -> tuple[int, bool, bool]:
+    def rate(row: Row) -> tuple[int, bool, bool]:
         codes = sum(PLACEHOLDER.fullmatch(cell) is not None for cell in row)
         complete = all(row[1:]) and len(set(row)) == len(row)
-        return _known_in(row, known), complete, codes * 2 <= len(row)
+        return _count_known(row, known), complete, codes * 2 <= len(row)
 
-    return merit(second) > merit(first)
+    return rate(second) > rate(first)
 
 
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a would-be header has figures wherever the rows below it do."""
+    """Return whether a would-be header has figures wherever the rows below it do."""
     if not any(map(is_figure, row)):
         return False
-    cells = [row[place] for place in _figure_columns(below, len(row)) if row[place]]
+    cells = [row[place] for place in _find_figure_columns(below, len(row)) if row[place]]
     if not cells or any(map(_is_word, cells)):
         return False
     # Positions, classes, years and wavelengths serve as names, and they rise.

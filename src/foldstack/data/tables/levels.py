@@ -1,8 +1,8 @@
 """Values as text, with one spelling for each level whichever program saved the file."""
 
-from typing import Any
-
 import polars as pl
+
+from foldstack.core.schema import ColumnSchema
 
 PADDING = " \t\r\n\0\xa0\u3000\ufeff\u200b"
 # Leading zeros, or more digits than Int64 holds: a code, not an amount.
@@ -10,7 +10,7 @@ CODE = r"^(0[0-9]+|[0-9]{20,}|9[3-9][0-9]{17})$"
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """Any stored column as stripped text, with a whole float as `7`."""
+    """Cast any stored column to stripped text, with a whole float as `7`."""
     if column.dtype == pl.String:
         return column.str.strip_chars(PADDING)
     text = column.cast(pl.String)
@@ -24,8 +24,8 @@ def as_text(column: pl.Series) -> pl.Series:
     return text
 
 
-def as_levels(words: pl.Series, digits: int | None) -> tuple[pl.Series, dict[str, Any]]:
-    """The levels and their schema entry. `digits` is the width of the training file's codes."""
+def to_levels(words: pl.Series, digits: int | None) -> tuple[pl.Series, ColumnSchema]:
+    """Return the levels and their schema. `digits` is the width of the training file's codes."""
     level = (
         pl.first()
         .str.normalize("NFC")

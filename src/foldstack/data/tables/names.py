@@ -12,15 +12,15 @@ MAX_COLUMNS = 50_000
 UNNAMED = "Unnamed: 0"
 
 
-def cleaned(name: str) -> str:
-    """The name without a byte-order mark, outer spaces or line breaks."""
+def clean_name(name: str) -> str:
+    """Strip a name of a byte-order mark, outer spaces and line breaks."""
     return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
 
 
 @lru_cache(2**16)
 def fold_name(name: str) -> str:
-    """The form under which names match: `Loan Amount` is `loan_amount` and `loanAmount`."""
-    plain = cleaned(unicodedata.normalize("NFKC", name)).casefold()
+    """Fold a name for matching, so that `Loan Amount` is `loan_amount` and `loanAmount`."""
+    plain = clean_name(unicodedata.normalize("NFKC", name)).casefold()
     # A gap between digits stays, or v_1_1 would be v_11.
     return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub("[ _]+", "_", plain))
 
@@ -32,12 +32,12 @@ def check_width(width: int, file: str) -> None:
         )
 
 
-def column_names(
+def match_column_names(
     header: Sequence[str], file: str, required: Collection[str], known: Collection[str] = ()
 ) -> list[str]:
-    """The header's names, spelt as in `required` (which must all be there) or `known`."""
+    """Return the header's names, spelt as in `required` (which must all be there) or `known`."""
     check_width(len(header), file)
-    names = [cleaned(name) or f"Unnamed: {place}" for place, name in enumerate(header)]
+    names = [clean_name(name) or f"Unnamed: {place}" for place, name in enumerate(header)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UserError(
             f"{file} has more than one column named {listed(repeated)}. Rename or remove the "

@@ -1,11 +1,13 @@
 """Numbers as people write them: `$60,000.00`, `1.234,5`, `12%`, `(35)`."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
+
+from foldstack.core.schema import ColumnSchema
 
 # Missing in any column but an id.
 NO_VALUE = (
@@ -32,14 +34,14 @@ EXACT_IN_FLOAT = 2**53
 CURRENCY = "[$€£¥₹₩]"
 
 
-def _spelling(point: str, group: str) -> str:
+def _build_pattern(point: str, group: str) -> str:
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{group} '][0-9]{{3}})+"
     lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if group == "," else ""
     whole = f"(?:[0-9]+|{grouped}{lakhs})"
     return rf"^[-+]?(?:{whole}(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 
-SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+SPELLINGS = {".": _build_pattern(".", ","), ",": _build_pattern(",", ".")}
 
 
 class UndecidedError(Exception):
@@ -50,15 +52,15 @@ class UndecidedError(Exception):
 
 
 @dataclass(frozen=True)
-class Reading:
+class Parsed:
     """Parsed values, null where the text is something else, and how they were spelt."""
 
     values: pl.Series
-    spelling: dict[str, Any]
+    spelling: ColumnSchema
 
 
-def proven_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark that some cells need and none rules out."""
+def find_decimal_mark(cells: Iterable[str]) -> str | None:
+    """Return the decimal mark that some cells need and none rules out."""
     point, comma = (re.compile(pattern).match for pattern in SPELLINGS.values())
     figures = (cell.strip("$€£¥% ") for cell in cells if "." in cell or "," in cell)
     marks = set()
@@ -70,13 +72,13 @@ def proven_mark(cells: Iterable[str]) -> str | None:
     return marks.pop() if marks else None
 
 
-def read_numbers(text: pl.Series, given: str | None, likely: str | None, plain: bool) -> Reading:
+def read_numbers(text: pl.Series, given: str | None, likely: str | None, plain: bool) -> Parsed:
     """Parse stripped text.
 
     The decimal mark is `given`, else proven by the values, else the `likely` one. Failing all
     three, `1.234` is taken at face value only if `plain`.
     """
-    bare, spelling = _undressed(text)
+    bare, spelling = _strip_units(text)
     fits = {mark: bare.str.contains(pattern) for mark, pattern in SPELLINGS.items()}
     points, commas = fits["."].sum(), fits[","].sum()
     mark = given or ("." if points > commas else "," if commas > points else likely)
@@ -93,47 +95,47 @@ def read_numbers(text: pl.Series, given: str | None, likely: str | None, plain: 
         digits = digits.str.replace(",", ".", literal=True)
         spelling["decimal"] = mark
     valid = fits[mark or "."] | bare.str.contains("^(?i)[-+]?inf(inity)?$")
-    return Reading(cast_numbers(digits.set(~valid, None)), spelling)
+    return Parsed(cast_numbers(digits.set(~valid, None)), spelling)
 
 
 def cast_numbers(digits: pl.Series) -> pl.Series:
-    """Plain digits as floats, or as integers where floats would round them."""
+    """Cast plain digits to floats, or to integers where floats would round them."""
     values = digits.cast(pl.Float64, strict=False)
-    if largest(values) >= EXACT_IN_FLOAT:
+    if find_max_abs(values) >= EXACT_IN_FLOAT:
         whole = digits.str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)
         if whole.null_count() == values.null_count():
             return whole
     return values
 
 
-def units_differ(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Whether two spellings are on different scales: $ and €, or 12% and a bare 0.12."""
-    if "unit" in one and "unit" in other:
-        return bool(one["unit"] != other["unit"])
-    percent, bare = (one, other) if "unit" in one else (other, one)
+def has_other_unit(first: ColumnSchema, second: ColumnSchema) -> bool:
+    """Return whether two spellings are on different scales: $ and €, or 12% and a bare 0.12."""
+    if "unit" in first and "unit" in second:
+        return bool(first["unit"] != second["unit"])
+    percent, bare = (first, second) if "unit" in first else (second, first)
     return percent.get("unit") == "%" and "within_one" in bare and "within_one" not in percent
 
 
-def largest(values: pl.Series) -> float:
+def find_max_abs(values: pl.Series) -> float:
     low: Any = values.min()
     high: Any = values.max()
     return 0 if low is None else max(-low, high)
 
 
-def narrowed(values: pl.Series) -> pl.Series:
-    """Whole floats as integers, so that `3.0` and `3` give one frame."""
+def narrow_to_integers(values: pl.Series) -> pl.Series:
+    """Cast whole floats to integers, so that `3.0` and `3` give one frame."""
     if values.dtype == pl.Int64:
         return values
     # Most columns with fractions show one early.
-    for part in (values.head(100), values):
-        whole = part.cast(pl.Int64, strict=False)
-        if not whole.cast(pl.Float64).equals(part):
+    for rows in (values.head(100), values):
+        whole = rows.cast(pl.Int64, strict=False)
+        if not whole.cast(pl.Float64).equals(rows):
             return values
     return whole
 
 
-def _undressed(text: pl.Series) -> tuple[pl.Series, dict[str, Any]]:
-    """Signs brought to the front, and the column's one currency or unit taken off."""
+def _strip_units(text: pl.Series) -> tuple[pl.Series, ColumnSchema]:
+    """Bring signs to the front, and take off the column's one currency or unit."""
     if not text.str.contains(r"[^0-9.,-]|.-").any():
         return text, {}
     bare = (

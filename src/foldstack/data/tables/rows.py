@@ -12,11 +12,11 @@ from foldstack.errors import UserError
 
 TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计|合計|總計|汇总)\s*[:：]?")
 # Without a label, a sum of few or small terms could be a record's value by chance.
-FEWEST_TERMS = 2
-SMALLEST_TOTAL = 1000
+MIN_TERMS = 2
+MIN_TOTAL = 1000
 
 
-def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+def drop_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
     # One full column of numbers rules them out, which is the usual case.
     if any(column.dtype != pl.String and not column.has_nulls() for column in frame):
         return frame
@@ -31,15 +31,15 @@ def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
     return frame if blank is None else frame.filter(~blank)
 
 
-def without_repeated_header(frame: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
-    """Files joined end to end keep their headers, which turn every column into text."""
+def drop_repeated_header(frame: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
+    """Drop the headers of files that were joined end to end, which make every column text."""
     if frame.width < 2 or set(frame.dtypes) != {pl.String}:
         return frame
     cells = (pl.nth(place).str.strip_chars(PADDING).fill_null("") for place in range(frame.width))
     return frame.remove(*(cell == name for cell, name in zip(cells, header, strict=True)))
 
 
-def without_totals(frame: pl.DataFrame, file: str, decimal: str | None) -> pl.DataFrame:
+def drop_totals(frame: pl.DataFrame, file: str, decimal: str | None) -> pl.DataFrame:
     """Drop a last row that is labelled as a total, or has no label, if it holds a column's sum."""
     if frame.height < 2:
         return frame
@@ -52,7 +52,7 @@ def without_totals(frame: pl.DataFrame, file: str, decimal: str | None) -> pl.Da
     )
     if not is_marked:
         return frame
-    if any(_ends_with_its_sum(column, decimal, is_labelled) for column in frame):
+    if any(_has_sum_last(column, decimal, is_labelled) for column in frame):
         return frame.head(-1)
     if last is None:
         return frame
@@ -62,7 +62,7 @@ def without_totals(frame: pl.DataFrame, file: str, decimal: str | None) -> pl.Da
     )
 
 
-def _ends_with_its_sum(column: pl.Series, decimal: str | None, is_labelled: bool) -> bool:
+def _has_sum_last(column: pl.Series, decimal: str | None, is_labelled: bool) -> bool:
     if column[-1] is None:
         return False
     if column.dtype == pl.String:
@@ -70,7 +70,7 @@ def _ends_with_its_sum(column: pl.Series, decimal: str | None, is_labelled: bool
     if not column.dtype.is_numeric() or not column[-1]:
         return False
     above = column.head(-1).cast(pl.Float64).fill_nan(None)
-    if not is_labelled and ((above != 0).sum() < FEWEST_TERMS or abs(column[-1]) < SMALLEST_TOTAL):
+    if not is_labelled and ((above != 0).sum() < MIN_TERMS or abs(column[-1]) < MIN_TOTAL):
         return False
     # A total is often shown to the cent.
     return math.isclose(above.sum(), column[-1], rel_tol=1e-9, abs_tol=0.005)

@@ -29,7 +29,7 @@ ZIP, GZIP, PARQUET, OLD_EXCEL = (
     b"\xd0\xcf\x11\xe0",
 )
 OTHER_ARCHIVES = (b"7z\xbc\xaf", b"Rar!\x1a", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh91AY")
-WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Content:
     limit: int
 
     def whole(self) -> Path | bytes:
-        """The file itself where possible, as polars maps it instead of copying it."""
+        """Return the unpacked bytes, or the path where possible, as polars maps it with no copy."""
         if self.path:
             return self.path
         self.stream.seek(0)
@@ -68,28 +68,28 @@ class Content:
 
 
 def find_sources(folder_or_zip: Path) -> list[Source]:
-    """Every table-like file: those on disk in path order, then those inside zips."""
+    """Find every table-like file: those on disk in path order, then those inside zips."""
     if not folder_or_zip.exists():
         raise UserError(f"{folder_or_zip} does not exist. Set data_dir to a folder or a zip.")
     sources = []
-    with _explained(str(folder_or_zip)):
-        paths = list(_files(folder_or_zip, 0)) if folder_or_zip.is_dir() else [folder_or_zip]
+    with _explain_errors(str(folder_or_zip)):
+        paths = list(_walk_files(folder_or_zip, 0)) if folder_or_zip.is_dir() else [folder_or_zip]
     for path in paths:
         if _is_table(path.name):
             sources.append(Source(path))
         elif _is_zip(path.name):
-            with _explained(path.name), zipfile.ZipFile(path) as archive:
-                members = _members(archive, _limit(path), 1)
+            with _explain_errors(path.name), zipfile.ZipFile(path) as archive:
+                members = _walk_members(archive, _compute_limit(path), 1)
                 sources += [Source(path, member) for member in members]
     return sorted(sources, key=lambda s: (s.member is not None, s.path, s.member or ""))
 
 
 @contextmanager
-def opened(source: Source) -> Iterator[Content]:
+def open_source(source: Source) -> Iterator[Content]:
     """Open a source, telling its kind and its packing by content: names often lie."""
-    with _explained(source.name), ExitStack() as stack:
+    with _explain_errors(source.name), ExitStack() as stack:
         file = stack.enter_context(source.path.open("rb"))
-        limit = _limit(source.path)
+        limit = _compute_limit(source.path)
         _check_size(source.path.stat().st_size, limit, source.name)
         stream: IO[bytes] = file
         member = source.member
@@ -102,8 +102,8 @@ def opened(source: Source) -> Iterator[Content]:
                 continue
             if start.startswith(ZIP):
                 archive = stack.enter_context(zipfile.ZipFile(stream))
-                if WORKBOOK_PARTS.isdisjoint(archive.namelist()):
-                    entry, member = _entry(archive, member, source.name)
+                if WORKBOOK_MEMBERS.isdisjoint(archive.namelist()):
+                    entry, member = _find_entry(archive, member, source.name)
                     stream = stack.enter_context(_open_entry(archive, entry, limit))
                     continue
                 _check_size(sum(e.file_size for e in archive.infolist()), limit, source.name)
@@ -120,7 +120,7 @@ def opened(source: Source) -> Iterator[Content]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explain_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
@@ -131,7 +131,7 @@ def _explained(name: str) -> Iterator[None]:
         ) from None
 
 
-def _limit(path: Path) -> int:
+def _compute_limit(path: Path) -> int:
     return min(MAX_BYTES, max(ALWAYS_UNPACKED, MAX_PACKING_RATIO * path.stat().st_size))
 
 
@@ -155,34 +155,34 @@ def _is_zip(name: str) -> bool:
     return name.lower().endswith(".zip")
 
 
-def _files(folder: Path, depth: int) -> Iterator[Path]:
+def _walk_files(folder: Path, depth: int) -> Iterator[Path]:
     for path in folder.iterdir():
         if _is_hidden(path.name):
             continue
         if path.is_file():
             yield path
         elif path.is_dir() and depth < MAX_FOLDER_DEPTH:
-            yield from _files(path, depth + 1)
+            yield from _walk_files(path, depth + 1)
 
 
-def _visible(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+def _list_visible(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     return [e for e in archive.infolist() if not e.is_dir() and not _is_hidden(e.filename)]
 
 
-def _members(archive: zipfile.ZipFile, limit: int, depth: int) -> Iterator[str]:
-    for entry in _visible(archive):
+def _walk_members(archive: zipfile.ZipFile, limit: int, depth: int) -> Iterator[str]:
+    for entry in _list_visible(archive):
         if _is_table(entry.filename):
             yield entry.filename
         elif _is_zip(entry.filename) and depth < MAX_ARCHIVE_DEPTH:
             with _open_entry(archive, entry, limit) as stream, zipfile.ZipFile(stream) as inner:
-                yield from (f"{entry.filename}/{m}" for m in _members(inner, limit, depth + 1))
+                yield from (f"{entry.filename}/{m}" for m in _walk_members(inner, limit, depth + 1))
 
 
-def _entry(
+def _find_entry(
     archive: zipfile.ZipFile, member: str | None, name: str
 ) -> tuple[zipfile.ZipInfo, str | None]:
-    """The entry that is or holds `member`, and what is left of the member's path."""
-    entries = _visible(archive)
+    """Find the entry that is or holds `member`, and what is left of the member's path."""
+    entries = _list_visible(archive)
     if member is None:
         tables = [entry for entry in entries if _is_table(entry.filename)] or entries
         if len(tables) == 1:

@@ -27,25 +27,25 @@ class Survey:
         return self.data.open("rb") if isinstance(self.data, Path) else io.BytesIO(self.data)
 
     def separators(self) -> int:
-        return self._census[0]
+        return self._summary[0]
 
     def blank_lines(self) -> int:
         pattern = r"(?m)^\r?\n" if self.head.separator == " " else r"(?m)^ *\r?\n"
-        return sum(_count(piece, pattern) for piece in self._pieces())
+        return sum(_count(piece, pattern) for piece in self._read_pieces())
 
     def has_cell(self, value: str) -> bool:
-        """Whether some cell seems to match the regular expression `value`."""
+        """Return whether some cell seems to match the regular expression `value`."""
         if value == ZERO_LED:
-            return self._census[1]
-        return any(self._has_cell(piece, value) for piece in self._pieces())
+            return self._summary[1]
+        return any(self._has_cell(piece, value) for piece in self._read_pieces())
 
     @cached_property
-    def _census(self) -> tuple[int, bool]:
-        """The two things asked of nearly every file, in one pass."""
+    def _summary(self) -> tuple[int, bool]:
+        """The count of separators, and whether a cell has a leading zero, from one pass."""
         import numpy as np
 
         separators, is_zero_led = 0, False
-        for piece in self._pieces():
+        for piece in self._read_pieces():
             signs = np.frombuffer(b"\n" + piece, np.uint8)
             is_edge = signs == ord(self.head.separator)
             separators += int(np.count_nonzero(is_edge))
@@ -59,7 +59,7 @@ class Survey:
         edge = rf'[\x{ord(self.head.separator):02x}\n"]'
         return _count(b"\n" + piece, rf"{edge} ?{value}(?:{edge}|\r|$)") > 0
 
-    def _pieces(self) -> Iterator[bytes]:
+    def _read_pieces(self) -> Iterator[bytes]:
         with self.stream() as stream:
             for _ in range(self.head.lines_above):
                 stream.readline()

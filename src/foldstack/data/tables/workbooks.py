@@ -32,7 +32,7 @@ class Sheet:
 
 
 @contextmanager
-def opened_sheet(content: Content, options: ReadOptions, known: Collection[str]) -> Iterator[Sheet]:
+def open_sheet(content: Content, options: ReadOptions, known: Collection[str]) -> Iterator[Sheet]:
     import fastexcel
 
     # It would print a warning for each empty column.
@@ -73,7 +73,7 @@ def opened_sheet(content: Content, options: ReadOptions, known: Collection[str])
 
 
 def read_cells(sheet: Sheet, kinds: Sequence[str | None]) -> pl.DataFrame:
-    """The rows under the header, as the sheet stores them. `kinds` are the known types."""
+    """Read the rows under the header, as the sheet stores them. `kinds` are the known types."""
     if sheet.layout.start >= sheet.height:
         return pl.DataFrame(schema={str(place): pl.String for place in range(len(kinds))})
     start = sheet.layout.start
