@@ -15,12 +15,12 @@ from foldstack.competitions.car_rental import stand_in
 from foldstack.competitions.car_rental.world import World, make_world
 from foldstack.competitions.trivago import adapter
 from foldstack.config.competition import Competition
+from foldstack.ranking.embedding_study import LEARNED_SHARE, booked_ranks, variants
 from foldstack.ranking.lists import training_lists
 from foldstack.ranking.log_files import LogFolder
 from foldstack.ranking.logs import Logs
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.snapshots import Snapshots
-from foldstack.reports.embeddings import LEARNED_SHARE, booked_ranks, variants
 from foldstack.validation.ranking_metrics import mrr
 
 NEAREST, HELD_OUT = 10, 0.1

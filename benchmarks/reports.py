@@ -3,7 +3,7 @@
     python -m benchmarks.reports DATA_DIR [--competition home_credit] [--preset quick] [--only eda]
 
 Each is a fresh process. step=eda starts with an empty cache, so it includes reading the files.
-The report's seconds are those of `report_page` within the run. Prints a Markdown table.
+The report's seconds are those of `render_report` within the run. Prints a Markdown table.
 """
 
 import argparse
@@ -22,9 +22,9 @@ def report_seconds(keys: dict[str, Any]) -> float:
     from foldstack.system.resources import limit_polars_threads
 
     limit_polars_threads(keys["threads"])
-    import foldstack.commands.concluding
+    import foldstack.commands.stages
 
-    page, seconds = foldstack.commands.concluding.report_page, []
+    page, seconds = foldstack.commands.stages.render_report, []
 
     def timed(*arguments: Any) -> str:
         start = time.perf_counter()
@@ -32,7 +32,7 @@ def report_seconds(keys: dict[str, Any]) -> float:
         seconds.append(time.perf_counter() - start)
         return html
 
-    foldstack.commands.concluding.report_page = timed
+    foldstack.commands.stages.render_report = timed
     with redirect_stdout(io.StringIO()):
         foldstack.run(**keys)
     return sum(seconds)

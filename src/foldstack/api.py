@@ -11,8 +11,8 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from foldstack.cli.composition import GROUPS, ROOT_CONFIG, Composer
-from foldstack.commands.command import Result
 from foldstack.commands.dispatch import execute
+from foldstack.commands.result import Result
 from foldstack.config.overrides import as_literals
 from foldstack.errors import UserError
 from foldstack.system.installation import CONF
@@ -25,7 +25,7 @@ def run(
     config_dir: str | Path | None = None,
     tables: Mapping[str, Any] | None = None,
     **keys: Any,
-) -> Result:
+) -> Result[Any]:
     """Run one step and return its scores and frames.
 
     `competition` is a name, the path of a YAML or of a saved run, or a YAML's content as a dict.

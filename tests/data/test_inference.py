@@ -181,5 +181,7 @@ def test_the_positive_class_is_the_one_that_says_yes_unless_named(decide):
 
 def test_new_rows_with_no_id_are_numbered_as_the_sample_numbers_them(decide):
     sample = pl.DataFrame({"ImageId": range(1, 21), "Label": 0})
-    form = decide({"train": TRAIN.drop("id"), "test": TEST.drop("id"), "sample": sample}).form
+    form = decide(
+        {"train": TRAIN.drop("id"), "test": TEST.drop("id"), "sample": sample}
+    ).submission_format
     assert form.id_frame(pl.DataFrame(), 2)["ImageId"].to_list() == ["1", "2"]

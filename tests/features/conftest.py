@@ -6,10 +6,9 @@ import pytest
 
 from foldstack.cache.source_code import allow_imports_from
 from foldstack.commands.command import Command
-from foldstack.commands.preparing import prepare
 from foldstack.commands.settings import read_settings
-from foldstack.data.files import DataFolder
-from foldstack.data.loading import load_data
+from foldstack.commands.stages import build_features, load_data
+from foldstack.system.stopwatch import Stopwatch
 from foldstack.system.terminal import Terminal
 
 
@@ -22,10 +21,9 @@ def prepared(tmp_path):
             (tmp_path / "mine.py").write_text(f"import polars as pl\n{code}")
         keys = {"id": "id", "target": "target", "name": "shop", **competition}
         settings = read_settings({"competition": keys, "output_dir": str(tmp_path), "threads": 1})
-        command = Command(settings, frames, time.time(), Terminal())
-        folder = DataFolder(command.competition, frames, command.workspace.features)
+        command = Command(settings, frames, Stopwatch(time.time()), Terminal())
         with allow_imports_from(str(tmp_path)):
-            return prepare(load_data(folder, command.workspace.models), folder, command)
+            return build_features(command, load_data(command))
 
     return build
 
@@ -35,7 +33,7 @@ def features(prepared):
     """The same, giving the training matrix as a frame."""
 
     def build(*arguments, **competition):
-        train = prepared(*arguments, **competition).data.train
+        train = prepared(*arguments, **competition).train
         values = train.loaded.values.astype(np.float64)
         return pl.DataFrame({c.name: values[:, i] + c.offset for i, c in enumerate(train.columns)})
 

@@ -15,7 +15,7 @@ import pytest
 import foldstack
 from foldstack import UserError
 from foldstack.cache.store import Entry
-from foldstack.runs import saved
+from foldstack.runs import run_file, saved
 from foldstack.scorecard import saved as saved_card
 from foldstack.sweeps import study
 from foldstack.sweeps.study import Study
@@ -69,7 +69,7 @@ def trials_in(file):
 
 
 def test_every_format_so_far_has_its_archive():
-    newest = max(part.FORMAT_VERSION for part in (saved, saved_card, study))
+    newest = max(part.FORMAT_VERSION for part in (run_file, saved_card, study))
     assert {file.stem for file in ARCHIVES} == {f"version_{n + 1}" for n in range(newest)}
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from foldstack import UserError
 from foldstack.cache.source_code import allow_imports_from
-from foldstack.commands.with_logs import check_log_blocks, logs_probe
-from foldstack.ranking.log_probe import EXPECTED
+from foldstack.core.table import Table
+from foldstack.ranking.log_probe import EXPECTED, check_unchanged, probe_entries
 
 BLOCK = """
 import polars as pl
@@ -14,7 +14,9 @@ def features(lists):
 
 
 def test_the_probe_has_values_from_every_block(market, open_logs):
-    expected = logs_probe(open_logs(market))[EXPECTED]
+    expected = Table(
+        probe_entries((folder := open_logs(market)).logs, folder.competition)[EXPECTED]
+    )
     varied = {column.name for column in expected.read() if column.drop_nulls().n_unique() > 1}
     blocks = {expected.schema[name].get("block") for name in varied} - {None}
     assert blocks == open_logs(market).competition.log_blocks.keys()
@@ -26,11 +28,11 @@ def test_an_edited_block_is_refused_only_if_its_values_change(market, open_logs,
 
     def check(source):
         (tmp_path / "own_log_block.py").write_text(source)
-        check_log_blocks(probe, folder.competition, "first", folder.store)
+        check_unchanged(probe, folder.competition, "first", folder.store)
 
     (tmp_path / "own_log_block.py").write_text(BLOCK)
     with allow_imports_from(str(tmp_path)):
-        probe = logs_probe(folder)
+        probe = probe_entries(folder.logs, folder.competition)
         check(f"{BLOCK}# A remark.\n")
         for edited in (BLOCK.replace("* 1", "* 2"), BLOCK.replace("dearness", "cost")):
             with pytest.raises(UserError, match=r"code of own has changed .* first .* dearness"):

@@ -11,7 +11,7 @@ from scipy.stats import ks_2samp
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_auc_score
 
-import foldstack.commands.concluding
+import foldstack.commands.stages
 import foldstack.reports.page
 import toy
 from foldstack.core.labels import Labels, Task
@@ -124,9 +124,9 @@ def test_each_boosters_contributions_add_up_to_its_oof_predictions(tmp_path, mon
     models = {library: booster(library) for library in ("LightGBM", "XGBoost", "CatBoost")}
     trained = []
     monkeypatch.setattr(
-        foldstack.commands.concluding,
-        "report_page",
-        lambda _, own, *more: trained.extend(own) or "",
+        foldstack.commands.stages,
+        "render_report",
+        lambda report, *more: trained.extend(report.own) or "",
     )
     toy.write(tmp_path / "data", toy.table(kind=kind))
     run(tmp_path, models=models)

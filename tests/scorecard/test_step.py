@@ -15,6 +15,7 @@ import foldstack
 import toy
 from foldstack import UserError
 from foldstack.runs import folders
+from foldstack.runs.writer import write_run_folder
 
 ROWS = 3000
 JOB, BIG, NOTE = '=job"; DROP TABLE applicants; --', "流水号 <script>", "late */ note"
@@ -263,11 +264,8 @@ def test_sql_on_derived_features_reads_the_table_that_the_run_writes(tmp_path):
 def test_history_steps_take_cards_and_pass_over_reports(home, built):
     run(home, "scorecard.max_features=1", run="small")
 
-    def report(folder):
-        folders.write_scores(folder, {"demo": False})
-        folders.write_yaml(folder / folders.CONFIG, "", {"competition": {"name": "custom"}})
-
-    folders.add_run(built.folder.parent, "look", report)
+    config = {"competition": {"name": "custom"}}
+    write_run_folder(built.folder.parent, "look", {"demo": False}, config, lambda folder: None)
     board = run(home, step="leaderboard").table
     assert (board["run"][0], board["run"][-1]) == ("card", "small")
     assert "look" not in board["run"]

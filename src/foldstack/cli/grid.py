@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from foldstack.config.overrides import user_path
 from foldstack.errors import UserError
 from foldstack.runs.names import free_name
 from foldstack.system.terminal import Terminal
+
+if TYPE_CHECKING:
+    from foldstack.runs.scores import RunScores
 
 # Their `run` names a run to read, not one to write.
 READING_STEPS = ("predict", "compare", "submit")
@@ -18,14 +21,13 @@ class Point:
     """One job of a multirun: the overrides that vary, and its scores and folder or its failure."""
 
     overrides: Sequence[str]
-    scores: dict[str, Any]
+    scores: "RunScores"
     run: str = ""
     failure: str | None = None
 
     @property
     def oof(self) -> float | None:
-        score: float | None = self.scores.get("stack", {}).get("oof")
-        return score
+        return self.scores.get("stack", {}).get("oof")
 
 
 def run_name(config: Mapping[str, Any], job: int) -> str | None:

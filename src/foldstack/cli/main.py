@@ -26,7 +26,7 @@ from foldstack.system.resources import limit_polars_threads, usable_threads
 from foldstack.system.terminal import Terminal, printable
 
 if TYPE_CHECKING:
-    from foldstack.commands.command import Result
+    from foldstack.commands.result import StepResult
 
 USER_ERROR, INTERRUPTED = 2, 130
 
@@ -109,7 +109,7 @@ def _run_hydra(arguments: Arguments, composer: Composer) -> None:
     close_grid(points)
 
 
-def _execute(config: dict[str, Any], started: float) -> "Result":
+def _execute(config: dict[str, Any], started: float) -> "StepResult":
     threads = config.get("threads")
     limit_polars_threads(threads if type(threads) is int and threads > 0 else usable_threads())
     # Modules live to the end, so collecting garbage among them is time lost in a short run.

@@ -1,111 +1,49 @@
-"""step=eda: what a careful analyst would notice in the files, ranked, as eda.html."""
+"""step=eda: report what a careful analyst would notice in the files, most important first."""
 
-import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from foldstack.commands.command import Command, Result
-from foldstack.commands.opening import open_job
-from foldstack.eda import joins, pictures
-from foldstack.eda.on_columns import on_columns
-from foldstack.eda.on_target import on_target
-from foldstack.eda.remedies import Finding
+from foldstack.commands.command import Command
+from foldstack.commands.printing import note_if_generated
+from foldstack.commands.recording import record_run, record_scores
+from foldstack.commands.result import Result, StepResult
+from foldstack.commands.stages import load_data
+from foldstack.eda import page
 from foldstack.eda.study import open_study
-from foldstack.eda.survey import Survey, take_survey
-from foldstack.reports.rendering import percent, render
-from foldstack.runs import folders
+from foldstack.eda.survey import take_survey
 
 PAGE = "eda.html"
-# The least weight of a finding under each heading.
-HEADINGS = {"What matters most": 60, "Worth knowing": 30, "Smaller things": 0}
 
 
-def explore(given: Command) -> Result:
-    opened = open_job(given)
-    command, contest = opened.command, opened.contest
-    settings, workspace, terminal = command.settings, command.workspace, command.terminal
-    with threadpool_limits(workspace.scheduler.threads):
-        survey = take_survey(open_study(contest, opened.folder), workspace.scheduler.threads)
-    findings = sorted([*on_target(survey), *on_columns(survey)], key=lambda one: -one.weight)
-    columns = _columns(survey)
-    page = render(
-        "eda/eda.html",
-        demo=command.demo,
-        survey=survey,
-        study=survey.study,
-        sections=_sections(findings),
-        files=joins.overview(survey.study, survey.joins),
-        columns=columns,
-        sampled=_sampled(survey),
-        pictures=pictures,
-        percent=percent,
+def run(command: Command) -> StepResult:
+    data, threads, say = (
+        load_data(command),
+        command.workspace.scheduler.threads,
+        command.terminal.say,
     )
-    scores = command.scores(
+    with threadpool_limits(threads):
+        survey = take_survey(open_study(data), threads)
+    findings, columns = page.list_findings(survey), page.describe_columns(survey)
+    html = page.render_page(survey, findings, command.location.is_generated)
+    scores = record_scores(
+        command,
         step="eda",
-        findings=[asdict(one) for one in findings],
+        findings=[asdict(finding) for finding in findings],
         columns=columns,
         adversarial_auc=survey.adversary and survey.adversary.auc,
-        sampled=_sampled(survey),
+        sampled=page.describe_sampling(survey),
     )
 
-    def fill(folder: Path) -> None:
-        (folder / PAGE).write_text(page, encoding="utf-8")
-        folders.write_scores(folder, scores)
-        folders.write_config(folder, command.recorded_settings(contest.competition))
+    def write_files(folder: Path) -> None:
+        (folder / PAGE).write_text(html, encoding="utf-8")
 
-    folder = folders.add_run(command.folder("submissions"), settings.run, fill)
-    for one in next(iter(_sections(findings).values())):
-        terminal.say("Finding", one.headline)
-    terminal.say("Wrote", str(folder / PAGE))
-    terminal.say("Done", f"in {time.time() - command.started:.1f} s")
-    command.note_if_demo()
+    folder = record_run(command, data.competition, scores, write_files)
+    for finding in next(iter(page.group_findings(findings).values())):
+        say("Finding", finding.headline)
+    say("Wrote", str(folder / PAGE))
+    say("Done", f"in {command.stopwatch.elapsed:.1f} s")
+    note_if_generated(command)
     return Result(folder, scores, table=pl.DataFrame(columns, infer_schema_length=None))
-
-
-def _sections(findings: list[Finding]) -> dict[str, list[Finding]]:
-    sections: dict[str, list[Finding]] = {}
-    for one in findings:
-        heading = next(text for text, least in HEADINGS.items() if one.weight >= least)
-        sections.setdefault(heading, []).append(one)
-    return sections
-
-
-def _columns(survey: Survey) -> list[dict[str, Any]]:
-    """The main table's, strongest first."""
-    study = survey.study
-    return [
-        {
-            "column": one.name,
-            "type": (own := study.profiles[one.name]).kind,
-            "missing": own.missing,
-            "distinct": own.distinct,
-            "strength": one.strength,
-            "pearson": one.pearson,
-            "spearman": one.spearman,
-            "with_class": one.towards,
-            "psi": survey.shifts.get(one.name),
-            "values": own.summary,
-            "description": study.described(one.name),
-        }
-        for one in survey.relations
-    ]
-
-
-def _sampled(survey: Survey) -> list[str]:
-    """Where less than a whole table was looked at."""
-    study, found = survey.study, []
-    if len(study.rows) < study.train.height:
-        found.append(
-            f"Strengths, correlations, PSI and the charts of columns use {len(study.rows):,} of "
-            f"the {study.train.height:,} training rows, drawn at random."
-        )
-    test, some = study.test, study.test_sample
-    if test is not None and some is not None and some.height < test.height:
-        found.append(f"PSI and charts use {some.height:,} of the {test.height:,} test rows.")
-    if parts := [f"{j.table.file} on {j.profiled:,}" for j in survey.joins if j.profiled < j.rows]:
-        found.append(f"Columns are described on evenly spaced rows: {', '.join(parts)}.")
-    return found

@@ -6,13 +6,14 @@ from typing import Any, Literal
 from pydantic import ByteSize, Field, ValidationError, model_validator
 
 from foldstack.binning.options import Options
-from foldstack.config.competition import Competition
+from foldstack.config.competition import Competition, Validation
 from foldstack.config.models import ModelSpec, Stacking
 from foldstack.config.spec import Seed, Spec, explain_invalid
 from foldstack.config.sweep import Sweep
 from foldstack.errors import UserError, suggestion
 from foldstack.learners.contract import Device
 from foldstack.ranking.options import Similar
+from foldstack.training.portfolio import Portfolio
 
 Step = Literal[
     "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
@@ -53,6 +54,10 @@ class Settings(Spec):
     device: Device = "cpu"
     sweep: Sweep | None = None
 
+    @property
+    def portfolio(self) -> Portfolio:
+        return Portfolio(self.models, self.seed, self.time_budget, self.thorough, self.device)
+
     @model_validator(mode="after")
     def _check_model_names(self) -> "Settings":
         if taken := {*self.models, *self.stack.imports} & OOF_COLUMNS:
@@ -61,7 +66,7 @@ class Settings(Spec):
 
 
 def read_settings(config: Mapping[str, Any]) -> Settings:
-    """From Hydra's composed config, as plain containers."""
+    """Check and type Hydra's composed config, which is given as plain containers."""
     given = {key: value for key, value in config.items() if value is not None}
     known = [*Settings.model_fields, *SHORTHANDS, "model", "preset"]
     if unknown := given.keys() - known:
@@ -69,7 +74,7 @@ def read_settings(config: Mapping[str, Any]) -> Settings:
         raise UserError(f"There is no key {key}. {suggestion(key, known)}")
     competition = dict(given.pop("competition"))
     for key in given.keys() & SHORTHANDS:
-        competition[key] = _combined(key, competition.get(key), given.pop(key))
+        competition[key] = _combine(key, competition.get(key), given.pop(key))
     model, preset = given.pop("model", None), given.pop("preset", {})
     section = "model" if model else "models" if "models" in given else "preset"
     if model:
@@ -88,15 +93,22 @@ def read_settings(config: Mapping[str, Any]) -> Settings:
 
 def _is_shuffled(cv: Mapping[str, Any]) -> bool:
     k_fold = cv.get("scheme") in (None, "stratified", "kfold", "group", "stratified_group")
-    return k_fold and not cv.get("time") and not cv.get("column")
+    return k_fold and not any(cv.get(key) for key in ("time", "column", "_target_"))
 
 
-def _combined(key: str, own: Any, given: Any) -> Any:
+def _combine(key: str, in_yaml: Any, given: Any) -> Any:
+    if key == "cv" and in_yaml and in_yaml.get("_target_") and given.get("scheme"):
+        # A scheme replaces the splitter, and the splitter's arguments go with it.
+        in_yaml = {
+            name: value for name, value in in_yaml.items() if name in Validation.model_fields
+        }
     if key in ("cv", "threshold"):
-        merged = {**(own or {}), **given}
+        merged = {**(in_yaml or {}), **given}
         return {name: value for name, value in merged.items() if value is not None}
-    if key in ("exclude", "allow") and own:
-        return [name for part in (own, given) for name in (part if type(part) is list else [part])]
+    if key in ("exclude", "allow") and in_yaml:
+        return [
+            name for part in (in_yaml, given) for name in (part if type(part) is list else [part])
+        ]
     return given
 
 

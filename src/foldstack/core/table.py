@@ -32,6 +32,11 @@ class Table:
     def height(self) -> int:
         return int(self.entry["rows"])
 
+    @property
+    def is_derived(self) -> bool:
+        """Whether blocks made its columns, as opposed to their being read from a file."""
+        return any("block" in column for column in self.schema.values())
+
     def ensure(self) -> "Table":
         """Read the file now if the store lacks it, so that any error comes at this point."""
         self.entry.ensure()

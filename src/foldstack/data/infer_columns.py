@@ -1,14 +1,15 @@
-"""Which column is the target and which the id, where the competition's YAML does not say."""
+"""Inferring which column is the target and which is the id, where the YAML does not say."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from foldstack.config.competition import Competition
+from foldstack.config.competition import Competition, Validation
 from foldstack.core.table import Table
+from foldstack.data.column_lookup import find_column, require_column
 from foldstack.data.files import RawFile
-from foldstack.data.infer_task import find_column, require_column
 from foldstack.data.patterns import matches_column
 from foldstack.data.tables.names import UNNAMED, fold_name
 from foldstack.data.tables.numbers import NO_NUMBER
@@ -16,69 +17,77 @@ from foldstack.errors import UserError, listed
 
 TARGET_NAMES = ("target", "label", "class", "y", "标签")
 ID_NAME = re.compile(r"(?i:(^|[ _.])id($|[ _.])|^unnamed: 0$|^index$)|[a-z](ID|Id)$|编号$")
-# With this share of distinct values, a column named like an id is one, and its repeats mistakes.
+# A column that is named like an id and is this unique is one, and its repeats are mistakes.
 NEARLY_UNIQUE = 0.9
 
 
-def with_roles(
-    given: Competition, train: RawFile, test: RawFile | None, sample: RawFile | None
-) -> Competition:
-    """With the files' names, and every column named as the training file spells it."""
+@dataclass(frozen=True)
+class Roles:
+    """The keys of a competition that name columns, spelt as the training file spells them."""
 
-    def column(name: str | None, key: str) -> str | None:
+    target: str
+    id: tuple[str, ...]
+    weight: str | None
+    cutoff: str | None
+    cv: Validation
+    types: dict[str, str]
+    exclude: tuple[str, ...]
+
+
+def infer_roles(
+    given: Competition, train: RawFile, test: RawFile | None, sample: RawFile | None
+) -> Roles:
+    """Check the columns that the YAML names, and infer the target and the id if it names none."""
+
+    def require(name: str | None, key: str) -> str | None:
         return name and require_column(name, key, train.header, train.name)
 
-    def respelt(name: str) -> str:
+    def respell(name: str) -> str:
         return find_column(name, train.header) or name
 
-    splitters = {k: column(getattr(given.cv, k), f"cv.{k}") for k in ("group", "time", "column")}
-    named = {
-        "train": train.name,
-        "test": test.name if test else False,
-        "sample": sample.name if sample else False,
-        "weight": column(given.weight, "weight"),
-        "cutoff": column(given.cutoff, "cutoff"),
-        "cv": given.cv.model_copy(update=splitters),
-        "types": {respelt(name): kind for name, kind in given.types.items()},
-    }
-    known = given.model_copy(update=named)
-    target = column(given.target, "target") or _find_target(known, train, test, sample)
-    if target in (known.weight, *splitters.values()):
+    splitting = {k: require(getattr(given.cv, k), f"cv.{k}") for k in ("group", "time", "column")}
+    weight, cutoff = require(given.weight, "weight"), require(given.cutoff, "cutoff")
+    taken = {*(given.id or ()), weight, cutoff, *splitting.values()}
+    target = require(given.target, "target") or _infer_target(taken, train, test, sample)
+    if target in (weight, *splitting.values()):
         raise UserError(f"{target} is the target, so it cannot be the weight or split the folds.")
+    types = {respell(name): kind for name, kind in given.types.items()}
+    cv = given.cv.model_copy(update=splitting)
+    roles = Roles(target, (), weight, cutoff, cv, types, given.exclude)
+
     # Real training files sometimes have no id; the rows to predict must.
-    named_in = test or train
-    columns = [name for name in named_in.header if not find_column(name, [target])]
+    with_ids = test or train
+    columns = [name for name in with_ids.header if not find_column(name, [target])]
     if given.id is None:
-        ids = _find_id(known, columns, train, test, sample)
+        ids = _infer_id(roles, columns, train, test, sample)
     else:
-        ids = [require_column(name, "id", columns, named_in.name) for name in given.id]
-    own = tuple(dict.fromkeys(map(respelt, ids)))
-    decided: dict[str, object] = {"target": target, "id": own}
+        ids = [require_column(name, "id", columns, with_ids.name) for name in given.id]
+    roles = replace(roles, id=tuple(dict.fromkeys(map(respell, ids))))
+
     # Unnamed whole numbers beside another id are the row numbers that pandas and R add.
-    spoken_for = (target, *own, *given.allow, *given.exclude)
-    if UNNAMED in train.header and not matches_column(spoken_for, UNNAMED):
-        is_row_number = training_table(train, known, own).schema[UNNAMED]["type"] == "integer"
-        decided["exclude"] = (*given.exclude, UNNAMED) if is_row_number else given.exclude
-    return known.model_copy(update=decided)
+    mentioned = (target, *roles.id, *given.allow, *given.exclude)
+    is_spare = UNNAMED in train.header and not matches_column(mentioned, UNNAMED)
+    if is_spare and read_training_table(train, roles).schema[UNNAMED]["type"] == "integer":
+        return replace(roles, exclude=(*given.exclude, UNNAMED))
+    return roles
 
 
-def training_table(train: RawFile, competition: Competition, ids: Sequence[str]) -> Table:
-    own = [name for name in ids if name in train.header]
-    valued = [name for name in own if not matches_column(competition.exclude, name)]
-    return train.table(competition.types | dict.fromkeys(own, "id"), None, valued, len(ids) > 1)
+def read_training_table(train: RawFile, roles: Roles) -> Table:
+    ids = [name for name in roles.id if name in train.header]
+    usable = [name for name in ids if not matches_column(roles.exclude, name)]
+    return train.table(roles.types | dict.fromkeys(ids, "id"), None, usable, len(roles.id) > 1)
 
 
-def _find_target(
-    known: Competition, train: RawFile, test: RawFile | None, sample: RawFile | None
+def _infer_target(
+    taken: Collection[str | None], train: RawFile, test: RawFile | None, sample: RawFile | None
 ) -> str:
-    """A column that the test file lacks or leaves empty, singled out by the sample or its name."""
-    taken = {*known.not_features, known.cv.time, known.cutoff}
+    """Find the column that the test file lacks or leaves empty, or that is named like a target."""
     columns = [c for c in train.header if c not in taken and not ID_NAME.search(c)]
-    asked = sample.header if sample else []
+    in_sample = sample.header if sample else []
     # Beside x, y is a coordinate.
     usual = [name for name in TARGET_NAMES if name != "y" or not find_column("x", columns)]
 
-    def singled_out(candidates: list[str], *lists: Sequence[str]) -> str | None:
+    def single_out(candidates: list[str], *lists: Sequence[str]) -> str | None:
         picks = ([c for c in candidates if find_column(c, names)] for names in lists)
         return next((picked[0] for picked in picks if len(picked) == 1), None)
 
@@ -88,20 +97,20 @@ def _find_target(
         absent = [c for c in train.header if c not in taken and not find_column(c, test.header)]
         absent = [c for c in absent if c in columns] or [c for c in absent if fold_name(c) != "id"]
         absent = [c for c in absent if c != UNNAMED]
-        if target := singled_out(absent, asked, usual):
+        if target := single_out(absent, in_sample, usual):
             return target
-        if len(absent) == 1 and not singled_out(columns, asked, usual):
+        if len(absent) == 1 and not single_out(columns, in_sample, usual):
             return absent[0]
-        blank = _empty_columns(test)
+        blank = _find_empty_columns(test)
         empty = [c for c in columns if find_column(c, blank)]
-        if target := singled_out(empty, asked, usual):
+        if target := single_out(empty, in_sample, usual):
             return target
         # A sample with nothing but the test file's columns shows that the target is among them.
-        if not asked or not all(find_column(name, test.header) for name in asked):
+        if not in_sample or not all(find_column(name, test.header) for name in in_sample):
             candidates = absent or empty
         if len(candidates) == 1:
             return candidates[0]
-    if not candidates and (target := singled_out(columns, asked[-1:], usual)):
+    if not candidates and (target := single_out(columns, in_sample[-1:], usual)):
         return target
     raise UserError(
         "Cannot tell which column is the target: it could be "
@@ -109,28 +118,33 @@ def _find_target(
     )
 
 
-def _empty_columns(raw: RawFile) -> list[str]:
+def _find_empty_columns(raw: RawFile) -> list[str]:
     blank = pl.all().str.to_lowercase().is_in(list(NO_NUMBER)).all()
     return [column.name for column in raw.texts().scan().select(blank).collect() if column[0]]
 
 
-def _find_id(
-    known: Competition,
+def _infer_id(
+    roles: Roles,
     columns: list[str],
     train: RawFile,
     test: RawFile | None,
     sample: RawFile | None,
 ) -> list[str]:
-    """The columns that the sample file shares with `columns`, or else one named like an id."""
-    asked = sample.header if sample else []
-    if shared := [c for name in asked if name != UNNAMED and (c := find_column(name, columns))]:
+    """Find the columns that the sample file shares with `columns`, or one named like an id."""
+    in_sample = sample.header if sample else []
+    if shared := [c for name in in_sample if name != UNNAMED and (c := find_column(name, columns))]:
         return shared
-    named = [c for c in columns if ID_NAME.search(c) and not find_column(c, [known.cv.group or ""])]
-    if plainly := [c for c in named if fold_name(c) == "id"]:
-        return plainly[:1]
-    if test and sample and len(asked) > 1 and (same := _holding_ids(columns, named, test, sample)):
+    named = [c for c in columns if ID_NAME.search(c) and not find_column(c, [roles.cv.group or ""])]
+    if exact := [c for c in named if fold_name(c) == "id"]:
+        return exact[:1]
+    if (
+        test
+        and sample
+        and len(in_sample) > 1
+        and (same := _find_renamed_id(columns, named, test, sample))
+    ):
         return same
-    shares = _distinct_shares(known, named, train, test)
+    shares = _measure_uniqueness(roles, named, train, test)
     likely = [c for c in named if shares[c] >= NEARLY_UNIQUE]
     likely = [c for c in likely if c != UNNAMED and c.lower() != "index"] or likely
     first = next((c for c in columns if c != UNNAMED), None)
@@ -140,24 +154,26 @@ def _find_id(
     return likely
 
 
-def _holding_ids(columns: list[str], named: list[str], test: RawFile, sample: RawFile) -> list[str]:
-    """The test column that holds the sample file's ids under another name."""
+def _find_renamed_id(
+    columns: list[str], named: list[str], test: RawFile, sample: RawFile
+) -> list[str]:
+    """Find the test column that holds the sample file's ids under another name."""
     wanted = sample.texts().select(sample.header[:1]).to_series().sort()
     present = test.texts().select([*named, *columns[:1]])
     return [column.name for column in present if column.sort().equals(wanted)][:1]
 
 
-def _distinct_shares(
-    known: Competition, names: list[str], train: RawFile, test: RawFile | None
+def _measure_uniqueness(
+    roles: Roles, names: list[str], train: RawFile, test: RawFile | None
 ) -> dict[str, float]:
-    """Distinct values for each distinct row, so that copied rows do not hide an id."""
-    own = {name: found for name in names if (found := find_column(name, train.header))}
+    """Divide each column's distinct values by the distinct rows, since rows may be repeated."""
+    in_train = {name: column for name in names if (column := find_column(name, train.header))}
     shares = {}
     for name in names:
         # With one candidate, as is usual, this is the very table that the run goes on to use.
-        table = training_table(train, known, list(own.values()))
-        table = test.texts() if test and name not in own else table
-        values = table.select([own.get(name, name)]).to_series()
+        table = read_training_table(train, replace(roles, id=tuple(in_train.values())))
+        table = test.texts() if test and name not in in_train else table
+        values = table.select([in_train.get(name, name)]).to_series()
         distinct, rows = values.drop_nulls().n_unique(), len(values)
         if distinct < NEARLY_UNIQUE * rows and distinct * 3 > rows:
             rows = table.read().hash_rows().n_unique()

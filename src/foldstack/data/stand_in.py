@@ -1,4 +1,4 @@
-"""Where a competition's files are, and generated ones for when there are none yet."""
+"""Generated files that stand in for a competition's real ones until the user has those."""
 
 import zipfile
 from pathlib import Path, PurePosixPath
@@ -26,7 +26,7 @@ def is_empty(folder: Path) -> bool:
 
 
 def is_generated(file: RawFile | None) -> bool:
-    """Whether the marker lies beside this file, in its folder or in its zip."""
+    """Tell whether the marker lies beside this file, in its folder or in its zip."""
     if file is None or not isinstance(source := file.content, Source):
         return False
     if source.member:
@@ -36,9 +36,9 @@ def is_generated(file: RawFile | None) -> bool:
     return source.path.with_name(MARKER).exists()
 
 
-def generated_folder(competition: Competition, scale: float | None, output_dir: Path) -> Path:
-    """The stand-in of this size under `output_dir`, written unless all of it is there."""
-    stand_in = _stand_in(competition)
+def generate_cached(competition: Competition, scale: float | None, output_dir: Path) -> Path:
+    """Return the folder of the stand-in of this size, writing it unless all of it is cached."""
+    stand_in = _require_stand_in(competition)
     key = digest(stand_in.recipe.key, scale or stand_in.scale)
     folder = output_dir / "features" / f"{competition.name}_demo" / f"stand_in_{key[:8]}"
     if not (entry := Entry(folder, key)).exists():
@@ -49,13 +49,13 @@ def generated_folder(competition: Competition, scale: float | None, output_dir: 
 
 
 def generate(competition: Competition, scale: float | None, folder: Path) -> None:
-    """Into the user's own folder, which is new or empty."""
-    stand_in, is_new = _stand_in(competition), not folder.exists()
+    """Write the stand-in into a folder of the user's, which is new or empty."""
+    stand_in, is_new = _require_stand_in(competition), not folder.exists()
     # An empty folder may be a disk of its own, or the only place that the user may write to.
     with staging(folder.resolve().parent if is_new else folder) as staged:
         _write(stand_in, scale, staged)
         if not (is_new and publish(staged, folder)):
-            # The marker first, so that no kill leaves generated files that pass for real ones.
+            # The marker goes first, so that a kill leaves no generated files that pass for real.
             for file in sorted(staged.iterdir(), key=lambda file: file.name != MARKER):
                 file.rename(folder / file.name)
 
@@ -65,7 +65,7 @@ def _write(stand_in: StandIn, scale: float | None, folder: Path) -> None:
     (folder / MARKER).write_text(MARKER_TEXT, encoding="utf-8")
 
 
-def how_to_get_real_files(competition: Competition) -> str:
+def explain_real_files(competition: Competition) -> str:
     folder = default_folder(competition).as_posix()
     advice = f"Put the real files in {folder}, or set data_dir to where they are."
     if not competition.kaggle:
@@ -76,7 +76,13 @@ def how_to_get_real_files(competition: Competition) -> str:
     )
 
 
-def _stand_in(competition: Competition) -> StandIn:
+def _require_stand_in(competition: Competition) -> StandIn:
     if competition.stand_in is None:
         raise UserError(f"{competition.name} has no stand-in data. Set data_dir to the real files.")
     return competition.stand_in
+
+
+def require_empty(folder: Path, key: str) -> Path:
+    if not is_empty(folder):
+        raise UserError(f"{folder} already holds files. Set {key} to a new or empty folder.")
+    return folder

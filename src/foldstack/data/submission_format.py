@@ -1,4 +1,4 @@
-"""The form that a submission must have, and filling it in."""
+"""The columns that a submission must have, and filling them with predictions."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.core.labels import Task
-from foldstack.data.infer_task import find_column
+from foldstack.data.column_lookup import find_column
 from foldstack.data.tables.names import UNNAMED, fold_name
 from foldstack.errors import UserError, listed
 from foldstack.validation.thresholds import decide
@@ -18,9 +18,11 @@ RANK = "rank"
 
 @dataclass(frozen=True)
 class SubmissionFormat:
-    """The columns in order. `ids` maps some to the test file's id columns (None: a row number,
-    from `first_number`); `outputs` maps the others to a class's code (None: the one prediction).
-    An output named RANK gets a row's place among those with the same id `within`.
+    """A submission's columns, in order, and what fills each.
+
+    `ids` maps some to a column of the test file, or to None for a row number that counts from
+    `first_number`. `outputs` maps the others to a class's code, or to None for the one prediction.
+    An output named RANK gets a row's place among the rows that share the id column `within`.
     """
 
     columns: tuple[str, ...]
@@ -29,10 +31,10 @@ class SubmissionFormat:
     first_number: int = 0
     within: str | None = None
 
-    def ranked_within(self, group: str, is_given: bool) -> "SubmissionFormat":
-        """With the list's name and each row's rank, unless a sample file has given the columns."""
-        within = next((name for name, own in self.ids.items() if own == group), None)
-        if is_given:
+    def with_ranks(self, group: str, has_sample: bool) -> "SubmissionFormat":
+        """Add the list's name and each row's rank, unless a sample file has given the columns."""
+        within = next((name for name, column in self.ids.items() if column == group), None)
+        if has_sample:
             if within is None and any(fold_name(name) == RANK for name in self.outputs):
                 raise UserError(f"The sample file asks for ranks, but lacks {group}. Add it.")
             return replace(self, within=within)
@@ -44,17 +46,26 @@ class SubmissionFormat:
             (*ids, *outputs), ids, {**outputs}, self.first_number, within or group
         )
 
+    def with_numbering_of(self, sample_ids: pl.DataFrame) -> "SubmissionFormat":
+        """Count rows from the sample's first number, if its ids are in no test column."""
+        if not self.ids or any(self.ids.values()):
+            return self
+        first = joined_ids(sample_ids).cast(pl.Int64, strict=False).min()
+        return replace(self, first_number=first if isinstance(first, int) else 0)
+
     def is_rank(self, output: str) -> bool:
         return self.within is not None and fold_name(output) == RANK
 
     def id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
         numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
-        return pl.DataFrame({name: test[own] if own else numbers for name, own in self.ids.items()})
+        return pl.DataFrame(
+            {name: test[column] if column else numbers for name, column in self.ids.items()}
+        )
 
     def filled(
         self, ids: pl.DataFrame, predicted: np.ndarray, task: Task, thresholds: list[float] | None
     ) -> pl.DataFrame:
-        """`predicted` is in the order of `ids`. With thresholds, labels are written."""
+        """Make the submission from predictions in the order of `ids`; thresholds give labels."""
         if not np.isfinite(predicted).all():
             raise UserError("Some predictions are not finite. Check the models' parameters.")
         if thresholds is None and task.kind == "binary":
@@ -80,15 +91,17 @@ class SubmissionFormat:
         )
 
     def decided(self, submission: pl.DataFrame, task: Task, at: float) -> pl.DataFrame:
-        """The ids of a submission of probabilities, with the class that a threshold gives each."""
+        """List each id of a submission of probabilities, with its class under a threshold."""
         name, code = max(self.outputs.items(), key=lambda output: output[1] != 0)
-        chance = 1 - submission[name] if code == 0 else submission[name]
-        classes = pl.Series(task.classes).gather(decide(chance.to_numpy()[:, None], [at]))
-        return submission.drop(self.outputs).with_columns(probability=chance, decision=classes)
+        probability = 1 - submission[name] if code == 0 else submission[name]
+        classes = pl.Series(task.classes).gather(decide(probability.to_numpy()[:, None], [at]))
+        return submission.drop(self.outputs).with_columns(probability=probability, decision=classes)
 
 
-def plain_form(ids: Sequence[str], target: str, task: Task, as_labels: bool) -> SubmissionFormat:
-    """With no sample file: the id, then the target's name or a column for each class."""
+def make_default_format(
+    ids: Sequence[str], target: str, task: Task, as_labels: bool
+) -> SubmissionFormat:
+    """Use the id and then the target's name, or a column for each class."""
     named: dict[str, str | None] = {"id" if name == UNNAMED else name: name for name in ids}
     named = named or {"id": None}
     outputs: dict[str, int | None] = {target: None}
@@ -97,10 +110,10 @@ def plain_form(ids: Sequence[str], target: str, task: Task, as_labels: bool) -> 
     return SubmissionFormat((*named, *outputs), named, outputs)
 
 
-def sample_columns(
+def find_sample_ids(
     header: Sequence[str], ids: Sequence[str], target: str, test: Sequence[str]
 ) -> tuple[list[str], dict[str, str | None]]:
-    """The columns to write, and the test column behind each that is an id.
+    """Return the columns to write, and the test column behind each one that is an id.
 
     An id that the test file names otherwise, or lacks, comes first.
     """
@@ -109,25 +122,25 @@ def sample_columns(
     pairs = (
         (name, find_column(name, columns)) for name in named if not find_column(name, [target])
     )
-    found: dict[str, str | None] = {name: own for name, own in pairs if own}
-    if found:
+    shared: dict[str, str | None] = {name: column for name, column in pairs if column}
+    if shared:
         # Beside a named id, an unnamed column is the row number that pandas and R add.
-        return named, found
+        return named, shared
     if len(header) == 1 or find_column(header[0], [target]):
         return list(header), {}
     return list(header), {header[0]: ids[0] if len(ids) == 1 else None}
 
 
-def sample_form(
+def make_sample_format(
     file: str, header: Sequence[str], ids: dict[str, str | None], task: Task, as_labels: bool
 ) -> SubmissionFormat:
     values = [name for name in header if name not in ids]
     if not values:
         raise UserError(f"{file} has no column to fill with predictions. Set sample=false.")
     if len(values) == 1 and (as_labels or task.kind != "multiclass"):
-        named = None if as_labels else _class_code(values[0], task.classes, exactly=True)
+        named = None if as_labels else _find_class(values[0], task.classes, exactly=True)
         return SubmissionFormat(tuple(header), ids, {values[0]: named})
-    codes = [_class_code(name, task.classes) for name in values]
+    codes = [_find_class(name, task.classes) for name in values]
     one_each = len(codes) == len(task.classes) > 0 and set(codes) == set(range(len(codes)))
     if as_labels or not one_each:
         wanted = "one column" if as_labels or not task.classes else "a column for each class"
@@ -139,8 +152,8 @@ def sample_form(
     return SubmissionFormat(tuple(header), ids, dict(zip(values, codes, strict=True)))
 
 
-def _class_code(column: str, classes: Sequence[str], exactly: bool = False) -> int | None:
-    """The class that a column is named after, as in `Class_3` or `prob 3` for the class 3."""
+def _find_class(column: str, classes: Sequence[str], exactly: bool = False) -> int | None:
+    """Find the class that a column is named after, as `Class_3` and `prob 3` are after 3."""
     if name := find_column(column, classes):
         return classes.index(name)
     endings = [
@@ -152,7 +165,7 @@ def _class_code(column: str, classes: Sequence[str], exactly: bool = False) -> i
 
 
 def joined_ids(ids: pl.DataFrame) -> pl.Series:
-    """One text for each row's id, the same for `7` and a spreadsheet's `7.0`."""
+    """Make one text of each row's id, the same for `7` and a spreadsheet's `7.0`."""
     whole = pl.all().str.replace(r"^(-?\d+)\.0+$", "${1}")
     return ids.select(pl.concat_str(whole, separator="|").alias("id")).to_series()
 
@@ -176,19 +189,19 @@ def check_ids(ids: pl.DataFrame, file: str) -> None:
 def positions(
     wanted: pl.Series, present: pl.Series, wanted_in: str, present_in: str, remedy: str
 ) -> np.ndarray:
-    """Where each wanted id is among those present. The two must be the same set."""
+    """Find each wanted id among those present, which must be the same set."""
     places = pl.int_range(len(present), eager=True)
-    found = wanted.replace_strict(present, places, default=None)
-    if found.has_nulls() or len(wanted) != len(present):
-        lacking = wanted.filter(found.is_null())
+    rows = wanted.replace_strict(present, places, default=None)
+    if rows.has_nulls() or len(wanted) != len(present):
+        lacking = wanted.filter(rows.is_null())
         extra = present.filter(~present.is_in(wanted.implode()))
         raise UserError(
             f"The ids of {wanted_in} are not those of {present_in}: {len(lacking):,} of its "
-            f"{len(wanted):,} are not there{_examples(lacking)}, and it lacks {len(extra):,}"
-            f"{_examples(extra)}. {remedy}"
+            f"{len(wanted):,} are not there{_list_examples(lacking)}, and it lacks {len(extra):,}"
+            f"{_list_examples(extra)}. {remedy}"
         )
-    return found.to_numpy()
+    return rows.to_numpy()
 
 
-def _examples(ids: pl.Series) -> str:
+def _list_examples(ids: pl.Series) -> str:
     return f" (such as {listed(ids.head(3))})" if len(ids) else ""

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from foldstack.data.column_lookup import require_column
 from foldstack.data.files import DataFolder
-from foldstack.data.infer_task import require_column
 from foldstack.data.tables.names import fold_name
 
 

@@ -7,15 +7,14 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.store import Store
-from foldstack.commands.preparing import check_links_in_test
 from foldstack.config.competition import RAW, ROWS, Competition
 from foldstack.core.labels import Labels
-from foldstack.data.files import DataFolder
 from foldstack.data.loading import CompetitionData
 from foldstack.data.patterns import matches_column, matches_table
 from foldstack.eda.dictionary import Descriptions, read_descriptions
 from foldstack.eda.profiles import Profile, profile
 from foldstack.features.blocks import Blocks
+from foldstack.features.building import check_links_in_test
 from foldstack.features.linking import LinkedTables
 from foldstack.features.side_tables import read_tables, with_links_checked
 from foldstack.reports.axes import number
@@ -139,7 +138,8 @@ class Study:
         return f"The {what} is {here} there and {there} elsewhere."
 
 
-def open_study(contest: CompetitionData, folder: DataFolder) -> Study:
+def open_study(contest: CompetitionData) -> Study:
+    folder = contest.folder
     entries = {ROWS: contest.train, **read_tables([folder])}
     competition = with_links_checked(contest.competition, entries)
     emptied = [name for name in competition.tables if matches_table(competition.exclude, name)]

@@ -43,8 +43,8 @@ def with_automatic_blocks(tables: LinkedTables) -> Competition:
 def with_text_blocks(tables: LinkedTables, store: Store) -> Competition:
     """With features of each column of free text, and a fold step that encodes its words."""
     competition = tables.competition
-    if competition.logs:
-        return competition  # A car's or a query's text repeats in row after row, as a level does.
+    if tables.entries[ROWS].is_derived:
+        return competition  # Its text is copied from other tables, so it repeats as a level does.
 
     def build() -> Artifacts:
         return {"columns": text.free_text(tables.features().lazy())}

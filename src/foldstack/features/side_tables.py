@@ -8,8 +8,8 @@ from foldstack.cache.store import Store, digest
 from foldstack.config.competition import ROWS, Block, Competition, TableSpec
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
+from foldstack.data.column_lookup import require_column
 from foldstack.data.files import DataFolder, RawFile
-from foldstack.data.infer_task import require_column
 from foldstack.data.patterns import matches_table
 from foldstack.data.tables.options import ReadOptions
 from foldstack.errors import UserError, listed

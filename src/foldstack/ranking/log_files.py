@@ -10,8 +10,8 @@ import polars as pl
 from foldstack.cache.source_code import blame_user_code, code_key
 from foldstack.cache.store import Artifacts, digest
 from foldstack.config.competition import LOG_TABLES
+from foldstack.data.column_lookup import find_column
 from foldstack.data.files import DataFolder, RawFile
-from foldstack.data.infer_task import find_column
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError, listed

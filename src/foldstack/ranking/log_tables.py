@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from foldstack.data.column_lookup import find_column, require_column
 from foldstack.data.files import RawFile
-from foldstack.data.infer_task import find_column, require_column
 from foldstack.errors import UserError, listed, suggestion
 from foldstack.ranking.log_options import LogOptions, LogTable
 

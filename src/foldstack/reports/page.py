@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 
 from foldstack.cache.source_code import code_key
-from foldstack.commands.command import Command
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column
 from foldstack.data.loading import CompetitionData
 from foldstack.data.patterns import matches_column
 from foldstack.reports import contributions, diagnostics, evidence
 from foldstack.reports.rendering import render
-from foldstack.reports.repeating import repeating_command
 from foldstack.reports.summary import METHOD_NAMES, format_score, spread
 from foldstack.reports.verdicts import verdicts
+from foldstack.runs.row_source import ReportSection
+from foldstack.runs.scores import RunScores
 from foldstack.stacking.stack import Stack
 from foldstack.system.resources import format_bytes
 from foldstack.training.predictions import Predictions
 from foldstack.validation.intervals import gain_margin
-from foldstack.validation.scoring import Predicted, Scorer
+from foldstack.validation.scoring import Predicted
 
 FEATURES_SHOWN, MODELS_DRAWN, MODELS_COMPARED = 30, 5, 12
 SEGMENT_COLUMNS, SEGMENT_ROWS = 25, 100_000
@@ -33,16 +33,11 @@ LEARNING_CURVES, LEARNING_POINTS, MOST_SCOUTS = 6, 80, 5
 SECONDS_FOR_EXTRAS = 1.5
 
 
-def report_page(
-    scores: Mapping[str, Any],
-    own: Sequence[Predictions],
-    stacked: Stack,
-    scorer: Scorer,
-    contest: CompetitionData,
-    command: Command,
-    embeddings: Mapping[str, Any] | None = None,
+def render_report(
+    report: "Report", section: ReportSection | None, utility_names: dict[float, str], repeat: str
 ) -> str:
-    report = Report(scores, own, stacked, scorer, contest, command)
+    """Fill report.html. `repeat` is the command that repeats the run."""
+    scores, stacked, scorer = report.scores, report.stacked, report.scorer
     by_source: dict[str, float] = defaultdict(float)
     for column, share in report.importance:
         by_source[column.source] += share
@@ -59,8 +54,8 @@ def report_page(
         "sources": sorted(by_source.items(), key=lambda item: -item[1]),
         "segments": report.segments(),
         "shap": report.explained(),
-        "embeddings": embeddings,
-        "actions": _actions(contest),
+        "section": section,
+        "actions": utility_names,
     }
     drawn = {one.name: one for one in report.heaviest[:MODELS_DRAWN]}
     drawn |= {"stack": stacked.chosen} if len(drawn) > 1 else {}
@@ -75,7 +70,7 @@ def report_page(
         roc={name: np.transpose(e.roc) for name, e in entries.items() if e.roc},
         learning=report.learning_curves(),
         left_out=report.left_out,
-        repeat=repeating_command(command),
+        repeat=repeat,
         method_names=METHOD_NAMES,
         shown=format_score,
         spread=spread,
@@ -94,22 +89,17 @@ def stack_importance(own: Sequence[Predictions], stacked: Stack) -> list[tuple[C
     return sorted(((c, s / total) for c, s in shares.items() if total), key=lambda x: -x[1])
 
 
-def _actions(contest: CompetitionData) -> dict[float, str]:
-    """The name of each utility, where logs give it one."""
-    utilities = getattr(contest.competition.logs, "utilities", {})
-    return {v: " or ".join(a for a in utilities if utilities[a] == v) for v in utilities.values()}
-
-
 @dataclass
 class Report:
-    scores: Mapping[str, Any]
+    scores: RunScores
     own: Sequence[Predictions]
     stacked: Stack
-    scorer: Scorer
     contest: CompetitionData
-    command: Command
+    threads: int
+    deadline: float | None
 
     def __post_init__(self) -> None:
+        self.scorer = self.contest.scorer
         self.left_out: list[str] = []
         self.chosen, self.covered = self.stacked.chosen, self.scorer.folds.covered
 
@@ -144,8 +134,8 @@ class Report:
         # This file alone: a key for all that it imports would cost a cached run a quarter second.
         code = code_key(module), Path(__file__).read_text(encoding="utf-8")
         entry = self.scorer.store.entry("reports", code, *inputs, build=lambda: {"found": build()})
-        budget, used = self.command.settings.time_budget, time.time() - self.command.started
-        if extra and budget and used + SECONDS_FOR_EXTRAS > budget and not entry.exists():
+        is_late = self.deadline is not None and time.time() + SECONDS_FOR_EXTRAS > self.deadline
+        if extra and is_late and not entry.exists():
             self.left_out.append(extra)
             return None
         return entry["found"]
@@ -234,7 +224,7 @@ class Report:
             return None
 
         def build() -> dict[str, Any]:
-            return contributions.explain(one, self.command.workspace.scheduler.threads)
+            return contributions.explain(one, self.threads)
 
         inputs = ("shap", one.name, one.key)
         return self._kept(contributions.__name__, *inputs, build=build, extra="SHAP contributions")

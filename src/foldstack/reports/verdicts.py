@@ -25,7 +25,7 @@ def verdicts(parts: Parts, scorer: Scorer) -> list[tuple[str, str]]:
         *_gain(parts),
         *_decision(parts["scores"]),
         *_errors(parts["oof"], scorer),
-        *_embeddings(parts),
+        *(parts["section"].findings if parts["section"] else ()),
         *_drivers(parts),
         *_shift(parts["test"]),
     ]
@@ -117,20 +117,6 @@ def _errors(oof: Parts, scorer: Scorer) -> Verdicts:
         )
         right = f"{percent(confusion['accuracy'])} of the rows get the right class."
         yield right, mistake if counts.any() else ""
-
-
-def _embeddings(parts: Parts) -> Verdicts:
-    both = parts["embeddings"] and parts["embeddings"]["without"]
-    if not both or None in both.values():
-        return
-    gain = (both["with"] - both["without"]) * (1 if parts["scores"]["higher_is_better"] else -1)
-    effect = "make no clear difference" if abs(gain) <= both["margin"] else "help"
-    yield (
-        f"The embedding features {'do harm' if gain < -both['margin'] else effect}.",
-        f"{both['model']} scores {format_score(both['with'])} with them and "
-        f"{format_score(both['without'])} without, give or take {format_score(both['margin'])} "
-        "(95% interval).",
-    )
 
 
 def _drivers(parts: Parts) -> Verdicts:

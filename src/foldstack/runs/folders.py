@@ -1,30 +1,47 @@
-"""Run folders: finding earlier ones, and adding one without ever replacing another."""
+"""The folders under output_dir, and finding the runs that are saved there."""
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import yaml
-from omegaconf import OmegaConf
 
-from foldstack.commands.settings import Settings
-from foldstack.config.overrides import as_literals
 from foldstack.errors import UserError, suggestion
-from foldstack.runs.names import names
 from foldstack.runs.saved import is_trained
-from foldstack.system.installation import program
-from foldstack.system.staging import publish, staging
+from foldstack.runs.scores import RunScores
 
 SUBMISSION, SCORES, CONFIG = "submission.csv", "scores.json", "config.yaml"
 OOF, REPORT, COMPETITION = "oof.parquet", "report.html", "competition.yaml"
-CONFIG_COMMENT = f"To repeat this run: {program()} config=THIS_FILE"
+
+
+@dataclass(frozen=True)
+class OutputFolders:
+    """A competition's folders. Work on generated data is kept apart from work on real data."""
+
+    root: Path
+    competition: str
+    is_demo: bool = False
+
+    @property
+    def features(self) -> Path:
+        return self._under("features")
+
+    @property
+    def models(self) -> Path:
+        return self._under("models")
+
+    @property
+    def runs(self) -> Path:
+        return self._under("submissions")
+
+    def _under(self, kind: str) -> Path:
+        return self.root / kind / f"{self.competition}{'_demo' if self.is_demo else ''}"
 
 
 @dataclass(frozen=True)
@@ -36,8 +53,8 @@ class RunFolder:
         return self.path.name
 
     @cached_property
-    def scores(self) -> dict[str, Any]:
-        return self._read(SCORES, json.loads, "created")
+    def scores(self) -> RunScores:
+        return cast(RunScores, self._read(SCORES, json.loads, "created"))
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -51,10 +68,10 @@ class RunFolder:
     def oof(self) -> pl.DataFrame:
         with suppress(FileNotFoundError, pl.exceptions.PolarsError):
             return pl.read_parquet(self.path / OOF, glob=False)
-        raise self._damaged(OOF)
+        raise self._damage_error(OOF)
 
     def copy_to(self, folder: Path, names: Iterable[str]) -> None:
-        """Those of these files that it still has: predicting needs none of them."""
+        """Copy those of these files that the run still has; predicting needs none of them."""
         for name in names:
             if (self.path / name).exists():
                 shutil.copyfile(self.path / name, folder / name)
@@ -63,23 +80,23 @@ class RunFolder:
         with suppress(FileNotFoundError, ValueError, TypeError, yaml.YAMLError):
             if needed in (content := dict(parse((self.path / name).read_bytes()))):
                 return content
-        raise self._damaged(name)
+        raise self._damage_error(name)
 
-    def _damaged(self, name: str) -> UserError:
+    def _damage_error(self, name: str) -> UserError:
         return UserError(f"{self.path / name} is damaged. Restore it, or remove that run.")
 
 
-def _all_runs(output_dir: Path, competition: str) -> list[RunFolder]:
+def _list_all(output_dir: Path, competition: str) -> list[RunFolder]:
     folders = [output_dir / "submissions" / name for name in (competition, f"{competition}_demo")]
     return [RunFolder(file.parent) for folder in folders for file in folder.glob(f"*/{SCORES}")]
 
 
-def earlier_runs(output_dir: Path, competition: str, trained: bool = True) -> list[RunFolder]:
-    """One or more, oldest first, with runs on generated data before all real ones.
+def list_runs(output_dir: Path, competition: str, trained: bool = True) -> list[RunFolder]:
+    """List one or more runs, oldest first, with those on generated data before all real ones.
 
     A run that scored no predictions, as `step=eda` does not, is never among them.
     """
-    if runs := _usable(_all_runs(output_dir, competition), trained):
+    if runs := _sort_usable(_list_all(output_dir, competition), trained):
         return runs
     raise UserError(
         f"There is no run of {competition} in {output_dir / 'submissions'}. Train one first, "
@@ -90,55 +107,21 @@ def earlier_runs(output_dir: Path, competition: str, trained: bool = True) -> li
 def find_run(
     output_dir: Path, competition: str, name: str | None, trained: bool = True
 ) -> RunFolder:
-    """The latest, or the run of that name, which opens even if another is damaged."""
-    named = [run for run in _all_runs(output_dir, competition) if run.name == name]
-    if usable := _usable(named, trained):
+    """Find the latest run, or the one of that name, which opens even if another is damaged."""
+    named = [run for run in _list_all(output_dir, competition) if run.name == name]
+    if usable := _sort_usable(named, trained):
         return usable[-1]
     if not all(run.is_scored for run in named):
         raise UserError(
             f"The run {name} is a report, with no model or predictions. Name another run."
         )
-    runs = earlier_runs(output_dir, competition, trained)
+    runs = list_runs(output_dir, competition, trained)
     if name is None:
         return runs[-1]
     hint = suggestion(name, (run.name for run in reversed(runs)))
     raise UserError(f"{competition} has no {'trained run' if trained else 'run'} {name}. {hint}")
 
 
-def _usable(runs: list[RunFolder], trained: bool) -> list[RunFolder]:
+def _sort_usable(runs: list[RunFolder], trained: bool) -> list[RunFolder]:
     runs = [run for run in runs if is_trained(run.path) or (not trained and run.is_scored)]
     return sorted(runs, key=lambda run: (not run.scores["demo"], run.scores["created"]))
-
-
-def check_name_is_free(parent: Path, name: str | None) -> None:
-    if name is not None and (parent / name).exists():
-        raise UserError(f"The run {parent / name} exists already. Choose another name for run.")
-
-
-def add_run(parent: Path, name: str | None, fill: Callable[[Path], None]) -> Path:
-    """If another process took the name meanwhile, a number is added to it."""
-    with staging(parent) as staged:
-        fill(staged)
-        paths = (parent / each for each in names(name))
-        return next(path for path in paths if not path.exists() and publish(staged, path))
-
-
-def write_scores(folder: Path, scores: Mapping[str, Any]) -> None:
-    stamped = {**scores, "created": datetime.now(UTC).isoformat(timespec="microseconds")}
-    text = json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False)
-    (folder / SCORES).write_text(text + "\n", encoding="utf-8")
-
-
-def write_config(folder: Path, settings: Settings) -> None:
-    """Without what belongs to this machine and this run alone."""
-    machine = ("output_dir", "run", "threads", "memory", "cluster", "sweep")
-    config = {key: value for key, value in settings.to_plain().items() if key not in machine}
-    # Even at its default, since a thorough run would otherwise repeat the folds.
-    config["competition"].setdefault("cv", {})["repeats"] = settings.competition.cv.repeats
-    write_yaml(folder / CONFIG, CONFIG_COMMENT, config)
-
-
-def write_yaml(file: Path, comment: str, content: Mapping[str, Any]) -> None:
-    """Through OmegaConf, which quotes the texts, such as 1e5, that it would read as numbers."""
-    text = OmegaConf.to_yaml(as_literals(content))
-    file.write_text(f"# {comment}\n{text}", encoding="utf-8")

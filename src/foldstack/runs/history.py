@@ -15,18 +15,18 @@ from foldstack.runs.folders import RunFolder
 from foldstack.runs.saved import open_run
 from foldstack.validation.intervals import gain_margin
 from foldstack.validation.metrics import Metric
-from foldstack.validation.scoring import Predicted, Scorer
+from foldstack.validation.scoring import Predicted
 
 JACKKNIFE_PARTS = 50
-MOST_DIFFERENCES_SHOWN = 6
+MAX_DIFFERENCES_SHOWN = 6
 
 
-def leaderboard(runs: Sequence[RunFolder]) -> pl.DataFrame:
-    """Best first among the runs that share their rows, folds and metric; no others compare."""
+def rank_runs(runs: Sequence[RunFolder]) -> pl.DataFrame:
+    """List runs best first, within each group that shares its rows, folds and metric."""
     groups: dict[tuple[str, str], list[RunFolder]] = {}
     for run in reversed(runs):
         groups.setdefault((run.scores["fingerprint"], run.scores["metric"]), []).insert(0, run)
-    ranked = [sorted(group, key=_rank) for group in groups.values()]
+    ranked = [sorted(group, key=_sort_key) for group in groups.values()]
     return pl.DataFrame(
         {
             "run": run.name,
@@ -35,64 +35,66 @@ def leaderboard(runs: Sequence[RunFolder]) -> pl.DataFrame:
             "demo": run.scores["demo"],
             "folds": run.scores["fingerprint"][:6],
             # A group's best is set beside the best of the first group.
-            "differs": differences(run, group[0] if run != group[0] else ranked[0][0]),
+            "differs": describe_differences(run, group[0] if run != group[0] else ranked[0][0]),
         }
         for group in ranked
         for run in group
     )
 
 
-def _rank(run: RunFolder) -> float:
+def _sort_key(run: RunFolder) -> float:
     score = run.scores["stack"]["oof"]
     return np.inf if score is None else -score if run.scores["higher_is_better"] else score
 
 
-def differences(run: RunFolder, other: RunFolder) -> str:
-    """How `run` differs from `other`, in its settings or in the code and data of its blocks."""
-    own, theirs = (dict(_leaves(one.config)) for one in (run, other))
-    names, other_names = (list(one.scores["models"]) for one in (run, other))
-    found = [] if names == other_names else [f"models={','.join(names)}"]
+def describe_differences(run: RunFolder, other: RunFolder) -> str:
+    """Say how `run` differs from `other`, in its settings, its code or its data."""
+    ours, theirs = (dict(_flatten(each.config)) for each in (run, other))
+    names, other_names = (list(each.scores["models"]) for each in (run, other))
+    changes = [] if names == other_names else [f"models={','.join(names)}"]
     skipped = ["competition.code_dir"]
     skipped += [f"models.{name}." for name in set(names) ^ set(other_names)]
-    found += [
-        f"{key.removeprefix('competition.')}={own.get(key, 'unset')}"
-        for key in sorted(own.keys() | theirs.keys())
-        if own.get(key) != theirs.get(key) and not key.startswith(tuple(skipped))
+    changes += [
+        f"{key.removeprefix('competition.')}={ours.get(key, 'unset')}"
+        for key in sorted(ours.keys() | theirs.keys())
+        if ours.get(key) != theirs.get(key) and not key.startswith(tuple(skipped))
     ]
     keys, other_keys = run.scores["inputs"], other.scores["inputs"]
-    found += [f"{name} changed" for name in keys if other_keys.get(name, keys[name]) != keys[name]]
-    more = len(found) - MOST_DIFFERENCES_SHOWN
-    return "; ".join(found[:MOST_DIFFERENCES_SHOWN] + ([f"{more} more"] if more > 0 else []))
+    changes += [
+        f"{name} changed" for name in keys if other_keys.get(name, keys[name]) != keys[name]
+    ]
+    more = len(changes) - MAX_DIFFERENCES_SHOWN
+    return "; ".join(changes[:MAX_DIFFERENCES_SHOWN] + ([f"{more} more"] if more > 0 else []))
 
 
-def _leaves(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in node.items():
         if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
 
 
-def outcome(contest: CompetitionData, predicted: Predicted, scorer: Scorer) -> Entry:
-    """What a run keeps so that it can be compared with another."""
-    rows, scores = contest.folds.covered, scorer.scores(predicted)
+def record_outcome(data: CompetitionData, predicted: Predicted) -> Entry:
+    """Store what a run must keep so that it can be compared with another."""
+    rows, scores = data.folds.covered, data.scorer.scores(predicted)
 
     def build() -> dict[str, Any]:
-        labels = contest.labels.take(rows)
+        labels = data.labels.take(rows)
         return {
-            "ids": digest("\n".join(contest.ids.gather(rows))),
+            "ids": digest("\n".join(data.ids.gather(rows))),
             "y": labels.y,
             "weight": labels.weight,
             "group": labels.group,
             "scored": scores.scored,
         }
 
-    return scorer.store.entry("outcomes", scores.key, contest.fingerprint, build=build)
+    return data.scorer.store.entry("outcomes", scores.key, data.fingerprint, build=build)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The first run's score less the second's, with half its 95% interval."""
+    """Two runs' scores, and half the width of the 95% interval of their difference."""
 
     scores: tuple[float, float]
     margin: float
@@ -102,10 +104,10 @@ class Comparison:
         return self.scores[0] - self.scores[1]
 
 
-def compare(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
-    """A paired jackknife over rows, or over groups where the folds kept groups whole."""
-    saved = [open_run(one.path) for one in (run, other)]
-    first, second = (one.outcome for one in saved)
+def compare_runs(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
+    """Compare two runs by a paired jackknife over rows, or over the groups of group folds."""
+    saved = [open_run(each.path) for each in (run, other)]
+    first, second = (each.outcome for each in saved)
     same_rows = first["ids"] == second["ids"] and np.array_equal(first["y"], second["y"])
     if not same_rows or run.scores["metric"] != other.scores["metric"]:
         raise UserError(

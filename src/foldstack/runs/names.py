@@ -6,12 +6,14 @@ from itertools import count
 from pathlib import Path
 
 
-def names(given: str | None) -> Iterator[str]:
+def propose_names(given: str | None) -> Iterator[str]:
     first = given or f"{datetime.now():%Y%m%d-%H%M%S}"
     yield first
     yield from (f"{first}-{number}" for number in count(2))
 
 
 def free_name(given: str | None, *parents: Path) -> str:
-    """The one that `add_run` will give, unless another process takes it first."""
-    return next(name for name in names(given) if not any((p / name).exists() for p in parents))
+    """Return the name that a new run will get, unless another process takes it first."""
+    return next(
+        name for name in propose_names(given) if not any((p / name).exists() for p in parents)
+    )

@@ -11,7 +11,7 @@ from foldstack.cache.store import Store
 from foldstack.config.competition import RAW, ROWS, Competition
 from foldstack.core.matrix import stored_columns
 from foldstack.core.table import Table
-from foldstack.data.infer_task import find_column
+from foldstack.data.column_lookup import find_column
 from foldstack.data.tables.names import UNNAMED
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.reading import settle_frame

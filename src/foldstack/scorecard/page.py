@@ -16,7 +16,7 @@ from foldstack.features.findings import LARGE_SHIFT
 from foldstack.reports import charts
 from foldstack.reports.rendering import percent, render
 from foldstack.scorecard.card import COMMON_SHARE
-from foldstack.scorecard.developing import Developed
+from foldstack.scorecard.development import Developed
 from foldstack.scorecard.monitoring import shifts
 from foldstack.system.terminal import Terminal
 from foldstack.validation.metrics import LEAST_SHARE
@@ -157,7 +157,7 @@ def _findings(developed: Developed, contest: CompetitionData) -> list[str]:
             "Neither the score nor a feature has shifted notably. The score's highest PSI is "
             f"{worst['psi']:.3f}, in {worst['period']}."
         )
-    return [*found, *_warnings(developed), *developed.prepared.notes]
+    return [*found, *_warnings(developed), *developed.notes]
 
 
 def _warnings(developed: Developed) -> list[str]:

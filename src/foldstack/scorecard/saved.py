@@ -13,7 +13,7 @@ from foldstack.binning.bins import number_text
 from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS
 from foldstack.core.table import Table
-from foldstack.runs.saved import FITTED, stored_json
+from foldstack.runs.saved import FITTED, read_versioned_json
 from foldstack.scorecard import exports
 from foldstack.scorecard.card import Card
 from foldstack.scorecard.inputs import Inputs, period_column
@@ -40,7 +40,7 @@ class SavedCard:
 
     @classmethod
     def open(cls, run: Path) -> "SavedCard":
-        with stored_json(run / FITTED / FILE, FORMAT_VERSION) as saved:
+        with read_versioned_json(run / FITTED / FILE, FORMAT_VERSION) as saved:
             card, bands = Card.from_plain(saved.pop("card")), Bands(**saved.pop("bands"))
             return cls(card, bands, **saved)
 

@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldstack.commands.command import Command, Result
 from foldstack.config.models import ModelSpec
 from foldstack.data import stand_in
 from foldstack.reports.rendering import render
 from foldstack.reports.summary import format_score
 from foldstack.runs import folders
+from foldstack.runs.scores import RunScores
+from foldstack.runs.writer import write_yaml
 from foldstack.sweeps.spaces import Space
 from foldstack.sweeps.study import Study, Trial
 from foldstack.sweeps.trials import ranked
 from foldstack.sweeps.verdict import place
+from foldstack.system.terminal import Terminal
 
 PAGE, TRIALS, EXPERIMENT = "sweep.html", "trials.parquet", "experiment.yaml"
 TRIALS_PRINTED, TRIALS_ON_PAGE = 5, 200
@@ -45,8 +47,8 @@ def trial_table(trials: Sequence[Trial], space: Space) -> pl.DataFrame:
 
 
 def write_files(
-    folder: Path, scores: Mapping[str, Any], study: Study, winner: Mapping[str, ModelSpec],
-    command: Command,
+    folder: Path, scores: RunScores, study: Study, winner: Mapping[str, ModelSpec],
+    seed: int,
 ) -> None:  # fmt: skip
     table = trial_table(study.trials, study.space)
     table.write_parquet(folder / TRIALS)
@@ -54,8 +56,8 @@ def write_files(
     comment = (
         "@package _global_\n# To train the winner, give experiment=THIS_FILE in place of sweep=."
     )
-    experiment = {"model": spec.to_plain() | {"name": name}, "seed": command.settings.seed}
-    folders.write_yaml(folder / EXPERIMENT, comment, experiment)
+    experiment = {"model": spec.to_plain() | {"name": name}, "seed": seed}
+    write_yaml(folder / EXPERIMENT, comment, experiment)
 
     sign = 1 if scores["higher_is_better"] else -1
     complete = table.drop_nulls("oof")
@@ -107,7 +109,7 @@ def _slices(study: Study, names: Sequence[str]) -> list[tuple[str, dict[str, Any
     return [(title, points) for title, points in slices if points]
 
 
-def _findings(scores: Mapping[str, Any]) -> list[str]:
+def _findings(scores: RunScores) -> list[str]:
     found, metric = scores["sweep"], scores["metric"]
     winner = f"Trial {found['winner']}" + ("" if found["winner"] else ", the defaults,")
     findings = [
@@ -133,20 +135,21 @@ def _findings(scores: Mapping[str, Any]) -> list[str]:
     return findings
 
 
-def close(result: Result, trials: Sequence[Trial], command: Command) -> None:
-    assert result.folder is not None
-    best = ranked(trials, 1 if result.scores["higher_is_better"] else -1)[:TRIALS_PRINTED]
+def print_sweep(
+    scores: RunScores, trials: Sequence[Trial], folder: Path, terminal: Terminal
+) -> None:
+    best = ranked(trials, 1 if scores["higher_is_better"] else -1)[:TRIALS_PRINTED]
     rows = [
         [str(one.number), format_score(one.oof), _spelt(one.params) or "defaults"] for one in best
     ]
-    command.terminal.table(["trial", f"OOF {result.scores['metric']}", "parameters"], rows)
-    for finding in _findings(result.scores):
-        command.terminal.say("Sweep", finding)
+    terminal.table(["trial", f"OOF {scores['metric']}", "parameters"], rows)
+    for finding in _findings(scores):
+        terminal.say("Sweep", finding)
     for name in (PAGE, EXPERIMENT, folders.SUBMISSION):
-        if (result.folder / name).exists():
-            command.terminal.say("See", str(result.folder / name))
-    if command.demo:
-        command.terminal.note(stand_in.LABEL)
+        if (folder / name).exists():
+            terminal.say("See", str(folder / name))
+    if scores["demo"]:
+        terminal.note(stand_in.LABEL)
 
 
 def _spelt(params: Mapping[str, Any]) -> str:

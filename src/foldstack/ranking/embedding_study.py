@@ -18,6 +18,7 @@ from foldstack.ranking.similar import similar_cars
 from foldstack.ranking.similarities import NAMES, OF_TYPES
 from foldstack.ranking.snapshots import Snapshots
 from foldstack.reports.diagnostics import sample_rows
+from foldstack.reports.summary import format_score
 from foldstack.training.cross_validate import cross_validate
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.workspace import Workspace
@@ -65,6 +66,21 @@ def study_embeddings(
         "booked_rank": kept("ranks", lambda: booked_ranks(logs)) if may_train else None,
         "pictures": kept("pictures", lambda: _pictures(logs)),
     }
+
+
+def judge_embeddings(both: Mapping[str, Any] | None, sign: int) -> list[tuple[str, str]]:
+    """Say whether the embedding features help, given a model's scores with and without them."""
+    if not both or None in both.values():
+        return []
+    gain = (both["with"] - both["without"]) * sign
+    effect = "make no clear difference" if abs(gain) <= both["margin"] else "help"
+    headline = f"The embedding features {'do harm' if gain < -both['margin'] else effect}."
+    grounds = (
+        f"{both['model']} scores {format_score(both['with'])} with them and "
+        f"{format_score(both['without'])} without, give or take {format_score(both['margin'])} "
+        "(95% interval)."
+    )
+    return [(headline, grounds)]
 
 
 def _without(one: Predictions, scorer: Scorer, workspace: Workspace) -> dict[str, Any] | None:

@@ -6,18 +6,17 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from foldstack.binning.fitting import check_names
+from foldstack.binning.options import Options
 from foldstack.binning.sample import Outcomes
 from foldstack.cache.source_code import code_key
-from foldstack.cache.store import digest
-from foldstack.commands.command import Command
-from foldstack.commands.preparing import Prepared, prepare
+from foldstack.cache.store import Store, digest
 from foldstack.config.competition import ROWS
-from foldstack.data.files import DataFolder
 from foldstack.data.loading import CompetitionData
 from foldstack.features.blocks import Blocks
+from foldstack.features.building import Features
 from foldstack.features.plan import sources_key
 from foldstack.features.side_tables import read_tables
-from foldstack.scorecard.inputs import Inputs, main_table_only, period_column, period_name
+from foldstack.scorecard.inputs import Inputs, main_table_only, period_column
 from foldstack.scorecard.monitoring import Bands, periods_of, stability
 from foldstack.scorecard.saved import SavedCard, Scored
 from foldstack.scorecard.validating import Validated, validate
@@ -27,34 +26,37 @@ from foldstack.scorecard.validating import Validated, validate
 class Developed:
     """`figures` go in scores.json, under `scorecard`."""
 
-    prepared: Prepared
     validated: Validated
     saved: SavedCard
     train: Scored
     test: Scored | None
     figures: dict[str, Any]
+    notes: list[str]
 
 
-def develop(contest: CompetitionData, folder: DataFolder, command: Command) -> Developed:
-    options, workspace, labels = command.settings.scorecard, command.workspace, contest.labels
-    competition, store = contest.competition, workspace.features
-    period = period_name(competition, contest.train, options)
+def drop_unused_tables(data: CompetitionData, options: Options) -> CompetitionData:
+    """Leave out the other tables and the blocks, if the card may use no derived feature."""
+    competition = data.competition
     # These three may name a block or a table, which must then be there to be named.
-    if not (options.derived or competition.include or competition.exclude or competition.allow):
-        contest = replace(contest, competition=main_table_only(competition))
-        folder = replace(folder, competition=main_table_only(folder.competition))
-    with command.stage("features"):
-        prepared = prepare(contest, folder, command)
-        tables = {ROWS: contest.train, **read_tables([folder])}
-        inputs = Inputs.usable(prepared.plan, options.derived, period)
-        features = inputs.features(inputs.columns(tables, store))
+    if options.derived or competition.include or competition.exclude or competition.allow:
+        return data
+    folder = replace(data.folder, competition=main_table_only(data.folder.competition))
+    return replace(data, competition=main_table_only(competition), folder=folder)
+
+
+def develop(built: Features, period: str | None, options: Options, model_store: Store) -> Developed:
+    """Fit the card, validate it, and measure its stability."""
+    contest, labels, store = built.data, built.data.labels, built.data.folder.store
+    tables = {ROWS: contest.train, **read_tables([contest.folder])}
+    inputs = Inputs.usable(built.plan, options.derived, period)
+    features = inputs.features(inputs.columns(tables, store))
     check_names(features, options, "scorecard")
 
-    blocks = Blocks(prepared.plan.linked(tables), prepared.plan.hidden_features, store)
+    blocks = Blocks(built.plan.linked(tables), built.plan.hidden_features, store)
     key = digest(sources_key(blocks, inputs.origins.values()), inputs.origins, code_key(__name__))
     # On one thread, sums come out the same on any machine.
-    with command.stage("training"), threadpool_limits(1, user_api="blas"):
-        validated = validate(features, key, labels, contest.folds, options, workspace.models)
+    with threadpool_limits(1, user_api="blas"):
+        validated = validate(features, key, labels, contest.folds, options, model_store)
     card, outcomes = validated.card, Outcomes.of(labels)
     inputs = inputs.only(card.names)
     scores = card.scores(card.locate(features, len(labels)))
@@ -70,4 +72,4 @@ def develop(contest: CompetitionData, folder: DataFolder, command: Command) -> D
         "periods": stability(card, bands, train.positions, periods or {}, outcomes),
         "new_rows": test.stability("the test rows") if test else [],
     }
-    return Developed(prepared, validated, saved, train, test, figures)
+    return Developed(validated, saved, train, test, figures, built.notes)

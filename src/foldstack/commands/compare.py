@@ -1,0 +1,40 @@
+"""step=compare: say whether one run's OOF score is better than another's by more than noise."""
+
+import polars as pl
+
+from foldstack.commands.command import Command
+from foldstack.commands.result import Result, StepResult
+from foldstack.config.competition import Competition
+from foldstack.data import stand_in
+from foldstack.data.infer_task import metric_of
+from foldstack.errors import UserError
+from foldstack.reports.summary import format_score
+from foldstack.runs.folders import list_runs
+from foldstack.runs.history import compare_runs, describe_differences
+
+
+def run(command: Command) -> StepResult:
+    settings, say = command.settings, command.terminal.say
+    first = command.find_run(settings.run)
+    others = [r for r in list_runs(command.output_dir, settings.competition.name) if r != first]
+    if not others:
+        raise UserError(
+            f"{first.name} is the only run, so there is none to compare. Train another."
+        )
+    second = command.find_run(settings.against or others[-1].name)
+    metric = metric_of(Competition.model_validate(first.config["competition"]))
+    assert metric is not None
+    comparison = compare_runs(first, second, metric)
+    difference = comparison.difference
+    low, high = difference - comparison.margin, difference + comparison.margin
+    verdict = "That is within noise."
+    if low > 0 or high < 0:
+        verdict = f"{(first if metric.sign * difference > 0 else second).name} is better."
+    for each, score in zip((first, second), comparison.scores, strict=True):
+        say("Run", f"{each.name}: OOF {metric.name} {format_score(score)}")
+    say("Differs", describe_differences(first, second) or "in nothing")
+    say("Difference", f"{difference:+.5g} (95% interval {low:+.5g} to {high:+.5g}). {verdict}")
+    if first.scores["demo"]:
+        command.terminal.note(stand_in.LABEL)
+    figures = {"difference": difference, "low": low, "high": high}
+    return Result(table=pl.DataFrame([{"run": first.name, "against": second.name, **figures}]))

@@ -1,0 +1,63 @@
+"""The lines that open and close a job in the terminal."""
+
+from foldstack.commands.command import Command
+from foldstack.commands.result import StepResult
+from foldstack.data import stand_in
+from foldstack.data.loading import CompetitionData
+from foldstack.errors import listed
+from foldstack.reports.summary import print_scores
+from foldstack.system.resources import format_bytes
+from foldstack.system.terminal import Terminal
+
+MAX_COLUMNS_NAMED = 8
+
+
+def print_data(data: CompetitionData, terminal: Terminal) -> None:
+    """Print what was found and inferred."""
+    competition, task, say = data.competition, data.labels.task, terminal.say
+    files = [f"train {competition.train} ({len(data.labels):,} rows)"]
+    files += [f"test {competition.test} ({len(data.test.order):,} rows)"] if data.test else []
+    files += [f"sample {competition.sample}"] if competition.sample else []
+    say("Files", ", ".join(files) + ("" if data.test else "; no test file, so OOF results only"))
+    kind = f"{len(task.classes)} classes" if len(task.classes) > 2 else task.kind
+    kind = f"ranking within each {competition.cv.group}" if task.ranks else kind
+    kind += f", positive class {competition.positive}" if competition.positive else ""
+    ids = listed(competition.id or ()) or "none"
+    say("Task", f"target {competition.target} ({kind}), metric {data.metric.name}, id {ids}")
+    by_type: dict[str, list[str]] = {}
+    for name, column in data.train.schema.items():
+        if name not in competition.not_features:
+            by_type.setdefault(column["type"].replace("integer", "number"), []).append(name)
+    counts = [
+        f"{len(names)} {kind}"
+        + (f" ({listed(names)})" if kind != "number" and len(names) <= MAX_COLUMNS_NAMED else "")
+        for kind, names in by_type.items()
+    ]
+    say("Columns", ", ".join(counts))
+    folds, cv = data.folds, competition.cv
+    text = f"{len(folds.scored)} {cv.description}"
+    if len(folds.covered) < len(data.labels):
+        text += f", validating {len(folds.covered) / len(data.labels):.0%} of the rows"
+    text += f"; {len(folds.holdout.valid):,} rows held out" if folds.holdout else ""
+    is_refit = folds.predicting != folds.scored
+    say("Folds", text + ("; test rows are predicted by a refit on all rows" if is_refit else ""))
+
+
+def print_result(command: Command, result: StepResult) -> StepResult:
+    """Print the table of scores, the files written and the time taken."""
+    print_scores(result.scores, command.terminal)
+    assert result.folder is not None
+    is_run = "stack" in result.scores
+    files = sorted(path for path in result.folder.iterdir() if path.is_file()) if is_run else []
+    for path in files or [result.folder]:
+        command.terminal.say("Wrote", str(path))
+    memory = format_bytes(result.scores["peak_memory"])
+    command.terminal.say("Done", f"in {command.stopwatch.elapsed:.1f} s, with a peak of {memory}")
+    note_if_generated(command)
+    return result
+
+
+def note_if_generated(command: Command) -> None:
+    if command.location.is_generated:
+        advice = stand_in.explain_real_files(command.settings.competition)
+        command.terminal.note(f"{stand_in.LABEL} {advice}")

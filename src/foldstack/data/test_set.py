@@ -1,0 +1,101 @@
+"""The rows to predict, and the order in which a submission lists them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from foldstack.config.competition import Competition
+from foldstack.core.labels import Task
+from foldstack.core.schema import Schema
+from foldstack.core.table import Table
+from foldstack.data.column_lookup import find_column
+from foldstack.data.files import RawFile
+from foldstack.data.submission_format import (
+    SubmissionFormat,
+    check_ids,
+    find_sample_ids,
+    joined_ids,
+    make_default_format,
+    make_sample_format,
+    positions,
+)
+from foldstack.errors import UserError
+from foldstack.validation.metrics import Metric
+
+
+@dataclass(frozen=True)
+class TestSet:
+    """The rows to predict. `order` gives the table's row for each of the submission's `ids`."""
+
+    table: Table
+    ids: pl.DataFrame
+    order: np.ndarray
+
+
+def read_test_set(
+    raw: RawFile,
+    competition: Competition,
+    schema: Schema,
+    layout: SubmissionFormat,
+    unused: Collection[str],
+) -> TestSet:
+    """Read the rows to predict in the file's order, typed as the training rows were."""
+    ids = list(competition.id or ())
+    # What no model reads is left as text, so that nothing in it can stop the run.
+    unread = {c for c in unused if c != competition.cv.group and find_column(c, raw.header)}
+    like = {name: entry for name, entry in schema.items() if name not in unread}
+    table = raw.table(dict.fromkeys([*ids, *sorted(unread)], "id"), like, ids)
+    if table.height == 0:
+        raise UserError(f"{raw.name} has no rows to predict. Check the file, or set test=false.")
+    check_ids(table.select(ids), raw.name)
+    written = [name for name in layout.ids.values() if name]
+    if layout.within and not find_column(str(layout.ids[layout.within]), raw.header):
+        raise UserError(f"{raw.name} lacks {layout.within}, which names each row's list. Add it.")
+    # The sample file may go by a column that is not the id, and so is not in the table as typed.
+    as_typed = table if set(written) <= set(ids) else raw.table(dict.fromkeys(written, "id"), like)
+    written_ids = as_typed.select(written)
+    if as_typed is not table and not layout.within:
+        check_ids(written_ids, raw.name)
+    return TestSet(table, layout.id_frame(written_ids, table.height), np.arange(table.height))
+
+
+def read_submission_format(
+    competition: Competition,
+    sample: RawFile | None,
+    test: RawFile | None,
+    task: Task,
+    metric: Metric,
+) -> SubmissionFormat:
+    """Take the submission's columns from the sample file, or give it the usual ones."""
+    ids, target, as_labels = competition.id or (), str(competition.target), metric.reads == "labels"
+    if sample and test:
+        header, id_columns = find_sample_ids(sample.header, ids, target, test.header)
+        layout = make_sample_format(sample.name, header, id_columns, task, as_labels)
+    else:
+        layout = make_default_format(ids, target, task, as_labels)
+    return layout.with_ranks(str(competition.cv.group), bool(sample)) if task.ranks else layout
+
+
+def order_as_sample(
+    test: TestSet, layout: SubmissionFormat, sample: RawFile, test_name: str
+) -> TestSet:
+    table, rows = sample.texts(), len(test.order)
+    ids = table.select(layout.ids)
+    check_ids(ids, sample.name)
+    remedy = "Set sample to the file that belongs with the test file, or sample=false."
+    if any(layout.ids.values()):
+        order = positions(joined_ids(ids), joined_ids(test.ids), sample.name, test_name, remedy)
+        return TestSet(test.table, ids, order)
+    if table.height != rows:
+        raise UserError(
+            f"{sample.name} has {table.height:,} rows and {test_name} has {rows:,}, "
+            f"with no id in common. {remedy}"
+        )
+    if ids.width:
+        # Ids that count the test file's rows say which is which, even in a re-sorted sample.
+        numbers = joined_ids(ids).cast(pl.Int64, strict=False).to_numpy()
+        if np.array_equal(np.sort(numbers - numbers.min()), test.order):
+            return TestSet(test.table, ids, numbers - numbers.min())
+    return TestSet(test.table, ids, test.order)

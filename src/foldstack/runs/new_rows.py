@@ -1,0 +1,111 @@
+"""Finding and reading the files that a saved run is asked to predict."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from foldstack.cache.store import Store
+from foldstack.config.competition import ROWS, Competition, TableSpec
+from foldstack.core.table import Table
+from foldstack.data.files import DataFolder, RawFile
+from foldstack.data.submission_format import SubmissionFormat
+from foldstack.data.tables.sources import Source, find_sources
+from foldstack.data.test_set import TestSet, read_test_set
+from foldstack.errors import UserError, listed
+from foldstack.features.linking import LinkedTables
+from foldstack.features.plan import FeaturePlan
+from foldstack.features.side_tables import read_tables, rows_joined
+from foldstack.runs.row_source import RowSource
+
+# These keys describe the new files, so the command's values replace the run's.
+FILE_KEYS = {"encoding", "encodings", "read", "data_dir"}
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """The rows to predict: their file, and all the tables that one feature plan needs."""
+
+    file: RawFile
+    test: TestSet
+    tables: dict[str, Table]
+
+
+def read_new_rows(
+    plan: FeaturePlan,
+    run_name: str,
+    layout: SubmissionFormat,
+    given: Competition,
+    source: RowSource,
+) -> NewRows:
+    """Read the file or folder that `given.test` names, and check that it has what the run used."""
+    trained, schema = plan.competition, plan.schemas[ROWS]
+    changes = {key: getattr(given, key) for key in FILE_KEYS & given.model_fields_set}
+    competition = trained.model_copy(update=changes | {"test": given.test or trained.test or None})
+    usual = DataFolder(competition, source.frames, source.workspace.features)
+    file, folders = _find_files(usual, trained)
+    file = source.convert_new_file(file, usual, folders[0] if len(folders) > 1 else None)
+    unused = competition.unused(plan.hidden_columns[ROWS])
+    test = read_test_set(file, competition, schema, layout, unused)
+    tables = {ROWS: test.table, **read_tables(folders, plan.schemas)}
+    for name, table in tables.items():
+        optional = unused if name == ROWS else plan.hidden_columns[name]
+        if absent := [c for c in plan.schemas[name] if c not in optional and c not in table.schema]:
+            where = file.name if name == ROWS else competition.tables[name].file
+            raise UserError(
+                f"{where} lacks {listed(absent)}, which {run_name} was trained on. Add them."
+            )
+    return NewRows(file, test, tables)
+
+
+def _find_files(usual: DataFolder, trained: Competition) -> tuple[RawFile, list[DataFolder]]:
+    """Find the file to predict, and the folders to search for the other tables, in order."""
+    competition = usual.competition
+    path = Path(str(competition.test)).expanduser()
+    if "test" not in usual.frames and (path.is_dir() or _is_zip_of_several(path)):
+        new = competition.model_copy(update={"data_dir": str(path), "test": None})
+        inside = replace(usual, competition=new)
+        return _find_test_file(inside, trained), [inside, usual]
+    raw = usual.main_file("test")
+    if raw is None:
+        raise UserError("There is no file to predict. Set test to it.")
+    if isinstance(raw.content, Source):
+        tables = {
+            n: _prefer_beside(table, raw.content.path) for n, table in competition.tables.items()
+        }
+        usual = replace(usual, competition=competition.model_copy(update={"tables": tables}))
+    return raw, [usual]
+
+
+def _prefer_beside(table: TableSpec, test: Path) -> TableSpec:
+    """Prefer a table that lies beside the test file, since new rows come with new children."""
+    file = test.with_name(Path(table.file).name)
+    return table.model_copy(update={"file": str(file.resolve())}) if file.is_file() else table
+
+
+def _is_zip_of_several(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file() and len(find_sources(path)) > 1
+
+
+def _find_test_file(folder: DataFolder, trained: Competition) -> RawFile:
+    """Find the file named as the run's test file was, or as one is, or with no other role."""
+    if isinstance(trained.test, str) and folder.has(trained.test):
+        return folder.named(Path(trained.test).name, "test")
+    if raw := folder.main_file("test"):
+        return raw
+    taken = [trained.train, trained.sample, *(table.file for table in trained.tables.values())]
+    names = [source.name for source in folder.sources if source.name not in taken]
+    if len(names) != 1:
+        raise UserError(
+            f"{folder.competition.data_dir} has no one file to predict "
+            f"(found: {listed(names) or 'none'}). Set test to the file itself."
+        )
+    return folder.named(names[0], "test")
+
+
+def note_empty_joins(tables: LinkedTables, store: Store) -> list[str]:
+    return [
+        f"No row of {table.file} belongs to these rows. If they came with a {table.file} of their "
+        "own, put it beside their file."
+        for name, table in tables.competition.tables.items()
+        if table.parent == ROWS and name not in tables.emptied
+        if not rows_joined(name, [tables], store)
+    ]

@@ -1,0 +1,65 @@
+"""Writing a run's folder: submission.csv, scores.json, config.yaml and the step's other files."""
+
+import json
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from omegaconf import OmegaConf
+
+from foldstack.config.overrides import as_literals
+from foldstack.errors import UserError
+from foldstack.runs.folders import CONFIG, SCORES, SUBMISSION
+from foldstack.runs.names import propose_names
+from foldstack.runs.saved import SavedRun
+from foldstack.runs.scores import RunScores
+from foldstack.system.installation import program
+from foldstack.system.staging import publish, staging
+
+DECISIONS = "decisions.csv"
+
+
+def check_name_is_free(parent: Path, name: str | None) -> None:
+    if name is not None and (parent / name).exists():
+        raise UserError(f"The run {parent / name} exists already. Choose another name for run.")
+
+
+def write_run_folder(
+    parent: Path,
+    name: str | None,
+    scores: RunScores,
+    config: Mapping[str, Any],
+    write_files: Callable[[Path], None],
+) -> Path:
+    """Add a run, which appears whole or not at all, and never replaces another.
+
+    If another process has taken the name meanwhile, a number is added to it.
+    """
+    with staging(parent) as folder:
+        write_files(folder)
+        stamped = {**scores, "created": datetime.now(UTC).isoformat(timespec="microseconds")}
+        text = json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False)
+        (folder / SCORES).write_text(text + "\n", encoding="utf-8")
+        write_yaml(folder / CONFIG, f"To repeat this run: {program()} config=THIS_FILE", config)
+        paths = (parent / each for each in propose_names(name))
+        return next(path for path in paths if not path.exists() and publish(folder, path))
+
+
+def write_submission(
+    submission: pl.DataFrame | None, run: SavedRun, scores: RunScores, folder: Path
+) -> None:
+    """Write submission.csv, and decisions.csv if the run has a threshold for its probabilities."""
+    if submission is None:
+        return
+    submission.write_csv(folder / SUBMISSION)
+    if "threshold" in scores and run.thresholds is None:
+        task, threshold = run.stack.model.task, scores["threshold"]["at"]
+        run.submission_format.decided(submission, task, threshold).write_csv(folder / DECISIONS)
+
+
+def write_yaml(file: Path, comment: str, content: Mapping[str, Any]) -> None:
+    # OmegaConf quotes the texts, such as 1e5, that it would read back as numbers.
+    text = OmegaConf.to_yaml(as_literals(content))
+    file.write_text(f"# {comment}\n{text}", encoding="utf-8")

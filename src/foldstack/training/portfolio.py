@@ -1,0 +1,171 @@
+"""The models that a run trains: those of its preset that suit the data and the time."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from foldstack.config.competition import Competition
+from foldstack.config.models import ModelSpec, Property
+from foldstack.core.labels import Labels, Task
+from foldstack.errors import UserError
+from foldstack.learners.contract import Device
+from foldstack.system.terminal import Terminal
+from foldstack.training.budget import VERSION_MARK, Budget, Candidate
+from foldstack.training.costs import Costs
+from foldstack.training.cross_validate import Training, cross_validate
+from foldstack.training.devices import on_gpu
+from foldstack.training.models import Model
+from foldstack.training.predictions import Dataset, Predictions
+from foldstack.training.scheduler import Scheduler
+from foldstack.training.workspace import Workspace
+
+# Medians survive a logarithm, so under absolute error a long tail can be tamed at no cost.
+LONG_TAIL_SKEW = 2
+MAX_SPEEDUP_FOR_SIZE = 4
+
+
+@dataclass(frozen=True)
+class Portfolio:
+    """The configured models, and the options that decide which of them are trained."""
+
+    specs: Mapping[str, ModelSpec]
+    seed: int
+    time_budget: float | None
+    thorough: bool
+    device: Device
+
+    @property
+    def is_extended(self) -> bool:
+        """Whether spare models are trained too, and none is sped up for the table's size."""
+        return self.time_budget is not None or self.thorough
+
+    def list_candidates(self, competition: Competition, labels: Labels) -> list[Candidate]:
+        """List the models that suit these labels, each with the competition's fold steps too."""
+        candidates = []
+        for name, spec in self.specs.items():
+            steps = competition.fold_steps | spec.fold_steps
+            recipes = {label: step.recipe for label, step in steps.items() if step}
+            sampling = [label for label, recipe in recipes.items() if hasattr(recipe(), "resample")]
+            samplers = {label: recipes.pop(label) for label in sampling}
+            task, seed = _choose_task(name, spec, labels), self.seed + spec.seed
+            model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds, samplers)
+            if (self.is_extended or not spec.spare) and _is_suited(spec, _describe(labels)):
+                candidates.append(Candidate(model, spec.share))
+        return candidates
+
+    def assign_devices(self, candidates: list[Candidate], scheduler: Scheduler) -> list[Candidate]:
+        if self.device == "cpu" or not candidates:
+            return candidates
+        able = on_gpu([candidate.model for candidate in candidates], scheduler)
+        return [
+            replace(c, model=replace(c.model, device="cuda")) if c.model.name in able else c
+            for c in candidates
+        ]
+
+    def train(
+        self,
+        competition: Competition,
+        data: Dataset,
+        workspace: Workspace,
+        terminal: Terminal,
+        started: float,
+    ) -> tuple[list[Predictions], list[str]]:
+        """Return the models' predictions, and a note on each model that could not be fitted."""
+        candidates = self.assign_devices(self._select(competition, data), workspace.scheduler)
+        for device in dict.fromkeys(c.model.device for c in candidates if self.device != "cpu"):
+            names = ", ".join(c.model.name for c in candidates if c.model.device == device)
+            terminal.say("Device", f"{device}: {names}")
+        failures: dict[str, str] = {}
+        if self.time_budget is None:
+            models = [candidate.model for candidate in candidates]
+            for model in models:
+                _warn_if_slow(Training(model, data, workspace), terminal)
+            trained = cross_validate(models, data, workspace, failures)
+        else:
+            trained = Budget(data, workspace, started, self.time_budget, failures).spend(candidates)
+        notes = [f"The model {name} is left out: {reason}" for name, reason in failures.items()]
+        if not trained:
+            raise UserError(" ".join([*notes[:3], "No model is left. Choose another model."]))
+        for note in notes:
+            terminal.note(note)
+        return trained, notes
+
+    def record(self, models: Sequence[Model]) -> dict[str, ModelSpec]:
+        """Return the configuration that gives exactly these models, whatever the clock says."""
+        specs = {}
+        for model in models:
+            name = (
+                model.name if model.name in self.specs else model.name.rpartition(VERSION_MARK)[0]
+            )
+            conditions = {"when", "spare", "share", "hurry_beyond"}
+            given = self.specs[name].model_dump(by_alias=True, exclude=conditions)
+            chosen = {"hurry": model.hurry, "rounds": model.rounds}
+            specs[model.name] = ModelSpec.model_validate(given | chosen)
+        return specs
+
+    def _select(self, competition: Competition, data: Dataset) -> list[Candidate]:
+        columns = data.train.columns
+        cells, most_levels = len(data.labels) * len(columns), max(c.levels for c in columns)
+        matrix: dict[Property, float] = {
+            "width": len(columns),
+            "cells": cells,
+            "most_levels": most_levels,
+        }
+        candidates = self.list_candidates(competition, data.labels)
+        suited = [c for c in candidates if _is_suited(self.specs[c.model.name], matrix)]
+        if not suited:
+            raise UserError("There is no model to train on this data. Set preset or model.")
+        if self.is_extended:
+            return suited
+        return [_speed_up_for_size(c, self.specs[c.model.name], cells) for c in suited]
+
+
+def _choose_task(name: str, spec: ModelSpec, labels: Labels) -> Task:
+    task = labels.task
+    if task.kind != "regression" or task.ranks:
+        return task
+    if spec.scale == "log" and labels.y.min() < 0:
+        raise UserError(
+            f"The model {name} has scale=log, but some targets are negative. Remove it."
+        )
+    loss = spec.loss or task.loss
+    is_tamed = loss == "l1" and labels.skew >= LONG_TAIL_SKEW and (task.offset, task.unit) == (0, 1)
+    return replace(task, loss=loss, scale=spec.scale or ("log" if is_tamed else task.scale))
+
+
+def _speed_up_for_size(candidate: Candidate, spec: ModelSpec, cells: float) -> Candidate:
+    """Speed a model up on a large table, where one that only adds variety is not worth its time."""
+    times = math.floor(2 * cells / (spec.hurry_beyond or math.inf)) / 2
+    hurry = max(candidate.model.hurry, min(times, MAX_SPEEDUP_FOR_SIZE))
+    return replace(candidate, model=replace(candidate.model, hurry=hurry))
+
+
+def _warn_if_slow(training: Training, terminal: Terminal) -> None:
+    if training.is_fitted() or not hasattr(training.learner, "seconds"):
+        return
+    threads = min(training.workspace.scheduler.slots, len(training.splits))
+    if (hours := Costs(threads).of_model(training) / threads / 3600) >= 1:
+        terminal.note(
+            f"The model {training.model.name} may take about {hours:,.0f} h on "
+            f"{len(training.data.labels):,} rows. To avoid that, stop it with Ctrl-C and choose "
+            "another model. A sampler's effect on the rows is not counted."
+        )
+
+
+def _describe(labels: Labels) -> dict[Property, float]:
+    return {
+        "rows": len(labels),
+        "classes": 0 if labels.task.kind == "regression" else len(labels.task.classes),
+        "rarest_share": labels.rarest_share,
+        "ranking": labels.task.ranks,
+        "skew": labels.skew,
+        "absolute_error": labels.task.loss == "l1",
+    }
+
+
+def _is_suited(spec: ModelSpec, properties: dict[Property, float]) -> bool:
+    return all(
+        (low is None or properties[name] >= low) and (high is None or properties[name] <= high)
+        for name, (low, high) in spec.when.items()
+        if name in properties
+    )
