@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from foldstack.blocks.aggregates import COUNT, Features, Slice, aggregate, statistics, trend
+from foldstack.blocks.column_names import AGE
 from foldstack.errors import UserError
-from foldstack.features.linking import AGE
 
 Plan = Mapping[str, Any]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from foldstack.features.blocks import OWNER
+from foldstack.blocks.column_names import OWNER
 
 # A Chinese character, or a run of other letters or of digits.
 WORD = r"\p{Han}|[\p{L}--\p{Han}]+|\d+"

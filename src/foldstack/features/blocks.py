@@ -1,122 +1,160 @@
-"""Running a competition's blocks on one set of rows, through the store."""
+"""Running feature blocks, checking what they return, and caching it."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
+from foldstack.blocks.column_names import OWNER
 from foldstack.cache.source_code import blame_user_code, code_key
 from foldstack.cache.store import Artifacts, Entry, Store
 from foldstack.config.competition import ROWS, Block
+from foldstack.config.spec import TargetSpec
 from foldstack.errors import UserError, listed
 from foldstack.features.encoding import as_number
+from foldstack.features.exclusion import hide_columns
 from foldstack.features.linking import LinkedTables
+from foldstack.system.terminal import Terminal
 
-OWNER = "_owner"
+
+@dataclass(frozen=True)
+class BlockOutput:
+    """A block's stored features. The block runs when they are first read, unless it is cached."""
+
+    name: str
+    entry: Entry
+
+    @staticmethod
+    def to_artifacts(features: pl.DataFrame, unchanged: Sequence[str] = ()) -> Artifacts:
+        names = [name for name in features.columns if name != OWNER]
+        return {"features": features, "names": names, "unchanged": list(unchanged)}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.entry["names"])
+
+    @property
+    def new_names(self) -> list[str]:
+        """The features other than main-table columns that the block returned as it got them."""
+        return [name for name in self.names if name not in self.entry["unchanged"]]
+
+    def read(self) -> pl.DataFrame:
+        return self.entry.scan("features").collect()
+
+    def announce(self, terminal: Terminal, unused: Collection[str] = ()) -> None:
+        """Run the block if it is not cached, and say how many features it gives."""
+        start, is_cached = time.perf_counter(), self.entry.exists()
+        count = sum(name not in unused for name in self.new_names)
+        how = "cached" if is_cached else f"built in {time.perf_counter() - start:.1f} s"
+        terminal.say("Block", f"{self.name}: {count} features, {how}")
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """`hidden` names, for each block, the features that read as null to the blocks after it."""
+    """A competition's blocks on one set of rows.
+
+    `hidden` names, for each block, the features that read as null to the blocks after it.
+    """
 
     tables: LinkedTables
     hidden: Mapping[str, Sequence[str]]
     store: Store
 
     def block(self, name: str) -> Entry:
-        """An entry with `features`, one row for each main row, their `names`, and the names of
-        the main table's columns that it passed on `unchanged`.
+        return self.get_output(name).entry
+
+    def get_output(self, name: str, is_details: bool = False) -> BlockOutput:
+        """Return a block's output, which has one row for each main row.
+
+        A `details` block has any number of rows for each, and its column OWNER says for which.
         """
-        return self._entry(name, self.tables.competition.blocks[name], many=False)
-
-    def details(self, name: str) -> Entry:
-        """The same with any number of rows for each main row, which the column OWNER gives."""
-        return self._entry(name, self.tables.competition.details[name], many=True)
-
-    def _entry(self, name: str, block: Block, many: bool) -> Entry:
-        upstream = [(self.block(other).key, self.hidden.get(other)) for other in block.blocks]
+        competition = self.tables.competition
+        block = (competition.details if is_details else competition.blocks)[name]
+        upstream = [(self.get_output(b).entry.key, self.hidden.get(b)) for b in block.blocks]
         tables = [self.tables.key(table) for table in block.tables]
-        inputs = (block.recipe.key, block.key, block.zeros, many, tables, upstream)
-        build = partial(self._build, name, block, many)
-        return self.store.entry(f"block_{name}", *inputs, code_key(__name__), build=build)
+        inputs = (block.recipe.key, block.key, block.zeros, is_details, tables, upstream)
+        build = partial(self._build, name, block, is_details)
+        entry = self.store.entry(f"block_{name}", *inputs, code_key(__name__), build=build)
+        return BlockOutput(name, entry)
 
-    def _build(self, name: str, block: Block, many: bool) -> Artifacts:
-        frames = [*self.tables.frames(block.tables), *map(self._visible, block.blocks)]
-        given = dict(zip(block.tables, frames, strict=False)).get(ROWS, pl.DataFrame())
-        made = _call(name, block, frames)
+    def _build(self, name: str, block: Block, is_details: bool) -> Artifacts:
+        frames = self.tables.frames(block.tables)
+        main = dict(zip(block.tables, frames, strict=True)).get(ROWS, pl.DataFrame())
+        for other in block.blocks:
+            frames.append(hide_columns(self.get_output(other).read(), self.hidden.get(other, ())))
+        inputs = listed([*block.tables, *block.blocks])
+        remedy = f"Its inputs are {inputs}, as polars frames without the target."
+        result = run_block(name, block, frames, remedy)
         del frames
         roles = self.tables.competition.not_features | {block.key, OWNER}
-        features = pl.DataFrame([normalise_feature(name, c) for c in made if c.name not in roles])
-        if many and block.key is None and OWNER in made:
-            return {"features": features.hstack([made[OWNER]]), "names": features.columns}
-        if block.key is None:
-            self._check_row_for_row(name, made, given, many)
+        features = pl.DataFrame([normalise_feature(name, c) for c in result if c.name not in roles])
+        if block.key is not None:
+            pairs = self._match_rows(name, block, result, is_details)
+            features = features.rechunk().select(pl.all().gather(pairs["row"].rechunk()))
+            if is_details:
+                return BlockOutput.to_artifacts(features.hstack([pairs[OWNER]]))
+        elif is_details and OWNER in result:
+            return BlockOutput.to_artifacts(features.hstack([result[OWNER]]))
         else:
-            pairs = self._pairs(name, block, made, many)
-            rows = pairs["row"].rechunk()
-            features = features.rechunk().select(pl.all().gather(rows))
-            if many:
-                return {"features": features.hstack([pairs[OWNER]]), "names": features.columns}
+            self._check_row_for_row(name, result, main, is_details)
         if unknown := [zero for zero in block.zeros if zero not in features.columns]:
             raise UserError(f"The block {name} gives no {unknown[0]}. Remove it from its zeros.")
         features = features.with_columns(pl.selectors.by_name(block.zeros).fill_null(0))
-        passed_on = [c.name for c in given if c.name in features.columns]
-        # A recoding that changes no training row may still change a new one.
-        passed_on = [] if block.target.startswith("foldstack.blocks.") else passed_on
-        unchanged = [c for c in passed_on if features[c].equals(normalise_feature(name, given[c]))]
-        return {"features": features, "names": features.columns, "unchanged": unchanged}
+        # A shipped recoding that changes no training row may still change a new one.
+        is_shipped = block.target.startswith("foldstack.blocks.")
+        returned = [] if is_shipped else [c for c in main if c.name in features.columns]
+        same = [c.name for c in returned if features[c.name].equals(normalise_feature(name, c))]
+        return BlockOutput.to_artifacts(features, same)
 
     def _check_row_for_row(
-        self, name: str, made: pl.DataFrame, given: pl.DataFrame, many: bool
+        self, name: str, result: pl.DataFrame, main: pl.DataFrame, is_details: bool
     ) -> None:
         rows, remedy = self.tables.entries[ROWS].height, "the column that says whose row each is"
-        if many or made.height != rows:
+        if is_details or result.height != rows:
             raise UserError(
-                f"The block {name} gave {made.height:,} rows for {rows:,}. Return one row for each "
-                f"row, in order, or set its key to {remedy}."
+                f"The block {name} gave {result.height:,} rows for {rows:,}. Return one row for "
+                f"each row, in order, or set its key to {remedy}."
             )
-        ids = [c for c in self.tables.competition.id or () if c in made and c in given]
-        if any(made[c].dtype == given[c].dtype and not made[c].equals(given[c]) for c in ids):
+        ids = [c for c in self.tables.competition.id or () if c in result and c in main]
+        if any(result[c].dtype == main[c].dtype and not result[c].equals(main[c]) for c in ids):
             raise UserError(
                 f"The block {name} changed the order of the rows. Keep it, as "
                 f'join(..., maintain_order="left") does, or set its key to {remedy}.'
             )
 
-    def _pairs(self, name: str, block: Block, made: pl.DataFrame, many: bool) -> pl.DataFrame:
-        """Each main row, as OWNER and in order, with the `row` of `made` that is its own."""
-        if block.key not in made.columns:
+    def _match_rows(
+        self, name: str, block: Block, result: pl.DataFrame, is_details: bool
+    ) -> pl.DataFrame:
+        """Pair each main row, as OWNER and in order, with the `row` of `result` for its key."""
+        if block.key not in result.columns:
             raise UserError(f"The block {name} must return its key {block.key}. Add it.")
-        keys = made[block.key]
-        if not many and keys.drop_nulls().is_duplicated().any():
+        keys = result[block.key]
+        if not is_details and keys.drop_nulls().is_duplicated().any():
             raise UserError(f"The block {name} gave several rows for one {block.key}. Group by it.")
-        owners = self.tables.owner_keys(block.key, block.tables, keys.dtype)
-        numbered = owners.to_frame("key").with_row_index(OWNER)
+        main_keys = self.tables.owner_keys(block.key, block.tables, keys.dtype)
+        numbered = main_keys.to_frame("key").with_row_index(OWNER)
         return numbered.join(
             keys.to_frame("key").with_row_index("row"),
             on="key",
-            how="inner" if many else "left",
+            how="inner" if is_details else "left",
             maintain_order="left_right",
         )
 
-    def _visible(self, name: str) -> pl.DataFrame:
-        frame = self.block(name)["features"]
-        return frame.with_columns(frame[c].clear(frame.height) for c in self.hidden.get(name, ()))
 
-
-def _call(name: str, block: Block, frames: list[pl.DataFrame]) -> pl.DataFrame:
-    inputs = listed([*block.tables, *block.blocks])
-    remedy = f"Its inputs are {inputs}, as polars frames without the target."
+def run_block(name: str, block: TargetSpec, inputs: Sequence[object], remedy: str) -> pl.DataFrame:
+    """Call a block and return its frame. `remedy` ends the message if the block's code fails."""
     with blame_user_code(f"The block {name}", block.target.rpartition(".")[0], remedy):
-        made = block.recipe(*frames)
-        made = made.collect() if isinstance(made, pl.LazyFrame) else made
-    if not isinstance(made, pl.DataFrame):
-        raise UserError(f"The block {name} returned {type(made)}. Return a polars frame.")
-    return made
+        result = block.recipe(*inputs)
+        result = result.collect() if isinstance(result, pl.LazyFrame) else result
+    if not isinstance(result, pl.DataFrame):
+        raise UserError(f"The block {name} returned {type(result)}. Return a polars frame.")
+    return result
 
 
 def normalise_feature(block: str, values: pl.Series) -> pl.Series:
-    """Numbers as float32, which also hides the last bits that a float64 sum leaves to chance."""
+    """Convert a feature to text, a date or float32, which drops a float64 sum's rounding noise."""
     dtype = values.dtype
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         raise UserError(f"The block {block} gave {values.name} as {dtype}. Give numbers or text.")

@@ -12,13 +12,13 @@ from foldstack.config.spec import TargetSpec
 from foldstack.core.matrix import StoredMatrix
 from foldstack.core.table import Table
 from foldstack.data.loading import CompetitionData
-from foldstack.errors import UserError
 from foldstack.features import automatic, side_tables
 from foldstack.features.findings import findings
 from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan
 from foldstack.features.planning import Planner
 from foldstack.features.reference_rows import check_rows_stand_alone, select_reference_rows
+from foldstack.features.side_tables import check_links_in_test as check_links_in_test
 from foldstack.system.terminal import Terminal
 
 
@@ -47,13 +47,10 @@ def build_features(
 
     The models' own fold steps are given only so that the columns they name can be checked.
     """
-    store, tables = data.folder.store, {ROWS: data.train, **side_tables.read_tables([data.folder])}
-    competition = side_tables.with_links_checked(data.competition, tables)
-    competition = automatic.with_automatic_blocks(LinkedTables(competition, tables))
+    store, training = data.folder.store, side_tables.link_tables(data)[0]
+    tables, competition = training.entries, automatic.with_automatic_blocks(training)
     competition = automatic.with_text_blocks(LinkedTables(competition, tables), store)
     test_table = data.test.table if data.test else None
-    if test_table is not None:
-        check_links_in_test(data, test_table)
     planner = Planner(LinkedTables(competition, tables), data.labels, store, terminal, model_steps)
     plan = replace(planner.plan(test_table), test_key=side_tables.test_key(data.folder))
     batches = [tables, *([] if test_table is None else [{**tables, ROWS: test_table}])]
@@ -77,19 +74,6 @@ def build_features(
     for entry in (entry for matrix in test for entry in (matrix.main, *matrix.details.values())):
         entry.ensure()  # A block that fails on the test rows should do so before any training.
     return Features(data, plan, train, next(iter(test), None), reference_tables, notes, input_keys)
-
-
-def check_links_in_test(data: CompetitionData, test: Table) -> None:
-    competition = data.competition
-    links = [
-        competition.cutoff,
-        *(t.joins_on for t in competition.tables.values() if t.parent == ROWS),
-    ]
-    own = data.train.schema
-    if absent := [name for name in links if name in own and name not in test.schema]:
-        raise UserError(
-            f"{competition.test} lacks {absent[0]}, which links other tables to it. Add it."
-        )
 
 
 def _findings(

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from foldstack.blocks.column_names import AGE
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import digest
 from foldstack.config.competition import ROWS, Competition, TableSpec
@@ -13,9 +15,14 @@ from foldstack.core.table import Table
 from foldstack.data.tables.columns import DTYPES
 from foldstack.errors import UserError
 
-# In a dated child table: how long before its owner's cut-off the row is, in days for dates.
-AGE = "time_before_cutoff"
 _CUTOFF, _OWNER = "_cutoff", "_owner"
+
+
+class ColumnOrigin(NamedTuple):
+    """A column's name in its file, and the tables that it was joined through, that file's first."""
+
+    name: str
+    tables: list[str]
 
 
 def as_key(column: pl.Expr, own: pl.DataType, other: pl.DataType) -> pl.Expr:
@@ -69,14 +76,14 @@ class LinkedTables:
         """A table's columns, with those of its look-up tables."""
         return self._with_lookups(name).collect_schema()
 
-    def homes(self, name: str) -> dict[str, tuple[str, list[str]]]:
+    def homes(self, name: str) -> dict[str, Any]:
         """For each column of `schema`: its name in its file, and the tables it came through."""
-        homes = {column: (column, [name]) for column in self._scan(name).collect_schema()}
+        homes = {c: ColumnOrigin(c, [name]) for c in self._scan(name).collect_schema()}
         for lookup, table in self.competition.lookups(name).items():
             for column, (first_name, tables) in self.homes(lookup).items():
                 if column != table.key:
                     joined = f"{column}_{lookup}" if column in homes else column
-                    homes[joined] = (first_name, [*tables, name])
+                    homes[joined] = ColumnOrigin(first_name, [*tables, name])
         return homes
 
     def frames(self, names: Sequence[str]) -> list[pl.DataFrame]:

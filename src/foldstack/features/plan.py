@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from foldstack.blocks.column_names import OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store, digest
 from foldstack.config.competition import ROWS, Competition
 from foldstack.core.matrix import StoredMatrix, stored_columns
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
-from foldstack.features.blocks import OWNER, Blocks
+from foldstack.features.blocks import Blocks
 from foldstack.features.encoding import encode
 from foldstack.features.linking import LinkedTables
 
@@ -47,7 +48,7 @@ class FeaturePlan:
             ).parts()
 
         def details(name: str) -> Entry:
-            made, layout = blocks.details(name), self.details[name]
+            made, layout = blocks.get_output(name, True).entry, self.details[name]
 
             def build() -> Artifacts:
                 frame = made["features"]

@@ -1,12 +1,12 @@
 """Deciding, on the training rows, which features the models get and which are kept out."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import polars as pl
 
+from foldstack.blocks.column_names import OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store
 from foldstack.config.competition import RAW, ROWS
@@ -16,8 +16,9 @@ from foldstack.core.table import Table
 from foldstack.data.patterns import check_patterns, matches_column, matches_table
 from foldstack.errors import UserError, listed
 from foldstack.features import leaks
-from foldstack.features.blocks import OWNER, Blocks
+from foldstack.features.blocks import Blocks
 from foldstack.features.encoding import learn_layout
+from foldstack.features.exclusion import find_excluded_tables, find_named_columns
 from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan, gather_features, sources_key
 from foldstack.features.step_names import check_step_names
@@ -53,13 +54,15 @@ class Planner:
         raw = [name for name in self.homes[ROWS] if name not in self.competition.not_features]
         made = [(name, self.makers.get(name, RAW)) for name in raw]
         for name in self.competition.blocks:
-            entry = self._built(name, blocks.block(name))
+            output = blocks.get_output(name)
+            output.announce(self.terminal)
+            entry = output.entry
             hidden[name] = [f for f in entry["names"] if self._excluded(f, name) or f in out]
             features = partial(entry.__getitem__, "features")
             passed_over = [*hidden[name], *entry["unchanged"]]
             hidden[name] += self._leaking(entry.key, features, passed_over)
             made += [(f, name) for f in entry["names"] if f not in entry["unchanged"]]
-        details = {name: blocks.details(name) for name in self._wanted_details()}
+        details = {name: blocks.get_output(name, True).entry for name in self._wanted_details()}
         self._check_names(made, details)
 
         # A block's feature replaces the raw column of its name.
@@ -86,16 +89,11 @@ class Planner:
     def _visible_tables(self, test: Table | None) -> LinkedTables:
         """Without what is excluded, what the test rows lack, and what gives the target away."""
         hidden = {
-            table: [c for c in homes if self._column_named(self.competition.exclude, table, c)]
-            for table, homes in self.homes.items()
+            table: find_named_columns(self.competition.exclude, self.tables, table)
+            for table in self.homes
         }
-        emptied = [
-            name
-            for name in self.competition.tables
-            if matches_table(self.competition.exclude, name)
-        ]
         hidden[ROWS] += self._absent_from(test, hidden[ROWS]) if test else []
-        tables = replace(self.tables, hidden=hidden, emptied=emptied)
+        tables = replace(self.tables, hidden=hidden, emptied=find_excluded_tables(self.competition))
         leaks = self._leaking(tables.key(ROWS), tables.features, hidden[ROWS])
         for column in leaks:
             # A block may read the look-up table itself.
@@ -169,13 +167,6 @@ class Planner:
             for name in found
         ]
         return found
-
-    def _built(self, name: str, entry: Entry) -> Entry:
-        start, cached = time.perf_counter(), entry.exists()
-        count = len(entry["names"]) - len(entry["unchanged"])
-        how = "cached" if cached else f"built in {time.perf_counter() - start:.1f} s"
-        self.terminal.say("Block", f"{name}: {count} features, {how}")
-        return entry
 
     def _check_names(self, made: list[tuple[str, str]], details: Mapping[str, Entry]) -> None:
         competition = self.competition

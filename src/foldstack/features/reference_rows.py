@@ -1,10 +1,10 @@
 """A few training rows whose features are computed again, to check the code that makes them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
-import polars as pl
 
 from foldstack.cache.store import Artifacts, Store
 from foldstack.config.competition import ROWS
@@ -16,37 +16,34 @@ from foldstack.features.plan import FeaturePlan
 from foldstack.system.installation import DOCS
 
 REFERENCE_ROWS = 32
+TOLERANCE = (1e-5, 1e-7)  # Relative, then absolute.
 
 
 def select_reference_rows(
     plan: FeaturePlan, train: Mapping[str, Table], store: Store
 ) -> dict[str, Table]:
-    def kept(rows: pl.LazyFrame) -> Artifacts:
+    """Return evenly spaced training rows, with the rows of each side table that belong to them."""
+    stride = _choose_stride(train[ROWS].height)
+
+    def build(name: str) -> Artifacts:
+        rows = train[ROWS].scan().gather_every(stride) if name == ROWS else linked.belonging(name)
         table = rows.collect()
         return {"table": table, "rows": table.height}
 
-    def belonging(name: str) -> Artifacts:
-        return kept(linked.belonging(name))
-
-    stride = _stride(train[ROWS].height)
-    main = store.entry(
-        "reference_rows", train[ROWS].key, stride,
-        build=lambda: kept(train[ROWS].scan().gather_every(stride)),
-    )  # fmt: skip
-    linked = LinkedTables(plan.competition, {**train, ROWS: Table(main)})
-    others = {
-        name: Table(store.entry("reference_rows", linked.key(name), build=partial(belonging, name)))
+    main = Table(store.entry("reference_rows", train[ROWS].key, stride, build=partial(build, ROWS)))
+    linked = LinkedTables(plan.competition, {**train, ROWS: main})
+    return {ROWS: main} | {
+        name: Table(store.entry("reference_rows", linked.key(name), build=partial(build, name)))
         for name in plan.competition.tables
     }
-    return {ROWS: Table(main), **others}
 
 
-def check_rows_stand_alone(train: StoredMatrix, alone: StoredMatrix, store: Store) -> None:
-    """A block that looks across rows would mean one thing in training and another in a new file."""
+def check_rows_stand_alone(train: StoredMatrix, reference: StoredMatrix, store: Store) -> None:
+    """Refuse a block that looks across rows, as its features would mean another thing later."""
 
     def build() -> Artifacts:
-        in_batch = train.loaded.values[:: _stride(len(train.loaded))]
-        if changed := find_changed_columns(train.columns, in_batch, alone.loaded.values):
+        among_all = train.loaded.values[:: _choose_stride(len(train.loaded))]
+        if changed := _find_changed(train.columns, among_all.T, reference.loaded.values.T):
             raise UserError(
                 f"The block {changed[0].source} gives a row other values when it is among other "
                 f"rows ({listed(column.name for column in changed)}). Counts and statistics across "
@@ -55,17 +52,45 @@ def check_rows_stand_alone(train: StoredMatrix, alone: StoredMatrix, store: Stor
             )
         return {}
 
-    store.entry("reference_rows", train.key, alone.key, build=build).ensure()
+    store.entry("reference_rows", train.key, reference.key, build=build).ensure()
 
 
-def _stride(rows: int) -> int:
-    return max(2, rows // REFERENCE_ROWS)
+def check_same_features(
+    run: str,
+    columns: Sequence[Column],
+    stored: Collection[Any],
+    current: Collection[Any],
+    tolerance: tuple[float, float] = TOLERANCE,
+) -> None:
+    """Refuse to go on if the reference rows' features differ from those that a run stored.
+
+    `stored` and `current` have an array or a series for each column, or None if it is gone.
+    """
+    if changed := _find_changed(columns, stored, current, tolerance):
+        raise UserError(
+            f"The code of {changed[0].source} has changed since the run {run} was trained: "
+            f"{listed(column.name for column in changed)} would not mean what its models "
+            "learned. Restore the code, or train again."
+        )
 
 
-def find_changed_columns(
-    columns: tuple[Column, ...], before: np.ndarray, now: np.ndarray
+def _find_changed(
+    columns: Sequence[Column],
+    before: Collection[Any],
+    after: Collection[Any],
+    tolerance: tuple[float, float] = TOLERANCE,
 ) -> list[Column]:
-    if before.shape != now.shape:
+    def is_same(old: np.ndarray, new: np.ndarray) -> bool:
+        if old.shape != new.shape or not old.dtype.kind == new.dtype.kind == "f":
+            return old.dtype == new.dtype and np.array_equal(old, new)
+        # Comparing bytes first is far quicker over thousands of columns.
+        return old.tobytes() == new.tobytes() or np.allclose(old, new, *tolerance, equal_nan=True)
+
+    if len(before) != len(after):
         return list(columns)
-    same = np.isclose(before, now, rtol=1e-5, atol=1e-7, equal_nan=True).all(axis=0)
-    return [column for column, is_same in zip(columns, same, strict=True) if not is_same]
+    same = map(is_same, map(np.asarray, before), map(np.asarray, after))
+    return [column for column, is_kept in zip(columns, same, strict=True) if not is_kept]
+
+
+def _choose_stride(rows: int) -> int:
+    return max(2, rows // REFERENCE_ROWS)

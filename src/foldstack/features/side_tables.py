@@ -10,13 +10,34 @@ from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.column_lookup import require_column
 from foldstack.data.files import DataFolder, RawFile
-from foldstack.data.patterns import matches_table
+from foldstack.data.loading import CompetitionData
 from foldstack.data.tables.options import ReadOptions
 from foldstack.errors import UserError, listed
+from foldstack.features.exclusion import find_excluded_tables
 from foldstack.features.linking import LinkedTables, among
 from foldstack.system.terminal import Terminal
 
 FEW_JOINED = 0.5
+
+
+def link_tables(data: CompetitionData) -> list[LinkedTables]:
+    """Read and check the side tables, and link them to the training rows, then to any test rows."""
+    tables = {ROWS: data.train, **read_tables([data.folder])}
+    competition = with_links_checked(data.competition, tables)
+    if data.test is None:
+        return [LinkedTables(competition, tables)]
+    check_links_in_test(data, data.test.table)
+    return [LinkedTables(competition, tables | {ROWS: t}) for t in (data.train, data.test.table)]
+
+
+def check_links_in_test(data: CompetitionData, test: Table) -> None:
+    competition = data.competition
+    keys = [table.joins_on for table in competition.tables.values() if table.parent == ROWS]
+    for name in (competition.cutoff, *keys):
+        if name in data.train.schema and name not in test.schema:
+            raise UserError(
+                f"{competition.test} lacks {name}, which links other tables to it. Add it."
+            )
 
 
 def read_tables(
@@ -29,7 +50,7 @@ def read_tables(
     files = {}
     for name, table in competition.tables.items():
         folder = next((one for one in folders[:-1] if one.has(table.file)), folders[-1])
-        if table.types and matches_table(competition.exclude, name):
+        if table.types and name in find_excluded_tables(competition):
             header = pl.DataFrame(schema=dict.fromkeys(table.types, pl.String))
             files[name] = RawFile(table.file, header, ReadOptions(), folder.store)
         else:
@@ -129,7 +150,7 @@ def test_key(folder: DataFolder) -> str | None:
     competition, test = folder.competition, folder.main_file("test")
     if test is None:
         return None
-    used = [name for name in competition.tables if not matches_table(competition.exclude, name)]
+    used = [name for name in competition.tables if name not in find_excluded_tables(competition)]
     return digest(test.key, {name: folder.table_file(name).key for name in used})
 
 

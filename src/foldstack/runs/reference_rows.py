@@ -10,10 +10,9 @@ from foldstack.cache.source_code import PACKAGE, code_key
 from foldstack.cache.store import Artifacts, Entry, Store
 from foldstack.core.matrix import Matrix, StoredMatrix, View, step_matrix, stored_columns
 from foldstack.core.table import Table
-from foldstack.errors import UserError, listed
 from foldstack.features.building import Features
 from foldstack.features.plan import FeaturePlan
-from foldstack.features.reference_rows import find_changed_columns
+from foldstack.features.reference_rows import check_same_features
 from foldstack.learners.contract import Context
 from foldstack.training import work
 from foldstack.training.models import FittedModel, read_artifacts
@@ -47,16 +46,9 @@ def check_unchanged(
 ) -> None:
     now = _compute_values(plan.matrix(reference.tables, store), list(models))
     for name, columns in now["columns"].items():
-        if name not in reference.expected:
-            continue
-        if changed := find_changed_columns(
-            stored_columns({"columns": columns}), reference.expected[name], now[name]
-        ):
-            raise UserError(
-                f"The code of {changed[0].source} has changed since the run {run} was trained: "
-                f"{listed(column.name for column in changed)} would not mean what its models "
-                "learned. Restore the code, or train again."
-            )
+        if name in reference.expected:
+            columns = stored_columns({"columns": columns})
+            check_same_features(run, columns, reference.expected[name].T, now[name].T)
 
 
 def _compute_values(matrix: StoredMatrix, models: list[FittedModel]) -> Artifacts:
