@@ -177,9 +177,8 @@ class Store:
         return Entry(self.root / re.sub(r"[^\w-]", "_", namespace) / key, key, build)
 
     def on_shelf(self, namespace: str) -> list[Entry]:
-        entries = (
-            Entry(path, path.name) for path in self.entry(namespace).path.parent.glob("[!.]*")
-        )
+        paths = self.entry(namespace).path.parent.glob("[!.]*")
+        entries = (Entry(path, path.name) for path in paths)
         return [entry for entry in entries if entry.exists()]
 
     def adopt(self, other: "Store") -> None:

@@ -140,18 +140,16 @@ class DataFolder:
         taken += [table.file for table in competition.tables.values()]
         spoken_for = {Path(name).name.casefold() for name in taken if isinstance(name, str)}
         free = [source for source in self.sources if source.name.casefold() not in spoken_for]
-        candidates = [source for source in free if _guess_role(source.name) == role]
-        if role == "train" and not candidates:
-            candidates = [source for source in free if not _guess_role(source.name)]
-            if not candidates:
+        matches = [source for source in free if _guess_role(source.name) == role]
+        if role == "train" and not matches:
+            matches = [source for source in free if not _guess_role(source.name)]
+            if not matches:
                 raise self._explain_absence("a training file", "train")
         # train.csv goes before train_extra.csv, and the sample before the user's submission.csv.
         plainest = {"sample": r".*(sample|example).*"}.get(role, role)
-        exact = [
-            source for source in candidates if re.fullmatch(plainest, _strip_suffixes(source.name))
-        ]
-        candidates = _keep_last_round(candidates) if competition.last_round else candidates
-        return self._open_only(exact or candidates, role) if candidates else None
+        exact = [source for source in matches if re.fullmatch(plainest, _get_stem(source.name))]
+        matches = _keep_last_round(matches) if competition.last_round else matches
+        return self._open_only(exact or matches, role) if matches else None
 
     def table_file(self, name: str) -> RawFile:
         table = self.competition.tables[name]
@@ -163,37 +161,31 @@ class DataFolder:
         """Find a file by its name in the folder, by its path, or by its name in another format."""
         path = Path(name).expanduser()
         is_path = path.name != name
-        candidates = [] if is_path and path.is_file() else self._match_name(name)
-        if not candidates and path.is_file():
+        matches = [] if is_path and path.is_file() else self._match_name(name)
+        if not matches and path.is_file():
             return self._raw(Source(path.resolve()), str(path.resolve()), read)
-        candidates = candidates or [
-            s
-            for s in self.sources
-            if _strip_suffixes(s.name) == _strip_suffixes(name) and "/" not in name
+        matches = matches or [
+            s for s in self.sources if _get_stem(s.name) == _get_stem(name) and "/" not in name
         ]
-        if not candidates:
+        if not matches:
             raise self._explain_absence(name, key)
-        return self._open_only(candidates, key, read)
+        return self._open_only(matches, key, read)
 
     def has(self, name: str) -> bool:
-        return any(_strip_suffixes(source.name) == _strip_suffixes(name) for source in self.sources)
+        return any(_get_stem(source.name) == _get_stem(name) for source in self.sources)
 
     def _match_name(self, name: str) -> list[Source]:
         ending = "/" + Path(name).as_posix().casefold()
-        return _drop_packed_copies(
-            [s for s in self.sources if _join_name(s).casefold().endswith(ending)]
-        )
+        return _drop_copies([s for s in self.sources if _join_name(s).casefold().endswith(ending)])
 
-    def _open_only(
-        self, candidates: list[Source], key: str, read: Reading | None = None
-    ) -> RawFile:
-        candidates = _drop_packed_copies(candidates)
-        if len(candidates) > 1:
+    def _open_only(self, matches: list[Source], key: str, read: Reading | None = None) -> RawFile:
+        matches = _drop_copies(matches)
+        if len(matches) > 1:
             raise UserError(
-                f"Several files could be {key}: {listed(map(self._shorten_name, candidates))}. "
+                f"Several files could be {key}: {listed(map(self._shorten_name, matches))}. "
                 f"Choose one with {key}=NAME."
             )
-        return self._raw(candidates[0], self._shorten_name(candidates[0]), read)
+        return self._raw(matches[0], self._shorten_name(matches[0]), read)
 
     def _shorten_name(self, source: Source) -> str:
         """Return the shortest name by which `named` finds this file again."""
@@ -219,7 +211,7 @@ class DataFolder:
         )
 
 
-def _drop_packed_copies(sources: list[Source]) -> list[Source]:
+def _drop_copies(sources: list[Source]) -> list[Source]:
     """Drop the members of zips that also lie unpacked in the folder."""
     on_disk = {source.name for source in sources if source.member is None}
     return [source for source in sources if source.member is None or source.name not in on_disk]
@@ -227,7 +219,7 @@ def _drop_packed_copies(sources: list[Source]) -> list[Source]:
 
 def _keep_last_round(sources: list[Source]) -> list[Source]:
     """Keep test B in place of test A, in a competition of two rounds such as Tianchi's."""
-    matches = [ROUND.search(_strip_suffixes(source.name)) for source in sources]
+    matches = [ROUND.search(_get_stem(source.name)) for source in sources]
     rounds = [match and match["round"] for match in matches]
     if set(rounds) != {"a", "b"}:
         return sources
@@ -238,7 +230,7 @@ def _join_name(source: Source) -> str:
     return "/".join(filter(None, [source.path.absolute().as_posix(), source.member]))
 
 
-def _strip_suffixes(name: str) -> str:
+def _get_stem(name: str) -> str:
     return re.sub(r"(\.[a-z]{2,7})?(\.gz|\.zip)?$", "", Path(name).name.casefold(), count=1)
 
 

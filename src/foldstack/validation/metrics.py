@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -79,7 +78,7 @@ class Metric:
         except Exception as error:
             weight = "" if labels.weight is None else ", sample_weight=..."
             raise UserError(
-                f"The metric {self.function.target} failed on made-up {self.reads}: {error!r}. It "
+                f"The metric {self.function.target} failed on trial {self.reads}: {error!r}. It "
                 f"is called as {self.name}(y_true, y_pred{weight}) and must return a number. "
                 "Correct it, or set metric.reads."
             ) from error
@@ -202,15 +201,18 @@ def psi(expected: np.ndarray, actual: np.ndarray, least_share: float = LEAST_SHA
     return float(np.sum((now - before) * np.log(now / before)))
 
 
-def _make_recipe(name: str, **arguments: Any) -> Recipe:
-    return Recipe(f"{__name__}.{name}", arguments)
+def _define(
+    name: str, reads: Reads, kinds: tuple[Kind, ...] = CLASSES, loss: Loss = "logloss"
+) -> Metric:
+    """Return the metric, to be maximised, that this module's function of that name computes."""
+    return Metric(name, Recipe(f"{__name__}.{name}"), True, reads, kinds, loss)
 
 
-def _make_error_metric(name: str, function: Recipe, loss: Loss, scale: Scale = "plain") -> Metric:
-    return Metric(name, function, False, "values", ("regression",), loss, scale)
+def _define_error(name: str, target: str, loss: Loss, scale: Scale = "plain") -> Metric:
+    return Metric(name, Recipe(target), False, "values", ("regression",), loss, scale)
 
 
-def _make_ranking_metric(name: str) -> Metric:
+def _define_ranking(name: str) -> Metric:
     """Return a ranking metric by its name, such as `ndcg@10` for the top ten places."""
     function, _, top = name.partition("@")
     recipe = Recipe(
@@ -222,39 +224,24 @@ def _make_ranking_metric(name: str) -> Metric:
 METRICS = {
     metric.name: metric
     for metric in [
-        Metric("auc", _make_recipe("auc"), True, "probabilities"),
-        Metric("gini", _make_recipe("gini"), True, "probabilities"),
-        Metric("ks", _make_recipe("ks"), True, "probabilities", ("binary",)),
-        Metric(
-            "average_precision",
-            _make_recipe("average_precision"),
-            True,
-            "probabilities",
-            ("binary",),
-        ),
-        Metric("logloss", _make_recipe("logloss"), False, "probabilities"),
-        Metric("accuracy", _make_recipe("accuracy"), True, "labels"),
-        Metric("f1", _make_recipe("f1", macro=False), True, "labels", ("binary",)),
-        Metric("macro_f1", _make_recipe("f1", macro=True), True, "labels"),
-        Metric("mcc", _make_recipe("mcc"), True, "labels"),
-        Metric(
-            "quadratic_kappa",
-            _make_recipe("quadratic_kappa"),
-            True,
-            "labels",
-            ("regression",),
-            "l2",
-        ),
-        Metric("r2", _make_recipe("r2"), True, "values", ("regression",), "l2"),
-        _make_error_metric("rmse", Recipe("sklearn.metrics.root_mean_squared_error"), "l2"),
-        _make_error_metric("mae", Recipe("sklearn.metrics.mean_absolute_error"), "l1"),
-        _make_error_metric(
-            "mape", Recipe("sklearn.metrics.mean_absolute_percentage_error"), "mape"
-        ),
-        _make_error_metric("rmsle", _make_recipe("rmsle"), "l2", "log"),
+        _define("auc", "probabilities"),
+        _define("gini", "probabilities"),
+        _define("ks", "probabilities", ("binary",)),
+        _define("average_precision", "probabilities", ("binary",)),
+        Metric("logloss", Recipe(f"{__name__}.logloss"), False, "probabilities"),
+        _define("accuracy", "labels"),
+        Metric("f1", Recipe(f"{__name__}.f1", {"macro": False}), True, "labels", ("binary",)),
+        Metric("macro_f1", Recipe(f"{__name__}.f1", {"macro": True}), True, "labels"),
+        _define("mcc", "labels"),
+        _define("quadratic_kappa", "labels", ("regression",), "l2"),
+        _define("r2", "values", ("regression",), "l2"),
+        _define_error("rmse", "sklearn.metrics.root_mean_squared_error", "l2"),
+        _define_error("mae", "sklearn.metrics.mean_absolute_error", "l1"),
+        _define_error("mape", "sklearn.metrics.mean_absolute_percentage_error", "mape"),
+        _define_error("rmsle", f"{__name__}.rmsle", "l2", "log"),
     ]
 }
-METRICS |= {name: _make_ranking_metric(name) for name in LIST_METRICS}
+METRICS |= {name: _define_ranking(name) for name in LIST_METRICS}
 SPELLINGS = {"roc_auc": "auc", "log_loss": "logloss", "qwk": "quadratic_kappa"}
 SPELLINGS |= {"f1_macro": "macro_f1", "pr_auc": "average_precision", "normalized_gini": "gini"}
 
@@ -262,7 +249,7 @@ SPELLINGS |= {"f1_macro": "macro_f1", "pr_auc": "average_precision", "normalized
 def get_metric(name: str) -> Metric:
     name = SPELLINGS.get(name.lower(), name.lower())
     if re.fullmatch(rf"({'|'.join(LIST_METRICS)})@[1-9][0-9]*", name):
-        return _make_ranking_metric(name)
+        return _define_ranking(name)
     if name not in METRICS:
         raise UserError(f"There is no metric {name}. {suggestion(name, METRICS)}")
     return METRICS[name]

@@ -102,7 +102,7 @@ class Scorer:
         """Return the threshold for new rows, and confusion counts by cross-fitted thresholds."""
 
         def build(oof: np.ndarray) -> Artifacts:
-            classes, (at,) = self._cross_fit_classes(oof)
+            classes, (at,) = self._classify(oof)
             sets = {"oof": self.folds.covered}
             sets |= {"holdout": self.folds.holdout.valid} if self.folds.holdout else {}
             counts = {n: count_outcomes(self.labels.take(r), classes[r]) for n, r in sets.items()}
@@ -118,7 +118,7 @@ class Scorer:
         settings = (self.threshold.to_plain(), code_key(__name__))
         return self.store.entry(namespace, *inputs, *settings, build=lambda: build(predicted.oof))
 
-    def _cross_fit_classes(self, oof: np.ndarray) -> tuple[np.ndarray, list[float]]:
+    def _classify(self, oof: np.ndarray) -> tuple[np.ndarray, list[float]]:
         """Return each row's class by the other folds' thresholds, and all the rows' thresholds."""
         classes = np.zeros(len(oof), dtype=np.int64)
         for split in self.inner_folds.validating:
@@ -127,9 +127,7 @@ class Scorer:
 
     def _compute_scores(self, oof: np.ndarray) -> Artifacts:
         labels, covered, holdout = self.labels, self.folds.covered, self.folds.holdout
-        scored, thresholds = (
-            self._cross_fit_classes(oof) if self.metric.reads == "labels" else (oof, None)
-        )
+        scored, thresholds = self._classify(oof) if self.metric.reads == "labels" else (oof, None)
         score_function = self.metric.score_function()
 
         def score(rows: np.ndarray) -> float | None:

@@ -52,7 +52,7 @@ def type_column(column: pl.Series, context: Context, like: ColumnSchema) -> Type
     """Return the typed column and its schema. `like` is its schema in the training file, if any."""
     declared = context.options.types.get(column.name)
     kind = declared or like.get("type")
-    parser = _ColumnParser(_normalise_dtype(column, context.file), context, like, kind)
+    parser = _ColumnParser(_normalise(column, context.file), context, like, kind)
     try:
         values, entry = parser.parse()
     except UserError:
@@ -65,7 +65,7 @@ def type_column(column: pl.Series, context: Context, like: ColumnSchema) -> Type
     return values.alias(column.name), entry
 
 
-def _normalise_dtype(column: pl.Series, file: str) -> pl.Series:
+def _normalise(column: pl.Series, file: str) -> pl.Series:
     dtype = column.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         raise UserError(
@@ -111,7 +111,7 @@ class _ColumnParser:
             return column, {"type": "date"}
         if kind in (None, *NUMERIC) and column.dtype not in (pl.String, DATETIME):
             stored = column.cast(pl.Float64 if column.dtype.is_float() else pl.Int64)
-            return self._finish_numbers(Parsed(stored, _record_decimal(self.context.decimal)))
+            return self._to_numbers(Parsed(stored, _record_decimal(self.context.decimal)))
         text = column if column.dtype == pl.String else as_text(column)
         return self._parse_plain(text) or self._parse_distinct_values(text)
 
@@ -137,8 +137,8 @@ class _ColumnParser:
                     return None
         if self.kind is None and text.str.contains(CODE).any():
             return None
-        return self._finish_numbers(
-            Parsed(_normalise_dtype(values, self.context.file), _record_decimal(mark))
+        return self._to_numbers(
+            Parsed(_normalise(values, self.context.file), _record_decimal(mark))
         )
 
     def _parse_distinct_values(self, text: pl.Series) -> TypedColumn:
@@ -157,7 +157,7 @@ class _ColumnParser:
                 values = text.replace_strict(keys, parsed.values, default=None)
                 if values.dtype == DATETIME:
                     return values, {"type": "date", **parsed.spelling}
-                return self._finish_numbers(Parsed(values, parsed.spelling))
+                return self._to_numbers(Parsed(values, parsed.spelling))
         levels, entry = to_levels(words.set(~present, None), self.like.get("digits"))
         return text if levels.equals(distinct) else text.replace_strict(distinct, levels), entry
 
@@ -179,7 +179,7 @@ class _ColumnParser:
             if kind == "date" or (kind is None and self._may_be_dates(sample)):
                 date_format = options.date_format or self.like.get("format")
                 dates = read_dates(words, date_format, self.context.date_order, sure=kind == "date")
-                if self._is_fully_parsed(text, keys, dates.values, "date"):
+                if self._is_parsed(text, keys, dates.values, "date"):
                     return dates
             if kind is None and (
                 not any(map(FIGURE.match, sample)) or words.str.contains(CODE).any()
@@ -189,7 +189,7 @@ class _ColumnParser:
             numbers = read_numbers(words, options.decimal, self._guess_decimal(), plain)
         except UndecidedError as error:
             raise self._make_error(text, keys.filter(words == error.value), error.doubt) from None
-        return numbers if self._is_fully_parsed(text, keys, numbers.values, "number") else None
+        return numbers if self._is_parsed(text, keys, numbers.values, "number") else None
 
     def _may_be_dates(self, sample: pl.Series) -> bool:
         if self.context.options.date_format and sample.cast(pl.Float64, strict=False).has_nulls():
@@ -197,9 +197,7 @@ class _ColumnParser:
         figures = sample.cast(pl.Float64, strict=False).is_not_null()
         return (sample.str.contains(DATE) & ~figures).sum() * 2 >= len(sample)
 
-    def _is_fully_parsed(
-        self, text: pl.Series, keys: pl.Series, values: pl.Series, what: str
-    ) -> bool:
+    def _is_parsed(self, text: pl.Series, keys: pl.Series, values: pl.Series, what: str) -> bool:
         """Return whether all values parsed. Refuse a few strays, which would make all levels."""
         strays, parsed = keys.filter(values.is_null()), values.drop_nulls()
         if not len(strays):
@@ -236,7 +234,7 @@ class _ColumnParser:
     def _guess_decimal(self) -> str | None:
         return self.context.decimal or (self.like.get("decimal", ".") if self.like else None)
 
-    def _finish_numbers(self, parsed: Parsed) -> TypedColumn:
+    def _to_numbers(self, parsed: Parsed) -> TypedColumn:
         values = parsed.values
         for word in self.context.options.missing:
             with suppress(ValueError):

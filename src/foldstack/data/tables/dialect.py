@@ -46,10 +46,8 @@ def read_head(content: Content, options: ReadOptions, known: Collection[str]) ->
     size = 0
     text = io.TextIOWrapper(content.stream, options.encoding, newline="")
     with explain_decoding_errors(content.name, options):
-        min_lines = HEAD_LINES + (options.header_row or 0)
-        while (size < HEAD_CHARACTERS or len(lines) < min_lines) and (
-            line := text.readline(MAX_LINE)
-        ):
+        wanted = HEAD_LINES + (options.header_row or 0)
+        while (size < HEAD_CHARACTERS or len(lines) < wanted) and (line := text.readline(MAX_LINE)):
             if len(line) == MAX_LINE or (not lines and "\0" in line):
                 raise UserError(
                     f"{content.name} is not a table in {options.encoding} text, Parquet or Excel "
@@ -101,7 +99,7 @@ def make_csv_reader(lines: Iterable[str], separator: str, strict: bool = False) 
 
 def _find_separator(lines: Sequence[str]) -> str:
     """Find the sign that splits the most lines into the same number of cells."""
-    best, best_share = ",", 0.0
+    best, score = ",", 0.0
     for separator in SEPARATORS:
         if not any(separator in line for line in lines):
             continue
@@ -114,17 +112,13 @@ def _find_separator(lines: Sequence[str]) -> str:
         if separator == " ":
             # Words have spaces too, so figures must stand alone, and no other sign may do well.
             has_figures = any(is_figure(cell) and "," not in cell for row in rows for cell in row)
-            if (
-                not (has_figures or len(rows) == 1)
-                or (best_share >= 0.5 and share < 1)
-                or share <= 0.5
-            ):
+            if not (has_figures or len(rows) == 1) or (score >= 0.5 and share < 1) or share <= 0.5:
                 continue
         elif share < 0.5 and len(rows[0]) < 2 and separator != ",":
             continue
         # A sign inside every value splits the rows evenly too, but not the header above them.
         elif len(rows[0]) == width and all(len(row) > 1 for row in rows[:2]):
             share += 0.5
-        if share > best_share:
-            best, best_share = separator, share
+        if share > score:
+            best, score = separator, share
     return best

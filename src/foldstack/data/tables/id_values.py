@@ -36,11 +36,11 @@ def add_id_values(
         copy = frame[name].alias(name_id_copy(name))
         if not (copy.name in like if like else compound or _may_be_dates(copy)):
             continue
-        for_copy = replace(
-            options, types={c: t for c, t in options.types.items() if c == copy.name}
-        )
+        types = {c: t for c, t in options.types.items() if c == copy.name}
         try:
-            typed, entries = settle_frame(copy.to_frame(), file, for_copy, like)
+            typed, entries = settle_frame(
+                copy.to_frame(), file, replace(options, types=types), like
+            )
         except UserError:
             if like or compound:
                 raise

@@ -111,9 +111,8 @@ def _find_trained(name: str, options: ReadOptions, like: Schema) -> ColumnSchema
     """Find the column in the training file, even if `types` now spells its name another way."""
     if name in like or name not in options.types:
         return like.get(name, {})
-    return like.get(
-        next((other for other in like if fold_name(other) == fold_name(name)), name), {}
-    )
+    twins = [entry for other, entry in like.items() if fold_name(other) == fold_name(name)]
+    return twins[0] if twins else {}
 
 
 def _get_type(name: str, options: ReadOptions, like: Schema) -> str | None:
