@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from foldstack.binning.bins import Characteristic
 from foldstack.binning.options import Fitting
 from foldstack.binning.sample import Feature, Outcomes
 from foldstack.binning.selection import Dropped, regress, screen
+from foldstack.scorecard.card_file import CardRecord
 
 # Reasons go by the best bin of at least this share: a rare one would be everybody's reason.
 COMMON_SHARE = 0.05
@@ -51,16 +52,16 @@ class Card:
     dropped: tuple[Dropped, ...] = ()
 
     def to_plain(self) -> dict[str, Any]:
-        return asdict(self)
+        return CardRecord.model_validate(self, from_attributes=True).model_dump()
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Card":
-        return cls(
-            Scale(**plain["scale"]),
-            plain["base_points"],
-            tuple(map(Characteristic.from_plain, plain["characteristics"])),
-            tuple(Dropped(**one) for one in plain["dropped"]),
+        record = CardRecord.model_validate(plain)
+        characteristics = tuple(
+            Characteristic.from_plain(stored.model_dump()) for stored in record.characteristics
         )
+        dropped = tuple(Dropped(**dict(stored)) for stored in record.dropped)
+        return cls(Scale(**dict(record.scale)), record.base_points, characteristics, dropped)
 
     @property
     def names(self) -> list[str]:

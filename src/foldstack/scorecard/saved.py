@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,10 @@ from foldstack.core.table import Table
 from foldstack.runs.saved import FITTED, read_versioned_json
 from foldstack.scorecard import exports
 from foldstack.scorecard.card import Card
+from foldstack.scorecard.card_file import FORMAT_VERSION, SavedCardRecord
 from foldstack.scorecard.inputs import Inputs, period_column
 from foldstack.scorecard.monitoring import Bands, periods_of, stability
 
-FORMAT_VERSION = 1
 FILE = "card.json"
 
 
@@ -35,14 +35,16 @@ class SavedCard:
     period_unit: str
 
     def save(self, run: Path) -> None:
-        text = json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=1, ensure_ascii=False)
+        content = SavedCardRecord.model_validate(self, from_attributes=True).model_dump()
+        text = json.dumps({"format": FORMAT_VERSION, **content}, indent=1, ensure_ascii=False)
         (run / FITTED / FILE).write_text(text + "\n", encoding="utf-8")
 
     @classmethod
     def open(cls, run: Path) -> "SavedCard":
-        with read_versioned_json(run / FITTED / FILE, FORMAT_VERSION) as saved:
-            card, bands = Card.from_plain(saved.pop("card")), Bands(**saved.pop("bands"))
-            return cls(card, bands, **saved)
+        with read_versioned_json(run / FITTED / FILE, FORMAT_VERSION) as content:
+            record = SavedCardRecord.model_validate(content)
+        card, bands = Card.from_plain(content["card"]), Bands(record.bands.cuts, record.bands.rows)
+        return cls(card, bands, record.origins, record.reasons, record.period, record.period_unit)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ unfinished ones are proposed again, and find their finished folds.
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +26,7 @@ from sqlalchemy.exc import DatabaseError
 
 from foldstack.config.sweep import Dimension
 from foldstack.errors import UserError, check_format
+from foldstack.runs.run_file import Record
 from foldstack.sweeps.spaces import Space
 from foldstack.system.faults import disk_fault
 
@@ -51,6 +52,20 @@ class Trial:
     unseen: float | None = None
     reason: str | None = None
     seconds: float = 0
+
+
+class TrialRecord(Record):
+    """The stored form of a trial. Every name here is a promise to studies that users have saved."""
+
+    number: int
+    params: dict[str, Any]
+    state: Literal["complete", "pruned", "failed"]
+    previews: list[float]
+    oof: float | None
+    seen: float | None
+    unseen: float | None
+    reason: str | None
+    seconds: float
 
 
 def search_failed(trials: Sequence[Trial]) -> bool:
@@ -136,11 +151,12 @@ class Study:
         if self.recall("format") is None:
             self.remember("format", FORMAT_VERSION)
         check_format(self.recall("format"), FORMAT_VERSION, self.file)
-        self.trials = [Trial(**one.user_attrs["trial"]) for one in self._study.get_trials(False)]
+        stored = (trial.user_attrs["trial"] for trial in self._study.get_trials(deepcopy=False))
+        self.trials = [Trial(**dict(TrialRecord.model_validate(plain))) for plain in stored]
 
     def add(self, trial: Trial) -> None:
         assert trial.number == len(self.trials)
-        attributes = {"trial": asdict(trial)}
+        attributes = {"trial": TrialRecord.model_validate(trial, from_attributes=True).model_dump()}
         self._study.add_trial(to_optuna(trial, self.space, trial.oof, user_attrs=attributes))
         self.trials.append(trial)
 
