@@ -46,7 +46,7 @@ REPEATED_BELOW_SECONDS = 1
 
 
 class Rows:
-    """The same rows in each tool's own form. A third of the numbers have gaps."""
+    """The same rows in each tool's format, with gaps in a third of the numbers."""
 
     def __init__(self, size: int) -> None:
         random, total = np.random.default_rng(0), size + size // 4
@@ -58,8 +58,8 @@ class Rows:
         columns = [Column(name, "raw", len(LEVELS) * (name in CODES)) for name in NUMBERS + CODES]
         self.matrix, self.y = Matrix(values, tuple(columns)), y[:size]
         self.labels = Labels(Task("binary", ("0", "1")), self.y)
-        self.parts = np.split(np.arange(total), [size])
-        texts = {name: np.array(LEVELS)[own] for name, own in zip(CODES, codes.T, strict=True)}
+        self.splits = np.split(np.arange(total), [size])
+        texts = {name: np.array(LEVELS)[c] for name, c in zip(CODES, codes.T, strict=True)}
         self.pandas = pd.DataFrame(numbers, columns=NUMBERS).assign(**texts)
         self.polars = pl.from_pandas(self.pandas)
         self.numbers = self._split(self.pandas[NUMBERS])
@@ -68,36 +68,36 @@ class Rows:
         self.coded = self._split(pd.DataFrame(values, columns=NUMBERS + CODES).fillna(0))
 
     def _split(self, frame: pd.DataFrame) -> list[pd.DataFrame]:
-        return [frame.iloc[part].copy() for part in self.parts]
+        return [frame.iloc[split].copy() for split in self.splits]
 
 
 Case = Callable[[Rows], object]
 
 
-def step(made: Any) -> Case:
+def run_step(tool: Any) -> Case:
     def run(rows: Rows) -> object:
-        train, new = (View(rows.matrix, part) for part in rows.parts)
+        train, new = (View(rows.matrix, split) for split in rows.splits)
         context = Context(len(train))
-        if hasattr(made, "resample"):
-            return made.resample(train, replace(rows.labels), context)
-        return fit_step(made, "step", train, rows.labels, new, context, 1)
+        if hasattr(tool, "resample"):
+            return tool.resample(train, replace(rows.labels), context)
+        return fit_step(tool, "step", train, rows.labels, new, context, 1)
 
     return run
 
 
-def transformer(made: Any, form: str = "numbers") -> Case:
+def run_sklearn(tool: Any, table: str = "numbers") -> Case:
     def run(rows: Rows) -> object:
-        train, new = getattr(rows, form)
-        return made.fit_transform(train, rows.y), made.transform(new)
+        train, new = getattr(rows, table)
+        return tool.fit_transform(train, rows.y), tool.transform(new)
 
     return run
 
 
-def sampler(made: Any) -> Case:
-    return lambda rows: made.fit_resample(rows.coded[0], rows.y)
+def run_sampler(tool: Any) -> Case:
+    return lambda rows: tool.fit_resample(rows.coded[0], rows.y)
 
 
-def fences(frame: pd.DataFrame, rule: str) -> tuple[pd.Series, pd.Series]:
+def fit_fences(frame: pd.DataFrame, rule: str) -> tuple[pd.Series, pd.Series]:
     if rule == "sigma":
         mean, deviation = frame.mean(), frame.std()
         return mean - 3 * deviation, mean + 3 * deviation
@@ -105,40 +105,40 @@ def fences(frame: pd.DataFrame, rule: str) -> tuple[pd.Series, pd.Series]:
     return first - 1.5 * (third - first), third + 1.5 * (third - first)
 
 
-def clipped(rows: Rows, rule: str) -> object:
-    low, high = fences(rows.numbers[0], rule)
+def clip(rows: Rows, rule: str) -> object:
+    low, high = fit_fences(rows.numbers[0], rule)
     return [frame.clip(low, high, axis=1) for frame in rows.numbers]
 
 
-def without_outliers(rows: Rows) -> object:
+def drop_outliers(rows: Rows) -> object:
     train = rows.numbers[0]
-    low, high = fences(train, "box")
+    low, high = fit_fences(train, "box")
     return train[~((train < low) | (train > high)).any(axis=1)]
 
 
-def counts(rows: Rows) -> object:
+def count_levels(rows: Rows) -> object:
     sizes = {name: rows.codes[0][name].value_counts() for name in CODES}
     return [pd.DataFrame({n: frame[n].map(sizes[n]) for n in CODES}) for frame in rows.codes]
 
 
-def correlated(rows: Rows, method: str) -> object:
+def correlate(rows: Rows, method: str) -> object:
     return rows.numbers[0].corrwith(pd.Series(rows.y), method=method).abs().nlargest(10)
 
 
-def booster() -> LGBMClassifier:
+def make_booster() -> LGBMClassifier:
     return LGBMClassifier(
         n_estimators=40, num_leaves=16, importance_type="gain", n_jobs=1, verbose=-1
     )
 
 
-def null_importance(rows: Rows) -> object:
+def fit_null_importance(rows: Rows) -> object:
     random = np.random.default_rng(0)
     targets = [rows.y, *(random.permutation(rows.y) for _ in range(10))]
-    return [booster().fit(rows.coded[0], y).feature_importances_ for y in targets]
+    return [make_booster().fit(rows.coded[0], y).feature_importances_ for y in targets]
 
 
-def binner(strategy: str) -> Case:
-    return transformer(prepare.KBinsDiscretizer(10, encode="ordinal", strategy=strategy), "filled")
+def run_binner(strategy: str) -> Case:
+    return run_sklearn(prepare.KBinsDiscretizer(10, encode="ordinal", strategy=strategy), "filled")
 
 
 ORDER = {level: place for place, level in enumerate(LEVELS)}
@@ -162,61 +162,70 @@ CASES: dict[str, tuple[Case, Case]] = {
         lambda rows: recoding.log(rows.polars, "x*"),
         lambda rows: np.sign(rows.pandas[NUMBERS]) * np.log1p(rows.pandas[NUMBERS].abs()),
     ),
-    "outliers, box": (step(cleaning.Outliers()), lambda rows: clipped(rows, "box")),
-    "outliers, sigma": (step(cleaning.Outliers(rule="sigma")), lambda rows: clipped(rows, "sigma")),
-    "outliers, drop": (step(cleaning.DropOutliers()), without_outliers),
+    "outliers, box": (run_step(cleaning.Outliers()), lambda rows: clip(rows, "box")),
+    "outliers, sigma": (
+        run_step(cleaning.Outliers(rule="sigma")),
+        lambda rows: clip(rows, "sigma"),
+    ),
+    "outliers, drop": (run_step(cleaning.DropOutliers()), drop_outliers),
     **{
         f"impute, {ours}": (
-            step(cleaning.Impute("x*", ours)),
-            transformer(SimpleImputer(strategy=theirs)),
+            run_step(cleaning.Impute("x*", ours)),
+            run_sklearn(SimpleImputer(strategy=theirs)),
         )
         for ours, theirs in {"mean": "mean", "median": "median", "mode": "most_frequent"}.items()
     },
-    "label": (step(encoding.Label()), transformer(prepare.OrdinalEncoder(), "codes")),
+    "label": (run_step(encoding.Label()), run_sklearn(prepare.OrdinalEncoder(), "codes")),
     "one-hot": (
-        step(encoding.OneHot()),
-        transformer(prepare.OneHotEncoder(sparse_output=False), "codes"),
+        run_step(encoding.OneHot()),
+        run_sklearn(prepare.OneHotEncoder(sparse_output=False), "codes"),
     ),
     "dummy": (
-        step(encoding.Dummy()),
-        transformer(prepare.OneHotEncoder(drop="first", sparse_output=False), "codes"),
+        run_step(encoding.Dummy()),
+        run_sklearn(prepare.OneHotEncoder(drop="first", sparse_output=False), "codes"),
     ),
-    "count": (step(encoding.Count()), counts),
-    "rank": (step(encoding.Rank()), lambda rows: rows.pandas[NUMBERS].rank(pct=True)),
-    "bins, width": (step(scaling.Bins(method="width")), binner("uniform")),
-    "bins, frequency": (step(scaling.Bins()), binner("quantile")),
-    "scale, standard": (step(scaling.Scale()), transformer(prepare.StandardScaler())),
-    "scale, min-max": (step(scaling.Scale(method="min_max")), transformer(prepare.MinMaxScaler())),
+    "count": (run_step(encoding.Count()), count_levels),
+    "rank": (run_step(encoding.Rank()), lambda rows: rows.pandas[NUMBERS].rank(pct=True)),
+    "bins, width": (run_step(scaling.Bins(method="width")), run_binner("uniform")),
+    "bins, frequency": (run_step(scaling.Bins()), run_binner("quantile")),
+    "scale, standard": (run_step(scaling.Scale()), run_sklearn(prepare.StandardScaler())),
+    "scale, min-max": (
+        run_step(scaling.Scale(method="min_max")),
+        run_sklearn(prepare.MinMaxScaler()),
+    ),
     "scale, quantile": (
-        step(scaling.Scale(method="quantile")),
-        transformer(prepare.QuantileTransformer()),
+        run_step(scaling.Scale(method="quantile")),
+        run_sklearn(prepare.QuantileTransformer()),
     ),
-    "PCA": (step(scaling.PCA(components=10)), transformer(PCA)),
-    "variance": (step(filters.Variance()), transformer(select.VarianceThreshold())),
-    "Pearson": (step(filters.Correlation(keep=10)), lambda rows: correlated(rows, "pearson")),
+    "PCA": (run_step(scaling.PCA(components=10)), run_sklearn(PCA)),
+    "variance": (run_step(filters.Variance()), run_sklearn(select.VarianceThreshold())),
+    "Pearson": (run_step(filters.Correlation(keep=10)), lambda rows: correlate(rows, "pearson")),
     "Spearman": (
-        step(filters.Correlation(method="spearman", keep=10)),
-        lambda rows: correlated(rows, "spearman"),
+        run_step(filters.Correlation(method="spearman", keep=10)),
+        lambda rows: correlate(rows, "spearman"),
     ),
-    "redundancy": (step(filters.Redundancy()), lambda rows: rows.numbers[0].corr()),
-    "forward selection": (step(selection.Forward("x*", keep=5)), transformer(FORWARD, "filled")),
-    "Lasso": (step(selection.Lasso("x*")), transformer(LASSO, "filled")),
+    "redundancy": (run_step(filters.Redundancy()), lambda rows: rows.numbers[0].corr()),
+    "forward selection": (
+        run_step(selection.Forward("x*", keep=5)),
+        run_sklearn(FORWARD, "filled"),
+    ),
+    "Lasso": (run_step(selection.Lasso("x*")), run_sklearn(LASSO, "filled")),
     "tree importance": (
-        step(selection.TreeImportance()),
-        transformer(select.SelectFromModel(booster()), "coded"),
+        run_step(selection.TreeImportance()),
+        run_sklearn(select.SelectFromModel(make_booster()), "coded"),
     ),
-    "null importance": (step(selection.NullImportance()), null_importance),
+    "null importance": (run_step(selection.NullImportance()), fit_null_importance),
     "class weights": (
-        step(sampling.ClassWeights()),
+        run_step(sampling.ClassWeights()),
         lambda rows: compute_sample_weight("balanced", rows.y),
     ),
-    "under-sampling": (step(sampling.UnderSample()), sampler(RandomUnderSampler())),
-    "over-sampling": (step(sampling.OverSample()), sampler(RandomOverSampler())),
-    "SMOTE": (step(sampling.Smote()), sampler(SMOTENC(CODES))),
+    "under-sampling": (run_step(sampling.UnderSample()), run_sampler(RandomUnderSampler())),
+    "over-sampling": (run_step(sampling.OverSample()), run_sampler(RandomOverSampler())),
+    "SMOTE": (run_step(sampling.Smote()), run_sampler(SMOTENC(CODES))),
 }
 
 
-def seconds(case: Case, rows: Rows, clock: Callable[[], float]) -> float:
+def time_case(case: Case, rows: Rows, clock: Callable[[], float]) -> float:
     times: list[float] = []
     while len(times) < 3 and min(times, default=0) < REPEATED_BELOW_SECONDS:
         start = clock()
@@ -235,10 +244,10 @@ def main() -> None:
     tables = [Rows(int(size)) for size in given.rows.split(",")]
     words = given.only.lower().split(",")
 
-    def row(name: str) -> list[str]:
+    def time_step(name: str) -> list[str]:
         cells = [name]
         for rows in tables:
-            ours, theirs = (seconds(case, rows, clock) for case in CASES[name])
+            ours, theirs = (time_case(case, rows, clock) for case in CASES[name])
             cells += [f"{1e3 * ours:,.1f}", f"{1e3 * theirs:,.1f}", f"{theirs / ours:.1f}"]
         return cells
 
@@ -246,7 +255,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
         names = [name for name in CASES if any(word in name.lower() for word in words)]
-        print_table(["step", *header], map(row, names))
+        print_table(["step", *header], map(time_step, names))
 
 
 if __name__ == "__main__":

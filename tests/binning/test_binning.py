@@ -10,7 +10,7 @@ from scipy.stats import chi2_contingency
 from sklearn.tree import DecisionTreeClassifier
 
 from foldstack.binning import merging
-from foldstack.binning.cuts import roundest, special_values
+from foldstack.binning.cuts import find_roundest, special_values
 from foldstack.binning.fitting import bin_feature
 from foldstack.binning.options import Binning
 from foldstack.binning.sample import Feature, Outcomes, from_series
@@ -29,11 +29,11 @@ def rising(rows=4000, seed=0):
 
 
 def ranges(table):
-    return [one for one in table.bins if one.kind == "range"]
+    return [b for b in table.bins if b.kind == "range"]
 
 
 def cuts(table):
-    return [one.low for one in ranges(table)[1:]]
+    return [b.low for b in ranges(table)[1:]]
 
 
 def test_woe_and_iv_are_optbinnings_on_the_same_cuts():
@@ -47,7 +47,7 @@ def test_woe_and_iv_are_optbinnings_on_the_same_cuts():
         user_splits=given, user_splits_fixed=[True] * 4, special_codes=[-999], monotonic_trend=None
     )
     table = theirs.fit(x, bad.astype(int)).binning_table.build()[:-1]
-    assert [one.kind for one in ours.bins[-2:]] == ["special", "missing"]
+    assert [b.kind for b in ours.bins[-2:]] == ["special", "missing"]
     np.testing.assert_array_equal(ours.column("rows"), table["Count"])
     np.testing.assert_allclose(ours.column("woe"), table["WoE"].astype(float), rtol=1e-12)
     assert ours.iv == pytest.approx(theirs.binning_table.iv, rel=1e-12)
@@ -58,7 +58,7 @@ def test_woe_and_iv_are_optbinnings_on_the_same_cuts():
 def test_every_method_keeps_the_most_bins_and_the_minimum_share(method, bins, share):
     table = binned(*rising(), method=method, bins=bins, min_share=share)
     assert 2 <= len(ranges(table)) <= bins
-    assert min(one.rows for one in ranges(table)) >= share * 4000
+    assert min(b.rows for b in ranges(table)) >= share * 4000
     assert table.iv > 0.4
 
 
@@ -77,7 +77,7 @@ def test_equal_width_and_equal_frequency_are_what_they_say():
     x, bad = np.arange(1001.0) ** 2, np.arange(1001) % 2
     assert cuts(binned(x, bad, method="equal_width", bins=4)) == [250_000, 500_000, 750_000]
     table = binned(x, bad, method="equal_frequency", bins=4)
-    assert [one.rows for one in ranges(table)] == [250, 250, 250, 251]
+    assert [b.rows for b in ranges(table)] == [250, 250, 250, 251]
 
 
 def test_the_tree_cuts_where_scikit_learns_does():
@@ -91,7 +91,7 @@ def test_the_tree_cuts_where_scikit_learns_does():
 
 def test_chi_merge_leaves_only_neighbours_that_differ():
     table = binned(*rising(), method="chi_merge", bins=30, min_share=0)
-    counts = [[one.goods, one.bads] for one in ranges(table)]
+    counts = [[b.goods, b.bads] for b in ranges(table)]
     assert len(counts) > 4
     assert max(chi2_contingency(pair, correction=False).pvalue for pair in pairwise(counts)) < 0.05
 
@@ -111,17 +111,17 @@ def test_the_best_shape_is_the_best_of_all_partitions(turns, seed):
         return 2 * xlogy(merged, merged / rows[:, None]).sum() - costs
 
     best = max(worth(starts) for size in range(5) for starts in combinations(range(1, 9), size))
-    found = (merging.monotone, merging.one_turn)[turns](counts, 5, 120)
-    assert worth(found) == pytest.approx(best)
+    starts = merging.MERGERS["one_turn" if turns else "monotone"](counts, 5, 120)
+    assert worth(starts) == pytest.approx(best)
 
 
 def test_a_noisy_rise_stays_monotone_and_a_real_valley_turns_unless_forbidden():
     for seed in range(5):
-        assert (np.diff([one.woe for one in ranges(binned(*rising(800, seed)))]) < 0).all()
+        assert (np.diff([b.woe for b in ranges(binned(*rising(800, seed)))]) < 0).all()
     x, bad = rising()
     x = np.where(np.arange(len(x)) % 2, 4 + x, -4 - x)
     for method, turns in (("one_turn", 1), ("monotone", 0)):
-        woe = [one.woe for one in ranges(binned(x, bad, method=method))]
+        woe = [b.woe for b in ranges(binned(x, bad, method=method))]
         assert np.count_nonzero(np.diff(np.sign(np.diff(woe)))) == turns
 
 
@@ -172,7 +172,7 @@ def test_the_user_may_name_special_values_or_have_none():
 
 def test_cuts_are_round_numbers_that_part_the_same_rows():
     above, up_to = np.array([[1, 2], [0.2871, 0.3112], [-3, 7], [19_500, 24_000], [-0.71, -0.69]]).T
-    assert roundest(above, up_to).tolist() == [2, 0.3, 0, 20_000, -0.7]
+    assert find_roundest(above, up_to).tolist() == [2, 0.3, 0, 20_000, -0.7]
 
 
 def test_a_float32_value_is_compared_with_the_cut_as_written():

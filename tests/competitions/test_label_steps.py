@@ -10,7 +10,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from foldstack import UserError
 from foldstack.core.matrix import View
-from foldstack.fold_steps.contract import INNER_PARTS
+from foldstack.fold_steps.contract import INNER_FOLDS
 from foldstack.fold_steps.label_statistics import STATISTICS, LabelStatistics
 from foldstack.fold_steps.ridge_estimate import RidgeEstimate
 from foldstack.learners.contract import Context
@@ -23,8 +23,8 @@ SHOP = -1
 
 def fitted(step, matrix, labels):
     """The training rows' features, and the new rows'."""
-    state, own = step.fit(View(matrix, TRAIN), labels.take(TRAIN), CONTEXT)
-    return own, step.transform(View(matrix, NEW), state, CONTEXT)
+    state, trained = step.fit(View(matrix, TRAIN), labels.take(TRAIN), CONTEXT)
+    return trained, step.transform(View(matrix, NEW), state, CONTEXT)
 
 
 def by_pandas(shops, y, asked):
@@ -48,15 +48,15 @@ def test_a_new_row_gets_its_groups_statistics_and_an_unseen_group_none():
     np.testing.assert_allclose(as_table(new), expected, rtol=1e-5)
 
 
-def test_a_training_row_gets_the_other_parts_statistics_with_totals_scaled_up():
+def test_a_training_row_gets_the_other_folds_statistics_with_totals_scaled_up():
     matrix, labels = sample("l1")
-    own, _ = fitted(LabelStatistics("shop"), matrix, labels)
+    trained, _ = fitted(LabelStatistics("shop"), matrix, labels)
     shops, y = matrix.values[TRAIN, SHOP], labels.y[TRAIN]
-    part = labels.take(TRAIN).partition(INNER_PARTS, CONTEXT.seed)
-    for inside in (part == number for number in range(INNER_PARTS)):
+    fold = labels.take(TRAIN).partition(INNER_FOLDS, CONTEXT.seed)
+    for inside in (fold == number for number in range(INNER_FOLDS)):
         expected = by_pandas(shops[~inside], y[~inside], shops[inside])
         expected[["count", "sum"]] /= np.mean(~inside)
-        np.testing.assert_allclose(as_table(own)[inside], expected, rtol=1e-5)
+        np.testing.assert_allclose(as_table(trained)[inside], expected, rtol=1e-5)
 
 
 def test_a_weight_counts_as_so_many_copies_of_its_row():
@@ -78,7 +78,7 @@ def test_several_classes_get_a_share_each_and_one_count():
 @pytest.mark.parametrize(("products", "log"), [(False, False), (True, False), (True, True)])
 def test_the_ridge_estimate_is_scikit_learns_from_the_other_rows(products, log):
     matrix, labels = sample("l1")
-    own, new = fitted(RidgeEstimate(["x", "z", "noise"], products, log), matrix, labels)
+    trained, new = fitted(RidgeEstimate(["x", "z", "noise"], products, log), matrix, labels)
     values, y = matrix.values[:, :3].astype(float), labels.y
     scores = (values - np.nanmean(values[TRAIN], axis=0)) / np.nanstd(values[TRAIN], axis=0)
     terms = PolynomialFeatures(1 + products).fit_transform(np.nan_to_num(scores))
@@ -90,9 +90,9 @@ def test_the_ridge_estimate_is_scikit_learns_from_the_other_rows(products, log):
         return (np.expm1(predicted) if log else predicted).clip(y[TRAIN].min(), y[TRAIN].max())
 
     np.testing.assert_allclose(new["ridge_label"], expected(TRAIN, NEW), rtol=1e-6)
-    inside = labels.take(TRAIN).partition(INNER_PARTS, CONTEXT.seed) == 3
+    inside = labels.take(TRAIN).partition(INNER_FOLDS, CONTEXT.seed) == 3
     reference = expected(TRAIN[~inside], TRAIN[inside])
-    np.testing.assert_allclose(own["ridge_label"][inside], reference, rtol=1e-6)
+    np.testing.assert_allclose(trained["ridge_label"][inside], reference, rtol=1e-6)
 
 
 @pytest.mark.parametrize("step", [LabelStatistics(["gone"]), RidgeEstimate(["gone"])])

@@ -15,11 +15,11 @@ from matrices import TASKS
 def view():
     """A frame as a view. Columns whose names start with `city` are categories of 4 levels."""
 
-    def made(frame):
+    def make_view(frame):
         columns = tuple(Column(n, "raw", 4 if n.startswith("city") else 0) for n in frame)
         return View.of(Matrix(as_matrix(frame, list(frame), len(frame)), columns))
 
-    return made
+    return make_view
 
 
 @pytest.fixture
@@ -31,12 +31,12 @@ def stepped(view, tmp_path):
         views = view(train), view(train if new is None else new)
         labels = Labels(TASKS[task], np.zeros(len(train)) if y is None else np.asarray(y))
         context = Context(len(train))
-        parts = work.fit_step(step, "step", views[0], labels, views[1], context, 1)
-        state = Store(tmp_path).entry("step", next(count), build=lambda: parts)
-        made = parts["_train"], work.apply_step(step, state, views[1], context, 1)["values"]
+        fitted = work.fit_step(step, "step", views[0], labels, views[1], context, 1)
+        state = Store(tmp_path).entry("step", next(count), build=lambda: fitted)
+        outputs = fitted["_train"], work.apply_step(step, state, views[1], context, 1)["values"]
         seen = [
-            View.of(rows.matrix, [step_matrix(own, state)])
-            for rows, own in zip(views, made, strict=True)
+            View.of(rows.matrix, [step_matrix(values, state)])
+            for rows, values in zip(views, outputs, strict=True)
         ]
         names = [column.name for column in seen[0].columns]
         return *(pd.DataFrame(rows.dense(), columns=names) for rows in seen), state

@@ -31,14 +31,14 @@ QUANTILES = {"n_quantiles": 401, "subsample": None}
 )
 def test_it_is_scikit_learns_fitted_on_the_training_rows_alone(stepped, tables, step, reference):
     reference.fit(tables[0])
-    for made, given in zip(stepped(step, *tables), tables, strict=False):
-        in_order = [*given, *(name for name in made if name not in given)]
-        np.testing.assert_allclose(made[in_order], reference.transform(given), atol=1e-4)
+    for output, given in zip(stepped(step, *tables), tables, strict=False):
+        in_order = [*given, *(name for name in output if name not in given)]
+        np.testing.assert_allclose(output[in_order], reference.transform(given), atol=1e-4)
 
 
 def test_a_category_is_imputed_by_its_mode_and_stays_a_category(stepped):
-    made, _, state = stepped(Impute(method="mean"), pd.DataFrame({"city": [0, 3, 3, np.nan]}))
-    assert made["city"].tolist() == [0, 3, 3, 3]
+    output, _, state = stepped(Impute(method="mean"), pd.DataFrame({"city": [0, 3, 3, np.nan]}))
+    assert output["city"].tolist() == [0, 3, 3, 3]
     assert state["columns"][0]["levels"] == 4
 
 
@@ -57,8 +57,8 @@ def test_outliers_are_those_beyond_the_training_rows_fences(stepped, tables, rul
 
 @pytest.mark.parametrize("rule", ["box", "sigma"])
 def test_a_rare_flag_is_not_clipped_away(stepped, rule):
-    made = stepped(Outliers(rule=rule), pd.DataFrame({"flag": [0] * 99 + [1]}))[0]
-    assert made["flag"].sum() == 1
+    output = stepped(Outliers(rule=rule), pd.DataFrame({"flag": [0] * 99 + [1]}))[0]
+    assert output["flag"].sum() == 1
 
 
 @pytest.mark.parametrize(("method", "strategy"), [("width", "uniform"), ("frequency", "quantile")])
@@ -67,13 +67,13 @@ def test_bins_are_scikit_learns(stepped, tables, method, strategy):
     reference = preprocessing.KBinsDiscretizer(
         7, encode="ordinal", strategy=strategy, quantile_method="linear"
     )
-    made = stepped(Bins(method=method, count=7, replace=True), train, new)[1]
-    np.testing.assert_array_equal(made, reference.fit(train).transform(new))
+    output = stepped(Bins(method=method, count=7, replace=True), train, new)[1]
+    np.testing.assert_array_equal(output, reference.fit(train).transform(new))
 
 
 def test_a_value_that_fills_many_bins_gets_one_and_missing_gets_none(stepped):
-    made = stepped(Bins(count=4), pd.DataFrame({"x": [0] * 20 + [5, 9, np.nan]}))[0]
-    np.testing.assert_array_equal(made["x_frequency_bin"], [0] * 20 + [1, 1, np.nan])
+    output = stepped(Bins(count=4), pd.DataFrame({"x": [0] * 20 + [5, 9, np.nan]}))[0]
+    np.testing.assert_array_equal(output["x_frequency_bin"], [0] * 20 + [1, 1, np.nan])
 
 
 @pytest.mark.parametrize("components", [2, 0.7])
@@ -82,8 +82,8 @@ def test_principal_components_are_scikit_learns(stepped, tables, components):
     scaler = preprocessing.StandardScaler().fit(train)
     reference = decomposition.PCA(components).fit(np.nan_to_num(scaler.transform(train)))
     expected = reference.transform(np.nan_to_num(scaler.transform(new)))
-    made = stepped(PCA(components=components), train, new)[1]
-    np.testing.assert_allclose(made, expected, atol=2e-3)
+    output = stepped(PCA(components=components), train, new)[1]
+    np.testing.assert_allclose(output, expected, atol=2e-3)
 
 
 @pytest.mark.filterwarnings("error")

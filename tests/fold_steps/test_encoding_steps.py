@@ -29,38 +29,38 @@ def test_categories_are_grouped_alike_in_a_large_table_and_a_small_one(stepped):
 
 def test_a_rank_is_scipys_percentile_among_the_training_rows(stepped, tables):
     train, new = tables
-    made = stepped(Rank(), train, new)[1]
+    output = stepped(Rank(), train, new)[1]
     for name in train:
         expected = percentileofscore(train[name].dropna(), new[name], "mean") / 100
-        np.testing.assert_allclose(made[f"{name}_rank"], expected, rtol=1e-6)
+        np.testing.assert_allclose(output[f"{name}_rank"], expected, rtol=1e-6)
 
 
 def test_ranks_within_groups_are_pandas_and_a_new_group_has_none(stepped, tables):
     train, new = tables
-    made, made_new, _ = stepped(Rank("gaps", within="ties"), train, new)
+    output, output_new, _ = stepped(Rank("gaps", within="ties"), train, new)
     groups = train.groupby("ties")["gaps"]
     expected = (groups.rank() - 0.5) / groups.transform("count")
-    np.testing.assert_allclose(made["gaps_rank_in_ties"], expected, rtol=1e-6)
-    assert made_new["gaps_rank_in_ties"][new["ties"] > 8].isna().tolist()[:2] == [True, True]
+    np.testing.assert_allclose(output["gaps_rank_in_ties"], expected, rtol=1e-6)
+    assert output_new["gaps_rank_in_ties"][new["ties"] > 8].isna().tolist()[:2] == [True, True]
 
 
 def test_a_categorys_levels_are_ranked_by_their_counts(stepped):
-    made = stepped(Rank("city"), TRAIN, NEW)[1]["city_rank"]
-    np.testing.assert_allclose(made, [4.5 / 6, 0, 0, NAN, 0.5 / 6], rtol=1e-6)
+    output = stepped(Rank("city"), TRAIN, NEW)[1]["city_rank"]
+    np.testing.assert_allclose(output, [4.5 / 6, 0, 0, NAN, 0.5 / 6], rtol=1e-6)
 
 
 def test_labels_are_scikit_learns_and_no_longer_categories(stepped):
-    _, made, state = stepped(Label("*"), TRAIN, NEW)
+    _, output, state = stepped(Label("*"), TRAIN, NEW)
     reference = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=NAN).fit(TRAIN)
-    np.testing.assert_array_equal(made, reference.transform(NEW))
+    np.testing.assert_array_equal(output, reference.transform(NEW))
     assert [column["levels"] for column in state["columns"]] == [0, 0]
 
 
 def test_one_hot_flags_are_scikit_learns(stepped):
-    made = stepped(OneHot(["city", "size"]), TRAIN, NEW)[1]
+    output = stepped(OneHot(["city", "size"]), TRAIN, NEW)[1]
     reference = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(TRAIN)
-    np.testing.assert_array_equal(made, reference.transform(NEW))
-    assert list(made)[2:6] == ["city_level_3", "city_is_missing", "size_is_-2.5", "size_is_7"]
+    np.testing.assert_array_equal(output, reference.transform(NEW))
+    assert list(output)[2:6] == ["city_level_3", "city_is_missing", "size_is_-2.5", "size_is_7"]
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,8 @@ TRAIN, NEW = np.arange(400), np.arange(400, 600)
 def fitted(step, task="binary"):
     """The matrix, the labels, and the step's features for the training rows and for new ones."""
     matrix, labels = sample(task)
-    state, own = step.fit(View(matrix, TRAIN), labels.take(TRAIN), CONTEXT)
-    return matrix, labels, own, step.transform(View(matrix, NEW), state, CONTEXT)
+    state, trained = step.fit(View(matrix, TRAIN), labels.take(TRAIN), CONTEXT)
+    return matrix, labels, trained, step.transform(View(matrix, NEW), state, CONTEXT)
 
 
 @pytest.mark.parametrize("task", ["binary", "l2", "multiclass"])
@@ -40,20 +40,20 @@ def test_target_encoding_of_new_rows_is_scikit_learns(task):
 def test_target_encoding_within_a_group_never_uses_that_groups_labels():
     matrix, labels = sample()
     grouped = replace(labels, group=matrix.values[:, -1].astype(int))
-    _, own = TargetEncoding(["shop"]).fit(View.of(matrix), grouped, CONTEXT)
-    np.testing.assert_allclose(own["mean_label_by_shop"], labels.y.mean())
+    _, trained = TargetEncoding(["shop"]).fit(View.of(matrix), grouped, CONTEXT)
+    np.testing.assert_allclose(trained["mean_label_by_shop"], labels.y.mean())
 
 
 def test_group_statistics_leave_a_training_row_out():
-    matrix, _, own, new = fitted(GroupStatistics([["city", "shop"]], ["noise"]))
+    matrix, _, trained, new = fitted(GroupStatistics([["city", "shop"]], ["noise"]))
     frame = pd.DataFrame(matrix.values, columns=[column.name for column in matrix.columns])
-    for rows, features in ((TRAIN, own), (NEW, new)):
+    for rows, features in ((TRAIN, trained), (NEW, new)):
         for position, row in enumerate(rows[:60]):
             others = frame.loc[TRAIN].drop(row, errors="ignore")
             peers = others[(others.city == frame.city[row]) & (others.shop == frame.shop[row])]
             expected = [len(peers), peers.noise.mean(), frame.noise[row] - peers.noise.mean()]
-            found = [values[position] for values in features.values()]
-            np.testing.assert_allclose(found, expected, atol=1e-5)
+            actual = [values[position] for values in features.values()]
+            np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
 def test_the_neighbours_mean_label_follows_a_plain_nearest_neighbour_model():
@@ -73,16 +73,16 @@ def test_bundled_neighbours_follow_exact_ones_and_hide_a_rows_own_label(decimals
     step, group = NeighbourLabels(["x", "z"], count=200), np.arange(5000)
 
     def features(y):
-        state, own = step.fit(train, Labels(labels.task, y[:5000], group=group), CONTEXT)
-        (own,), (others,) = own.values(), step.transform(new, state, CONTEXT).values()
-        return own, others, len(state["points"])
+        state, trained = step.fit(train, Labels(labels.task, y[:5000], group=group), CONTEXT)
+        (trained,), (others,) = trained.values(), step.transform(new, state, CONTEXT).values()
+        return trained, others, len(state["points"])
 
     *exact, stored = features(y)
-    monkeypatch.setattr("foldstack.fold_steps.neighbours.MOST_EXACT_PAIRS", 0)
+    monkeypatch.setattr("foldstack.fold_steps.neighbours.MAX_EXACT_PAIRS", 0)
     *bundled, fewer = features(y)
     assert fewer < stored / 3
-    for one, other in zip(exact, bundled, strict=True):
-        assert np.abs(one - other).mean() < 0.02
+    for first, other in zip(exact, bundled, strict=True):
+        assert np.abs(first - other).mean() < 0.02
     y[0] = 1 - y[0]
     flipped = features(y)[0]
     assert flipped[0] == bundled[0][0]
@@ -90,9 +90,9 @@ def test_bundled_neighbours_follow_exact_ones_and_hide_a_rows_own_label(decimals
 
 
 def test_a_row_model_finds_the_signal_in_child_rows_and_leaves_the_childless_missing():
-    matrix, labels, own, new = fitted(RowModel("loans"))
+    matrix, labels, trained, new = fitted(RowModel("loans"))
     has_loans = np.isin(np.arange(600), matrix.details["loans"].owner)
-    for rows, features in ((TRAIN, own), (NEW, new)):
+    for rows, features in ((TRAIN, trained), (NEW, new)):
         mean, known = features["loans_score_mean"], has_loans[rows]
         assert np.array_equal(np.isnan(mean), ~known)
         assert roc_auc_score(labels.y[rows][known], mean[known]) > 0.85

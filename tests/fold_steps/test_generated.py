@@ -34,16 +34,16 @@ def generated(signal, **columns):
 
 def test_a_ratio_is_found(random):
     debt, income = random.lognormal(size=(2, ROWS))
-    found = generated(np.log(debt / income), debt=debt, income=income)
-    name = next(name for name in ("debt_over_income", "income_over_debt") if name in found)
-    assert abs(np.corrcoef(np.log(found[name]), np.log(debt / income))[0, 1]) > 0.9999
+    features = generated(np.log(debt / income), debt=debt, income=income)
+    name = next(name for name in ("debt_over_income", "income_over_debt") if name in features)
+    assert abs(np.corrcoef(np.log(features[name]), np.log(debt / income))[0, 1]) > 0.9999
 
 
 def test_integer_codes_are_encoded_and_integer_amounts_are_not(random):
     shop, age = random.integers(400, size=ROWS), random.integers(18, 90, size=ROWS)
-    found = generated(random.normal(size=400)[shop] + age / 20, shop=shop, age=age)
-    assert {"mean_label_by_shop", "count_of_shop"} <= found.keys()
-    assert "mean_label_by_age" not in found
+    features = generated(random.normal(size=400)[shop] + age / 20, shop=shop, age=age)
+    assert {"mean_label_by_shop", "count_of_shop"} <= features.keys()
+    assert "mean_label_by_age" not in features
 
 
 def test_a_pair_of_codes_is_encoded(random):
@@ -58,27 +58,29 @@ def test_places_get_their_neighbours_labels_and_a_smooth_slope_does_not(random):
         (np.sin(40 * east) * np.sin(40 * north) + east + north, True),
         (east + north, False),
     ):
-        found = generated(signal, east=east, north=north)
-        assert any("nearest_in" in name for name in found) == is_place
+        features = generated(signal, east=east, north=north)
+        assert any("nearest_in" in name for name in features) == is_place
 
 
 @pytest.mark.parametrize("step", [Generated(), Likeness()])
 @pytest.mark.parametrize("task", ["multiclass", "l1"])
 def test_a_row_gets_the_same_features_alone_as_in_a_batch(step, task):
     matrix, labels = sample(task)
-    state, own = step.fit(View(matrix, np.arange(400)), labels.take(np.arange(400)), CONTEXT)
+    state, trained = step.fit(View(matrix, np.arange(400)), labels.take(np.arange(400)), CONTEXT)
     batch = step.transform(View(matrix, np.arange(400, 600)), state, CONTEXT)
     alone = step.transform(View(matrix, np.array([407])), state, CONTEXT)
-    np.testing.assert_array_equal([alone[n][0] for n in own], [batch[n][7] for n in own])
+    np.testing.assert_array_equal([alone[n][0] for n in trained], [batch[n][7] for n in trained])
 
 
-def test_likeness_is_the_distance_to_the_nearest_row_outside_one_inner_part():
+def test_likeness_is_the_distance_to_the_nearest_row_outside_one_inner_fold():
     matrix, labels = sample("multiclass")
-    state, own = Likeness().fit(View.of(matrix), labels, CONTEXT)
-    part = state["cells"] % 10
+    state, trained = Likeness().fit(View.of(matrix), labels, CONTEXT)
+    fold = state["cells"] % 10
     distances = cdist(state["points"], state["points"])
-    expected = np.where(part[:, None] != part, distances, np.inf).min(axis=1)
-    np.testing.assert_allclose(np.sort(own["distance_to_1_nearest"]), np.sort(expected), rtol=1e-6)
+    expected = np.where(fold[:, None] != fold, distances, np.inf).min(axis=1)
+    np.testing.assert_allclose(
+        np.sort(trained["distance_to_1_nearest"]), np.sort(expected), rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("space", [" ", ""])

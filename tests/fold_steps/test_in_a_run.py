@@ -34,7 +34,9 @@ def test_the_uci_study_gives_the_published_accuracies(real_data, tmp_path):
     assert measured == pytest.approx(published, abs=0.005)
 
 
-def test_in_the_fraud_study_under_sampling_raises_more_alarms_on_the_same_test_rows(tmp_path):
+def test_in_the_fraud_study_under_sampling_gives_more_false_positives_on_the_same_test_rows(
+    tmp_path,
+):
     keys = {"competition": None, "experiment": "fraud_study", "model": None, "threads": 1}
     result = toy.run(tmp_path, "demo.scale=0.02", data_dir=None, **keys)
     tables = result.scores["threshold_tables"]

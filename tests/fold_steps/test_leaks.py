@@ -59,8 +59,8 @@ def test_changing_a_folds_labels_leaves_its_features_alone(prepare, leaks, tmp_p
     flipped = labels.y.copy()
     flipped[folds.scored[0].valid] ^= 1
     before, after = (
-        first_folds_features(prepare(matrix, one), one, folds, tmp_path)
-        for one in (labels, replace(labels, y=flipped))
+        first_folds_features(prepare(matrix, y), y, folds, tmp_path)
+        for y in (labels, replace(labels, y=flipped))
     )
     assert np.array_equal(before, after, equal_nan=True) != leaks
 

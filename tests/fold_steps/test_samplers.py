@@ -60,10 +60,10 @@ def test_drawn_rows_keep_their_labels_and_reach_the_ratio(resampled, sampler, si
 def test_smotes_rows_lie_as_imbalanced_learns_do(resampled):
     y = np.repeat([0, 1], [5000, 12])
     frame = pd.DataFrame({"x": np.random.default_rng(0).uniform(size=len(y))})
-    made = resampled(Smote(neighbours=11), frame, y, "binary")[0]["x"][len(y) :]
+    added = resampled(Smote(neighbours=11), frame, y, "binary")[0]["x"][len(y) :]
     expected = SMOTE(k_neighbors=11, random_state=0).fit_resample(frame, y)[0]["x"][len(y) :]
-    assert len(made) == len(expected)
-    assert ks_2samp(made, expected).statistic < 0.03
+    assert len(added) == len(expected)
+    assert ks_2samp(added, expected).statistic < 0.03
 
 
 def test_smote_stays_among_neighbours_and_invents_no_category(resampled):
@@ -105,7 +105,7 @@ def test_every_row_is_predicted_with_the_true_class_share(name, tmp_path):
 
 
 @pytest.mark.parametrize("samplers", [[OverSample()], [Smote()], [Smote(0.5), UnderSample()]])
-def test_no_inner_training_row_has_a_share_of_a_judged_row(view, samplers):
+def test_no_inner_training_row_has_a_share_of_a_held_out_row(view, samplers):
     """Each real row has a column of its own, which shows in whatever is made from it."""
     y = np.repeat([0, 1], [60, 12])
     rows = view(pd.DataFrame(np.eye(len(y))).add_prefix("row"))

@@ -67,9 +67,9 @@ def test_forward_selection_and_its_curve_are_scikit_learns(stepped, view, plante
     reference = SequentialFeatureSelector(
         LinearRegression(), n_features_to_select=4, cv=folds, scoring="neg_mean_squared_error"
     )
-    made, _, state = stepped(Forward(keep=4), frame, y=y)
-    assert list(made) == reference.fit(inputs, y).get_feature_names_out().tolist()
-    predicted = cross_val_predict(LinearRegression(), inputs[list(made)], y, cv=folds)
+    output, _, state = stepped(Forward(keep=4), frame, y=y)
+    assert list(output) == reference.fit(inputs, y).get_feature_names_out().tolist()
+    predicted = cross_val_predict(LinearRegression(), inputs[list(output)], y, cv=folds)
     assert state["shown"]["r2"][-1] == pytest.approx(r2_score(y, predicted), abs=1e-4)
 
 

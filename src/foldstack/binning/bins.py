@@ -1,4 +1,4 @@
-"""One feature's table of bins. The transform, the points and every export read this alone."""
+"""One feature's table of bins, from which the transform, the points and every export come."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,15 +10,16 @@ from foldstack.errors import listed
 
 
 def number_text(value: float) -> str:
-    """The shortest text that reads back as the same float."""
+    """Return the shortest text that reads back as the same float."""
     return repr(float(value)).removesuffix(".0")
 
 
 @dataclass(frozen=True)
 class Bin:
-    """A range holds `low` <= value < `high`, and None leaves that end open.
+    """A range of numbers, a special value or a group of levels, with its counts and its WOE.
 
-    `other` takes every level that no bin lists. `iv` is this bin's part of the information value.
+    A range holds `low` <= value < `high`, and None leaves that end open. `other` takes every level
+    that no bin lists. `iv` is this bin's part of the information value.
     """
 
     kind: Literal["range", "special", "levels", "other", "missing"]
@@ -52,8 +53,9 @@ class Bin:
 
 @dataclass(frozen=True)
 class Characteristic:
-    """Ranges in order and then special values, or groups of levels and then `other`; and last,
-    `missing`. `freedom` counts the figures that the labels chose.
+    """A feature's bins: ranges then special values, or groups then `other`, and last `missing`.
+
+    `freedom` is the degrees of freedom that fitting them to the labels used.
     """
 
     name: str
@@ -64,34 +66,34 @@ class Characteristic:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Characteristic":
-        bins = tuple(Bin(**one | {"levels": tuple(one["levels"])}) for one in plain["bins"])
+        bins = tuple(Bin(**bin_ | {"levels": tuple(bin_["levels"])}) for bin_ in plain["bins"])
         return replace(cls(**plain), bins=bins)
 
     @property
     def iv(self) -> float:
-        return sum(one.iv for one in self.bins)
+        return sum(bin_.iv for bin_ in self.bins)
 
     def column(self, name: str) -> np.ndarray:
-        """One of the bins' figures, such as `woe` or `points`."""
-        return np.array([getattr(one, name) for one in self.bins], dtype=float)
+        """Return bin_ attribute of every bin, such as `woe` or `points`."""
+        return np.array([getattr(bin_, name) for bin_ in self.bins], dtype=float)
 
     def locate(self, feature: Feature) -> np.ndarray:
-        """The position of each row's bin."""
+        """Return the position of each row's bin."""
         values, missing = feature.values(), len(self.bins) - 1
         if self.kind != "number":
-            home = {level: index for index, one in enumerate(self.bins) for level in one.levels}
-            homes = [*(home.get(level, missing - 1) for level in feature.levels), missing]
-            return np.array(homes, np.uint16)[level_codes(values, len(feature.levels))]
-        found = np.zeros(len(values), np.uint16)
-        for index, one in enumerate(self.bins):
-            if one.low is not None:
-                found += values >= one.low
-            elif one.value is not None:
-                found[values == one.value] = index
-        found[np.isnan(values)] = missing
-        return found
+            bin_of = {level: index for index, bin_ in enumerate(self.bins) for level in bin_.levels}
+            lookup = [*(bin_of.get(level, missing - 1) for level in feature.levels), missing]
+            return np.array(lookup, np.uint16)[to_level_codes(values, len(feature.levels))]
+        positions = np.zeros(len(values), np.uint16)
+        for index, bin_ in enumerate(self.bins):
+            if bin_.low is not None:
+                positions += values >= bin_.low
+            elif bin_.value is not None:
+                positions[values == bin_.value] = index
+        positions[np.isnan(values)] = missing
+        return positions
 
 
-def level_codes(values: np.ndarray, levels: int) -> np.ndarray:
-    """Positions among the levels, and one past them for a missing value."""
+def to_level_codes(values: np.ndarray, levels: int) -> np.ndarray:
+    """Return positions among the levels, and bin_ past them for a missing value."""
     return np.asarray(np.fmin(values, levels).astype(np.intp))

@@ -1,4 +1,4 @@
-"""Where a number may be cut, and which of its values are codes. Neither looks at a label.
+"""Candidate cuts and special values of a number, special without the labels.
 
 Every function takes the values that are not missing, in ascending order.
 """
@@ -7,22 +7,19 @@ import numpy as np
 
 from foldstack.core.column_statistics import quantile_edges
 
-FEWEST_REPEATS, LEAST_REPEATED_SHARE = 10, 0.001
+MIN_REPEATS, MIN_REPEATED_SHARE = 10, 0.001
 CANDIDATES_AT_EACH_END = 3
 TAIL = 0.005
-FAR, FAMILY = 3, 0.05
+MIN_GAP, MAX_FAMILY_GAP = 3, 0.05
 MANY_VALUES = 10
 # Powers of ten up to 1e22 are exact, so a decimal made with one is the float that its text gives.
 EXACT_POWERS = 22
 
 
-def special_values(ordered: np.ndarray, fewest: float | None = None) -> list[float]:
-    """Repeated values that stand apart from the rest, such as 365243 days or an age of -1.
-
-    They fill at least `fewest` rows; by default, enough for a bin.
-    """
-    fewest = fewest or max(FEWEST_REPEATS, LEAST_REPEATED_SHARE * len(ordered))
-    found = []
+def special_values(ordered: np.ndarray, min_rows: float | None = None) -> list[float]:
+    """Return repeated values that lie far from the rest, such as 365243 days or an age of -1."""
+    min_rows = min_rows or max(MIN_REPEATS, MIN_REPEATED_SHARE * len(ordered))
+    special = []
     for sign in (1, -1):
         rest = ordered if sign == 1 else -ordered[::-1]
         end = len(rest)
@@ -30,20 +27,20 @@ def special_values(ordered: np.ndarray, fewest: float | None = None) -> list[flo
             if end == 0:
                 break
             start = int(np.searchsorted(rest, value := rest[end - 1]))
-            repeated = end - start >= fewest
-            if repeated and start and _stands_apart(value, end - start, rest[:start], sign):
-                found.append(float(sign * value) + 0.0)
+            repeated = end - start >= min_rows
+            if repeated and start and _is_isolated(value, end - start, rest[:start], sign):
+                special.append(float(sign * value) + 0.0)
             elif repeated:
                 break
             end = start
-    return sorted(set(found))
+    return sorted(set(special))
 
 
-def _stands_apart(value: float, repeats: int, below: np.ndarray, sign: int) -> bool:
+def _is_isolated(value: float, repeats: int, below: np.ndarray, sign: int) -> bool:
     # Codes come in families, such as 997, 998 and 999, which must not hide each other.
     middle = below[len(below) // 2]
     for _ in range(CANDIDATES_AT_EACH_END - 1):
-        if value - below[-1] < FAMILY * (value - middle):
+        if value - below[-1] < MAX_FAMILY_GAP * (value - middle):
             below = below[: np.searchsorted(below, below[-1])]
     tail = int(TAIL * len(below))
     low, high = below[tail], below[-1 - tail]
@@ -52,36 +49,36 @@ def _stands_apart(value: float, repeats: int, below: np.ndarray, sign: int) -> b
         return True
     # A round value in a long tail has others near it.
     nearby = len(below) - np.searchsorted(below, (high + value) / 2)
-    return bool(high > low and value - high > FAR * (high - low) and nearby < repeats / 4)
+    return bool(high > low and value - high > MIN_GAP * (high - low) and nearby < repeats / 4)
 
 
-def quantile_cuts(ordered: np.ndarray, parts: int, leeway: float = 0) -> np.ndarray:
-    """Cuts into about equal parts, and on both sides of a value that fills half a part.
+def quantile_cuts(ordered: np.ndarray, count: int, leeway: float = 0) -> np.ndarray:
+    """Return cuts into about equal bins, and on both sides of a value that fills half a bin.
 
-    A cut may move by `leeway` of a part to be a rounder number.
+    A cut may move by `leeway` of a bin to be a rounder number.
     """
     size = len(ordered)
     if size < 2:
         return np.empty(0)
-    if len(places := np.flatnonzero(ordered[1:] != ordered[:-1]) + 1) >= parts:
-        values = quantile_edges(ordered, parts)
+    if len(places := np.flatnonzero(ordered[1:] != ordered[:-1]) + 1) >= count:
+        values = quantile_edges(ordered, count)
         first, after = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
-        places = np.union1d(first, after[after - first > max(1, size / parts / 2)])
+        places = np.union1d(first, after[after - first > max(1, size / count / 2)])
         places = places[(places > 0) & (places < size)]
-    reach = int(leeway * size / parts)
+    reach = int(leeway * size / count)
     low, high = np.maximum(places - 1 - reach, 0), np.minimum(places + reach, size - 1)
-    return np.unique(roundest(ordered[low], ordered[high]))
+    return np.unique(find_roundest(ordered[low], ordered[high]))
 
 
-def even_cuts(ordered: np.ndarray, parts: int) -> np.ndarray:
+def find_even_cuts(ordered: np.ndarray, count: int) -> np.ndarray:
     if len(ordered) == 0 or ordered[0] == ordered[-1]:
         return np.empty(0)
-    cuts = np.linspace(ordered[0], ordered[-1], parts + 1)[1:-1]
+    cuts = np.linspace(ordered[0], ordered[-1], count + 1)[1:-1]
     return np.unique([float(f"{cut:.12g}") for cut in cuts])
 
 
-def roundest(above: np.ndarray, up_to: np.ndarray) -> np.ndarray:
-    """For each pair, a number between them with the fewest digits."""
+def find_roundest(above: np.ndarray, up_to: np.ndarray) -> np.ndarray:
+    """Return for each pair a number between them with the min_rows digits."""
     powers = np.arange(EXACT_POWERS, -EXACT_POWERS - 1, -1)[:, None]
     times, over = 10.0 ** np.maximum(powers, 0), 10.0 ** np.maximum(-powers, 0)
     with np.errstate(over="ignore"):

@@ -1,4 +1,4 @@
-"""From a feature and the outcomes to its bins and their weights of evidence."""
+"""Fitting a feature's bins and their weights of evidence to the outcomes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from foldstack.binning.bins import Bin, Characteristic, level_codes
-from foldstack.binning.cuts import even_cuts, quantile_cuts, special_values
-from foldstack.binning.merging import MERGERS, monotone
+from foldstack.binning.bins import Bin, Characteristic, to_level_codes
+from foldstack.binning.cuts import find_even_cuts, quantile_cuts, special_values
+from foldstack.binning.merging import MERGERS
 from foldstack.binning.options import Binning
 from foldstack.binning.sample import Feature, Outcomes
 from foldstack.core.matrix import View
@@ -17,52 +17,52 @@ from foldstack.errors import UserError, suggestion
 FINE_BINS = 40
 LEEWAY = 0.25
 # With no min_share, a bin needs this many rows, within these shares.
-AMPLE_ROWS, USUAL_SHARES = 500, (0.02, 0.05)
+AMPLE_ROWS, DEFAULT_SHARES = 500, (0.02, 0.05)
 # Added to the goods and the bads of a bin that lacks either, and of no other.
 SMOOTHING = 0.5
 # A smaller bin is no evidence either way, and has a WOE of 0.
-FEWEST_ROWS = 10
-# A level is judged by itself if it would have this many of the rarer class at the overall rate.
-FEWEST_EXPECTED = 5
-MOST_RARE_LEVELS_LISTED = 100
+MIN_ROWS = 10
+# A level gets its own rate if it would have this many of the rarer class at the overall rate.
+MIN_EXPECTED = 5
+MAX_RARE_LEVELS_LISTED = 100
 
 
 def bin_feature(
     feature: Feature, outcomes: Outcomes, options: Binning
 ) -> tuple[Characteristic, np.ndarray]:
-    """The bins, and the position of each row's."""
-    fewest = fewest_rows(options, len(outcomes))
-    find = _ranges if feature.kind == "number" else _groups
-    found, freedom = find(feature, outcomes, options, fewest)
-    empty = Characteristic(feature.name, feature.kind, (*found, Bin("missing")))
+    """Return the feature's bins, and the position of each row's bin."""
+    min_size = fewest_rows(options, len(outcomes))
+    find = _fit_ranges if feature.kind == "number" else _fit_groups
+    fitted, freedom = find(feature, outcomes, options, min_size)
+    empty = Characteristic(feature.name, feature.kind, (*fitted, Bin("missing")))
     positions = empty.locate(feature)
     counts = outcomes.counts(positions, len(empty.bins))
-    woe, iv = evidence(counts)
-    figures = zip(empty.bins, counts.tolist(), woe.tolist(), iv.tolist(), strict=True)
-    bins = tuple(replace(b, goods=g, bads=n, woe=w, iv=i) for b, (g, n), w, i in figures)
-    freedom += sum(one.kind not in ("range", "levels") and one.woe != 0 for one in bins)
+    woe, iv = compute_woe(counts)
+    fields = zip(empty.bins, counts.tolist(), woe.tolist(), iv.tolist(), strict=True)
+    bins = tuple(replace(b, goods=g, bads=n, woe=w, iv=i) for b, (g, n), w, i in fields)
+    freedom += sum(b.kind not in ("range", "levels") and b.woe != 0 for b in bins)
     return replace(empty, bins=bins, freedom=max(freedom, 1)), positions
 
 
 def fewest_rows(options: Binning, rows: int) -> float:
     share = options.min_share
     if share is None:
-        share = float(np.clip(AMPLE_ROWS / rows, *USUAL_SHARES))
-    return max(share * rows, FEWEST_ROWS)
+        share = float(np.clip(AMPLE_ROWS / rows, *DEFAULT_SHARES))
+    return max(share * rows, MIN_ROWS)
 
 
-def evidence(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each bin's WOE, ln(share of the goods / share of the bads), and its part of the IV."""
+def compute_woe(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each bin's WOE, ln(share of goods / share of bads), and its part of the IV."""
     totals = counts.sum(axis=0)
     if not totals.all():
         return np.zeros(len(counts)), np.zeros(len(counts))
     goods, bads = ((counts + SMOOTHING * (counts == 0).any(axis=1, keepdims=True)) / totals).T
-    woe = np.where(counts.sum(axis=1) >= FEWEST_ROWS, np.log(goods / bads), 0.0)
+    woe = np.where(counts.sum(axis=1) >= MIN_ROWS, np.log(goods / bads), 0.0)
     return woe, (goods - bads) * woe + 0.0
 
 
 def check_names(features: Sequence[Feature], options: Binning, owner: str) -> None:
-    """The user's own bins must name features of the right kind, and each level once."""
+    """Check that the user's bins name features of the right kind, and each level once."""
     by_name = {feature.name: feature for feature in features}
     for key in ("cuts", "special", "groups", "keep"):
         for name in getattr(options, key, ()):
@@ -87,13 +87,13 @@ def check_names(features: Sequence[Feature], options: Binning, owner: str) -> No
 
 
 def check_params(rows: View, features: Sequence[Feature], options: Binning, owner: str) -> None:
-    """The same for a learner or a fold step, which sees codes in place of levels.
+    """Check the user's bins for a learner or a fold step, which sees codes in place of levels.
 
     A selector may drop a named column in one fold and keep it in the next, so that is no mistake.
     """
     if options.groups:
         raise UserError(f"{owner}.groups is for step=scorecard alone. Remove it.")
-    gone = {name for part in rows.own for name in part.dropped if name not in rows}
+    gone = {name for step in rows.own for name in step.dropped if name not in rows}
     left = {
         key: {name: None for name in getattr(options, key, ()) if name not in gone}
         for key in ("cuts", "special", "keep")
@@ -101,8 +101,8 @@ def check_params(rows: View, features: Sequence[Feature], options: Binning, owne
     check_names(features, options.model_copy(update=left), owner)
 
 
-def _ranges(
-    feature: Feature, outcomes: Outcomes, options: Binning, fewest: float
+def _fit_ranges(
+    feature: Feature, outcomes: Outcomes, options: Binning, min_size: float
 ) -> tuple[list[Bin], int]:
     values = feature.values()
     ordered = np.sort(values)
@@ -110,52 +110,52 @@ def _ranges(
     special = options.special.get(feature.name)
     if special is None:
         special = tuple(special_values(ordered)) if options.find_special else ()
-    special = feature.as_stored(special)
+    special = feature.round_as_stored(special)
     if special:
         ordered = ordered[~np.isin(ordered, special)]
         values = np.where(np.isin(values, special), np.nan, values)
 
     if feature.name in options.cuts:
-        cuts = np.unique(feature.as_stored(options.cuts[feature.name]))
+        cuts = np.unique(feature.round_as_stored(options.cuts[feature.name]))
     else:
         if options.method == "equal_width":
-            cuts = even_cuts(ordered, options.bins)
+            cuts = find_even_cuts(ordered, options.bins)
         elif options.method == "equal_frequency":
             cuts = quantile_cuts(ordered, options.bins)
         else:
             cuts = quantile_cuts(ordered, max(FINE_BINS, 2 * options.bins), LEEWAY)
-        counts = outcomes.counts_between(values, cuts)
-        cuts = cuts[[start - 1 for start in MERGERS[options.method](counts, options.bins, fewest)]]
+        counts, merge = outcomes.counts_between(values, cuts), MERGERS[options.method]
+        cuts = cuts[[start - 1 for start in merge(counts, options.bins, min_size)]]
     ranges = [Bin("range", low, high) for low, high in pairwise([None, *cuts.tolist(), None])]
     return ranges + [Bin("special", value=value) for value in sorted(set(special))], len(cuts)
 
 
-def _groups(
-    feature: Feature, outcomes: Outcomes, options: Binning, fewest: float
+def _fit_groups(
+    feature: Feature, outcomes: Outcomes, options: Binning, min_size: float
 ) -> tuple[list[Bin], int]:
-    """Levels are put in order of bad rate, and then merged as a number's fine bins are."""
+    """Sort the levels by bad rate, and merge them as a number's fine bins are merged."""
     if feature.name in options.groups:
         given = options.groups[feature.name]
-        return [*(Bin("levels", levels=own) for own in given if own), Bin("other")], len(given) - 1
+        return [*(Bin("levels", levels=g) for g in given if g), Bin("other")], len(given) - 1
     size = len(feature.levels)
-    counts = outcomes.counts(level_codes(feature.values(), size), size + 1)[:-1]
+    counts = outcomes.counts(to_level_codes(feature.values(), size), size + 1)[:-1]
     rows, totals = counts.sum(axis=1), counts.sum(axis=0)
-    enough = np.clip(FEWEST_EXPECTED * totals.sum() / max(totals.min(), 1), FEWEST_ROWS, fewest)
+    enough = np.clip(MIN_EXPECTED * totals.sum() / max(totals.min(), 1), MIN_ROWS, min_size)
     units = [[code] for code in np.flatnonzero(rows >= enough).tolist()]
     rare = np.flatnonzero((rows > 0) & (rows < enough)).tolist()
     # Rare levels are the best guide to unseen ones, but only if together they can fill a bin.
-    if 0 < len(rare) <= MOST_RARE_LEVELS_LISTED and rows[rare].sum() < fewest:
+    if 0 < len(rare) <= MAX_RARE_LEVELS_LISTED and rows[rare].sum() < min_size:
         units.append(rare)
     if not units:
         return [Bin("other")], 0
     counts = np.array([counts[unit].sum(axis=0) for unit in units])
     order = np.argsort(counts[:, 1] / counts.sum(axis=1), kind="stable")
     fine = np.array_split(order, min(len(order), 2 * FINE_BINS))
-    merge = MERGERS[options.method] if options.method in ("tree", "chi_merge") else monotone
-    starts = merge(np.array([counts[own].sum(axis=0) for own in fine]), options.bins, fewest)
+    merge = MERGERS[options.method if options.method in ("tree", "chi_merge") else "monotone"]
+    starts = merge(np.array([counts[unit].sum(axis=0) for unit in fine]), options.bins, min_size)
     groups = [
         sorted((c for u in np.concatenate(fine[a:b]) for c in units[u]), key=lambda c: -rows[c])
         for a, b in pairwise([0, *starts, len(fine)])
     ]
-    bins = [Bin("levels", levels=tuple(feature.levels[code] for code in own)) for own in groups]
+    bins = [Bin("levels", levels=tuple(feature.levels[code] for code in group)) for group in groups]
     return [*bins, Bin("other")], len(units) - 1

@@ -1,4 +1,4 @@
-"""The `scorecard.*` keys. docs/scorecards.md explains each."""
+"""The `scorecard.*` keys, which docs/scorecards.md explains."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -49,7 +49,7 @@ class Options(Fitting):
 
 
 def read_params(kind: type[Spec], params: Mapping[str, Any] | None, owner: str) -> Any:
-    """The options of a learner or a fold step, which the settings leave unchecked."""
+    """Validate the options of a learner or a fold step, which the settings leave unchecked."""
     try:
         return kind.model_validate(dict(params or {}))
     except ValidationError as error:

@@ -18,7 +18,7 @@ Kind = Literal["number", "category", "flag"]
 
 @dataclass(frozen=True)
 class Feature:
-    """`stored` holds numbers less `offset`, or positions in `levels`. NaN is missing.
+    """A column whose `stored` values are numbers less `offset`, positions in `levels`, or NaN.
 
     A feature of some of the `rows` shares its parent's array, so that a fold copies nothing.
     """
@@ -32,12 +32,12 @@ class Feature:
     is_rounded: bool = False
 
     def values(self) -> np.ndarray:
-        """In float64: NumPy would compare float32 values with a cut rounded to float32."""
+        """Return float64, since NumPy would compare float32 values with a cut rounded to match."""
         values = np.asarray(self.stored if self.rows is None else self.stored[self.rows], float)
         return values + self.offset if self.offset else values
 
-    def as_stored(self, numbers: tuple[float, ...]) -> tuple[float, ...]:
-        """What these numbers in the file have become here. In float32, 0.7 is under 0.7."""
+    def round_as_stored(self, numbers: tuple[float, ...]) -> tuple[float, ...]:
+        """Round the user's numbers as the values were rounded: in float32, 0.7 is under 0.7."""
         if not self.is_rounded:
             return numbers
         narrow = (np.array(numbers) - self.offset).astype(np.float32)
@@ -48,7 +48,7 @@ class Feature:
 
 
 def from_series(column: pl.Series, flag: Sequence[str] = ()) -> Feature:
-    """`flag` is how the user's file spells the 0 and 1 of a column of truth values."""
+    """Read a column, where `flag` is how the user's file spells the 0 and 1 of truth values."""
     if column.dtype != pl.String:
         numbers = as_number(column).to_numpy()
         return Feature(column.name, numbers, "flag" if flag else "number", tuple(flag))
@@ -58,7 +58,7 @@ def from_series(column: pl.Series, flag: Sequence[str] = ()) -> Feature:
 
 
 def from_view(rows: View, columns: Sequence[Column]) -> list[Feature]:
-    """The matrix knows a level only by its code, so here the code is its name."""
+    """Read columns of the matrix, naming each level by its code, which is all that it holds."""
     return [
         Feature(c.name, rows[c.name], "category", [str(code) for code in range(c.levels + 1)])
         if c.levels
@@ -69,16 +69,16 @@ def from_view(rows: View, columns: Sequence[Column]) -> list[Feature]:
 
 def check_binary(task: Task, what: str) -> None:
     if task.kind != "binary":
-        found = f"has {len(task.classes)} classes" if task.classes else "is an amount"
+        problem = f"has {len(task.classes)} classes" if task.classes else "is an amount"
         raise UserError(
-            f"{what} needs a target with two classes, good and bad, but this one {found}. "
+            f"{what} needs a target with two classes, good and bad, but this one {problem}. "
             "Set target to a column with two values."
         )
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """`bad` is 1 for the positive class. Weights have a mean of 1, so their sums count rows."""
+    """Each row's class, 1 for `bad`, and weights with a mean of 1, so that sums count rows."""
 
     bad: np.ndarray
     weight: np.ndarray | None = None
@@ -95,12 +95,12 @@ class Outcomes:
         return [np.flatnonzero(self.bad == code) for code in (0, 1)]
 
     def counts(self, codes: np.ndarray, size: int) -> np.ndarray:
-        """Codes by (goods, bads)."""
+        """Return the goods and bads of each code."""
         cells = codes.astype(np.intp) * 2 + self.bad
         return np.bincount(cells, self.weight, 2 * size).reshape(size, 2).astype(float)
 
     def counts_between(self, values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-        """The same for the ranges between cuts. A histogram sorts, which beats a search by row."""
+        """Return the goods and bads of each range, by a histogram, which beats a search by row."""
         edges, weight = np.r_[-np.inf, cuts, np.inf], self.weight
         counts = [
             np.histogram(values[rows], edges, weights=None if weight is None else weight[rows])[0]

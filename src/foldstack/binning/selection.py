@@ -12,17 +12,17 @@ from foldstack.binning.sample import Feature, Outcomes
 
 ROWS_FOR_CORRELATION = 30_000
 ROWS_PER_STEP = 16_384
-# Part of a WOE is the luck of the labels that chose its bins, and more so with more bins. This
-# penalty takes that part back out; beside the evidence of a large sample it is nothing.
+# A WOE overfits the labels that chose its bins, and more so with more bins. This penalty corrects
+# for that, and is negligible in a large sample.
 RIDGE_PER_FREEDOM = 4.0
-MOST_NEWTON_STEPS, CONVERGED = 50, 1e-4
+MAX_NEWTON_STEPS, CONVERGED = 50, 1e-4
 # The chi-square that a feature must add to the others, as under Akaike's criterion.
-GAIN_NEEDED = 2.0
+MIN_GAIN = 2.0
 
 
 @dataclass(frozen=True)
 class Dropped:
-    """`cause` is one of iv, correlation, sign, gain and limit."""
+    """A feature left off the card, whose `cause` is iv, correlation, sign, gain or limit."""
 
     name: str
     iv: float
@@ -35,37 +35,37 @@ class Binned:
     characteristic: Characteristic
     positions: np.ndarray
 
-    def woe(self, rows: slice) -> np.ndarray:
+    def take_woe(self, rows: slice) -> np.ndarray:
         return np.asarray(self.characteristic.column("woe").take(self.positions[rows]))
 
-    def dropped(self, cause: str, reason: str) -> Dropped:
+    def drop(self, cause: str, reason: str) -> Dropped:
         return Dropped(self.characteristic.name, self.characteristic.iv, cause, reason)
 
 
 def screen(
     features: Sequence[Feature], outcomes: Outcomes, options: Screening
 ) -> tuple[list[Binned], list[Dropped]]:
-    """Strongest first, without the weak and those whose WOE follows a stronger one's."""
+    """Return features by falling IV, dropping the weak and those like a stronger feature."""
     strong, dropped = [], []
     for feature in features:
-        one = Binned(*bin_feature(feature, outcomes, options))
-        least = 0 if feature.name in options.keep else options.min_iv
-        if (iv := one.characteristic.iv) >= least and iv > 0:
-            strong.append(one)
+        item = Binned(*bin_feature(feature, outcomes, options))
+        min_iv = 0 if feature.name in options.keep else options.min_iv
+        if (iv := item.characteristic.iv) >= min_iv and iv > 0:
+            strong.append(item)
         else:
-            dropped.append(one.dropped("iv", f"IV under {least:g}" if least else "no information"))
+            dropped.append(item.drop("iv", f"IV under {min_iv:g}" if min_iv else "no information"))
     strong.sort(key=lambda b: (b.characteristic.name not in options.keep, -b.characteristic.iv))
     if not strong:
         return [], dropped
-    some = slice(None, None, len(outcomes) // ROWS_FOR_CORRELATION + 1)
+    sample = slice(None, None, len(outcomes) // ROWS_FOR_CORRELATION + 1)
     with np.errstate(invalid="ignore", divide="ignore"):
-        correlation = np.corrcoef([one.woe(some) for one in strong], dtype=np.float32)
+        correlation = np.corrcoef([item.take_woe(sample) for item in strong], dtype=np.float32)
     alike, kept = np.abs(np.nan_to_num(np.atleast_2d(correlation))), list[int]()
-    for index, one in enumerate(strong):
+    for index, item in enumerate(strong):
         closest = alike[index, kept].max(initial=0)
-        if closest > options.max_correlation and one.characteristic.name not in options.keep:
+        if closest > options.max_correlation and item.characteristic.name not in options.keep:
             twin = strong[kept[alike[index, kept].argmax()]].characteristic.name
-            dropped.append(one.dropped("correlation", f"correlation {closest:.2f} with {twin}"))
+            dropped.append(item.drop("correlation", f"correlation {closest:.2f} with {twin}"))
         else:
             kept.append(index)
     return [strong[index] for index in kept], dropped
@@ -74,7 +74,7 @@ def screen(
 def regress(
     candidates: Sequence[Binned], outcomes: Outcomes, options: Fitting
 ) -> tuple[list[Binned], np.ndarray, list[Dropped]]:
-    """The features that stay, and the log odds of good: an intercept and their coefficients.
+    """Return the kept features, the intercept and coefficients for good, and the dropped ones.
 
     The worst feature is removed in turn. Between fits, the others' coefficients are updated from
     the covariance, which is nearly exact and costs nothing. The last fit removes none.
@@ -83,25 +83,27 @@ def regress(
     goods, bads = outcomes.counts(np.zeros(len(outcomes)), 1)[0] + 0.5
     solution = np.r_[np.log(goods / bads), np.zeros(len(kept))]
     while True:
-        solution, covariance = _logistic(kept, outcomes, solution)
+        solution, covariance = _fit_logistic(kept, outcomes, solution)
         before = len(kept)
-        while worst := _worst(kept, solution[1:] / np.sqrt(covariance.diagonal()[1:]), options):
+        while worst := _find_worst(
+            kept, solution[1:] / np.sqrt(covariance.diagonal()[1:]), options
+        ):
             index, cause, reason = worst
-            dropped.append(kept.pop(index).dropped(cause, reason))
-            own, rest = covariance[index + 1], np.delete(np.arange(len(solution)), index + 1)
-            solution = (solution - own * solution[index + 1] / own[index + 1])[rest]
-            covariance = (covariance - np.outer(own, own) / own[index + 1])[np.ix_(rest, rest)]
+            dropped.append(kept.pop(index).drop(cause, reason))
+            row, rest = covariance[index + 1], np.delete(np.arange(len(solution)), index + 1)
+            solution = (solution - row * solution[index + 1] / row[index + 1])[rest]
+            covariance = (covariance - np.outer(row, row) / row[index + 1])[np.ix_(rest, rest)]
         if len(kept) == before:
             return kept, solution, dropped
 
 
-def _worst(kept: list[Binned], z: np.ndarray, options: Fitting) -> tuple[int, str, str] | None:
+def _find_worst(kept: list[Binned], z: np.ndarray, options: Fitting) -> tuple[int, str, str] | None:
     if not kept:
         return None
     if z.min() <= 0:
         return int(z.argmin()), "sign", "its coefficient has the wrong sign beside the others"
-    margin = z**2 - GAIN_NEEDED
-    margin[[one.characteristic.name in options.keep for one in kept]] = np.inf
+    margin = z**2 - MIN_GAIN
+    margin[[item.characteristic.name in options.keep for item in kept]] = np.inf
     if margin.min() < 0:
         return int(margin.argmin()), "gain", "adds too little to the others"
     if len(kept) > options.max_features and np.isfinite(margin.min()):
@@ -109,39 +111,39 @@ def _worst(kept: list[Binned], z: np.ndarray, options: Fitting) -> tuple[int, st
     return None
 
 
-def _logistic(
+def _fit_logistic(
     kept: Sequence[Binned], outcomes: Outcomes, start: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients and their covariance, by Newton's method, halving a step that overshoots."""
+    """Fit coefficients and their covariance by Newton's method, halving a step that overshoots."""
     inputs = np.ones((len(start), len(outcomes)), np.float32)
-    for row, one in zip(inputs[1:], kept, strict=True):
-        row[:] = one.woe(slice(None))
-    ridge = np.array([1e-6, *(RIDGE_PER_FREEDOM * one.characteristic.freedom for one in kept)])
-    solution, step, least = start, np.zeros(len(start)), np.inf
-    for _ in range(MOST_NEWTON_STEPS):
-        loss, gradient, hessian = _derivatives(inputs, outcomes, solution + step, ridge)
-        if loss > least * (1 + 1e-6):
+    for row, item in zip(inputs[1:], kept, strict=True):
+        row[:] = item.take_woe(slice(None))
+    ridge = np.array([1e-6, *(RIDGE_PER_FREEDOM * item.characteristic.freedom for item in kept)])
+    solution, step, best = start, np.zeros(len(start)), np.inf
+    for _ in range(MAX_NEWTON_STEPS):
+        loss, gradient, hessian = _differentiate(inputs, outcomes, solution + step, ridge)
+        if loss > best * (1 + 1e-6):
             step /= 2
             continue
-        solution, least, covariance = solution + step, loss, np.linalg.inv(hessian)
+        solution, best, covariance = solution + step, loss, np.linalg.inv(hessian)
         step = -covariance @ gradient
         if -step @ gradient < CONVERGED:
             break
     return solution + step, covariance
 
 
-def _derivatives(
+def _differentiate(
     inputs: np.ndarray, outcomes: Outcomes, solution: np.ndarray, ridge: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
     loss, gradient, hessian = ridge @ solution**2 / 2, ridge * solution, np.diag(ridge)
     for start in range(0, len(outcomes), ROWS_PER_STEP):
         rows = slice(start, start + ROWS_PER_STEP)
-        some, bad = inputs[:, rows].astype(float), outcomes.bad[rows]
+        chunk, bad = inputs[:, rows].astype(float), outcomes.bad[rows]
         weight = 1.0 if outcomes.weight is None else outcomes.weight[rows]
-        log_odds = np.clip(solution @ some, -50, 50)
+        log_odds = np.clip(solution @ chunk, -50, 50)
         good = 1 / (1 + np.exp(-log_odds))
         loss += np.sum(weight * (bad * log_odds - np.log(good)))
-        gradient += some @ (weight * (good + bad - 1))
-        some *= np.sqrt(weight * good * (1 - good))
-        hessian += some @ some.T
+        gradient += chunk @ (weight * (good + bad - 1))
+        chunk *= np.sqrt(weight * good * (1 - good))
+        hessian += chunk @ chunk.T
     return float(loss), gradient, hessian

@@ -1,18 +1,18 @@
-"""Figures of one column, or of columns by rows, that pass over missing values."""
+"""Statistics of one column, or of columns by rows, that ignore missing values."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 
-def known(values: np.ndarray) -> np.ndarray:
+def drop_missing(values: np.ndarray) -> np.ndarray:
     missing = np.isnan(values)
     return values[~missing] if missing.any() else values
 
 
 def quantiles(values: np.ndarray, shares: Sequence[float] | np.ndarray) -> np.ndarray:
-    """As `np.nanquantile`, which is several times slower than a sort. Zeros if none is known."""
-    ordered = np.sort(known(values))
+    """Return `np.nanquantile`'s values several times as fast, or zeros if all are missing."""
+    ordered = np.sort(drop_missing(values))
     if len(ordered) == 0:
         return np.zeros(len(shares))
     places = np.asarray(shares) * (len(ordered) - 1)
@@ -30,8 +30,8 @@ def quantile_bins(sizes: np.ndarray, count: int) -> np.ndarray:
     return np.asarray((np.cumsum(sizes) - sizes) * count // max(sizes.sum(), 1))
 
 
-def mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
-    numbers = known(values).astype(np.float64)
+def compute_moments(values: np.ndarray) -> tuple[float, float]:
+    numbers = drop_missing(values).astype(np.float64)
     if len(numbers) == 0:
         return 0.0, 0.0
     mean = numbers.mean()
@@ -39,36 +39,35 @@ def mean_and_deviation(values: np.ndarray) -> tuple[float, float]:
     return float(mean), float(np.sqrt(numbers @ numbers / len(numbers)))
 
 
-def standardised(values: np.ndarray, centre: float, spread: float) -> np.ndarray:
-    """Missing values stay missing."""
+def standardise(values: np.ndarray, centre: float, spread: float) -> np.ndarray:
     with np.errstate(over="ignore"):
         return (values - np.float32(centre)) / np.float32(spread or 1)
 
 
 def ranks(values: np.ndarray) -> np.ndarray:
-    """From 1, with ties at their mean rank."""
+    """Return ranks from 1, with ties at their mean rank."""
     distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.where(np.isnan(distinct), np.nan, np.cumsum(counts) - (counts - 1) / 2)[codes]
 
 
 def correlations(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pearson's r of each pair on the rows that have both (0 if undefined), and those rows' count.
+    """Return Pearson's r of each pair, or 0, on the rows that have both, and those rows' count.
 
     The columns should be standardised, which keeps the sums exact enough in float32.
     """
-    a, has_a = _filled(first)
-    b, has_b = (a, has_a) if second is first else _filled(second)
+    a, has_a = _fill_missing(first)
+    b, has_b = (a, has_a) if second is first else _fill_missing(second)
 
-    def over_shared_rows(values: np.ndarray, has: np.ndarray | None) -> np.ndarray:
+    def sum_shared_rows(values: np.ndarray, has: np.ndarray | None) -> np.ndarray:
         return values.sum(axis=1, keepdims=True) if has is None else values @ has.T
 
     count = np.full((1, 1), a.shape[1], dtype=np.float32)
     if has_a is not None:
-        count = over_shared_rows(has_a, has_b)
+        count = sum_shared_rows(has_a, has_b)
     elif has_b is not None:
-        count = over_shared_rows(has_b, None).T
-    sum_a, squares_a = over_shared_rows(a, has_b), over_shared_rows(a * a, has_b)
-    sum_b, squares_b = over_shared_rows(b, has_a).T, over_shared_rows(b * b, has_a).T
+        count = sum_shared_rows(has_b, None).T
+    sum_a, squares_a = sum_shared_rows(a, has_b), sum_shared_rows(a * a, has_b)
+    sum_b, squares_b = sum_shared_rows(b, has_a).T, sum_shared_rows(b * b, has_a).T
     with np.errstate(all="ignore"):
         spread_a, spread_b = squares_a - sum_a**2 / count, squares_b - sum_b**2 / count
         r = (a @ b.T - sum_a * sum_b / count) / np.sqrt(spread_a * spread_b)
@@ -76,7 +75,7 @@ def correlations(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.
     return np.where(varies, np.clip(r, -1, 1), 0), np.broadcast_to(count, r.shape)
 
 
-def _filled(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """With zeros for what is missing, and ones where a value is known, unless all are."""
+def _fill_missing(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the values with 0 for missing, and a mask of the known ones unless all are."""
     has = ~np.isnan(values)
     return (values, None) if has.all() else (np.where(has, values, 0), has.astype(np.float32))

@@ -20,12 +20,13 @@ USUAL_SPREADS = (0.05, 1e7)
 
 @dataclass(frozen=True)
 class Task:
-    """`classes` are the labels as the training file spells them, in the order of their codes.
+    """The kind of prediction, with the loss and the scale that it is trained on.
 
+    `classes` are the labels as the training file spells them, in the order of their codes.
     A regression with classes is ordinal: it predicts a class's position. `offset` and `unit`
     bring a target that is too far from zero, or too small or large, into a booster's range.
-    One with `grades`, the utilities in rising order, ranks the rows of each group; a learner that
-    cannot rank predicts the utility instead.
+    A task with `grades`, the utilities in rising order, ranks the rows of each group; a learner
+    that cannot rank predicts the utility instead.
     """
 
     kind: Kind
@@ -46,24 +47,23 @@ class Task:
 
     @property
     def dtype(self) -> type[np.floating]:
-        """Of predictions."""
+        """The type of the predictions."""
         return np.float64 if self.kind == "regression" else np.float32
 
     def ranged(self, y: np.ndarray) -> "Task":
-        """With the offset and unit that these values need; most need none."""
+        """Return the task with the offset and unit that these values need, which is rarely any."""
         mean, spread = float(y.mean()), float(y.std())
         offset = float(f"{mean:.12g}") if abs(mean) > FAR_FROM_ZERO * spread else 0.0
         is_usual = USUAL_SPREADS[0] <= spread <= USUAL_SPREADS[1]
-        return replace(
-            self, offset=offset, unit=1.0 if is_usual else 10.0 ** round(math.log10(spread))
-        )
+        unit = 1.0 if is_usual else 10.0 ** round(math.log10(spread))
+        return replace(self, offset=offset, unit=unit)
 
     @property
     def outputs(self) -> int:
         return len(self.classes) if self.kind == "multiclass" else 1
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
-        """Target values as a learner sees them."""
+        """Return target values on the scale that a learner sees."""
         if self.scale == "log":
             return np.log1p(np.maximum(values, 0))
         return (values - self.offset) / self.unit if self.kind == "regression" else values
@@ -76,7 +76,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Labels:
-    """`y` holds class codes or target values. `group` is a code and `time` a number."""
+    """Each row's class code or target value, and any weight, group code and time."""
 
     task: Task
     y: np.ndarray
@@ -93,25 +93,23 @@ class Labels:
 
     @cached_property
     def skew(self) -> float:
-        """Of an amount that is never negative; otherwise 0."""
+        """The skewness of an amount that is never negative, and otherwise 0."""
         if self.task.classes or self.y.min() < 0:
             return 0.0
         return float(np.mean(((self.y - self.y.mean()) / self.y.std()) ** 3))
 
     @cached_property
     def rarest_share(self) -> float:
-        """Of the rows, in any class; 1 for an amount."""
+        """The rarest class's share of the rows, or 1 in a regression."""
         is_amount = self.task.kind == "regression"
         return 1.0 if is_amount else float(np.bincount(self.y).min() / len(self))
 
     def take(self, rows: np.ndarray) -> "Labels":
-        def cut(values: np.ndarray | None) -> np.ndarray | None:
-            return None if values is None else values[rows]
-
-        return Labels(self.task, self.y[rows], cut(self.weight), cut(self.group), cut(self.time))
+        optional = (self.weight, self.group, self.time)
+        return Labels(self.task, self.y[rows], *(v if v is None else v[rows] for v in optional))
 
     def for_learner(self, task: Task) -> "Labels":
-        """On the task's scale, with weights of mean 1, and MAPE as the weighted L1 that it is."""
+        """Scale the labels, give the weights a mean of 1, and turn MAPE into a weighted L1."""
         weight = self.weight
         if task.loss == "mape":
             weight = (1 if weight is None else weight) / np.abs(self.y)
@@ -121,37 +119,39 @@ class Labels:
         return replace(self, task=task, y=task.scaled(self.y), weight=weight)
 
     def columns(self) -> np.ndarray:
-        """Rows by outputs: the values whose mean is a prediction."""
+        """Return rows by outputs of the values whose mean is a prediction."""
         if self.task.kind == "multiclass":
             return np.eye(self.task.outputs)[self.y]
         return self.y[:, None].astype(np.float64)
 
-    def partition(self, parts: int, seed: int) -> np.ndarray:
-        """A part number for each row. Groups stay whole; otherwise classes are spread evenly."""
+    def partition(self, folds: int, seed: int) -> np.ndarray:
+        """Return each row's inner fold, keeping groups whole or else spreading classes evenly."""
         if self.group is not None:
             groups, codes = np.unique(self.group, return_inverse=True)
-            return shuffle_rows(len(groups), seed)[codes] % parts
+            return shuffle_rows(len(groups), seed)[codes] % folds
         order = shuffle_rows(len(self), seed, None if self.task.kind == "regression" else self.y)
         numbers = np.empty(len(self), dtype=np.int64)
-        numbers[order] = np.arange(len(self)) % parts
+        numbers[order] = np.arange(len(self)) % folds
         return numbers
 
     def sample(self, size: int, seed: int) -> np.ndarray:
-        """At most `size` rows, with as many of each class as can be had: rare ones say the most."""
+        """Return up to `size` rows, with classes as nearly equal in number as they can be."""
         if self.task.kind == "regression" or len(self) <= size:
             return np.sort(shuffle_rows(len(self), seed)[:size])
         order, counts = shuffle_rows(len(self), seed, self.y), np.bincount(self.y)
         place_in_class = np.arange(len(self)) - np.repeat(np.cumsum(counts) - counts, counts)
         return np.sort(order[np.argsort(place_in_class, kind="stable")[:size]])
 
-    def thinned(self, times: float, seed: int) -> tuple[np.ndarray, "Labels"]:
-        """A sample that many times smaller, weighted so that the classes keep their shares."""
+    def thinned(self, factor: float, seed: int) -> tuple[np.ndarray, "Labels"]:
+        """Draw a sample `factor` times smaller, weighted so that the classes keep their shares."""
         if self.task.ranks:
-            rows = np.flatnonzero(self.partition(100, seed) < 100 / times)
+            rows = np.flatnonzero(self.partition(100, seed) < 100 / factor)
         else:
-            rows = self.sample(round(len(self) / times), seed)
-        few = self.take(rows)
+            rows = self.sample(round(len(self) / factor), seed)
+        subset = self.take(rows)
         if self.task.kind == "regression":
-            return rows, few
-        weight = np.bincount(self.y)[few.y] / np.bincount(few.y)[few.y]
-        return rows, replace(few, weight=weight if few.weight is None else weight * few.weight)
+            return rows, subset
+        weight = np.bincount(self.y)[subset.y] / np.bincount(subset.y)[subset.y]
+        return rows, replace(
+            subset, weight=weight if subset.weight is None else weight * subset.weight
+        )

@@ -10,7 +10,7 @@ import numpy as np
 
 from foldstack.cache.store import Artifacts, Entry, digest
 
-ROWS_PER_COPY = 4096
+ROWS_PER_COPY, CELLS_PER_COPY = 4096, 50_000
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,10 @@ class Column:
 
 @dataclass(frozen=True)
 class Matrix:
-    """Rows by features. In a matrix of `details`, `owner` is the main row that each belongs to.
+    """The features of some rows, as rows by columns.
 
-    A fold step's matrix names the earlier columns that it has `dropped`.
+    In a matrix of `details`, `owner` is the main row that each row belongs to. In a fold step's
+    matrix, `dropped` names the earlier columns that the step removes.
     """
 
     values: np.ndarray
@@ -62,13 +63,13 @@ class Matrix:
 
     @classmethod
     def from_parts(
-        cls, parts: Artifacts, details: Mapping[str, "Matrix"] | None = None
+        cls, stored: Artifacts, details: Mapping[str, "Matrix"] | None = None
     ) -> "Matrix":
-        return cls(parts["_values"], stored_columns(parts), parts["_owner"], details or {})
+        return cls(stored["_values"], stored_columns(stored), stored["_owner"], details or {})
 
 
-def stored_columns(parts: Artifacts) -> tuple[Column, ...]:
-    return tuple(Column(**column) for column in parts["columns"])
+def stored_columns(stored: Artifacts) -> tuple[Column, ...]:
+    return tuple(Column(**column) for column in stored["columns"])
 
 
 def step_matrix(values: np.ndarray, step: Artifacts) -> Matrix:
@@ -76,17 +77,18 @@ def step_matrix(values: np.ndarray, step: Artifacts) -> Matrix:
 
 
 def columns_after(columns: Sequence[Column], steps: Sequence[Artifacts]) -> tuple[Column, ...]:
-    """The columns that a learner sees after these fitted steps."""
+    """Return the columns that a learner sees after these fitted steps."""
     nothing = np.empty((0, 0))
-    own = [step_matrix(nothing, step) for step in steps]
-    return View.of(Matrix(nothing, tuple(columns)), own).columns
+    outputs = [step_matrix(nothing, step) for step in steps]
+    return View.of(Matrix(nothing, tuple(columns)), outputs).columns
 
 
 @dataclass(frozen=True)
 class View:
     """Some rows of the shared matrix, beside the columns that fold steps made for those rows.
 
-    What a step dropped is in none of `columns`, `view[name]` and `dense()`.
+    `own` holds each step's output. Dropped columns are in none of `columns`, `view[name]`
+    and `dense()`.
     """
 
     matrix: Matrix
@@ -103,15 +105,15 @@ class View:
     @cached_property
     def _places(self) -> list[tuple[Matrix, int]]:
         places: list[tuple[Matrix, int]] = []
-        for part in (self.matrix, *self.own):
-            if dropped := set(part.dropped):
+        for source in (self.matrix, *self.own):
+            if dropped := set(source.dropped):
                 places = [(m, index) for m, index in places if m.columns[index].name not in dropped]
-            places += [(part, index) for index in range(len(part.columns))]
+            places += [(source, index) for index in range(len(source.columns))]
         return places
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(part.columns[index] for part, index in self._places)
+        return tuple(source.columns[index] for source, index in self._places)
 
     @cached_property
     def position(self) -> dict[str, int]:
@@ -119,32 +121,49 @@ class View:
 
     @cached_property
     def memo(self) -> dict[object, Any]:
-        """What has been worked out for these rows, to share among the parts of one fold step."""
+        """A cache of results for these rows, shared by the code of one fold step."""
         return {}
 
     def __contains__(self, name: str) -> bool:
         return name in self.position
 
     def __getitem__(self, name: str) -> np.ndarray:
-        """One column. It is kept for the next caller, so do not change it."""
+        """Return one column, which is cached and so must not be changed."""
         if name not in self.memo:
-            part, index = self._places[self.position[name]]
-            is_shared = part is self.matrix
-            values = part.values[self.rows if is_shared else slice(None), index]
+            source, index = self._places[self.position[name]]
+            is_shared = source is self.matrix
+            values = source.values[self.rows if is_shared else slice(None), index]
             self.memo[name] = np.ascontiguousarray(values)
         return np.asarray(self.memo[name])
 
+    def get_column(self, name: str) -> Column:
+        return self.columns[self.position[name]]
+
+    def read_columns(self, names: Sequence[str]) -> np.ndarray:
+        """Return a new array of columns by rows, in which each column is contiguous."""
+        values = np.empty((len(names), len(self)), dtype=np.float32)
+        # For a few of the columns, picking each from the rows beats copying them all.
+        if len(names) * 8 < len(self.columns):
+            for index, name in enumerate(names):
+                values[index] = self[name]
+            return values
+        dense, positions = self.dense(), [self.position[name] for name in names]
+        size = CELLS_PER_COPY // len(self.columns) + 16
+        for start in range(0, len(self), size):
+            values[:, start : start + size] = dense[start : start + size].T[positions]
+        return values
+
     def take(self, positions: np.ndarray | slice) -> "View":
-        own = [replace(part, values=part.values[positions]) for part in self.own]
-        return View(self.matrix, self.rows[positions], own)
+        outputs = [replace(source, values=source.values[positions]) for source in self.own]
+        return View(self.matrix, self.rows[positions], outputs)
 
     def dense(self) -> np.ndarray:
-        """A new C-ordered array of all the columns."""
+        """Return a new C-ordered array of all the columns."""
         if not self.own:
             return self.matrix.values[self.rows]
         kept: list[slice | list[int]] = [slice(None)] * (1 + len(self.own))
-        if any(part.dropped for part in self.own):
-            kept = [[i for m, i in self._places if m is part] for part in (self.matrix, *self.own)]
+        if any(source.dropped for source in self.own):
+            kept = [[i for m, i in self._places if m is src] for src in (self.matrix, *self.own)]
         dense = np.empty((len(self), len(self.columns)), dtype=np.float32)
         for start in range(0, len(self), ROWS_PER_COPY):
             chunk = slice(start, start + ROWS_PER_COPY)
@@ -154,7 +173,7 @@ class View:
         return dense
 
     def details(self, name: str) -> tuple["View", np.ndarray]:
-        """These rows' details, and for each the position here of the row that owns it."""
+        """Return these rows' details, and for each the position here of the row that owns it."""
         details = self.matrix.details[name]
         position = np.full(len(self.matrix), -1)
         position[self.rows] = np.arange(len(self))
@@ -164,7 +183,7 @@ class View:
 
 @dataclass(frozen=True)
 class StoredMatrix:
-    """A matrix known by its key, and read only if some unit has to run."""
+    """A matrix known by its key, and read only if something has to be fitted or predicted."""
 
     main: Entry
     details: dict[str, Entry] = field(default_factory=dict)
@@ -183,5 +202,5 @@ class StoredMatrix:
         return Matrix.from_parts(self.main, details)
 
     def unload(self) -> None:
-        """Pages of its files that were read count as memory for as long as they stay mapped."""
+        """Unmap the files, whose pages count as memory for as long as they stay mapped."""
         vars(self).pop("loaded", None)

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.errors import UserError
-from foldstack.fold_steps.choosing import one_of
-from foldstack.fold_steps.contract import Features
+from foldstack.fold_steps.checks import check_choice
+from foldstack.fold_steps.contract import Features, State
 from foldstack.learners.contract import Context
 
 CELLS_PER_CHUNK = 1_000_000
@@ -17,24 +16,24 @@ OPERATIONS = {"plus": np.add, "minus": np.subtract, "times": np.multiply, "over"
 
 
 class _Stateless:
-    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
+    def transform(self, rows: View, state: State, context: Context) -> Features:
         raise NotImplementedError
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         return {}, self.transform(rows, {}, context)
 
 
 class Arithmetic(_Stateless):
-    """Each of `formulas` is [column, operation, column], such as [debt, over, income]."""
+    """Features from `formulas` of [column, operation, column], such as [debt, over, income]."""
 
     def __init__(self, formulas: Sequence[Sequence[str]]) -> None:
         for formula in formulas:
             if isinstance(formula, str) or len(formula) != 3:
                 raise UserError(f"Write the formula {formula} as [column, operation, column].")
-            one_of(self, "operation", formula[1], list(OPERATIONS))
+            check_choice(self, "operation", formula[1], list(OPERATIONS))
         self.formulas = formulas
 
-    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
+    def transform(self, rows: View, state: State, context: Context) -> Features:
         with np.errstate(all="ignore"):
             return {
                 f"{first}_{operation}_{second}": OPERATIONS[operation](rows[first], rows[second])
@@ -44,15 +43,15 @@ class Arithmetic(_Stateless):
 
 
 class RowStatistics(_Stateless):
-    """What a row's numbers have in common: telling where columns are counts of one kind."""
+    """Statistics across a row's numbers, which help where the columns are counts of one kind."""
 
-    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
+    def transform(self, rows: View, state: State, context: Context) -> Features:
         size = CELLS_PER_CHUNK // max(len(rows.columns), 1) + 1
         starts = range(0, max(len(rows), 1), size)
-        parts = [self._of_chunk(rows.take(slice(start, start + size))) for start in starts]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        chunks = [self._summarise(rows.take(slice(start, start + size))) for start in starts]
+        return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
-    def _of_chunk(self, rows: View) -> Features:
+    def _summarise(self, rows: View) -> Features:
         values = rows.dense()
         missing = np.isnan(values).sum(axis=1)
         numbers = values[:, [not column.levels for column in rows.columns]]

@@ -1,7 +1,7 @@
 """What a fold step must do."""
 
-from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -11,32 +11,36 @@ from foldstack.core.matrix import View
 from foldstack.errors import UserError
 from foldstack.learners.contract import Context
 
+State = Artifacts
 Features = dict[str, np.ndarray]
-Item = TypeVar("Item")
-# A training row's features come from the other parts: with many, they are nearly a new row's.
-INNER_PARTS = 10
-MOST_CLASSES_ENCODED = 12
+# With many inner folds, a training row's cross-fitted features are nearly those of a new row.
+INNER_FOLDS = 10
+MAX_CLASSES_ENCODED = 12
 
 
 class FoldStep(Protocol):
-    """Features that learn across rows, with or without their labels.
+    """A step that learns features from one fold's training rows, and itself holds only parameters.
 
-    A step holds parameters only. It is fitted on one fold's training rows, and sees no others.
-
-    With `reshapes = True`, it sees what all earlier steps made, and later steps see what it made.
+    With `reshapes = True`, it sees the features of all earlier steps, and later steps see its.
     Three keys of the state have a meaning: `dropped` names columns that go, `levels` counts the
     codes of features that are categories, and `shown` is a small table for the run's scores.
     """
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
-        """The state, and the training rows' features, none of which uses its own row's label."""
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
+        """Return the state and the training rows' features, none made from its own row's label."""
 
-    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
-        """The same features for other rows, each row on its own."""
+    def transform(self, rows: View, state: State, context: Context) -> Features:
+        """Return the same features for other rows, each independent of the rest."""
+
+
+def split_folds(fold: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the training and the held-out positions of each inner fold, given each row's fold."""
+    for number in np.unique(fold):
+        yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
 
 
 def as_matrix(features: Features, names: list[str], rows: int) -> np.ndarray:
-    """Rows by features, in float32, with what is not finite as missing."""
+    """Return rows by features in float32, with infinite values as missing."""
     by_column = np.empty((len(names), rows), dtype=np.float32)
     for index, name in enumerate(names if rows else []):
         if np.shape(features.get(name, ())) != (rows,):
@@ -47,28 +51,17 @@ def as_matrix(features: Features, names: list[str], rows: int) -> np.ndarray:
     return np.ascontiguousarray(by_column.T)
 
 
-def as_list(names: str | Sequence[Item]) -> list[str | Item]:
-    """One name may be given without a list round it."""
-    return [names] if isinstance(names, str) else list(names)
-
-
-def present(rows: View, groups: Sequence[str | Sequence[str]]) -> list[list[str]]:
-    """The column combinations that are in the matrix; the rest were excluded or constant."""
-    combinations = [as_list(group) for group in groups]
-    return [names for names in combinations if all(name in rows for name in names)]
-
-
-def label_columns(labels: Labels) -> tuple[list[str], np.ndarray]:
-    """What a step averages, with a name for each: the label, or flags of the commonest classes."""
+def make_targets(labels: Labels) -> tuple[list[str], np.ndarray]:
+    """Return the names and values of what a step averages: the label, or common classes' flags."""
     if labels.task.kind != "multiclass":
         return ["label"], labels.columns()
-    commonest = np.argsort(-np.bincount(labels.y), kind="stable")[:MOST_CLASSES_ENCODED]
+    commonest = np.argsort(-np.bincount(labels.y), kind="stable")[:MAX_CLASSES_ENCODED]
     names = [f"share_of_{labels.task.classes[code]}" for code in commonest]
     return names, (labels.y[:, None] == commonest).astype(np.float64)
 
 
-def by_owner(features: Features, owner: np.ndarray, size: int) -> Features:
-    """The mean, highest and lowest of each of the details' features; missing with no details."""
+def summarise_by_owner(features: Features, owner: np.ndarray, size: int) -> Features:
+    """Return each main row's mean, maximum and minimum of its details' features, or NaN."""
     count = np.bincount(owner, minlength=size)
     summaries: Features = {}
     for name, values in features.items():

@@ -1,91 +1,77 @@
-"""Selecting columns by their variance and their correlations, on a fold's training rows."""
+"""Selection of columns by their variance and their correlations, on a fold's training rows."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.cache.store import Artifacts
-from foldstack.core.column_statistics import correlations, mean_and_deviation, ranks, standardised
+from foldstack.core.column_statistics import compute_moments, correlations, ranks, standardise
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.errors import UserError
-from foldstack.fold_steps.choosing import (
-    Kind,
-    Names,
-    by_column,
-    chosen,
-    count_or_share,
-    names_of,
-    one_of,
-    positive,
-)
-from foldstack.fold_steps.contract import Features, label_columns
+from foldstack.fold_steps.checks import check_choice, check_positive, check_size
+from foldstack.fold_steps.column_names import Kind, Names, match_columns
+from foldstack.fold_steps.contract import Features, State, make_targets
 from foldstack.learners.contract import Context
 
+# The names to keep, and anything more for the state.
+Selection = tuple[Sequence[str], State]
 METHODS = ["pearson", "spearman"]
-# Any few points lie near a line.
-FEWEST_SHARED_ROWS = 20
+# On fewer rows, a high correlation is often chance.
+MIN_SHARED_ROWS = 20
 
 
 class Selector:
-    """Drops some of its `columns`. Other columns stay, and so does at least one of its own."""
+    """A step that drops some of its `columns`, but never all of them."""
 
     takes_patterns = True
     reshapes = True
     kind: Kind = "numbers"
     columns: Names = None
 
-    def select(
-        self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Artifacts]:
-        """The names to keep, and anything more for the state."""
+    def select(self, rows: View, names: list[str], labels: Labels, context: Context) -> Selection:
         raise NotImplementedError
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
-        names = names_of(chosen(rows, self.columns, self.kind))
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
+        names = match_columns(rows, self.columns, self.kind)
         if not names:
             return {}, {}
         selected, state = self.select(rows, names, labels, context)
         kept = set(selected or names[:1])
         return {**state, "dropped": [name for name in names if name not in kept]}, {}
 
-    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
+    def transform(self, rows: View, state: State, context: Context) -> Features:
         return {}
 
 
-def best(
+def keep_best(
     names: Sequence[str], scores: np.ndarray, passes: np.ndarray, keep: float | None = None
 ) -> list[str]:
-    """Those that pass, or the best if none does: at most `keep`, a count or a share of them all."""
+    """Return up to `keep` (a count or share) of the names that pass, or else the best one."""
     order = np.argsort(-scores, kind="stable")
     passing = order[passes[order]] if passes.any() else order[:1]
-    return [names[index] for index in passing[: how_many(keep, len(names))]]
+    return [names[index] for index in passing[: count_kept(keep, len(names))]]
 
 
-def how_many(keep: float | None, total: int) -> int:
+def count_kept(keep: float | None, total: int) -> int:
     return total if keep is None else math.ceil(round(keep * total, 9)) if keep < 1 else int(keep)
 
 
 class Variance(Selector):
-    """Keeps columns whose variance is above `least`. A constant that is sometimes missing counts
-    as the flag that it is.
-    """
+    """A selector of the columns whose variance is above `least`."""
 
     def __init__(self, columns: Names = None, least: float = 0.0) -> None:
-        self.columns, self.least = columns, least and positive(self, "least", least)
+        self.columns, self.least = columns, least and check_positive(self, "least", least)
 
-    def select(
-        self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Artifacts]:
-        variances = np.array(
-            [mean_and_deviation(v)[1] ** 2 or np.isnan(v).var() for v in by_column(rows, names)]
-        )
-        return best(names, variances, variances > self.least), {}
+    def select(self, rows: View, names: list[str], labels: Labels, context: Context) -> Selection:
+        # A constant that is sometimes missing has the variance of the flag that it amounts to.
+        values = rows.read_columns(names)
+        variances = np.array([compute_moments(v)[1] ** 2 or np.isnan(v).var() for v in values])
+        return keep_best(names, variances, variances > self.least), {}
 
 
 class Correlation(Selector):
-    """Keeps the columns that correlate most with the label, or with any one of many classes."""
+    """A selector of the columns that correlate most with the label, or with any one class."""
 
     def __init__(
         self,
@@ -96,33 +82,29 @@ class Correlation(Selector):
     ) -> None:
         if keep is None and least is None:
             raise UserError("Correlation needs keep, a count or share, or least, such as 0.01.")
-        self.columns, self.method = columns, one_of(self, "method", method, METHODS)
-        self.keep = None if keep is None else count_or_share(self, "keep", keep)
-        self.least = least and positive(self, "least", least, most=1)
+        self.columns, self.method = columns, check_choice(self, "method", method, METHODS)
+        self.keep = None if keep is None else check_size(self, "keep", keep)
+        self.least = least and check_positive(self, "least", least, maximum=1)
 
-    def select(
-        self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Artifacts]:
-        values = _comparable(by_column(rows, names), self.method)
-        strength, _ = _with_label(values, labels, self.method)
-        return best(names, strength, strength >= (self.least or 0), self.keep), {}
+    def select(self, rows: View, names: list[str], labels: Labels, context: Context) -> Selection:
+        values = _standardise_in_place(rows.read_columns(names), self.method)
+        strength, _ = _correlate_label(values, labels, self.method)
+        return keep_best(names, strength, strength >= (self.least or 0), self.keep), {}
 
 
 class Redundancy(Selector):
-    """Of columns that correlate above `most`, keeps the one that says the most of the label."""
+    """A selector that keeps, of columns that correlate above `most`, the closest to the label."""
 
     def __init__(self, columns: Names = None, method: str = "pearson", most: float = 0.95) -> None:
-        self.columns, self.method = columns, one_of(self, "method", method, METHODS)
-        self.most = positive(self, "most", most, most=1)
+        self.columns, self.method = columns, check_choice(self, "method", method, METHODS)
+        self.most = check_positive(self, "most", most, maximum=1)
 
-    def select(
-        self, rows: View, names: list[str], labels: Labels, context: Context
-    ) -> tuple[Sequence[str], Artifacts]:
-        values = _comparable(by_column(rows, names), self.method)
-        strength, known = _with_label(values, labels, self.method)
+    def select(self, rows: View, names: list[str], labels: Labels, context: Context) -> Selection:
+        values = _standardise_in_place(rows.read_columns(names), self.method)
+        strength, known = _correlate_label(values, labels, self.method)
         r, shared = correlations(values, values)
         # A column stands in for another only if it is there for most of the other's rows.
-        covers = (np.abs(r) > self.most) & (shared >= np.maximum(known / 2, FEWEST_SHARED_ROWS))
+        covers = (np.abs(r) > self.most) & (shared >= np.maximum(known / 2, MIN_SHARED_ROWS))
         kept: list[int] = []
         for index in np.argsort(-strength * np.sqrt(known), kind="stable").tolist():
             if not covers[kept, index].any():
@@ -130,19 +112,19 @@ class Redundancy(Selector):
         return [names[index] for index in kept], {}
 
 
-def _comparable(values: np.ndarray, method: str) -> np.ndarray:
-    """Changes the columns in place."""
+def _standardise_in_place(values: np.ndarray, method: str) -> np.ndarray:
     for column in values:
         if method == "spearman":
             column[:] = ranks(column)
-        column[:] = standardised(column, *mean_and_deviation(column))
+        column[:] = standardise(column, *compute_moments(column))
     return values
 
 
-def _with_label(values: np.ndarray, labels: Labels, method: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's absolute correlation, and the number of rows that have the column."""
-    targets = _comparable(label_columns(labels)[1].T.astype(np.float32), method)
+def _correlate_label(
+    values: np.ndarray, labels: Labels, method: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's absolute correlation with the label, and its count of known rows."""
+    targets = _standardise_in_place(make_targets(labels)[1].T.astype(np.float32), method)
     r, known = correlations(values, targets)
-    return np.abs(r).max(axis=1) * (known[:, 0] >= min(FEWEST_SHARED_ROWS, len(labels))), known[
-        :, 0
-    ]
+    has_rows = known[:, 0] >= min(MIN_SHARED_ROWS, len(labels))
+    return np.abs(r).max(axis=1) * has_rows, known[:, 0]

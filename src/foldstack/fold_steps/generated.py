@@ -1,4 +1,4 @@
-"""Features made up for any table, chosen on the fold's own training rows."""
+"""Features generated for any table, chosen on the fold's own training rows."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels
-from foldstack.core.matrix import View
+from foldstack.core.matrix import Column, View
 from foldstack.fold_steps.arithmetic import OPERATIONS, Arithmetic, RowStatistics
-from foldstack.fold_steps.contract import Features, FoldStep, label_columns
+from foldstack.fold_steps.contract import Features, State, make_targets
 from foldstack.fold_steps.group_statistics import GroupStatistics
 from foldstack.fold_steps.grouping import fit_groups
 from foldstack.fold_steps.neighbours import NeighbourLabels
-from foldstack.fold_steps.screening import Screen
+from foldstack.fold_steps.screening import Residuals, Screen
 from foldstack.fold_steps.target_encoding import TargetEncoding
 from foldstack.learners.contract import Context, Shape
 
@@ -27,156 +26,137 @@ STEPS: dict[str, Any] = {
 COLUMNS_CONSIDERED = 40
 NUMBERS_PAIRED = 10
 CATEGORIES_PAIRED = 9
-# z-scores. Many combinations are tried, so each must be clearly more than chance.
-NOTABLE, STRIKING = 3.0, 6.0
-COARSE_BANDS, COARSE_SIDE = 24, 8
-MOST_CELLS = 60_000_000
-MOST_ROWS_FOR_NEIGHBOURS = 300_000
+# Many combinations are tried, so the z-score of each must be clearly more than chance.
+MIN_Z, STRONG_Z = 3.0, 6.0
+COARSE_BINS, COARSE_SIDE = 24, 8
+MAX_CELLS = 60_000_000
+MAX_KNN_ROWS = 300_000
 
 
 class Generated:
-    """`formulas` and `encodings` are the most arithmetic and target-encoded features to keep."""
+    """Up to `formulas` arithmetic features and `encodings` target encodings that a screen picks."""
 
     def __init__(self, formulas: int = 30, encodings: int = 60) -> None:
-        self.formulas = formulas
-        self.encodings = encodings
+        self.formulas, self.encodings = formulas, encodings
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
-        plan = self._plan(Screen(rows, labels, context))
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
+        plan = self._make_plan(Screen(rows, labels, context))
         state: dict[str, Any] = {"plan": plan}
         features: Features = {}
         for number, (name, arguments) in enumerate(plan):
             context.check_clock()
-            own_state, own = STEPS[name](**arguments).fit(rows, labels, context)
-            state |= {f"{number}-{part}": value for part, value in own_state.items()}
-            features |= {name: values.astype(np.float32) for name, values in own.items()}
-        return state, {name: values for name, values in features.items() if _varies(values)}
+            step_state, new = STEPS[name](**arguments).fit(rows, labels, context)
+            state |= {f"{number}-{key}": value for key, value in step_state.items()}
+            features |= {name: values.astype(np.float32) for name, values in new.items()}
+        return state, {name: values for name, values in features.items() if _is_varying(values)}
 
-    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
+    def transform(self, rows: View, state: State, context: Context) -> Features:
         features: Features = {}
         for number, (name, arguments) in enumerate(state["plan"]):
-            step: FoldStep = STEPS[name](**arguments)
             prefix = f"{number}-"
-            own = {p.removeprefix(prefix): state[p] for p in state if p.startswith(prefix)}
-            features |= step.transform(rows, own, context)
+            stored = {k.removeprefix(prefix): state[k] for k in state if k.startswith(prefix)}
+            features |= STEPS[name](**arguments).transform(rows, stored, context)
         return features
 
     def seconds(self, shape: Shape) -> float:
         return 0.3 + min(shape.rows, 15_000) * 3e-5 + shape.rows * 7e-6
 
-    def _plan(self, screen: Screen) -> Plan:
+    def _make_plan(self, screen: Screen) -> Plan:
         # A large table gets fewer of each, to keep its folds in memory.
-        room = min(1.0, MOST_CELLS / len(screen.rows) / (self.formulas + 2 * self.encodings + 1))
+        room = min(1.0, MAX_CELLS / len(screen.rows) / (self.formulas + 2 * self.encodings + 1))
         strong = [column for column, gain in screen.gains.items() if gain > 0][:COLUMNS_CONSIDERED]
-        singles, categories, repeated = _categories(screen)
-        numbers = [
-            column.name
-            for column in strong
-            if not column.levels
-            and column.name not in categories
-            and _levels(screen, column.name) > 2
-        ][:NUMBERS_PAIRED]
-        most = round(room * self.encodings / len(label_columns(screen.labels)[0]) ** 0.7)
-        encoded = [[name] for name in singles][:most]
-        encoded += _combinations(screen, categories, repeated, most - len(encoded))
+        residuals = Residuals(screen)
+        singles, categories, repeated = _find_categories(residuals)
+        numbers = [c.name for c in strong if not c.levels and c.name not in categories]
+        numbers = [name for name in numbers if residuals.count_groups([name]) > 2][:NUMBERS_PAIRED]
+        limit = round(room * self.encodings / len(make_targets(screen.labels)[0]) ** 0.7)
+        encoded = [[name] for name in singles][:limit]
+        encoded += _find_combinations(residuals, categories, repeated, limit - len(encoded))
 
         formulas = [[a, how, b] for a, b in combinations(numbers, 2) for how in OPERATIONS]
-        within = [
-            ([group], number) for group in singles[:3] for number in numbers[:4] if group != number
-        ]
+        within = [([group], n) for group in singles[:3] for n in numbers[:4] if group != n]
         candidates: Plan = [("Arithmetic", {"formulas": [formula]}) for formula in formulas]
         candidates += [("GroupStatistics", {"groups": [g], "columns": [n]}) for g, n in within]
         candidates += [("RowStatistics", {})]
-        plan = _screened(screen, candidates, strong, round(room * self.formulas))
+        plan = _select_candidates(screen, candidates, strong, round(room * self.formulas))
         plan += [("TargetEncoding", {"columns": encoded, "prior_rows": 5})]
         plan += [("GroupStatistics", {"groups": encoded})]
-        if len(screen.rows) <= MOST_ROWS_FOR_NEIGHBOURS and (pair := _plane(screen, numbers[:6])):
+        if len(screen.rows) <= MAX_KNN_ROWS and (pair := _find_coordinates(residuals, numbers[:6])):
             plan += [("NeighbourLabels", {"columns": pair, "count": [3, 10, 40]})]
         return plan
 
 
-def _varies(values: np.ndarray) -> bool:
+def _is_varying(values: np.ndarray) -> bool:
     return bool((values != values[0]).any() and not np.isnan(values).all())
 
 
-def _levels(screen: Screen, name: str) -> int:
-    return len(fit_groups(screen.judged, [name])[0])
+def _find_categories(residuals: Residuals) -> tuple[list[str], list[str], list[str]]:
+    """Return the columns to encode alone, those that act as categories, and repeating integers.
 
-
-def _surprise(screen: Screen, names: Sequence[str]) -> float:
-    return screen.surprise(fit_groups(screen.judged, names)[1])
-
-
-def _categories(screen: Screen) -> tuple[list[str], list[str], list[str]]:
-    """Strongest first: the columns worth encoding alone, those that act as categories, and the
-    other whole numbers that repeat.
-
-    A number is worth encoding if its exact values say more than their order does, and whole
-    numbers of which that is plainly true are codes.
+    Each list has the strongest first. A number is worth encoding if its exact values say more than
+    their order does, and integers of which that is plainly true are codes.
     """
-    ranked = list(screen.gains)
+    ranked, rows = list(residuals.screen.gains), residuals.rows
     weak_but_rich = [column for column in ranked[COLUMNS_CONSIDERED:] if column.levels > 10]
     singles, categories, repeated = [], [], []
     for column in ranked[:COLUMNS_CONSIDERED] + weak_but_rich:
-        name = column.name
-        keys, codes = fit_groups(screen.judged, [name])
-        surprise = 0.0
-        if not column.levels and COARSE_BANDS < len(keys) < 0.7 * len(codes):
-            order = np.unique(screen.judged[name], return_inverse=True)[1]
-            # Bands of equal rows would lump a count's long tail, which is no surprise.
+        name, z = column.name, 0.0
+        keys, codes = fit_groups(rows, [name])
+        if not column.levels and COARSE_BINS < len(keys) < 0.7 * len(codes):
+            order = np.unique(rows[name], return_inverse=True)[1]
+            # Bins of equal size would lump a count's long tail together and inflate the z-score.
             tail = np.digitize(order, np.quantile(order, [0.98, 0.99, 0.995]))
-            surprise = screen.surprise(codes, screen.bands(name, COARSE_BANDS) * 4 + tail)
-        is_whole = not (np.nan_to_num(screen.judged[name]) % 1).any()
-        if column.levels or (is_whole and surprise > STRIKING):
+            z = residuals.compute_z_score(codes, residuals.bin_column(name, COARSE_BINS) * 4 + tail)
+        is_whole = not (np.nan_to_num(rows[name]) % 1).any()
+        if column.levels or (is_whole and z > STRONG_Z):
             categories.append(name)
         elif is_whole and 1 < len(keys) < len(codes) / 8:
             repeated.append(name)
-        if column.levels > 4 or surprise > NOTABLE:
+        if column.levels > 4 or z > MIN_Z:
             singles.append(name)
     return singles, categories, repeated
 
 
-def _combinations(
-    screen: Screen, categories: list[str], repeated: list[str], count: int
+def _find_combinations(
+    residuals: Residuals, categories: list[str], repeated: list[str], count: int
 ) -> list[list[str]]:
-    """Pairs of a category with another or with a repeated number, and triples from the best."""
+    """Pair a category with another or with a repeating integer, and extend the best to triples."""
     names = (categories + repeated)[:CATEGORIES_PAIRED]
 
-    def notable(candidates: Sequence[Sequence[str]], most: int) -> list[list[str]]:
-        scored = [(_surprise(screen, one), list(one)) for one in candidates if _is_new(screen, one)]
-        return [one for z, one in sorted(scored, reverse=True)[: max(most, 0)] if z > NOTABLE]
+    def keep_best(candidates: Sequence[Sequence[str]], limit: int) -> list[list[str]]:
+        new = [list(group) for group in candidates if _is_new(residuals, group)]
+        scored = [(residuals.compute_z_score(fit_groups(residuals.rows, g)[1]), g) for g in new]
+        return [group for z, group in sorted(scored, reverse=True)[: max(limit, 0)] if z > MIN_Z]
 
-    pairs = notable([p for p in combinations(names, 2) if p[0] in categories], count * 2 // 3)
+    pairs = keep_best([p for p in combinations(names, 2) if p[0] in categories], count * 2 // 3)
     grown = {tuple(sorted({*pair, name})) for pair in pairs[:8] for name in names}
-    return pairs + notable(sorted(one for one in grown if len(one) == 3), count - len(pairs))
+    return pairs + keep_best(sorted(g for g in grown if len(g) == 3), count - len(pairs))
 
 
-def _is_new(screen: Screen, names: Sequence[str]) -> bool:
-    """Not where the others already settle one of the columns, as a town does its region."""
-    fewer = combinations(names, len(names) - 1)
-    most = max(len(fit_groups(screen.judged, part)[0]) for part in fewer)
-    return len(fit_groups(screen.judged, names)[0]) > 1.02 * most
+def _is_new(residuals: Residuals, names: Sequence[str]) -> bool:
+    """Return whether no column follows from the others, as a region does from its town."""
+    without_one = max(map(residuals.count_groups, combinations(names, len(names) - 1)))
+    return residuals.count_groups(names) > 1.02 * without_one
 
 
-def _screened(screen: Screen, candidates: Plan, strong: Sequence[Any], count: int) -> Plan:
-    labels = screen.labels.take(screen.fitted)
+def _select_candidates(screen: Screen, candidates: Plan, strong: list[Column], count: int) -> Plan:
     features: Features = {}
-    makers: dict[str, int] = {}
+    source: dict[str, int] = {}
     for number, (name, arguments) in enumerate(candidates):
-        made = STEPS[name](**arguments).fit(screen.sample, labels, screen.context)[1]
-        features |= made
-        makers |= dict.fromkeys(made, number)
-    kept = {makers[name] for name in screen.strongest(features, strong, count)}
+        _, new = STEPS[name](**arguments).fit(screen.sample, screen.sample_labels, screen.context)
+        features |= new
+        source |= dict.fromkeys(new, number)
+    kept = {source[name] for name in screen.find_best(features, strong, count)}
     return [candidates[number] for number in sorted(kept)]
 
 
-def _plane(screen: Screen, numbers: Sequence[str]) -> list[str] | None:
-    """Two numbers in whose plane the residuals cluster, as they do in latitude and longitude."""
-    side = int(np.sqrt(len(screen.judged) / 6))
-    fine, coarse = ({name: screen.bands(name, n) for name in numbers} for n in (side, COARSE_SIDE))
+def _find_coordinates(residuals: Residuals, numbers: Sequence[str]) -> list[str] | None:
+    """Return two numbers in whose plane the residuals cluster, such as latitude and longitude."""
+    side = int(np.sqrt(len(residuals.rows) / 6))
+    fine, coarse = ({n: residuals.bin_column(n, k) for n in numbers} for k in (side, COARSE_SIDE))
     scored = [
-        (screen.surprise(fine[a] * side + fine[b], coarse[a] * side + coarse[b]), [a, b])
+        (residuals.compute_z_score(fine[a] * side + fine[b], coarse[a] * side + coarse[b]), [a, b])
         for a, b in combinations(numbers, 2)
     ]
-    surprise, pair = max(scored, default=(0, []))
-    return pair if surprise > STRIKING else None
+    z, pair = max(scored, default=(0, []))
+    return pair if z > STRONG_Z else None

@@ -1,4 +1,4 @@
-"""Samplers for rare classes. They change a fit's training rows, and never the rows it predicts."""
+"""Samplers for rare classes, which change a fit's training rows and never those it predicts."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,14 +9,14 @@ import numpy as np
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import ROWS_PER_COPY, Matrix, View
 from foldstack.errors import UserError, suggestion
-from foldstack.fold_steps.choosing import positive, whole
+from foldstack.fold_steps.checks import check_integer, check_positive
 from foldstack.learners.contract import Context
 from foldstack.learners.lineage import Descended
 from foldstack.learners.scaled_view import Scaling
 
 
 class ClassWeights:
-    """`weights` by class, 1 for those left out. By default every class gets the same total."""
+    """Row `weights` by class, 1 for a class left out, or by default equal totals for all."""
 
     def __init__(self, weights: Mapping[Any, float] | None = None, corrects: bool = True) -> None:
         if not isinstance(weights, Mapping | None):
@@ -24,12 +24,14 @@ class ClassWeights:
                 "ClassWeights' weights map classes to numbers, as in {1: 10}. "
                 "Leave them out to balance the classes."
             )
-        self.weights = {str(k): positive(self, "weight", v) for k, v in (weights or {}).items()}
+        self.weights = {
+            str(k): check_positive(self, "weight", v) for k, v in (weights or {}).items()
+        }
         self.corrects = corrects
 
     def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]:
         classes = labels.task.classes
-        _counts(self, labels)
+        _count_classes(self, labels)
         if unknown := self.weights.keys() - set(classes):
             hint = suggestion(min(unknown), classes)
             raise UserError(f"ClassWeights names {min(unknown)}, which is no class. {hint}")
@@ -43,42 +45,42 @@ class ClassWeights:
 
 
 class _Balancing:
-    """`ratio` is the least that a class may have afterwards, as a share of the largest."""
+    """A sampler that leaves each class with at least `ratio` times the rows of the largest."""
 
     def __init__(self, ratio: float = 1.0, corrects: bool = True) -> None:
-        self.ratio, self.corrects = positive(self, "ratio", ratio, most=1), corrects
+        self.ratio, self.corrects = check_positive(self, "ratio", ratio, maximum=1), corrects
 
-    def _raised(self, labels: Labels) -> dict[int, int]:
-        """The new size of each class that is too small."""
-        counts = _counts(self, labels)
-        least = round(max(counts.values()) * self.ratio)
-        return {code: least for code, count in counts.items() if count < least}
+    def _choose_sizes(self, labels: Labels) -> dict[int, int]:
+        """Return the new size of each class that is too small."""
+        counts = _count_classes(self, labels)
+        size = round(max(counts.values()) * self.ratio)
+        return {code: size for code, count in counts.items() if count < size}
 
 
 class UnderSample(_Balancing):
-    """Leaves out rows of the common classes, at random."""
+    """A sampler that leaves out random rows of the common classes."""
 
     def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]:
         from imblearn.under_sampling import RandomUnderSampler
 
-        counts = _counts(self, labels)
-        most = round(min(counts.values()) / self.ratio)
-        sizes = {code: most for code, count in counts.items() if count > most}
-        return _drawn(RandomUnderSampler, sizes, rows, labels, context)
+        counts = _count_classes(self, labels)
+        limit = round(min(counts.values()) / self.ratio)
+        sizes = {code: limit for code, count in counts.items() if count > limit}
+        return _draw_rows(RandomUnderSampler, sizes, rows, labels, context)
 
 
 class OverSample(_Balancing):
-    """Repeats rows of the rare classes, at random."""
+    """A sampler that repeats random rows of the rare classes."""
 
     def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]:
         from imblearn.over_sampling import RandomOverSampler
 
         traced = Descended.tracing(rows)
-        return _drawn(RandomOverSampler, self._raised(labels), traced, labels, context)
+        return _draw_rows(RandomOverSampler, self._choose_sizes(labels), traced, labels, context)
 
 
 class Smote(_Balancing):
-    """Adds rows on the line from a rare row to one of its nearest `neighbours` in its class.
+    """A sampler that adds rows between a rare row and one of its `neighbours` in its class.
 
     imbalanced-learn's refuses missing values. Here distances are taken in the scaled view, and a
     category, or a number that either end lacks, comes from the nearer end.
@@ -86,19 +88,19 @@ class Smote(_Balancing):
 
     def __init__(self, ratio: float = 1.0, neighbours: int = 5, corrects: bool = True) -> None:
         super().__init__(ratio, corrects)
-        self.neighbours = whole(self, "neighbours", neighbours)
+        self.neighbours = check_integer(self, "neighbours", neighbours)
 
     def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]:
-        sizes, random = self._raised(labels), np.random.default_rng(context.seed)
+        sizes, random = self._choose_sizes(labels), np.random.default_rng(context.seed)
         if not sizes:
             return rows, labels
         scaling = Scaling.fit(rows)
         pairs = []
         for code, size in sizes.items():
-            own = np.flatnonzero(labels.y == code)
-            nearest = self._nearest(scaling.apply(rows.take(own)))
-            drawn = random.integers(nearest.size, size=size - len(own))
-            pairs.append([own[drawn // nearest.shape[1]], own[nearest.ravel()[drawn]]])
+            members = np.flatnonzero(labels.y == code)
+            nearest = self._find_nearest(scaling.apply(rows.take(members)))
+            drawn = random.integers(nearest.size, size=size - len(members))
+            pairs.append([members[drawn // nearest.shape[1]], members[nearest.ravel()[drawn]]])
         ends = np.hstack(pairs)
         near, far = np.where(random.random(ends.shape[1]) < 0.5, ends, ends[::-1])
 
@@ -116,11 +118,11 @@ class Smote(_Balancing):
         origins = np.concatenate([np.arange(len(rows)), near])
         parents = Descended.tracing(rows).parents
         parents = np.vstack([parents, np.column_stack([parents[near, 0], parents[far, 0]])])
-        made = Descended(Matrix(values, rows.columns), np.arange(len(values)), parents=parents)
-        return made, labels.take(origins)
+        enlarged = Descended(Matrix(values, rows.columns), np.arange(len(values)), parents=parents)
+        return enlarged, labels.take(origins)
 
-    def _nearest(self, points: np.ndarray) -> np.ndarray:
-        """A class of one row has only itself."""
+    def _find_nearest(self, points: np.ndarray) -> np.ndarray:
+        """Return each point's nearest neighbours, or the point itself if it is alone."""
         from sklearn.neighbors import NearestNeighbors
         from threadpoolctl import threadpool_limits
 
@@ -131,7 +133,7 @@ class Smote(_Balancing):
             return np.asarray(search.fit(points).kneighbors(return_distance=False))
 
 
-def _counts(sampler: object, labels: Labels) -> dict[int, int]:
+def _count_classes(sampler: object, labels: Labels) -> dict[int, int]:
     if labels.task.kind == "regression":
         raise UserError(
             f"{type(sampler).__name__} balances classes, but this is a regression. Remove it."
@@ -139,10 +141,10 @@ def _counts(sampler: object, labels: Labels) -> dict[int, int]:
     return {code: int(count) for code, count in enumerate(np.bincount(labels.y)) if count}
 
 
-def _drawn(
+def _draw_rows(
     kind: Any, sizes: dict[int, int], rows: View, labels: Labels, context: Context
 ) -> tuple[View, Labels]:
-    """The library draws row numbers, so that no column is copied."""
+    """Let an imbalanced-learn sampler draw row numbers, so that no column is copied."""
     if not sizes:
         return rows, labels
     sampler = kind(sampling_strategy=sizes, random_state=context.seed)

@@ -2,47 +2,41 @@
 
 import numpy as np
 
-from foldstack.cache.store import Artifacts
-from foldstack.core.column_statistics import known, mean_and_deviation, quantiles, standardised
+from foldstack.core.column_statistics import compute_moments, drop_missing, quantiles, standardise
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import ROWS_PER_COPY, Column, View
-from foldstack.fold_steps.choosing import (
-    Names,
-    by_column,
-    chosen,
-    count_or_share,
-    names_of,
-    one_of,
-    whole,
-)
+from foldstack.fold_steps.checks import check_choice, check_integer, check_size
+from foldstack.fold_steps.column_names import Names, match_columns
 from foldstack.fold_steps.columnwise import Columnwise
-from foldstack.fold_steps.contract import Features
+from foldstack.fold_steps.contract import Features, State
 from foldstack.learners.contract import Context
 
-MOST_QUANTILES = 1000
+MAX_QUANTILES = 1000
 SMALLEST_TAIL = 1e-7
 # Up to this many edges, comparing with each is faster than a binary search.
-MOST_EDGES_COMPARED = 100
+MAX_EDGES_COMPARED = 100
 
 
 class Scale(Columnwise):
-    """`quantile` spreads the values evenly from 0 to 1, and `normal` into a bell."""
+    """Scaled numbers, which `quantile` makes uniform from 0 to 1, and `normal` Gaussian."""
 
     def __init__(self, columns: Names = None, method: str = "standard") -> None:
         self.columns = columns
-        self.method = one_of(self, "method", method, ["standard", "min_max", "quantile", "normal"])
+        self.method = check_choice(
+            self, "method", method, ["standard", "min_max", "quantile", "normal"]
+        )
 
-    def learned(self, column: Column, values: np.ndarray) -> np.ndarray:
+    def fit_column(self, column: Column, values: np.ndarray) -> np.ndarray:
         if self.method == "standard":
-            return np.array(mean_and_deviation(values))
+            return np.array(compute_moments(values))
         if self.method == "min_max":
-            least, most = (float(end.reduce(values)) for end in (np.fmin, np.fmax))
-            return np.nan_to_num([least, most - least])
-        return quantiles(values, np.linspace(0, 1, max(2, min(MOST_QUANTILES, len(values)))))
+            low, high = (float(end.reduce(values)) for end in (np.fmin, np.fmax))
+            return np.nan_to_num([low, high - low])
+        return quantiles(values, np.linspace(0, 1, max(2, min(MAX_QUANTILES, len(values)))))
 
-    def made(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:
+    def transform_column(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:
         if self.method in ("standard", "min_max"):
-            return {column.name: standardised(values, *learned)}
+            return {column.name: standardise(values, *learned)}
         # Interpolating in order is several times as fast.
         order = np.argsort(np.nan_to_num(values, nan=np.inf))
         ordered, levels = values[order].astype(float), np.linspace(0, 1, len(learned))
@@ -59,7 +53,7 @@ class Scale(Columnwise):
 
 
 class Bins(Columnwise):
-    """Bins of equal `width` or `frequency`, numbered from 0. Edges that coincide are merged."""
+    """Bins of equal `width` or `frequency`, numbered from 0, with coinciding edges merged."""
 
     def __init__(
         self,
@@ -68,21 +62,25 @@ class Bins(Columnwise):
         count: int = 10,
         replace: bool = False,
     ) -> None:
-        self.columns, self.count, self.replaces = columns, whole(self, "count", count, 2), replace
-        self.method = one_of(self, "method", method, ["frequency", "width"])
+        self.columns, self.count, self.replaces = (
+            columns,
+            check_integer(self, "count", count, 2),
+            replace,
+        )
+        self.method = check_choice(self, "method", method, ["frequency", "width"])
 
-    def learned(self, column: Column, values: np.ndarray) -> np.ndarray:
-        shares, there = np.linspace(0, 1, self.count + 1), known(values)
-        if self.method == "width" and len(there):
-            there = np.array([there.min(), there.max()])
-        edges = quantiles(there, shares)
-        # Where the least value fills several bins, it gets one, and the next begins just above it.
-        above_least = np.nextafter(np.float32(edges[0]), np.float32(np.inf))
-        return np.unique(np.maximum(edges[1:-1].astype(np.float32), above_least))
+    def fit_column(self, column: Column, values: np.ndarray) -> np.ndarray:
+        shares, valid = np.linspace(0, 1, self.count + 1), drop_missing(values)
+        if self.method == "width" and len(valid):
+            valid = np.array([valid.min(), valid.max()])
+        edges = quantiles(valid, shares)
+        # Where the minimum fills several bins, it gets one, and the next begins just above it.
+        above_min = np.nextafter(np.float32(edges[0]), np.float32(np.inf))
+        return np.unique(np.maximum(edges[1:-1].astype(np.float32), above_min))
 
-    def made(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:
+    def transform_column(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:
         edges = learned.astype(np.float32)
-        if len(edges) > MOST_EDGES_COMPARED:
+        if len(edges) > MAX_EDGES_COMPARED:
             reached = np.searchsorted(edges, values, side="right")
         else:
             reached = (values >= edges[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
@@ -91,7 +89,7 @@ class Bins(Columnwise):
 
 
 class PCA:
-    """Of the standardised columns, with missing values at the mean.
+    """The principal components of the standardised columns, with missing values at the mean.
 
     `components` is their number, or the share of the variance that they must explain.
     """
@@ -107,18 +105,17 @@ class PCA:
         prefix: str = "component",
     ) -> None:
         self.columns, self.replace, self.prefix = columns, replace, prefix
-        self.components = count_or_share(self, "components", components)
+        self.components = check_size(self, "components", components)
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         from sklearn import decomposition
 
-        names = names_of(chosen(rows, self.columns, "numbers"))
-        values = by_column(rows, names)
-        moments = np.array([mean_and_deviation(column) for column in values]).reshape(-1, 2)
+        names = match_columns(rows, self.columns, "numbers")
+        values = rows.read_columns(names)
+        moments = np.array([compute_moments(column) for column in values]).reshape(-1, 2)
         if not moments[:, 1].any():
             return {}, {}
-        _standardise(values, moments)
-        count = min(self.components, *values.shape)
+        values, count = _standardise(values, moments), min(self.components, *values.shape)
         fitted = decomposition.PCA(count, svd_solver="covariance_eigh").fit(values.T)
         explained = np.cumsum(fitted.explained_variance_ratio_, dtype=float).round(4).tolist()
         state = {
@@ -128,25 +125,25 @@ class PCA:
             "dropped": names if self.replace else [],
             "shown": {"components": list(range(1, len(explained) + 1)), "explained": explained},
         }
-        return state, self._projected(values, state)
+        return state, self._project(values, state)
 
-    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
-        values = by_column(rows, state["names"])
-        _standardise(values, state["moments"])
-        return self._projected(values, state)
+    def transform(self, rows: View, state: State, context: Context) -> Features:
+        values = _standardise(rows.read_columns(state["names"]), state["moments"])
+        return self._project(values, state)
 
-    def _projected(self, values: np.ndarray, state: Artifacts) -> Features:
-        """Summed in float64, so that a row's value does not depend on its batch."""
+    def _project(self, values: np.ndarray, state: State) -> Features:
+        """Project in float64, so that a row's value does not depend on its batch."""
         axes = state["axes"]
         projected = np.empty((len(axes), values.shape[1]), dtype=np.float32)
         for start in range(0, values.shape[1], ROWS_PER_COPY):
             chunk = slice(start, start + ROWS_PER_COPY)
             with np.errstate(over="ignore", invalid="ignore"):
                 projected[:, chunk] = axes @ values[:, chunk].astype(np.float64)
-        return {f"{self.prefix}_{index + 1}": one for index, one in enumerate(projected)}
+        return {f"{self.prefix}_{index + 1}": row for index, row in enumerate(projected)}
 
 
-def _standardise(values: np.ndarray, moments: np.ndarray) -> None:
+def _standardise(values: np.ndarray, moments: np.ndarray) -> np.ndarray:
     for column, (mean, deviation) in zip(values, moments, strict=True):
-        column[:] = standardised(column, mean, deviation)
+        column[:] = standardise(column, mean, deviation)
         column[np.isnan(column)] = 0
+    return values

@@ -4,73 +4,58 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
-from foldstack.fold_steps.contract import INNER_PARTS, Features, as_list, label_columns, present
-from foldstack.fold_steps.grouping import find_groups, fit_groups
+from foldstack.fold_steps.column_names import as_list, filter_groups
+from foldstack.fold_steps.contract import INNER_FOLDS, Features, State, make_targets
+from foldstack.fold_steps.grouping import GroupTable, fit_groups, pack_tables, unpack_tables
 from foldstack.learners.contract import Context
 
 
 class TargetEncoding:
-    """Each of `columns` is a name or a list of names. A level is drawn towards the overall mean as
-    if it had `prior_rows` more rows there. A training row is encoded from the other inner parts.
+    """The cross-fitted mean label of each of `columns`, which are names or lists of names.
+
+    A level is drawn towards the overall mean as if it had `prior_rows` more rows there.
     """
 
     def __init__(self, columns: Sequence[str | Sequence[str]], prior_rows: float = 10) -> None:
         self.columns = as_list(columns)
         self.prior_rows = prior_rows
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
-        outputs, targets = label_columns(labels)
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
+        outputs, targets = make_targets(labels)
         weight = np.ones(len(rows)) if labels.weight is None else labels.weight
         overall = np.average(targets, axis=0, weights=weight)
         excess = (targets - overall) * weight[:, None]
-        part = labels.partition(INNER_PARTS, context.seed)
-        combinations = present(rows, self.columns)
-        all_keys, all_means, features = [np.empty(0, np.uint64)], [overall[None]], {}
-        for names in combinations:
+        fold = labels.partition(INNER_FOLDS, context.seed)
+        tables, features = [], {}
+        for names in filter_groups(rows, self.columns):
             keys, codes = fit_groups(rows, names)
-            cell = codes.astype(np.int64) * INNER_PARTS + part
-            size = len(keys) * INNER_PARTS
-            count, count_elsewhere = _totals(cell, codes, weight, size)
-            means = np.empty((len(keys), len(outputs)))
+            cell = codes.astype(np.int64) * INNER_FOLDS + fold
+            count, oof_count = _sum_out_of_fold(cell, codes, weight)
+            tables.append(table := GroupTable(names, keys, np.empty((len(outputs), len(keys)))))
             for index, output in enumerate(outputs):
-                total, elsewhere = _totals(cell, codes, excess[:, index], size)
-                means[:, index] = overall[index] + total / (count + self.prior_rows)
-                encoded = overall[index] + elsewhere / (count_elsewhere + self.prior_rows)
-                features[_name(output, names)] = encoded.astype(np.float32)
-            all_keys.append(keys)
-            all_means.append(means)
-        state = {
-            "encoded": combinations,
-            "outputs": outputs,
-            "sizes": [len(keys) for keys in all_keys[1:]],
-            "keys": np.concatenate(all_keys),
-            "means": np.concatenate(all_means).astype(np.float32),
+                total, oof_total = _sum_out_of_fold(cell, codes, excess[:, index])
+                table.values[index] = overall[index] + total / (count + self.prior_rows)
+                encoded = overall[index] + oof_total / (oof_count + self.prior_rows)
+                features[_name_feature(output, names)] = encoded.astype(np.float32)
+        state = pack_tables(tables, "means", head=overall[None].astype(np.float32))
+        return {"encoded": [t.names for t in tables], "outputs": outputs, **state}, features
+
+    def transform(self, rows: View, state: State, context: Context) -> Features:
+        overall, means = state["means"][0], state["means"][1:]
+        return {
+            _name_feature(output, table.names): values
+            for table in unpack_tables(state["encoded"], state, means)
+            for output, values in zip(state["outputs"], table.look_up(rows, overall), strict=True)
         }
-        return state, features
-
-    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
-        overall, means = state["means"][:1], state["means"][1:]
-        features: Features = {}
-        start = 0
-        for names, size in zip(state["encoded"], state["sizes"], strict=True):
-            own = slice(start, start := start + size)
-            codes = find_groups(rows, names, state["keys"][own])
-            encoded = np.concatenate([means[own], overall])[codes]
-            features |= {_name(o, names): encoded[:, i] for i, o in enumerate(state["outputs"])}
-        return features
 
 
-def _totals(
-    cell: np.ndarray, codes: np.ndarray, values: np.ndarray, size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each level's total, and for each row its level's total over the other inner parts."""
-    by_cell = np.bincount(cell, values, size)
-    by_level = np.bincount(codes, values, size // INNER_PARTS)
-    return by_level, by_level[codes] - by_cell[cell]
+def _sum_out_of_fold(cell: np.ndarray, codes: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    """Return each level's total, and for each row its level's total over the other inner folds."""
+    by_level = np.bincount(codes, values)
+    return [by_level, by_level[codes] - np.bincount(cell, values)[cell]]
 
 
-def _name(output: str, names: Sequence[str]) -> str:
+def _name_feature(output: str, names: Sequence[str]) -> str:
     return f"mean_{output}_by_{'_and_'.join(names)}"

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
-from foldstack.fold_steps.contract import Features, by_owner
+from foldstack.fold_steps.contract import Features, State, summarise_by_owner
 from foldstack.fold_steps.target_encoding import TargetEncoding
 from foldstack.learners.contract import Context
 
@@ -15,24 +14,26 @@ ENCODING = TargetEncoding(["word"])
 
 
 class WordEncoding:
-    """`details` has a row for each word of each text. A text's words share one inner part."""
+    """A target encoding of the words in `details`, where a text's words share one inner fold."""
 
     def __init__(self, details: str) -> None:
         self.details = details
 
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[Artifacts, Features]:
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         if self.details not in rows.matrix.details:
             return {}, {}
         words, owner = rows.details(self.details)
         if len(words) == 0:
             return {}, {}
-        whole = np.arange(len(rows)) if labels.group is None else labels.group
-        state, encoded = ENCODING.fit(words, replace(labels, group=whole).take(owner), context)
-        return state, self._by_text(encoded, owner, len(rows))
+        group = np.arange(len(rows)) if labels.group is None else labels.group
+        state, encoded = ENCODING.fit(words, replace(labels, group=group).take(owner), context)
+        return state, self._summarise(encoded, owner, len(rows))
 
-    def transform(self, rows: View, state: Artifacts, context: Context) -> Features:
+    def transform(self, rows: View, state: State, context: Context) -> Features:
         words, owner = rows.details(self.details)
-        return self._by_text(ENCODING.transform(words, state, context), owner, len(rows))
+        return self._summarise(ENCODING.transform(words, state, context), owner, len(rows))
 
-    def _by_text(self, encoded: Features, owner: np.ndarray, size: int) -> Features:
-        return by_owner({f"{self.details}_{n}": v for n, v in encoded.items()}, owner, size)
+    def _summarise(self, encoded: Features, owner: np.ndarray, size: int) -> Features:
+        return summarise_by_owner(
+            {f"{self.details}_{n}": v for n, v in encoded.items()}, owner, size
+        )
