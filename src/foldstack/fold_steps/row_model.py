@@ -40,7 +40,8 @@ class RowModel:
             others = others[:: len(others) // MAX_ROWS + 1]
             rate = RATE_FOR_MANY if len(others) > MANY_ROWS else RATE
             train, y = children.take(others), labels.take(owner[others])
-            booster = SmallBooster.fit(train, y, context, ROUNDS, **PARAMS, learning_rate=rate)
+            params = {**PARAMS, "learning_rate": rate}
+            booster = SmallBooster.fit_rounds(train, y, context, ROUNDS, **params)
             scores[held] = booster.predict(children.take(held), context.threads)
             state[f"model_{number}.txt"] = booster.to_bytes()
         return state, self._summarise(scores, owner, len(rows), task)

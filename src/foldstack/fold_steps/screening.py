@@ -43,7 +43,7 @@ class Screen:
         rounds = max(4, round(TREES / self.labels.task.outputs**0.7))
         share = min(0.7, 4 / len(rows.columns) ** 0.5)
         params = {"learning_rate": min(0.4, 9 / rounds), "feature_fraction": share, **PARAMS}
-        return SmallBooster.fit(rows, self.sample_labels, self.context, rounds, **params)
+        return SmallBooster.fit_rounds(rows, self.sample_labels, self.context, rounds, **params)
 
     def find_best(self, candidates: Features, beside: Sequence[Column], count: int) -> list[str]:
         """Return the candidates with the most gain in a booster that also has `beside`."""

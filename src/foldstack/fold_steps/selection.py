@@ -181,4 +181,4 @@ class NullImportance(_ModelSelector):
 
 def _compute_gains(rows: View, labels: Labels, context: Context) -> np.ndarray:
     params = {"learning_rate": 0.2, "num_leaves": 16, "max_bin": 63, "feature_fraction": 0.5}
-    return SmallBooster.fit(rows, labels, context, ROUNDS, **params).gains
+    return SmallBooster.fit_rounds(rows, labels, context, ROUNDS, **params).gains

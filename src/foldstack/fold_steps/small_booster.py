@@ -21,7 +21,7 @@ class SmallBooster:
     task: Task
 
     @classmethod
-    def fit(
+    def fit_rounds(
         cls, rows: View, labels: Labels, context: Context, rounds: int, **params: object
     ) -> "SmallBooster":
         """Fit exactly `rounds` rounds, with defaults that suit this many rows."""
