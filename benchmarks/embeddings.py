@@ -22,16 +22,16 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measuring import print_table
 from foldstack.ranking.car_vectors import train
 from foldstack.ranking.options import Embedding
-from foldstack.ranking.sessions import click_sequences
+from foldstack.ranking.sessions import build_click_sequences
 from foldstack.ranking.similar import similar_cars
-from foldstack.ranking.skipgram import unit
+from foldstack.ranking.skipgram import normalise_rows
 
 MARKET_CARS, NEIGHBOURS, REACH = 1000, 10, 200
 CLICKS_A_CAR, STRAY_SHARE = 100, 0.3
 
 
-def planted(clicks: int, seed: int) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
-    """Events, markets and true neighbours. A session stays near one car in a hidden space."""
+def generate_clicks(clicks: int, seed: int) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+    """Return events, markets and true neighbours. A session stays near one hidden point."""
     random = np.random.default_rng(seed)
     cars = MARKET_CARS * max(1, clicks // CLICKS_A_CAR // MARKET_CARS)
     markets = np.arange(cars) // MARKET_CARS
@@ -50,24 +50,21 @@ def planted(clicks: int, seed: int) -> tuple[pl.DataFrame, np.ndarray, np.ndarra
             "time": np.arange(clicks),
         }
     ).with_columns(action=pl.lit("click"), dwell=pl.lit(None, pl.Float32))
-    return (
-        events.sample(fraction=1, shuffle=True, seed=seed),
-        markets,
-        nearest[:, 1:][:, :NEIGHBOURS],
-    )
+    shuffled = events.sample(fraction=1, shuffle=True, seed=seed)
+    return shuffled, markets, nearest[:, 1:][:, :NEIGHBOURS]
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    """CPU seconds, so any threads that polars starts are counted in full."""
+def time_call(work: Callable[[], Any]) -> tuple[Any, float]:
+    """Return the result and its CPU seconds, which count any threads that polars starts."""
     start = time.process_time()
     return work(), time.process_time() - start
 
 
-def with_gensim(events: pl.DataFrame, cars: int, options: Embedding) -> tuple[np.ndarray, float]:
-    sequences = click_sequences(events, options)
+def train_gensim(events: pl.DataFrame, cars: int, options: Embedding) -> tuple[np.ndarray, float]:
+    sequences = build_click_sequences(events, options)
     tokens = sequences.tokens.tolist()
     sessions = [tokens[start:end] for start, end in pairwise(sequences.bounds)]
-    model, seconds = timed(
+    model, seconds = time_call(
         lambda: Word2Vec(
             sessions,
             sg=1,
@@ -85,13 +82,13 @@ def with_gensim(events: pl.DataFrame, cars: int, options: Embedding) -> tuple[np
     )
     vectors = np.zeros((cars, options.dimensions), np.float32)
     vectors[model.wv.index_to_key] = model.wv.vectors
-    return unit(vectors), seconds
+    return normalise_rows(vectors), seconds
 
 
-def recall(vectors: np.ndarray, markets: np.ndarray, truth: np.ndarray) -> float:
+def measure_recall(vectors: np.ndarray, markets: np.ndarray, truth: np.ndarray) -> float:
     lists = similar_cars(vectors, markets, NEIGHBOURS)
-    found = truth[lists["car"].to_numpy()] == lists["similar"].to_numpy()[:, None]
-    return found.sum() / truth.size
+    hits = truth[lists["car"].to_numpy()] == lists["similar"].to_numpy()[:, None]
+    return hits.sum() / truth.size
 
 
 def main() -> None:
@@ -102,34 +99,43 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=Embedding().passes)
     parser.add_argument("--cars", type=int, default=100_000, help="for the similar lists")
     parser.add_argument("--seed", type=int, default=0)
-    given = parser.parse_args()
+    arguments = parser.parse_args()
 
     options = Embedding(
-        passes=given.passes, seed=given.seed, market_negatives=0, booking_context=False
+        passes=arguments.passes, seed=arguments.seed, market_negatives=0, booking_context=False
     )
-    events, markets, truth = planted(given.clicks, given.seed)
+    events, markets, truth = generate_clicks(arguments.clicks, arguments.seed)
     similar_cars(train(events.head(10_000), markets, options), markets)  # compile
     trained = {
-        "foldstack": timed(lambda: train(events, markets, options)),
-        "gensim": with_gensim(events, len(markets), options),
+        "foldstack": time_call(lambda: train(events, markets, options)),
+        "gensim": train_gensim(events, len(markets), options),
     }
     theirs = trained["gensim"][1]
     print_table(
-        [f"{given.clicks:,} generated clicks", "recall at 10", "CPU s", "times as fast"],
+        [f"{arguments.clicks:,} generated clicks", "recall at 10", "CPU s", "times as fast"],
         (
-            [name, f"{recall(vectors, markets, truth):.4f}", f"{took:.1f}", f"{theirs / took:.1f}"]
+            [
+                name,
+                f"{measure_recall(vectors, markets, truth):.4f}",
+                f"{took:.1f}",
+                f"{theirs / took:.1f}",
+            ]
             for name, (vectors, took) in trained.items()
         ),
     )
 
-    vectors = unit(np.random.default_rng(given.seed).normal(size=(given.cars, options.dimensions)))
+    vectors = normalise_rows(
+        np.random.default_rng(arguments.seed).normal(size=(arguments.cars, options.dimensions))
+    )
 
-    def row(count: int) -> list[object]:
-        _, seconds = timed(lambda: similar_cars(vectors, np.arange(given.cars) % count))
+    def time_lists(count: int) -> list[object]:
+        _, seconds = time_call(lambda: similar_cars(vectors, np.arange(arguments.cars) % count))
         return [count, f"{seconds:.1f}"]
 
     print()
-    print_table([f"markets among {given.cars:,} cars", "CPU s for all lists"], map(row, (1, 50)))
+    print_table(
+        [f"markets among {arguments.cars:,} cars", "CPU s for all lists"], map(time_lists, (1, 50))
+    )
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ from foldstack.competitions.car_rental import stand_in
 from foldstack.competitions.car_rental.world import World, make_world
 from foldstack.competitions.trivago import adapter
 from foldstack.config.competition import Competition
-from foldstack.ranking.embedding_study import LEARNED_SHARE, booked_ranks, variants
-from foldstack.ranking.lists import training_lists
-from foldstack.ranking.log_files import LogFolder
+from foldstack.ranking.embedding_study import TRAINING_SHARE, list_loss_variants, rank_booked_cars
+from foldstack.ranking.lists import select_training_lists
+from foldstack.ranking.log_folder import LogFolder
 from foldstack.ranking.logs import Logs
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.snapshots import Snapshots
@@ -26,73 +26,76 @@ from foldstack.validation.ranking_metrics import mrr
 NEAREST, HELD_OUT = 10, 0.1
 
 
-def opened(tables: dict[str, pl.DataFrame], embedding: Embedding, store: Store) -> Logs:
+def open_logs(tables: dict[str, pl.DataFrame], embedding: Embedding, store: Store) -> Logs:
     shipped = yaml.safe_load((ROOT / "conf/competition/car_rental.yaml").read_text())
     shipped["logs"]["embedding"] = embedding.to_plain()
     frames = {name.replace("searches", "train"): table for name, table in tables.items()}
     return LogFolder(Competition.model_validate(shipped), frames, store).logs
 
 
-def in_world(ids: pl.Series) -> np.ndarray:
+def parse_numbers(ids: pl.Series) -> np.ndarray:
     return ids.str.slice(1).cast(pl.Int64).to_numpy()
 
 
-def neighbour_rank(vectors: np.ndarray, asked: np.ndarray, logs: Logs, world: World) -> float:
-    """Where the cars of the most like hidden style stand among a market's cars, ordered by cosine
-    to the asked car: 0 is first, and 0.5 is chance.
-    """
-    numbers = in_world(logs.cars["car_id"])
+def rank_neighbours(vectors: np.ndarray, queries: np.ndarray, logs: Logs, world: World) -> float:
+    """Return the true neighbours' mean place in a market by cosine: 0 is first, 0.5 is random."""
+    numbers = parse_numbers(logs.cars["car_id"])
     style, market, shares = world.style[numbers], world.market[numbers], []
-    for car in np.flatnonzero(asked & vectors.any(axis=1)):
+    for car in np.flatnonzero(queries & vectors.any(axis=1)):
         others = np.flatnonzero((market == market[car]) & (np.arange(len(market)) != car))
         places = np.argsort(np.argsort(-vectors[others] @ vectors[car]))
         shares.append(places[np.argsort(-style[others] @ style[car])[:NEAREST]] / len(others))
     return float(np.mean(shares))
 
 
-def refusers_rank(logs: Logs, world: World) -> float:
-    """In later lists ordered by type similarity, the mean rank of owners who would refuse."""
-    snapshots, lists = Snapshots(logs), training_lists(logs)
-    end = int(lists.time[int(LEARNED_SHARE * len(lists.time))])
-    renter_types = snapshots.renter_types(lists.renter, lists.time).gather(lists.owner)
-    cosines = snapshots.type_vectors(end).similarity(renter_types, snapshots.car_types[lists.car])
-    renters = in_world(logs.renters["renter_id"])[lists.renter[lists.owner]]
-    refuses = world.would_refuse(renters, in_world(logs.cars["car_id"])[lists.car])
+def rank_refusers(logs: Logs, world: World) -> float:
+    """Return the mean rank, by type similarity in later lists, of owners who would refuse."""
+    snapshots, lists = Snapshots(logs), select_training_lists(logs)
+    end = int(lists.time[int(TRAINING_SHARE * len(lists.time))])
+    renter_types = snapshots.find_renter_types(lists.renter, lists.time).gather(lists.owner)
+    cosines = snapshots.fit_type_vectors(end).similarity(
+        renter_types, snapshots.car_types[lists.car]
+    )
+    renters = parse_numbers(logs.renters["renter_id"])[lists.renter[lists.owner]]
+    refuses = world.would_refuse(renters, parse_numbers(logs.cars["car_id"])[lists.car])
     return float(np.nanmean(lists.rank(-cosines)[refuses & (lists.time > end)[lists.owner]]))
 
 
-def terms_on(scale: float, seed: int, store: Store) -> dict[str, float]:
+def measure_terms(scale: float, seed: int, store: Store) -> dict[str, float]:
     world, usual = make_world(scale, seed), Embedding(seed=seed)
     tables = stand_in.tables(world, scale, seed)
-    logs, found = opened(tables, usual, store), {}
-    snapshots, ranks = Snapshots(logs), booked_ranks(logs, len(tables["events"]))
-    events = snapshots.known_at(int(np.quantile(logs.events["time"], LEARNED_SHARE)))
+    logs, results = open_logs(tables, usual, store), {}
+    snapshots, ranks = Snapshots(logs), rank_booked_cars(logs, len(tables["events"]))
+    events = snapshots.select_events(int(np.quantile(logs.events["time"], TRAINING_SHARE)))
     for name, means in ranks["ranks"].items():
-        found[f"booked car's rank, {name}"] = np.average(means, weights=ranks["clicks"])
-    found["booked car's rank, chance"] = ranks["chance"]
+        results[f"booked car's rank, {name}"] = np.average(means, weights=ranks["clicks"])
+    results["booked car's rank, chance"] = ranks["chance"]
     every = np.ones(len(logs.cars), dtype=bool)
-    for name, options in variants(usual).items():
-        vectors = snapshots.car_vectors(events, options)
-        found[f"true neighbours' place, {name}"] = neighbour_rank(vectors, every, logs, world)
+    for name, options in list_loss_variants(usual).items():
+        vectors = snapshots.fit_car_vectors(events, options)
+        results[f"true neighbours' place, {name}"] = rank_neighbours(vectors, every, logs, world)
     is_new = np.random.default_rng(seed).random(len(every)) < HELD_OUT
-    vectors = snapshots.car_vectors(events.filter(~is_new[events["car"].to_numpy()]))
-    found["true neighbours' place, cold start"] = neighbour_rank(vectors, is_new, logs, world)
-    found["new cars that get a vector"] = vectors[is_new].any(axis=1).mean()
-    without = opened(tables, usual.model_copy(update={"rejection_negatives": 0}), store)
-    found["refusing owners' rank, no rejection negatives"] = refusers_rank(without, world)
-    found["refusing owners' rank, with them"] = refusers_rank(logs, world)
-    return found
+    vectors = snapshots.fit_car_vectors(events.filter(~is_new[events["car"].to_numpy()]))
+    results["true neighbours' place, cold start"] = rank_neighbours(vectors, is_new, logs, world)
+    results["new cars that get a vector"] = vectors[is_new].any(axis=1).mean()
+    without = open_logs(tables, usual.model_copy(update={"rejection_negatives": 0}), store)
+    results["refusing owners' rank, no rejection negatives"] = rank_refusers(without, world)
+    results["refusing owners' rank, with them"] = rank_refusers(logs, world)
+    return results
 
 
 def terms(arguments: argparse.Namespace, folder: Path) -> None:
     seeds = range(arguments.seeds)
-    found = [terms_on(arguments.scale, seed, Store(folder)) for seed in seeds]
-    by_name = {name: [one[name] for one in found] for name in found[0]}
-    rows = ([name, *(f"{v:.3f}" for v in (*own, np.mean(own)))] for name, own in by_name.items())
+    results = [measure_terms(arguments.scale, seed, Store(folder)) for seed in seeds]
+    by_name = {name: [result[name] for result in results] for name in results[0]}
+    rows = (
+        [name, *(f"{v:.3f}" for v in (*values, np.mean(values)))]
+        for name, values in by_name.items()
+    )
     print_table(["generated data", *(f"seed {seed}" for seed in seeds), "mean"], rows)
 
 
-def generated(folder: Path, scale: float) -> int:
+def generate_data(folder: Path, scale: float) -> int:
     folder.mkdir()
     stand_in.write(folder, scale)
     return pl.scan_csv(folder / "events.csv").select(pl.len()).collect().item()
@@ -101,7 +104,7 @@ def generated(folder: Path, scale: float) -> int:
 def cost(arguments: argparse.Namespace, folder: Path) -> None:
     def row(millions: float) -> list[object]:
         data, out = folder / f"data_{millions}", folder / f"out_{millions}"
-        events = in_new_process(generated, data, millions)
+        events = in_new_process(generate_data, data, millions)
         keys = {"competition": "car_rental", "data_dir": data, "output_dir": out}
         keys |= {"threads": arguments.threads, "preset": arguments.preset}
         seconds, megabytes = measured(foldstack_command(keys))
@@ -116,7 +119,7 @@ def cost(arguments: argparse.Namespace, folder: Path) -> None:
 
 
 def trivago(arguments: argparse.Namespace, folder: Path) -> None:
-    """Scores a run's submission on the test sessions' click-outs."""
+    """Score a run's submission on the test sessions' click-outs."""
     tables = adapter.tables(pl.read_parquet(arguments.data_dir / "events.parquet"))
     ranked = pl.read_csv(arguments.run / "submission.csv", schema_overrides={"car_id": pl.String})
     clicked = tables["events"].select("search_id", clicked="car_id")
@@ -130,20 +133,24 @@ def trivago(arguments: argparse.Namespace, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = parser.add_subparsers(required=True)
-    own = {part: parts.add_parser(part.__name__) for part in (terms, cost, trivago)}
-    for part, one in own.items():
-        one.set_defaults(part=part)
-    own[terms].add_argument("--scale", type=float, default=0.2)
-    own[terms].add_argument("--seeds", type=int, default=3)
-    own[cost].add_argument("--millions", type=float, nargs="+", default=[1, 10])
-    own[cost].add_argument("--threads", type=int, default=2)
-    own[cost].add_argument("--preset", default="standard")
-    own[trivago].add_argument("data_dir", type=Path)
-    own[trivago].add_argument("run", type=Path, help="the folder of a run of competition=trivago")
+    subparsers = parser.add_subparsers(required=True)
+    parsers = {
+        measure: subparsers.add_parser(measure.__name__) for measure in (terms, cost, trivago)
+    }
+    for measure, subparser in parsers.items():
+        subparser.set_defaults(measure=measure)
+    parsers[terms].add_argument("--scale", type=float, default=0.2)
+    parsers[terms].add_argument("--seeds", type=int, default=3)
+    parsers[cost].add_argument("--millions", type=float, nargs="+", default=[1, 10])
+    parsers[cost].add_argument("--threads", type=int, default=2)
+    parsers[cost].add_argument("--preset", default="standard")
+    parsers[trivago].add_argument("data_dir", type=Path)
+    parsers[trivago].add_argument(
+        "run", type=Path, help="the folder of a run of competition=trivago"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        arguments.part(arguments, Path(folder))
+        arguments.measure(arguments, Path(folder))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import toy
 from foldstack.cache.store import Store
 from foldstack.competitions.car_rental import stand_in, world
 from foldstack.config.competition import Competition
-from foldstack.ranking.log_files import LogFolder
+from foldstack.ranking.log_folder import LogFolder
 
 SCALE = 0.004
 
@@ -30,8 +30,8 @@ def open_logs(tmp_path_factory, quick_logs):
     shipped = yaml.safe_load((toy.ROOT / "conf/competition/car_rental.yaml").read_text())
     store = Store(tmp_path_factory.mktemp("store"))
 
-    def opened(frames, logs=None, **keys):
-        own = shipped | {"logs": shipped["logs"] | quick_logs | (logs or {})} | keys
-        return LogFolder(Competition.model_validate(own), frames, store)
+    def open_folder(frames, logs=None, **keys):
+        competition = shipped | {"logs": shipped["logs"] | quick_logs | (logs or {})} | keys
+        return LogFolder(Competition.model_validate(competition), frames, store)
 
-    return opened
+    return open_folder

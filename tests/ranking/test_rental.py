@@ -84,23 +84,23 @@ def test_new_logs_continue_the_training_logs(market, home, trained, open_logs, t
     old.write_csv(tmp_path / "data/events.csv")
     folder = write(tmp_path / "new", test=market["test"], events=new)
     for test in (folder, folder / "test.csv"):
-        found = run(home, step="predict", run="first", data_dir=tmp_path / "data", test=test)
-        assert_frame_equal(found.submission, trained.submission)
+        actual = run(home, step="predict", run="first", data_dir=tmp_path / "data", test=test)
+        assert_frame_equal(actual.submission, trained.submission)
 
 
 def test_after_an_edit_to_a_block_a_run_still_stacks_but_does_not_predict(home, tmp_path):
     source = "import polars as pl\ndef make(lists): return pl.DataFrame({'own': lists.price * 1})"
     (tmp_path / "edited_log_block.py").write_text(source)
-    own = (
+    overrides = (
         "competition.logs.blocks.own._target_=edited_log_block.make",
         f"competition.code_dir={tmp_path}",
         "exclude=history,embeddings,crosses,demand,renter,query",
     )
-    before = run(home, *own, run="own")
+    before = run(home, *overrides, run="own")
     (tmp_path / "edited_log_block.py").write_text(source.replace("* 1", "* 2"))
-    assert_frame_equal(run(home, *own, "stack.runs=own").submission, before.submission)
+    assert_frame_equal(run(home, *overrides, "stack.runs=own").submission, before.submission)
     with pytest.raises(UserError, match="code of own has changed since the run own"):
-        run(home, *own, step="predict", run="own")
+        run(home, *overrides, step="predict", run="own")
 
 
 def test_a_sweep_that_is_reopened_gives_the_same_ranks(home):
@@ -121,8 +121,8 @@ def test_the_documented_yaml_maps_a_sites_own_names(market, tmp_path):
         actions=events.with_columns(pl.col("action").replace({"booking": "reserved"})),
         cars=market["cars"].rename({"photos": "fuel"}),
     )
-    found = toy.run(tmp_path, competition=file, step="features", exclude="embeddings", threads=1)
-    assert {"car_fuel", "renter_bookings"} <= set(found.table["feature"])
+    actual = toy.run(tmp_path, competition=file, step="features", exclude="embeddings", threads=1)
+    assert {"car_fuel", "renter_bookings"} <= set(actual.table["feature"])
 
 
 def test_include_names_the_blocks_of_the_logs(home):
@@ -147,16 +147,18 @@ def test_similar_cars_are_the_nearest_free_ones_of_the_same_market(market, home,
 
     logs = open_logs(market).all_logs
     snapshots, ids, markets = Snapshots(logs), logs.cars["car_id"], logs.cars["market"].to_numpy()
-    vectors = snapshots.car_vectors(snapshots.known_at(logs.events["time"].max())).astype(float)
+    vectors = snapshots.fit_car_vectors(snapshots.select_events(logs.events["time"].max())).astype(
+        float
+    )
     offered = vectors.any(axis=1) & ~ids.is_in(list(booked | away)).to_numpy()
     assert lists["car_id"].n_unique() == vectors.any(axis=1).sum() > 100
-    for (car,), own in lists.group_by("car_id"):
+    for (car,), rows in lists.group_by("car_id"):
         row = ids.index_of(car)
         cosine = np.where(offered & (markets == markets[row]), vectors @ vectors[row], -9)
         cosine[row] = -9
-        assert own["similar_car_id"].to_list() == list(ids[np.argsort(-cosine, stable=True)[:5]])
-    one = run(home, step="similar", similar=asked | {"car": car}).table
-    assert_frame_equal(one, own)
+        assert rows["similar_car_id"].to_list() == list(ids[np.argsort(-cosine, stable=True)[:5]])
+    alone = run(home, step="similar", similar=asked | {"car": car}).table
+    assert_frame_equal(alone, rows)
     with pytest.raises(UserError, match="c999 is in no table"):
         run(home, step="similar", similar={"car": "c999"})
 
@@ -180,15 +182,19 @@ def test_the_best_items_rank_is_counted_for_lists_with_something_useful():
     labels = Labels(
         RANKING, np.array([0, 1, 0, 1, 0, 0, -0.4]), group=np.repeat([0, 1, 2], [3, 2, 2])
     )
-    found = diagnose(labels, np.array([[3.0], [1], [2], [5], [4], [1], [2]]), None)["lists"]
-    assert found["shares"] == pytest.approx([0.5, 0, 0.5])
-    assert found["chance"] == pytest.approx([5 / 12, 5 / 12, 1 / 6])
+    actual = diagnose(labels, np.array([[3.0], [1], [2], [5], [4], [1], [2]]), None)["lists"]
+    assert actual["shares"] == pytest.approx([0.5, 0, 0.5])
+    assert actual["chance"] == pytest.approx([5 / 12, 5 / 12, 1 / 6])
 
 
 def test_trivago_is_split_by_session_with_one_click_out_in_each_list(real_data, open_logs):
-    own = yaml.safe_load((toy.ROOT / "conf/competition/trivago.yaml").read_text())
-    files = {"data_dir": str(real_data / "trivago"), "train": own["train"], "types": own["types"]}
-    folder = open_logs({}, own["logs"] | {"blocks": {}}, **files)
+    shipped = yaml.safe_load((toy.ROOT / "conf/competition/trivago.yaml").read_text())
+    files = {
+        "data_dir": str(real_data / "trivago"),
+        "train": shipped["train"],
+        "types": shipped["types"],
+    }
+    folder = open_logs({}, shipped["logs"] | {"blocks": {}}, **files)
     train, test = (folder.main_file(role).table({}).read() for role in ("train", "test"))
     assert train["search_id"].n_unique() == train["utility"].sum() == 9_527
     assert test["search_id"].n_unique() == 4_069

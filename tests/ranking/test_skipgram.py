@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 from scipy.special import expit
 
-from foldstack.ranking.lanes import padded
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.sessions import Sequences
-from foldstack.ranking.skipgram import Pool, Weights, descend, fit, negative_pool
+from foldstack.ranking.simd import pad_rows
+from foldstack.ranking.skipgram import NegativePool, Weights, build_negative_pool, descend, fit
 
 PLAIN = {"window": 2, "negatives": 0, "market_negatives": 0, "booking_context": False}
 CLICKS, BOOKED, NEGATIVE, RATE = [0, 1, 2, 1, 3, 4], 5, 6, 0.1
@@ -18,7 +18,7 @@ CLICKS, BOOKED, NEGATIVE, RATE = [0, 1, 2, 1, 3, 4], 5, 6, 0.1
 
 def sequences(tokens, booked=None, rejected=False):
     rows = pl.DataFrame({"tokens": tokens})
-    return Sequences.of(
+    return Sequences.from_frame(
         rows.with_columns(booked=pl.lit(booked, pl.Int32), rejected=rejected, repeats=1)
     )
 
@@ -47,8 +47,10 @@ def step_by_numpy(centres, contexts, centre, positives, negatives):
 def test_each_position_steps_down_the_gradient(terms, rejected, dimensions, spread):
     options = Embedding(**PLAIN | terms)
     centres, contexts = np.random.default_rng(0).normal(0, spread, (2, 9, dimensions))
-    weights = Weights(padded(centres), padded(contexts))
-    pool = Pool(np.int32([NEGATIVE]), np.zeros(9, int), np.ones(9, int))  # so draws are known
+    weights = Weights(pad_rows(centres), pad_rows(contexts))
+    pool = NegativePool(
+        np.int32([NEGATIVE]), np.zeros(9, int), np.ones(9, int)
+    )  # so draws are known
     given = sequences([[8, 7], CLICKS, [7, 8]], BOOKED, rejected)
     descend(weights, given, np.array([1]), pool, options, (RATE, RATE), 0)
 
@@ -73,8 +75,8 @@ def test_each_position_steps_down_the_gradient(terms, rejected, dimensions, spre
     ],
 )
 def test_negatives_follow_a_power_of_the_counts_in_all_markets_or_one(term, market, shares):
-    pool = negative_pool(np.array([1, 16, 81, 256, 0, 0]), np.array([3, 0, 3, -1, 3, market]))
-    weights = Weights(padded(np.ones((6, 1))), padded(np.zeros((6, 1))))
+    pool = build_negative_pool(np.array([1, 16, 81, 256, 0, 0]), np.array([3, 0, 3, -1, 3, market]))
+    weights = Weights(pad_rows(np.ones((6, 1))), pad_rows(np.zeros((6, 1))))
     options, rate = Embedding(**PLAIN | {term: 10_000}), 1e-9
     descend(weights, sequences([[5, 5]]), np.array([0]), pool, options, (rate, rate), 0)
     draws = -2 * weights.contexts[:5, 0] / rate

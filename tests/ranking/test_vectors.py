@@ -8,9 +8,9 @@ from pydantic import ValidationError
 from foldstack import UserError
 from foldstack.ranking import car_vectors, type_vectors
 from foldstack.ranking.options import Buckets, Embedding
-from foldstack.ranking.sessions import click_sequences
+from foldstack.ranking.sessions import build_click_sequences
 from foldstack.ranking.similar import similar_cars
-from foldstack.ranking.skipgram import unit
+from foldstack.ranking.skipgram import normalise_rows
 
 MINUTE = 60_000_000
 MILE = 1 / 69.09  # in degrees of latitude
@@ -49,11 +49,13 @@ def test_sessions_match_a_worked_case_in_any_order(seed):
             (None, 2, "click", 2, 99),
         ]
     )
-    found = click_sequences(events.sample(fraction=1, shuffle=True, seed=seed), Embedding())
-    assert found.tokens.tolist() == [1, 3, 4, 5, 5, 6]
-    assert found.bounds.tolist() == [0, 2, 4, 6]
-    assert found.booked.tolist() == [-1, 4, -1]
-    assert found.repeats.tolist() == [1, 5, 1]
+    sequences = build_click_sequences(
+        events.sample(fraction=1, shuffle=True, seed=seed), Embedding()
+    )
+    assert sequences.tokens.tolist() == [1, 3, 4, 5, 5, 6]
+    assert sequences.bounds.tolist() == [0, 2, 4, 6]
+    assert sequences.booked.tolist() == [-1, 4, -1]
+    assert sequences.repeats.tolist() == [1, 5, 1]
 
 
 def test_cars_clicked_together_are_neighbours_and_an_unclicked_car_has_zeros():
@@ -85,13 +87,13 @@ def test_a_new_car_borrows_from_the_nearest_three_of_its_kind_within_ten_miles()
     cars = cars.with_columns(market=pl.Series([0, 0, 1] + [0] * 8))
     vectors = np.eye(11, 6, dtype=np.float32)
 
-    def assert_lenders(cars, lenders):
-        expected = [unit(vectors[rows].sum(axis=0, keepdims=True)) for rows in lenders]
+    def assert_neighbours(cars, neighbours):
+        expected = [normalise_rows(vectors[rows].sum(axis=0, keepdims=True)) for rows in neighbours]
         filled = car_vectors.with_cold_start(vectors, cars)
         np.testing.assert_allclose(filled, np.vstack([np.eye(6), *expected]), atol=1e-6)
 
-    assert_lenders(cars, [[0, 1, 2], [3], [], [0, 1, 3], []])
-    assert_lenders(cars.drop("latitude", "longitude"), [[0, 1, 3]] * 4 + [[]])
+    assert_neighbours(cars, [[0, 1, 2], [3], [], [0, 1, 3], []])
+    assert_neighbours(cars.drop("latitude", "longitude"), [[0, 1, 3]] * 4 + [[]])
 
 
 def test_types_are_named_by_their_buckets_however_the_column_was_read():
@@ -148,7 +150,7 @@ def test_renter_types_lie_near_what_they_book_and_rejections_push_them_away():
 @pytest.mark.parametrize("count", [1, 12, 40])
 def test_similar_cars_agree_with_brute_force_twins_included(count):
     random, size = np.random.default_rng(count), 1800
-    vectors = unit(random.normal(size=(600, 32)))[random.integers(600, size=size)]
+    vectors = normalise_rows(random.normal(size=(600, 32)))[random.integers(600, size=size)]
     vectors[::50] = 0
     markets = random.choice([7, 2, -1], size, p=[0.97, 0.02, 0.01])
     free = random.random(size) < 0.8
@@ -163,11 +165,11 @@ def test_similar_cars_agree_with_brute_force_twins_included(count):
         best = np.argsort(-cosines, kind="stable")[:count]
         expected += [(car, rank, others[i], cosines[i]) for rank, i in enumerate(best, 1)]
     np.testing.assert_allclose(lists.to_numpy(), expected, rtol=0, atol=1e-6)
-    one = lists["car"][-1]
-    assert similar_cars(vectors, markets, count, free, [one]).equals(lists.filter(car=one))
+    last = lists["car"][-1]
+    assert similar_cars(vectors, markets, count, free, [last]).equals(lists.filter(car=last))
 
 
 def test_a_car_with_no_other_free_car_in_its_market_has_no_list():
-    vectors, markets = unit(np.ones((4, 2))), np.array([0, 1, 1, 2])
+    vectors, markets = normalise_rows(np.ones((4, 2))), np.array([0, 1, 1, 2])
     lists = similar_cars(vectors, markets, free=np.array([True, True, False, False]))
     assert lists.select("car", "similar").rows() == [(2, 1)]

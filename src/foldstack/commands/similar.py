@@ -4,7 +4,7 @@ from foldstack.commands.command import Command
 from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.data import stand_in
-from foldstack.ranking.log_files import LogFolder
+from foldstack.ranking.log_folder import LogFolder
 from foldstack.ranking.log_options import log_options
 from foldstack.ranking.similar_lists import list_similar_cars
 from foldstack.runs.writer import check_name_is_free
@@ -19,7 +19,8 @@ def run(command: Command) -> StepResult:
     check_name_is_free(command.folders.runs, settings.run)
     folder = command.open_folder()
     assert isinstance(folder, LogFolder)
-    table, wanted = list_similar_cars(folder, settings.similar)
+    table = list_similar_cars(folder, settings.similar)
+    wanted = len(folder.all_logs.cars) if settings.similar.car is None else 1
     listed = table["car_id"].n_unique()
     scores = record_scores(command, step="similar", cars=wanted, cars_with_a_list=listed)
     path = record_run(command, folder.competition, scores, lambda to: table.write_csv(to / LISTS))
@@ -28,7 +29,7 @@ def run(command: Command) -> StepResult:
     if listed < wanted:
         terminal.note(
             f"{wanted - listed:,} of {wanted:,} cars have no list: they have no market, no clicks "
-            "and no like car nearby, or nothing else in their market is free."
+            "and no comparable car nearby, or nothing else in their market is free."
         )
     terminal.say("Wrote", str(path / LISTS))
     if command.location.is_generated:

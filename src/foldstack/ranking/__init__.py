@@ -1,1 +1,1 @@
-"""Search ranking: it turns logs into a main table, with embeddings learned from clicks."""
+"""Search ranking turns logs into a main table, with embeddings learned from clicks."""

@@ -1,60 +1,63 @@
-"""A vector for each car: learned from clicks, or borrowed from cars like it."""
+"""Car embeddings, learned from clicks or, for a new car, averaged from similar cars."""
 
 import numpy as np
 import polars as pl
 from scipy.spatial import KDTree
 
 from foldstack.ranking.options import Embedding
-from foldstack.ranking.sessions import click_sequences
-from foldstack.ranking.skipgram import fit, unit
+from foldstack.ranking.sessions import build_click_sequences
+from foldstack.ranking.skipgram import fit, normalise_rows
 
-LENDERS = 3
-REACH_MILES = 10
+NEIGHBOURS = 3
+MAX_MILES = 10
 EARTH_RADIUS_MILES = 3958.8
 
 
 def train(events: pl.DataFrame, markets: np.ndarray, options: Embedding) -> np.ndarray:
-    """A unit float32 row for each car, or zeros for a car in no sequence of clicks.
+    """Return a unit float32 row for each car, or zeros for a car in no sequence of clicks.
 
     `markets` has each car's market as an integer, negative if unknown.
     """
-    return unit(fit(click_sequences(events, options), np.asarray(markets), options).centres)
+    return normalise_rows(
+        fit(build_click_sequences(events, options), np.asarray(markets), options).centres
+    )
 
 
 def with_cold_start(vectors: np.ndarray, cars: pl.DataFrame) -> np.ndarray:
-    """A copy in which a row of zeros is the mean of cars of the same `type` and `price_band`.
+    """Copy the vectors, filling rows of zeros with the mean for that `type` and `price_band`.
 
-    Those are the three nearest learned cars within ten miles. Where distance cannot be told, for
-    want of `latitude` and `longitude`, they are all the learned cars in the `market`. A car with
-    none keeps its zeros.
+    Those are the three nearest learned cars within ten miles or, without `latitude` and
+    `longitude`, all the learned cars in its `market`. If there are none, the zeros stay.
     """
-    filled, places = vectors.copy(), _places(cars)
+    filled, points = vectors.copy(), _locate(cars)
     learned = np.count_nonzero(vectors, axis=1) > 0
-    placed = np.isfinite(places).all(axis=1)
+    located = np.isfinite(points).all(axis=1)
     by_market = ~learned
-    for rows in _groups(cars, ["type", "price_band"], placed):
-        lenders, new = rows[learned[rows]], rows[~learned[rows]]
-        if len(lenders) and len(new):
-            _, nearest = KDTree(places[lenders]).query(
-                places[new], LENDERS, distance_upper_bound=REACH_MILES
+    for rows in _group_rows(cars, ["type", "price_band"], located):
+        known, new = rows[learned[rows]], rows[~learned[rows]]
+        if len(known) and len(new):
+            _, nearest = KDTree(points[known]).query(
+                points[new], NEIGHBOURS, distance_upper_bound=MAX_MILES
             )
-            # The tree answers with one past its last row where it finds too few.
-            filled[new] = unit(np.pad(vectors[lenders], ((0, 1), (0, 0)))[nearest].sum(axis=1))
+            # KDTree marks a missing neighbour with the index after the last, hence the padding.
+            filled[new] = normalise_rows(
+                np.pad(vectors[known], ((0, 1), (0, 0)))[nearest].sum(axis=1)
+            )
             by_market[new] = False
     in_market = cars["market"].is_not_null().to_numpy()
-    for rows in _groups(cars, ["market", "type", "price_band"], in_market):
+    for rows in _group_rows(cars, ["market", "type", "price_band"], in_market):
         if len(new := rows[by_market[rows]]):
-            filled[new] = unit(vectors[rows].sum(axis=0, keepdims=True))
+            filled[new] = normalise_rows(vectors[rows].sum(axis=0, keepdims=True))
     return filled
 
 
-def _groups(cars: pl.DataFrame, keys: list[str], among: np.ndarray) -> list[np.ndarray]:
+def _group_rows(cars: pl.DataFrame, keys: list[str], among: np.ndarray) -> list[np.ndarray]:
     groups = cars.select(keys).with_row_index().filter(among).group_by(keys).agg("index")
     return [rows.to_numpy() for rows in groups["index"]]
 
 
-def _places(cars: pl.DataFrame) -> np.ndarray:
-    """Points in space, in miles. Over ten miles a chord is within an inch of its arc."""
+def _locate(cars: pl.DataFrame) -> np.ndarray:
+    """Return 3D points in miles. Over ten miles, a chord is within an inch of its arc."""
     if not {"latitude", "longitude"} <= set(cars.columns):
         return np.full((cars.height, 3), np.nan)
     north, east = np.radians(cars.select("latitude", "longitude").cast(pl.Float64).to_numpy().T)

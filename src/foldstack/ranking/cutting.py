@@ -1,4 +1,4 @@
-"""A sampler that cuts each training list after its last car with an outcome."""
+"""Cutting training lists after their last click, as Grbovic and Cheng (KDD 2018) do."""
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from foldstack.learners.contract import Context
 
 
 class CutAfterLastClick:
-    """A renter may never have seen what lay lower. The rows must be in the order shown.
+    """A sampler that drops the cars below the last outcome, which a renter may never have seen.
 
-    As a sampler it leaves validation lists whole: cut, they would give the last click away.
+    Rows must be in the order shown. Validation lists stay whole, or they would leak the last click.
     """
 
     def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]:

@@ -14,7 +14,7 @@ Action = Outcome | Literal["other"]
 
 
 class LogTable(Spec):
-    """`columns` maps the documented name of a column to the file's own."""
+    """How to read one table. `columns` maps documented names to the names in the file."""
 
     file: str | None = None
     columns: Annotated[dict[str, str], Removable] = {}
@@ -29,7 +29,7 @@ class Snapshots(Spec):
 
 
 class Types(Buckets):
-    """null removes a rule that the YAML above has."""
+    """Bucket rules in which null removes a rule that an inherited YAML has."""
 
     columns: Annotated[dict[str, list[FiniteFloat] | Literal["categorical"]], Removable]
 
@@ -55,6 +55,10 @@ class LogOptions(Spec):
     embedding: Embedding = Embedding.model_validate({})
     car_types: Types | None = None
     renter_types: Types | None = None
+
+    def get_table(self, name: str) -> LogTable:
+        table: LogTable = getattr(self, "searches" if name == "train" else name)
+        return table
 
 
 def log_options(competition: Competition) -> LogOptions:

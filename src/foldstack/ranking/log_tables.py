@@ -1,14 +1,14 @@
-"""One table of the logs, read under the documented names and checked."""
+"""Read one table of the logs under its documented column names, and check it."""
 
 import polars as pl
 
 from foldstack.data.column_lookup import find_column, require_column
 from foldstack.data.files import RawFile
 from foldstack.errors import UserError, listed, suggestion
-from foldstack.ranking.log_options import LogOptions, LogTable
+from foldstack.ranking.log_options import LogOptions
 
 TIME = "time"
-# Each table's documented columns and their types. The first few must be there.
+# Each table's documented columns and their types. The first REQUIRED[table] must exist.
 COLUMNS: dict[str, dict[str, str]] = {
     "cars": {"car_id": "id", "market": "id", "type": "id"}
     | dict.fromkeys(("price", "latitude", "longitude"), "number"),
@@ -23,65 +23,68 @@ REQUIRED = {"cars": 1, "renters": 1, "searches": 4, "events": 4, "availability":
 MAY_BE_EMPTY = {("searches", "shown"), ("events", "car_id")}
 KEYS = {"cars": "car_id", "renters": "renter_id", "searches": "search_id"}
 MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
-# From 1973 to 2286. This rules out milliseconds, and dates such as 20250131.
+# This range, 1973 to 2286, rules out milliseconds, and dates such as 20250131.
 UNIX_SECONDS = (1e8, 1e10)
 
 
 def read_log_table(name: str, raw: RawFile, options: LogOptions) -> pl.DataFrame:
-    """Documented times are microseconds. Other columns keep the names and types that they have."""
-    table: LogTable = getattr(options, name)
-    found = documented_columns(name, raw, options)
+    """Read a table, with documented times as microseconds and further columns unchanged."""
+    matched = match_columns(name, raw, options)
     kinds = COLUMNS[name]
-    types = table.types | {own: kinds[ours] for ours, own in found.items() if kinds[ours] != TIME}
+    types = {in_file: kinds[column] for column, in_file in matched.items() if kinds[column] != TIME}
+    types = options.get_table(name).types | types
     frame: pl.DataFrame = raw.table(types).read()
-    for ours, own in found.items():
-        if kinds[ours] == TIME:
-            if frame[own].dtype == pl.String:
-                # The reader names the value that is no date.
-                frame = frame.with_columns(raw.table(types | {own: "date"}).read()[own])
-            frame = frame.with_columns(_microseconds(frame[own], raw.name, options))
-    for ours in list(kinds)[: REQUIRED[name]]:
-        if (name, ours) not in MAY_BE_EMPTY and (empty := frame[found[ours]].null_count()):
+    for column, in_file in matched.items():
+        if kinds[column] == TIME:
+            if frame[in_file].dtype == pl.String:
+                # Reading it again as dates gives an error that names the invalid value.
+                frame = frame.with_columns(raw.table(types | {in_file: "date"}).read()[in_file])
+            frame = frame.with_columns(_to_microseconds(frame[in_file], raw.name, options))
+    for column in list(kinds)[: REQUIRED[name]]:
+        if (name, column) not in MAY_BE_EMPTY and (empty := frame[matched[column]].null_count()):
             raise UserError(
-                f"{raw.name}: {found[ours]} is empty in {empty:,} of {frame.height:,} rows. "
+                f"{raw.name}: {matched[column]} is empty in {empty:,} of {frame.height:,} rows. "
                 "Fill them, or remove those rows."
             )
-    if name in KEYS and (keys := frame[found[KEYS[name]]]).n_unique() < len(keys):
+    if name in KEYS and (keys := frame[matched[KEYS[name]]]).n_unique() < len(keys):
         repeated = listed(keys.filter(keys.is_duplicated()).unique(maintain_order=True).head(3))
         raise UserError(f"{raw.name}: {keys.name} repeats ({repeated}). Keep one row for each.")
-    others = [c for c in frame.columns if c not in {*found.values(), *kinds} and name in KEYS]
-    renamed = [frame[own].alias(ours) for ours, own in found.items()]
-    return pl.DataFrame([*renamed, *(frame[column] for column in others)])
+    others = [c for c in frame.columns if c not in {*matched.values(), *kinds} and name in KEYS]
+    renamed = [frame[in_file].alias(column) for column, in_file in matched.items()]
+    return pl.DataFrame([*renamed, *(frame[other] for other in others)])
 
 
-def documented_columns(name: str, raw: RawFile, options: LogOptions) -> dict[str, str]:
-    """The file's own name for each documented column that it has."""
-    mapped, key = getattr(options, name).columns, f"competition.logs.{name}.columns"
+def match_columns(name: str, raw: RawFile, options: LogOptions) -> dict[str, str]:
+    """Map each documented column that the file has to its name in the file."""
+    mapped, key = options.get_table(name).columns, f"competition.logs.{name}.columns"
     if unknown := mapped.keys() - COLUMNS[name].keys():
         raise UserError(f"{key} has no {min(unknown)}. {suggestion(min(unknown), COLUMNS[name])}")
-    found = {}
-    for place, ours in enumerate(COLUMNS[name]):
-        if ours in mapped:
-            found[ours] = require_column(mapped[ours], f"{key}.{ours}", raw.header, raw.name)
-        elif (own := find_column(ours, raw.header)) and not find_column(own, list(mapped.values())):
-            found[ours] = own
+    matched, header = {}, raw.header
+    for place, column in enumerate(COLUMNS[name]):
+        in_file = find_column(column, header)
+        if column in mapped:
+            matched[column] = require_column(mapped[column], f"{key}.{column}", header, raw.name)
+        elif in_file and not find_column(in_file, list(mapped.values())):
+            matched[column] = in_file
         elif place < REQUIRED[name]:
             raise UserError(
-                f"{raw.name} has no column {ours} (found: {listed(raw.header)}). "
-                f"Set {key}.{ours} to its name."
+                f"{raw.name} has no column {column} (found: {listed(header)}). "
+                f"Set {key}.{column} to its name."
             )
-    return found
+    return matched
 
 
-def _microseconds(times: pl.Series, file: str, options: LogOptions) -> pl.Series:
+def _to_microseconds(times: pl.Series, file: str, options: LogOptions) -> pl.Series:
     if times.dtype.is_temporal():
         return times.cast(pl.Int64)
-    if options.time_unit is None and len(odd := times.filter(~times.is_between(*UNIX_SECONDS))):
+    if options.time_unit is None and len(invalid := times.filter(~times.is_between(*UNIX_SECONDS))):
         raise UserError(
-            f"{file}: {times.name} holds {odd[0]}, which is neither a date nor Unix seconds. Set "
-            "competition.logs.time_unit to s, ms or us, or that column's type to date."
+            f"{file}: {times.name} holds {invalid[0]}, which is neither a date nor Unix seconds. "
+            "Set competition.logs.time_unit to s, ms or us, or that column's type to date."
         )
     scaled = times.cast(pl.Float64) * MICROSECONDS[options.time_unit or "s"]
-    if len(odd := times.filter(~(scaled.abs() < 2**62))):
-        raise UserError(f"{file}: {times.name} holds {odd[0]}. Check competition.logs.time_unit.")
+    if len(invalid := times.filter(~(scaled.abs() < 2**62))):
+        raise UserError(
+            f"{file}: {times.name} holds {invalid[0]}. Check competition.logs.time_unit."
+        )
     return scaled.round().cast(pl.Int64)

@@ -1,4 +1,4 @@
-"""The logs with numbers for ids, in order of time, and each event tied to the list it came from."""
+"""The logs as arrays and frames in order of time, with integers in place of ids."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,10 +20,10 @@ CLICK, WISHLIST, CONTACT, BOOKING, REJECTION, OTHER, SKIP = range(len(ACTIONS))
 
 @dataclass(frozen=True)
 class Logs:
-    """A car's, renter's or search's number is its row in that table.
+    """The assembled logs, in which a car's, renter's or search's number is its row in that table.
 
     `shown` has the cars of all the lists, those of search `s` from `bounds[s]` to `bounds[s + 1]`.
-    An event's `row` is its place in `shown`, or NONE. `hidden` columns read as null.
+    An event's `row` is its index in `shown`, or NONE. `hidden` columns read as null.
     """
 
     entry: Entry
@@ -32,26 +32,26 @@ class Logs:
     threads: int = 1
     hidden: Mapping[str, list[str]] = field(default_factory=dict)
 
-    def _table(self, name: str) -> pl.DataFrame:
+    def _read(self, name: str) -> pl.DataFrame:
         frame: pl.DataFrame = self.entry[name]
         return frame.with_columns(frame[c].clear(frame.height) for c in self.hidden.get(name, ()))
 
     @cached_property
     def cars(self) -> pl.DataFrame:
-        return self._table("cars")
+        return self._read("cars")
 
     @cached_property
     def renters(self) -> pl.DataFrame:
-        return self._table("renters")
+        return self._read("renters")
 
     @cached_property
     def searches(self) -> pl.DataFrame:
-        return self._table("searches")
+        return self._read("searches")
 
     @cached_property
     def events(self) -> pl.DataFrame:
-        """renter, time, action, word (the file's own for it), car, row, dwell and private."""
-        return self._table("events")
+        """The events: renter, time, action, word (as in the file), car, row, dwell and private."""
+        return self._read("events")
 
     @cached_property
     def shown(self) -> np.ndarray:
@@ -65,13 +65,17 @@ class Logs:
         return np.searchsorted(self.bounds, rows, side="right") - 1
 
     def car_codes(self, column: str) -> np.ndarray:
-        """For each car, a number for its value in that column, or NONE."""
-        return (self.cars[column].rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()
+        """Return an integer for each car's value in a column, or NONE."""
+        return encode_sorted(self.cars[column])
 
     def price(self, cars: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """As shown in those rows, or else as the cars' table has it."""
+        """Return the prices shown in those rows, or else those in the table of cars."""
         usual = np.append(self.cars["price"].to_numpy(), np.nan).astype(np.float32)[cars]
         if "prices" not in self.entry or "price" in self.hidden.get("cars", ()):
             return usual
         shown = np.where(rows >= 0, self.entry["prices"][rows], np.nan)
         return np.where(np.isnan(shown), usual, shown)
+
+
+def encode_sorted(values: pl.Series) -> np.ndarray:
+    return (values.rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()

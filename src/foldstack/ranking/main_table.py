@@ -1,4 +1,4 @@
-"""From the logs to the main table, block by block through the store."""
+"""Build the main table from the logs, caching each block's features."""
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -18,34 +18,34 @@ from foldstack.data.patterns import matches_column, matches_table
 from foldstack.errors import UserError
 from foldstack.features.blocks import normalise_feature
 from foldstack.ranking.attributes import PREFIXES
-from foldstack.ranking.lists import Lists, lists_to_rank, training_lists
+from foldstack.ranking.lists import Lists, select_test_lists, select_training_lists
 from foldstack.ranking.logs import Logs
 from foldstack.system.terminal import Terminal
 
 SEARCH, CAR, TIME, UTILITY = "search_id", "car_id", "search_time", "utility"
-OWN_TYPES = {SEARCH: "id", CAR: "id", TIME: "integer", UTILITY: "number"}
+BASE_TYPES = {SEARCH: "id", CAR: "id", TIME: "integer", UTILITY: "number"}
 
 
 @dataclass(frozen=True)
 class MainFile(RawFile):
-    """A file of searches that reads as the table made of it, whose types are already settled."""
+    """A file of searches that reads as the main table built from it."""
 
-    made: Table = field(kw_only=True)
+    main_table: Table = field(kw_only=True)
     logs_key: str = field(kw_only=True)
 
     @classmethod
-    def of(cls, searches: RawFile, made: Table, logs_key: str) -> "MainFile":
-        given = searches.name, searches.content, searches.options, searches.store
-        return cls(*given, made=made, logs_key=logs_key)
+    def wrap(cls, searches: RawFile, table: Table, logs_key: str) -> "MainFile":
+        fields = searches.name, searches.content, searches.options, searches.store
+        return cls(*fields, main_table=table, logs_key=logs_key)
 
     @cached_property
     def key(self) -> str:
-        """Of the files, as for any other: the blocks' code is no part of it."""
+        """The key of the log files. As for any other file, the blocks' code is no part of it."""
         return self.logs_key
 
     @cached_property
     def header(self) -> list[str]:
-        return list(self.made.schema)
+        return list(self.main_table.schema)
 
     def table(
         self,
@@ -54,11 +54,11 @@ class MainFile(RawFile):
         valued: Sequence[str] = (),
         compound: bool = False,
     ) -> Table:
-        return self.made
+        return self.main_table
 
 
-def without_excluded(logs: Logs, exclude: Sequence[str]) -> Logs:
-    """What is excluded reads as null to every block, so that it feeds no other feature."""
+def hide_excluded(logs: Logs, exclude: Sequence[str]) -> Logs:
+    """Make excluded columns read as null to every block, so that they feed no other feature."""
     hidden = {}
     for table, block in PREFIXES.items() if exclude else ():
         columns = logs.entry.scan(table).collect_schema().names()
@@ -70,18 +70,18 @@ def without_excluded(logs: Logs, exclude: Sequence[str]) -> Logs:
     return replace(logs, hidden=hidden)
 
 
-def main_table(
+def build_main_table(
     logs: Logs,
     competition: Competition,
     is_test: bool,
     absent: Collection[str] = (),
     terminal: Terminal | None = None,
 ) -> Table:
-    """A row for each search and car shown. Its schema names the block of each feature.
+    """Return a row for each search and car shown, with a schema that names each feature's block.
 
     `absent` are the columns of the training searches that these searches lack.
     """
-    lists = cache(partial(lists_to_rank if is_test else training_lists, logs))
+    lists = cache(partial(select_test_lists if is_test else select_training_lists, logs))
     options = logs.options.model_dump(mode="json", exclude={"studies"})
     inputs = (logs.entry.key, options, logs.hidden, is_test, code_key(__name__))
     blocks = {
@@ -96,11 +96,13 @@ def main_table(
     }
 
     def build() -> Artifacts:
-        own = lists()
+        chosen = lists()
         searches = logs.searches.select(SEARCH, pl.col("time").alias(TIME))
-        table = searches[own.searches[own.owner]].with_columns(logs.cars[CAR].gather(own.car))
-        table = table if is_test else table.with_columns(pl.Series(UTILITY, own.utilities()))
-        schema: Schema = {name: {"type": OWN_TYPES[name]} for name in table.columns}
+        table = searches[chosen.searches[chosen.owner]].with_columns(
+            logs.cars[CAR].gather(chosen.car)
+        )
+        table = table if is_test else table.with_columns(pl.Series(UTILITY, chosen.utilities()))
+        schema: Schema = {name: {"type": BASE_TYPES[name]} for name in table.columns}
         for name, entry in blocks.items() if table.height else ():
             start, cached = time.perf_counter(), entry.exists()
             features = entry["features"].drop([f"query_{c}" for c in absent], strict=False)

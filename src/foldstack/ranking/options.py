@@ -27,7 +27,7 @@ class Embedding(Spec):
 
 
 class Buckets(Spec):
-    """For each column of a type, the lowest value of each bucket after the first."""
+    """The rules of a type: for each column, the lower edge of each bucket after the first."""
 
     columns: dict[str, list[FiniteFloat] | Literal["categorical"]] = Field(min_length=1)
 
@@ -41,7 +41,7 @@ class Buckets(Spec):
 
 
 class Similar(Spec):
-    """With dates, only cars that are free from `start` to `end`, both included."""
+    """The keys of step=similar. Cars must be free from `start` to `end`, both included."""
 
     car: str | None = None
     count: int = Field(default=12, ge=1)

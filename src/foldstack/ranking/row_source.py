@@ -1,19 +1,15 @@
 """Search logs as the source of a competition's main table."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from foldstack.cache.source_code import allow_imports_from
-from foldstack.config.competition import LOG_TABLES, Competition
+from foldstack.config.competition import Competition
 from foldstack.core.table import Table
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.loading import CompetitionData
-from foldstack.ranking import log_probe
-from foldstack.ranking.embedding_study import judge_embeddings, study_embeddings
-from foldstack.ranking.log_files import LogFolder
-from foldstack.reports.page import stack_importance
-from foldstack.reports.rendering import render
-from foldstack.reports.summary import format_score
+from foldstack.ranking import reference_rows
+from foldstack.ranking.embedding_study import study_embeddings
+from foldstack.ranking.log_folder import LOG_TABLES, LogFolder
 from foldstack.runs.row_source import ReportSection, RowSource
 from foldstack.stacking.stack import Stack
 from foldstack.training.predictions import Predictions
@@ -32,21 +28,18 @@ class SearchLogs(RowSource):
         self, file: RawFile, usual: DataFolder, newer: DataFolder | None
     ) -> RawFile:
         with allow_imports_from(usual.competition.code_dir):
-            rows = self.open_folder(usual.competition).to_rank(file, newer)
-            rows.made.ensure()
+            rows = self.open_folder(usual.competition).build_test_file(file, newer)
+            rows.main_table.ensure()
         return rows
 
     def select_reference_tables(self, folder: DataFolder) -> dict[str, Table]:
-        entries = log_probe.probe_entries(
-            self.open_folder(folder.competition).logs, folder.competition
-        )
-        return {name: Table(entry) for name, entry in entries.items()}
+        logs = self.open_folder(folder.competition).logs
+        return reference_rows.select_reference_tables(logs, folder.competition)
 
     def check_unchanged(
         self, tables: Mapping[str, Table], competition: Competition, run_name: str
     ) -> None:
-        entries = {name: table.entry for name, table in tables.items()}
-        log_probe.check_unchanged(entries, competition, run_name, self.workspace.features)
+        reference_rows.check_unchanged(tables, competition, run_name, self.workspace.features)
 
     def name_utilities(self, competition: Competition) -> dict[float, str]:
         utilities = getattr(competition.logs, "utilities", {})
@@ -58,11 +51,4 @@ class SearchLogs(RowSource):
         self, data: CompetitionData, trained: Sequence[Predictions], stack: Stack, may_train: bool
     ) -> ReportSection | None:
         assert isinstance(data.folder, LogFolder)
-        models = trained, stack_importance(trained, stack), data.scorer, self.workspace
-        study = study_embeddings(data.folder.logs, data.train, *models, may_train)
-        if study is None:
-            return None
-        scores = {"embeddings": {key: value for key, value in study.items() if key != "pictures"}}
-        values = {"found": study, "metric": data.metric.name, "shown": format_score}
-        findings = judge_embeddings(study["without"], data.metric.sign)
-        return ReportSection(scores, findings, partial(render, "ranking/embeddings.html", **values))
+        return study_embeddings(data.folder.logs, data, trained, stack, self.workspace, may_train)

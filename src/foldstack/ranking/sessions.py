@@ -13,7 +13,7 @@ MICROSECONDS_A_MINUTE = 60_000_000
 
 @dataclass(frozen=True)
 class Sequences:
-    """Sequence `i` is `tokens[bounds[i]:bounds[i + 1]]`. The other arrays have one value each."""
+    """Token sequences, where sequence `i` is `tokens[bounds[i]:bounds[i + 1]]`."""
 
     tokens: np.ndarray
     bounds: np.ndarray
@@ -22,8 +22,8 @@ class Sequences:
     repeats: np.ndarray  # how often a pass visits it
 
     @classmethod
-    def of(cls, rows: pl.DataFrame) -> "Sequences":
-        """From a row for each sequence, with its tokens as a list."""
+    def from_frame(cls, rows: pl.DataFrame) -> "Sequences":
+        """Convert a frame with a row for each sequence, whose `tokens` are lists."""
         lengths = rows["tokens"].list.len().to_numpy()
         return cls(
             np.array(rows["tokens"].explode().drop_nulls(), np.int32),
@@ -34,11 +34,11 @@ class Sequences:
         )
 
 
-def click_sequences(events: pl.DataFrame, options: Embedding) -> Sequences:
-    """The cars clicked in each session, whatever the order of the rows.
+def build_click_sequences(events: pl.DataFrame, options: Embedding) -> Sequences:
+    """Return the cars clicked in each session, whatever the order of the rows.
 
     `events` has renter, car, time (microseconds), action and dwell (seconds; null is kept).
-    A session ends at a booking, or at a gap in the renter's own actions. A null or negative car
+    A session ends at a booking, or at a gap in the renter's actions. A null or negative car
     is unknown: its events hold a session open and add nothing to it.
     """
     renter, car, time, action = map(pl.col, ("renter", "car", "time", "action"))
@@ -71,4 +71,4 @@ def click_sequences(events: pl.DataFrame, options: Embedding) -> Sequences:
             repeats=pl.when(pl.col("booked") >= 0).then(options.booked_oversampling).otherwise(1),
         )
     )
-    return Sequences.of(sessions.collect())
+    return Sequences.from_frame(sessions.collect())

@@ -1,4 +1,4 @@
-"""The cars most like a car: in its market, free on the dates, by the cosine of their vectors."""
+"""Exact search for the most similar cars in a market, by the cosine of their vectors."""
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ from foldstack.errors import UserError
 
 # A tile of cosines stays in the processor's cache, whatever the size of a market.
 TILE_CARS, TILE_CANDIDATES = 256, 1024
-SCAN = 128
+SCAN_WIDTH = 128
 NO_CAR = -1
 
 
@@ -20,7 +20,7 @@ def similar_cars(
     free: np.ndarray | None = None,
     cars: ArrayLike | None = None,
 ) -> pl.DataFrame:
-    """Rows of car, rank (from 1), similar and cosine, for the rows in `cars` or for every car.
+    """Return car, rank (from 1), similar and cosine, for the rows in `cars` or for every car.
 
     `vectors` has unit rows, `markets` an integer for each car, and `free` is a mask of the cars
     that may be offered. Of equal cosines the earlier row comes first. A car with a row of zeros
@@ -31,25 +31,25 @@ def similar_cars(
     vectors, markets = np.ascontiguousarray(vectors, np.float32), np.asarray(markets)
     usable = vectors.any(axis=1) & (markets >= 0)
     offered = np.flatnonzero(usable if free is None else usable & np.asarray(free, bool))
-    asked = np.arange(len(vectors)) if cars is None else np.unique(np.asarray(cars, np.int64))
-    if len(asked) and not 0 <= asked[0] <= asked[-1] < len(vectors):
+    queries = np.arange(len(vectors)) if cars is None else np.unique(np.asarray(cars, np.int64))
+    if len(queries) and not 0 <= queries[0] <= queries[-1] < len(vectors):
         raise ValueError(f"Cars must be rows from 0 to {len(vectors) - 1}.")
-    candidates = _by_market(offered, markets)
+    candidates = _group_by_market(offered, markets)
     none = np.empty(0, np.int64)
-    lists = [_listed(none, none.reshape(0, 1), np.empty((0, 1)))]
-    for market, rows in _by_market(asked[usable[asked]], markets).items():
+    lists = [_to_frame(none, none.reshape(0, 1), np.empty((0, 1)))]
+    for market, rows in _group_by_market(queries[usable[queries]], markets).items():
         if market in candidates:
-            lists.append(_listed(rows, *_nearest(vectors, rows, candidates[market], count)))
+            lists.append(_to_frame(rows, *_find_nearest(vectors, rows, candidates[market], count)))
     return pl.concat(lists).sort("car", "rank")
 
 
-def _by_market(rows: np.ndarray, markets: np.ndarray) -> dict[int, np.ndarray]:
+def _group_by_market(rows: np.ndarray, markets: np.ndarray) -> dict[int, np.ndarray]:
     rows = rows[np.argsort(markets[rows], kind="stable")]
     codes, starts = np.unique(markets[rows], return_index=True)
     return dict(zip(codes.tolist(), np.split(rows, starts)[1:], strict=True))
 
 
-def _listed(rows: np.ndarray, best: np.ndarray, cosines: np.ndarray) -> pl.DataFrame:
+def _to_frame(rows: np.ndarray, best: np.ndarray, cosines: np.ndarray) -> pl.DataFrame:
     row, place = np.nonzero(best != NO_CAR)
     return pl.DataFrame(
         [rows[row], place + 1, best[row, place], cosines[row, place].clip(-1, 1)],
@@ -58,24 +58,26 @@ def _listed(rows: np.ndarray, best: np.ndarray, cosines: np.ndarray) -> pl.DataF
     )
 
 
-def _nearest(
+def _find_nearest(
     vectors: np.ndarray, rows: np.ndarray, candidates: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     shape = len(rows), min(count, len(candidates))
     best, cosines = np.full(shape, NO_CAR), np.full(shape, -np.inf)
-    asking = vectors[rows]
+    queries = vectors[rows]
     for start in range(0, len(candidates), TILE_CANDIDATES):
-        some = candidates[start : start + TILE_CANDIDATES]
-        offered = np.ascontiguousarray(vectors[some].T)
+        chunk = candidates[start : start + TILE_CANDIDATES]
+        offered = np.ascontiguousarray(vectors[chunk].T)
         for first in range(0, len(rows), TILE_CARS):
             tile = slice(first, first + TILE_CARS)
-            _keep_best(asking[tile] @ offered, vectors, rows[tile], some, best[tile], cosines[tile])
+            _keep_best(
+                queries[tile] @ offered, vectors, rows[tile], chunk, best[tile], cosines[tile]
+            )
     return best, cosines
 
 
 @njit(cache=True, nogil=True)
 def _keep_best(
-    rough: np.ndarray,
+    approximate: np.ndarray,
     vectors: np.ndarray,
     rows: np.ndarray,
     candidates: np.ndarray,
@@ -84,19 +86,19 @@ def _keep_best(
 ) -> None:
     """Merge a tile of candidates into each car's sorted list.
 
-    BLAS rounds by a tile's shape, so its `rough` cosines only rule candidates out. The rest are
-    worked out again, which makes twins tie, and a list the same whether asked alone or with all.
+    BLAS's rounding depends on the tile's shape, so its cosines only rule candidates out. The rest
+    are recomputed, so that equal vectors tie and a list does not depend on the other queries.
     """
     rounding = vectors.shape[1] * np.finfo(np.float32).eps
     for i, car in enumerate(rows):
-        for start in range(0, len(candidates), SCAN):
-            stretch = rough[i, start : start + SCAN]
-            floor, hopefuls = np.float32(cosines[i, -1] - rounding), False
-            for j in range(len(stretch)):  # no branch, so that it is vectorised
-                hopefuls |= stretch[j] >= floor
-            for j in range(len(stretch) if hopefuls else 0):
+        for start in range(0, len(candidates), SCAN_WIDTH):
+            chunk = approximate[i, start : start + SCAN_WIDTH]
+            floor, has_candidate = np.float32(cosines[i, -1] - rounding), False
+            for j in range(len(chunk)):  # no branch, so that it is vectorised
+                has_candidate |= chunk[j] >= floor
+            for j in range(len(chunk) if has_candidate else 0):
                 other = candidates[start + j]
-                if stretch[j] < floor or other == car:
+                if chunk[j] < floor or other == car:
                     continue
                 cosine = 0.0
                 for d in range(vectors.shape[1]):

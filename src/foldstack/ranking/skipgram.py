@@ -15,27 +15,17 @@ from numba import njit
 
 from foldstack.cache.source_code import code_key
 from foldstack.errors import UserError
-from foldstack.ranking.lanes import (
-    CACHE_LINE,
-    LANES,
-    add_scaled,
-    dot,
-    load,
-    padded,
-    prefetch,
-    store,
-    zeros,
-)
+from foldstack.ranking import simd
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.sessions import NO_BOOKING, Sequences
 
 FREQUENCY_POWER = 0.75
 NO_MARKET = -1
 BATCH, AHEAD = 64, 2
-# The plan of one step: its centre, how many targets it has and how many are positive, and those.
+# A planned step is a row of its centre, its numbers of targets and of positives, and the targets.
 CENTRE, COUNT, POSITIVES, TARGETS = range(4)
 # numba's cache watches this file alone, but a default argument's value is part of its key.
-LANES_CODE = code_key(padded.__module__)
+SIMD_CODE = code_key(simd.__name__)
 
 
 class Weights(NamedTuple):
@@ -43,8 +33,8 @@ class Weights(NamedTuple):
     contexts: np.ndarray
 
 
-class Pool(NamedTuple):
-    """Negatives are drawn evenly from `tokens`, or for token t from `tokens[first[t]:last[t]]`."""
+class NegativePool(NamedTuple):
+    """The tokens to draw negatives from. Token t's market is `tokens[first[t]:last[t]]`."""
 
     tokens: np.ndarray
     first: np.ndarray
@@ -52,9 +42,9 @@ class Pool(NamedTuple):
 
 
 def fit(sequences: Sequences, markets: np.ndarray, options: Embedding) -> Weights:
-    """`markets` has a code for each token, negative for none.
+    """Fit the vectors. A token in no sequence, or only in rejections, gets rows of zeros.
 
-    A token that is in no sequence, or only in rejections, gets rows of zeros.
+    `markets` has a code for each token, negative for none.
     """
     random = np.random.default_rng(options.seed)
     uses = np.repeat(sequences.repeats * ~sequences.rejected, np.diff(sequences.bounds))
@@ -63,9 +53,9 @@ def fit(sequences: Sequences, markets: np.ndarray, options: Embedding) -> Weight
     counts = np.bincount(sequences.tokens, uses, len(markets))
     shape = len(markets), options.dimensions
     start = random.uniform(-1, 1, shape) / options.dimensions
-    weights = Weights(padded(start), padded(np.zeros(shape)))
+    weights = Weights(simd.pad_rows(start), simd.pad_rows(np.zeros(shape)))
     if counts.any():
-        pool = negative_pool(counts, markets)
+        pool = build_negative_pool(counts, markets)
         visits = np.repeat(np.arange(len(sequences.repeats)), sequences.repeats)
         rates = np.linspace(options.rate, 0, options.passes + 1)
         for done in range(options.passes):
@@ -79,20 +69,20 @@ def fit(sequences: Sequences, markets: np.ndarray, options: Embedding) -> Weight
     return Weights(*(table[:, : options.dimensions] for table in weights))
 
 
-def negative_pool(counts: np.ndarray, markets: np.ndarray) -> Pool:
-    """Tokens in order of market, each repeated by a power of its count."""
+def build_negative_pool(counts: np.ndarray, markets: np.ndarray) -> NegativePool:
+    """List the tokens in order of market, each repeated by a power of its count."""
     order = np.argsort(markets, kind="stable")
     copies = np.rint(counts[order] ** FREQUENCY_POWER).astype(np.int64)
     ends = np.concatenate([[0], copies.cumsum()])
     first = ends[np.searchsorted(markets[order], markets, "left")]
     last = ends[np.searchsorted(markets[order], markets, "right")]
-    return Pool(
+    return NegativePool(
         np.repeat(order.astype(np.int32), copies), first, np.where(markets >= 0, last, first)
     )
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Rows of length one, as float32. Rows of zeros stay so."""
+def normalise_rows(vectors: np.ndarray) -> np.ndarray:
+    """Scale rows to unit length, as float32. Rows of zeros stay zero."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
 
@@ -101,12 +91,12 @@ def descend(
     weights: Weights,
     sequences: Sequences,
     visits: np.ndarray,
-    pool: Pool,
+    pool: NegativePool,
     options: Embedding,
     rates: tuple[float, float],
     seed: int,
 ) -> None:
-    """One pass over `visits` that changes padded `weights`, as the rate falls between `rates`."""
+    """Update the padded `weights` in one pass over `visits`, as the rate falls between `rates`."""
     booked = sequences.booked
     if not options.booking_context:
         booked = np.full_like(booked, NO_BOOKING)
@@ -118,27 +108,27 @@ def descend(
 
 @njit(inline="always")
 def _draw(state: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
-    """Knuth's 64-bit congruential generator; its high half is scaled to below `size`."""
+    """Return the next state of Knuth's 64-bit congruential generator, and a draw below `size`."""
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return state, ((state >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32)
 
 
 @njit(inline="always")
-def _requested(pool: np.ndarray, place: np.uint64) -> np.int32:
-    """Below zero, to stand for that token of the pool until it has arrived."""
-    prefetch(pool.ctypes.data + place * np.uint64(pool.itemsize))
+def _prefetch_token(pool: np.ndarray, place: np.uint64) -> np.int32:
+    """Prefetch a token of the pool, and return its index's complement as a placeholder."""
+    simd.prefetch(pool.ctypes.data + place * np.uint64(pool.itemsize))
     return ~np.int32(place)
 
 
 @njit(inline="always")
-def _fetch_row(table: np.ndarray, row: int) -> None:
-    for offset in range(0, table.strides[0], CACHE_LINE):
-        prefetch(table.ctypes.data + np.uint64(row * table.strides[0] + offset))
+def _prefetch_row(table: np.ndarray, row: int) -> None:
+    for offset in range(0, table.strides[0], simd.CACHE_LINE):
+        simd.prefetch(table.ctypes.data + np.uint64(row * table.strides[0] + offset))
 
 
 @njit(inline="always")
 def _sigmoid(score: np.float32) -> np.float32:
-    """Within 1e-5. Unlike a call to exp, a short series raised to the 32nd power is vectorised."""
+    """Approximate the sigmoid within 1e-5 by a power series, which unlike exp is vectorised."""
     one, limit = np.float32(1), np.float32(16)
     x = min(max(score, -limit), limit) * np.float32(-1 / 32)
     power = one + x * (
@@ -167,11 +157,11 @@ def _descend(
     first_rate: float,
     last_rate: float,
     state: np.uint64,
-    lanes_code: str = LANES_CODE,
+    simd_code: str = SIMD_CODE,
 ) -> None:
-    most = (2 * window + 1) * (1 + negatives) + market_negatives + LANES
+    max_targets = (2 * window + 1) * (1 + negatives) + market_negatives + simd.LANES
     # Steps are planned a batch ahead, so that their rows can be fetched before they are needed.
-    plans, rates = np.empty((BATCH, TARGETS + most), np.int32), np.empty(BATCH, np.float32)
+    plans, rates = np.empty((BATCH, TARGETS + max_targets), np.int32), np.empty(BATCH, np.float32)
     planned = 0
     for done, sequence in enumerate(visits):
         rate = np.float32(first_rate + (last_rate - first_rate) * done / len(visits))
@@ -189,12 +179,14 @@ def _descend(
                 positives = at - TARGETS
                 for _ in range(positives * negatives):
                     state, drawn = _draw(state, len(pool))
-                    plans[planned, at] = _requested(pool, drawn)
+                    plans[planned, at] = _prefetch_token(pool, drawn)
                     at += 1
                 in_market = pool_last[centre] - pool_first[centre]
                 for _ in range(market_negatives if in_market else 0):
                     state, drawn = _draw(state, in_market)
-                    plans[planned, at] = _requested(pool, np.uint64(pool_first[centre]) + drawn)
+                    plans[planned, at] = _prefetch_token(
+                        pool, np.uint64(pool_first[centre]) + drawn
+                    )
                     at += 1
             plans[planned, CENTRE], plans[planned, COUNT] = centre, at - TARGETS
             plans[planned, POSITIVES], rates[planned] = positives, rate
@@ -215,29 +207,29 @@ def _take_steps(
 ) -> None:
     width = centres.shape[1]
     scores, steps = np.zeros(plans.shape[1], np.float32), np.empty(plans.shape[1], np.float32)
-    for one in range(len(plans)):
-        # The first step also fetches for those before the one that is AHEAD of it.
-        for later in range(one + AHEAD if one else 0, min(one + AHEAD + 1, len(plans))):
-            _fetch_row(centres, plans[later, CENTRE])
+    for step in range(len(plans)):
+        # Each step prefetches for the one AHEAD of it, and the first also for those in between.
+        for later in range(step + AHEAD if step else 0, min(step + AHEAD + 1, len(plans))):
+            _prefetch_row(centres, plans[later, CENTRE])
             for at in range(TARGETS, TARGETS + plans[later, COUNT]):
                 if plans[later, at] < 0:
                     plans[later, at] = pool[~plans[later, at]]
-                _fetch_row(contexts, plans[later, at])
-        centre, count, positives = plans[one, CENTRE], plans[one, COUNT], plans[one, POSITIVES]
-        targets, rate = plans[one, TARGETS:], rates[one]
+                _prefetch_row(contexts, plans[later, at])
+        centre, count, positives = plans[step, CENTRE], plans[step, COUNT], plans[step, POSITIVES]
+        targets, rate = plans[step, TARGETS:], rates[step]
         scores[:count] = 0
-        for column in range(0, width, LANES):
-            vector = load(centres, centre, column)
+        for column in range(0, width, simd.LANES):
+            vector = simd.load(centres, centre, column)
             for i in range(count):
-                scores[i] += dot(vector, load(contexts, targets[i], column))
+                scores[i] += simd.dot(vector, simd.load(contexts, targets[i], column))
         # Whole vectors of steps cost less than a remainder taken one at a time.
-        for i in range(-(-count // LANES) * LANES):
+        for i in range(-(-count // simd.LANES) * simd.LANES):
             steps[i] = rate * (np.float32(i < positives) - _sigmoid(scores[i]))
-        for column in range(0, width, LANES):
-            vector, change = load(centres, centre, column), zeros()
+        for column in range(0, width, simd.LANES):
+            vector, change = simd.load(centres, centre, column), simd.zeros()
             for i in range(count):
-                change = add_scaled(change, steps[i], load(contexts, targets[i], column))
+                change = simd.add_scaled(change, steps[i], simd.load(contexts, targets[i], column))
             for i in range(count):
-                moved = add_scaled(load(contexts, targets[i], column), steps[i], vector)
-                store(contexts, targets[i], column, moved)
-            store(centres, centre, column, add_scaled(vector, 1, change))
+                moved = simd.add_scaled(simd.load(contexts, targets[i], column), steps[i], vector)
+                simd.store(contexts, targets[i], column, moved)
+            simd.store(centres, centre, column, simd.add_scaled(vector, 1, change))

@@ -1,4 +1,4 @@
-"""Embeddings as they stood at a moment, learned from nothing that was unknown then."""
+"""Snapshots of the embeddings, each trained only on what was known at its time."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +11,17 @@ import polars as pl
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, frame_digest
 from foldstack.ranking import car_vectors, type_vectors
-from foldstack.ranking.attributes import past_bookings
-from foldstack.ranking.logs import ACTIONS, BOOKING, DAY, NONE, OTHER, REJECTION, SECOND, Logs
+from foldstack.ranking.attributes import count_past_bookings
+from foldstack.ranking.logs import (
+    ACTIONS,
+    BOOKING,
+    DAY,
+    OTHER,
+    REJECTION,
+    SECOND,
+    Logs,
+    encode_sorted,
+)
 from foldstack.ranking.options import Buckets, Embedding
 from foldstack.ranking.type_vectors import TypeVectors
 
@@ -30,44 +39,43 @@ class Snapshots:
 
     @cached_property
     def ends(self) -> np.ndarray:
-        """A snapshot is taken once the events since the last are a share of those that it read.
+        """The snapshots' times, each once new events reach a share of those in the last window.
 
-        So the work is a fixed multiple of the log, and later events move no earlier snapshot.
+        The total work is then a fixed multiple of the log, and later events move no snapshot.
         """
         rule, times = self.logs.options.snapshots, self.events["time"].to_numpy()
         ends, count = [], rule.first
         while count <= len(times):
             ends.append(end := times[count - 1])
-            first, stop = self._span(end)
+            first, stop = self._find_window(end)
             count = stop + max(int(rule.growth * (stop - first)), rule.first // 2, 1)
         return np.array(ends, dtype=np.int64)
 
-    def latest_before(self, times: np.ndarray) -> np.ndarray:
-        """Places in `ends`, or NONE."""
+    def find_latest(self, times: np.ndarray) -> np.ndarray:
+        """Return the index in `ends` of the latest snapshot before each time, or NONE."""
         return np.searchsorted(self.ends, times) - 1
 
-    def _span(self, end: int) -> tuple[int, int]:
+    def _find_window(self, end: int) -> tuple[int, int]:
         since = end - round(self.logs.options.snapshots.window_days * DAY)
         first, stop = np.searchsorted(self.events["time"].to_numpy(), [since, end], side="right")
         return int(first), int(stop)
 
-    def known_at(self, end: int) -> pl.DataFrame:
-        """The window's events. A renter who is still looking at a car has no dwell time yet."""
-        first, stop = self._span(end)
+    def select_events(self, end: int) -> pl.DataFrame:
+        """Return the events in the window up to `end`, without dwell times that were still open."""
+        first, stop = self._find_window(end)
         has_left = pl.col("time") + pl.col("dwell").cast(pl.Float64) * SECOND <= end
         return self.events[first:stop].with_columns(
             action=pl.lit(pl.Series(ACTIONS, dtype=pl.Enum(ACTIONS))).gather(pl.col("action")),
             dwell=pl.when(has_left).then("dwell"),
         )
 
-    def learned(self, events: pl.DataFrame, options: Embedding) -> tuple[Entry, np.ndarray]:
-        """An entry with `vectors`, and the car that each belongs to.
+    def _open_entry(self, events: pl.DataFrame, options: Embedding) -> tuple[Entry, np.ndarray]:
+        """Return the cache entry of the `vectors`, and the car that each row belongs to.
 
-        Cars and renters are numbered afresh, so that those who come later change no key or vector.
+        Cars and renters are renumbered, so that later arrivals change no key or vector.
         """
         cars = np.flatnonzero(np.bincount(events["car"].to_numpy()))
-        markets = pl.Series(self.logs.car_codes("market")[cars]).replace(NONE, None)
-        codes = (markets.rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()
+        codes = encode_sorted(self.logs.cars["market"].gather(cars))
         events = events.with_columns(pl.col("renter", "car").rank("dense").cast(pl.Int32) - 1)
 
         def build() -> Artifacts:
@@ -77,36 +85,34 @@ class Snapshots:
         inputs = (content, codes, options.to_plain(), code_key(car_vectors.__name__))
         return self.logs.store.entry("car_embeddings", *inputs, build=build), cars
 
-    def prepare(self, ends: Sequence[int]) -> None:
-        """Side by side, the largest first."""
+    def train_all(self, ends: Sequence[int]) -> None:
+        """Train the snapshots' car vectors in parallel, the latest and largest first."""
 
         def learn(end: int) -> None:
-            self.learned(self.known_at(end), self.logs.options.embedding)[0].ensure()
+            self._open_entry(self.select_events(end), self.logs.options.embedding)[0].ensure()
 
         with ThreadPoolExecutor(self.logs.threads) as pool:
             list(pool.map(learn, sorted(ends, reverse=True)))
 
-    def car_vectors(self, events: pl.DataFrame, options: Embedding | None = None) -> np.ndarray:
-        """A unit row for every car, or zeros for one that has none and can borrow none."""
+    def fit_car_vectors(self, events: pl.DataFrame, options: Embedding | None = None) -> np.ndarray:
+        """Return a unit row for every car, or zeros if even a cold start gives it none."""
         options = options or self.logs.options.embedding
         vectors = np.zeros((len(self.logs.cars), options.dimensions), dtype=np.float32)
         if events.height:
-            entry, cars = self.learned(events, options)
+            entry, cars = self._open_entry(events, options)
             vectors[cars] = entry["vectors"]
         band = (pl.col("price").rank("min") - 1) * PRICE_BANDS // pl.col("price").count()
         return car_vectors.with_cold_start(vectors, self.logs.cars.with_columns(price_band=band))
 
-    def type_vectors(self, end: int) -> TypeVectors:
-        answers = self.answers.filter(pl.col("time") <= end)
-        answers = answers.filter(
-            pl.col("time") > end - self.logs.options.snapshots.window_days * DAY
-        )
+    def fit_type_vectors(self, end: int) -> TypeVectors:
+        since = end - self.logs.options.snapshots.window_days * DAY
+        answers = self.answers.filter(pl.col("time") <= end, pl.col("time") > since)
         answers = answers.with_columns(pl.col("renter").rank("dense").cast(pl.Int32))
         options = self.logs.options.embedding
 
         def build() -> Artifacts:
-            made = vars(type_vectors.train(answers, options))
-            return {n: v.to_frame() if isinstance(v, pl.Series) else v for n, v in made.items()}
+            fields = vars(type_vectors.train(answers, options))
+            return {n: v.to_frame() if isinstance(v, pl.Series) else v for n, v in fields.items()}
 
         inputs = (frame_digest(answers), options.to_plain(), code_key(type_vectors.__name__))
         entry = self.logs.store.entry("type_embeddings", *inputs, build=build)
@@ -115,30 +121,32 @@ class Snapshots:
 
     @cached_property
     def answers(self) -> pl.DataFrame:
-        """Bookings and rejections, with the types that the renter and the car had then."""
+        """The bookings and rejections, with the types that the renter and the car had then."""
         events = self.events.filter(pl.col("action").is_in([BOOKING, REJECTION]))
         return events.select(
             "renter",
             "time",
             action=pl.Series(ACTIONS).gather(events["action"]),
-            renter_type=self.renter_types(events["renter"].to_numpy(), events["time"].to_numpy()),
+            renter_type=self.find_renter_types(
+                events["renter"].to_numpy(), events["time"].to_numpy()
+            ),
             car_type=self.car_types.gather(events["car"]),
         )
 
     @cached_property
     def car_types(self) -> pl.Series:
-        return _types(self.logs.cars, self.logs.options.car_types)
+        return _assign_types(self.logs.cars, self.logs.options.car_types)
 
-    def renter_types(self, renters: np.ndarray, times: np.ndarray) -> pl.Series:
-        rows = self.logs.renters[renters].with_columns(past_bookings(self.logs, renters, times))
-        return _types(rows, self.logs.options.renter_types)
+    def find_renter_types(self, renters: np.ndarray, times: np.ndarray) -> pl.Series:
+        rows = self.logs.renters[renters].with_columns(
+            count_past_bookings(self.logs, renters, times)
+        )
+        return _assign_types(rows, self.logs.options.renter_types)
 
 
-def _types(rows: pl.DataFrame, rules: Buckets | None) -> pl.Series:
-    """By the rules whose columns are there."""
-    present = {
-        name: rule for name, rule in (rules.columns if rules else {}).items() if name in rows
-    }
+def _assign_types(rows: pl.DataFrame, rules: Buckets | None) -> pl.Series:
+    """Name each row's type, ignoring the rules whose columns are absent."""
+    present = {name: rule for name, rule in rules.columns.items() if name in rows} if rules else {}
     if not present:
         return pl.Series(dtype=pl.String).clear(rows.height)
     return type_vectors.types_of(rows, Buckets(columns=present))

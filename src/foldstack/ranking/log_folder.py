@@ -1,4 +1,4 @@
-"""Finding the files of a competition with `logs`, whose train and test files hold searches."""
+"""The data folder of a competition with `logs`, whose train and test files hold searches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +9,22 @@ import polars as pl
 
 from foldstack.cache.source_code import blame_user_code, code_key
 from foldstack.cache.store import Artifacts, digest
-from foldstack.config.competition import LOG_TABLES
 from foldstack.data.column_lookup import find_column
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError, listed
-from foldstack.ranking.assembling import assemble
+from foldstack.ranking.assembly import assemble
 from foldstack.ranking.attributes import PAST_BOOKINGS
 from foldstack.ranking.log_options import LogOptions, log_options
-from foldstack.ranking.log_tables import COLUMNS, KEYS, documented_columns, read_log_table
+from foldstack.ranking.log_tables import COLUMNS, KEYS, match_columns, read_log_table
 from foldstack.ranking.logs import Logs
-from foldstack.ranking.main_table import MainFile, main_table, without_excluded
+from foldstack.ranking.main_table import MainFile, build_main_table, hide_excluded
 from foldstack.system.terminal import Terminal
 
-# For each table its files, the oldest first. The searches are under "train" and "test".
+# Each table's files are listed oldest first. The searches are under "train" and "test".
 Files = dict[str, list[RawFile]]
+LOG_TABLES = ("events", "cars", "renters", "availability")
 NEEDED = ("events", "cars")
 ASSEMBLED = ("train", "test", "events", "cars", "renters")
 READ_OPTIONS = {"searches", "events", "cars", "renters", "separator", "time_unit", "actions"}
@@ -41,14 +41,14 @@ class LogFolder(DataFolder):
         return log_options(self.competition)
 
     def main_file(self, role: str) -> RawFile | None:
-        raw = self._searches(role)
+        raw = self._find_searches(role)
         if role == "train" and raw:
             self._note_unused_rules()
-            table = main_table(self.logs, self.competition, False, terminal=self.terminal)
-            return MainFile.of(raw, table, _key_of({**self.files, "test": []}))
+            table = build_main_table(self.logs, self.competition, False, terminal=self.terminal)
+            return MainFile.wrap(raw, table, _hash_files({**self.files, "test": []}))
         if role == "test" and self.options.adapter and self.competition.test is not False:
-            raw = raw or (self._searches("train") if "test" in self.files else None)
-        return self.to_rank(raw) if role == "test" and raw else raw
+            raw = raw or (self._find_searches("train") if "test" in self.files else None)
+        return self.build_test_file(raw) if role == "test" and raw else raw
 
     def _note_unused_rules(self) -> None:
         sides = {"cars": self.options.car_types, "renters": self.options.renter_types}
@@ -56,9 +56,9 @@ class LogFolder(DataFolder):
             present = {*self.logs.entry.scan(table).collect_schema(), *PAST_BOOKINGS}
             lacking = [name for name in (rules.columns if rules else ()) if name not in present]
             if lacking and self.terminal:
-                self.terminal.note(f"The {table} have no {listed(lacking)}, so types go without.")
+                self.terminal.note(f"The {table} have no {listed(lacking)}, so types ignore that.")
 
-    def _searches(self, role: str) -> RawFile | None:
+    def _find_searches(self, role: str) -> RawFile | None:
         raw, read = super().main_file(role), self.options.searches.read
         return raw and replace(
             raw, options=replace(raw.options, **(read.to_plain() if read else {}))
@@ -66,48 +66,51 @@ class LogFolder(DataFolder):
 
     @cached_property
     def files(self) -> Files:
-        """Those of the training logs."""
-        train = self._searches("train")
+        """The files of the training logs."""
+        train = self._find_searches("train")
         if train is None:
             raise UserError("There is no file of searches. Set train.")
         if self.options.adapter:
-            return self._adapted(train)
-        found = {name: self._log_file(name, self, needed=name in NEEDED) for name in LOG_TABLES}
-        return {"train": [train], **found}
+            return self._run_adapter(train)
+        files = {name: self._find_file(name, self, needed=name in NEEDED) for name in LOG_TABLES}
+        return {"train": [train], **files}
 
     @cached_property
     def logs(self) -> Logs:
-        """Without the test searches, so that a new test file retrains nothing."""
-        logs = self._assembled({**self.files, "test": []})
-        return without_excluded(logs, self.competition.exclude)
+        """The logs without the test searches, so that a new test file retrains nothing."""
+        logs = self._assemble({**self.files, "test": []})
+        return hide_excluded(logs, self.competition.exclude)
 
     @cached_property
     def all_logs(self) -> Logs:
-        """With the test searches, and with nothing excluded."""
-        test = None if self.options.adapter else self._searches("test")
-        return self._assembled(self._with_test(test) if test else self.files)
+        """The logs with the test searches, and with nothing excluded."""
+        test = None if self.options.adapter else self._find_searches("test")
+        return self._assemble(self._add_test_files(test) if test else self.files)
 
-    def to_rank(self, searches: RawFile, newer: DataFolder | None = None) -> MainFile:
-        """The logs in `newer`, or else beside the searches, continue the training logs."""
-        files = self._with_test(searches, newer)
-        logs = without_excluded(self._assembled(files), self.competition.exclude)
-        absent = self._absent_columns(files)
-        table = main_table(logs, self.competition, True, absent)
-        return MainFile.of(searches, table, _key_of(files))
+    def build_test_file(self, searches: RawFile, newer: DataFolder | None = None) -> MainFile:
+        """Build the searches' table. Logs in `newer`, or beside them, continue the training logs."""
+        files = self._add_test_files(searches, newer)
+        logs = hide_excluded(self._assemble(files), self.competition.exclude)
+        absent = self._find_absent_columns(files)
+        table = build_main_table(logs, self.competition, True, absent)
+        return MainFile.wrap(searches, table, _hash_files(files))
 
-    def _with_test(self, searches: RawFile, newer: DataFolder | None = None) -> Files:
+    def _add_test_files(self, searches: RawFile, newer: DataFolder | None = None) -> Files:
         # A saved run's folder may have gone, and then the new logs must stand alone.
-        has_own = "train" in self.frames or self.has(str(self.competition.train))
-        has_own = has_own or Path(str(self.competition.train)).is_file()
-        old = self.files if has_own or self.competition.train is None else {}
+        has_train = "train" in self.frames or self.has(str(self.competition.train))
+        has_train = has_train or Path(str(self.competition.train)).is_file()
+        old = self.files if has_train or self.competition.train is None else {}
         if not self.options.adapter:
-            old = old or {name: self._log_file(name, self) for name in LOG_TABLES}
-            new = {name: self._newer_file(name, searches, newer) for name in ("train", *LOG_TABLES)}
+            old = old or {name: self._find_file(name, self) for name in LOG_TABLES}
+            new = {
+                name: self._find_newer_file(name, searches, newer)
+                for name in ("train", *LOG_TABLES)
+            }
             new["test"] = [searches]
-        elif has_own and searches.key == self._searches("train").key:  # type: ignore[union-attr]
+        elif has_train and searches.key == self._find_searches("train").key:  # type: ignore[union-attr]
             return old
         else:
-            old, new = {**old, "test": []}, self._adapted(searches)
+            old, new = {**old, "test": []}, self._run_adapter(searches)
             new["test"] = [*new.pop("train", []), *new.get("test", [])]
         files = {
             name: list({raw.key: raw for raw in [*old.get(name, []), *new.get(name, [])]}.values())
@@ -117,16 +120,13 @@ class LogFolder(DataFolder):
             raise UserError(f"{searches.name} needs the {lacking[0]}. Put their file beside it.")
         return files
 
-    def _file_name(self, name: str) -> str:
+    def _get_file_name(self, name: str) -> str:
         if name == "train":
             return str(self.competition.train)
-        return str(getattr(self.options, name).file or f"{name}.csv")
+        return str(self.options.get_table(name).file or f"{name}.csv")
 
-    def _log_file(self, name: str, folder: DataFolder, needed: bool = False) -> list[RawFile]:
-        table, file = (
-            getattr(self.options, name.replace("train", "searches")),
-            self._file_name(name),
-        )
+    def _find_file(self, name: str, folder: DataFolder, needed: bool = False) -> list[RawFile]:
+        table, file = self.options.get_table(name), self._get_file_name(name)
         if name in self.frames:
             return [self._raw(self.frames[name], name, table.read)]
         if needed or (table.file and folder is self and self.sources) or folder.has(file):
@@ -134,16 +134,18 @@ class LogFolder(DataFolder):
             return [folder.named(file, f"competition.logs.{name}.file", table.read)]
         return []
 
-    def _newer_file(self, name: str, searches: RawFile, newer: DataFolder | None) -> list[RawFile]:
+    def _find_newer_file(
+        self, name: str, searches: RawFile, newer: DataFolder | None
+    ) -> list[RawFile]:
         if newer:
-            return self._log_file(name, newer)
+            return self._find_file(name, newer)
         if name in self.frames or not isinstance(searches.content, Source):
             return []
-        file = searches.content.path.with_name(Path(self._file_name(name)).name)
-        read = getattr(self.options, name.replace("train", "searches")).read
+        file = searches.content.path.with_name(Path(self._get_file_name(name)).name)
+        read = self.options.get_table(name).read
         return [self._raw(Source(file), file.name, read)] if file.is_file() else []
 
-    def _adapted(self, raw: RawFile) -> Files:
+    def _run_adapter(self, raw: RawFile) -> Files:
         adapter = self.options.adapter
         assert adapter is not None
 
@@ -162,27 +164,26 @@ class LogFolder(DataFolder):
             for name, source in sources.items()
         }
 
-    def _absent_columns(self, files: Files) -> list[str]:
-        """Of the training searches' own columns, those that the test searches lack."""
+    def _find_absent_columns(self, files: Files) -> list[str]:
+        """Return the further columns of the training searches that the test searches lack."""
         if not files.get("train"):
             return []
         train, test = files["train"][0], files["test"][-1]
-        ours, theirs = (documented_columns("searches", raw, self.options) for raw in (train, test))
-        if lacking := [own for name, own in ours.items() if name not in theirs]:
+        in_train, in_test = (match_columns("searches", raw, self.options) for raw in (train, test))
+        if lacking := [column for name, column in in_train.items() if name not in in_test]:
             raise UserError(f"{test.name} lacks {lacking[0]}, which {train.name} has. Add it.")
-        return [
-            c for c in train.header if c not in ours.values() and not find_column(c, test.header)
-        ]
+        further = (column for column in train.header if column not in in_train.values())
+        return [column for column in further if not find_column(column, test.header)]
 
     def read(self, name: str, files: Sequence[RawFile]) -> pl.DataFrame:
-        """Where files overlap, the later one counts."""
+        """Read a table from its files. Where they overlap, the later one wins."""
         table = pl.DataFrame()
         for raw in files:
             new = read_log_table(name, raw, self.options)
-            table = _continued(name, table, new, raw.name) if table.width else new
+            table = _append_newer(name, table, new, raw.name) if table.width else new
         return table
 
-    def _assembled(self, files: Files) -> Logs:
+    def _assemble(self, files: Files) -> Logs:
         def build() -> Artifacts:
             tables = {n: self.read(n, files[n]) for n in ASSEMBLED[2:] if files.get(n)}
             searches = self.read("searches", [*files.get("train", []), *files.get("test", [])])
@@ -195,17 +196,19 @@ class LogFolder(DataFolder):
             return assemble(tables, self.options)
 
         options = self.options.model_dump(mode="json", include={*READ_OPTIONS, "label_days"})
-        entry = self.store.entry("logs", _key_of(files), options, code_key(__name__), build=build)
+        entry = self.store.entry(
+            "logs", _hash_files(files), options, code_key(__name__), build=build
+        )
         return Logs(entry, self.options, self.store, self.threads)
 
 
-def _key_of(files: Files) -> str:
+def _hash_files(files: Files) -> str:
     return digest(
         {n: [(raw.key, vars(raw.options)) for raw in files.get(n, [])] for n in ASSEMBLED}
     )
 
 
-def _continued(name: str, old: pl.DataFrame, new: pl.DataFrame, file: str) -> pl.DataFrame:
+def _append_newer(name: str, old: pl.DataFrame, new: pl.DataFrame, file: str) -> pl.DataFrame:
     new = new.rename(lambda column: find_column(column, old.columns) or column)
     if name == "searches":
         both = old.join(new, on="search_id")

@@ -1,4 +1,4 @@
-"""A little of the logs kept with a run, to tell whether their blocks still give what they gave."""
+"""An excerpt of the logs that a run keeps, to check that blocks still give the same features."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,28 +11,29 @@ from foldstack.cache.store import Artifacts, Entry, Store
 from foldstack.config.competition import Competition
 from foldstack.core.table import Table
 from foldstack.errors import UserError, listed
-from foldstack.ranking.lists import Lists, training_lists
+from foldstack.ranking.lists import Lists, select_training_lists
 from foldstack.ranking.log_options import Snapshots, log_options
 from foldstack.ranking.logs import NONE, Logs
-from foldstack.ranking.main_table import main_table, without_excluded
+from foldstack.ranking.main_table import build_main_table, hide_excluded
 
-# With a dot, which no table's name is likely to have.
+# The dot keeps these apart from the names of the user's tables.
 EXCERPT, EXPECTED = "logs.excerpt", "logs.expected"
-SEARCHES, EVENTS = 32, 300
-# Skip-gram rounds otherwise on another processor.
+MAX_SEARCHES, MAX_EVENTS = 32, 300
+# Skip-gram's rounding differs between processors.
 TOLERANCE = 1e-3
 
 
-def probe_entries(logs: Logs, competition: Competition) -> dict[str, Entry]:
+def select_reference_tables(logs: Logs, competition: Competition) -> dict[str, Table]:
     inputs = (logs.entry.key, logs.options.to_plain(), code_key(__name__))
-    excerpt = logs.store.entry("probes", *inputs, build=lambda: _excerpt(logs))
-    return {EXCERPT: excerpt, EXPECTED: _features(excerpt, competition, logs.store).ensure().entry}
+    excerpt = logs.store.entry("probes", *inputs, build=lambda: _take_excerpt(logs))
+    expected = _build_features(excerpt, competition, logs.store).ensure()
+    return {EXCERPT: Table(excerpt), EXPECTED: expected}
 
 
 def check_unchanged(
-    probe: Mapping[str, Entry], competition: Competition, run: str, store: Store
+    tables: Mapping[str, Table], competition: Competition, run: str, store: Store
 ) -> None:
-    expected, now = Table(probe[EXPECTED]), _features(probe[EXCERPT], competition, store)
+    expected, now = tables[EXPECTED], _build_features(tables[EXCERPT].entry, competition, store)
     if now.key == expected.key:
         return
     table, schema = now.read(), expected.schema
@@ -55,46 +56,44 @@ def _same(before: pl.Series, now: pl.Series | None) -> bool:
     return np.allclose(before, now, rtol=TOLERANCE, atol=TOLERANCE / 10, equal_nan=True)
 
 
-def _features(excerpt: Entry, competition: Competition, store: Store) -> Table:
-    """With early snapshots, so that the embedding features have values."""
+def _build_features(excerpt: Entry, competition: Competition, store: Store) -> Table:
+    """Build the excerpt's table, with early snapshots so that embedding features have values."""
     options = log_options(competition)
     early = Snapshots(first=max(excerpt["events"].height // 4, 1), growth=1)
     embedding = options.embedding.model_copy(update={"passes": 1})
     options = options.model_copy(update={"snapshots": early, "embedding": embedding})
-    logs = without_excluded(Logs(excerpt, options, store), competition.exclude)
-    return main_table(logs, competition, is_test=True)
+    logs = hide_excluded(Logs(excerpt, options, store), competition.exclude)
+    return build_main_table(logs, competition, is_test=True)
 
 
-def _excerpt(logs: Logs) -> Artifacts:
-    """The latest training searches as the test, with the latest events of their renters and of
-    their cars, all numbered afresh.
-    """
+def _take_excerpt(logs: Logs) -> Artifacts:
+    """Return small, renumbered logs whose test searches are the latest training searches."""
     logs = replace(logs, hidden={})
-    asked = Lists(logs, training_lists(logs).searches[-SEARCHES:])
-    earlier = logs.events.with_row_index().filter(pl.col("time") < asked.time[-1])
-    concerned = pl.col("renter").is_in(asked.renter), pl.col("car").is_in(asked.car)
-    events = pl.concat(earlier.filter(one).tail(EVENTS) for one in concerned)
+    latest = Lists(logs, select_training_lists(logs).searches[-MAX_SEARCHES:])
+    earlier = logs.events.with_row_index().filter(pl.col("time") < latest.time[-1])
+    concerned = pl.col("renter").is_in(latest.renter), pl.col("car").is_in(latest.car)
+    events = pl.concat(earlier.filter(condition).tail(MAX_EVENTS) for condition in concerned)
     events = events.unique("index").sort("index").drop("index")
     row, car = (events[name].to_numpy() for name in ("row", "car"))
-    lists = Lists(logs, np.union1d(asked.searches, logs.search_of(row[row != NONE])))
+    lists = Lists(logs, np.union1d(latest.searches, logs.search_of(row[row != NONE])))
     cars = np.union1d(lists.car, car[car != NONE])
     renters = np.union1d(lists.renter, events["renter"].to_numpy())
 
-    def among(kept: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    def renumber(kept: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         return np.where(numbers == NONE, NONE, np.searchsorted(kept, numbers)).astype(np.int32)
 
     return {
         "cars": logs.cars[cars],
         "renters": logs.renters[renters],
         "searches": logs.searches[lists.searches].with_columns(
-            _renter=among(renters, lists.renter), _test=np.isin(lists.searches, asked.searches)
+            _renter=renumber(renters, lists.renter), _test=np.isin(lists.searches, latest.searches)
         ),
         "events": events.with_columns(
-            renter=among(renters, events["renter"].to_numpy()),
-            car=among(cars, car),
-            row=among(lists.rows, row),
+            renter=renumber(renters, events["renter"].to_numpy()),
+            car=renumber(cars, car),
+            row=renumber(lists.rows, row),
         ),
-        "shown": among(cars, lists.car),
+        "shown": renumber(cars, lists.car),
         "bounds": lists.bounds,
         **({"prices": logs.entry["prices"][lists.rows]} if "prices" in logs.entry else {}),
     }

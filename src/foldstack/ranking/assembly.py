@@ -1,4 +1,4 @@
-"""From the tables as read to the logs: ids numbered, and each event tied to its list."""
+"""Turn the tables as read into `Logs`: number the ids, and link each event to its list."""
 
 import numpy as np
 import polars as pl
@@ -11,52 +11,55 @@ from foldstack.ranking.logs import ACTIONS, BOOKING, DAY, NONE, OTHER, REJECTION
 
 
 def assemble(tables: dict[str, pl.DataFrame], options: LogOptions) -> Artifacts:
-    """`searches` has `_test`. Numbers follow the ids' order, so a file's order changes nothing."""
+    """Return the artifacts that `Logs` reads. The searches must have a `_test` column.
+
+    Ids are numbered in sorted order, so the order of a file's rows changes nothing.
+    """
     cars, renters, searches, events = (
-        _complete(name, tables.pop(name, pl.DataFrame()))
+        _add_absent_columns(name, tables.pop(name, pl.DataFrame()))
         for name in ("cars", "renters", "searches", "events")
     )
     if events.is_empty() or searches.is_empty():
         raise UserError("The events or the searches have no rows. Check their files.")
     searches = searches.sort("time", "search_id")
-    lengths, shown_ids, prices = _lists(searches, options.separator)
-    cars = _with_unknown(cars, "car_id", {"searches": shown_ids, "events": events["car_id"]})
+    lengths, shown_ids, prices = _parse_lists(searches, options.separator)
+    cars = _add_unknown_ids(cars, "car_id", {"searches": shown_ids, "events": events["car_id"]})
     mentioned = {"searches": searches["renter_id"], "events": events["renter_id"]}
     _check_overlap(mentioned["events"], "events", mentioned["searches"], "searches")
-    renters = _with_unknown(renters, "renter_id", mentioned)
+    renters = _add_unknown_ids(renters, "renter_id", mentioned)
     searches = searches.drop("shown", "prices").with_columns(
-        _renter=_codes(searches["renter_id"], renters["renter_id"])
+        _renter=_encode(searches["renter_id"], renters["renter_id"])
     )
 
-    # A car that a list holds twice keeps its first place.
-    shown = _codes(shown_ids, cars["car_id"]).to_numpy()
+    # A car that a list holds twice keeps its first position.
+    shown = _encode(shown_ids, cars["car_id"]).to_numpy()
     del shown_ids
     search = np.repeat(np.arange(len(searches), dtype=np.int32), lengths)
-    kept = _first_places(search, shown)
+    kept = _is_first_showing(search, shown)
     rows = pl.DataFrame({"search": search[kept], "car": shown[kept]})
     bounds = np.searchsorted(rows["search"].to_numpy(), np.arange(len(searches) + 1, dtype="i4"))
 
     _check_overlap(events["search_id"], "events", searches["search_id"], "searches")
     events = events.select(
         "time",
-        renter=_codes(events["renter_id"], renters["renter_id"]),
-        action=_actions(events["action"], options),
+        renter=_encode(events["renter_id"], renters["renter_id"]),
+        action=_encode_actions(events["action"], options),
         word=pl.col("action").cast(pl.Enum(events["action"].unique().sort())),
-        car=_codes(events["car_id"], cars["car_id"]),
-        search=_codes(events["search_id"], searches["search_id"]),
+        car=_encode(events["car_id"], cars["car_id"]),
+        search=_encode(events["search_id"], searches["search_id"]),
         dwell=pl.when(pl.col("dwell") >= 0).then("dwell").cast(pl.Float32),
         private=pl.col("private").fill_null(0) != 0,
-        loose=pl.col("search_id").is_null(),
+        unlinked=pl.col("search_id").is_null(),
     )
-    # Bookings often come from another system, which knows no search. Other events may have none.
-    is_answer, loose = pl.col("action").is_in([BOOKING, REJECTION]), pl.col("loose")
-    events = events.with_columns(loose & (is_answer | loose.all()))
-    if carless := events.filter(pl.col("action") != OTHER, pl.col("car") == NONE).height:
+    # Bookings often come from a system without search ids. Other events may have had no search.
+    is_answer, unlinked = pl.col("action").is_in([BOOKING, REJECTION]), pl.col("unlinked")
+    events = events.with_columns(unlinked & (is_answer | unlinked.all()))
+    if without_car := events.filter(pl.col("action") != OTHER, pl.col("car") == NONE).height:
         raise UserError(
-            f"{carless:,} events have no car_id. Fill it, or list their action under "
+            f"{without_car:,} events have no car_id. Fill it, or list their action under "
             "competition.logs.actions.other."
         )
-    events = _tied(events, searches, rows, options.label_days)
+    events = _link_events(events, searches, rows, options.label_days)
     return {
         "cars": cars,
         "renters": renters,
@@ -68,7 +71,7 @@ def assemble(tables: dict[str, pl.DataFrame], options: LogOptions) -> Artifacts:
     }
 
 
-def _complete(name: str, table: pl.DataFrame) -> pl.DataFrame:
+def _add_absent_columns(name: str, table: pl.DataFrame) -> pl.DataFrame:
     dtypes = {"id": pl.String, "number": pl.Float64, "time": pl.Int64}
     return table.hstack(
         [
@@ -79,10 +82,10 @@ def _complete(name: str, table: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _lists(
+def _parse_lists(
     searches: pl.DataFrame, separator: str
 ) -> tuple[np.ndarray, pl.Series, np.ndarray | None]:
-    """Each list's length, and the id and the price in each of its places."""
+    """Return each list's length, and the car id and price at each position."""
 
     def split(name: str) -> pl.Series:
         return (
@@ -109,15 +112,19 @@ def _lists(
         )
     words = texts.drop_nulls().explode().str.strip_chars().replace("", None)
     numbers = words.cast(pl.Float32, strict=False)
-    if len(odd := words.filter(numbers.is_null()).drop_nulls()):
-        raise UserError(f"The searches' prices hold {odd[0]}. Write plain numbers, such as 49.5.")
+    if len(invalid := words.filter(numbers.is_null()).drop_nulls()):
+        raise UserError(
+            f"The searches' prices hold {invalid[0]}. Write plain numbers, such as 49.5."
+        )
     prices = np.full(len(ids), np.nan, dtype=np.float32)
     prices[np.repeat(texts.is_not_null().to_numpy(), lengths)] = numbers.to_numpy()
     return lengths, ids, prices
 
 
-def _with_unknown(table: pl.DataFrame, key: str, mentioned: dict[str, pl.Series]) -> pl.DataFrame:
-    """With an empty row, after the table's own, for each id that only other tables have."""
+def _add_unknown_ids(
+    table: pl.DataFrame, key: str, mentioned: dict[str, pl.Series]
+) -> pl.DataFrame:
+    """Append an empty row for each id that only other tables mention."""
     distinct = {name: ids.unique().drop_nulls() for name, ids in mentioned.items()}
     for name, ids in distinct.items():
         _check_overlap(ids, name, table[key], key.replace("_id", "s"))
@@ -135,72 +142,78 @@ def _check_overlap(ids: pl.Series, name: str, others: pl.Series, other_name: str
         )
 
 
-def _codes(ids: pl.Series, names: pl.Series) -> pl.Series:
+def _encode(ids: pl.Series, names: pl.Series) -> pl.Series:
     return ids.cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int32).fill_null(NONE)
 
 
-def _actions(words: pl.Series, options: LogOptions) -> pl.Series:
+def _encode_actions(words: pl.Series, options: LogOptions) -> pl.Series:
     meanings = {action: ACTIONS.index(action) for action in ACTIONS[:SKIP]}
-    meanings |= {w.casefold(): ACTIONS.index(a) for a, own in options.actions.items() for w in own}
-    found = words.unique().sort()
-    if unknown := [word for word in found if word.casefold() not in meanings]:
+    meanings |= {
+        w.casefold(): ACTIONS.index(a) for a, aliases in options.actions.items() for w in aliases
+    }
+    distinct = words.unique().sort()
+    if unknown := [word for word in distinct if word.casefold() not in meanings]:
         raise UserError(
             f"The events have the action {listed(unknown)}. List each under "
             f"competition.logs.actions. {suggestion(unknown[0], ACTIONS[:SKIP])}"
         )
-    codes = pl.Series([meanings[word.casefold()] for word in found], dtype=pl.Int8)
-    return codes.gather(_codes(words, found))
+    codes = pl.Series([meanings[word.casefold()] for word in distinct], dtype=pl.Int8)
+    return codes.gather(_encode(words, distinct))
 
 
-def _pairs(search: np.ndarray, car: np.ndarray) -> np.ndarray:
-    """Lists come in order of search, so these are nearly sorted, and a stable sort is linear.
-    Hashing them instead would miss the processor's cache on every row of a long log.
-    """
+def _combine_keys(search: np.ndarray, car: np.ndarray) -> np.ndarray:
+    """Return one integer for each pair, which sorts in linear time as searches are in order."""
     return np.asarray(search.astype(np.int64) * 2**32 + car)
 
 
-def _first_places(search: np.ndarray, car: np.ndarray) -> np.ndarray:
+def _is_first_showing(search: np.ndarray, car: np.ndarray) -> np.ndarray:
     is_first = np.zeros(len(car), dtype=bool)
-    is_first[np.unique(_pairs(search, car), return_index=True)[1]] = True
+    is_first[np.unique(_combine_keys(search, car), return_index=True)[1]] = True
     return is_first
 
 
-def _places(events: pl.DataFrame, rows: pl.DataFrame) -> np.ndarray:
-    """Each event's place among the rows, or NONE."""
-    wanted, shown = (_pairs(t["search"].to_numpy(), t["car"].to_numpy()) for t in (events, rows))
+def _find_rows(events: pl.DataFrame, rows: pl.DataFrame) -> np.ndarray:
+    """Return the row with each event's search and car, or NONE."""
+    wanted, shown = (
+        _combine_keys(t["search"].to_numpy(), t["car"].to_numpy()) for t in (events, rows)
+    )
     if not len(shown) or not len(wanted):
         return np.full(len(wanted), NONE, dtype=np.int32)
+    # A hash join would miss the processor's cache on every row of a long log.
     order = np.argsort(shown, kind="stable").astype(np.int32)
-    found = order.take(np.searchsorted(shown[order], wanted), mode="clip")
-    return np.where(shown[found] == wanted, found, np.int32(NONE))
+    nearest = order.take(np.searchsorted(shown[order], wanted), mode="clip")
+    return np.where(shown[nearest] == wanted, nearest, np.int32(NONE))
 
 
-def _tied(
+def _link_events(
     events: pl.DataFrame, searches: pl.DataFrame, rows: pl.DataFrame, days: float
 ) -> pl.DataFrame:
-    """With each event's `row`: by its search's id, or if it is `loose` by its renter and car."""
-    named, loose = events.filter(~pl.col("loose")), events.filter("loose")
-    # A clock that runs behind must not put a search's own outcome into its history.
+    """Add each event's `row`, found by its search id or else by its renter and car."""
+    named, unlinked = events.filter(~pl.col("unlinked")), events.filter("unlinked")
+    # A clock that runs behind must not put a search's outcome into the history before it.
     named = named.with_columns(
-        asked=searches["time"].gather(named["search"].replace(NONE, None)), row=_places(named, rows)
-    ).with_columns(time=pl.max_horizontal("time", "asked"))
-    events = named.vstack(_in_latest_list(loose, searches, rows)) if loose.height else named
-    in_time = pl.col("time") - pl.col("asked") <= days * DAY
+        search_time=searches["time"].gather(named["search"].replace(NONE, None)),
+        row=_find_rows(named, rows),
+    ).with_columns(time=pl.max_horizontal("time", "search_time"))
+    events = (
+        named.vstack(_link_to_latest_list(unlinked, searches, rows)) if unlinked.height else named
+    )
+    in_time = pl.col("time") - pl.col("search_time") <= days * DAY
     events = events.with_columns(pl.when(in_time).then("row").fill_null(NONE))
     order = ["time", "renter", "action", "car", "word", "row", "dwell"]
     return events.select(*order, "private").sort(order)
 
 
-def _in_latest_list(
+def _link_to_latest_list(
     events: pl.DataFrame, searches: pl.DataFrame, rows: pl.DataFrame
 ) -> pl.DataFrame:
-    """With the time `asked` and the `row` of the renter's latest list that showed the car."""
+    """Add the `row` and `search_time` of the renter's latest list that showed the car."""
     shown = rows.select(
         "car",
         renter=searches["_renter"].gather(rows["search"]),
-        asked=searches["time"].gather(rows["search"]),
+        search_time=searches["time"].gather(rows["search"]),
         row=pl.int_range(pl.len(), dtype=pl.Int32),
     )
     return events.sort("time").join_asof(
-        shown, left_on="time", right_on="asked", by=["renter", "car"], check_sortedness=False
+        shown, left_on="time", right_on="search_time", by=["renter", "car"], check_sortedness=False
     )

@@ -2,8 +2,7 @@ import pytest
 
 from foldstack import UserError
 from foldstack.cache.source_code import allow_imports_from
-from foldstack.core.table import Table
-from foldstack.ranking.log_probe import EXPECTED, check_unchanged, probe_entries
+from foldstack.ranking.reference_rows import EXPECTED, check_unchanged, select_reference_tables
 
 BLOCK = """
 import polars as pl
@@ -13,13 +12,12 @@ def features(lists):
 """
 
 
-def test_the_probe_has_values_from_every_block(market, open_logs):
-    expected = Table(
-        probe_entries((folder := open_logs(market)).logs, folder.competition)[EXPECTED]
-    )
+def test_the_reference_rows_have_values_from_every_block(market, open_logs):
+    folder = open_logs(market)
+    expected = select_reference_tables(folder.logs, folder.competition)[EXPECTED]
     varied = {column.name for column in expected.read() if column.drop_nulls().n_unique() > 1}
     blocks = {expected.schema[name].get("block") for name in varied} - {None}
-    assert blocks == open_logs(market).competition.log_blocks.keys()
+    assert blocks == folder.competition.log_blocks.keys()
     assert {"EmbClickSim", "demand_click_rate", "history_clicks"} <= varied
 
 
@@ -28,11 +26,11 @@ def test_an_edited_block_is_refused_only_if_its_values_change(market, open_logs,
 
     def check(source):
         (tmp_path / "own_log_block.py").write_text(source)
-        check_unchanged(probe, folder.competition, "first", folder.store)
+        check_unchanged(tables, folder.competition, "first", folder.store)
 
     (tmp_path / "own_log_block.py").write_text(BLOCK)
     with allow_imports_from(str(tmp_path)):
-        probe = probe_entries(folder.logs, folder.competition)
+        tables = select_reference_tables(folder.logs, folder.competition)
         check(f"{BLOCK}# A remark.\n")
         for edited in (BLOCK.replace("* 1", "* 2"), BLOCK.replace("dearness", "cost")):
             with pytest.raises(UserError, match=r"code of own has changed .* first .* dearness"):
