@@ -88,7 +88,7 @@ class LogFolder(DataFolder):
         return self._assemble(self._add_test_files(test) if test else self.files)
 
     def build_test_file(self, searches: RawFile, newer: DataFolder | None = None) -> MainFile:
-        """Build the searches' table. Logs in `newer`, or beside them, continue the training logs."""
+        """Build the searches' table. Logs in `newer`, or beside them, extend the training logs."""
         files = self._add_test_files(searches, newer)
         logs = hide_excluded(self._assemble(files), self.competition.exclude)
         absent = self._find_absent_columns(files)

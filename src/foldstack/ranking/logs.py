@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.store import Entry, Store
+from foldstack.features.exclusion import hide_columns
 from foldstack.ranking.log_options import LogOptions, Outcome
 
 SECOND, DAY = 10**6, 86_400 * 10**6
@@ -33,8 +34,7 @@ class Logs:
     hidden: Mapping[str, list[str]] = field(default_factory=dict)
 
     def _read(self, name: str) -> pl.DataFrame:
-        frame: pl.DataFrame = self.entry[name]
-        return frame.with_columns(frame[c].clear(frame.height) for c in self.hidden.get(name, ()))
+        return hide_columns(self.entry[name], self.hidden.get(name, ()))
 
     @cached_property
     def cars(self) -> pl.DataFrame:

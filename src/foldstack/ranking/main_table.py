@@ -1,22 +1,22 @@
 """Build the main table from the logs, caching each block's features."""
 
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 
 import polars as pl
 
-from foldstack.cache.source_code import blame_user_code, code_key
+from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts
 from foldstack.config.competition import Competition
 from foldstack.config.spec import TargetSpec
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.files import RawFile
-from foldstack.data.patterns import matches_column, matches_table
+from foldstack.data.patterns import matches_table
 from foldstack.errors import UserError
-from foldstack.features.blocks import normalise_feature
+from foldstack.features.blocks import BlockOutput, normalise_feature, run_block
+from foldstack.features.exclusion import find_excluded_features
 from foldstack.ranking.attributes import PREFIXES
 from foldstack.ranking.lists import Lists, select_test_lists, select_training_lists
 from foldstack.ranking.logs import Logs
@@ -63,9 +63,9 @@ def hide_excluded(logs: Logs, exclude: Sequence[str]) -> Logs:
     for table, block in PREFIXES.items() if exclude else ():
         columns = logs.entry.scan(table).collect_schema().names()
         columns = [c for c in columns if c not in (f"{block}_id", SEARCH, "time") and c[0] != "_"]
-        if named := [c for c in columns if matches_column(exclude, f"{block}_{c}", block)]:
+        if named := find_excluded_features(exclude, columns, block, prefix=f"{block}_"):
             hidden[table] = named
-    if matches_column(exclude, "position", "position"):
+    if find_excluded_features(exclude, ["position"], "position"):
         hidden["position"] = []
     return replace(logs, hidden=hidden)
 
@@ -81,52 +81,44 @@ def build_main_table(
 
     `absent` are the columns of the training searches that these searches lack.
     """
-    lists = cache(partial(select_test_lists if is_test else select_training_lists, logs))
+    get_lists = cache(partial(select_test_lists if is_test else select_training_lists, logs))
     options = logs.options.model_dump(mode="json", exclude={"studies"})
     inputs = (logs.entry.key, options, logs.hidden, is_test, code_key(__name__))
-    blocks = {
-        name: logs.store.entry(
-            f"block_{name}",
-            *inputs,
-            block.recipe.key,
-            build=partial(_built, name, block, lists),
-        )
-        for name, block in competition.log_blocks.items()
-        if not matches_table(competition.exclude, name)
-    }
+    unused = [f"query_{column}" for column in absent]
+    outputs = []
+    for name, block in competition.log_blocks.items():
+        if not matches_table(competition.exclude, name):
+            run = partial(_run_on_lists, name, block, get_lists)
+            entry = logs.store.entry(f"block_{name}", *inputs, block.recipe.key, build=run)
+            outputs.append(BlockOutput(name, entry))
 
     def build() -> Artifacts:
-        chosen = lists()
+        lists = get_lists()
         searches = logs.searches.select(SEARCH, pl.col("time").alias(TIME))
-        table = searches[chosen.searches[chosen.owner]].with_columns(
-            logs.cars[CAR].gather(chosen.car)
-        )
-        table = table if is_test else table.with_columns(pl.Series(UTILITY, chosen.utilities()))
+        table = searches[lists.searches[lists.owner]].with_columns(logs.cars[CAR].gather(lists.car))
+        table = table if is_test else table.with_columns(pl.Series(UTILITY, lists.utilities()))
         schema: Schema = {name: {"type": BASE_TYPES[name]} for name in table.columns}
-        for name, entry in blocks.items() if table.height else ():
-            start, cached = time.perf_counter(), entry.exists()
-            features = entry["features"].drop([f"query_{c}" for c in absent], strict=False)
+        for output in outputs if table.height else ():
             if terminal:
-                how = "cached" if cached else f"built in {time.perf_counter() - start:.1f} s"
-                terminal.say("Block", f"{name}: {features.width} features, {how}")
+                output.announce(terminal, unused)
+            features = output.read().drop(unused, strict=False)
             for column in features:
                 if column.name in schema:
-                    raise UserError(f"The block {name} makes {column.name} again. Rename one.")
+                    raise UserError(
+                        f"The block {output.name} makes {column.name} again. Rename one."
+                    )
                 kind = "text" if column.dtype == pl.String else "number"
-                schema[column.name] = {"type": kind, "block": name}
+                schema[column.name] = {"type": kind, "block": output.name}
             table = table.hstack(features)
         return Table.to_artifacts(table, schema)
 
-    keys = {name: entry.key for name, entry in blocks.items()}
+    keys = {output.name: output.entry.key for output in outputs}
     return Table(logs.store.entry("tables", *inputs, keys, sorted(absent), build=build))
 
 
-def _built(name: str, block: TargetSpec, chosen: Callable[[], Lists]) -> Artifacts:
-    lists, remedy = chosen(), "It is given a foldstack.ranking.lists.Lists."
-    with blame_user_code(f"The block {name}", block.target.rpartition(".")[0], remedy):
-        made = block.recipe(lists)
-    if not isinstance(made, pl.DataFrame) or (made.width and made.height != len(lists.car)):
-        raise UserError(
-            f"The block {name} must return a polars frame with a row for each car shown."
-        )
-    return {"features": pl.DataFrame([normalise_feature(name, column) for column in made])}
+def _run_on_lists(name: str, block: TargetSpec, get_lists: Callable[[], Lists]) -> Artifacts:
+    lists = get_lists()
+    result = run_block(name, block, [lists], "It is given a foldstack.ranking.lists.Lists.")
+    if result.width and result.height != len(lists.car):
+        raise UserError(f"The block {name} must return a row for each car shown.")
+    return BlockOutput.to_artifacts(pl.DataFrame([normalise_feature(name, c) for c in result]))

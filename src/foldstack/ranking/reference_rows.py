@@ -9,8 +9,9 @@ import polars as pl
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store
 from foldstack.config.competition import Competition
+from foldstack.core.matrix import Column
 from foldstack.core.table import Table
-from foldstack.errors import UserError, listed
+from foldstack.features.reference_rows import check_same_features
 from foldstack.ranking.lists import Lists, select_training_lists
 from foldstack.ranking.log_options import Snapshots, log_options
 from foldstack.ranking.logs import NONE, Logs
@@ -19,13 +20,13 @@ from foldstack.ranking.main_table import build_main_table, hide_excluded
 # The dot keeps these apart from the names of the user's tables.
 EXCERPT, EXPECTED = "logs.excerpt", "logs.expected"
 MAX_SEARCHES, MAX_EVENTS = 32, 300
-# Skip-gram's rounding differs between processors.
-TOLERANCE = 1e-3
+# These relative and absolute tolerances allow for skip-gram's rounding on another processor.
+TOLERANCE = (1e-3, 1e-4)
 
 
 def select_reference_tables(logs: Logs, competition: Competition) -> dict[str, Table]:
     inputs = (logs.entry.key, logs.options.to_plain(), code_key(__name__))
-    excerpt = logs.store.entry("probes", *inputs, build=lambda: _take_excerpt(logs))
+    excerpt = logs.store.entry("reference_rows", *inputs, build=lambda: _take_excerpt(logs))
     expected = _build_features(excerpt, competition, logs.store).ensure()
     return {EXCERPT: Table(excerpt), EXPECTED: expected}
 
@@ -36,24 +37,10 @@ def check_unchanged(
     expected, now = tables[EXPECTED], _build_features(tables[EXCERPT].entry, competition, store)
     if now.key == expected.key:
         return
-    table, schema = now.read(), expected.schema
-    changed = [
-        c.name for c in expected.read() if not _same(c, table.get_column(c.name, default=None))
-    ]
-    if changed:
-        raise UserError(
-            f"The code of {schema[changed[0]].get('block', 'the logs')} has changed since the run "
-            f"{run} was trained: {listed(changed)} would not mean what its models learned. "
-            "Restore the code, or train again."
-        )
-
-
-def _same(before: pl.Series, now: pl.Series | None) -> bool:
-    if now is None or now.dtype != before.dtype or len(now) != len(before):
-        return False
-    if not before.dtype.is_float():
-        return before.equals(now)
-    return np.allclose(before, now, rtol=TOLERANCE, atol=TOLERANCE / 10, equal_nan=True)
+    stored, table, schema = expected.read().get_columns(), now.read(), expected.schema
+    columns = [Column(c.name, schema[c.name].get("block", "the logs")) for c in stored]
+    current = [table.get_column(c.name, default=None) for c in stored]
+    check_same_features(run, columns, stored, current, TOLERANCE)
 
 
 def _build_features(excerpt: Entry, competition: Competition, store: Store) -> Table:

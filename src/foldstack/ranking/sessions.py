@@ -1,6 +1,6 @@
 """Sequences for skip-gram, and how a log of events is cut into sequences of clicks."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,8 +11,7 @@ NO_BOOKING = -1
 MICROSECONDS_A_MINUTE = 60_000_000
 
 
-@dataclass(frozen=True)
-class Sequences:
+class Sequences(NamedTuple):
     """Token sequences, where sequence `i` is `tokens[bounds[i]:bounds[i + 1]]`."""
 
     tokens: np.ndarray

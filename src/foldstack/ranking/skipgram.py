@@ -97,13 +97,10 @@ def descend(
     seed: int,
 ) -> None:
     """Update the padded `weights` in one pass over `visits`, as the rate falls between `rates`."""
-    booked = sequences.booked
     if not options.booking_context:
-        booked = np.full_like(booked, NO_BOOKING)
-    _descend(
-        *weights, sequences.tokens, sequences.bounds, booked, sequences.rejected, visits, *pool,
-        options.window, options.negatives, options.market_negatives, *rates, np.uint64(seed),
-    )  # fmt: skip
+        sequences = sequences._replace(booked=np.full_like(sequences.booked, NO_BOOKING))
+    sizes = options.window, options.negatives, options.market_negatives
+    _descend(weights, sequences, visits, pool, *sizes, *rates, np.uint64(seed))
 
 
 @njit(inline="always")
@@ -141,16 +138,10 @@ def _sigmoid(score: np.float32) -> np.float32:
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 def _descend(
-    centres: np.ndarray,
-    contexts: np.ndarray,
-    tokens: np.ndarray,
-    bounds: np.ndarray,
-    booked: np.ndarray,
-    rejected: np.ndarray,
+    weights: Weights,
+    sequences: Sequences,
     visits: np.ndarray,
-    pool: np.ndarray,
-    pool_first: np.ndarray,
-    pool_last: np.ndarray,
+    negative_pool: NegativePool,
     window: int,
     negatives: int,
     market_negatives: int,
@@ -159,6 +150,8 @@ def _descend(
     state: np.uint64,
     simd_code: str = SIMD_CODE,
 ) -> None:
+    tokens, bounds, booked, rejected, _repeats = sequences
+    pool, pool_first, pool_last = negative_pool
     max_targets = (2 * window + 1) * (1 + negatives) + market_negatives + simd.LANES
     # Steps are planned a batch ahead, so that their rows can be fetched before they are needed.
     plans, rates = np.empty((BATCH, TARGETS + max_targets), np.int32), np.empty(BATCH, np.float32)
@@ -192,19 +185,14 @@ def _descend(
             plans[planned, POSITIVES], rates[planned] = positives, rate
             planned += 1
             if planned == BATCH:
-                _take_steps(centres, contexts, pool, plans, rates)
+                _take_steps(weights, pool, plans, rates)
                 planned = 0
-    _take_steps(centres, contexts, pool, plans[:planned], rates)
+    _take_steps(weights, pool, plans[:planned], rates)
 
 
 @njit(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-def _take_steps(
-    centres: np.ndarray,
-    contexts: np.ndarray,
-    pool: np.ndarray,
-    plans: np.ndarray,
-    rates: np.ndarray,
-) -> None:
+def _take_steps(weights: Weights, pool: np.ndarray, plans: np.ndarray, rates: np.ndarray) -> None:
+    centres, contexts = weights
     width = centres.shape[1]
     scores, steps = np.zeros(plans.shape[1], np.float32), np.empty(plans.shape[1], np.float32)
     for step in range(len(plans)):
