@@ -85,7 +85,7 @@ def train_gensim(events: pl.DataFrame, cars: int, options: Embedding) -> tuple[n
     return normalise_rows(vectors), seconds
 
 
-def measure_recall(vectors: np.ndarray, markets: np.ndarray, truth: np.ndarray) -> float:
+def recall(vectors: np.ndarray, markets: np.ndarray, truth: np.ndarray) -> float:
     lists = similar_cars(vectors, markets, NEIGHBOURS)
     hits = truth[lists["car"].to_numpy()] == lists["similar"].to_numpy()[:, None]
     return hits.sum() / truth.size
@@ -99,12 +99,12 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=Embedding().passes)
     parser.add_argument("--cars", type=int, default=100_000, help="for the similar lists")
     parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
+    args = parser.parse_args()
 
     options = Embedding(
-        passes=arguments.passes, seed=arguments.seed, market_negatives=0, booking_context=False
+        passes=args.passes, seed=args.seed, market_negatives=0, booking_context=False
     )
-    events, markets, truth = generate_clicks(arguments.clicks, arguments.seed)
+    events, markets, truth = generate_clicks(args.clicks, args.seed)
     similar_cars(train(events.head(10_000), markets, options), markets)  # compile
     trained = {
         "foldstack": time_call(lambda: train(events, markets, options)),
@@ -112,29 +112,23 @@ def main() -> None:
     }
     theirs = trained["gensim"][1]
     print_table(
-        [f"{arguments.clicks:,} generated clicks", "recall at 10", "CPU s", "times as fast"],
+        [f"{args.clicks:,} generated clicks", "recall at 10", "CPU s", "times as fast"],
         (
-            [
-                name,
-                f"{measure_recall(vectors, markets, truth):.4f}",
-                f"{took:.1f}",
-                f"{theirs / took:.1f}",
-            ]
+            [name, f"{recall(vectors, markets, truth):.4f}", f"{took:.1f}", f"{theirs / took:.1f}"]
             for name, (vectors, took) in trained.items()
         ),
     )
 
-    vectors = normalise_rows(
-        np.random.default_rng(arguments.seed).normal(size=(arguments.cars, options.dimensions))
-    )
+    random = np.random.default_rng(args.seed)
+    vectors = normalise_rows(random.normal(size=(args.cars, options.dimensions)))
 
-    def time_lists(count: int) -> list[object]:
-        _, seconds = time_call(lambda: similar_cars(vectors, np.arange(arguments.cars) % count))
+    def time_all(count: int) -> list[object]:
+        _, seconds = time_call(lambda: similar_cars(vectors, np.arange(args.cars) % count))
         return [count, f"{seconds:.1f}"]
 
     print()
     print_table(
-        [f"markets among {arguments.cars:,} cars", "CPU s for all lists"], map(time_lists, (1, 50))
+        [f"markets among {args.cars:,} cars", "CPU s for all lists"], map(time_all, (1, 50))
     )
 
 

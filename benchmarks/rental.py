@@ -52,10 +52,9 @@ def rank_refusers(logs: Logs, world: World) -> float:
     """Return the mean rank, by type similarity in later lists, of owners who would refuse."""
     snapshots, lists = Snapshots(logs), select_training_lists(logs)
     end = int(lists.time[int(TRAINING_SHARE * len(lists.time))])
-    renter_types = snapshots.find_renter_types(lists.renter, lists.time).gather(lists.owner)
-    cosines = snapshots.fit_type_vectors(end).similarity(
-        renter_types, snapshots.car_types[lists.car]
-    )
+    renter_types = snapshots.classify_renters(lists.renter, lists.time).gather(lists.owner)
+    car_types = snapshots.car_types[lists.car]
+    cosines = snapshots.fit_type_vectors(end).similarity(renter_types, car_types)
     renters = parse_numbers(logs.renters["renter_id"])[lists.renter[lists.owner]]
     refuses = world.would_refuse(renters, parse_numbers(logs.cars["car_id"])[lists.car])
     return float(np.nanmean(lists.rank(-cosines)[refuses & (lists.time > end)[lists.owner]]))
@@ -88,10 +87,7 @@ def terms(arguments: argparse.Namespace, folder: Path) -> None:
     seeds = range(arguments.seeds)
     results = [measure_terms(arguments.scale, seed, Store(folder)) for seed in seeds]
     by_name = {name: [result[name] for result in results] for name in results[0]}
-    rows = (
-        [name, *(f"{v:.3f}" for v in (*values, np.mean(values)))]
-        for name, values in by_name.items()
-    )
+    rows = ([name, *(f"{v:.3f}" for v in (*row, np.mean(row)))] for name, row in by_name.items())
     print_table(["generated data", *(f"seed {seed}" for seed in seeds), "mean"], rows)
 
 
@@ -134,20 +130,16 @@ def trivago(arguments: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     subparsers = parser.add_subparsers(required=True)
-    parsers = {
-        measure: subparsers.add_parser(measure.__name__) for measure in (terms, cost, trivago)
-    }
-    for measure, subparser in parsers.items():
-        subparser.set_defaults(measure=measure)
+    parsers = {task: subparsers.add_parser(task.__name__) for task in (terms, cost, trivago)}
+    for task, subparser in parsers.items():
+        subparser.set_defaults(measure=task)
     parsers[terms].add_argument("--scale", type=float, default=0.2)
     parsers[terms].add_argument("--seeds", type=int, default=3)
     parsers[cost].add_argument("--millions", type=float, nargs="+", default=[1, 10])
     parsers[cost].add_argument("--threads", type=int, default=2)
     parsers[cost].add_argument("--preset", default="standard")
     parsers[trivago].add_argument("data_dir", type=Path)
-    parsers[trivago].add_argument(
-        "run", type=Path, help="the folder of a run of competition=trivago"
-    )
+    parsers[trivago].add_argument("run", type=Path, help="a run of competition=trivago")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         arguments.measure(arguments, Path(folder))

@@ -147,9 +147,8 @@ def test_similar_cars_are_the_nearest_free_ones_of_the_same_market(market, home,
 
     logs = open_logs(market).all_logs
     snapshots, ids, markets = Snapshots(logs), logs.cars["car_id"], logs.cars["market"].to_numpy()
-    vectors = snapshots.fit_car_vectors(snapshots.select_events(logs.events["time"].max())).astype(
-        float
-    )
+    events = snapshots.select_events(logs.events["time"].max())
+    vectors = snapshots.fit_car_vectors(events).astype(float)
     offered = vectors.any(axis=1) & ~ids.is_in(list(booked | away)).to_numpy()
     assert lists["car_id"].n_unique() == vectors.any(axis=1).sum() > 100
     for (car,), rows in lists.group_by("car_id"):
@@ -188,13 +187,9 @@ def test_the_best_items_rank_is_counted_for_lists_with_something_useful():
 
 
 def test_trivago_is_split_by_session_with_one_click_out_in_each_list(real_data, open_logs):
-    shipped = yaml.safe_load((toy.ROOT / "conf/competition/trivago.yaml").read_text())
-    files = {
-        "data_dir": str(real_data / "trivago"),
-        "train": shipped["train"],
-        "types": shipped["types"],
-    }
-    folder = open_logs({}, shipped["logs"] | {"blocks": {}}, **files)
+    keys = yaml.safe_load((toy.ROOT / "conf/competition/trivago.yaml").read_text())
+    files = {"data_dir": str(real_data / "trivago"), "train": keys["train"], "types": keys["types"]}
+    folder = open_logs({}, keys["logs"] | {"blocks": {}}, **files)
     train, test = (folder.main_file(role).table({}).read() for role in ("train", "test"))
     assert train["search_id"].n_unique() == train["utility"].sum() == 9_527
     assert test["search_id"].n_unique() == 4_069

@@ -48,9 +48,8 @@ def test_each_position_steps_down_the_gradient(terms, rejected, dimensions, spre
     options = Embedding(**PLAIN | terms)
     centres, contexts = np.random.default_rng(0).normal(0, spread, (2, 9, dimensions))
     weights = Weights(pad_rows(centres), pad_rows(contexts))
-    pool = NegativePool(
-        np.int32([NEGATIVE]), np.zeros(9, int), np.ones(9, int)
-    )  # so draws are known
+    # With one token in the pool, the draws are known.
+    pool = NegativePool(np.int32([NEGATIVE]), np.zeros(9, int), np.ones(9, int))
     given = sequences([[8, 7], CLICKS, [7, 8]], BOOKED, rejected)
     descend(weights, given, np.array([1]), pool, options, (RATE, RATE), 0)
 

@@ -23,10 +23,10 @@ def assemble(tables: dict[str, pl.DataFrame], options: LogOptions) -> Artifacts:
         raise UserError("The events or the searches have no rows. Check their files.")
     searches = searches.sort("time", "search_id")
     lengths, shown_ids, prices = _parse_lists(searches, options.separator)
-    cars = _add_unknown_ids(cars, "car_id", {"searches": shown_ids, "events": events["car_id"]})
+    cars = _add_unknown(cars, "car_id", {"searches": shown_ids, "events": events["car_id"]})
     mentioned = {"searches": searches["renter_id"], "events": events["renter_id"]}
     _check_overlap(mentioned["events"], "events", mentioned["searches"], "searches")
-    renters = _add_unknown_ids(renters, "renter_id", mentioned)
+    renters = _add_unknown(renters, "renter_id", mentioned)
     searches = searches.drop("shown", "prices").with_columns(
         _renter=_encode(searches["renter_id"], renters["renter_id"])
     )
@@ -113,17 +113,13 @@ def _parse_lists(
     words = texts.drop_nulls().explode().str.strip_chars().replace("", None)
     numbers = words.cast(pl.Float32, strict=False)
     if len(invalid := words.filter(numbers.is_null()).drop_nulls()):
-        raise UserError(
-            f"The searches' prices hold {invalid[0]}. Write plain numbers, such as 49.5."
-        )
+        raise UserError(f"The searches' prices hold {invalid[0]}. Write numbers, such as 49.5.")
     prices = np.full(len(ids), np.nan, dtype=np.float32)
     prices[np.repeat(texts.is_not_null().to_numpy(), lengths)] = numbers.to_numpy()
     return lengths, ids, prices
 
 
-def _add_unknown_ids(
-    table: pl.DataFrame, key: str, mentioned: dict[str, pl.Series]
-) -> pl.DataFrame:
+def _add_unknown(table: pl.DataFrame, key: str, mentioned: dict[str, pl.Series]) -> pl.DataFrame:
     """Append an empty row for each id that only other tables mention."""
     distinct = {name: ids.unique().drop_nulls() for name, ids in mentioned.items()}
     for name, ids in distinct.items():
@@ -148,9 +144,8 @@ def _encode(ids: pl.Series, names: pl.Series) -> pl.Series:
 
 def _encode_actions(words: pl.Series, options: LogOptions) -> pl.Series:
     meanings = {action: ACTIONS.index(action) for action in ACTIONS[:SKIP]}
-    meanings |= {
-        w.casefold(): ACTIONS.index(a) for a, aliases in options.actions.items() for w in aliases
-    }
+    for action, aliases in options.actions.items():
+        meanings |= {alias.casefold(): ACTIONS.index(action) for alias in aliases}
     distinct = words.unique().sort()
     if unknown := [word for word in distinct if word.casefold() not in meanings]:
         raise UserError(
@@ -161,22 +156,20 @@ def _encode_actions(words: pl.Series, options: LogOptions) -> pl.Series:
     return codes.gather(_encode(words, distinct))
 
 
-def _combine_keys(search: np.ndarray, car: np.ndarray) -> np.ndarray:
+def _pair_up(search: np.ndarray, car: np.ndarray) -> np.ndarray:
     """Return one integer for each pair, which sorts in linear time as searches are in order."""
     return np.asarray(search.astype(np.int64) * 2**32 + car)
 
 
 def _is_first_showing(search: np.ndarray, car: np.ndarray) -> np.ndarray:
     is_first = np.zeros(len(car), dtype=bool)
-    is_first[np.unique(_combine_keys(search, car), return_index=True)[1]] = True
+    is_first[np.unique(_pair_up(search, car), return_index=True)[1]] = True
     return is_first
 
 
 def _find_rows(events: pl.DataFrame, rows: pl.DataFrame) -> np.ndarray:
     """Return the row with each event's search and car, or NONE."""
-    wanted, shown = (
-        _combine_keys(t["search"].to_numpy(), t["car"].to_numpy()) for t in (events, rows)
-    )
+    wanted, shown = (_pair_up(t["search"].to_numpy(), t["car"].to_numpy()) for t in (events, rows))
     if not len(shown) or not len(wanted):
         return np.full(len(wanted), NONE, dtype=np.int32)
     # A hash join would miss the processor's cache on every row of a long log.
@@ -195,16 +188,14 @@ def _link_events(
         search_time=searches["time"].gather(named["search"].replace(NONE, None)),
         row=_find_rows(named, rows),
     ).with_columns(time=pl.max_horizontal("time", "search_time"))
-    events = (
-        named.vstack(_link_to_latest_list(unlinked, searches, rows)) if unlinked.height else named
-    )
+    events = named.vstack(_link_by_renter(unlinked, searches, rows)) if unlinked.height else named
     in_time = pl.col("time") - pl.col("search_time") <= days * DAY
     events = events.with_columns(pl.when(in_time).then("row").fill_null(NONE))
     order = ["time", "renter", "action", "car", "word", "row", "dwell"]
     return events.select(*order, "private").sort(order)
 
 
-def _link_to_latest_list(
+def _link_by_renter(
     events: pl.DataFrame, searches: pl.DataFrame, rows: pl.DataFrame
 ) -> pl.DataFrame:
     """Add the `row` and `search_time` of the renter's latest list that showed the car."""

@@ -11,15 +11,15 @@ from foldstack.ranking.log_folder import LogFolder
 from foldstack.ranking.logs import BOOKING, DAY, NONE, Logs
 from foldstack.ranking.options import Similar
 
+EPOCH = date(1970, 1, 1)
+
 
 def find_free_cars(folder: LogFolder, options: Similar) -> np.ndarray | None:
     """Return a mask of the cars neither booked nor blocked on the days, or None without days."""
     if options.start is None:
         return None
     logs = folder.all_logs
-    first, last = (
-        (day - date(1970, 1, 1)).days for day in (options.start, options.end or options.start)
-    )
+    first, last = ((day - EPOCH).days for day in (options.start, options.end or options.start))
     periods = _list_booked_periods(logs)
     if undated := periods["start"].null_count():
         if not folder.files.get("availability"):
@@ -31,10 +31,8 @@ def find_free_cars(folder: LogFolder, options: Similar) -> np.ndarray | None:
             folder.terminal.note(f"{undated:,} bookings have no dates. Using the availability.")
     if files := folder.files.get("availability"):
         blocked = folder.read("availability", files)
-        if len(invalid := blocked.filter(pl.col("end") < pl.col("start"))):
-            raise UserError(
-                f"{files[0].name}: {invalid['car_id'][0]} ends before it starts. Mend it."
-            )
+        if len(invalid := blocked.filter(pl.col("end") < pl.col("start"))["car_id"]):
+            raise UserError(f"{files[0].name}: {invalid[0]} ends before it starts. Mend it.")
         periods = pl.concat([periods, blocked])
     start, end = pl.col("start") // DAY, pl.col("end").fill_null(pl.col("start")) // DAY
     taken = periods.filter(start <= last, end >= first)["car_id"]

@@ -18,9 +18,8 @@ def train(events: pl.DataFrame, markets: np.ndarray, options: Embedding) -> np.n
 
     `markets` has each car's market as an integer, negative if unknown.
     """
-    return normalise_rows(
-        fit(build_click_sequences(events, options), np.asarray(markets), options).centres
-    )
+    sequences = build_click_sequences(events, options)
+    return normalise_rows(fit(sequences, np.asarray(markets), options).centres)
 
 
 def with_cold_start(vectors: np.ndarray, cars: pl.DataFrame) -> np.ndarray:
@@ -36,13 +35,11 @@ def with_cold_start(vectors: np.ndarray, cars: pl.DataFrame) -> np.ndarray:
     for rows in _group_rows(cars, ["type", "price_band"], located):
         known, new = rows[learned[rows]], rows[~learned[rows]]
         if len(known) and len(new):
-            _, nearest = KDTree(points[known]).query(
-                points[new], NEIGHBOURS, distance_upper_bound=MAX_MILES
-            )
+            tree = KDTree(points[known])
+            _, nearest = tree.query(points[new], NEIGHBOURS, distance_upper_bound=MAX_MILES)
             # KDTree marks a missing neighbour with the index after the last, hence the padding.
-            filled[new] = normalise_rows(
-                np.pad(vectors[known], ((0, 1), (0, 0)))[nearest].sum(axis=1)
-            )
+            padded = np.pad(vectors[known], ((0, 1), (0, 0)))
+            filled[new] = normalise_rows(padded[nearest].sum(axis=1))
             by_market[new] = False
     in_market = cars["market"].is_not_null().to_numpy()
     for rows in _group_rows(cars, ["market", "type", "price_band"], in_market):

@@ -18,7 +18,7 @@ from foldstack.ranking.lists import Lists, select_training_lists
 from foldstack.ranking.logs import CLICK, DAY, NONE, Logs
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.similar import similar_cars
-from foldstack.ranking.similarities import CAR_SIMILARITIES, TYPE_SIMILARITY
+from foldstack.ranking.similarities import FEATURES
 from foldstack.ranking.snapshots import Snapshots
 from foldstack.reports.page import stack_importance
 from foldstack.reports.rendering import render
@@ -31,7 +31,6 @@ from foldstack.training.workspace import Workspace
 from foldstack.validation.intervals import gain_margin
 from foldstack.validation.scoring import Scorer
 
-FEATURES = (*CAR_SIMILARITIES, TYPE_SIMILARITY)
 # Each variant is trained on the busiest markets' events, up to about this many.
 MAX_EVENTS, MAX_BOOKINGS, MIN_BOOKINGS, MAX_CLICKS = 100_000, 3_000, 10, 10
 TRAINING_SHARE = 0.75
@@ -230,12 +229,10 @@ def _illustrate(logs: Logs) -> Json | None:
     shown = shown.unique(["market", "type"], keep="first", maintain_order=True)[:EXAMPLES]
     near = similar_cars(vectors, markets, NEIGHBOURS, cars=shown["car"].to_numpy())
     examples = [
-        pl.concat(
-            [cars[car], cars[similar["similar"]].hstack(similar.select("cosine"))], how="diagonal"
-        )
+        pl.concat([cars[car], cars[rows["similar"]].hstack(rows.select("cosine"))], how="diagonal")
         .drop("car")
         .to_dicts()
-        for (car,), similar in near.group_by("car", maintain_order=True)
+        for (car,), rows in near.group_by("car", maintain_order=True)
     ]
     return {"maps": {name: dots for name, dots in maps.items() if dots}, "examples": examples}
 

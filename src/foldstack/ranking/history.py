@@ -20,9 +20,7 @@ MAX_STAY_SECONDS, MAX_SEARCHES = 600, 30
 def features(lists: Lists) -> pl.DataFrame:
     logs, owner, position, price = lists.logs, lists.owner, lists.position, lists.price
     types = _make_read_only(logs.car_codes("type"))
-    by_row, by_list = _summarise_history(
-        build_history(lists), lists.time, lists.bounds, lists.car, types
-    )
+    by_row, by_list = _summarise(build_history(lists), lists.time, lists.bounds, lists.car, types)
     words = logs.events["word"].dtype.categories  # type: ignore[attr-defined]
 
     def decode_words(codes: np.ndarray) -> pl.Series:
@@ -132,7 +130,7 @@ def _count_showings(
 
 
 @njit(cache=True)
-def _summarise_history(
+def _summarise(
     history: EventHistory, now: np.ndarray, bounds: np.ndarray, cars: np.ndarray, types: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return `by_row` and `by_list`, by walking back through each list's event history."""
@@ -177,11 +175,8 @@ def _summarise_history(
                 seen_in[car], cars_seen = search, cars_seen + 1
                 of_type[types[car]] += 1
             events, contacts, until = events + 1, contacts + (action == CONTACT), history.time[at]
-        by_list[EVENTS, search], by_list[CARS, search], by_list[CONTACTS, search] = (
-            events,
-            cars_seen,
-            contacts,
-        )
+        by_list[EVENTS, search], by_list[CARS, search] = events, cars_seen
+        by_list[CONTACTS, search] = contacts
         if priced:
             by_list[PRICE, search] = paid / priced
         for row in range(bounds[search], bounds[search + 1]):

@@ -102,10 +102,7 @@ class LogFolder(DataFolder):
         old = self.files if has_train or self.competition.train is None else {}
         if not self.options.adapter:
             old = old or {name: self._find_file(name, self) for name in LOG_TABLES}
-            new = {
-                name: self._find_newer_file(name, searches, newer)
-                for name in ("train", *LOG_TABLES)
-            }
+            new = {name: self._find_newer(name, searches, newer) for name in ("train", *LOG_TABLES)}
             new["test"] = [searches]
         elif has_train and searches.key == self._find_searches("train").key:  # type: ignore[union-attr]
             return old
@@ -134,9 +131,7 @@ class LogFolder(DataFolder):
             return [folder.named(file, f"competition.logs.{name}.file", table.read)]
         return []
 
-    def _find_newer_file(
-        self, name: str, searches: RawFile, newer: DataFolder | None
-    ) -> list[RawFile]:
+    def _find_newer(self, name: str, searches: RawFile, newer: DataFolder | None) -> list[RawFile]:
         if newer:
             return self._find_file(name, newer)
         if name in self.frames or not isinstance(searches.content, Source):
@@ -196,16 +191,14 @@ class LogFolder(DataFolder):
             return assemble(tables, self.options)
 
         options = self.options.model_dump(mode="json", include={*READ_OPTIONS, "label_days"})
-        entry = self.store.entry(
-            "logs", _hash_files(files), options, code_key(__name__), build=build
-        )
+        inputs = (_hash_files(files), options, code_key(__name__))
+        entry = self.store.entry("logs", *inputs, build=build)
         return Logs(entry, self.options, self.store, self.threads)
 
 
 def _hash_files(files: Files) -> str:
-    return digest(
-        {n: [(raw.key, vars(raw.options)) for raw in files.get(n, [])] for n in ASSEMBLED}
-    )
+    keys = {n: [(raw.key, vars(raw.options)) for raw in files.get(n, [])] for n in ASSEMBLED}
+    return digest(keys)
 
 
 def _append_newer(name: str, old: pl.DataFrame, new: pl.DataFrame, file: str) -> pl.DataFrame:

@@ -77,14 +77,12 @@ def match_columns(name: str, raw: RawFile, options: LogOptions) -> dict[str, str
 def _to_microseconds(times: pl.Series, file: str, options: LogOptions) -> pl.Series:
     if times.dtype.is_temporal():
         return times.cast(pl.Int64)
-    if options.time_unit is None and len(invalid := times.filter(~times.is_between(*UNIX_SECONDS))):
+    if options.time_unit is None and len(bad := times.filter(~times.is_between(*UNIX_SECONDS))):
         raise UserError(
-            f"{file}: {times.name} holds {invalid[0]}, which is neither a date nor Unix seconds. "
+            f"{file}: {times.name} holds {bad[0]}, which is neither a date nor Unix seconds. "
             "Set competition.logs.time_unit to s, ms or us, or that column's type to date."
         )
     scaled = times.cast(pl.Float64) * MICROSECONDS[options.time_unit or "s"]
-    if len(invalid := times.filter(~(scaled.abs() < 2**62))):
-        raise UserError(
-            f"{file}: {times.name} holds {invalid[0]}. Check competition.logs.time_unit."
-        )
+    if len(bad := times.filter(~(scaled.abs() < 2**62))):
+        raise UserError(f"{file}: {times.name} holds {bad[0]}. Check competition.logs.time_unit.")
     return scaled.round().cast(pl.Int64)

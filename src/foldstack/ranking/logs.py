@@ -64,9 +64,9 @@ class Logs:
     def search_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.bounds, rows, side="right") - 1
 
-    def car_codes(self, column: str) -> np.ndarray:
-        """Return an integer for each car's value in a column, or NONE."""
-        return encode_sorted(self.cars[column])
+    def car_codes(self, column: str, cars: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Number the distinct values that these cars have in a column. A null becomes NONE."""
+        return (self.cars[column][cars].rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()
 
     def price(self, cars: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the prices shown in those rows, or else those in the table of cars."""
@@ -75,7 +75,3 @@ class Logs:
             return usual
         shown = np.where(rows >= 0, self.entry["prices"][rows], np.nan)
         return np.where(np.isnan(shown), usual, shown)
-
-
-def encode_sorted(values: pl.Series) -> np.ndarray:
-    return (values.rank("dense").cast(pl.Int32).fill_null(0) - 1).to_numpy()

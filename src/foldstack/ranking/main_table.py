@@ -104,9 +104,7 @@ def build_main_table(
             features = output.read().drop(unused, strict=False)
             for column in features:
                 if column.name in schema:
-                    raise UserError(
-                        f"The block {output.name} makes {column.name} again. Rename one."
-                    )
+                    raise UserError(f"The block {output.name} repeats {column.name}. Rename one.")
                 kind = "text" if column.dtype == pl.String else "number"
                 schema[column.name] = {"type": kind, "block": output.name}
             table = table.hstack(features)

@@ -60,8 +60,8 @@ def zeros(_: Any) -> Any:
 def load(_: Any, table: Any, row: Any, column: Any) -> Any:
     """Return `table[row, column : column + LANES]` of a padded table."""
 
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(_get_pointer(context, builder, *arguments), align=4, typ=_VECTOR)
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_get_pointer(context, builder, *args), align=4, typ=_VECTOR)
 
     return _vector(_table, types.intp, types.intp), emit
 
@@ -70,22 +70,20 @@ def load(_: Any, table: Any, row: Any, column: Any) -> Any:
 def prefetch(_: Any, address: Any) -> Any:
     """Start to fetch the cache line at an address, without waiting for it."""
 
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
         int32 = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [voidptr_t, int32, int32, int32])
         fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         # The three flags ask for a read, into the nearest cache, of data.
-        builder.call(
-            fetch, [builder.inttoptr(arguments[0], voidptr_t), int32(0), int32(3), int32(1)]
-        )
+        builder.call(fetch, [builder.inttoptr(args[0], voidptr_t), int32(0), int32(3), int32(1)])
 
     return types.void(types.uintp), emit
 
 
 @intrinsic
 def store(_: Any, table: Any, row: Any, column: Any, values: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        builder.store(arguments[3], _get_pointer(context, builder, *arguments[:3]), align=4)
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[3], _get_pointer(context, builder, *args[:3]), align=4)
 
     return types.void(_table, types.intp, types.intp, _vector), emit
 
@@ -94,26 +92,24 @@ def store(_: Any, table: Any, row: Any, column: Any, values: Any) -> Any:
 def add_scaled(_: Any, values: Any, scale: Any, others: Any) -> Any:
     """Return `values + scale * others`."""
 
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        first = builder.insert_element(
-            ir.Constant(_VECTOR, None), arguments[1], _INDICES.element(0)
-        )
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        first = builder.insert_element(ir.Constant(_VECTOR, None), args[1], _INDICES.element(0))
         scales = builder.shuffle_vector(first, first, ir.Constant(_INDICES, None))
-        scaled = builder.fmul(scales, arguments[2], flags=["contract"])
-        return builder.fadd(arguments[0], scaled, flags=["contract"])
+        scaled = builder.fmul(scales, args[2], flags=["contract"])
+        return builder.fadd(args[0], scaled, flags=["contract"])
 
     return _vector(_vector, types.float32, _vector), emit
 
 
 @intrinsic
 def dot(_: Any, values: Any, others: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         number = ir.FloatType()
         name = f"llvm.vector.reduce.fadd.v{LANES}f32"
         total = get_or_insert_function(
             builder.module, ir.FunctionType(number, [number, _VECTOR]), name
         )
-        products = builder.fmul(*arguments, flags=["contract"])
+        products = builder.fmul(*args, flags=["contract"])
         return builder.call(total, [number(-0.0), products], fastmath=["reassoc", "contract"])
 
     return types.float32(_vector, _vector), emit

@@ -65,13 +65,11 @@ def _find_nearest(
     best, cosines = np.full(shape, NO_CAR), np.full(shape, -np.inf)
     queries = vectors[rows]
     for start in range(0, len(candidates), TILE_CANDIDATES):
-        chunk = candidates[start : start + TILE_CANDIDATES]
-        offered = np.ascontiguousarray(vectors[chunk].T)
+        ids = candidates[start : start + TILE_CANDIDATES]
+        offered = np.ascontiguousarray(vectors[ids].T)
         for first in range(0, len(rows), TILE_CARS):
             tile = slice(first, first + TILE_CARS)
-            _keep_best(
-                queries[tile] @ offered, vectors, rows[tile], chunk, best[tile], cosines[tile]
-            )
+            _keep_best(queries[tile] @ offered, vectors, rows[tile], ids, best[tile], cosines[tile])
     return best, cosines
 
 

@@ -24,9 +24,5 @@ def list_similar_cars(folder: LogFolder, options: Similar) -> pl.DataFrame:
     vectors = snapshots.fit_car_vectors(snapshots.select_events(logs.events["time"][-1]))
     cars = None if options.car is None else (ids == options.car).arg_true().to_numpy()
     lists = similar_cars(vectors, markets, options.count, free, cars)
-    return lists.select(
-        car_id=ids.gather(lists["car"]),
-        rank="rank",
-        similar_car_id=ids.gather(lists["similar"]),
-        cosine="cosine",
-    )
+    car, similar = ids.gather(lists["car"]), ids.gather(lists["similar"])
+    return lists.select(car_id=car, rank="rank", similar_car_id=similar, cosine="cosine")

@@ -19,7 +19,7 @@ CAR_SIMILARITIES = (
     "EmbBookSim",
 )
 CLICKED, SKIPPED, LONG, LAST_LONG, WISHED, CONTACTED, BOOKED = range(len(CAR_SIMILARITIES))
-TYPE_SIMILARITY = "UserTypeListingTypeSim"
+FEATURES = (*CAR_SIMILARITIES, "UserTypeListingTypeSim")
 
 
 def features(lists: Lists) -> pl.DataFrame:
@@ -30,7 +30,7 @@ def features(lists: Lists) -> pl.DataFrame:
     numbers = np.unique(used[used != NONE])
     snapshots.train_all(snapshots.ends[numbers].tolist())
     history, markets = build_history(lists), np.array(logs.car_codes("market"))
-    renter_types = snapshots.find_renter_types(lists.renter, lists.time)
+    renter_types = snapshots.classify_renters(lists.renter, lists.time)
     for number in numbers:
         end, (first, stop) = snapshots.ends[number], np.searchsorted(used, [number, number + 1])
         vectors = snapshots.fit_car_vectors(snapshots.select_events(end))
@@ -41,9 +41,7 @@ def features(lists: Lists) -> pl.DataFrame:
             type_cosines[rows] = snapshots.fit_type_vectors(end).similarity(
                 renter_types.gather(lists.owner[rows]), snapshots.car_types.gather(lists.car[rows])
             )
-    return pl.DataFrame(
-        {**dict(zip(CAR_SIMILARITIES, cosines, strict=True)), TYPE_SIMILARITY: type_cosines}
-    )
+    return pl.DataFrame(dict(zip(FEATURES, [*cosines, type_cosines], strict=True)))
 
 
 @njit(cache=True)
@@ -81,11 +79,8 @@ def _compare(
             bits = 1 << SKIPPED if action == SKIP else touched
             bits |= (action == CLICK) << CLICKED | (action == WISHLIST) << WISHED
             bits |= (action == CONTACT) << CONTACTED | (action == BOOKING) << BOOKED
-            if (
-                action == CLICK
-                and history.left[at] <= now[search]
-                and history.dwell[at] > long_click
-            ):
+            is_long = history.left[at] <= now[search] and history.dwell[at] > long_click
+            if action == CLICK and is_long:
                 bits |= 1 << LONG | (not has_long) << LAST_LONG
                 has_long = True
             sets[car] |= bits

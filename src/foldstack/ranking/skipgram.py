@@ -111,7 +111,7 @@ def _draw(state: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
 
 
 @njit(inline="always")
-def _prefetch_token(pool: np.ndarray, place: np.uint64) -> np.int32:
+def _request_token(pool: np.ndarray, place: np.uint64) -> np.int32:
     """Prefetch a token of the pool, and return its index's complement as a placeholder."""
     simd.prefetch(pool.ctypes.data + place * np.uint64(pool.itemsize))
     return ~np.int32(place)
@@ -172,14 +172,12 @@ def _descend(
                 positives = at - TARGETS
                 for _ in range(positives * negatives):
                     state, drawn = _draw(state, len(pool))
-                    plans[planned, at] = _prefetch_token(pool, drawn)
+                    plans[planned, at] = _request_token(pool, drawn)
                     at += 1
                 in_market = pool_last[centre] - pool_first[centre]
                 for _ in range(market_negatives if in_market else 0):
                     state, drawn = _draw(state, in_market)
-                    plans[planned, at] = _prefetch_token(
-                        pool, np.uint64(pool_first[centre]) + drawn
-                    )
+                    plans[planned, at] = _request_token(pool, np.uint64(pool_first[centre]) + drawn)
                     at += 1
             plans[planned, CENTRE], plans[planned, COUNT] = centre, at - TARGETS
             plans[planned, POSITIVES], rates[planned] = positives, rate

@@ -12,16 +12,7 @@ from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, frame_digest
 from foldstack.ranking import car_vectors, type_vectors
 from foldstack.ranking.attributes import count_past_bookings
-from foldstack.ranking.logs import (
-    ACTIONS,
-    BOOKING,
-    DAY,
-    OTHER,
-    REJECTION,
-    SECOND,
-    Logs,
-    encode_sorted,
-)
+from foldstack.ranking.logs import ACTIONS, BOOKING, DAY, OTHER, REJECTION, SECOND, Logs
 from foldstack.ranking.options import Buckets, Embedding
 from foldstack.ranking.type_vectors import TypeVectors
 
@@ -75,7 +66,7 @@ class Snapshots:
         Cars and renters are renumbered, so that later arrivals change no key or vector.
         """
         cars = np.flatnonzero(np.bincount(events["car"].to_numpy()))
-        codes = encode_sorted(self.logs.cars["market"].gather(cars))
+        codes = self.logs.car_codes("market", cars)
         events = events.with_columns(pl.col("renter", "car").rank("dense").cast(pl.Int32) - 1)
 
         def build() -> Artifacts:
@@ -123,13 +114,12 @@ class Snapshots:
     def answers(self) -> pl.DataFrame:
         """The bookings and rejections, with the types that the renter and the car had then."""
         events = self.events.filter(pl.col("action").is_in([BOOKING, REJECTION]))
+        renters, times = events["renter"].to_numpy(), events["time"].to_numpy()
         return events.select(
             "renter",
             "time",
             action=pl.Series(ACTIONS).gather(events["action"]),
-            renter_type=self.find_renter_types(
-                events["renter"].to_numpy(), events["time"].to_numpy()
-            ),
+            renter_type=self.classify_renters(renters, times),
             car_type=self.car_types.gather(events["car"]),
         )
 
@@ -137,10 +127,9 @@ class Snapshots:
     def car_types(self) -> pl.Series:
         return _assign_types(self.logs.cars, self.logs.options.car_types)
 
-    def find_renter_types(self, renters: np.ndarray, times: np.ndarray) -> pl.Series:
-        rows = self.logs.renters[renters].with_columns(
-            count_past_bookings(self.logs, renters, times)
-        )
+    def classify_renters(self, renters: np.ndarray, times: np.ndarray) -> pl.Series:
+        past = count_past_bookings(self.logs, renters, times)
+        rows = self.logs.renters[renters].with_columns(past)
         return _assign_types(rows, self.logs.options.renter_types)
 
 

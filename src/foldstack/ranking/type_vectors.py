@@ -28,10 +28,8 @@ class TypeVectors:
 
     def similarity(self, renter_types: pl.Series, car_types: pl.Series) -> np.ndarray:
         """Return the cosine of each pair, or NaN if either type was in no booking."""
-        renters, cars = (
-            _look_up(renter_types, self.renter_types),
-            _look_up(car_types, self.car_types),
-        )
+        renters = _look_up(renter_types, self.renter_types)
+        cars = _look_up(car_types, self.car_types)
         known = (renters >= 0) & (cars >= 0)
         # Pairs repeat, so computing each once saves holding two vectors for every row.
         width = max(len(self.car_types), 1)
@@ -79,10 +77,8 @@ def train(events: pl.DataFrame, options: Embedding) -> TypeVectors:
     events = events.drop_nulls().sort(pl.all())
     bookings = events.filter(~pl.col("rejected"))
     renter_types, car_types = (bookings[side].unique().sort() for side in columns[2:])
-    renters, cars = (
-        _look_up(events["renter_type"], renter_types),
-        _look_up(events["car_type"], car_types),
-    )
+    renters = _look_up(events["renter_type"], renter_types)
+    cars = _look_up(events["car_type"], car_types)
     pairs = events.select(
         "renter",
         "rejected",
