@@ -50,7 +50,7 @@ def test_the_grid_search_is_scikit_learns_and_a_parameter_fixes_its_value():
     search = GridSearchCV(DecisionTreeClassifier(random_state=0), grid, cv=folds)
     search.fit(given.rows.dense(), given.labels.y)
     fit, _ = Estimator(DecisionTreeClassifier, grid=grid, scoring="accuracy").fit(given)
-    assert fit.shown["score"] == pytest.approx(search.cv_results_["mean_test_score"])
+    assert fit.grid_scores["score"] == pytest.approx(search.cv_results_["mean_test_score"])
     assert fit.estimator.get_params() == search.best_estimator_.get_params()
     fit, _ = Estimator(DecisionTreeClassifier, {"max_depth": 2}, grid).fit(given)
     assert fit.estimator.max_depth == 2

@@ -17,8 +17,8 @@ from foldstack.cache.store import Store
 from foldstack.core.matrix import Matrix, View
 from foldstack.errors import UserError
 from foldstack.learners import losses
-from foldstack.learners.contract import Alarm, Context, Job, OutOfTime
-from foldstack.learners.network import SCALE_PACE, Trainer, forward, layers_of
+from foldstack.learners.contract import Context, Job, OutOfTime, TimeLimit
+from foldstack.learners.network import SCALE_PACE, Trainer, forward, split_layers
 from foldstack.learners.scaled_view import Scaling
 from foldstack.training.dry_run import dry_run
 from matrices import LEARNERS, TASKS, model, sample
@@ -42,7 +42,7 @@ every_learner = pytest.mark.parametrize("name", [*LEARNERS, *CLASSIC])
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]
 
 
-def learner_of(name, labels, **params):
+def create_learner(name, labels, **params):
     if name not in CLASSIC:
         return model(name, labels, **params).learner()
     keys = yaml.safe_load((ROOT / f"conf/model/{name}.yaml").read_text())
@@ -65,7 +65,10 @@ def fit(name, task="binary", rows=600, change=lambda job: job, **params):
     matrix, labels = sample(task, rows)
     train, valid = np.split(np.arange(rows), [rows * 2 // 3])
     params = {"learning_rate": 0.2, **params} if name in BOOSTERS else params
-    learner, held = learner_of(name, labels, **params), (View(matrix, valid), labels.take(valid))
+    learner, held = (
+        create_learner(name, labels, **params),
+        (View(matrix, valid), labels.take(valid)),
+    )
     job = Job(View(matrix, train), labels.take(train), Context(rows), watched=held)
     return learner, *learner.fit(change(job)), *held
 
@@ -163,9 +166,9 @@ def test_a_passed_deadline_stops_the_fit(name):
 
 
 @every_round_learner
-def test_a_scout_past_its_allowance_keeps_the_round_that_it_has(name):
+def test_an_early_stopping_fit_past_its_time_limit_keeps_the_round_that_it_has(name):
     def late(job):
-        return replace(job, context=replace(job.context, alarm=Alarm(time.time() - 1)))
+        return replace(job, context=replace(job.context, time_limit=TimeLimit(time.time() - 1)))
 
     assert len(fit(name, change=late)[2]) == 1
 
@@ -206,7 +209,7 @@ def test_fitting_writes_no_file(name, tmp_path, monkeypatch):
         ("linear", {"C": 0}, "must be above 0"),
     ],
 )
-def test_a_bad_parameter_is_refused_in_the_rehearsal(name, params, message, tmp_path):
+def test_a_bad_parameter_is_refused_in_the_dry_run(name, params, message, tmp_path):
     with pytest.raises(UserError, match=message):
         dry_run([model(name, sample()[1], **params)], Store(tmp_path))
 
@@ -251,7 +254,7 @@ def test_the_mlps_gradient_is_that_of_its_loss(task, monkeypatch):
     labels = replace(labels, y=labels.y / 1000) if task == "l1" else labels
     inputs, sizes = matrix.values[:, :2], [2, 5, 4, labels.task.outputs]
     params = {"batch_size": 40, "dropout": 0, "input_dropout": 0}
-    trainer = Trainer(sizes, params, labels.task, seed=0)
+    trainer = Trainer(sizes, params, labels.task, seed=0, device="cpu")
     monkeypatch.setattr(trainer, "_update", lambda: None)
     trainer.weights[:] = np.random.default_rng(0).normal(0, 0.3, len(trainer.weights))
     trainer.scales[:] = 0.02
@@ -259,8 +262,8 @@ def test_the_mlps_gradient_is_that_of_its_loss(task, monkeypatch):
 
     def loss(weights):
         trainer.average = weights
-        raw = forward(layers_of(trainer.averaged(), sizes), inputs)
-        return 40 * losses.mean_loss(labels, losses.activated(labels.task, raw))
+        raw = forward(split_layers(trainer.average_weights(), sizes), inputs)
+        return 40 * losses.average_loss(labels, losses.activated(labels.task, raw))
 
     expected = approx_fprime(trainer.weights.astype(np.float64), loss, 1e-7)
     expected[-2:] /= SCALE_PACE

@@ -29,9 +29,11 @@ def halves(task):
             1e5 + 1e4 * (first + second)[:, 0] + random.normal(size=ROWS),
             lambda raw: 1e5 + 1e4 * raw,
         )
-    parts = {"first": first, "second": second, "noise": noise}
-    made = {name: link(raw).astype(np.float32) for name, raw in parts.items()}
-    return Labels(TASKS[task], y), [Borrowed(name, one, one[:50]) for name, one in made.items()]
+    signals = {"first": first, "second": second, "noise": noise}
+    predicted = {name: link(raw).astype(np.float32) for name, raw in signals.items()}
+    return Labels(TASKS[task], y), [
+        Borrowed(name, each, each[:50]) for name, each in predicted.items()
+    ]
 
 
 def stacked(labels, inputs, metric, folder, folds=None):
@@ -52,14 +54,16 @@ def test_the_meta_learner_recovers_the_true_weights_and_is_chosen(task, metric, 
     blend = result.weights("blend")
     assert sum(blend.values()) == pytest.approx(1)
     assert min(blend["first"], blend["second"]) > 0.4
-    loss = {name: scorer.scores(one).oof for name, one in result.candidates.items()}
+    loss = {name: scorer.scores(each).oof for name, each in result.candidates.items()}
     assert loss["meta"] < loss["blend"] < min(loss["mean"], loss["single"])
 
 
 def test_the_plain_mean_is_the_mean(tmp_path):
     labels, inputs = halves("binary")
     mean = stacked(labels, inputs, "auc", tmp_path)[0].candidates["mean"]
-    np.testing.assert_allclose(mean.test, np.mean([one.test for one in inputs], axis=0), rtol=1e-6)
+    np.testing.assert_allclose(
+        mean.test, np.mean([each.test for each in inputs], axis=0), rtol=1e-6
+    )
 
 
 def test_a_model_that_is_reliably_wrong_gets_no_negative_weight(tmp_path):
@@ -71,11 +75,11 @@ def test_a_model_that_is_reliably_wrong_gets_no_negative_weight(tmp_path):
 def test_a_folds_labels_do_not_reach_its_stacked_values(tmp_path):
     labels, inputs = halves("binary")
     before, scorer = stacked(labels, inputs, "auc", tmp_path)
-    own, y = scorer.folds.scored[0].valid, labels.y.copy()
-    y[own] = inputs[2].oof[own, 0] > 0.5
+    held, y = scorer.folds.scored[0].valid, labels.y.copy()
+    y[held] = inputs[2].oof[held, 0] > 0.5
     after, _ = stacked(replace(labels, y=y), inputs, "auc", tmp_path, scorer.folds)
     for method, candidate in before.candidates.items():
-        np.testing.assert_array_equal(after.candidates[method].oof[own], candidate.oof[own])
+        np.testing.assert_array_equal(after.candidates[method].oof[held], candidate.oof[held])
     assert not np.array_equal(after.candidates["meta"].oof, before.candidates["meta"].oof)
 
 
@@ -91,7 +95,7 @@ def test_test_predictions_are_the_mean_of_the_fold_models(tmp_path):
 def test_a_second_level_is_chosen_where_no_fixed_weights_will_do(tmp_path):
     """The truth is the larger of two models' values, which no linear stack can give."""
     values = np.random.default_rng(0).normal(size=(2, 900, 1)).astype(np.float32)
-    inputs = [Borrowed(name, one, one[:5]) for name, one in zip("ab", values, strict=True)]
+    inputs = [Borrowed(name, each, each[:5]) for name, each in zip("ab", values, strict=True)]
     space, matrix = workspace(tmp_path), sample(rows=900)[0]
     for truth, method in ((values.max(axis=0), "second_level"), (values.mean(axis=0), "mean")):
         labels = Labels(TASKS["l2"], truth[:, 0].astype(np.float64))
@@ -106,6 +110,6 @@ def test_on_labels_that_are_nearly_noise_no_method_is_picked_over_the_mean(tmp_p
     lucky = np.random.default_rng(3).permutation(labels.y)
     lucky[::16] = first.oof[::16, 0] > 0.5
     result, scorer = stacked(replace(labels, y=lucky), [first, second, noise], "auc", tmp_path)
-    scores = {name: scorer.scores(one).oof for name, one in result.candidates.items()}
+    scores = {name: scorer.scores(each).oof for name, each in result.candidates.items()}
     assert scores["single"] > scores["mean"] + 0.015
     assert result.method == "mean"

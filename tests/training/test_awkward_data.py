@@ -63,7 +63,7 @@ def test_a_refit_keeps_to_the_users_number_of_trees(model, tmp_path):
     assert {json.loads(file.read_text())["values"]["rounds"] for file in manifests} == {20}
 
 
-def test_thinned_rows_keep_every_rare_row_and_the_classes_shares():
+def test_a_row_subsample_keeps_every_rare_row_and_the_classes_shares():
     labels = sample(rows=2000)[1]
     labels = replace(labels, y=(np.arange(2000) % 50 == 0).astype(int))
     rows, few = labels.thinned(5, seed=0)

@@ -69,7 +69,7 @@ def test_the_saved_config_gives_the_same_submission_without_a_clock(run, tmp_pat
     assert "time_budget" not in config
     assert config["models"]["first"]["rounds"]
     again = foldstack.run(config_dir=short.folder, output_dir=tmp_path / "elsewhere")
-    files = [one.folder / "submission.csv" for one in (short, again)]
+    files = [each.folder / "submission.csv" for each in (short, again)]
     assert files[0].read_bytes() == files[1].read_bytes()
 
 

@@ -41,8 +41,8 @@ def job(device, task="binary"):
 )
 def test_each_booster_is_told_the_device_and_keyed_by_it(name, key, value):
     model = matrices.model(name, job("cpu").labels)
-    assert model.learner().settings(job("cuda"))[key] == value
-    assert model.learner().settings(job("cpu")).get(key) != value
+    assert model.learner().resolve_params(job("cuda"))[key] == value
+    assert model.learner().resolve_params(job("cpu")).get(key) != value
     assert replace(model, device="cuda").key != model.key
 
 
@@ -67,8 +67,10 @@ class Apart:
     def __getattr__(self, name):
         if name.startswith("__"):
             raise AttributeError(name)
-        found = getattr(self.values, name)
-        return (lambda *a, **k: through(found, *a, **k)) if callable(found) else put(found)
+        attribute = getattr(self.values, name)
+        return (
+            (lambda *a, **k: through(attribute, *a, **k)) if callable(attribute) else put(attribute)
+        )
 
     def __len__(self):
         return len(self.values)

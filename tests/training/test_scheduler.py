@@ -24,7 +24,7 @@ def together(*units):
     return [iter([units])]
 
 
-def most_at_once(folder, scheduler, units, expected, memory=0):
+def count_at_once(folder, scheduler, units, expected, memory=0):
     """Each unit waits until `expected` run together, so too few at once is an error too."""
     barrier, running, counts, shares = threading.Barrier(expected, timeout=20), [], [], set()
 
@@ -42,16 +42,16 @@ def most_at_once(folder, scheduler, units, expected, memory=0):
 
 
 def test_units_run_side_by_side_within_the_threads(tmp_path):
-    assert most_at_once(tmp_path, Scheduler(3, 100 * GB), 6, 3) == (3, {1})
+    assert count_at_once(tmp_path, Scheduler(3, 100 * GB), 6, 3) == (3, {1})
 
 
 def test_few_units_share_out_the_threads(tmp_path):
-    assert most_at_once(tmp_path, Scheduler(8, 100 * GB), 2, 2) == (2, {4})
+    assert count_at_once(tmp_path, Scheduler(8, 100 * GB), 2, 2) == (2, {4})
 
 
 def test_with_room_for_one_unit_they_run_one_by_one_on_all_threads(tmp_path):
     scheduler = Scheduler(4, memory_in_use() + 3 * GB)
-    assert most_at_once(tmp_path, scheduler, 4, 1, memory=2 * GB) == (1, {4})
+    assert count_at_once(tmp_path, scheduler, 4, 1, memory=2 * GB) == (1, {4})
 
 
 def test_a_model_that_cannot_fit_is_refused_with_the_amount_before_any_is_trained(tmp_path):
@@ -89,7 +89,7 @@ def test_a_unit_out_of_time_is_not_stored_and_the_rest_go_on(tmp_path):
 
     units = unit(tmp_path, "late", late), unit(tmp_path, "other", lambda threads: {})
     Scheduler(1, 100 * GB).run(together(*units))
-    assert [one.entry.exists() for one in units] == [False, True]
+    assert [each.entry.exists() for each in units] == [False, True]
 
 
 def test_a_unit_that_two_tasks_share_runs_once_and_before_what_follows_it(tmp_path):

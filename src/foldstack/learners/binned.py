@@ -12,10 +12,8 @@ _idle: dict[str, list[tuple[object, Any]]] = {}
 
 
 @contextmanager
-def borrowed(
-    rows_key: str | None, binning: object, build: Callable[[], Binned]
-) -> Iterator[Binned]:
-    """Training changes a library's data set, so each serves one fit at a time.
+def borrow(rows_key: str | None, binning: object, build: Callable[[], Binned]) -> Iterator[Binned]:
+    """Lend a library's data set to one fit at a time, since training changes it.
 
     Only the latest `binning` of some rows is kept, so sweeping the bins does not fill memory.
     """
@@ -23,8 +21,8 @@ def borrowed(
         yield build()
         return
     with _lock:
-        spare = _idle[rows_key] = [one for one in _idle.get(rows_key, []) if one[0] == binning]
-        data = spare.pop()[1] if spare else None
+        idle = _idle[rows_key] = [pair for pair in _idle.get(rows_key, []) if pair[0] == binning]
+        data = idle.pop()[1] if idle else None
     data = build() if data is None else data
     yield data
     with _lock:

@@ -15,6 +15,7 @@ from foldstack.learners import boosting, gpu, lists
 from foldstack.learners.contract import Context, Job, Shape, checked_params
 from foldstack.learners.losses import activated
 from foldstack.learners.native_messages import without_native_messages
+from foldstack.learners.search_space import linear_range, log_range
 
 if TYPE_CHECKING:
     import catboost
@@ -33,21 +34,27 @@ ALIASES = {
     **dict.fromkeys(["n_estimators", "num_boost_round", "num_trees"], "iterations"),
 }
 RESERVED = (
-    "thread_count",
-    "cat_features",
-    "use_best_model",
-    "classes_count",
-    "eval_metric",
-    "task_type",
-)
+    "thread_count", "cat_features", "use_best_model", "classes_count", "eval_metric", "task_type",
+)  # fmt: skip
 RANKING = {"loss_function": "YetiRank:permutations=2", "eval_metric": "NDCG"}
-CPU_ONLY = ("rsm", "sampling_frequency")
 OBJECTIVES = {"binary": "Logloss", "multiclass": "MultiClass", "l2": "RMSE", "l1": "MAE"}
 
 
 class CatBoost(boosting.Booster):
+    libraries = ("catboost",)
+    cpu_only_params = ("rsm", "sampling_frequency")
+    contribution_budget = 3.5e7
+    # Its symmetric trees ignore min_data_in_leaf.
+    search_space = {
+        "depth": linear_range(3, 8, "depth and leaves"),
+        "subsample": linear_range(0.5, 1.0, "row and column fractions"),
+        "rsm": linear_range(0.15, 1.0, "row and column fractions"),
+        "l2_leaf_reg": log_range(0.3, 100.0, "L1 and L2"),
+        "random_strength": log_range(0.01, 10.0, "split gain"),
+    }
+
     @property
-    def drag(self) -> float:
+    def round_factor(self) -> float:
         """A symmetric tree achieves less than a free one."""
         return 2.2
 
@@ -61,21 +68,21 @@ class CatBoost(boosting.Booster):
 
         with without_native_messages():
             if not get_gpu_device_count():
-                raise gpu.unusable("CatBoost finds no GPU")
+                raise gpu.explain_unusable("CatBoost finds no GPU")
         return True
 
-    def settings(self, job: Job) -> dict[str, Any]:
+    def resolve_params(self, job: Job) -> dict[str, Any]:
         given = checked_params("CatBoost", self.params, self.main_names(), RESERVED)
-        settings = self._defaults(job, given)
+        defaults = self._build_defaults(job, given)
         if job.context.device == "cuda":
-            settings = {n: value for n, value in settings.items() if n not in CPU_ONLY}
+            defaults = {n: value for n, value in defaults.items() if n not in self.cpu_only_params}
             # It would otherwise skip rounds of the curve for some losses.
-            settings |= {"task_type": "GPU", "metric_period": 1}
-        return settings | given | {"learning_rate": self.rate(job.shape)}
+            defaults |= {"task_type": "GPU", "metric_period": 1}
+        return defaults | given | {"learning_rate": self.choose_rate(job.shape)}
 
-    def _defaults(self, job: Job, given: dict[str, Any]) -> dict[str, Any]:
+    def _build_defaults(self, job: Job, given: dict[str, Any]) -> dict[str, Any]:
         task, width = job.labels.task, len(job.rows.columns)
-        rate = self.rate(job.shape)
+        rate = self.choose_rate(job.shape)
         sampled = {"bootstrap_type": "Bernoulli", "subsample": 0.8 if len(job.rows) > 50 else 1}
         # Sampling once a tree keeps every column's histograms, at twice the memory and no gain.
         sampled |= {} if "grow_policy" in given else {"sampling_frequency": "PerTreeLevel"}
@@ -83,12 +90,12 @@ class CatBoost(boosting.Booster):
             "loss_function": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
             **({"class_names": list(range(task.outputs))} if task.kind == "multiclass" else {}),
             **({} if "bootstrap_type" in given else sampled),
-            "iterations": boosting.MOST_ROUNDS,
-            "early_stopping_rounds": boosting.patience(rate / 1.5),
+            "iterations": boosting.MAX_ROUNDS,
+            "early_stopping_rounds": boosting.choose_patience(rate / 1.5),
             "depth": 5 if boosting.is_shallow(job.shape) else 6,
-            "rsm": boosting.column_share(width),
+            "rsm": boosting.choose_column_share(width),
             "l2_leaf_reg": 10.0,
-            "border_count": _borders(job.shape),
+            "border_count": _count_borders(job.shape),
             # Left alone, CatBoost chooses these by the number of rounds, so that a short fit
             # would not be the start of a long one.
             "leaf_estimation_iterations": 1,
@@ -105,17 +112,17 @@ class CatBoost(boosting.Booster):
     def fit(self, job: Job) -> tuple["catboost.CatBoost", list[float]]:
         import catboost
 
-        params, job = self.settings(job), lists.in_lists(job)
+        params, job = self.resolve_params(job), lists.sort_by_list(job)
         params["iterations"] = job.rounds or params["iterations"]
         if not job.watched:
             del params["early_stopping_rounds"]
         model = catboost.CatBoost(params)
-        is_timed = job.context.deadline or math.isfinite(job.context.alarm.at)
+        is_timed = job.context.deadline or math.isfinite(job.context.time_limit.ends_at)
         is_timed = is_timed and job.context.device == "cpu"  # It takes no callbacks on a GPU.
         model.fit(
-            _pool(job.rows, job.labels, job.context.threads),
-            eval_set=_pool(*job.watched, job.context.threads) if job.watched else None,
-            callbacks=[_Clock(job.context)] if is_timed else None,
+            _build_pool(job.rows, job.labels, job.context.threads),
+            eval_set=_build_pool(*job.watched, job.context.threads) if job.watched else None,
+            callbacks=[_TimeCallback(job.context)] if is_timed else None,
         )
         job.context.check_clock()
         curves = model.get_evals_result().get("validation", {})
@@ -130,21 +137,25 @@ class CatBoost(boosting.Booster):
     def predict(
         self, model: "catboost.CatBoost", rows: View, task: Task, threads: int
     ) -> np.ndarray:
-        raw = model.predict(_pool(rows, None, threads), "RawFormulaVal", thread_count=threads)
+        raw = model.predict(_build_pool(rows, None, threads), "RawFormulaVal", thread_count=threads)
         return activated(task, np.reshape(raw, (len(rows), task.outputs)))
 
     def importance(self, model: "catboost.CatBoost", width: int) -> np.ndarray:
         changes = model.get_feature_importance(type="PredictionValuesChange", thread_count=1)
         return np.nan_to_num(changes)
 
+    def contributions(self, model: "catboost.CatBoost", rows: View, threads: int) -> np.ndarray:
+        pool = _build_pool(rows, None, threads)
+        return np.asarray(model.get_feature_importance(pool, "ShapValues", thread_count=threads))
+
     def save(self, model: "catboost.CatBoost") -> Artifacts:
-        """As `save_model` would write it, which may cut a file short on a full disk in silence."""
+        """Return the bytes directly, since `save_model` fails silently on a full disk."""
         return {"model.cbm": model.__getstate__()["__model"]}
 
-    def load(self, parts: Artifacts) -> "catboost.CatBoost":
+    def load(self, artifacts: Artifacts) -> "catboost.CatBoost":
         import catboost
 
-        return catboost.CatBoost().load_model(blob=parts["model.cbm"])
+        return catboost.CatBoost().load_model(blob=artifacts["model.cbm"])
 
     def memory(self, shape: Shape) -> int:
         outputs = shape.task.outputs
@@ -152,40 +163,39 @@ class CatBoost(boosting.Booster):
 
     def seconds(self, shape: Shape) -> float:
         depth = self.params.get("depth", 5 if boosting.is_shallow(shape) else 6)
-        columns = shape.width * boosting.column_share(shape.width) * shape.task.outputs
+        columns = shape.width * boosting.choose_column_share(shape.width) * shape.task.outputs
         histograms = shape.rows * (50e-9 * shape.task.outputs + columns * depth * 0.7e-9)
-        splits = 2**depth * columns * _borders(shape) * 6e-9
-        rounds = 1.3 * self.expected_rounds(shape)
+        splits = 2**depth * columns * _count_borders(shape) * 6e-9
+        rounds = 1.3 * self.estimate_rounds(shape)
         return float(shape.rows * shape.width * 60e-9 + rounds * (histograms + splits + 3e-4))
 
 
-def _borders(shape: Shape) -> int:
-    """Every border is tried in every leaf for every class, which dwarfs the rest on few rows."""
+def _count_borders(shape: Shape) -> int:
+    """Use fewer borders on few rows, where trying each in every leaf takes most of the time."""
     return 63 if shape.width * shape.task.outputs > 150 or shape.rows < 5_000 else 127
 
 
-def _pool(rows: View, labels: Labels | None, threads: int) -> "catboost.Pool":
+def _build_pool(rows: View, labels: Labels | None, threads: int) -> "catboost.Pool":
     import catboost
 
-    if labels is None:
-        return catboost.Pool(rows.dense(), thread_count=threads)
-    if labels.task.ranks:
-        weights = lists.weights(labels)
-        return catboost.Pool(
-            rows.dense(),
-            lists.gains(labels)[lists.grades(labels)],
-            group_id=labels.group,
-            group_weight=None if weights is None else np.repeat(weights, lists.sizes(labels)),
-            thread_count=threads,
-        )
-    return catboost.Pool(rows.dense(), labels.y, weight=labels.weight, thread_count=threads)
+    arguments: dict[str, Any] = {}
+    if labels is not None and labels.task.ranks:
+        arguments = {
+            "label": lists.scale_gains(labels)[lists.find_grades(labels)],
+            "group_id": labels.group,
+        }
+        if (weights := lists.average_weights(labels)) is not None:
+            arguments["group_weight"] = np.repeat(weights, lists.count_rows(labels))
+    elif labels is not None:
+        arguments = {"label": labels.y, "weight": labels.weight}
+    return catboost.Pool(rows.dense(), **arguments, thread_count=threads)
 
 
 @dataclass
-class _Clock:
+class _TimeCallback:
     context: Context
 
     def after_iteration(self, info: object) -> bool:
-        """Whether to go on. An exception from here would come back as one of CatBoost's own."""
+        """Return whether to go on, since CatBoost would wrap an exception in one of its own."""
         is_late = time.time() > (self.context.deadline or math.inf)
-        return not (is_late or self.context.alarm.rings())
+        return not (is_late or self.context.time_limit.is_reached())

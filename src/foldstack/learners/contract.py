@@ -1,10 +1,10 @@
-"""What a learner is given and what it must do."""
+"""What a learner is given and what it must do. docs/new_learner.md has an example."""
 
 import math
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,33 +12,34 @@ from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
 from foldstack.errors import UserError, suggestion
+from foldstack.learners.search_space import Space
 
 Device = Literal["cpu", "cuda"]
 
 
 class OutOfTime(Exception):
-    """The deadline passed. What was fitted so far is not the full fit, so it is not kept."""
+    """The deadline passed, so the unfinished fit is thrown away."""
 
 
 class FitFailed(Exception):
-    """A library could not fit these rows. Other models may."""
+    """A library could not fit these rows, although other models may."""
 
 
 @dataclass
-class Alarm:
-    """When a scout must stop and keep the rounds that it has, and whether it had to."""
+class TimeLimit:
+    """The time at which an early-stopping fit must end and keep the rounds that it has."""
 
-    at: float = math.inf
-    rang: bool = False
+    ends_at: float = math.inf
+    was_reached: bool = False
 
-    def rings(self) -> bool:
-        self.rang = time.time() > self.at
-        return self.rang
+    def is_reached(self) -> bool:
+        self.was_reached = time.time() > self.ends_at
+        return self.was_reached
 
 
 @dataclass(frozen=True)
 class Shape:
-    """What defaults and costs depend on.
+    """The size of a problem, on which defaults and costs depend.
 
     `hurry` trades accuracy for about that many times the speed. `path` says how much there is to
     learn: a booster's best number of rounds times its learning rate. `balance` is the rarest
@@ -55,9 +56,9 @@ class Shape:
 
 @dataclass(frozen=True)
 class Context:
-    """`rows` counts the whole training file, so that defaults are the same in every split.
+    """The circumstances of a fit, which is abandoned at `deadline`.
 
-    At `deadline` a fit is abandoned.
+    `rows` counts the whole training file, so that defaults are the same in every split.
     """
 
     rows: int
@@ -65,7 +66,7 @@ class Context:
     threads: int = 1
     hurry: float = 1
     deadline: float | None = None
-    alarm: Alarm = field(default_factory=Alarm)
+    time_limit: TimeLimit = field(default_factory=TimeLimit)
     device: Device = "cpu"
     balance: float = 1
 
@@ -76,10 +77,10 @@ class Context:
 
 @dataclass(frozen=True)
 class Job:
-    """One fit: for exactly `rounds`, or until the loss on `watched` rows stops falling.
+    """One fit, for exactly `rounds` or with early stopping on `watched`, the eval set.
 
-    A learner gets it after its `samplers` have been applied. Jobs with the same `rows_key`
-    have the same rows and labels, so they may share what is made from those.
+    A learner gets it after its `samplers` have been applied. Jobs with the same `rows_key` have the
+    same rows and labels, so they may share what is built from those.
     """
 
     rows: View
@@ -98,7 +99,7 @@ class Job:
 
 @dataclass
 class Curve:
-    """The watched loss after each round, which says when to stop."""
+    """The eval set's loss after each round, which says when to stop."""
 
     patience: int
     context: Context
@@ -110,50 +111,86 @@ class Curve:
         if loss < self.losses[self.best]:
             self.best = len(self.losses) - 1
         has_stalled = len(self.losses) - 1 - self.best >= self.patience
-        return has_stalled or self.context.alarm.rings()
+        return has_stalled or self.context.time_limit.is_reached()
 
 
-class Learner(Protocol):
-    """An adapter for one library. It holds parameters only; `model` is the library's own object.
+class Learner:
+    """An adapter for one kind of model, which holds its parameters and no fitted state.
 
-    The same job gives the same model on any number of threads. One that can use a GPU has
-    `finds_gpu()`, which says whether it will, or raises a UserError that says why it cannot.
+    Only `fit` and `predict` have no default. A job gives the same model on any number of threads.
     """
 
+    # An error from one of these libraries leaves the model out, and the run goes on.
+    libraries: tuple[str, ...] = ()
+    search_space: Space = {}
+    cpu_only_params: tuple[str, ...] = ()
+    # The rows times bytes of saved model that `contributions` explains in half a second, if any.
+    contribution_budget: float = 0
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        # A subclass may take other parameters, so it does not inherit a search space.
+        cls.search_space = vars(cls).get("search_space", {})
+
+    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+        self.params = {name: value for name, value in (params or {}).items() if value is not None}
+
     def fit(self, job: Job) -> tuple[Any, list[float]]:
-        """The model, and the watched loss after each round."""
+        """Return the model, and the eval set's loss after each round."""
+        raise UserError("A learner needs a fit method. Add one.")
 
     def predict(self, model: Any, rows: View, task: Task, threads: int) -> np.ndarray:
-        """Rows by `task.outputs`: probabilities or values."""
+        """Return probabilities or values, as rows by `task.outputs`."""
+        raise UserError("A learner needs a predict method. Add one.")
+
+    def save(self, model: Any) -> Artifacts:
+        """Return the model as named arrays, bytes and JSON values, which by default it is."""
+        return dict(model)
+
+    def load(self, artifacts: Artifacts) -> Any:
+        return artifacts
 
     def importance(self, model: Any, width: int) -> np.ndarray:
-        """A non-negative number for each column."""
+        """Return a non-negative number for each column."""
+        return np.zeros(width)
 
-    def save(self, model: Any) -> Artifacts: ...
+    def contributions(self, model: Any, rows: View, threads: int) -> np.ndarray:
+        """Return SHAP values, as rows by outputs by columns, with the base value last."""
+        raise UserError("A learner with a contribution_budget needs a contributions method.")
 
-    def load(self, parts: Artifacts) -> Any: ...
+    def main_names(self) -> dict[str, str]:
+        """Map each spelling of a parameter to its main name. With none, any name is accepted."""
+        return {}
+
+    def finds_gpu(self) -> bool:
+        """Return whether fits will use a GPU, or raise a UserError that says why they cannot."""
+        return False
 
     def memory(self, shape: Shape) -> int:
-        """The bytes that a fit needs beyond the shared matrix."""
+        """Estimate the bytes that a fit needs beyond the shared matrix."""
+        return 32 * shape.rows * shape.width
 
     def seconds(self, shape: Shape) -> float:
-        """A rough cost of one fit on one core. A time budget corrects it by what it measures."""
+        """Estimate one fit on one core. A time budget corrects this by what it measures."""
+        return 0.01 + 1e-7 * shape.rows * shape.width
 
 
-class RoundLearner(Learner, Protocol):
-    """A learner that improves round by round; other folds choose how many rounds a fold keeps."""
+class RoundLearner(Learner):
+    """A learner that improves round by round, so other folds choose how many a fold keeps."""
 
     def trim(self, model: Any, rounds: int) -> Any:
-        """The model that a fit of this many rounds gives."""
+        """Return the model that a fit of this many rounds gives."""
+        raise UserError("A RoundLearner needs a trim method. Add one.")
 
     def stretched(self, rounds: int, factor: float) -> int:
-        """The rounds to use with `factor` times as many rows."""
+        """Return the rounds to use with `factor` times as many rows."""
+        return rounds
 
 
 def checked_params(
     library: str, params: Mapping[str, Any], names: Mapping[str, str], reserved: Collection[str]
 ) -> dict[str, Any]:
-    """Parameters under their main names. `names` maps every accepted spelling to the main one."""
+    """Return the parameters under their main names, to which `names` maps every spelling."""
     for name in params:
         if name not in names:
             raise UserError(f"{library} has no parameter {name}. {suggestion(name, names)}")

@@ -23,11 +23,11 @@ _LIBLINEAR = Lock()
 
 
 def built(spec: Any) -> Any:
-    """A value, in which each mapping with a `_target_` stands for an estimator."""
+    """Return the value with an estimator in place of each mapping that has a `_target_`."""
     from sklearn.base import BaseEstimator
 
     if isinstance(spec, list):
-        return [built(part) for part in spec]
+        return [built(item) for item in spec]
     if not isinstance(spec, Mapping) or "_target_" not in spec:
         return spec
     kind = spec["_target_"]
@@ -44,44 +44,43 @@ def built(spec: Any) -> Any:
     return kind(**{name: built(value) for name, value in spec.items() if name != "_target_"})
 
 
-def at(estimator: Any, params: Mapping[str, Any]) -> Any:
-    """An unfitted copy with these parameters."""
+def clone_with(estimator: Any, params: Mapping[str, Any]) -> Any:
     from sklearn.base import clone
 
     return clone(estimator).set_params(**{name: built(value) for name, value in params.items()})
 
 
-def _with_parts(estimator: Any) -> list[Any]:
-    return [estimator, *(part for part in estimator.get_params().values() if hasattr(part, "fit"))]
+def _list_nested(estimator: Any) -> list[Any]:
+    return [estimator, *(item for item in estimator.get_params().values() if hasattr(item, "fit"))]
 
 
-def is_of_trees(estimator: Any) -> bool:
-    modules = (type(part).__module__ for part in _with_parts(estimator))
+def is_tree_based(estimator: Any) -> bool:
+    modules = (type(item).__module__ for item in _list_nested(estimator))
     return all(module.startswith(("sklearn.tree", "sklearn.ensemble")) for module in modules)
 
 
-def _uses_liblinear(estimator: Any) -> bool:
+def _has_liblinear(estimator: Any) -> bool:
     return any(
-        type(part).__name__.startswith("LinearSV") or getattr(part, "solver", "") == "liblinear"
-        for part in _with_parts(estimator)
+        type(item).__name__.startswith("LinearSV") or getattr(item, "solver", "") == "liblinear"
+        for item in _list_nested(estimator)
     )
 
 
 def one_thread() -> AbstractContextManager[Any]:
-    """For OpenMP in the calling thread: with more, a tie between neighbours may fall otherwise."""
-    return _thread_pools().limit(limits=1)
+    """Limit OpenMP in the calling thread, since more may break neighbours' ties differently."""
+    return _find_thread_pools().limit(limits=1)
 
 
 @cache
-def _thread_pools() -> Any:
+def _find_thread_pools() -> Any:
     import sklearn.utils  # noqa: F401  (its OpenMP must be loaded before it can be limited)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="openmp")
 
 
-def weighable(estimator: Any, job: Job) -> tuple[View, Labels]:
-    """For an estimator that takes no weights, each row is repeated in proportion to its own."""
+def resample_by_weight(estimator: Any, job: Job) -> tuple[View, Labels]:
+    """Repeat each row in proportion to its weight, if the estimator takes no weights."""
     from sklearn.utils.validation import has_fit_parameter
 
     weight = job.labels.weight
@@ -89,40 +88,40 @@ def weighable(estimator: Any, job: Job) -> tuple[View, Labels]:
         return job.rows, job.labels
     size = len(weight)
     order = np.random.default_rng(job.context.seed).permutation(size)
-    reach = np.cumsum(weight[order])
-    drawn = order[np.searchsorted(reach, (np.arange(size) + 0.5) * reach[-1] / size)]
+    cumulative = np.cumsum(weight[order])
+    drawn = order[np.searchsorted(cumulative, (np.arange(size) + 0.5) * cumulative[-1] / size)]
     return Descended.tracing(job.rows).take(drawn), replace(job.labels.take(drawn), weight=None)
 
 
-def fitted(estimator: Any, inputs: np.ndarray, labels: Labels, context: Context) -> Any:
+def fit(estimator: Any, inputs: np.ndarray, labels: Labels, context: Context) -> Any:
     params, y = estimator.get_params(), labels.y
     weights = {} if labels.weight is None else {"sample_weight": labels.weight}
     if params.get("n_neighbors", 0) > len(y):
         estimator.set_params(n_neighbors=len(y))
     is_parallel = type(estimator).__name__.startswith(FORESTS)
     estimator.set_params(**{"n_jobs": context.threads} if is_parallel else {})
-    with _LIBLINEAR if _uses_liblinear(estimator) else nullcontext():
+    with _LIBLINEAR if _has_liblinear(estimator) else nullcontext():
         estimator.fit(inputs, y, **weights)
     # On several threads a forest sums its trees in any order.
     return estimator.set_params(**{"n_jobs": 1} if is_parallel else {})
 
 
-def predicted(estimator: Any, inputs: np.ndarray, task: Task) -> np.ndarray:
+def predict(estimator: Any, inputs: np.ndarray, task: Task) -> np.ndarray:
     if task.kind == "regression":
         return np.reshape(estimator.predict(inputs), (-1, 1))
     if hasattr(estimator, "predict_proba"):
-        chances = estimator.predict_proba(inputs)
+        probabilities = estimator.predict_proba(inputs)
     else:
         margins = estimator.decision_function(inputs)
         margins = np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins
-        chances = losses.activated(Task("multiclass"), margins)
+        probabilities = losses.activated(Task("multiclass"), margins)
     by_class = np.zeros((len(inputs), len(task.classes)))
-    by_class[:, estimator.classes_] = chances
+    by_class[:, estimator.classes_] = probabilities
     return by_class[:, -task.outputs :]
 
 
-def usual_score(estimator: Any, inputs: np.ndarray, labels: Labels) -> float:
-    """The task's error, or the Brier score: a tree's certainties would make log loss infinite."""
-    errors = predicted(estimator, inputs, labels.task) - labels.columns()
+def score_by_default(estimator: Any, inputs: np.ndarray, labels: Labels) -> float:
+    """Negate the task's error, or the Brier score, since a tree's log loss can be infinite."""
+    errors = predict(estimator, inputs, labels.task) - labels.columns()
     sizes = np.abs(errors) if labels.task.loss == "l1" else errors**2
     return -float(np.average(sizes.sum(axis=1), weights=labels.weight))

@@ -9,10 +9,10 @@ from foldstack.learners.contract import Context
 _in_use = threading.Lock()
 
 
-def turn(context: Context) -> AbstractContextManager[object]:
-    """One fit at a time has the GPU: CatBoost takes nearly all its memory, and refuses company."""
+def reserve(context: Context) -> AbstractContextManager[object]:
+    """Give the GPU to one fit at a time, since CatBoost takes nearly all its memory."""
     return _in_use if context.device == "cuda" else nullcontext()
 
 
-def unusable(reason: str, remedy: str = "Check the driver with nvidia-smi") -> UserError:
+def explain_unusable(reason: str, remedy: str = "Check the driver with nvidia-smi") -> UserError:
     return UserError(f"device=cuda, but {reason}. {remedy}, or set device=cpu.")

@@ -10,7 +10,7 @@ from foldstack.core.matrix import View
 
 @dataclass(frozen=True, kw_only=True)
 class Descended(View):
-    """`parents` numbers each row's two real rows, the nearer first. A copy has one row twice."""
+    """Resampled rows with their two real `parents`, the nearer first. A copy has one twice."""
 
     parents: np.ndarray
 
@@ -18,32 +18,30 @@ class Descended(View):
     def tracing(cls, rows: View) -> "Descended":
         if isinstance(rows, Descended):
             return rows
-        own = np.arange(len(rows))
-        return cls(rows.matrix, rows.rows, rows.own, parents=np.column_stack([own, own]))
+        index = np.arange(len(rows))
+        return cls(rows.matrix, rows.rows, rows.own, parents=np.column_stack([index, index]))
 
     def take(self, positions: np.ndarray | slice) -> "Descended":
-        some = super().take(positions)
-        return Descended(some.matrix, some.rows, some.own, parents=self.parents[positions])
+        taken = super().take(positions)
+        return Descended(taken.matrix, taken.rows, taken.own, parents=self.parents[positions])
 
 
 def inner_splits(
-    rows: View, labels: Labels, parts: int, seed: int
+    rows: View, labels: Labels, folds: int, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The positions to train on and to judge, where no training row descends from a judged one.
+    """Return training and held-out positions, where no training row has a held-out parent.
 
-    A made-up row is judged as its nearer parent, which leaves the classes their new shares.
+    A synthetic row is held out as its nearer parent, which leaves the classes their new shares.
     """
     near, far = Descended.tracing(rows).parents.T
     real = np.flatnonzero(near == far)
     numbers, first = np.unique(near[real], return_index=True)
-    # A parent that a later sampler dropped is in no part.
-    position, part = np.full((2, max(near.max(), far.max()) + 1), -1)
+    # A parent that a later sampler dropped is in no fold.
+    position, fold = np.full((2, max(near.max(), far.max()) + 1), -1)
     position[numbers] = real[first]
-    part[numbers] = labels.take(real[first]).partition(parts, seed)
+    fold[numbers] = labels.take(real[first]).partition(folds, seed)
+    near_fold, far_fold = fold[near], fold[far]
     return [
-        (
-            np.flatnonzero((part[near] != own) & (part[far] != own)),
-            position[near[part[near] == own]],
-        )
-        for own in np.unique(part[numbers])
+        (np.flatnonzero((near_fold != k) & (far_fold != k)), position[near[near_fold == k]])
+        for k in np.unique(fold[numbers])
     ]

@@ -5,7 +5,6 @@ they choose a booster's number of trees.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,18 @@ from foldstack.core.labels import Task
 from foldstack.core.matrix import ROWS_PER_COPY, View
 from foldstack.errors import UserError
 from foldstack.learners import losses
-from foldstack.learners.contract import Curve, Job, Shape, checked_params
+from foldstack.learners.contract import Curve, Job, RoundLearner, Shape, checked_params
 from foldstack.learners.scaled_view import Scaling
+from foldstack.learners.search_space import log_range
 
 INVERSE_PENALTIES = 1e-4 * 4.0 ** np.arange(12)
 PATIENCE = 2
 
 
-class Linear:
-    """`C` fixes the inverse penalty, as in scikit-learn. `max_iter` limits each penalty's steps."""
+class Linear(RoundLearner):
+    """A linear model, whose `C` fixes the inverse penalty as in scikit-learn."""
+
+    search_space = {"C": log_range(1e-4, 100.0)}
 
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
         names = {name: name for name in ("C", "max_iter")}
@@ -38,12 +40,10 @@ class Linear:
         scaling = Scaling.fit(job.rows)
         inputs = scaling.apply(job.rows)
         task = job.labels.task
-        centre, spread = losses.target_scale(job.labels)
-        labels = job.labels
-        if task.kind == "regression":
-            labels = replace(labels, y=(labels.y - centre) / spread)
-        loss = losses.objective(labels)
-        watched = job.watched and scaling.apply(job.watched[0])
+        centre, spread = losses.fit_target_scale(job.labels)
+        labels = losses.rescale(job.labels, centre, spread)
+        loss = losses.build_objective(labels)
+        eval_inputs = job.watched and scaling.apply(job.watched[0])
 
         penalties = 1 / (len(inputs) * np.atleast_1d(self.inverse_penalty or INVERSE_PENALTIES))
         solution = np.zeros((inputs.shape[1] + 1, task.outputs))
@@ -54,13 +54,12 @@ class Linear:
             solution = self._solve(inputs, loss, penalty, solution)
             intercept = solution[-1] * spread + centre
             path.append(np.vstack([solution[:-1] * spread, intercept]))
-            if job.watched and watched is not None:
-                predicted = _predicted(task, watched, path[-1])
-                answers = job.watched[1]
+            if job.watched and eval_inputs is not None:
+                predicted, truth = _predict(task, eval_inputs, path[-1]), job.watched[1]
                 if curve.is_done_after(
-                    losses.objective(answers)(predicted)[0]
+                    losses.build_objective(truth)(predicted)[0]
                     if task.ranks
-                    else losses.mean_loss(answers, predicted)
+                    else losses.average_loss(truth, predicted)
                 ):
                     break
         return {**scaling.parts(), "path": np.array(path)}, curve.losses
@@ -74,7 +73,7 @@ class Linear:
     ) -> np.ndarray:
         from scipy.optimize import minimize
 
-        def penalised(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        def penalise(flat: np.ndarray) -> tuple[float, np.ndarray]:
             solution = flat.reshape(start.shape)
             slopes = solution[:-1]
             value, by_row = loss(inputs @ slopes.astype(np.float32) + solution[-1])
@@ -83,27 +82,21 @@ class Linear:
             return value + penalty * np.square(slopes).sum() / 2, gradient.ravel()
 
         options = {"maxiter": self.max_iter, "ftol": 1e-7, "gtol": 1e-6}
-        found = minimize(penalised, start.ravel(), jac=True, method="L-BFGS-B", options=options)
-        return np.reshape(found.x, start.shape)
+        result = minimize(penalise, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+        return np.reshape(result.x, start.shape)
 
     def trim(self, model: Artifacts, rounds: int) -> Artifacts:
         return {**model, "path": model["path"][:rounds]}
 
-    def stretched(self, rounds: int, factor: float) -> int:
-        return rounds
-
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
-        return _predicted(task, Scaling.from_parts(model).apply(rows), model["path"][-1])
+        return _predict(task, Scaling.from_parts(model).apply(rows), model["path"][-1])
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
         sizes = np.square(model["path"][-1][:-1]).sum(axis=1)
         return np.bincount(Scaling.from_parts(model).source_columns, sizes, width)
 
-    def save(self, model: Artifacts) -> Artifacts:
-        return model
-
-    def load(self, parts: Artifacts) -> Artifacts:
-        return {**Scaling.from_parts(parts).parts(), "path": parts["path"]}
+    def load(self, artifacts: Artifacts) -> Artifacts:
+        return {**Scaling.from_parts(artifacts).parts(), "path": artifacts["path"]}
 
     def memory(self, shape: Shape) -> int:
         return shape.rows * (6 * shape.width + 60 * shape.task.outputs) + shape.width * 150_000
@@ -113,8 +106,8 @@ class Linear:
         return 0.05 + shape.rows * (shape.width * 1e-7 * outputs**0.5 + outputs * 3e-6)
 
 
-def _predicted(task: Task, inputs: np.ndarray, solution: np.ndarray) -> np.ndarray:
-    """Summed in float64, so that a row's value does not depend on its batch."""
+def _predict(task: Task, inputs: np.ndarray, solution: np.ndarray) -> np.ndarray:
+    """Sum in float64, so that a row's value does not depend on its batch."""
     chunks = np.array_split(inputs, len(inputs) // ROWS_PER_COPY + 1)
     raw = np.concatenate([chunk @ solution[:-1] for chunk in chunks]) + solution[-1]
     return losses.activated(task, raw)

@@ -8,56 +8,55 @@ from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.learners.contract import Job
 
-# Long lists of many grades would have pairs by the square of their length.
-MOST_PAIRS_PER_ROW = 8
+# Long lists of many grades would otherwise have a quadratic number of pairs.
+MAX_PAIRS_PER_ROW = 8
 
 
-def in_lists(job: Job) -> Job:
-    """With each list's rows together, as the boosters need them."""
+def sort_by_list(job: Job) -> Job:
+    """Put each list's rows together, as the boosters need them."""
 
-    def together(rows: View, labels: Labels) -> tuple[View, Labels]:
-        order = np.argsort(_group(labels), kind="stable")
+    def sort(rows: View, labels: Labels) -> tuple[View, Labels]:
+        order = np.argsort(_get_group(labels), kind="stable")
         return rows.take(order), labels.take(order)
 
     if not job.labels.task.ranks:
         return job
-    rows, labels = together(job.rows, job.labels)
-    return replace(job, rows=rows, labels=labels, watched=job.watched and together(*job.watched))
+    rows, labels = sort(job.rows, job.labels)
+    return replace(job, rows=rows, labels=labels, watched=job.watched and sort(*job.watched))
 
 
-def sizes(labels: Labels) -> np.ndarray:
-    return np.unique(_group(labels), return_counts=True)[1]
+def count_rows(labels: Labels) -> np.ndarray:
+    return np.unique(_get_group(labels), return_counts=True)[1]
 
 
-def weights(labels: Labels) -> np.ndarray | None:
-    """Each list's: the mean of its rows'."""
+def average_weights(labels: Labels) -> np.ndarray | None:
+    """Return each list's weight, which is the mean of its rows' weights."""
     if labels.weight is None:
         return None
-    codes = np.unique(_group(labels), return_inverse=True)[1]
+    codes = np.unique(_get_group(labels), return_inverse=True)[1]
     return np.bincount(codes, labels.weight) / np.bincount(codes)
 
 
-def grades(labels: Labels) -> np.ndarray:
+def find_grades(labels: Labels) -> np.ndarray:
     return np.maximum(np.searchsorted(labels.task.grades, labels.y, side="right") - 1, 0)
 
 
-def gains(labels: Labels) -> np.ndarray:
-    """Of each grade, from 0 to 1. Libraries take no negative gain, and shifting them all keeps
-    every difference, so a negative utility still ranks below none.
-    """
+def scale_gains(labels: Labels) -> np.ndarray:
+    """Return each grade's gain, shifted into 0 to 1 because libraries take no negative gain."""
     utilities = np.array(labels.task.grades)
     return (utilities - utilities[0]) / np.ptp(utilities)
 
 
-def _group(labels: Labels) -> np.ndarray:
+def _get_group(labels: Labels) -> np.ndarray:
     assert labels.group is not None
     return labels.group
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Rows that should rank `above` others of their list. Each list has an equal `share` in all,
-    split among its pairs by their difference in utility.
+    """The pairs of rows in a list of which one should rank `above` the other.
+
+    Each list has an equal `share` in all, split among its pairs by their difference in utility.
     """
 
     above: np.ndarray
@@ -66,12 +65,12 @@ class Pairs:
 
     @classmethod
     def of(cls, labels: Labels) -> "Pairs":
-        order = np.lexsort((labels.y, _group(labels)))
+        order = np.lexsort((labels.y, _get_group(labels)))
         y, places = labels.y[order], np.arange(len(order))
-        starts = np.diff(_group(labels)[order], prepend=-1) != 0
+        starts = np.diff(_get_group(labels)[order], prepend=-1) != 0
         first = np.maximum.accumulate(places * starts)
         worse = np.maximum.accumulate(places * (starts | (np.diff(y, prepend=np.nan) != 0))) - first
-        kept = min(1, MOST_PAIRS_PER_ROW * len(order) / max(worse.sum(), 1))
+        kept = min(1, MAX_PAIRS_PER_ROW * len(order) / max(worse.sum(), 1))
         taken = np.ceil(worse * kept).astype(np.int64)
         above = np.repeat(places, taken)
         number = np.arange(len(above)) - np.repeat(np.cumsum(taken) - taken, taken)
@@ -82,7 +81,7 @@ class Pairs:
         return cls(order[above], order[below], share / (share.sum() or 1))
 
     def loss_and_gradient(self, raw: np.ndarray) -> tuple[float, np.ndarray]:
-        """The logistic loss of the pairs' differences in score, and its gradient in the scores."""
+        """Return the logistic loss of the pairs' differences in score, and its gradient."""
         lead = raw[self.above, 0] - raw[self.below, 0]
         pull = self.share / (1 + np.exp(np.minimum(lead, 30)))
         gradient = np.bincount(self.below, pull, len(raw)) - np.bincount(self.above, pull, len(raw))

@@ -1,19 +1,20 @@
 """Links, losses and gradients for the learners that are written here."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from foldstack.core.labels import Labels, Task
 from foldstack.learners.lists import Pairs
 
-SMALLEST_PROBABILITY = 1e-7
+MIN_PROBABILITY = 1e-7
 # L1 has a corner at zero; within this distance, in units of the target's spread, it is rounded off.
 L1_ROUNDING = 0.01
 
 
 def activated(task: Task, raw: np.ndarray) -> np.ndarray:
-    """Predictions from raw scores."""
+    """Turn raw scores into predictions."""
     if task.kind == "binary":
         return 1 / (1 + np.exp(-np.clip(raw, -30, 30)))
     if task.kind == "multiclass":
@@ -23,20 +24,20 @@ def activated(task: Task, raw: np.ndarray) -> np.ndarray:
 
 
 def raw_scores(task: Task, predicted: np.ndarray) -> np.ndarray:
-    """The inverse of `activated`."""
+    """Turn predictions back into raw scores."""
     if task.kind == "regression":
         return predicted
-    inside = np.clip(predicted, SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+    inside = np.clip(predicted, MIN_PROBABILITY, 1 - MIN_PROBABILITY)
     return np.log(inside / (1 - inside) if task.kind == "binary" else inside)
 
 
-def row_gradients(task: Task, targets: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Each row's gradient in its raw scores. `targets` are `Labels.columns()`."""
+def compute_gradients(task: Task, targets: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Return each row's gradient in its raw scores. `targets` are `Labels.columns()`."""
     error = predicted - targets
     return error / np.hypot(error, L1_ROUNDING) if task.loss == "l1" else error
 
 
-def mean_loss(labels: Labels, predicted: np.ndarray) -> float:
+def average_loss(labels: Labels, predicted: np.ndarray) -> float:
     if labels.task.kind == "multiclass":
         losses = -np.log(predicted[np.arange(len(labels)), labels.y])
     elif labels.task.kind == "binary":
@@ -47,8 +48,8 @@ def mean_loss(labels: Labels, predicted: np.ndarray) -> float:
     return float(np.average(losses, weights=labels.weight))
 
 
-def objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
-    """A function from raw scores to the mean loss and its gradient in them."""
+def build_objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+    """Return a function from raw scores to the mean loss and its gradient in them."""
     if labels.task.ranks:
         return Pairs.of(labels).loss_and_gradient
     targets = labels.columns()
@@ -57,16 +58,23 @@ def objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.ndarray]
 
     def loss_and_gradient(raw: np.ndarray) -> tuple[float, np.ndarray]:
         predicted = activated(labels.task, raw)
-        return mean_loss(labels, predicted), row_gradients(labels.task, targets, predicted) * share
+        return average_loss(labels, predicted), compute_gradients(
+            labels.task, targets, predicted
+        ) * share
 
     return loss_and_gradient
 
 
-def target_scale(labels: Labels) -> tuple[float, float]:
-    """A centre and a spread that bring a regression's target near 0 and 1."""
+def fit_target_scale(labels: Labels) -> tuple[float, float]:
+    """Return a centre and a spread that bring a regression's target near 0 and 1."""
     if labels.task.kind != "regression" or labels.task.ranks:
         return 0.0, 1.0
     if labels.task.loss == "l1":
         centre = float(np.median(labels.y))
         return centre, float(np.abs(labels.y - centre).mean()) or 1.0
     return float(labels.y.mean()), float(labels.y.std()) or 1.0
+
+
+def rescale(labels: Labels, centre: float, spread: float) -> Labels:
+    is_amount = labels.task.kind == "regression"
+    return replace(labels, y=(labels.y - centre) / spread) if is_amount else labels

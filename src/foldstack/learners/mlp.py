@@ -1,19 +1,20 @@
 """A multilayer perceptron in NumPy, so that every install has one."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from foldstack.cache.store import Artifacts
+from foldstack.config.sweep import Dimension
 from foldstack.core.labels import Task
 from foldstack.core.matrix import View
 from foldstack.learners import gpu, losses
-from foldstack.learners.contract import Curve, Job, Shape, checked_params
-from foldstack.learners.network import Trainer, array_library, forward, layers_of
+from foldstack.learners.contract import Curve, Job, RoundLearner, Shape, checked_params
+from foldstack.learners.network import Trainer, forward, import_array_library, split_layers
 from foldstack.learners.scaled_view import Scaling
+from foldstack.learners.search_space import linear_range, log_range
 
 PARAMS = (
     "hidden", "dropout", "input_dropout", "learning_rate", "weight_decay", "batch_size", "bins",
@@ -22,17 +23,26 @@ PARAMS = (
 # Each round is this much longer than the last, since noisy data is learned in a few dozen steps
 # and clean data in thousands.
 FIRST_ROUND_STEPS, GROWTH = 6, 1.14
-MOST_STEPS = 8_000
-MOST_BINNED_INPUTS = 400
+MAX_STEPS = 8_000
+MAX_BINNED_INPUTS = 400
 
 
-class MLP:
-    """`bins` gives each number that many ramps between its quantiles, beside its scaled value."""
+class MLP(RoundLearner):
+    """A network, whose `bins` adds to each number that many ramps between its quantiles."""
+
+    search_space = {
+        "hidden": Dimension(choices=([64], [128, 64], [256, 128], [128, 128, 128]), group="size"),
+        "bins": Dimension(choices=(0, 4, 8, 16), group="size"),
+        "dropout": linear_range(0.0, 0.5, "dropout"),
+        "input_dropout": linear_range(0.0, 0.2, "dropout"),
+        "learning_rate": log_range(5e-4, 1e-2, "steps"),
+        "weight_decay": log_range(1e-3, 0.5, "steps"),
+    }
 
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
         self.params = checked_params("The MLP", params or {}, {name: name for name in PARAMS}, ())
 
-    def settings(self, shape: Shape) -> dict[str, Any]:
+    def resolve_params(self, shape: Shape) -> dict[str, Any]:
         params: dict[str, Any] = {
             "hidden": [256, 128] if shape.task.kind == "multiclass" else [128, 64],
             # Dropout shrinks what a network predicts, which harms an amount more than a class.
@@ -48,23 +58,25 @@ class MLP:
         params["hidden"] = [
             max(8, round(size / min(shape.hurry, 3) ** 0.5)) for size in params["hidden"]
         ]
-        params["bins"] = min(params["bins"], MOST_BINNED_INPUTS // shape.width)
+        params["bins"] = min(params["bins"], MAX_BINNED_INPUTS // shape.width)
         return params
 
     def finds_gpu(self) -> bool:
         try:
-            cupy = array_library("cuda")
+            cupy = import_array_library("cuda")
         except ImportError:
-            raise gpu.unusable("the MLP needs CuPy", "Run: pip install cupy-cuda12x") from None
+            raise gpu.explain_unusable(
+                "the MLP needs CuPy", "Run: pip install cupy-cuda12x"
+            ) from None
         if not cupy.is_available():
-            raise gpu.unusable("CuPy finds no GPU")
+            raise gpu.explain_unusable("CuPy finds no GPU")
         return True
 
     def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
-        params, task = self.settings(job.shape), job.labels.task
+        params, task = self.resolve_params(job.shape), job.labels.task
         scaling = Scaling.fit(job.rows, params["bins"])
         inputs = scaling.apply(job.rows)
-        centre, spread = losses.target_scale(job.labels)
+        centre, spread = losses.fit_target_scale(job.labels)
         targets = ((job.labels.columns() - centre) / spread).astype(np.float32)
         sizes = [inputs.shape[1], *params["hidden"], task.outputs]
         trainer = Trainer(sizes, params, task, job.context.seed, job.context.device)
@@ -73,10 +85,8 @@ class MLP:
         weight = weight.astype(np.float32)[:, None]
         inputs, targets, weight = map(trainer.put, (inputs, targets, weight))
         if job.watched:
-            watched = scaling.apply(job.watched[0])
-            answers = job.watched[1]
-            if task.kind == "regression":
-                answers = replace(answers, y=(answers.y - centre) / spread)
+            eval_inputs = scaling.apply(job.watched[0])
+            truth = losses.rescale(job.watched[1], centre, spread)
 
         batch, curve = params["batch_size"], Curve(params["patience"], job.context)
         history: list[np.ndarray] = []
@@ -89,11 +99,11 @@ class MLP:
             for rows in trainer.put(order[: steps * batch].reshape(steps, batch)):
                 trainer.step(inputs[rows], targets[rows], weight[rows])
             order = order[steps * batch :]
-            # Half precision costs no accuracy, and a scout keeps every round's weights.
-            history = [*history[: len(curve.losses)], trainer.averaged().astype(np.float16)]
+            # Half precision costs no accuracy, and early stopping keeps every round's weights.
+            history = [*history[: len(curve.losses)], trainer.average_weights().astype(np.float16)]
             if job.watched:
-                raw = forward(layers_of(history[-1].astype(np.float32), sizes), watched)
-                if curve.is_done_after(losses.mean_loss(answers, losses.activated(task, raw))):
+                raw = forward(split_layers(history[-1].astype(np.float32), sizes), eval_inputs)
+                if curve.is_done_after(losses.average_loss(truth, losses.activated(task, raw))):
                     break
         model = {"sizes": sizes, "history": np.array(history), "target": [centre, spread]}
         return {**scaling.parts(), **model}, curve.losses
@@ -101,36 +111,27 @@ class MLP:
     def trim(self, model: Artifacts, rounds: int) -> Artifacts:
         return {**model, "history": model["history"][rounds - 1 : rounds]}
 
-    def stretched(self, rounds: int, factor: float) -> int:
-        return rounds
-
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
-        # In float64, so that a row's value does not depend on its batch.
-        layers = layers_of(model["history"][-1].astype(np.float64), model["sizes"])
+        # In float64, a row's value does not depend on its batch.
+        layers = split_layers(model["history"][-1].astype(np.float64), model["sizes"])
         raw = forward(layers, Scaling.from_parts(model).apply(rows))
         return losses.activated(task, raw * model["target"][1] + model["target"][0])
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
-        """The size of each input's path through the network, were every unit active."""
-        layers = layers_of(model["history"][-1].astype(np.float32), model["sizes"])
+        """Return the size of each input's path through the network, were every unit active."""
+        layers = split_layers(model["history"][-1].astype(np.float32), model["sizes"])
         through = np.linalg.multi_dot([np.eye(model["sizes"][-1]), *(w.T for w, _ in layers[::-1])])
         sizes = np.square(through).sum(axis=0)
         return np.bincount(Scaling.from_parts(model).source_columns, sizes, width)
 
-    def save(self, model: Artifacts) -> Artifacts:
-        return model
-
-    def load(self, parts: Artifacts) -> Artifacts:
-        return parts
-
     def memory(self, shape: Shape) -> int:
-        inputs = shape.width * (1.3 + self.settings(shape)["bins"])
+        inputs = shape.width * (1.3 + self.resolve_params(shape)["bins"])
         return int(shape.rows * (4 * inputs + 40 * shape.task.outputs) + inputs * 200_000 + 3e7)
 
     def seconds(self, shape: Shape) -> float:
-        params = self.settings(shape)
+        params = self.resolve_params(shape)
         sizes = [shape.width * (1.3 + params["bins"]), *params["hidden"], shape.task.outputs]
         weights = sum(a * b for a, b in pairwise(sizes))
-        steps = min(150 + 11 * shape.path * (shape.rows / params["batch_size"]) ** 0.5, MOST_STEPS)
+        steps = min(150 + 11 * shape.path * (shape.rows / params["batch_size"]) ** 0.5, MAX_STEPS)
         per_step = 1.5e-4 + weights * (params["batch_size"] * 9e-11 + 2e-9)
         return float(steps * per_step + shape.rows * sizes[0] * 2e-8)

@@ -10,7 +10,7 @@ STDERR = 2
 
 @contextmanager
 def without_native_messages() -> Iterator[None]:
-    """LightGBM prints an error as well as raising it, which would make two messages of one."""
+    """Silence stderr, where LightGBM prints an error that it also raises."""
     original = os.dup(STDERR)
     try:
         with Path(os.devnull).open("wb") as nowhere:

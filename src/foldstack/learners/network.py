@@ -26,12 +26,12 @@ SCALE_PACE = 12
 AVERAGE_SPAN = 6
 
 
-def array_library(device: Device) -> Any:
+def import_array_library(device: Device) -> Any:
     return import_module("cupy") if device == "cuda" else np
 
 
-def layers_of(flat: np.ndarray, sizes: list[int]) -> Layers:
-    """Each layer's weights and biases, as views of one vector."""
+def split_layers(flat: np.ndarray, sizes: list[int]) -> Layers:
+    """Return each layer's weights and biases, as views of one vector."""
     layers, start = [], 0
     for before, after in pairwise(sizes):
         block = flat[start : (start := start + (before + 1) * after)].reshape(before + 1, after)
@@ -49,30 +49,23 @@ def forward(layers: Layers, inputs: np.ndarray) -> np.ndarray:
 
 
 class Trainer:
-    """All weights lie in one vector, so that an AdamW step is a handful of array operations.
+    """A network in training, whose weights lie in one vector so that an AdamW step is quick.
 
     NumPy's functions hand CuPy's arrays over to CuPy, so on a GPU the same step runs on what was
     `put` there.
     """
 
     def __init__(
-        self,
-        sizes: list[int],
-        params: Mapping[str, Any],
-        task: Task,
-        seed: int,
-        device: Device = "cpu",
+        self, sizes: list[int], params: Mapping[str, Any], task: Task, seed: int, device: Device
     ) -> None:
-        self.device, self.put = device, array_library(device).asarray
+        self.device, self.put = device, import_array_library(device).asarray
         self.params, self.task, self.steps = params, task, 0
         self.random = np.random.default_rng(seed)
         count = sum((before + 1) * after for before, after in pairwise(sizes))
         vectors = self.put(np.zeros((5, count + sizes[0]), dtype=np.float32))
         self.weights, self.gradient, self.momentum, self.power, self.average = vectors
-        self.layers, self.gradients = (
-            layers_of(self.weights, sizes),
-            layers_of(self.gradient, sizes),
-        )
+        self.layers = split_layers(self.weights, sizes)
+        self.gradients = split_layers(self.gradient, sizes)
         # A learned scale for each input lets the network turn down a whole noisy column at once.
         self.scales = self.weights[count:]
         for weights, _ in self.layers[:-1]:
@@ -86,18 +79,17 @@ class Trainer:
             for share in (params["dropout"], params["input_dropout"])
         )
 
-    def _window(self, mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    def _draw_window(self, mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         start = self.random.integers(len(mask) - math.prod(shape))
         return mask[start : start + math.prod(shape)].reshape(shape)
 
-    def averaged(self) -> np.ndarray:
-        """The running average, with the inputs' scales folded into the first layer."""
+    def average_weights(self) -> np.ndarray:
+        """Return the running average, with the inputs' scales folded into the first layer."""
         average = self.average.get() if self.device == "cuda" else self.average
         weights, scales = np.split(average, [-len(self.scales)])
         weights = weights.copy()
-        weights[: self.layers[0][0].size] *= np.repeat(
-            1 + SCALE_PACE * scales, self.layers[0][0].shape[1]
-        )
+        first = self.layers[0][0]
+        weights[: first.size] *= np.repeat(1 + SCALE_PACE * scales, first.shape[1])
         return weights
 
     def start_from(self, raw_scores: np.ndarray) -> None:
@@ -105,20 +97,22 @@ class Trainer:
 
     def step(self, inputs: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> None:
         if self.params["input_dropout"]:
-            inputs *= self._window(self.input_mask, inputs.shape)
+            inputs *= self._draw_window(self.input_mask, inputs.shape)
         scales = (1 + SCALE_PACE * self.scales)[:, None]
         (first, first_bias), *later = self.layers
-        seen, gates = [inputs], []
+        activations, gates = [inputs], []
         for weights, bias in [(first * scales, first_bias), *later[:-1]]:
-            values = seen[-1] @ weights
+            values = activations[-1] @ weights
             values += bias
-            gates.append(self._window(self.mask, values.shape) * (values > 0))
+            gates.append(self._draw_window(self.mask, values.shape) * (values > 0))
             values *= gates[-1]
-            seen.append(values)
-        predicted = losses.activated(self.task, seen[-1] @ self.layers[-1][0] + self.layers[-1][1])
-        error = losses.row_gradients(self.task, targets, predicted) * weight
+            activations.append(values)
+        predicted = losses.activated(
+            self.task, activations[-1] @ self.layers[-1][0] + self.layers[-1][1]
+        )
+        error = losses.compute_gradients(self.task, targets, predicted) * weight
         for index in reversed(range(len(self.layers))):
-            np.matmul(seen[index].T, error, out=self.gradients[index][0])
+            np.matmul(activations[index].T, error, out=self.gradients[index][0])
             error.sum(axis=0, out=self.gradients[index][1])
             if index:
                 error = np.dot(error, self.layers[index][0].T)

@@ -8,16 +8,16 @@ from foldstack.cache.store import Artifacts
 from foldstack.core.matrix import View
 
 SAMPLE_ROWS = 10_000
-MOST_LEVELS = 40
-FEWEST_ROWS_PER_LEVEL = 5
-FARTHEST_SPREADS = 200
-# Small enough to stay in the processor's cache through the several passes.
+MAX_LEVELS = 40
+MIN_ROWS_PER_LEVEL = 5
+MAX_SPREADS = 200
+# A chunk is small enough to stay in the processor's cache through the several passes.
 CELLS_PER_CHUNK = 100_000
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """Numbers are centred and scaled, with logarithmic tails and missing ones at the median.
+    """A fitted scaling, which gives numbers logarithmic tails and missing ones the median.
 
     A flag marks each common level of a category (`flag_value`) and each pattern of missing values
     (NaN). A ramp rises from 0 to 1 between two quantiles of a number. `mean` centres them all.
@@ -34,8 +34,8 @@ class Scaling:
 
     @classmethod
     def fit(cls, rows: View, bins: int = 0) -> "Scaling":
-        few = rows.take(slice(None, None, max(1, len(rows) // SAMPLE_ROWS)))
-        sample = few.dense()
+        sampled = rows.take(slice(None, None, max(1, len(rows) // SAMPLE_ROWS)))
+        sample = sampled.dense()
         levels = np.array([column.levels for column in rows.columns])
         numbers = np.flatnonzero(levels == 0)
         ordered = np.sort(np.ascontiguousarray(sample[:, numbers].T), axis=1).T
@@ -45,21 +45,21 @@ class Scaling:
             positions = (shares[:, None] * last).astype(np.int64)
             return np.nan_to_num(np.take_along_axis(ordered, positions, 0))
 
-        least, low, centre, high, most = quantiles(np.array([0.002, 0.1, 0.5, 0.9, 0.998]))
+        lowest, low, centre, high, highest = quantiles(np.array([0.002, 0.1, 0.5, 0.9, 0.998]))
         # A column that is nearly always one value has no spread between its deciles.
-        spread = np.where(high > low, high / 2.5 - low / 2.5, most / 3 - least / 3)
+        spread = np.where(high > low, high / 2.5 - low / 2.5, highest / 3 - lowest / 3)
         spread = np.where(spread > 0, spread, np.inf).astype(np.float32)
-        edges = _compressed(quantiles(np.linspace(0.005, 0.995, bins + 1)), centre, spread)
+        edges = _compress(quantiles(np.linspace(0.005, 0.995, bins + 1)), centre, spread)
         rising = np.diff(edges, axis=0) > 0
         band, ramp_number = np.nonzero(rising & (rising.sum(axis=0) > 1))
         ramp_edges = np.array([edges[band, ramp_number], edges[band + 1, ramp_number]])
-        flags = _flags(sample, levels)
+        flags = _choose_flags(sample, levels)
         uncentred = cls(numbers, centre, spread, *flags, ramp_number, ramp_edges, np.zeros(1))
-        return replace(uncentred, mean=uncentred.apply(few).mean(axis=0))
+        return replace(uncentred, mean=uncentred.apply(sampled).mean(axis=0))
 
     @property
     def source_columns(self) -> np.ndarray:
-        """For each scaled column, the column that it comes from."""
+        """The original column of each scaled column."""
         return np.concatenate([self.numbers, self.flag_column, self.numbers[self.ramp_number]])
 
     def apply(self, rows: View) -> np.ndarray:
@@ -69,7 +69,7 @@ class Scaling:
         for start in range(0, len(rows), size):
             chunk = slice(start, start + size)
             values = rows.take(chunk).dense()
-            numbers = _compressed(values[:, self.numbers], self.centre, self.spread)
+            numbers = _compress(values[:, self.numbers], self.centre, self.spread)
             flagged = values[:, self.flag_column]
             flags = (flagged == self.flag_value) | (np.isnan(flagged) & np.isnan(self.flag_value))
             ramps = np.clip((numbers[:, self.ramp_number] - low) / (high - low), 0, 1)
@@ -81,26 +81,26 @@ class Scaling:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def from_parts(cls, parts: Artifacts) -> "Scaling":
-        return cls(*(parts[field.name] for field in fields(cls)))
+    def from_parts(cls, artifacts: Artifacts) -> "Scaling":
+        return cls(*(artifacts[field.name] for field in fields(cls)))
 
 
-def _compressed(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+def _compress(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         distance = (values - centre) / spread
     distance[np.isnan(distance)] = 0
-    return np.asarray(np.arcsinh(np.clip(distance, -FARTHEST_SPREADS, FARTHEST_SPREADS)))
+    return np.asarray(np.arcsinh(np.clip(distance, -MAX_SPREADS, MAX_SPREADS)))
 
 
-def _flags(sample: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _choose_flags(sample: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     def is_common(flag: np.ndarray) -> bool:
-        return bool(FEWEST_ROWS_PER_LEVEL <= np.count_nonzero(flag) < len(flag))
+        return bool(MIN_ROWS_PER_LEVEL <= np.count_nonzero(flag) < len(flag))
 
     missing = np.ascontiguousarray(np.isnan(sample).T)
     patterns = {missing[column].tobytes(): column for column in range(len(levels))}
     flags = [(column, np.nan) for column in patterns.values() if is_common(missing[column])]
     for column in np.flatnonzero(levels).tolist():
-        values, codes = sample[:, column].copy(), range(min(levels[column], MOST_LEVELS))
+        values, codes = sample[:, column].copy(), range(min(levels[column], MAX_LEVELS))
         flags += [(column, code) for code in codes if is_common(values == code)]
     flag_column, flag_value = np.array(flags).reshape(-1, 2).T
     return flag_column.astype(np.int64), flag_value.astype(np.float32)

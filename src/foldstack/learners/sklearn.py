@@ -9,44 +9,62 @@ from typing import Any
 import numpy as np
 
 from foldstack.cache.store import Artifacts
+from foldstack.config.sweep import Dimension
 from foldstack.core.column_statistics import quantiles
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
 from foldstack.errors import UserError, listed, suggestion
 from foldstack.learners import estimator_costs, estimators, losses, skops_files
-from foldstack.learners.contract import Context, FitFailed, Job, Shape, checked_params
+from foldstack.learners.contract import Context, FitFailed, Job, Learner, Shape, checked_params
 from foldstack.learners.lineage import Descended, inner_splits
 from foldstack.learners.scaled_view import Scaling
+from foldstack.learners.search_space import Space, linear_range, log_range
 
 Kind = str | type | Mapping[str, Any]
 Splits = list[tuple[np.ndarray, np.ndarray]]
 VIEWS = ("raw", "scaled")
 CALIBRATION_FOLDS = 3
 ROWS_PER_PREDICTION = 2048
-# The predictions spent on importance, where an estimator reports none.
-PROBES = 2000
+# Where an estimator reports no importance, this many predictions are spent on measuring it.
+PERMUTED_PREDICTIONS = 2000
+FOREST_SPACE = {"min_samples_leaf": log_range(1, 100), "max_features": linear_range(0.1, 1.0)}
+WEIGHTINGS = Dimension(choices=("uniform", "distance"))
+SPACES_BY_PREFIX: dict[str, Space] = {
+    "LogisticRegression": {"C": log_range(1e-3, 100.0)},
+    "SV": {"C": log_range(0.03, 30.0), "gamma": log_range(1e-3, 1.0)},
+    "DecisionTree": {"max_depth": linear_range(2, 16), "min_samples_leaf": log_range(1, 200)},
+    "RandomForest": FOREST_SPACE,
+    "ExtraTrees": FOREST_SPACE,
+    "KNeighbors": {"n_neighbors": log_range(3, 150), "weights": WEIGHTINGS},
+    "AdaBoost": {"n_estimators": log_range(30, 300), "learning_rate": log_range(0.03, 1.5)},
+    "Ridge": {"alpha": log_range(0.01, 1e4)},
+    "Lasso": {"alpha": log_range(1e-5, 1.0)},
+}
 
 
 @dataclass(frozen=True)
 class Fit:
-    """`view` is a Scaling's parts, or the `fill` for missing raw values. A regression's estimator
-    predicts in units of `spread` from `centre`.
+    """A fitted estimator, whose `view` is a saved Scaling or the `fill` for missing values.
+
+    A regression's estimator predicts in units of `spread` from `centre`.
     """
 
     estimator: Any
     view: Artifacts
     centre: float
     spread: float
-    shares: np.ndarray | None = None
-    shown: Mapping[str, list[Any]] | None = None
+    importance: np.ndarray | None = None
+    grid_scores: Mapping[str, list[Any]] | None = None
 
 
-class Estimator:
-    """`estimator` names a class, or a classifier and a regressor, of which the task takes one.
+class Estimator(Learner):
+    """A learner for an `estimator` class, or for a classifier and a regressor.
 
     Inner folds of the training rows choose among the values in `grid` that `params` leaves open.
     `calibrate` fits a sigmoid to held-out scores; by default, only in place of margins.
     """
+
+    libraries = ("sklearn",)
 
     def __init__(
         self,
@@ -66,6 +84,10 @@ class Estimator:
         if not self.specs or not all("_target_" in spec for spec in self.specs):
             raise UserError("A model's estimator must name a class, such as sklearn.svm.SVC.")
         self.kinds = [spec["_target_"] for spec in self.specs]
+        first = self.kinds[0]
+        self.name = str(getattr(first, "__name__", first)).rpartition(".")[2]
+        spaces = (space for start, space in SPACES_BY_PREFIX.items() if self.name.startswith(start))
+        self.search_space = next(spaces, {})
         self.params, self.scoring, self.grid_folds = dict(params or {}), scoring, grid_folds
         self.grid = {
             k: v for k, v in (grid or {}).items() if v is not None and k not in self.params
@@ -81,60 +103,59 @@ class Estimator:
 
     def fit(self, job: Job) -> tuple[Fit, list[float]]:
         job.context.check_clock()
-        estimator, context = self._configured(job), job.context
-        is_raw = self.view == "raw" if self.view else estimators.is_of_trees(estimator)
-        view = _raw_view(job.rows, estimator) if is_raw else Scaling.fit(job.rows).parts()
+        estimator, context = self._configure(job), job.context
+        is_raw = self.view == "raw" if self.view else estimators.is_tree_based(estimator)
+        view = _fit_raw_view(job.rows, estimator) if is_raw else Scaling.fit(job.rows).parts()
         # SVR's margin and Lasso's penalty are in the target's units.
-        centre, spread = (0.0, 1.0) if is_raw else losses.target_scale(job.labels)
-        rows, labels = estimators.weighable(estimator, job)
-        inputs = _inputs(view, rows)
-        if labels.task.kind == "regression":
-            labels = replace(labels, y=(labels.y - centre) / spread)
+        centre, spread = (0.0, 1.0) if is_raw else losses.fit_target_scale(job.labels)
+        rows, labels = estimators.resample_by_weight(estimator, job)
+        inputs, labels = _transform(view, rows), losses.rescale(labels, centre, spread)
         try:
             with estimators.one_thread():
-                best, shown = self._searched(estimator, rows, inputs, labels, context)
-                estimator = self._calibrated(estimators.at(estimator, best), rows, labels, context)
-                fit = Fit(
-                    estimators.fitted(estimator, inputs, labels, context), view, centre, spread
-                )
-                shares = _importance(fit, job.rows, labels.task)
+                best, grid_scores = self._search_grid(estimator, rows, inputs, labels, context)
+                estimator = estimators.clone_with(estimator, best)
+                estimator = self._calibrate(estimator, rows, labels, context)
+                fit = Fit(estimators.fit(estimator, inputs, labels, context), view, centre, spread)
+                importance = _measure_importance(fit, job.rows, labels.task)
         except ValueError as error:
             raise FitFailed(str(error).strip().partition("\n")[0]) from error
-        return replace(fit, shares=shares, shown=shown), []
+        return replace(fit, importance=importance, grid_scores=grid_scores), []
 
-    def _configured(self, job: Job) -> Any:
+    def _configure(self, job: Job) -> Any:
         from sklearn.base import is_classifier, is_regressor
 
         is_amount = job.labels.task.kind == "regression"
-        made = estimators.built(self.specs)
-        estimator = next(filter(is_regressor if is_amount else is_classifier, made), None)
+        candidates = estimators.built(self.specs)
+        estimator = next(filter(is_regressor if is_amount else is_classifier, candidates), None)
         if estimator is None:
             raise UserError(
-                f"{listed(type(one).__name__ for one in made)} cannot predict "
+                f"{listed(type(each).__name__ for each in candidates)} cannot predict "
                 + ("an amount. Try model=ridge." if is_amount else "classes. Name a classifier.")
             )
-        own = {name: value for name, value in self.params.items() if "__" not in name}
+        top_level = {name: value for name, value in self.params.items() if "__" not in name}
         names = {name: name for name in estimator.get_params(deep=False)}
-        checked_params(type(estimator).__name__, own, names, ["n_jobs"])
-        estimator = estimators.at(estimator, own)
+        checked_params(type(estimator).__name__, top_level, names, ["n_jobs"])
+        estimator = estimators.clone_with(estimator, top_level)
         names = {name: name for name in estimator.get_params()}
         checked_params(type(estimator).__name__, self.params | self.grid, names, ["n_jobs"])
         seeds = {name: job.context.seed for name in names if name.endswith("random_state")}
         given = estimator.get_params()
         seeds = {name: seed for name, seed in seeds.items() if given[name] is None}
-        return estimators.at(estimator, seeds | {k: v for k, v in self.params.items() if "__" in k})
+        return estimators.clone_with(
+            estimator, seeds | {k: v for k, v in self.params.items() if "__" in k}
+        )
 
-    def _searched(
+    def _search_grid(
         self, estimator: Any, rows: View, inputs: np.ndarray, labels: Labels, context: Context
     ) -> tuple[Artifacts, Artifacts | None]:
-        """The best point of the grid, and a table of all of them."""
+        """Return the best point of the grid, and a table of all of them."""
         from sklearn.model_selection import ParameterGrid
 
         points = list(ParameterGrid(self.grid))
         if len(points) == 1:
             return points[0], None
         splits = inner_splits(rows, labels, self.grid_folds, context.seed)
-        trials = (estimators.at(estimator, point) for point in points)
+        trials = (estimators.clone_with(estimator, point) for point in points)
         scores = [self._score(trial, splits, inputs, labels, context) for trial in trials]
         best = points[int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))]
         tried = {name: [str(point[name]) for point in points] for name in self.grid}
@@ -143,29 +164,28 @@ class Estimator:
     def _score(
         self, estimator: Any, splits: Splits, inputs: np.ndarray, labels: Labels, context: Context
     ) -> float:
-        """The mean over inner folds. Higher is better."""
+        """Return the mean score over inner folds, where higher is better."""
         from sklearn.metrics import get_scorer
 
         scores = []
         for train, held in splits:
             context.check_clock()
-            fresh = estimators.at(estimator, {})
-            trial = estimators.fitted(fresh, inputs[train], labels.take(train), context)
+            fresh = estimators.clone_with(estimator, {})
+            trial = estimators.fit(fresh, inputs[train], labels.take(train), context)
             truth = labels.take(held)
             if self.scoring:
                 weights = {} if truth.weight is None else {"sample_weight": truth.weight}
                 scores.append(get_scorer(self.scoring)(trial, inputs[held], truth.y, **weights))
             else:
-                scores.append(estimators.usual_score(trial, inputs[held], truth))
+                scores.append(estimators.score_by_default(trial, inputs[held], truth))
         return round(float(np.mean(scores)), 8)
 
-    def _calibrated(self, estimator: Any, rows: View, labels: Labels, context: Context) -> Any:
+    def _calibrate(self, estimator: Any, rows: View, labels: Labels, context: Context) -> Any:
         from sklearn.calibration import CalibratedClassifierCV
 
-        wanted = (
-            not hasattr(estimator, "predict_proba") if self.calibrate is None else self.calibrate
-        )
-        if not wanted or labels.task.kind == "regression":
+        by_default = not hasattr(estimator, "predict_proba")
+        is_wanted = by_default if self.calibrate is None else self.calibrate
+        if not is_wanted or labels.task.kind == "regression":
             return estimator
         splits = inner_splits(rows, labels, CALIBRATION_FOLDS, context.seed)
         # scikit-learn pools held-out scores only if each row has one. Otherwise each fold has a
@@ -177,62 +197,53 @@ class Estimator:
         return CalibratedClassifierCV(estimator, cv=splits, ensemble=by_fold)
 
     def predict(self, model: Fit, rows: View, task: Task, threads: int) -> np.ndarray:
-        def predicted(start: int) -> np.ndarray:
-            inputs = _inputs(model.view, rows.take(slice(start, start + ROWS_PER_PREDICTION)))
+        def predict_batch(start: int) -> np.ndarray:
+            inputs = _transform(model.view, rows.take(slice(start, start + ROWS_PER_PREDICTION)))
             with estimators.one_thread():
-                return (
-                    estimators.predicted(model.estimator, inputs, task) * model.spread
-                    + model.centre
-                )
+                predicted = estimators.predict(model.estimator, inputs, task)
+            return predicted * model.spread + model.centre
 
         with ThreadPoolExecutor(threads) as pool:
-            return np.concatenate(
-                list(pool.map(predicted, range(0, len(rows), ROWS_PER_PREDICTION)))
-            )
+            batches = pool.map(predict_batch, range(0, len(rows), ROWS_PER_PREDICTION))
+            return np.concatenate(list(batches))
 
     def importance(self, model: Fit, width: int) -> np.ndarray:
-        return np.asarray(model.shares)
+        return np.asarray(model.importance)
 
     def save(self, model: Fit) -> Artifacts:
         return {
             "estimator.skops": skops_files.dumped(model.estimator, self.kinds, self.trusted),
-            **{f"view_{name}": part for name, part in model.view.items()},
+            **{f"view_{name}": value for name, value in model.view.items()},
             "target_scale": [model.centre, model.spread],
-            "shares": model.shares,
-            **({"shown": model.shown} if model.shown else {}),
+            "shares": model.importance,
+            **({"shown": model.grid_scores} if model.grid_scores else {}),
         }
 
-    def load(self, parts: Artifacts) -> Fit:
-        view = {name[5:]: parts[name] for name in parts if name.startswith("view_")}
-        estimator = skops_files.loaded(parts["estimator.skops"], self.kinds, self.trusted)
-        centre, spread = parts["target_scale"]
-        return Fit(estimator, view, centre, spread, parts["shares"], parts.get("shown"))
+    def load(self, artifacts: Artifacts) -> Fit:
+        view = {name[5:]: artifacts[name] for name in artifacts if name.startswith("view_")}
+        estimator = skops_files.loaded(artifacts["estimator.skops"], self.kinds, self.trusted)
+        centre, spread = artifacts["target_scale"]
+        return Fit(estimator, view, centre, spread, artifacts["shares"], artifacts.get("shown"))
 
     def memory(self, shape: Shape) -> int:
-        return 30 * shape.rows * shape.width + estimator_costs.memory(
-            self._name, self.params, shape
-        )
+        model_bytes = estimator_costs.estimate_memory(self.name, self.params, shape)
+        return 30 * shape.rows * shape.width + model_bytes
 
     def seconds(self, shape: Shape) -> float:
         def cost(share: float) -> float:
-            part = replace(shape, rows=max(2, round(shape.rows * share)))
+            smaller = replace(shape, rows=max(2, round(shape.rows * share)))
             last = {name: values[-1] for name, values in self.grid.items()}
-            return estimator_costs.seconds(self._name, self.params | last, part)
+            return estimator_costs.estimate_seconds(self.name, self.params | last, smaller)
 
         points, folds = math.prod(map(len, self.grid.values())), self.grid_folds
         search = points * folds * cost(1 - 1 / folds) if points > 1 else 0
-        usually = self._name.endswith(("SVC", "RidgeClassifier"))
-        calibrates = usually if self.calibrate is None else self.calibrate
+        lacks_probabilities = self.name.endswith(("SVC", "RidgeClassifier"))
+        calibrates = lacks_probabilities if self.calibrate is None else self.calibrate
         folds = CALIBRATION_FOLDS if calibrates and shape.task.kind != "regression" else 0
         return search + cost(1) + folds * cost(1 - 1 / CALIBRATION_FOLDS)
 
-    @property
-    def _name(self) -> str:
-        kind = self.kinds[0]
-        return kind.rpartition(".")[2] if isinstance(kind, str) else kind.__name__
 
-
-def _raw_view(rows: View, estimator: Any) -> Artifacts:
+def _fit_raw_view(rows: View, estimator: Any) -> Artifacts:
     from sklearn.utils import get_tags
 
     if get_tags(estimator).input_tags.allow_nan:
@@ -241,16 +252,16 @@ def _raw_view(rows: View, estimator: Any) -> Artifacts:
     return {"fill": np.array(medians, dtype=np.float32)}
 
 
-def _inputs(view: Artifacts, rows: View) -> np.ndarray:
-    """In float64, so that a row's sums do not depend on its batch."""
+def _transform(view: Artifacts, rows: View) -> np.ndarray:
+    """Return the inputs in float64, so that a row's sums do not depend on its batch."""
     if "fill" not in view:
         return Scaling.from_parts(view).apply(rows).astype(np.float64)
     values = rows.dense()
     return np.where(np.isnan(values), view["fill"], values).astype(np.float64)
 
 
-def _importance(fit: Fit, rows: View, task: Task) -> np.ndarray:
-    """The estimator's own figures, or how far predictions move when a column is shuffled."""
+def _measure_importance(fit: Fit, rows: View, task: Task) -> np.ndarray:
+    """Return the estimator's importances, or how far shuffling a column moves predictions."""
     width, estimator = len(rows.columns), fit.estimator
     sources = (
         np.arange(width) if "fill" in fit.view else Scaling.from_parts(fit.view).source_columns
@@ -258,11 +269,15 @@ def _importance(fit: Fit, rows: View, task: Task) -> np.ndarray:
     if hasattr(estimator, "feature_importances_"):
         sizes = np.nan_to_num(estimator.feature_importances_).clip(0)
         return np.bincount(sources, sizes, width)
-    size = min(len(rows), max(4, PROBES // width))
-    inputs = _inputs(fit.view, rows.take(np.linspace(0, len(rows) - 1, size).astype(np.int64)))
-    usual, moved = estimators.predicted(estimator, inputs, task), []
-    for some in np.array_split(np.arange(width), math.ceil(width / 64)):
-        shuffled = np.where((sources == some[:, None])[:, None], np.roll(inputs, 1, axis=0), inputs)
-        predicted = estimators.predicted(estimator, shuffled.reshape(-1, inputs.shape[1]), task)
-        moved.append(np.square(predicted.reshape(len(some), size, -1) - usual).mean(axis=(1, 2)))
+    size = min(len(rows), max(4, PERMUTED_PREDICTIONS // width))
+    inputs = _transform(fit.view, rows.take(np.linspace(0, len(rows) - 1, size).astype(np.int64)))
+    baseline, moved = estimators.predict(estimator, inputs, task), []
+    for columns in np.array_split(np.arange(width), math.ceil(width / 64)):
+        shuffled = np.where(
+            (sources == columns[:, None])[:, None], np.roll(inputs, 1, axis=0), inputs
+        )
+        predicted = estimators.predict(estimator, shuffled.reshape(-1, inputs.shape[1]), task)
+        moved.append(
+            np.square(predicted.reshape(len(columns), size, -1) - baseline).mean(axis=(1, 2))
+        )
     return np.concatenate(moved)

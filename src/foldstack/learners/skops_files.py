@@ -10,43 +10,43 @@ from foldstack.system.garbage_collection import pause_garbage_collection
 
 
 def dumped(estimator: Any, kinds: Sequence[str | type], trusted: Sequence[str]) -> bytes:
-    """Refuses now what could not be loaded later."""
+    """Serialise an estimator, and refuse now what could not be loaded later."""
     import skops.io
 
     data = skops.io.dumps(estimator, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
-    _vouched_for(data, kinds, trusted)
+    _check_types(data, kinds, trusted)
     return bytes(data)
 
 
 def loaded(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> Any:
     import skops.io
 
-    vouched_for = _vouched_for(data, kinds, trusted)
+    types = _check_types(data, kinds, trusted)
     with pause_garbage_collection():
-        return skops.io.loads(data, trusted=vouched_for)
+        return skops.io.loads(data, trusted=types)
 
 
-def _vouched_for(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> list[str]:
-    """The types beyond skops's own list: scikit-learn's classes, and those that the user named."""
+def _check_types(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> list[str]:
+    """Return the types beyond skops's list, which must be scikit-learn's or named by the user."""
     import skops.io
 
     named = {*trusted, *(f"{k.__module__}.{k.__name__}" for k in kinds if isinstance(k, type))}
-    found = skops.io.get_untrusted_types(data=data)
-    if unknown := [name for name in found if name not in named and not _is_scikit_learns(name)]:
+    untrusted = skops.io.get_untrusted_types(data=data)
+    if unknown := [name for name in untrusted if name not in named and not _is_sklearn_class(name)]:
         raise UserError(
             f"A saved estimator holds {listed(unknown)}, which loading would run. "
-            "If you trust that code, list it under the model's trusted."
+            "If you trust that code, list it under trusted."
         )
-    return list(found)
+    return list(untrusted)
 
 
-def _is_scikit_learns(name: str) -> bool:
-    """A class that the library defines, not a function or something that it only imports."""
-    module, _, own = name.rpartition(".")
+def _is_sklearn_class(name: str) -> bool:
+    """Return whether scikit-learn defines this class, and does not merely import it."""
+    module, _, class_name = name.rpartition(".")
     if not module.startswith("sklearn."):
         return False
     try:
-        kind = getattr(importlib.import_module(module), own, None)
+        kind = getattr(importlib.import_module(module), class_name, None)
     except ImportError:
         return False
     return isinstance(kind, type) and kind.__module__ == module

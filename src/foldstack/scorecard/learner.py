@@ -12,20 +12,27 @@ from foldstack.binning.sample import Outcomes, check_binary, from_view
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Task
 from foldstack.core.matrix import View
-from foldstack.learners.contract import Job, Shape
+from foldstack.learners.contract import Job, Learner, Shape
+from foldstack.learners.search_space import log_range
 from foldstack.scorecard.card import Card, fit_card
 
 
 @dataclass(frozen=True)
 class FittedCard:
-    """`places` are the positions of the card's features among the columns."""
+    """A card, and the positions of its features among the columns."""
 
     card: Card
-    places: list[int]
+    positions: list[int]
 
 
-class Scorecard:
-    """`params` are the `scorecard.*` keys for binning, selection and points."""
+class Scorecard(Learner):
+    """A learner whose `params` are the `scorecard.*` keys for binning, selection and points."""
+
+    search_space = {
+        "bins": log_range(3, 15),
+        "max_features": log_range(2, 40),
+        "min_iv": log_range(0.005, 0.2),
+    }
 
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
         self.options: Fitting = read_params(Fitting, params, "The scorecard model")
@@ -34,31 +41,32 @@ class Scorecard:
         check_binary(job.labels.task, "The scorecard model")
         job.context.check_clock()
         features = from_view(job.rows, job.rows.columns)
-        # A rehearsal's made-up columns have no source, and none of the user's names.
+        # A dry run's made-up columns have no source, and none of the user's names.
         if any(column.source for column in job.rows.columns):
             check_params(job.rows, features, self.options, "model.params")
         card = fit_card(features, Outcomes.of(job.labels), self.options)
         return FittedCard(card, [job.rows.position[name] for name in card.names]), []
 
     def predict(self, model: FittedCard, rows: View, task: Task, threads: int) -> np.ndarray:
-        card, features = model.card, from_view(rows, [rows.columns[at] for at in model.places])
+        card, features = model.card, from_view(rows, [rows.columns[at] for at in model.positions])
         return card.scale.probability(card.scores(card.locate(features, len(rows))))[:, None]
 
     def importance(self, model: FittedCard, width: int) -> np.ndarray:
-        """The variance of each feature's points."""
+        """Return the variance of each feature's points."""
         sizes = np.zeros(width)
-        for place, one in zip(model.places, model.card.characteristics, strict=True):
-            points, rows = one.column("points"), one.column("rows")
-            sizes[place] = np.average(
-                (points - np.average(points, weights=rows)) ** 2, weights=rows
-            )
+        for position, characteristic in zip(
+            model.positions, model.card.characteristics, strict=True
+        ):
+            points, rows = characteristic.column("points"), characteristic.column("rows")
+            deviations = points - np.average(points, weights=rows)
+            sizes[position] = np.average(deviations**2, weights=rows)
         return sizes
 
     def save(self, model: FittedCard) -> Artifacts:
-        return {"card": model.card.to_plain(), "places": model.places}
+        return {"card": model.card.to_plain(), "places": model.positions}
 
-    def load(self, parts: Artifacts) -> FittedCard:
-        return FittedCard(Card.from_plain(parts["card"]), parts["places"])
+    def load(self, artifacts: Artifacts) -> FittedCard:
+        return FittedCard(Card.from_plain(artifacts["card"]), artifacts["places"])
 
     def memory(self, shape: Shape) -> int:
         return shape.rows * (8 * shape.width + 64) + shape.width * 400_000

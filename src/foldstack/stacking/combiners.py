@@ -13,53 +13,44 @@ from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
 from foldstack.learners import losses
-from foldstack.learners.contract import Job, Shape
+from foldstack.learners.contract import Job, Learner
 from foldstack.learners.lists import Pairs
 
 GREEDY_STEPS = 30
-# The precision of a prior that the weights are equal: 25 allows each about 0.2 either way.
+# This precision of the prior that the weights are equal allows each about 0.2 either way.
 WEIGHT_PRECISION = 25.0
 
 
-class Mean:
-    """Equal weights. The other combiners differ in how they find theirs."""
+class Mean(Learner):
+    """A weighted mean with equal weights, which the other combiners fit in their own ways."""
 
-    def weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
+    def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
         return np.full(inputs.shape[1], 1 / inputs.shape[1])
 
     def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
-        inputs = _by_model(job.rows, job.labels.task)
-        return {"weights": self.weights(inputs, job.labels).tolist()}, []
+        inputs = _split_by_model(job.rows, job.labels.task)
+        return {"weights": self.fit_weights(inputs, job.labels).tolist()}, []
 
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
-        return np.einsum("rmo,m->ro", _by_model(rows, task), model["weights"])
+        return np.einsum("rmo,m->ro", _split_by_model(rows, task), model["weights"])
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
         return np.repeat(model["weights"], width // len(model["weights"]))
-
-    def save(self, model: Artifacts) -> Artifacts:
-        return model
-
-    def load(self, parts: Artifacts) -> Artifacts:
-        return parts
-
-    def memory(self, shape: Shape) -> int:
-        return shape.rows * shape.width * 32
 
 
 class BestSingle(Mean):
     """The model with the lowest loss. Cross-fitted, it shows what picking the winner is worth."""
 
-    def weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
-        columns, loss = _blend_loss(inputs, labels)
+    def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
+        columns, loss = _build_blend_loss(inputs, labels)
         return np.eye(len(columns))[np.argmin(loss(columns))]
 
 
 class GreedyBlend(Mean):
-    """Add, again and again, the model that most lowers the mean's loss (Caruana et al., 2004)."""
+    """A blend that keeps adding the model that most lowers its loss (Caruana et al., 2004)."""
 
-    def weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
-        columns, loss = _blend_loss(inputs, labels)
+    def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
+        columns, loss = _build_blend_loss(inputs, labels)
         counts, total = np.zeros(len(columns)), np.zeros_like(columns[0])
         best_loss, best = np.inf, counts
         for step in range(1, GREEDY_STEPS + 1):
@@ -82,17 +73,17 @@ class MetaLearner(Mean):
         from scipy.optimize import minimize
 
         labels, task = job.labels, job.labels.task
-        raw = losses.raw_scores(task, _by_model(job.rows, task))
+        raw = losses.raw_scores(task, _split_by_model(job.rows, task))
         models, level = raw.shape[1], raw.mean(axis=(0, 1))
         spread = 1.0
         if task.kind == "regression":
             residuals = replace(labels, y=labels.y - raw.mean(axis=(1, 2)))
-            spread = losses.target_scale(residuals)[1]
+            spread = losses.fit_target_scale(residuals)[1]
             labels = replace(labels, y=labels.y / spread)
         centred = np.moveaxis((raw - level) / spread, 1, 0).reshape(models, -1)
-        loss, penalty = losses.objective(labels), WEIGHT_PRECISION / len(labels)
+        loss, penalty = losses.build_objective(labels), WEIGHT_PRECISION / len(labels)
 
-        def penalised(solution: np.ndarray) -> tuple[float, np.ndarray]:
+        def penalise(solution: np.ndarray) -> tuple[float, np.ndarray]:
             weights, intercept = solution[:models], solution[models:]
             value, by_row = loss((weights @ centred).reshape(len(labels), -1) + intercept)
             away = weights - 1 / models
@@ -102,18 +93,18 @@ class MetaLearner(Mean):
         start = np.append(np.full(models, 1 / models), level / spread)
         bounds = [(0, None)] * models + [(None, None)] * task.outputs
         options = {"maxiter": 60, "ftol": 1e-8, "gtol": 1e-7}
-        found = minimize(penalised, start, jac=True, bounds=bounds, options=options).x
-        intercept = found[models:] * spread - found[:models].sum() * level
-        return {"weights": found[:models].tolist(), "intercept": intercept.tolist()}, []
+        best = minimize(penalise, start, jac=True, bounds=bounds, options=options).x
+        intercept = best[models:] * spread - best[:models].sum() * level
+        return {"weights": best[:models].tolist(), "intercept": intercept.tolist()}, []
 
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
-        raw = losses.raw_scores(task, _by_model(rows, task))
+        raw = losses.raw_scores(task, _split_by_model(rows, task))
         combined = np.einsum("rmo,m->ro", raw, model["weights"]) + model["intercept"]
         return losses.activated(task, combined)
 
 
-def _by_model(rows: View, task: Task) -> np.ndarray:
-    """Rows by models by outputs."""
+def _split_by_model(rows: View, task: Task) -> np.ndarray:
+    """Return the predictions as rows by models by outputs."""
     return task.scaled(rows.dense().astype(np.float64)).reshape(len(rows), -1, task.outputs)
 
 
@@ -121,22 +112,23 @@ def _softplus(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.log1p(np.exp(np.minimum(values, 50))))
 
 
-def _blend_loss(
+def _build_blend_loss(
     inputs: np.ndarray, labels: Labels
 ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-    """For each model, one number a row that averages as predictions do: the true class's
-    probability, the error, or a pair's lead. With them, the loss of each line of such numbers.
+    """Return a line of numbers for each model, and a function that gives each line's loss.
+
+    The numbers average as predictions do: the true class's probability, the error, or a pair's
+    lead.
     """
     if labels.task.ranks:
         pairs = Pairs.of(labels)
         leads = (inputs[pairs.above, :, 0] - inputs[pairs.below, :, 0]).T
-        return np.ascontiguousarray(
-            leads, np.float32
-        ), lambda lines: _softplus(-lines) @ pairs.share
+        leads = np.ascontiguousarray(leads, np.float32)
+        return leads, lambda lines: _softplus(-lines) @ pairs.share
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
     weight = weight.astype(np.float32)
     if labels.task.kind == "regression":
-        errors = (inputs[:, :, 0].T - labels.y) / losses.target_scale(labels)[1]
+        errors = (inputs[:, :, 0].T - labels.y) / losses.fit_target_scale(labels)[1]
         size = np.abs if labels.task.loss == "l1" else np.square
         return np.ascontiguousarray(errors, np.float32), lambda lines: size(lines) @ weight
     if labels.task.kind == "binary":

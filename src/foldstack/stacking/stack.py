@@ -17,10 +17,10 @@ from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
 from foldstack.validation.scoring import Predicted, Scorer, Scores
 
-# Folds share training rows, so their luck runs together, and on noise one method often seems to
-# win in most of them. Below this many standard errors from chance, no comparison is trusted.
-CLEAR_EVIDENCE = 4.5
-# Steadiest first: each has more freedom to fit noise than the one before.
+# Folds share training rows, so their errors are correlated, and on noise one method often seems
+# to win in most of them. Below this many standard errors from chance, no comparison is trusted.
+MIN_Z_SCORE = 4.5
+# The simplest comes first: each has more freedom to fit noise than the one before.
 METHODS = {
     "mean": combiners.Mean,
     "meta": combiners.MetaLearner,
@@ -42,7 +42,7 @@ class Stack:
 
     def weights(self, method: str | None = None) -> dict[str, float]:
         fit = self.candidates[method or self.method].fitted.members[0].model
-        return dict(zip((one.name for one in self.inputs), fit["weights"], strict=True))
+        return dict(zip((each.name for each in self.inputs), fit["weights"], strict=True))
 
 
 def stack(
@@ -53,50 +53,48 @@ def stack(
     method: str | None = None,
     thorough: bool = False,
 ) -> Stack:
-    """Unless told the `method`, take the one that the cross-fitted scores favour."""
-    keys, store = [one.key for one in inputs], workspace.features
-    train = side_by_side(["oof", keys], lambda: [one.oof for one in inputs], store)
+    """Fit the combiners, and unless told the `method`, choose by their cross-fitted scores."""
+    keys, store = [each.key for each in inputs], workspace.features
+    train = side_by_side(["oof", keys], lambda: [each.oof for each in inputs], store)
     test = None
     if has_test:
-        test_keys = [one.test_key for one in inputs]
-        test = side_by_side(["test", test_keys], lambda: [one.test for one in inputs], store)
+        test_keys = [each.test_key for each in inputs]
+        test = side_by_side(["test", test_keys], lambda: [each.test for each in inputs], store)
     models = [
         Model(name, Recipe(f"{combiner.__module__}.{combiner.__name__}"), scorer.labels.task)
         for name, combiner in METHODS.items()
         if name == (method or "mean") or (len(inputs) > 1 and (thorough or name != "second_level"))
     ]
     data = Dataset(train, scorer.labels, scorer.inner_folds, test)
-    quiet = Scheduler(workspace.scheduler.threads, workspace.scheduler.memory)
-    results = cross_validate(models, data, replace(workspace, scheduler=quiet))
-    candidates = {one.name: one for one in results}
-    scores = {name: scorer.scores(one) for name, one in candidates.items()}
-    return Stack(tuple(inputs), candidates, method or _favoured(scores, scorer.metric.sign))
+    local = Scheduler(workspace.scheduler.threads, workspace.scheduler.memory)
+    results = cross_validate(models, data, replace(workspace, scheduler=local))
+    candidates = {each.name: each for each in results}
+    scores = {name: scorer.scores(each) for name, each in candidates.items()}
+    return Stack(tuple(inputs), candidates, method or _choose_method(scores, scorer.metric.sign))
 
 
-def _favoured(scores: Mapping[str, Scores], sign: int) -> str:
-    """The steadiest method that the best does not beat by a standard error of their difference.
+def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:
+    """Choose the simplest method within one standard error of the best.
 
     Taking the highest of several close scores would choose noise, and then report it.
     """
     pooled = {name: sign * (entry.oof or 0) for name, entry in scores.items()}
     best = max(pooled, key=pooled.__getitem__)
-    if scores[best].z_score < CLEAR_EVIDENCE:
+    if scores[best].z_score < MIN_Z_SCORE:
         return "mean"
 
-    def noise(name: str) -> float:
-        gaps = np.subtract(
-            *(np.array(scores[one].inner_folds, dtype=float) for one in (best, name))
-        )
+    def measure_noise(name: str) -> float:
+        gaps = np.subtract(*(np.array(scores[n].inner_folds, dtype=float) for n in (best, name)))
         gaps = gaps[~np.isnan(gaps)]
         return float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) > 1 else np.inf
 
-    return next(name for name in scores if pooled[best] - pooled[name] <= noise(name))
+    return next(name for name in scores if pooled[best] - pooled[name] <= measure_noise(name))
 
 
 def side_by_side(
     identity: object, predictions: Callable[[], Sequence[np.ndarray]], store: Store
 ) -> StoredMatrix:
-    """The matrix that a combiner reads: each model's outputs in turn."""
+    """Store the matrix that a combiner reads, which has each model's outputs in turn."""
 
     def build() -> Artifacts:
         values = np.hstack(predictions())

@@ -12,6 +12,7 @@ from foldstack.cache.recipe import Recipe
 from foldstack.cache.store import Store
 from foldstack.errors import UserError
 from foldstack.learners import binned
+from foldstack.sweeps.previews import preview
 from foldstack.sweeps.search import SURVIVING, Search
 from foldstack.sweeps.study import Params, Study, Trial
 from foldstack.training.cross_validate import Training
@@ -34,13 +35,13 @@ def with_params(model: Model, params: Params) -> Model:
 
 
 def ranked(trials: Sequence[Trial], sign: int) -> list[Trial]:
-    """The complete ones, best first."""
-    complete = [one for one in trials if one.oof is not None]
-    return sorted(complete, key=lambda one: -sign * (one.oof or 0))
+    """Return the complete trials, best first."""
+    complete = [each for each in trials if each.oof is not None]
+    return sorted(complete, key=lambda each: -sign * (each.oof or 0))
 
 
 class Trials:
-    """One part of the rows steers nothing: no proposal and no pruning reads its scores."""
+    """A study's trials. No proposal and no pruning reads the last inner fold's scores."""
 
     def __init__(
         self, study: Study, search: Search, model: Model, data: Dataset, scorer: Scorer,
@@ -50,33 +51,34 @@ class Trials:
         # Test rows, the holdout and the refit wait for the winners.
         folds = replace(data.folds, holdout=None, predicting=data.folds.scored)
         self.data, self.scorer = replace(data, test=None, folds=folds), replace(scorer, folds=folds)
-        scheduler = replace(workspace.scheduler, forgiving=True, watch=lambda *_: None)
+        scheduler = replace(workspace.scheduler, records_errors=True, watch=lambda *_: None)
         self.workspace = replace(workspace, scheduler=scheduler, keeps_bins=True)
         self.is_seen = np.ones(len(data.labels), dtype=bool)
         self.is_seen[self.scorer.inner_folds.scored[-1].valid] = False
-        self.tried = [one.params for one in study.trials]
+        self.tried = [each.params for each in study.trials]
         self.ended: dict[int, Trial] = {}
         self.is_exhausted = False
 
-    def run(self, tell: Callable[[Trial], None], until: float = math.inf) -> None:
-        """No trial but the first begins after the time `until`."""
+    def run(self, report: Callable[[Trial], None], until: float = math.inf) -> None:
+        """Run the trials, of which none but the first begins after the time `until`."""
         try:
-            self.workspace.scheduler.run(self._tasks(tell, until))
+            self.workspace.scheduler.run(self._plan_trials(report, until))
         finally:
             binned.forget()
 
     def store_of(self, number: int) -> Store:
-        """Each trial has its own, to be removed whole. The defaults are shared with plain runs."""
+        """Give each trial a store to remove whole, but let the defaults share plain runs'."""
         models = self.workspace.models
-        return (
-            Store(models.entry("trials", self.study.file.name, number).path) if number else models
-        )
+        folder = models.entry("trials", self.study.file.name, number).path
+        return Store(folder) if number else models
 
     def training(self, number: int, params: Params) -> Training:
         workspace = replace(self.workspace, models=self.store_of(number))
         return Training(with_params(self.model, params), self.data, workspace)
 
-    def _tasks(self, tell: Callable[[Trial], None], until: float) -> Iterator[Phases | None]:
+    def _plan_trials(
+        self, report: Callable[[Trial], None], until: float
+    ) -> Iterator[Phases | None]:
         for number in range(len(self.study.trials), self.search.sweep.trials):
             while len(self.study.trials) < self.search.known_before(number):
                 yield None
@@ -87,38 +89,42 @@ class Trials:
                 self.is_exhausted = True
                 return
             self.tried.append(params)
-            yield self._recorded(Trial(number, params, "failed"), known, tell)
+            yield self._run_and_record(Trial(number, params, "failed"), known, report)
 
-    def _recorded(
-        self, trial: Trial, known: Sequence[Trial], tell: Callable[[Trial], None]
+    def _run_and_record(
+        self, trial: Trial, known: Sequence[Trial], report: Callable[[Trial], None]
     ) -> Phases:
         start = time.perf_counter()
-        trial = yield from self._tried(trial, known)
+        trial = yield from self._evaluate(trial, known)
         self.ended[trial.number] = replace(trial, seconds=round(time.perf_counter() - start, 2))
         while following := self.ended.pop(len(self.study.trials), None):
             self.study.add(following)
             self._remove_losers(following)
-            tell(following)
+            report(following)
 
-    def _tried(
+    def _evaluate(
         self, trial: Trial, known: Sequence[Trial]
     ) -> Generator[Sequence[Unit], None, Trial]:
         try:
             training = self.training(trial.number, trial.params)
             training.check_room()
         except UserError as error:
-            if not trial.number:  # Such as too little memory, which must not outlive its remedy.
+            if (
+                not trial.number
+            ):  # A stored failure, such as too little memory, would outlive its fix.
                 raise
             return replace(trial, reason=str(error))
         scores: list[float] = []
-        splits = [split for split in training.previews() if self.is_seen[split.valid].any()]
+        # The early-stopping fits are needed anyway, so previews of their splits cost little.
+        first = training.selection.splits.values() or self.data.folds.scored
+        splits = [split for split in first if self.is_seen[split.valid].any()]
         for split in splits[: len(SURVIVING)]:
-            if (predicted := (yield from training.preview(split))) is None:
+            if (predicted := (yield from preview(training, split))) is None:
                 break
             if not np.isfinite(predicted).all():
                 return replace(trial, reason="Its predictions are not finite.")
             # A fold that lacks a class has no score in any trial.
-            if math.isfinite(score := self._preview_score(split, predicted)):
+            if math.isfinite(score := self._score_preview(split, predicted)):
                 scores.append(score)
                 trial = replace(trial, previews=[*trial.previews, float(np.mean(scores))])
                 if self.search.prunes(trial.previews, known):
@@ -130,17 +136,16 @@ class Trials:
         rows = self.data.folds.covered
         if not np.isfinite(training.result.oof[rows]).all():
             return replace(trial, reason="Its predictions are not finite.")
-        judged = replace(self.scorer, store=training.workspace.models).scores(training.result)
+        full = replace(self.scorer, store=training.workspace.models).scores(training.result)
         seen = self.is_seen[rows]
-        score = self.scorer.metric.score_function()(
-            self.data.labels.take(rows[seen]), judged.scored[seen]
-        )
-        if judged.oof is None or not math.isfinite(score):
+        labels = self.data.labels.take(rows[seen])
+        score = self.scorer.metric.score_function()(labels, full.scored[seen])
+        if full.oof is None or not math.isfinite(score):
             return replace(trial, reason=f"Its {self.scorer.metric.name} is not a number.")
-        unseen = judged.inner_folds[-1]
-        return replace(trial, state="complete", oof=judged.oof, seen=score, unseen=unseen)
+        unseen = full.inner_folds[-1]
+        return replace(trial, state="complete", oof=full.oof, seen=score, unseen=unseen)
 
-    def _preview_score(self, split: Split, predicted: np.ndarray) -> float:
+    def _score_preview(self, split: Split, predicted: np.ndarray) -> float:
         seen, metric = self.is_seen[split.valid], self.scorer.metric
         labels, predicted = self.data.labels.take(split.valid[seen]), predicted[seen]
         if metric.reads == "labels":

@@ -18,27 +18,24 @@ ROWS = 200
 
 def dry_run(models: Iterable[Model], store: Store) -> None:
     for model in models:
-        store.entry("rehearsals", model.key, build=partial(_rehearse, model)).ensure()
+        store.entry("dry_runs", model.key, build=partial(_fit_made_up_rows, model)).ensure()
 
 
-def _rehearse(model: Model) -> Artifacts:
+def _fit_made_up_rows(model: Model) -> Artifacts:
     for step in (model.steps | model.samplers).values():
         step()
     classes = max(len(model.task.classes), 2)
     y = np.arange(max(ROWS, 2 * classes)) % classes
     values = np.random.default_rng(0).normal(size=(len(y), 4)).astype(np.float32)
     rows = View.of(Matrix(values, tuple(Column(name, "") for name in "abcd")))
-    labels = Labels(
-        model.task, model.task.unscaled(y + 1.0) if model.task.kind == "regression" else y
-    )
-    if grades := model.task.grades:
-        labels = Labels(
-            model.task, np.where(y, grades[-1], grades[0]), group=np.arange(len(y)) // 10
-        )
-    job = Job(rows, labels.for_learner(model.task), Context(len(y)), rounds=1)
+    task = model.task
+    labels = Labels(task, task.unscaled(y + 1.0) if task.kind == "regression" else y)
+    if grades := task.grades:
+        labels = Labels(task, np.where(y, grades[-1], grades[0]), group=np.arange(len(y)) // 10)
+    job = Job(rows, labels.for_learner(task), Context(len(y)), rounds=1)
     try:
         with without_native_messages():
-            model.learner().fit(job)
+            model.create_learner().fit(job)
     except (UserError, ImportError, OSError):
         raise
     except Exception as error:  # Each library has error types of its own.

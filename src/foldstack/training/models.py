@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 from foldstack.cache.recipe import Recipe
 from foldstack.cache.store import Entry, digest
 from foldstack.core.labels import Task
-from foldstack.learners.contract import Device
+from foldstack.learners.contract import Device, Learner
+from foldstack.learners.discovery import fill_defaults
+from foldstack.training.fold_fit import FoldFit
 
-HURRY_BEFORE_THINNING = 2
-FEWEST_THINNED_ROWS = 50_000
+MAX_HURRY_ON_ALL_ROWS = 2
+MIN_SUBSAMPLE_ROWS = 50_000
 Item = TypeVar("Item")
 
 
@@ -19,7 +21,7 @@ Item = TypeVar("Item")
 class Model:
     """A learner, the fold steps that feed it, and the loss and scale that it trains on.
 
-    `rounds` fixes each split's number of rounds, by the split's name, in place of the scouts.
+    `rounds` fixes each split's number of rounds, by the split's name, in place of early stopping.
     `samplers` change the rows that each fit trains on.
     """
 
@@ -33,9 +35,12 @@ class Model:
     samplers: dict[str, Recipe] = field(default_factory=dict)
     device: Device = "cpu"
 
-    def thinning(self, rows: int) -> float:
-        """How much of its hurry comes from training on fewer rows; the learner finds the rest."""
-        return max(1, min(self.hurry / HURRY_BEFORE_THINNING, rows / FEWEST_THINNED_ROWS))
+    def create_learner(self) -> Learner:
+        return fill_defaults(self.learner())
+
+    def choose_subsample_factor(self, rows: int) -> float:
+        """Return how much of the hurry comes from fewer rows; the learner finds the rest."""
+        return max(1, min(self.hurry / MAX_HURRY_ON_ALL_ROWS, rows / MIN_SUBSAMPLE_ROWS))
 
     @cached_property
     def key(self) -> str:
@@ -43,13 +48,13 @@ class Model:
 
     @cached_property
     def rows_key(self) -> str:
-        """Of all that decides what the learner is given."""
+        """A key for all that decides which rows and columns the learner gets."""
         steps = [(name, step.key) for name, step in (self.steps | self.samplers).items()]
         return digest(repr(self.task), steps, self.seed, float(self.hurry))
 
     @cached_property
     def feeders(self) -> tuple[int, ...]:
-        """For each step, how many of the first steps it sees the columns of."""
+        """The number of leading steps whose columns each step sees."""
         counts, seen = [], 0
         for index, recipe in enumerate(self.steps.values()):
             reshapes = getattr(recipe(), "reshapes", False)
@@ -57,11 +62,11 @@ class Model:
             seen = index + 1 if reshapes else seen
         return tuple(counts)
 
-    def waves(self, by_split: Collection[Sequence[Item]]) -> list[list[Item]]:
-        """Each split has an item for each step. Those of one wave need only earlier waves."""
+    def group_in_waves(self, by_split: Collection[Sequence[Item]]) -> list[list[Item]]:
+        """Group the splits' items, one for each step, so that a wave needs only earlier ones."""
         steps = list(enumerate(self.feeders))
         return [
-            [items[index] for items in by_split for index, fed in steps if fed == wave]
+            [items[index] for items in by_split for index, visible in steps if visible == wave]
             for wave in sorted(set(self.feeders))
         ]
 
@@ -73,15 +78,19 @@ class FoldModel:
     model: Entry
     steps: tuple[Entry, ...]
 
+    @property
+    def fit(self) -> FoldFit:
+        return FoldFit(self.model)
+
 
 @dataclass(frozen=True)
 class FittedModel:
-    """All that predicting needs. The members' predictions are averaged."""
+    """All that predicting needs: the fold models whose predictions are averaged."""
 
     model: Model
     members: tuple[FoldModel, ...]
 
 
 def read_artifacts(entry: Entry) -> dict[str, Any]:
-    """An entry's contents, read for a unit that may run on another machine."""
+    """Read an entry's contents, for a unit that may run on another machine."""
     return {name: entry[name] for name in entry if not name.startswith("_")}

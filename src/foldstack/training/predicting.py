@@ -9,7 +9,8 @@ from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Entry
 from foldstack.core.matrix import StoredMatrix, View, step_matrix
 from foldstack.learners.contract import Context
-from foldstack.training import work
+from foldstack.training import memory, work
+from foldstack.training.fold_fit import FoldFit, predict_rows
 from foldstack.training.models import FittedModel, FoldModel, read_artifacts
 from foldstack.training.scheduler import Phases, Unit, Work
 from foldstack.training.workspace import Workspace
@@ -18,9 +19,9 @@ from foldstack.training.workspace import Workspace
 def predict(
     fitted: Sequence[FittedModel], rows: StoredMatrix, workspace: Workspace
 ) -> list[np.ndarray]:
-    tasks = [Predicting(one, rows, workspace) for one in fitted]
-    workspace.scheduler.run((task.phases() for task in tasks), len(tasks))
-    return [average_predictions(task.entries) for task in tasks]
+    predictors = [Predictor(model, rows, workspace) for model in fitted]
+    workspace.scheduler.run((each.phases() for each in predictors), len(predictors))
+    return [average_predictions(each.entries) for each in predictors]
 
 
 def average_predictions(entries: Sequence[Entry]) -> np.ndarray:
@@ -28,49 +29,48 @@ def average_predictions(entries: Sequence[Entry]) -> np.ndarray:
     return np.asarray(total / len(entries), dtype=entries[0]["values"].dtype)
 
 
-class Predicting:
-    """Each member's fold steps are applied to the rows, and then its model."""
+class Predictor:
+    """The work of applying each member's fold steps to the rows, and then its model."""
 
     def __init__(self, fitted: FittedModel, rows: StoredMatrix, workspace: Workspace) -> None:
         self.model, self.rows, self.workspace = fitted.model, rows, workspace
         self.inputs = (rows.key, code_key(__name__))
-        self.units = [self._member(member) for member in fitted.members]
+        self.memory = partial(memory.estimate_prediction, rows)
+        self.units = [self._plan_member(member) for member in fitted.members]
         self.entries = tuple(unit.entry for unit, _ in self.units)
 
     def phases(self) -> Phases:
-        yield from self.model.waves([s for unit, s in self.units if not unit.entry.exists()])
+        needed = [steps for unit, steps in self.units if not unit.entry.exists()]
+        yield from self.model.group_in_waves(needed)
         yield [unit for unit, _ in self.units]
 
-    def _view(self, steps: Sequence[Unit], member: FoldModel) -> View:
+    def _take_rows(self, steps: Sequence[Unit], member: FoldModel) -> View:
         fitted = zip(steps, member.steps, strict=False)
         return View.of(self.rows.loaded, [step_matrix(u.entry["values"], s) for u, s in fitted])
 
-    def _step(self, name: str, state: Entry, feeders: Sequence[Unit], member: FoldModel) -> Unit:
+    def _plan_step(
+        self, name: str, state: Entry, earlier: Sequence[Unit], member: FoldModel
+    ) -> Unit:
         recipe = self.model.steps[name]
 
         def prepare() -> Work:
-            view = self._view(feeders, member)
-            return partial(
-                work.apply_step, recipe(), read_artifacts(state), view, Context(len(view))
-            )
+            view, saved = self._take_rows(earlier, member), read_artifacts(state)
+            return partial(work.apply_step, recipe(), saved, view, Context(len(view)))
 
-        inputs = (state.key, recipe.key, self.inputs, *(unit.entry.key for unit in feeders))
+        inputs = (state.key, recipe.key, self.inputs, *(unit.entry.key for unit in earlier))
         entry = self.workspace.features.entry(f"step_{name}", *inputs)
-        return Unit(f"{name}, new rows", entry, prepare, self._memory)
+        return Unit(f"{name}, new rows", entry, prepare, self.memory)
 
-    def _member(self, member: FoldModel) -> tuple[Unit, list[Unit]]:
+    def _plan_member(self, member: FoldModel) -> tuple[Unit, list[Unit]]:
         model = self.model
         steps: list[Unit] = []
-        for name, state, fed in zip(model.steps, member.steps, model.feeders, strict=True):
-            steps.append(self._step(name, state, steps[:fed], member))
+        for name, state, visible in zip(model.steps, member.steps, model.feeders, strict=True):
+            steps.append(self._plan_step(name, state, steps[:visible], member))
 
         def prepare() -> Work:
-            saved, view = read_artifacts(member.model), self._view(steps, member)
-            return partial(work.predict, model.learner(), saved, view, model.task)
+            fit, view = FoldFit(read_artifacts(member.model)), self._take_rows(steps, member)
+            return partial(predict_rows, model.create_learner(), fit, view, model.task)
 
-        shelf = f"{model.learner.name.lower()}_predictions"
-        entry = self.workspace.models.entry(shelf, member.model.key, model.key, self.inputs)
-        return Unit(f"{model.name}, new rows", entry, prepare, self._memory), steps
-
-    def _memory(self) -> int:
-        return 2 * self.rows.loaded.values.nbytes
+        namespace = f"{model.learner.name.lower()}_predictions"
+        entry = self.workspace.models.entry(namespace, member.model.key, model.key, self.inputs)
+        return Unit(f"{model.name}, new rows", entry, prepare, self.memory), steps

@@ -9,6 +9,7 @@ import numpy as np
 from foldstack.cache.store import Entry, digest
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, StoredMatrix, View, columns_after, step_matrix
+from foldstack.training.fold_fit import FoldFit
 from foldstack.training.models import FittedModel, FoldModel
 from foldstack.training.predicting import average_predictions
 from foldstack.validation.folds import Folds, Split
@@ -24,9 +25,9 @@ class Dataset:
     test: StoredMatrix | None = None
 
     def view(self, split: Split, role: str, steps: Sequence[Entry]) -> View:
-        """The split's `train` or `valid` rows, with what these fitted steps made for them."""
-        own = [step_matrix(step[f"_{role}"], step) for step in steps]
-        return View(self.train.loaded, getattr(split, role), own)
+        """Return the split's `train` or `valid` rows, with these fitted steps' columns."""
+        step_columns = [step_matrix(step[f"_{role}"], step) for step in steps]
+        return View(self.train.loaded, getattr(split, role), step_columns)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Predictions:
     validated: dict[Split, FoldModel]
     tested: tuple[Entry, ...]
     cached: bool
-    scouted: tuple[Entry, ...] = ()
+    early_stopping_fits: tuple[Entry, ...] = ()
 
     @property
     def name(self) -> str:
@@ -54,11 +55,11 @@ class Predictions:
 
     @cached_property
     def oof(self) -> np.ndarray:
-        """For every training row: the mean over the splits that validate it, or NaN."""
+        """Each training row's mean over the splits that validate it, or NaN."""
         total = np.zeros((len(self.data.labels), self.fitted.model.task.outputs))
         count = np.zeros((len(total), 1))
         for split, member in self.validated.items():
-            total[split.valid] += member.model["valid"]
+            total[split.valid] += member.fit.valid_predictions
             count[split.valid] += 1
         return (total / np.where(count > 0, count, np.nan)).astype(self.fitted.model.task.dtype)
 
@@ -68,18 +69,18 @@ class Predictions:
 
     @property
     def seconds(self) -> float:
-        """Summed over units, so side by side they took less. Fold steps are shared and left out."""
+        """The time summed over fits and predictions, without the fold steps, which are shared."""
         models = {m.model.key: m.model for m in (*self.validated.values(), *self.fitted.members)}
         return float(sum(entry["seconds"] for entry in (*models.values(), *self.tested)))
 
     @property
     def rounds(self) -> list[int | None]:
-        return [member.model["rounds"] for member in self.validated.values()]
+        return [member.fit.rounds for member in self.validated.values()]
 
     @property
     def curves(self) -> list[np.ndarray]:
-        """Each scout's validation loss by round; none if the rounds were given."""
-        return [entry["curve"] for entry in self.scouted if entry.exists()]
+        """Each early-stopping fit's loss by round; there are none if the rounds were given."""
+        return [FoldFit(entry).curve for entry in self.early_stopping_fits if entry.exists()]
 
     def view(self, split: Split) -> View:
         return self.data.view(split, "valid", self.validated[split].steps)
@@ -88,10 +89,10 @@ class Predictions:
         return columns_after(self.data.train.columns, self.validated[split].steps)
 
     def importance(self) -> dict[Column, float]:
-        """Each feature's share, averaged over the splits."""
+        """Return each feature's share, averaged over the splits."""
         shares: dict[Column, float] = {}
         for split, member in self.validated.items():
-            values = member.model["importance"]
+            values = member.fit.importance
             values = values / (values.sum() or 1) / len(self.validated)
             for column, value in zip(self.columns(split), values, strict=True):
                 shares[column] = shares.get(column, 0) + float(value)

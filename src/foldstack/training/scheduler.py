@@ -1,4 +1,4 @@
-"""Runs units of work side by side, within the thread and memory budget."""
+"""Running units of work side by side, within the limits on threads and memory."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -20,7 +20,9 @@ from foldstack.system.resources import (
     settled_memory,
 )
 
-WORTH_TIDYING_SECONDS = 0.1
+RELEASE_MEMORY_AFTER_SECONDS = 0.1
+# Under this stored key, work reports the time of earlier work that it built on.
+EARLIER_SECONDS = "scout_seconds"
 Work = Callable[[int], Artifacts]
 
 
@@ -36,11 +38,11 @@ class Unit:
     entry: Entry
     prepare: Callable[[], Work]
     memory: Callable[[], int] = int
-    keep: Callable[[Artifacts], None] | None = None
     errors: list[str] = field(default_factory=list)
+    keep: Callable[[Artifacts], None] | None = None
 
 
-# Batches of units. The next is asked for once each unit of the last is stored or given up.
+# A task yields batches of units. The next is asked for once all of the last have ended.
 Phases = Iterator[Sequence[Unit]]
 
 
@@ -48,12 +50,8 @@ class ClusterLost(UserError):
     """The scheduler or its workers are gone or unfit, through no fault of any unit."""
 
 
-class Watcher(Protocol):
-    def __call__(self, running: Sequence[str], done: int, total: int) -> None: ...
-
-
 class Cluster(Protocol):
-    """Workers elsewhere: their `threads` in all, and the `memory` of the smallest."""
+    """Workers elsewhere, with their `threads` in all and the `memory` of the smallest."""
 
     threads: int
     memory: int | None
@@ -61,31 +59,33 @@ class Cluster(Protocol):
     def submit(self, work: Callable[[], Artifacts]) -> Future[Artifacts]: ...
 
     def wait(self, futures: Collection[Future[Artifacts]]) -> set[Future[Artifacts]]:
-        """Those that are done, once any is."""
+        """Wait until any is done, and return those that are."""
 
-    def everywhere(self, function: Callable[[], Any]) -> list[Any]: ...
+    def broadcast(self, function: Callable[[], Any]) -> list[Any]: ...
 
 
 class _Queue:
-    """The units that may start, earlier tasks first. A later task is looked at only when a worker
-    would otherwise idle, so it can decide what to do from what has finished by then.
+    """The units that may start, earlier tasks first.
+
+    A later task is looked at only when a worker would otherwise idle, so it can decide what to do
+    from what has finished by then.
     """
 
     def __init__(self, tasks: Iterable[Phases | None]) -> None:
         self.tasks = iter(tasks)
         self.batches: dict[Phases, Sequence[Unit]] = {}
-        # Tasks may share a key, so one unit's result can settle another.
+        # Tasks may share a key, so one unit's result can serve another.
         self.running: set[str] = set()
         self.stored: set[str] = set()
         self.ended: set[Unit] = set()
         self.finished_tasks = 0
 
-    def ready(self) -> Iterator[Unit]:
+    def offer(self) -> Iterator[Unit]:
         offered = set(self.running)
         for task in chain(list(self.batches), self.tasks):
             if task is None:
                 return
-            for unit in self._unended(task):
+            for unit in self._advance(task):
                 if unit.entry.key not in offered:
                     offered.add(unit.entry.key)
                     yield unit
@@ -96,7 +96,7 @@ class _Queue:
         if unit.entry.exists():
             self.stored.add(unit.entry.key)
 
-    def _unended(self, task: Phases) -> Sequence[Unit]:
+    def _advance(self, task: Phases) -> Sequence[Unit]:
         batch = self.batches.get(task, ())
         while not (
             batch := [u for u in batch if u not in self.ended and u.entry.key not in self.stored]
@@ -113,64 +113,63 @@ class _Queue:
 
 @dataclass(frozen=True)
 class Scheduler:
-    """`threads` and `memory` are this process's. With a `cluster`, units run there, on one thread
-    each. If `forgiving`, any error in a unit goes to its `errors`, and the others carry on.
+    """A runner of units, on this process's `threads` or on one thread each of a `cluster`.
+
+    With `records_errors`, any error in a unit goes to its `errors`, and the others carry on.
     """
 
     threads: int
     memory: int
-    watch: Watcher = lambda running, done, total: None
+    watch: Callable[[Sequence[str], int, int], None] = lambda running, done, total: None
     cluster: Cluster | None = None
-    forgiving: bool = False
+    records_errors: bool = False
 
     @property
     def slots(self) -> int:
-        """How many units can run at once."""
+        """The number of units that can run at once."""
         return self.cluster.threads if self.cluster else self.threads
 
-    def everywhere(self, function: Callable[[], Any]) -> list[Any]:
-        """Its result in each process that runs units."""
-        return self.cluster.everywhere(function) if self.cluster else [function()]
+    def broadcast(self, function: Callable[[], Any]) -> list[Any]:
+        """Return the function's result in each process that runs units."""
+        return self.cluster.broadcast(function) if self.cluster else [function()]
 
     def run(self, tasks: Iterable[Phases | None], total: int = 1) -> None:
         """Store every unit that is not yet stored. A None among `tasks` says "ask again later"."""
         queue = _Queue(tasks)
-        if next(queue.ready(), None) is None:
+        if next(queue.offer(), None) is None:
             return
         running: dict[Future[Artifacts], tuple[Unit, int]] = {}
         failure: BaseException | None = None
-        share, cluster = 1, self.cluster
-        with self._workers() as workers:
+        threads_each, cluster = 1, self.cluster
+        with self._start_workers() as workers:
             used = at_start = memory_in_use()
             while True:
                 used = used if running else memory_in_use()
-                free = self.slots // share - len(running) if running else self.slots
-                ready = [] if failure else list(islice(queue.ready(), free))
+                free = self.slots // threads_each - len(running) if running else self.slots
+                ready = [] if failure else list(islice(queue.offer(), free))
                 if ready and not running and not cluster:
                     # LightGBM's thread count is process-wide, so it changes only between waves.
                     fitting = (self.memory - used) // (ready[0].memory() + 1)
-                    share = self.threads // max(1, min(len(ready), fitting))
-                for unit in ready[: self.slots // share]:
+                    threads_each = self.threads // max(1, min(len(ready), fitting))
+                for unit in ready[: self.slots // threads_each]:
                     memory, held = unit.memory(), sum(size for _, size in running.values())
                     if running and not cluster and used + held + memory > self.memory:
                         break
                     self.check_room(unit.title, memory, at_start)
                     queue.running.add(unit.entry.key)
-                    work = partial(_timed, unit.prepare(), share)
-                    running[cluster.submit(work) if cluster else workers.submit(work)] = (
-                        unit,
-                        memory,
-                    )
+                    work = partial(_run_timed, unit.prepare(), threads_each)
+                    future = cluster.submit(work) if cluster else workers.submit(work)
+                    running[future] = unit, memory
                 self.watch([u.title for u, _ in running.values()], queue.finished_tasks, total)
                 if not running:
                     break
-                for future in cluster.wait(running) if cluster else _first_done(running):
+                for future in cluster.wait(running) if cluster else _wait_for_first(running):
                     unit, _ = running.pop(future)
                     if (error := future.exception()) is None:
                         (unit.keep or unit.entry.write)(future.result())
                     elif isinstance(error, FitFailed):
                         unit.errors.append(str(error))
-                    elif self.forgiving and not _is_the_machines(error):
+                    elif self.records_errors and not _is_machine_fault(error):
                         unit.errors.append(f"{type(error).__name__}: {error}".partition("\n")[0])
                     elif not isinstance(error, OutOfTime):
                         # The units beside it still finish and are kept.
@@ -197,29 +196,29 @@ class Scheduler:
                 )
 
     @contextmanager
-    def _workers(self) -> Iterator[ThreadPoolExecutor]:
+    def _start_workers(self) -> Iterator[ThreadPoolExecutor]:
         workers = ThreadPoolExecutor(self.threads)
         try:
-            with limited_blas():
+            with limit_blas():
                 yield workers
         finally:
             # After Ctrl-C, do not wait for fits whose results nobody will store.
             workers.shutdown(wait=False, cancel_futures=True)
 
 
-def limited_blas() -> Any:
-    """BLAS sums in another order on more threads."""
+def limit_blas() -> Any:
+    """Keep BLAS to one thread, since on more it sums in another order."""
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1, user_api="blas")
 
 
-def _is_the_machines(error: BaseException) -> bool:
+def _is_machine_fault(error: BaseException) -> bool:
     return isinstance(error, ClusterLost) or disk_fault(error) is not None
 
 
-def _first_done(futures: Collection[Future[Artifacts]]) -> set[Future[Artifacts]]:
+def _wait_for_first(futures: Collection[Future[Artifacts]]) -> set[Future[Artifacts]]:
     # Ctrl-C does not end a wait with no timeout: not on Windows, nor once polars is imported.
     while not (done := wait(futures, 1, FIRST_COMPLETED).done):
         pass
@@ -230,9 +229,10 @@ def all_stored(units: Iterable[Unit]) -> bool:
     return all(unit.entry.exists() for unit in units)
 
 
-def _timed(work: Work, threads: int) -> Artifacts:
+def _run_timed(work: Work, threads: int) -> Artifacts:
     start = time.perf_counter()
-    parts = work(threads)
-    if time.perf_counter() - start > WORTH_TIDYING_SECONDS:
+    artifacts = work(threads)
+    if time.perf_counter() - start > RELEASE_MEMORY_AFTER_SECONDS:
         release_freed_memory()
-    return {**parts, "seconds": parts.get("scout_seconds", 0) + time.perf_counter() - start}
+    seconds = artifacts.get(EARLIER_SECONDS, 0) + time.perf_counter() - start
+    return {**artifacts, "seconds": seconds}

@@ -8,7 +8,7 @@ from foldstack.training.scheduler import Scheduler
 
 @dataclass(frozen=True)
 class Workspace:
-    """`features` holds what is safe to delete; `seed` is the fold steps'.
+    """The stores, of which `features` is safe to delete, the scheduler and the fold steps' seed.
 
     With `keeps_bins`, learners keep their binned rows for later fits, until `binned.forget()`.
     """

@@ -80,7 +80,7 @@ def test_workers_give_the_local_submission_and_get_each_matrix_once(tmp_path, cl
     assert set() < pids(tmp_path / "there") <= set(client.run(os.getpid).values())
     (matrix,) = [plugin.matrix for plugin in sent if hasattr(plugin, "matrix")]
     assert len(matrix) == 2900
-    assert not any(matrix.values[:50].tobytes() in parcel for parcel in sizes)
+    assert not any(matrix.values[:50].tobytes() in payload for payload in sizes)
     assert not any(held(client).values())
     assert "cluster:" not in (there.folder / "config.yaml").read_text()
 
@@ -113,7 +113,7 @@ def test_other_versions_are_refused(tmp_path, client, monkeypatch):
 
 
 def test_a_scheduler_without_foldstack_is_a_clear_error(client, monkeypatch):
-    monkeypatch.setattr(connection, "_abandoned", lambda: __import__("no_such_module"))
+    monkeypatch.setattr(connection, "_find_abandoned", lambda: __import__("no_such_module"))
     with pytest.raises(UserError, match="cannot import foldstack"):
         connection.DaskCluster(client.scheduler.address, 1, 10**9)
 

@@ -12,14 +12,14 @@ from foldstack.cache.source_code import users_modules
 from foldstack.core.matrix import Matrix
 from foldstack.learners import binned
 from foldstack.training.cluster.versions import check_versions, versions
-from foldstack.training.scheduler import limited_blas
+from foldstack.training.scheduler import limit_blas
 
-# Less than this costs more to register than to send again.
-SMALLEST_HELD_BYTES = 2**15
+# A smaller matrix costs more to register than to send again.
+MIN_HELD_BYTES = 2**15
 
 
-class Held(WorkerPlugin):
-    """Dask hands a plugin to each worker once, and also to those that join or restart later."""
+class HeldMatrix(WorkerPlugin):
+    """A matrix that Dask hands once to each worker, even one that joins or restarts later."""
 
     idempotent = True
 
@@ -27,9 +27,9 @@ class Held(WorkerPlugin):
         self.matrix = matrix
 
 
-class Session(WorkerPlugin):
+class WorkerSetup(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
-        self.limit = limited_blas()
+        self.limit = limit_blas()
 
     def teardown(self, worker: Worker) -> None:
         self.limit.restore_original_limits()
@@ -37,11 +37,11 @@ class Session(WorkerPlugin):
 
 
 def packed(work: object, hold: Callable[[Matrix], str]) -> bytes:
-    """`hold` sends a matrix if need be, and gives its name. The user's own code goes by value."""
+    """Pickle the work, with the user's code by value and matrices by the names from `hold`."""
 
     class Packer(cloudpickle.Pickler):
         def persistent_id(self, value: object) -> str | None:
-            is_held = isinstance(value, Matrix) and value.nbytes >= SMALLEST_HELD_BYTES
+            is_held = isinstance(value, Matrix) and value.nbytes >= MIN_HELD_BYTES
             return hold(value) if is_held else None  # type: ignore[arg-type]
 
     for module in users_modules():
@@ -50,14 +50,14 @@ def packed(work: object, hold: Callable[[Matrix], str]) -> bytes:
     return file.getvalue()
 
 
-def run_parcel(parcel: bytes, wanted: Mapping[str, str]) -> Any:
-    """A worker that joined in mid-run has not had its versions checked."""
+def run_payload(payload: bytes, wanted: Mapping[str, str]) -> Any:
+    """Check the versions again, since this worker may have joined in mid-run, and do the work."""
     check_versions(wanted, {get_worker().address: versions()})
 
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, name: str) -> Matrix:
             held = get_worker().plugins[name]
-            assert isinstance(held, Held)
+            assert isinstance(held, HeldMatrix)
             return held.matrix
 
-    return Unpacker(io.BytesIO(parcel)).load()()
+    return Unpacker(io.BytesIO(payload)).load()()

@@ -1,4 +1,4 @@
-"""Whether workers would compute what this process would. Their results are kept under its keys."""
+"""Checking that workers compute what this process would, since their results get its keys."""
 
 import hashlib
 import platform
@@ -7,10 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from foldstack.cache.source_code import library_version
+from foldstack.learners.discovery import find_shipped_libraries
 from foldstack.training.scheduler import ClusterLost
 
-LIBRARIES = ("distributed", "numpy", "scipy", "sklearn", "lightgbm", "xgboost", "catboost")
-# Sent as text, since a worker that lacks foldstack could not even unpack a function of ours.
+CORE_LIBRARIES = ("distributed", "numpy", "scipy")
+# This is sent as text, since a worker that lacks foldstack could not unpack a function of ours.
 VERSIONS_SOURCE = (
     "__import__('foldstack.training.cluster.versions', fromlist=['versions']).versions() "
     "if __import__('importlib.util').util.find_spec('foldstack') else {}"
@@ -19,13 +20,13 @@ VERSIONS_SOURCE = (
 
 @cache
 def versions() -> dict[str, str]:
-    """Read once: a worker keeps the code that it imported, whatever is installed afterwards."""
+    """Read the versions once, since a worker keeps the code that it first imported."""
     files = sorted(Path(__file__).parents[2].rglob("*.py"))
     source = "".join(file.read_text("utf-8") for file in files)
     return {
         "foldstack": f"source {hashlib.sha256(source.encode()).hexdigest()[:8]}",
         "Python": ".".join(platform.python_version_tuple()[:2]),
-        **{name: library_version(name) for name in LIBRARIES},
+        **{name: library_version(name) for name in (*CORE_LIBRARIES, *find_shipped_libraries())},
     }
 
 

@@ -1,0 +1,95 @@
+"""What a learner is given on each split: its rows, its fold steps' columns and its context."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from foldstack.cache.store import Entry
+from foldstack.core.labels import Labels
+from foldstack.core.matrix import View
+from foldstack.learners.contract import Context, Job, RoundLearner, Shape
+from foldstack.training import memory, work
+from foldstack.training.cache_keys import CacheKeys
+from foldstack.training.predictions import Dataset
+from foldstack.training.scheduler import Phases, Unit, Work, all_stored
+from foldstack.validation.folds import Split
+
+
+class FoldInputs:
+    """One model's inputs. `steps` has each split's fold steps, and `errors` says why any failed."""
+
+    def __init__(self, data: Dataset, keys: CacheKeys, deadline: float | None) -> None:
+        self.data, self.keys, self.model = data, keys, keys.model
+        self.learner = self.model.create_learner()
+        self.context = Context(len(data.labels), keys.workspace.seed, deadline=deadline)
+        self.subsample_factor = self.model.choose_subsample_factor(len(data.labels))
+        self.errors: list[str] = []
+        self.splits = list(dict.fromkeys((*data.folds.validating, *data.folds.predicting)))
+        with_rounds = self.splits if isinstance(self.learner, RoundLearner) else []
+        self.early_stopping_splits = {s.key: s for split in with_rounds for s in split.scouts}
+        every_split = (*self.early_stopping_splits.values(), *self.splits)
+        by_key = {split.key: split for split in every_split}
+        self.steps = {key: self._plan_steps(split) for key, split in by_key.items()}
+
+    def fit_steps(self, split_keys: Iterable[str]) -> Phases:
+        for wave in self.model.group_in_waves([self.steps[key] for key in split_keys]):
+            yield wave
+            if not all_stored(wave):
+                return
+
+    def has_steps(self, split_keys: Iterable[str]) -> bool:
+        return all(all_stored(self.steps[key]) for key in split_keys)
+
+    def measure_shape(self, hurry: float = 1) -> Shape:
+        """Return the shape of a fit in this much more hurry, with the stored steps' columns."""
+        model = replace(self.model, hurry=self.model.hurry * hurry)
+        factor = model.choose_subsample_factor(len(self.data.labels))
+        rows = round(max(len(split.train) for split in self.splits) / factor)
+        done = [unit.entry for unit in self.steps[self.splits[0].key] if unit.entry.exists()]
+        width = len(self.data.train.columns)
+        width += sum(len(entry["columns"]) - len(entry.get("dropped", ())) for entry in done)
+        # A row subsample keeps the rare class, which becomes that much more common.
+        balance = min(1, 2 * self.data.labels.rarest_share * factor)
+        return Shape(model.task, rows, max(width, 1), model.hurry / factor, balance=balance)
+
+    def estimate_memory(self) -> int:
+        return memory.estimate_fit(self.learner, self.measure_shape())
+
+    def plan_fit(self, split: Split, entry: Entry, prepare: Callable[[], Work]) -> Unit:
+        title = f"{self.model.name}, {split.name}"
+        return Unit(title, entry, prepare, self.estimate_memory, self.errors)
+
+    def build_job(self, split: Split) -> Job:
+        model, shape = self.model, self.measure_shape()
+        rows = round(len(self.data.labels) / self.subsample_factor)
+        context = replace(self.context, rows=rows, seed=model.seed, device=model.device)
+        context = replace(context, hurry=shape.hurry, balance=shape.balance)
+        samplers = tuple(recipe() for recipe in model.samplers.values())
+        key = self.keys.digest_rows(split)
+        return Job(*self.take_labelled(split, "train"), context, samplers=samplers, rows_key=key)
+
+    def take_labelled(self, split: Split, role: str) -> tuple[View, Labels]:
+        view, labels = self.take_rows(split, role), self.data.labels.take(getattr(split, role))
+        if self.subsample_factor > 1:
+            kept, labels = labels.thinned(self.subsample_factor, self.model.seed)
+            view = view.take(kept)
+        return view, labels.for_learner(self.model.task)
+
+    def take_rows(self, split: Split, role: str) -> View:
+        return self.data.view(split, role, [step.entry for step in self.steps[split.key]])
+
+    def _plan_steps(self, split: Split) -> list[Unit]:
+        units: list[Unit] = []
+        estimate = partial(memory.estimate_step, self.data.train)
+        for name, visible in zip(self.model.steps, self.model.feeders, strict=True):
+            earlier = [unit.entry for unit in units[:visible]]
+            entry = self.keys.locate_step(name, split, earlier)
+            prepare = partial(self._prepare_step, name, split, earlier)
+            units.append(Unit(f"{name}, {split.name}", entry, prepare, estimate, self.errors))
+        return units
+
+    def _prepare_step(self, name: str, split: Split, earlier: Sequence[Entry]) -> Work:
+        train, valid = (self.data.view(split, role, earlier) for role in ("train", "valid"))
+        labels = self.data.labels.take(split.train).for_learner(self.data.labels.task.pointwise)
+        step = self.model.steps[name]()
+        return partial(work.fit_step, step, name, train, labels, valid, self.context)
