@@ -18,7 +18,7 @@ from typing import Any
 from benchmarks.measuring import foldstack_command, in_new_process, measured, print_table
 
 
-def report_seconds(keys: dict[str, Any]) -> float:
+def time_report(keys: dict[str, Any]) -> float:
     from foldstack.system.resources import limit_polars_threads
 
     limit_polars_threads(keys["threads"])
@@ -26,33 +26,33 @@ def report_seconds(keys: dict[str, Any]) -> float:
 
     page, seconds = foldstack.commands.stages.render_report, []
 
-    def timed(*arguments: Any) -> str:
+    def render_timed(*arguments: Any) -> str:
         start = time.perf_counter()
         html = page(*arguments)
         seconds.append(time.perf_counter() - start)
         return html
 
-    foldstack.commands.stages.render_report = timed
+    foldstack.commands.stages.render_report = render_timed
     with redirect_stdout(io.StringIO()):
         foldstack.run(**keys)
     return sum(seconds)
 
 
-def rows(usual: dict[str, Any], preset: str, only: str | None) -> Iterator[list[str]]:
-    def size(page: str) -> str:
+def measure_rows(usual: dict[str, Any], preset: str, only: str | None) -> Iterator[list[str]]:
+    def format_size(page: str) -> str:
         return f"{next(Path(usual['output_dir']).rglob(page)).stat().st_size / 1e6:.2f} MB"
 
-    def whole(keys: dict[str, Any]) -> list[str]:
+    def measure_run(keys: dict[str, Any]) -> list[str]:
         seconds, peak = measured(foldstack_command(usual | keys))
         return [f"{seconds:.2f}", f"{peak:,.0f} MB"]
 
     if only != "report":
-        yield ["step=eda, nothing cached", *whole({"step": "eda"}), size("eda.html")]
+        yield ["step=eda, nothing cached", *measure_run({"step": "eda"}), format_size("eda.html")]
     if only != "eda":
         for what in ("report.html in a first run", "report.html in a cached run"):
-            seconds = in_new_process(report_seconds, usual | {"preset": preset})
-            yield [what, f"{seconds:.2f}", "", size("report.html")]
-        yield ["the whole cached run", *whole({"preset": preset}), ""]
+            seconds = in_new_process(time_report, usual | {"preset": preset})
+            yield [what, f"{seconds:.2f}", "", format_size("report.html")]
+        yield ["the whole cached run", *measure_run({"preset": preset}), ""]
 
 
 def main() -> None:
@@ -66,7 +66,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         usual = {"competition": options.competition, "data_dir": options.data_dir.resolve()}
         usual |= {"output_dir": scratch, "threads": options.threads}
-        print_table(["what", "seconds", "peak", "page"], rows(usual, options.preset, options.only))
+        rows = measure_rows(usual, options.preset, options.only)
+        print_table(["what", "seconds", "peak", "page"], rows)
 
 
 if __name__ == "__main__":

@@ -12,29 +12,26 @@ from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import load_data
 from foldstack.eda import page
-from foldstack.eda.study import open_study
-from foldstack.eda.survey import take_survey
+from foldstack.eda.analysis import analyse
+from foldstack.eda.frames import load_frames
 
 PAGE = "eda.html"
 
 
 def run(command: Command) -> StepResult:
-    data, threads, say = (
-        load_data(command),
-        command.workspace.scheduler.threads,
-        command.terminal.say,
-    )
+    data, say = load_data(command), command.terminal.say
+    threads = command.workspace.scheduler.threads
     with threadpool_limits(threads):
-        survey = take_survey(open_study(data), threads)
-    findings, columns = page.list_findings(survey), page.describe_columns(survey)
-    html = page.render_page(survey, findings, command.location.is_generated)
+        analysis = analyse(load_frames(data), threads)
+    findings, columns = page.list_findings(analysis), page.describe_columns(analysis)
+    html = page.render_page(analysis, findings, command.location.is_generated)
     scores = record_scores(
         command,
         step="eda",
         findings=[asdict(finding) for finding in findings],
         columns=columns,
-        adversarial_auc=survey.adversary and survey.adversary.auc,
-        sampled=page.describe_sampling(survey),
+        adversarial_auc=analysis.adversarial and analysis.adversarial.auc,
+        sampled=page.describe_sampling(analysis),
     )
 
     def write_files(folder: Path) -> None:

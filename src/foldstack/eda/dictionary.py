@@ -1,30 +1,29 @@
-"""The competition's own descriptions of its columns."""
+"""The descriptions of columns in the competition's data dictionary."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from foldstack.data.column_lookup import require_column
 from foldstack.data.files import DataFolder
 from foldstack.data.tables.names import fold_name
 
 
-@dataclass(frozen=True)
-class Descriptions:
-    """For each folded column name, its tables as the dictionary spells them, and their texts."""
+class Descriptions(NamedTuple):
+    """The pairs of a table and a description for each case-folded column name."""
 
     entries: dict[str, list[tuple[str, str]]]
 
-    def of(self, column: str, file: str) -> str:
-        """That of the column in this file, or else the one text that all its tables agree on."""
-        found = self.entries.get(fold_name(column), [])
-        own = [text for table, text in found if _stem(file) in map(_stem, _expanded(table))]
-        texts = {text for _, text in found}
-        return own[0] if own else texts.pop() if len(texts) == 1 else ""
+    def look_up(self, column: str, file: str) -> str:
+        """Return the column's description in this file, or else one that all tables agree on."""
+        pairs = self.entries.get(fold_name(column), [])
+        exact = [text for table, text in pairs if _get_stem(file) in map(_get_stem, _expand(table))]
+        texts = {text for _, text in pairs}
+        return exact[0] if exact else texts.pop() if len(texts) == 1 else ""
 
 
 def read_descriptions(folder: DataFolder) -> Descriptions:
-    """None if the file is absent: it is often not downloaded, and nothing depends on it."""
+    """Read the data dictionary. It may be absent, since it is often not downloaded."""
     given = folder.competition.dictionary
     if given is None or not (folder.has(given.file) or Path(given.file).expanduser().is_file()):
         return Descriptions({})
@@ -35,17 +34,17 @@ def read_descriptions(folder: DataFolder) -> Descriptions:
     }
     entries: dict[str, list[tuple[str, str]]] = {}
     for row in raw.texts().select(names.values()).iter_rows(named=True):
-        own = {key: (row[name] or "").strip() for key, name in names.items()}
-        entry = (own.get("table", ""), own["description"])
-        entries.setdefault(fold_name(own["column"]), []).append(entry)
+        cells = {key: (row[name] or "").strip() for key, name in names.items()}
+        entry = (cells.get("table", ""), cells["description"])
+        entries.setdefault(fold_name(cells["column"]), []).append(entry)
     return Descriptions(entries)
 
 
-def _expanded(table: str) -> list[str]:
-    """application_{train|test}.csv stands for two files."""
-    found = re.fullmatch(r"(.*)\{(.*)\}(.*)", table)
-    return [f"{found[1]}{word}{found[3]}" for word in found[2].split("|")] if found else [table]
+def _expand(table: str) -> list[str]:
+    """Expand a name such as application_{train|test}.csv into the files that it stands for."""
+    match = re.fullmatch(r"(.*)\{(.*)\}(.*)", table)
+    return [f"{match[1]}{word}{match[3]}" for word in match[2].split("|")] if match else [table]
 
 
-def _stem(file: str) -> str:
+def _get_stem(file: str) -> str:
     return Path(file).name.casefold().partition(".")[0]

@@ -2,91 +2,93 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from typing import NamedTuple
 
-import lightgbm
 import numpy as np
 import polars as pl
 
-from foldstack.core.matrix import stored_columns
-from foldstack.eda.study import Study
+from foldstack.core.labels import Labels, Task
+from foldstack.core.matrix import Column, Matrix, View, stored_columns
+from foldstack.core.sampling import sample_rows, shuffle_rows
+from foldstack.eda.frames import Frames
 from foldstack.features.encoding import encode, learn_layout
 from foldstack.features.findings import FEWEST_ROWS_TO_COMPARE, stability_index
-from foldstack.reports.diagnostics import sample_rows
+from foldstack.fold_steps.small_booster import SmallBooster
+from foldstack.learners.contract import Context
 from foldstack.validation.metrics import auc
 
-ADVERSARY_ROWS, ADVERSARY_ROUNDS = 20_000, 50
-SMALLEST_EDGE, CLEAR = 0.05, 4
-LEVELS_NAMED = 5
+MAX_ROWS, ROUNDS, MAX_EXAMPLES = 20_000, 50, 5
+MIN_AUC_GAIN, MIN_Z_SCORE = 0.05, 4
+# After the first three these are LightGBM's own defaults, in place of the learner's.
+PARAMS = {
+    "num_leaves": 16, "learning_rate": 0.15, "max_bin": 63, "min_data_in_leaf": 20, "lambda_l2": 0,
+    "feature_fraction": 1, "bagging_fraction": 1, "bin_construct_sample_cnt": 200_000,
+    "feature_pre_filter": True, "is_enable_sparse": True, "enable_bundle": True,
+}  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Adversary:
-    """A model's `auc` at telling the files apart, and each column's share of its gain."""
+class AdversarialValidation(NamedTuple):
+    """A model's AUC at telling training rows from test rows, and each column's share of gain."""
 
     auc: float
-    is_clear: bool
-    shares: dict[str, float]
+    is_significant: bool
+    importance: dict[str, float]
     rows: tuple[int, int]
 
 
-@dataclass(frozen=True)
-class NewLevels:
+class NewLevels(NamedTuple):
     """A text column's levels that only the test file has, and the `share` of its rows in them."""
 
     name: str
-    count: int
+    distinct: int
     share: float
     examples: list[str]
 
 
-def _comparable(study: Study) -> pl.DataFrame | None:
-    test = study.test_sample
-    enough = test is not None and min(test.height, len(study.rows)) >= FEWEST_ROWS_TO_COMPARE
-    return test if enough else None
+def _get_comparable_test(frames: Frames) -> pl.DataFrame:
+    """Return the test sample, or an empty frame if either file has too few rows to compare."""
+    test = frames.test_sample
+    return test if min(test.height, len(frames.rows)) >= FEWEST_ROWS_TO_COMPARE else pl.DataFrame()
 
 
-def shifts(study: Study) -> dict[str, float]:
-    """Each column's PSI, largest first."""
-    test = _comparable(study)
-    found = (
-        {c.name: stability_index(study.sample[c.name], c) for c in test} if test is not None else {}
-    )
-    return dict(sorted(found.items(), key=lambda item: -item[1]))
+def compute_psi(frames: Frames) -> dict[str, float]:
+    """Return each column's population stability index, largest first."""
+    psi = {c.name: stability_index(frames.sample[c.name], c) for c in _get_comparable_test(frames)}
+    return dict(sorted(psi.items(), key=lambda item: -item[1]))
 
 
-def adversary(study: Study, left_out: Collection[str], threads: int) -> Adversary | None:
-    """LightGBM is fitted on half of the rows, and scored on the other half."""
-    test = _comparable(study)
-    names = [] if test is None else [name for name in test.columns if name not in left_out]
-    if test is None or not names:
+def validate_adversarially(
+    frames: Frames, ignored: Collection[str], threads: int
+) -> AdversarialValidation | None:
+    """Fit LightGBM on half of the training and test rows, and score it on the other half."""
+    test = _get_comparable_test(frames)
+    if not (names := [name for name in test.columns if name not in ignored]):
         return None
-    sides = [f[names][sample_rows(f.height, ADVERSARY_ROWS)] for f in (study.sample, test)]
+    sides = [f[names][sample_rows(f.height, MAX_ROWS)] for f in (frames.sample, test)]
     both, sizes = pl.concat(sides, how="vertical_relaxed"), (sides[0].height, sides[1].height)
     layout = learn_layout(("", column) for column in both)
-    if not layout["columns"]:
+    # Without their levels, categories are split on as numbers.
+    if not (columns := tuple(Column(column.name, "") for column in stored_columns(layout))):
         return None
-    values, is_test = encode(both, layout, both.height).values, np.repeat([0, 1], sizes)
-    fitted, held = np.array_split(np.random.default_rng(0).permutation(both.height), 2)
-    params = {"objective": "binary", "num_leaves": 16, "learning_rate": 0.15, "max_bin": 63}
-    params |= {"num_threads": threads, "deterministic": True, "force_col_wise": True, "verbose": -1}
-    rows = lightgbm.Dataset(values[fitted], is_test[fitted], params=params)
-    model = lightgbm.train(params, rows, ADVERSARY_ROUNDS)
-    score = auc(is_test[held], np.asarray(model.predict(values[held], num_threads=threads)))
-    gains, columns = model.feature_importance("gain"), stored_columns(layout)
+    rows = View.of(Matrix(encode(both, layout, both.height).values, columns))
+    is_test = np.repeat([0, 1], sizes)
+    train, valid = np.array_split(shuffle_rows(both.height, seed=0), 2)
+    labels, context = Labels(Task("binary"), is_test[train]), Context(len(train), threads=threads)
+    model = SmallBooster.fit_rounds(rows.take(train), labels, context, ROUNDS, **PARAMS)
+    score, gains = auc(is_test[valid], model.predict(rows.take(valid), threads)[:, 0]), model.gains
     shares = {columns[at].name: float(gains[at] / (gains.sum() or 1)) for at in np.argsort(-gains)}
-    by_chance = math.sqrt(sum(2 / size for size in sizes) / 12)
-    return Adversary(score, score - 0.5 > max(SMALLEST_EDGE, CLEAR * by_chance), shares, sizes)
+    margin = max(MIN_AUC_GAIN, MIN_Z_SCORE * math.sqrt(sum(2 / size for size in sizes) / 12))
+    return AdversarialValidation(score, score - 0.5 > margin, shares, sizes)
 
 
-def new_levels(study: Study) -> list[NewLevels]:
-    """The largest share first."""
-    found = []
-    for column in () if study.test is None else study.test:
-        if column.dtype == pl.String and study.train.schema.get(column.name) == pl.String:
-            known = study.train[column.name].unique().implode()
-            new = column.drop_nulls().filter(~column.drop_nulls().is_in(known))
-            if len(levels := new.unique().sort()):
-                examples = [level[:40] for level in levels.head(LEVELS_NAMED)]
-                found.append(NewLevels(column.name, len(levels), len(new) / len(column), examples))
-    return sorted(found, key=lambda one: -one.share)
+def find_new_levels(frames: Frames) -> list[NewLevels]:
+    """Return the columns with new levels, those with the most test rows in them first."""
+    new = []
+    for column in () if frames.test is None else frames.test:
+        if column.dtype == pl.String and frames.train.schema.get(column.name) == pl.String:
+            known = frames.train[column.name].unique().implode()
+            unseen = column.drop_nulls().filter(~column.drop_nulls().is_in(known))
+            if len(levels := unseen.unique().sort()):
+                examples = [level[:40] for level in levels.head(MAX_EXAMPLES)]
+                new.append(NewLevels(column.name, len(levels), len(unseen) / len(column), examples))
+    return sorted(new, key=lambda levels: -levels.share)

@@ -1,77 +1,76 @@
-"""eda.html: the findings by importance, and the table of columns."""
+"""eda.html: the findings in order of priority, and the table of columns."""
 
 from typing import Any
 
-from foldstack.eda import joins, pictures
-from foldstack.eda.on_columns import on_columns
-from foldstack.eda.on_target import on_target
-from foldstack.eda.remedies import Finding
-from foldstack.eda.survey import Survey
+from foldstack.eda import column_findings, joins, plots, target_findings
+from foldstack.eda.analysis import Analysis
+from foldstack.eda.findings import Finding
 from foldstack.reports.rendering import percent, render
 
-# The least weight of a finding under each heading.
-HEADINGS = {"What matters most": 60, "Worth knowing": 30, "Smaller things": 0}
+MIN_WEIGHT_BY_HEADING = {"What matters most": 60, "Worth knowing": 30, "Smaller things": 0}
 
 
-def list_findings(survey: Survey) -> list[Finding]:
-    return sorted([*on_target(survey), *on_columns(survey)], key=lambda finding: -finding.weight)
+def list_findings(analysis: Analysis) -> list[Finding]:
+    checks = (*target_findings.CHECKS, *column_findings.CHECKS)
+    findings = (finding for check in checks for finding in check(analysis))
+    return sorted(findings, key=lambda finding: -finding.weight)
 
 
-def render_page(survey: Survey, findings: list[Finding], is_demo: bool) -> str:
+def render_page(analysis: Analysis, findings: list[Finding], is_demo: bool) -> str:
     return render(
         "eda/eda.html",
         demo=is_demo,
-        survey=survey,
-        study=survey.study,
+        analysis=analysis,
+        frames=analysis.frames,
         sections=group_findings(findings),
-        files=joins.overview(survey.study, survey.joins),
-        columns=describe_columns(survey),
-        sampled=describe_sampling(survey),
-        pictures=pictures,
+        files=joins.describe_files(analysis.frames, analysis.joins),
+        columns=describe_columns(analysis),
+        sampled=describe_sampling(analysis),
+        plots=plots,
         percent=percent,
     )
 
 
 def group_findings(findings: list[Finding]) -> dict[str, list[Finding]]:
     sections: dict[str, list[Finding]] = {}
-    for one in findings:
-        heading = next(text for text, least in HEADINGS.items() if one.weight >= least)
-        sections.setdefault(heading, []).append(one)
+    for finding in findings:
+        heading = next(h for h, low in MIN_WEIGHT_BY_HEADING.items() if finding.weight >= low)
+        sections.setdefault(heading, []).append(finding)
     return sections
 
 
-def describe_columns(survey: Survey) -> list[dict[str, Any]]:
-    """The main table's, strongest first."""
-    study = survey.study
+def describe_columns(analysis: Analysis) -> list[dict[str, Any]]:
+    """Describe the main table's columns, strongest first, as scores.json holds them."""
+    frames = analysis.frames
     return [
         {
-            "column": one.name,
-            "type": (own := study.profiles[one.name]).kind,
-            "missing": own.missing,
-            "distinct": own.distinct,
-            "strength": one.strength,
-            "pearson": one.pearson,
-            "spearman": one.spearman,
-            "with_class": one.towards,
-            "psi": survey.shifts.get(one.name),
-            "values": own.summary,
-            "description": study.described(one.name),
+            "column": column.name,
+            "type": (profile := frames.profiles[column.name]).kind,
+            "missing": profile.missing,
+            "distinct": profile.distinct,
+            "strength": column.strength,
+            "pearson": column.pearson,
+            "spearman": column.spearman,
+            "with_class": column.class_name,
+            "psi": analysis.psi.get(column.name),
+            "values": profile.summary,
+            "description": frames.describe(column.name),
         }
-        for one in survey.relations
+        for column in analysis.associations
     ]
 
 
-def describe_sampling(survey: Survey) -> list[str]:
-    """Where less than a whole table was looked at."""
-    study, found = survey.study, []
-    if len(study.rows) < study.train.height:
-        found.append(
-            f"Strengths, correlations, PSI and the charts of columns use {len(study.rows):,} of "
-            f"the {study.train.height:,} training rows, drawn at random."
+def describe_sampling(analysis: Analysis) -> list[str]:
+    """Return a sentence for each table of which only a sample was used."""
+    frames, sentences = analysis.frames, []
+    if len(frames.rows) < frames.train.height:
+        sentences.append(
+            f"Strengths, correlations, PSI and the charts of columns use {len(frames.rows):,} of "
+            f"the {frames.train.height:,} training rows, drawn at random."
         )
-    test, some = study.test, study.test_sample
-    if test is not None and some is not None and some.height < test.height:
-        found.append(f"PSI and charts use {some.height:,} of the {test.height:,} test rows.")
-    if parts := [f"{j.table.file} on {j.profiled:,}" for j in survey.joins if j.profiled < j.rows]:
-        found.append(f"Columns are described on evenly spaced rows: {', '.join(parts)}.")
-    return found
+    test, sample = frames.test, frames.test_sample
+    if test is not None and 0 < sample.height < test.height:
+        sentences.append(f"PSI and charts use {sample.height:,} of the {test.height:,} test rows.")
+    if files := [f"{j.table.file} ({j.profiled:,})" for j in analysis.joins if j.profiled < j.rows]:
+        sentences.append(f"Large tables are described from evenly spaced rows: {', '.join(files)}.")
+    return sentences

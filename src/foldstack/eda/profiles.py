@@ -1,24 +1,22 @@
-"""What can be said of a column alone: its range or levels, sentinels, a cap and outliers."""
+"""The profile of a single column: its range or levels, sentinels, a cap and outliers."""
 
 import re
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from foldstack.binning.cuts import special_values
-from foldstack.reports.bands import as_floats, spelt
+from foldstack.reports.bins import count_levels, format_value, to_floats
 
-FEWEST_REPEATS, FEWEST_OTHERS = 5, 4
-# In ranges of the other values: how far off an outlier must be, and how far off a 999.
-FAR, FAR_FOR_NINES = 3, 0.25
-MANY_VALUES = 30
+MIN_REPEATS, MIN_OTHER_VALUES = 5, 4
+# How far from the other values an outlier and a 999 must be, as a multiple of their range.
+OUTLIER_GAP, NINES_GAP = 3, 0.25
+MIN_DISTINCT, LEVELS_NAMED = 30, 3
 PLACEHOLDERS = ("xna", "?", "-", "--", "n/a", "na", "null", "missing", "unknown", "未知", "不详")
-LEVELS_NAMED = 3
 
 
-@dataclass(frozen=True)
-class Outliers:
+class Outliers(NamedTuple):
     """Values beyond the middle 98% by more than three times its width."""
 
     rows: int
@@ -27,9 +25,8 @@ class Outliers:
     furthest: float
 
 
-@dataclass(frozen=True)
-class Profile:
-    """`sentinels` and `cap` give each value's number of rows."""
+class Profile(NamedTuple):
+    """A column's summary. `sentinels` and `cap` pair a value with its number of rows."""
 
     name: str
     kind: str
@@ -41,74 +38,74 @@ class Profile:
     outliers: Outliers | None = None
 
 
-def profile(column: pl.Series) -> Profile:
+def profile_column(column: pl.Series) -> Profile:
     if column.dtype == pl.String:
-        return _of_text(column)
-    values = as_floats(column)
+        return _profile_text(column)
+    values = to_floats(column)
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     kind = "date" if column.dtype.is_temporal() else "number"
-    found = Profile(column.name, kind, 1 - counts.sum() / max(len(column), 1), len(distinct), "")
+    missing = 1 - counts.sum() / max(len(column), 1)
+    profile = Profile(column.name, kind, missing, len(distinct), "")
     if not len(distinct):
-        return found
-    low, median, high = (spelt(v, column.dtype) for v in _quantiles(distinct, counts, 0, 0.5, 1))
-    found = replace(found, summary=low if low == high else f"{low} to {high}, median {median}")
+        return profile
+    quantiles = _compute_quantiles(distinct, counts, 0, 0.5, 1)
+    low, median, high = (format_value(value, column.dtype) for value in quantiles)
+    profile = profile._replace(summary=low if low == high else f"{low} to {high}, median {median}")
     if kind == "date":
-        return found
-    odd = _are_sentinels(distinct, counts)
+        return profile
+    odd = _mark_sentinels(distinct, counts)
     sentinels = tuple(zip(distinct[odd].tolist(), counts[odd].tolist(), strict=True))
-    rest = distinct[~odd], counts[~odd]
-    return replace(found, sentinels=sentinels, cap=_cap(*rest), outliers=_outliers(*rest))
+    distinct, counts = distinct[~odd], counts[~odd]
+    if len(distinct) < MIN_DISTINCT:
+        return profile._replace(sentinels=sentinels)
+    cap, outliers = _find_cap(distinct, counts), _find_outliers(distinct, counts)
+    return profile._replace(sentinels=sentinels, cap=cap, outliers=outliers)
 
 
-def _of_text(column: pl.Series) -> Profile:
-    counts = column.drop_nulls().alias("level").value_counts(name="count")
-    counts = counts.sort("count", "level", descending=[True, False])
+def _profile_text(column: pl.Series) -> Profile:
+    counts = count_levels(column)
     named = (f"{v[:40]} ({n / len(column):.0%})" for v, n in counts.head(LEVELS_NAMED).rows())
     odd = counts.filter(pl.col("level").str.to_lowercase().is_in(PLACEHOLDERS))
     missing = column.null_count() / max(len(column), 1)
     return Profile(column.name, "text", missing, counts.height, ", ".join(named), tuple(odd.rows()))
 
 
-def _quantiles(distinct: np.ndarray, counts: np.ndarray, *shares: float) -> list[float]:
+def _compute_quantiles(distinct: np.ndarray, counts: np.ndarray, *shares: float) -> list[float]:
     return list(distinct[np.searchsorted(np.cumsum(counts), np.multiply(shares, counts.sum()))])
 
 
-def _are_sentinels(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """A scorecard's special values, and two kinds that are worth a look but no bin unasked."""
-    odd = np.isin(distinct, special_values(distinct.repeat(counts), FEWEST_REPEATS))
+def _mark_sentinels(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Mark a scorecard's special values, and also an isolated 0 or a largest value like 999."""
+    odd = np.isin(distinct, special_values(distinct.repeat(counts), MIN_REPEATS))
     rest = np.flatnonzero(~odd)
-    if len(rest) >= FEWEST_OTHERS:
-        odd[rest[0]] = _starts_with_a_lone_zero(distinct[rest], counts[rest])
-        odd[rest[-1]] = _ends_in_nines(distinct[rest], counts[rest])
+    if len(rest) >= MIN_OTHER_VALUES:
+        odd[rest[0]] = _has_isolated_zero(distinct[rest], counts[rest])
+        odd[rest[-1]] = _has_trailing_nines(distinct[rest], counts[rest])
     return odd
 
 
-def _ends_in_nines(distinct: np.ndarray, counts: np.ndarray) -> bool:
+def _has_trailing_nines(distinct: np.ndarray, counts: np.ndarray) -> bool:
     gap, span = distinct[-1] - distinct[-2], distinct[-2] - distinct[0]
-    is_apart = counts[-1] >= FEWEST_REPEATS and gap > FAR_FOR_NINES * span
-    return bool(is_apart and re.fullmatch("99+", spelt(distinct[-1])))
+    is_apart = counts[-1] >= MIN_REPEATS and gap > NINES_GAP * span
+    return bool(is_apart and re.fullmatch("99+", format_value(distinct[-1])))
 
 
-def _starts_with_a_lone_zero(distinct: np.ndarray, counts: np.ndarray) -> bool:
-    """A 0 that the others keep well away from, as in an engine's power."""
-    if len(distinct) < 10 or distinct[0] != 0 or counts[0] < FEWEST_REPEATS:
+def _has_isolated_zero(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """Return whether the other values stay well above 0, as an engine's power does."""
+    if len(distinct) < 10 or distinct[0] != 0 or counts[0] < MIN_REPEATS:
         return False
-    least, median = _quantiles(distinct[1:], counts[1:], 0.02, 0.5)
-    is_apart = least > median / 4 and least > 10 * np.median(np.diff(distinct))
+    lowest, median = _compute_quantiles(distinct[1:], counts[1:], 0.02, 0.5)
+    is_apart = lowest > median / 4 and lowest > 10 * np.median(np.diff(distinct))
     return bool(is_apart and 0.005 < counts[0] / counts.sum() < 0.25)
 
 
-def _cap(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, int] | None:
-    if len(distinct) < MANY_VALUES:
-        return None
-    fewest = max(0.01 * counts.sum(), 3 * counts[-6:-1].max(), 2 * FEWEST_REPEATS)
-    return (float(distinct[-1]), int(counts[-1])) if counts[-1] >= fewest else None
+def _find_cap(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, int] | None:
+    min_rows = max(0.01 * counts.sum(), 3 * counts[-6:-1].max(), 2 * MIN_REPEATS)
+    return (float(distinct[-1]), int(counts[-1])) if counts[-1] >= min_rows else None
 
 
-def _outliers(distinct: np.ndarray, counts: np.ndarray) -> Outliers | None:
-    if len(distinct) < MANY_VALUES:
-        return None
-    low, high = _quantiles(distinct, counts, 0.01, 0.99)
+def _find_outliers(distinct: np.ndarray, counts: np.ndarray) -> Outliers | None:
+    low, high = _compute_quantiles(distinct, counts, 0.01, 0.99)
     beyond = np.maximum(low - distinct, distinct - high)
-    rows = int(counts[beyond > FAR * (high - low)].sum())
+    rows = int(counts[beyond > OUTLIER_GAP * (high - low)].sum())
     return Outliers(rows, low, high, distinct[beyond.argmax()]) if rows and high > low else None

@@ -1,9 +1,10 @@
-"""What every chart shares: scales, ticks, the frame, and the figure round it."""
+"""What every chart shares: axes, ticks, the plot area and the figure around it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -16,19 +17,21 @@ COLOURS = (
     *("#56b4e9", "#6a3d9a", "#8c6d31", "#7f8b99", "#b2b300"),
 )
 INK = "#1c2430"
-WIDTH = 380
-LETTER_WIDTH = 7.2
+WIDTH, LETTER_WIDTH = 380, 7.2
+ROUND_STEPS = (1, 2, 5, 10, 20)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DAY = 86_400
 YEAR = 365.2425 * DAY
 
-
-def colour(place: int) -> str:
-    return COLOURS[place % len(COLOURS)]
+Legend = Sequence[tuple[str, str]]
 
 
-def number(value: Any) -> str:
-    """About four figures, and no exponent for the sizes that people read without one."""
+def assign_colours(names: Iterable[str]) -> Legend:
+    return list(zip(names, cycle(COLOURS)))
+
+
+def format_number(value: Any) -> str:
+    """Return about four significant digits, with an exponent only for extreme values."""
     if value is None or math.isnan(value):
         return "undefined"
     if abs(value) >= 1e12 or 0 < abs(value) < 1e-4:
@@ -36,25 +39,25 @@ def number(value: Any) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0:.4g}"
 
 
-def text_width(text: str) -> float:
-    """An estimate, as the fonts are the reader's own."""
+def estimate_width(text: str) -> float:
+    """Estimate a text's width in pixels, which depends on the reader's fonts."""
     return LETTER_WIDTH * sum(
         1.7 if east_asian_width(letter) in "WF" else 1.14 if letter.isupper() else 1
         for letter in text
     )
 
 
-def shortened(text: str, room: float) -> str:
-    """Cut in the middle, since related names differ at either end."""
+def shorten(text: str, room: float) -> str:
+    """Cut a text in the middle, since related names differ at either end."""
     kept, short = min(len(text), int(room / LETTER_WIDTH)), text
-    while text_width(short) > room and kept > 2:
+    while estimate_width(short) > room and kept > 2:
         kept -= 1
         short = f"{text[: (kept + 1) // 2]}…{text[-(kept // 2) :]}"
     return short
 
 
-def tag(name: str, inside: Any = "", **attributes: Any) -> Markup:
-    """An element with all of its text escaped. `class_` gives class, and `a_b` gives a-b."""
+def tag(name: str, inside: Any = "", /, **attributes: Any) -> Markup:
+    """Return an element with its text escaped. `class_` gives class, and `a_b` gives a-b."""
     pairs = ""
     for key, value in attributes.items():
         if value is not None:
@@ -63,10 +66,10 @@ def tag(name: str, inside: Any = "", **attributes: Any) -> Markup:
     return Markup(f"<{name}{pairs}>{escape(inside)}</{name}>")
 
 
-def label(text: str, x: float, y: float, anchor: str = "middle", room: float = WIDTH) -> Markup:
-    short = shortened(text, room)
-    whole = tag("title", text) if short != text else Markup()
-    return tag("text", whole + short, x=x, y=y, text_anchor=anchor)
+def draw_text(text: str, x: float, y: float, anchor: str = "middle", room: float = WIDTH) -> Markup:
+    short = shorten(text, room)
+    tooltip = tag("title", text) if short != text else Markup()
+    return tag("text", tooltip + short, x=x, y=y, text_anchor=anchor)
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,8 @@ class Axis:
     ticks: Sequence[tuple[float, str]]
 
     @classmethod
-    def over(cls, values: Iterable[Any], unit: str = "", most: int = 6) -> "Axis":
-        """Covers the finite `values`. `unit` is as the charts take it."""
+    def fit(cls, values: Iterable[Any], unit: str = "", max_ticks: int = 6) -> "Axis":
+        """Return an axis that covers the finite `values`, with ticks in a chart's `unit`."""
         joined = np.concatenate([[], *(np.ravel(np.asarray(v, dtype=float)) for v in values)])
         finite = joined[np.isfinite(joined)]
         low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
@@ -86,27 +89,27 @@ class Axis:
             low, high = low - margin if low else 0.0, high + margin
         if unit == "date":
             if high - low > 3 * YEAR:
-                years = cls.over([[1970 + low / YEAR, 1970 + high / YEAR]], "whole").ticks
+                years = cls.fit([[1970 + low / YEAR, 1970 + high / YEAR]], "whole").ticks
                 return cls(low, high, [((y - 1970) * YEAR, f"{y:.0f}") for y, _ in years])
-            form = "%Y-%m-%d" if high - low > 3 * DAY else "%m-%d %H:%M"
+            spec = "%Y-%m-%d" if high - low > 3 * DAY else "%m-%d %H:%M"
             at = np.linspace(low, high, 9)[[1, 4, 7]]
-            return cls(low, high, [(t, f"{EPOCH + timedelta(seconds=t):{form}}") for t in at])
-        power = 10.0 ** math.floor(math.log10((high - low) / most))
-        step = next(k * power for k in (1, 2, 5, 10, 20) if (high - low) / (k * power) < most)
+            return cls(low, high, [(t, f"{EPOCH + timedelta(seconds=t):{spec}}") for t in at])
+        power = 10.0 ** math.floor(math.log10((high - low) / max_ticks))
+        step = next(k * power for k in ROUND_STEPS if (high - low) / (k * power) < max_ticks)
         step = max(step, 1) if unit == "whole" else step
         first, last = math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6)
-        ticks = [(k * step, _tick(k * step, step, unit)) for k in range(first, last + 1)]
+        ticks = [(k * step, _format_tick(k * step, step, unit)) for k in range(first, last + 1)]
         return cls(low, high, ticks)
 
     @classmethod
-    def of_names(cls, names: Sequence[str]) -> "Axis":
-        return cls(-0.5, len(names) - 0.5, list(enumerate(names)))
+    def from_names(cls, names: Collection[str]) -> "Axis":
+        return cls(-0.5, len(names) - 0.5, list(enumerate(map(str, names))))
 
-    def share(self, values: Any) -> Any:
+    def normalise(self, values: Any) -> Any:
         return (np.asarray(values, dtype=float) - self.low) / (self.high - self.low)
 
 
-def _tick(value: float, step: float, unit: str) -> str:
+def _format_tick(value: float, step: float, unit: str) -> str:
     if not value:
         return "0"
     if step >= 1e14 or step < 1e-6:
@@ -119,74 +122,74 @@ def _tick(value: float, step: float, unit: str) -> str:
     return f"{value / size:.{places}f}{suffix}"
 
 
-class Frame:
+class PlotArea:
     """The plotting area, with room for its ticks and titles."""
 
     def __init__(
         self, x: Axis, y: Axis, x_title: str, y_title: str, height: int = 190, width: int = WIDTH
     ) -> None:
-        self.whole_width = width
-        self.across, self.up, self.titles = x, y, (x_title, y_title)
-        self.left = 12 + 18 * bool(y_title) + max((text_width(t) for _, t in y.ticks), default=0)
+        self.x_axis, self.y_axis, self.titles, self.full_width = x, y, (x_title, y_title), width
+        self.left = (
+            12 + 18 * bool(y_title) + max((estimate_width(t) for _, t in y.ticks), default=0)
+        )
         self.width, self.top, self.height = width - 20 - self.left, 10, height
-        widest = max((text_width(text) for _, text in x.ticks), default=0)
+        widest = max((estimate_width(text) for _, text in x.ticks), default=0)
         self.slanted = widest + 4 > self.width / max(len(x.ticks), 1)
         self.below = 16 + (0.72 * min(widest, 110) if self.slanted else 6)
 
-    def x(self, values: Any) -> Any:
-        return self.left + self.width * self.across.share(values)
+    def scale_x(self, values: Any) -> Any:
+        return self.left + self.width * self.x_axis.normalise(values)
 
-    def y(self, values: Any) -> Any:
-        return self.top + self.height * (1 - self.up.share(values))
+    def scale_y(self, values: Any) -> Any:
+        return self.top + self.height * (1 - self.y_axis.normalise(values))
 
-    def points(self, x: Any, y: Any) -> list[str]:
-        """Those with both coordinates."""
-        pairs = zip(self.x(x).tolist(), self.y(y).tolist(), strict=True)
+    def format_points(self, x: Any, y: Any) -> list[str]:
+        """Return the SVG coordinates of the points that have both values."""
+        pairs = zip(self.scale_x(x).tolist(), self.scale_y(y).tolist(), strict=True)
         return [f"{a:.1f},{b:.1f}" for a, b in pairs if math.isfinite(a + b)]
 
-    def svg(self, marks: Iterable[Markup], title: str) -> Markup:
-        floor, parts = self.top + self.height, []
-        for value, text in self.up.ticks:
-            at = self.y(value)
-            parts.append(
-                tag("path", d=f"M{self.left:.1f} {at:.1f}h{self.width:.1f}", class_="grid")
-            )
-            parts.append(label(text, self.left - 6, at + 4, "end"))
-        every = math.ceil(len(self.across.ticks) * 15 / self.width) or 1
-        for value, text in self.across.ticks[::every]:
-            at = self.x(value)
-            parts.append(tag("path", d=f"M{at:.1f} {floor}v4", class_="axis"))
+    def draw(self, marks: Iterable[Markup], title: str) -> Markup:
+        floor, items = self.top + self.height, []
+        for value, text in self.y_axis.ticks:
+            at = self.scale_y(value)
+            items.append(self._draw_rule(at, "grid"))
+            items.append(draw_text(text, self.left - 6, at + 4, "end"))
+        every = math.ceil(len(self.x_axis.ticks) * 15 / self.width) or 1
+        for value, text in self.x_axis.ticks[::every]:
+            at = self.scale_x(value)
+            items.append(tag("path", d=f"M{at:.1f} {floor}v4", class_="axis"))
             if self.slanted:
-                turned = f"translate({at + 3:.1f} {floor + 12}) rotate(-45)"
-                parts.append(
-                    tag("g", label(text, 0, 0, "end", min(110, 1.3 * at)), transform=turned)
-                )
+                rotation = f"translate({at + 3:.1f} {floor + 12}) rotate(-45)"
+                label = draw_text(text, 0, 0, "end", min(110, 1.3 * at))
+                items.append(tag("g", label, transform=rotation))
             else:
-                parts.append(label(text, at, floor + 17))
-        parts.append(tag("path", d=f"M{self.left:.1f} {floor}h{self.width:.1f}", class_="axis"))
+                items.append(draw_text(text, at, floor + 17))
+        items.append(self._draw_rule(floor, "axis"))
         x_title, y_title = self.titles
         bottom = floor + self.below + 18 * bool(x_title)
-        parts.append(label(x_title, self.left + self.width / 2, bottom - 5, room=self.width))
-        turned = f"translate(12 {self.top + self.height / 2}) rotate(-90)"
-        parts.append(tag("g", label(y_title, 0, 0, room=self.height + 16), transform=turned))
-        return drawing([*parts, *marks], self.whole_width, bottom, title)
+        items.append(draw_text(x_title, self.left + self.width / 2, bottom - 5, room=self.width))
+        rotation = f"translate(12 {self.top + self.height / 2}) rotate(-90)"
+        items.append(tag("g", draw_text(y_title, 0, 0, room=self.height + 16), transform=rotation))
+        return wrap_svg([*items, *marks], self.full_width, bottom, title)
+
+    def _draw_rule(self, y: float, style: str) -> Markup:
+        return tag("path", d=f"M{self.left:.1f} {y:.1f}h{self.width:.1f}", class_=style)
 
 
-def drawing(parts: Iterable[Markup], width: float, height: float, title: str) -> Markup:
-    """It may shrink or grow a little with its place; below that it scrolls, to stay legible."""
+def wrap_svg(items: Iterable[Markup], width: float, height: float, title: str) -> Markup:
+    """Return an SVG that scales a little with the page, and then scrolls to stay legible."""
     style = f"min-width:{0.78 * width:.0f}px;max-width:{1.15 * width:.0f}px"
     box = f"0 0 {width:.0f} {height:.0f}"
-    svg = tag("svg", Markup().join(parts), viewBox=box, style=style, role="img", aria_label=title)
+    svg = tag("svg", Markup().join(items), viewBox=box, style=style, role="img", aria_label=title)
     return tag("div", svg, class_="scrolls")
 
 
-def figure(body: Markup, title: str, note: str, legend: Iterable[tuple[str, str]] = ()) -> Markup:
-    """`legend` holds names and their colours, and is left out where there is only one."""
+def wrap_figure(body: Markup, title: str, note: str, legend: Legend = ()) -> Markup:
+    """Add a caption and a note to a chart, and a legend if it has several series."""
     keys = [tag("span", tag("i", style=f"background:{c}") + str(name)) for name, c in legend]
-    parts = [tag("figcaption", title)] if title else []
-    parts.append(body)
+    items = [tag("figcaption", title), body] if title else [body]
     if len(keys) > 1:
-        parts.append(tag("div", Markup().join(keys), class_="legend"))
+        items.append(tag("div", Markup().join(keys), class_="legend"))
     if note:
-        parts.append(tag("p", note, class_="quiet"))
-    return tag("figure", Markup().join(parts), class_="chart")
+        items.append(tag("p", note, class_="quiet"))
+    return tag("figure", Markup().join(items), class_="chart")

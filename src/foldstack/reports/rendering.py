@@ -1,46 +1,52 @@
-"""From a template and its values to one HTML file that opens offline."""
+"""Jinja rendering of HTML pages that open offline."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_environment
 from markupsafe import Markup
 
 from foldstack.data import stand_in
 from foldstack.reports import charts
-from foldstack.reports.axes import number, tag
+from foldstack.reports.axes import format_number, tag
 from foldstack.system.installation import program
 
 
 def render(template: str, **values: Any) -> str:
-    """`template` is a path within the foldstack package, such as "eda/eda.html".
+    """Fill a template, given its path in the foldstack package, such as "eda/eda.html".
 
     It extends "reports/layout.html" and fills the blocks `title` and `body`; `demo=True` adds the
-    label of generated data. It may use `charts`, `table`, and the filters `number` and `percent`.
+    label of generated data. It may use `charts`, `table`, and the filters `number`, `percent`
+    and `pluck`, which lists one attribute of each item.
     """
-    return _environment().get_template(template).render(values)
+    return _load_environment().get_template(template).render(values)
 
 
-def table(columns: Mapping[str, Sequence[Any]] | Iterable[Mapping[str, Any]]) -> Markup:
-    """From columns by name, or from rows. Columns of text are set to the left."""
+def render_table(columns: Mapping[str, Sequence[Any]] | Iterable[Mapping[str, Any]]) -> Markup:
+    """Return an HTML table of named columns, or of rows. Text is aligned to the left."""
     if not isinstance(columns, Mapping):
         rows = list(columns)
-        columns = {name: [row.get(name) for row in rows] for name in (rows[0] if rows else ())}
-    sides = ["name" if any(map(_is_words, values)) else None for values in columns.values()]
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = {name: [row.get(name) for row in rows] for name in names}
+    sides = ["name" if any(map(_is_text, values)) else None for values in columns.values()]
 
-    def line(cell: str, values: Iterable[Any]) -> Markup:
+    def render_row(cell: str, values: Iterable[Any]) -> Markup:
         pairs = zip(values, sides, strict=True)
-        return tag("tr", Markup().join(tag(cell, _cell(v), class_=side) for v, side in pairs))
+        return tag(
+            "tr", Markup().join(tag(cell, _format_cell(v), class_=side) for v, side in pairs)
+        )
 
-    body = (line("td", values) for values in zip(*columns.values(), strict=True))
-    return tag("div", tag("table", line("th", columns) + Markup().join(body)), class_="scrolls")
+    body = (render_row("td", values) for values in zip(*columns.values(), strict=True))
+    table = tag("table", render_row("th", columns) + Markup().join(body))
+    return tag("div", table, class_="scrolls")
 
 
 def percent(share: float | None) -> str:
-    """A share that is not quite none or all never reads as if it were."""
+    """Format a share as a percentage, without ever rounding it to 0% or 100%."""
     if share is None or share != share:
         return "undefined"
     if 0 < share < 0.001:
@@ -48,22 +54,25 @@ def percent(share: float | None) -> str:
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
-def _is_words(value: Any) -> bool:
-    return isinstance(value, str) and bool(
-        value.replace("undefined", "").strip("0123456789.,%+-±<> ")
-    )
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and not re.fullmatch(r"(undefined|[0-9.,%+\-±<> ])*", value)
 
 
-def _cell(value: Any) -> Any:
+def _format_cell(value: Any) -> Any:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Integral):
         return f"{value:,}"
-    return "" if value is None else number(value) if isinstance(value, Real) else value
+    return "" if value is None else format_number(value) if isinstance(value, Real) else value
+
+
+@pass_environment
+def _pluck(environment: Environment, items: Iterable[Any], attribute: str) -> list[Any]:
+    return [environment.getattr(item, attribute) for item in items]
 
 
 @cache
-def _environment() -> Environment:
+def _load_environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parents[1]),
         autoescape=True,
@@ -71,7 +80,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(charts=charts, table=table, zip=zip)
+    environment.globals.update(charts=charts, table=render_table, zip=zip)
     environment.globals.update(demo=False, demo_label=stand_in.LABEL, program=program)
-    environment.filters.update(number=_cell, percent=percent)
+    environment.filters.update(number=_format_cell, percent=percent, pluck=_pluck)
     return environment

@@ -1,10 +1,10 @@
 """A run's scores as the terminal shows them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import stdev
 from typing import Any
 
-from foldstack.runs.scores import RunScores
+from foldstack.runs.scores import Figures, RunScores
 from foldstack.system.terminal import Terminal
 
 METHOD_NAMES = {
@@ -22,56 +22,48 @@ def format_score(score: float | None) -> str:
     return f"{score:.5f}" if abs(score) < 10 else f"{score:,.2f}"
 
 
-def spread(folds: Sequence[float | None]) -> str:
-    known = [score for score in folds if score is not None]
-    return (
-        f"{format_score(sum(known) / len(known))} ± {format_score(stdev(known))}"
-        if len(known) > 1
-        else ""
-    )
+def format_fold_scores(folds: Sequence[float | None]) -> str:
+    """Return the mean and standard deviation of the folds' scores, if there are several."""
+    if len(known := [score for score in folds if score is not None]) < 2:
+        return ""
+    return f"{format_score(sum(known) / len(known))} ± {format_score(stdev(known))}"
 
 
-def _cell(value: object) -> str:
-    return "" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+def _print_table(header: Iterable[str], rows: Iterable[Iterable[Any]], terminal: Terminal) -> None:
+    def format_cell(value: object) -> str:
+        return "" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+
+    terminal.table(list(header), [list(map(format_cell, row)) for row in rows])
 
 
-def _other_tables(found: Mapping[str, Any], terminal: Terminal) -> None:
-    for title, table in found.get("tables", {}).items():
+def _format_row(name: str, scores: Figures) -> list[str]:
+    others = [scores["holdout"]] if "holdout" in scores else []
+    others += scores.get("also", {}).values()
+    by_fold = format_fold_scores(scores["folds"])
+    return [name, format_score(scores["oof"]), by_fold, *map(format_score, others)]
+
+
+def print_scores(scores: RunScores, terminal: Terminal) -> None:
+    for title, table in scores.get("tables", {}).items():
         terminal.say("Table", title)
-        terminal.table(
-            list(table), [list(map(_cell, r)) for r in zip(*table.values(), strict=True)]
-        )
-    for name, rows in found.get("threshold_tables", {}).items():
+        _print_table(table, zip(*table.values(), strict=True), terminal)
+    for name, counts in scores.get("threshold_tables", {}).items():
         terminal.say("Thresholds", name)
-        terminal.table(list(rows[0]), [list(map(_cell, row.values())) for row in rows])
-
-
-def print_scores(found: RunScores, terminal: Terminal) -> None:
-    stack = found.get("stack", {})
-
-    def row(name: str, figures: Mapping[str, Any], *more: str) -> list[str]:
-        held = [format_score(figures["holdout"])] if "holdout" in figures else []
-        also = map(format_score, figures.get("also", {}).values())
-        return [name, format_score(figures["oof"]), spread(figures["folds"]), *held, *also, *more]
-
-    rows = []
-    for name, model in found["models"].items():
+        _print_table(counts[0], (row.values() for row in counts), terminal)
+    stack, rows = scores.get("stack", {}), []
+    for name, model in scores["models"].items():
         weight = f"{stack['weights'][name]:.2f}" if stack else ""
         cost = "cached" if model["cached"] else f"{model['seconds']:.1f} s"
-        rows.append(row(name, model, weight, cost + (", hurried" if model["hurried"] else "")))
+        rows.append([*_format_row(name, model), weight, cost + ", hurried" * model["hurried"]])
     for method, candidate in stack.get("candidates", {}).items():
         chosen = "chosen" if method == stack["method"] else ""
-        rows.append(row(f"stack: {METHOD_NAMES[method]}", candidate, chosen, ""))
-    first = next(iter(found["models"].values()))
-    more = [*(["holdout"] if "holdout" in first else []), *first.get("also", ())]
-    _other_tables(found, terminal)
-    terminal.table(
-        ["model", f"OOF {found['metric']}", "by fold", *more, "weight", "training"], rows
-    )
-    if decided := found.get("threshold"):
-        terminal.say(
-            "Threshold", f"{decided['at']:.5g}, by threshold.{decided['rule']}={decided['wanted']}"
-        )
-        parts = [name for name in ("oof", "holdout") if name in decided]
-        counts = [[name, *map(_cell, decided[name].values())] for name in parts]
-        terminal.table(["rows", *decided["oof"]], counts)
+        rows.append([*_format_row(f"stack: {METHOD_NAMES[method]}", candidate), chosen, ""])
+    first = next(iter(scores["models"].values()))
+    others = [*(["holdout"] if "holdout" in first else []), *first.get("also", ())]
+    header = ["model", f"OOF {scores['metric']}", "fold mean ± std", *others, "weight", "training"]
+    terminal.table(header, rows)
+    if threshold := scores.get("threshold"):
+        rule = f"threshold.{threshold['rule']}={threshold['wanted']}"
+        terminal.say("Threshold", f"{threshold['at']:.5g}, by {rule}")
+        counts = [[n, *threshold[n].values()] for n in ("oof", "holdout") if n in threshold]
+        _print_table(["rows", *threshold["oof"]], counts, terminal)
