@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 import toy
 from foldstack.core.labels import Labels, Task
-from foldstack.features.findings import findings, stability_index
+from foldstack.features.findings import list_notes, stability_index
 from foldstack.features.leaks import leaking
 
 QUICK = {"threads": 1, "cv": {"folds": 2}}
@@ -70,13 +70,13 @@ def test_a_column_empty_in_test_is_kept_out_and_named_until_it_is_allowed(tmp_pa
 def test_findings_name_what_is_odd_and_nothing_else():
     frame, fold = toy.table(1000).drop("id", "target"), np.arange(500) % 5
     train, test = frame.head(500), frame.tail(500)
-    assert findings(train, test, fold) == []
+    assert list_notes(train, test, fold) == []
     odd = train.with_columns(same=1, ticket=pl.row_index().cast(pl.String))[[1, *range(1, 500)]]
     shifted = test.with_columns(pl.col("x") + 2, pl.col("city").replace("Lyon", "Oslo"))
-    constant, id_like, twins, drift = findings(odd, shifted, fold)
+    constant, id_like, duplicates, drift = list_notes(odd, shifted, fold)
     assert constant.endswith(": same.")
     assert id_like.endswith(": ticket.")
-    assert twins.startswith("2 training rows")
+    assert duplicates.startswith("2 training rows")
     assert [name for name in train.columns if f" {name} (PSI" in drift] == ["x", "city"]
 
 
@@ -89,5 +89,5 @@ def test_psi_follows_its_definition(levels):
 
 def test_a_level_respelt_in_the_test_file_is_pointed_out():
     train, test = (pl.DataFrame({"city": [name, "Graz"]}) for name in ("Lyon", "LYON"))
-    (note,) = findings(train, test, np.arange(2))
+    (note,) = list_notes(train, test, np.arange(2))
     assert "city (LYON and Lyon)" in note

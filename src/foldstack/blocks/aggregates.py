@@ -1,4 +1,4 @@
-"""Reduce a table of events to one row per key: statistics over slices, windows and last rows.
+"""Reducing a table of events to one row per key, by statistics over slices of its rows.
 
 Each group's rows are added up in the frame's order, so its values depend neither on threads nor on
 the other groups.
@@ -17,7 +17,7 @@ from foldstack.errors import UserError, suggestion
 
 @dataclass(frozen=True)
 class Statistic:
-    """One of TALLIED of a column of numbers or flags; with no column, the number of rows."""
+    """A statistic in TALLIED of a column of numbers or flags, or with no column the row count."""
 
     column: str | None = None
     name: str = "count"
@@ -27,27 +27,27 @@ Features = dict[str, pl.Expr | Statistic]
 
 COUNT: Features = {"count": Statistic()}
 BATCH_ROWS = 1_000_000
-ROWS_WORTH_THREADS = 50_000
+MIN_THREADED_ROWS = 50_000
 _GROUP = "_group"
 
 
 def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
-    """Null where the denominator is zero: one NaN or infinity would spoil a whole mean."""
+    """Divide, giving null for a zero denominator: one NaN or infinity would spoil a whole mean."""
     return pl.when(denominator != 0).then(numerator / denominator)
 
 
 def flag(condition: pl.Expr) -> pl.Expr:
-    """1, 0 or null, so that a sum is a count and a mean is a share."""
+    """Turn a condition into 1, 0 or null, so that a sum is a count and a mean is a share."""
     return condition.cast(pl.Int8)
 
 
 def total(values: pl.Expr) -> pl.Expr:
-    """The sum, or null where no value is known: polars would say zero."""
+    """Sum the values, giving null where none is known. Polars would give zero."""
     return pl.when(values.count() > 0).then(values.sum())
 
 
 def trend(values: pl.Expr, time: pl.Expr) -> pl.Expr:
-    """The least-squares slope per unit of time; null without values at two different times."""
+    """Fit the least-squares slope per unit of time. It is null without two different times."""
     known = values.is_not_null() & time.is_not_null()
     values, time = (pl.when(known).then(each.cast(pl.Float64)) for each in (values, time))
     covariance = (values * time).mean() - values.mean() * time.mean()
@@ -66,15 +66,15 @@ _OF_ANY_TYPE: Mapping[str, Callable[[pl.Expr], pl.Expr]] = {
 
 
 def statistics(**wanted: str) -> Features:
-    """`statistics(debt="sum max")` defines `debt_sum` and `debt_max`."""
+    """Define features by column: `statistics(debt="sum max")` gives `debt_sum` and `debt_max`."""
     return {
-        f"{column}_{name}": _statistic(column, name)
+        f"{column}_{name}": _define_statistic(column, name)
         for column, names in wanted.items()
         for name in names.split()
     }
 
 
-def _statistic(column: str, name: str) -> pl.Expr | Statistic:
+def _define_statistic(column: str, name: str) -> pl.Expr | Statistic:
     if name in _OF_ANY_TYPE:
         return _OF_ANY_TYPE[name](pl.col(column))
     if name not in (*TALLIED, *_OF_A_FLAG):
@@ -84,17 +84,17 @@ def _statistic(column: str, name: str) -> pl.Expr | Statistic:
 
 
 def first_rows(count: int, key: str) -> pl.Expr:
-    """True on each key's earliest `count` rows."""
+    """Mark each key's earliest `count` rows."""
     return pl.col(key).ne_missing(pl.col(key).shift(count))
 
 
 def last_rows(count: int, key: str) -> pl.Expr:
-    """True on each key's latest `count` rows."""
+    """Mark each key's latest `count` rows."""
     return first_rows(-count, key)
 
 
 def change(values: pl.Expr, key: str) -> pl.Expr:
-    """The difference from the row before; null on each key's first row."""
+    """Subtract the value of the row before, giving null on each key's first row."""
     return pl.when(~first_rows(1, key)).then(values.diff())
 
 
@@ -108,67 +108,67 @@ class Slice:
 
 
 def aggregate(events: pl.DataFrame, keys: Sequence[str], *slices: Slice) -> pl.DataFrame:
-    """One row per run of `keys`, for a frame that is sorted by them and then by time.
+    """Return one row per run of `keys`, for a frame that is sorted by them and then by time.
 
     With no row in a slice, COUNT is 0 and the rest null.
     """
     starts = pl.any_horizontal(first_rows(1, key) for key in keys) | (pl.row_index() == 0)
     is_first = events.select(starts).to_series()
     numbers = (is_first.cum_sum() - 1).set_sorted()
-    return _summary(events, events.select(keys).filter(is_first), numbers, slices)
+    return _reduce_slices(events, events.select(keys).filter(is_first), numbers, slices)
 
 
 def summarise(events: pl.DataFrame, key: str, *slices: Slice) -> pl.DataFrame:
-    """As `aggregate`, in key order, for rows in any order. Those with no key are left out."""
+    """Aggregate rows that come in any order, sorted by key. Rows with no key are left out."""
     events = events.drop_nulls(key) if events[key].has_nulls() else events
     keys = events[key].unique().sort()
     if keys.dtype.is_signed_integer() and len(keys) and keys[-1] - keys[0] < 4 * events.height:
         # Ids that count upwards can index a table, which is far quicker than a search.
         places = np.zeros(keys[-1] - keys[0] + 1, np.uint32)
         places[keys.cast(pl.Int64) - keys[0]] = np.arange(len(keys))
-        found = np.empty(events.height, np.uint32)
+        group = np.empty(events.height, np.uint32)
         for start in range(0, events.height, ROWS_PER_CHUNK):
-            some = events[key].slice(start, ROWS_PER_CHUNK).to_numpy()
-            found[start : start + ROWS_PER_CHUNK] = places[some.astype(np.int64) - keys[0]]
-        numbers = pl.Series(found)
+            chunk = events[key].slice(start, ROWS_PER_CHUNK).to_numpy()
+            group[start : start + ROWS_PER_CHUNK] = places[chunk.astype(np.int64) - keys[0]]
+        numbers = pl.Series(group)
     else:
         numbers = events[key].rank("dense") - 1
-    return _summary(events, keys.to_frame(), numbers.rechunk(), slices)
+    return _reduce_slices(events, keys.to_frame(), numbers.rechunk(), slices)
 
 
 def in_batches(
     reduce: Callable[[pl.DataFrame], pl.DataFrame], events: pl.DataFrame, key: str
 ) -> pl.DataFrame:
-    """`reduce(events)` in key order, some keys at a time so that its working copies stay small."""
+    """Apply `reduce` to some keys at a time, so that its copies stay small, and sort by key."""
     count = events.height // BATCH_ROWS + 1
     batches = (events.filter(pl.col(key).hash() % count == batch) for batch in range(count))
     return pl.concat(map(reduce, batches)).sort(key, maintain_order=True)
 
 
-def _summary(
+def _reduce_slices(
     events: pl.DataFrame, keys: pl.DataFrame, numbers: pl.Series, slices: Sequence[Slice]
 ) -> pl.DataFrame:
     columns = []
-    for part in slices:
-        tallied = {n: one for n, one in part.features.items() if isinstance(one, Statistic)}
-        others = {n: one for n, one in part.features.items() if isinstance(one, pl.Expr)}
-        read = {one.column for one in tallied.values() if one.column}
-        read.update(name for one in others.values() for name in one.meta.root_names())
+    for subset in slices:
+        tallied = {n: f for n, f in subset.features.items() if isinstance(f, Statistic)}
+        others = {n: f for n, f in subset.features.items() if isinstance(f, pl.Expr)}
+        read = {f.column for f in tallied.values() if f.column}
+        read.update(name for f in others.values() for name in f.meta.root_names())
         rows = pl.DataFrame([*map(events.get_column, sorted(read)), numbers.alias(_GROUP)])
-        if part.where is not None:
-            rows = rows.filter(events.select(part.where).to_series())
-        found = _tallied(rows, keys.height, tallied) | _grouped(rows, keys.height, others)
-        columns += [found[name].alias(part.name.format(name)) for name in part.features]
+        if subset.where is not None:
+            rows = rows.filter(events.select(subset.where).to_series())
+        values = _tally(rows, keys.height, tallied) | _group_by(rows, keys.height, others)
+        columns += [values[name].alias(subset.name.format(name)) for name in subset.features]
     return keys.hstack(columns)
 
 
-def _tallied(rows: pl.DataFrame, size: int, wanted: dict[str, Statistic]) -> dict[str, pl.Series]:
+def _tally(rows: pl.DataFrame, size: int, wanted: dict[str, Statistic]) -> dict[str, pl.Series]:
     groups = Groups(rows[_GROUP].to_numpy(), size)
     by_column: dict[str | None, dict[str, str]] = {}
     for name, statistic in wanted.items():
         by_column.setdefault(statistic.column, {})[name] = statistic.name
 
-    def of_column(column: str | None) -> dict[str, pl.Series]:
+    def tally_column(column: str | None) -> dict[str, pl.Series]:
         if column is None:
             return dict.fromkeys(by_column[column], pl.Series(groups.counts))
         if not (rows[column].dtype.is_numeric() or rows[column].dtype in (pl.Boolean, pl.Null)):
@@ -177,14 +177,14 @@ def _tallied(rows: pl.DataFrame, size: int, wanted: dict[str, Statistic]) -> dic
                 "Make it a number, or ask for its first, last or distinct."
             )
         tally = Tally(rows[column], groups)
-        return {name: tally.of(statistic) for name, statistic in by_column[column].items()}
+        return {name: tally.compute(kind) for name, kind in by_column[column].items()}
 
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        each = pool.map if rows.height >= ROWS_WORTH_THREADS else map
-        return {name: values for own in each(of_column, by_column) for name, values in own.items()}
+        results = (pool.map if rows.height >= MIN_THREADED_ROWS else map)(tally_column, by_column)
+        return {name: values for result in results for name, values in result.items()}
 
 
-def _grouped(rows: pl.DataFrame, size: int, wanted: dict[str, pl.Expr]) -> dict[str, pl.Series]:
+def _group_by(rows: pl.DataFrame, size: int, wanted: dict[str, pl.Expr]) -> dict[str, pl.Series]:
     if not wanted:
         return {}
     # The streaming engine adds partial sums in whichever order its threads finish.

@@ -1,93 +1,90 @@
 """Automatic aggregates of a child table, and of its own children."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
-from foldstack.blocks.aggregates import COUNT, Features, Slice, aggregate, statistics, trend
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics, trend
 from foldstack.blocks.column_names import AGE
 from foldstack.errors import UserError
 
-Plan = Mapping[str, Any]
+# A table's name, key, parent_key, time, windows and filters, and the plans of its children.
+# Runs store it as the block's argument.
+ChildPlan = Mapping[str, Any]
 
 
-def features(*tables: pl.DataFrame, plan: Plan) -> pl.DataFrame:
-    """`tables` are the child and its descendants, in the order in which `plan` nests them.
-
-    A plan has the table's `name`, `key`, `time`, `windows` and `filters`, and its `children`, each
-    with the `parent_key` that it joins on.
-    """
-    return _summary(list(tables), plan, set())
+def features(*tables: pl.DataFrame, plan: ChildPlan) -> pl.DataFrame:
+    """Aggregate a child table and its descendants, which come in the order of `list_tables`."""
+    return _aggregate_table(list(tables), plan, set())
 
 
-def counts(plan: Plan) -> list[str]:
-    """The names of the features that count the table's rows."""
-    return [pattern.format("count") for pattern in _slice_names(plan)]
+def list_tables(plan: ChildPlan) -> list[str]:
+    return [plan["name"], *(name for child in plan["children"] for name in list_tables(child))]
 
 
-def _slice_names(plan: Plan) -> list[str]:
-    """For all rows, then each window, then each filter."""
+def name_counts(plan: ChildPlan) -> list[str]:
+    """Return the names of the features that count the table's rows."""
+    return [pattern.format("count") for pattern in _name_slices(plan)]
+
+
+def _name_slices(plan: ChildPlan) -> list[str]:
+    """Return the name patterns for all rows, then for each window, then for each filter."""
     name = plan["name"]
     windows = [f"{name}_{{}}_last_{window:g}" for window in plan["windows"]]
     return [f"{name}_{{}}", *windows, *(f"{name}_{label}_{{}}" for label in plan["filters"])]
 
 
-def _summary(tables: list[pl.DataFrame], plan: Plan, keys_above: set[str]) -> pl.DataFrame:
+def _aggregate_table(
+    tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]
+) -> pl.DataFrame:
     events, name, key = tables.pop(0), plan["name"], plan["key"]
     links = {key, plan["time"], AGE, *(child["parent_key"] for child in plan["children"])}
-    own = [column for column in events.columns if column not in links | keys_above]
+    columns = [column for column in events.columns if column not in links | keys_above]
     inherited = []
     for child in plan["children"]:
-        below = _summary(tables, child, {key, *keys_above})
+        below = _aggregate_table(tables, child, {key, *keys_above})
         below = below.rename({child["key"]: child["parent_key"]})
         events = events.join(below, on=child["parent_key"], how="left", maintain_order="left")
-        events = events.with_columns(pl.selectors.by_name(counts(child)).fill_null(0))
+        events = events.with_columns(pl.selectors.by_name(name_counts(child)).fill_null(0))
         inherited += below.columns[1:]
-    filters = [_condition(events, name, label, sql) for label, sql in plan["filters"].items()]
-    # Before dates become ages, so that a filter sees the columns as the file has them.
+    filters = [_parse_filter(events, name, label, sql) for label, sql in plan["filters"].items()]
+    # Filters come before dates become days, so that they see the columns as in the file.
     events = events.with_columns(each.alias(f"_filter_{i}") for i, each in enumerate(filters))
     if AGE in events.columns:
-        events = _with_dates_as_ages(events, plan["time"])
+        events = _convert_dates(events, plan["time"])
         # Every column breaks ties, so that "last" does not depend on the order of the file.
-        events = events.sort(key, -pl.col(AGE), *sorted(own))
+        events = events.sort(key, -pl.col(AGE), *sorted(columns))
     else:
         events = events.sort(key, maintain_order=True)
 
-    numbers = [column for column in own if events[column].dtype.is_numeric()]
-    texts = [column for column in own if events[column].dtype == pl.String]
+    numbers = [column for column in columns if events[column].dtype.is_numeric()]
+    texts = [column for column in columns if events[column].dtype == pl.String]
     brief = COUNT | statistics(**dict.fromkeys(numbers, "mean max sum"))
     overall = brief | statistics(**dict.fromkeys(numbers, "min std"))
     overall |= statistics(**dict.fromkeys(texts, "distinct"))
     overall |= statistics(**{c: "mean max" for c in inherited if events[c].dtype.is_numeric()})
     overall |= {f"{c}_commonest": pl.col(c).drop_nulls().mode().min() for c in texts}
-    whole, *patterns = _slice_names(plan)
+    if AGE in events.columns:
+        overall |= {"time_since_first": pl.col(AGE).max(), "time_since_last": pl.col(AGE).min()}
+        overall |= statistics(**dict.fromkeys([*numbers, *texts], "last"))
+        overall |= {f"{column}_trend": trend(pl.col(column), -pl.col(AGE)) for column in numbers}
+    whole, *patterns = _name_slices(plan)
     conditions = [pl.col(AGE) <= window for window in plan["windows"]]
     conditions += [pl.col(f"_filter_{index}") for index in range(len(filters))]
-    parts = [Slice(p, brief, where) for p, where in zip(patterns, conditions, strict=True)]
-    return aggregate(events, [key], Slice(whole, overall | _course(events, numbers, texts)), *parts)
+    slices = [Slice(p, brief, where) for p, where in zip(patterns, conditions, strict=True)]
+    return aggregate(events, [key], Slice(whole, overall), *slices)
 
 
-def _with_dates_as_ages(events: pl.DataFrame, time: str) -> pl.DataFrame:
-    """Other dates, such as a due date, say most as days from the row's own."""
+def _convert_dates(events: pl.DataFrame, time: str) -> pl.DataFrame:
+    """Turn other dates, such as a due date, into days from the row's time."""
     if events[time].dtype != pl.Datetime:
         return events
     others = pl.selectors.datetime() - pl.selectors.by_name(time)
     return events.with_columns((others.as_expr() - pl.col(time)).dt.total_days())
 
 
-def _course(events: pl.DataFrame, numbers: Sequence[str], texts: Sequence[str]) -> Features:
-    if AGE not in events.columns:
-        return {}
-    return {
-        "time_since_first": pl.col(AGE).max(),
-        "time_since_last": pl.col(AGE).min(),
-        **statistics(**dict.fromkeys([*numbers, *texts], "last")),
-        **{f"{column}_trend": trend(pl.col(column), -pl.col(AGE)) for column in numbers},
-    }
-
-
-def _condition(events: pl.DataFrame, table: str, label: str, condition: str) -> pl.Expr:
+def _parse_filter(events: pl.DataFrame, table: str, label: str, condition: str) -> pl.Expr:
     try:
         expression = pl.sql_expr(condition)
         if events.is_empty() and set(expression.meta.root_names()) <= set(events.columns):

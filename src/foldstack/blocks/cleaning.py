@@ -1,28 +1,25 @@
-"""Codes that stand for "unknown", such as -999, made missing."""
+"""Turning codes that stand for "unknown", such as -999, into missing values."""
 
 from collections.abc import Mapping
 
 import polars as pl
 
-from foldstack.blocks.recoding import by_column, comparable
+from foldstack.blocks.recoding import cast_alike, match_columns
 
 
 def sentinels(rows: pl.DataFrame, values: Mapping[str, object], flag: bool = True) -> pl.DataFrame:
-    """`values` maps a column or pattern to a sentinel or a list of them. Each column is replaced
-    by one without them, and NAME_was_sentinel tells where they stood.
+    """Replace sentinels by nulls, and say in NAME_was_sentinel where they stood.
+
+    `values` maps a column or pattern to a sentinel or a list of them.
     """
     codes: dict[str, list[object]] = {}
-    for name, given in by_column(rows, values, "values"):
+    for name, given in match_columns(rows, values, "values"):
         codes.setdefault(name, []).extend(given if isinstance(given, list | tuple) else [given])
-    made = []
-    for name, own in codes.items():
-        pairs = comparable(rows[name], own)
-        matches = (
-            pl.lit(some).eq_missing(code)
-            for some, all_codes in pairs
-            for code in all_codes.drop_nulls()
-        )
-        found = pl.any_horizontal(pl.repeat(False, rows.height), *matches)
-        made.append(pl.when(~found).then(rows[name]).alias(name))
-        made += [found.alias(f"{name}_was_sentinel")] if flag else []
-    return pl.select(made)
+    columns = []
+    for name, levels in codes.items():
+        pairs = cast_alike(rows[name], levels)
+        matches = (pl.lit(c).eq_missing(code) for c, cast in pairs for code in cast.drop_nulls())
+        is_sentinel = pl.any_horizontal(pl.repeat(False, rows.height), *matches)
+        columns.append(pl.when(~is_sentinel).then(rows[name]).alias(name))
+        columns += [is_sentinel.alias(f"{name}_was_sentinel")] if flag else []
+    return pl.select(columns)

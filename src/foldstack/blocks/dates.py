@@ -1,4 +1,4 @@
-"""The parts of each date, and the days between dates."""
+"""The calendar fields of each date, and the days between dates."""
 
 from itertools import combinations
 
@@ -6,15 +6,15 @@ import polars as pl
 
 from foldstack.data.tables.names import fold_name
 
-MOST_DATES_COMPARED = 8
+MAX_DATES_COMPARED = 8
 
 
 def features(rows: pl.DataFrame) -> pl.DataFrame:
     dates = sorted((c.name for c in rows if c.dtype == pl.Datetime), key=fold_name)
-    made: dict[str, pl.Expr] = {}
+    columns: dict[str, pl.Expr] = {}
     for name in dates:
         date = pl.col(name).dt
-        made |= {
+        columns |= {
             f"{name}_year": date.year(),
             f"{name}_month": date.month(),
             f"{name}_day": date.day(),
@@ -22,6 +22,6 @@ def features(rows: pl.DataFrame) -> pl.DataFrame:
             f"{name}_day_of_year": date.ordinal_day(),
             f"{name}_hour": date.hour() + date.minute() / 60,
         }
-    for first, second in combinations(dates[:MOST_DATES_COMPARED], 2):
-        made[f"days_from_{first}_to_{second}"] = pl.col(second) - pl.col(first)
-    return rows.select(**made)
+    for first, second in combinations(dates[:MAX_DATES_COMPARED], 2):
+        columns[f"days_from_{first}_to_{second}"] = pl.col(second) - pl.col(first)
+    return rows.select(**columns)

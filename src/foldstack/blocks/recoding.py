@@ -11,59 +11,59 @@ import polars as pl
 from foldstack.data.patterns import matches_column
 from foldstack.errors import UserError, listed, suggestion
 
-# A few new rows may hold only levels that the order lacks; so many mean that the order is wrong.
-MOST_VALUES_ALL_UNLISTED = 100
+# A few new rows may hold only unlisted levels. If this many do, the order must be wrong.
+MAX_UNLISTED_VALUES = 100
 
 
 def ordinal(
     rows: pl.DataFrame, orders: Mapping[str, Sequence[object] | Mapping[object, float]]
 ) -> pl.DataFrame:
-    """Replaces each column by its level's place in a list, from 0, or its number in a mapping.
+    """Replace each column by its level's place in a list, from 0, or its number in a mapping.
 
     A level that is not listed becomes missing.
     """
-    made = {}
-    for name, order in by_column(rows, orders, "orders"):
+    features = {}
+    for name, order in match_columns(rows, orders, "orders"):
         if not isinstance(order, list | tuple | Mapping) or not order:
             raise UserError(f"The order of {name} must list its levels, such as [low, high].")
-        places = [_places(*pair) for pair in comparable(rows[name], list(order))]
-        found, known = pl.select(pl.coalesce(places)).to_series(), rows[name].drop_nulls()
-        if len(known) >= MOST_VALUES_ALL_UNLISTED and found.count() == 0:
+        places = [_find_places(*pair) for pair in cast_alike(rows[name], list(order))]
+        place, known = pl.select(pl.coalesce(places)).to_series(), rows[name].drop_nulls()
+        if len(known) >= MAX_UNLISTED_VALUES and place.count() == 0:
             raise UserError(
                 f"The order of {name} has none of its values: {listed(known.unique().sort())}. "
                 "List those, in quotes if YAML would read them as true or false."
             )
         numbers = order.values() if isinstance(order, Mapping) else range(len(order))
-        made[name] = pl.Series(list(numbers), dtype=pl.Float64).gather(found)
-    return pl.DataFrame(made)
+        features[name] = pl.Series(list(numbers), dtype=pl.Float64).gather(place)
+    return pl.DataFrame(features)
 
 
 def bins(rows: pl.DataFrame, edges: Mapping[str, Sequence[float]]) -> pl.DataFrame:
-    """NAME_bin counts the edges that a value has reached: 0 below the first."""
-    made = {}
-    for name, own in by_column(rows, edges, "edges"):
-        is_numbers = isinstance(own, list | tuple) and all(isinstance(e, int | float) for e in own)
-        if not is_numbers or not own or any(low >= high for low, high in pairwise(own)):
+    """Make NAME_bin, the number of edges that a value has reached: 0 below the first."""
+    features = {}
+    for name, cuts in match_columns(rows, edges, "edges"):
+        is_valid = isinstance(cuts, list | tuple) and all(isinstance(e, int | float) for e in cuts)
+        if not is_valid or not cuts or any(low >= high for low, high in pairwise(cuts)):
             raise UserError(f"The edges of {name} must be rising numbers, such as [18, 30, 65].")
-        values = _numbers(rows[name]).fill_nan(None)
-        reached = pl.Series(own, dtype=pl.Float64).search_sorted(values, side="right")
-        made[f"{name}_bin"] = reached.set(values.is_null(), None)
-    return pl.DataFrame(made)
+        values = _require_numbers(rows[name]).fill_nan(None)
+        reached = pl.Series(cuts, dtype=pl.Float64).search_sorted(values, side="right")
+        features[f"{name}_bin"] = reached.set(values.is_null(), None)
+    return pl.DataFrame(features)
 
 
 def log(rows: pl.DataFrame, columns: str | Sequence[str], replace: bool = False) -> pl.DataFrame:
-    """NAME_log is log(1 + |value|) with the value's sign, so that debts and refunds keep theirs."""
+    """Make NAME_log, which is log(1 + |value|) with the value's sign, so negatives are kept."""
     patterns = dict.fromkeys([columns] if isinstance(columns, str) else columns)
-    made = {}
-    for name, _ in by_column(rows, patterns, "columns"):
+    logs = {}
+    for name, _ in match_columns(rows, patterns, "columns"):
         # NumPy's logarithm is vectorised, and several times as fast as that of polars.
-        values = _numbers(rows[name]).to_numpy()
-        made[name if replace else f"{name}_log"] = np.copysign(np.log1p(np.abs(values)), values)
-    return pl.DataFrame(made, nan_to_null=True)
+        values = _require_numbers(rows[name]).to_numpy()
+        logs[name if replace else f"{name}_log"] = np.copysign(np.log1p(np.abs(values)), values)
+    return pl.DataFrame(logs, nan_to_null=True)
 
 
-def by_column(rows: pl.DataFrame, given: Mapping[str, Any], key: str) -> list[tuple[str, Any]]:
-    """Each column that a name or pattern in `given` fits, with what is given for it."""
+def match_columns(rows: pl.DataFrame, given: Mapping[str, Any], key: str) -> list[tuple[str, Any]]:
+    """Pair each column that a name or pattern in `given` fits with what is given for it."""
     if not isinstance(given, Mapping) or not given:
         raise UserError(f"A block's {key} must name columns, as in {key}: {{NAME: [...]}}.")
     pairs = []
@@ -76,50 +76,50 @@ def by_column(rows: pl.DataFrame, given: Mapping[str, Any], key: str) -> list[tu
     return pairs
 
 
-def comparable(values: pl.Series, levels: Sequence[object]) -> list[tuple[pl.Series, pl.Series]]:
-    """The values and the levels in each type that they can share, a level that cannot being null.
+def cast_alike(values: pl.Series, levels: Sequence[object]) -> list[tuple[pl.Series, pl.Series]]:
+    """Cast the values and the levels to each type in which they can be compared.
 
-    YAML's 1 is the file's 1, 1.0 and "1".
+    So YAML's 1 matches the file's 1, 1.0 and "1". A level that cannot be cast is null.
     """
     texts = [str(level) for level in levels]
     if values.dtype.is_temporal():
-        dates = pl.Series([_date(text) for text in texts], dtype=pl.Datetime)
+        dates = pl.Series([_parse_date(text) for text in texts], dtype=pl.Datetime)
         return [(values, dates.cast(values.dtype))]
     if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
         exact = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
-        return [(values.cast(exact), pl.Series(list(map(_number, levels)), dtype=exact))]
+        return [(values.cast(exact), pl.Series(list(map(_parse_number, levels)), dtype=exact))]
     values = values.cast(pl.String)
     # Text pasted from a web page has no-break spaces.
     listed_texts = pl.Series([text.replace("\xa0", " ") for text in texts], dtype=pl.String)
     pairs = [(values.str.replace_all("\xa0", " ", literal=True), listed_texts)]
-    unquoted = [None if isinstance(level, str) else _number(level) for level in levels]
+    unquoted = [None if isinstance(level, str) else _parse_number(level) for level in levels]
     if any(number is not None for number in unquoted):
         numbers = values.cast(pl.Float64, strict=False)
         pairs.append((numbers, pl.Series(unquoted, dtype=pl.Float64)))
     return pairs
 
 
-def _number(level: Any) -> float | None:
+def _parse_number(level: Any) -> float | None:
     try:
         return float(level)
     except (TypeError, ValueError):
         return None
 
 
-def _date(text: str) -> datetime | None:
+def _parse_date(text: str) -> datetime | None:
     try:
         return datetime.fromisoformat(text)
     except ValueError:
         return None
 
 
-def _places(values: pl.Series, levels: pl.Series) -> pl.Series:
-    """Where each value first stands among the levels."""
+def _find_places(values: pl.Series, levels: pl.Series) -> pl.Series:
+    """Return the position at which each value first stands among the levels."""
     first = (levels.is_first_distinct() & levels.is_not_null()).arg_true()
     return values.replace_strict(levels.gather(first), first, default=None, return_dtype=pl.UInt32)
 
 
-def _numbers(values: pl.Series) -> pl.Series:
+def _require_numbers(values: pl.Series) -> pl.Series:
     if values.count() and not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
         raise UserError(
             f"{values.name} does not hold numbers. Leave it out, or set its type to number."

@@ -11,17 +11,17 @@ import numpy as np
 import polars as pl
 
 TALLIED = ("sum", "mean", "min", "max", "var", "std")
-# Small enough to stay in the processor's cache.
+# A chunk is small enough to stay in the processor's cache.
 ROWS_PER_CHUNK = 2**16
 
 
 class Groups:
-    """`numbers` has each row's group, from 0 to below `size`."""
+    """The group of each row, as `numbers` from 0 to below `size`."""
 
     def __init__(self, numbers: np.ndarray, size: int) -> None:
         self.numbers, self.size = numbers, size
 
-    def where(self, condition: pl.Series) -> "Groups":
+    def filter(self, condition: pl.Series) -> "Groups":
         kept = pl.Series(self.numbers).filter(condition)
         return Groups(kept.to_numpy(), self.size)
 
@@ -34,14 +34,14 @@ class Groups:
 
 
 class Tally:
-    """Each statistic leaves out nulls, and is NaN for a group with too few values."""
+    """One column's statistics by group. They skip nulls, and are NaN with too few values."""
 
     def __init__(self, values: pl.Series, groups: Groups) -> None:
         if values.has_nulls():
-            values, groups = values.drop_nulls(), groups.where(values.is_not_null())
+            values, groups = values.drop_nulls(), groups.filter(values.is_not_null())
         self.values, self.groups = values, groups
 
-    def of(self, statistic: str) -> pl.Series:
+    def compute(self, statistic: str) -> pl.Series:
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             values = np.where(self.groups.counts > 0, getattr(self, statistic), np.nan)
         return pl.Series(values, nan_to_null=True)
@@ -49,8 +49,8 @@ class Tally:
     @cached_property
     def sum(self) -> np.ndarray:
         if self.values.dtype == pl.Boolean:
-            return self.groups.where(self.values).counts
-        return self._scattered(np.add, 0)
+            return self.groups.filter(self.values).counts
+        return self._scatter(np.add, 0)
 
     @property
     def mean(self) -> np.ndarray:
@@ -60,13 +60,13 @@ class Tally:
     def min(self) -> np.ndarray:
         if self.values.dtype == pl.Boolean:
             return np.asarray(self.sum == self.groups.counts)
-        return self._scattered(np.minimum, np.inf)
+        return self._scatter(np.minimum, np.inf)
 
     @cached_property
     def max(self) -> np.ndarray:
         if self.values.dtype == pl.Boolean:
             return self.sum > 0
-        return self._scattered(np.maximum, -np.inf)
+        return self._scatter(np.maximum, -np.inf)
 
     @cached_property
     def var(self) -> np.ndarray:
@@ -75,22 +75,22 @@ class Tally:
             return np.asarray(self.sum * (1 - self.mean) / (counts - 1))
         # A rounded mean would give equal values a tiny spread, which trees would split on.
         centre = np.clip(self.mean, self.min, self.max)
-        squares = self._scattered(np.add, 0, lambda values, own: np.square(values - centre[own]))
+        squares = self._scatter(np.add, 0, lambda values, at: np.square(values - centre[at]))
         return np.asarray(squares / (counts - 1))
 
     @property
     def std(self) -> np.ndarray:
         return np.sqrt(self.var)
 
-    def _scattered(
+    def _scatter(
         self,
         combine: np.ufunc,
         initial: float,
-        change: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda values, own: values,
+        change: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda values, at: values,
     ) -> np.ndarray:
         combined = np.full(self.groups.size, initial, np.float64)
         for start in range(0, len(self.values), ROWS_PER_CHUNK):
-            own = self.groups.numbers[start : start + ROWS_PER_CHUNK].astype(np.intp)
+            at = self.groups.numbers[start : start + ROWS_PER_CHUNK].astype(np.intp)
             values = self.values.slice(start, ROWS_PER_CHUNK).to_numpy()
-            combine.at(combined, own, change(values.astype(np.float64, copy=False), own))
+            combine.at(combined, at, change(values.astype(np.float64, copy=False), at))
         return combined

@@ -1,4 +1,4 @@
-"""Which columns, features, blocks and tables the user's `include` and `exclude` name."""
+"""Matching the names and patterns in `include`, `exclude` and `allow`."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,21 +9,21 @@ from foldstack.errors import UserError, suggestion
 
 
 def matches_column(patterns: Sequence[str], name: str, *owners: str) -> bool:
-    """Whether a pattern fits the name or `owner.name`, or is an owner: a block or a table."""
+    """Return whether a pattern fits the name or `owner.name`, or names its block or table."""
     return matches_table(patterns, *owners) or any(
-        _fits(pattern, name)
-        or ("." in pattern and any(_fits(pattern, f"{owner}.{name}") for owner in owners))
+        _is_match(pattern, name)
+        or ("." in pattern and any(_is_match(pattern, f"{owner}.{name}") for owner in owners))
         for pattern in patterns
     )
 
 
 def matches_table(patterns: Sequence[str], *owners: str) -> bool:
-    """A block or table is named in full, or r* would take every column of `rows`."""
+    """Return whether a block or table is named in full. Otherwise r* would take all of `rows`."""
     return any(fold_name(pattern) == fold_name(owner) for pattern in patterns for owner in owners)
 
 
-def _fits(pattern: str, name: str) -> bool:
-    """Only * and ? are wild. With them an underscore counts, or *_id would take paid."""
+def _is_match(pattern: str, name: str) -> bool:
+    """Match a name. Only * and ? are wild, and with them underscores count: *_id is not paid."""
     if "*" not in pattern and "?" not in pattern:
         return fold_name(name) == fold_name(pattern)
     name, pattern = (re.sub("[ _]+", "_", text.casefold()) for text in (name, pattern))
@@ -31,9 +31,9 @@ def _fits(pattern: str, name: str) -> bool:
 
 
 def check_patterns(key: str, patterns: Sequence[str], names: Iterable[tuple[str, str]]) -> None:
-    """`names` are (name, owner) pairs."""
+    """Refuse a pattern that fits none of the (name, owner) pairs."""
     pairs = list(names)
     for pattern in patterns:
         if not any(matches_column([pattern], name, owner) for name, owner in pairs):
-            hint = suggestion(pattern, dict.fromkeys(part for pair in pairs for part in pair[::-1]))
+            hint = suggestion(pattern, dict.fromkeys(word for pair in pairs for word in pair[::-1]))
             raise UserError(f"{key} names {pattern}, which is no column, block or table. {hint}")

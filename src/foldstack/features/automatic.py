@@ -16,70 +16,60 @@ from foldstack.features.linking import LinkedTables
 WORD_ENCODING = "foldstack.fold_steps.word_encoding.WordEncoding"
 
 
-def with_automatic_blocks(tables: LinkedTables) -> Competition:
-    """With a block for the main table's dates, and for each child table that no block reads."""
+def add_automatic_features(tables: LinkedTables, store: Store) -> Competition:
+    """Return the competition with features of free text, dates and unread child tables.
+
+    A user's block or fold step replaces an automatic one of the same name.
+    """
     competition = tables.competition
-    read = {name for block in competition.blocks.values() for name in block.tables}
-    automatic: dict[str, dict[str, Any]] = {}
-    if pl.Datetime in tables.schema(ROWS).values():
-        automatic["dates"] = {"_target_": f"{dates.__name__}.features"}
-    for name, table in competition.children(ROWS).items():
-        if name not in read:
-            names: list[str] = []
-            plan = _plan(competition, name, names)
-            automatic[name] = {
-                "_target_": f"{children.__name__}.features",
-                "tables": names,
-                "key": table.key,
-                "zeros": children.counts(plan),
-                "plan": plan,
-            }
-    if taken := automatic.keys() & competition.blocks.keys() - {"dates"}:
-        raise UserError(f"The block {min(taken)} has a child table's name. Rename it.")
-    blocks = {name: Block.model_validate(block) for name, block in automatic.items()}
-    return competition.model_copy(update={"blocks": blocks | competition.blocks})
-
-
-def with_text_blocks(tables: LinkedTables, store: Store) -> Competition:
-    """With features of each column of free text, and a fold step that encodes its words."""
-    competition = tables.competition
-    if tables.entries[ROWS].is_derived:
-        return competition  # Its text is copied from other tables, so it repeats as a level does.
-
-    def build() -> Artifacts:
-        return {"columns": text.free_text(tables.features().lazy())}
-
-    found = store.entry("text_columns", tables.key(ROWS), code_key(text.__name__), build=build)
-    columns = {
-        n: wordy
-        for n, wordy in found["columns"].items()
-        if not matches_column(competition.exclude, n)
-    }
-    if not columns:
-        return competition
-    block = {"_target_": f"{text.__name__}.features", "columns": columns}
+    blocks: dict[str, dict[str, Any]] = {}
     details, steps = {}, {}
-    for column in filter(columns.get, columns):
-        name = f"{column}_words"
-        details[name] = Block.model_validate(
-            {"_target_": f"{text.__name__}.words", "column": column}
-        )
+    if columns := _find_text_columns(tables, store):
+        blocks["text"] = {"_target_": f"{text.__name__}.features", "columns": columns}
+    for column in (column for column, has_words in columns.items() if has_words):
+        name, words = f"{column}_words", {"_target_": f"{text.__name__}.words", "column": column}
+        details[name] = Block.model_validate(words)
         steps[name] = TargetSpec.model_validate({"_target_": WORD_ENCODING, "details": name})
+    if pl.Datetime in tables.collect_schema(ROWS).values():
+        blocks["dates"] = {"_target_": f"{dates.__name__}.features"}
+    read = {name for block in competition.blocks.values() for name in block.tables}
+    for name in (name for name in competition.children(ROWS) if name not in read):
+        if name in competition.blocks and name != "dates":
+            raise UserError(f"The block {name} has a child table's name. Rename it.")
+        plan = _describe_child(competition, name)
+        blocks[name] = {
+            "_target_": f"{children.__name__}.features",
+            "tables": children.list_tables(plan),
+            "key": plan["key"],
+            "zeros": children.name_counts(plan),
+            "plan": plan,
+        }
     return competition.model_copy(
         update={
-            "blocks": {"text": Block.model_validate(block)} | competition.blocks,
+            "blocks": {n: Block.model_validate(b) for n, b in blocks.items()} | competition.blocks,
             "details": details | competition.details,
             "fold_steps": steps | competition.fold_steps,
         }
     )
 
 
-def _plan(competition: Competition, name: str, names: list[str]) -> dict[str, Any]:
+def _find_text_columns(tables: LinkedTables, store: Store) -> dict[str, bool]:
+    if tables.entries[ROWS].is_derived:
+        return {}  # Its text is copied from other tables, so it repeats as a category does.
+
+    def build() -> Artifacts:
+        return {"columns": text.free_text(tables.features().lazy())}
+
+    inputs, exclude = (
+        (tables.compute_key(ROWS), code_key(text.__name__)),
+        tables.competition.exclude,
+    )
+    columns = store.entry("text_columns", *inputs, build=build)["columns"]
+    return {name: columns[name] for name in columns if not matches_column(exclude, name)}
+
+
+def _describe_child(competition: Competition, name: str) -> children.ChildPlan:
     table = competition.tables[name]
-    names.append(name)
-    return {
-        **table.model_dump(mode="json", include={"key", "time", "windows", "filters"}),
-        "name": name,
-        "parent_key": table.joins_on,
-        "children": [_plan(competition, child, names) for child in competition.children(name)],
-    }
+    below = [_describe_child(competition, child) for child in competition.children(name)]
+    plan = table.model_dump(mode="json", include={"key", "time", "windows", "filters"})
+    return plan | {"name": name, "parent_key": table.joins_on, "children": below}

@@ -36,9 +36,13 @@ class BlockOutput:
         return list(self.entry["names"])
 
     @property
+    def unchanged(self) -> list[str]:
+        """The main table's columns that the block returned as it got them."""
+        return list(self.entry["unchanged"])
+
+    @property
     def new_names(self) -> list[str]:
-        """The features other than main-table columns that the block returned as it got them."""
-        return [name for name in self.names if name not in self.entry["unchanged"]]
+        return [name for name in self.names if name not in self.unchanged]
 
     def read(self) -> pl.DataFrame:
         return self.entry.scan("features").collect()
@@ -73,7 +77,7 @@ class Blocks:
         competition = self.tables.competition
         block = (competition.details if is_details else competition.blocks)[name]
         upstream = [(self.get_output(b).entry.key, self.hidden.get(b)) for b in block.blocks]
-        tables = [self.tables.key(table) for table in block.tables]
+        tables = [self.tables.compute_key(table) for table in block.tables]
         inputs = (block.recipe.key, block.key, block.zeros, is_details, tables, upstream)
         build = partial(self._build, name, block, is_details)
         entry = self.store.entry(f"block_{name}", *inputs, code_key(__name__), build=build)
@@ -133,7 +137,7 @@ class Blocks:
         keys = result[block.key]
         if not is_details and keys.drop_nulls().is_duplicated().any():
             raise UserError(f"The block {name} gave several rows for one {block.key}. Group by it.")
-        main_keys = self.tables.owner_keys(block.key, block.tables, keys.dtype)
+        main_keys = self.tables.read_main_keys(block.key, block.tables, keys.dtype)
         numbered = main_keys.to_frame("key").with_row_index(OWNER)
         return numbered.join(
             keys.to_frame("key").with_row_index("row"),

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from foldstack.cache.source_code import code_key
-from foldstack.cache.store import Artifacts, Store
+from foldstack.cache.store import Artifacts
 from foldstack.config.competition import ROWS
 from foldstack.config.spec import TargetSpec
 from foldstack.core.matrix import StoredMatrix
 from foldstack.core.table import Table
 from foldstack.data.loading import CompetitionData
-from foldstack.features import automatic, side_tables
-from foldstack.features.findings import findings
+from foldstack.features import findings, side_tables
+from foldstack.features.automatic import add_automatic_features
 from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan
 from foldstack.features.planning import Planner
@@ -45,26 +45,21 @@ def build_features(
 ) -> Features:
     """Plan the features on the training rows, and build them for those and for the test rows.
 
-    The models' own fold steps are given only so that the columns they name can be checked.
+    The models' fold steps are given only so that the columns they name can be checked.
     """
-    store, training = data.folder.store, side_tables.link_tables(data)[0]
-    tables, competition = training.entries, automatic.with_automatic_blocks(training)
-    competition = automatic.with_text_blocks(LinkedTables(competition, tables), store)
-    test_table = data.test.table if data.test else None
+    store, linked = data.folder.store, side_tables.link_tables(data)
+    competition, tables = add_automatic_features(linked[0], store), linked[0].entries
     planner = Planner(LinkedTables(competition, tables), data.labels, store, terminal, model_steps)
-    plan = replace(planner.plan(test_table), test_key=side_tables.test_key(data.folder))
-    batches = [tables, *([] if test_table is None else [{**tables, ROWS: test_table}])]
-    train, *test = [plan.matrix(batch, store) for batch in batches]
+    plan = planner.make_plan(data.test.table if data.test else None)
+    plan = replace(plan, test_key=side_tables.test_key(data.folder))
+    train, *test = [plan.matrix(rows.entries, store) for rows in linked]
     reference_tables = select_reference_rows(plan, tables, store)
     check_rows_stand_alone(train, plan.matrix(reference_tables, store), store)
     terminal.say("Matrix", f"{len(data.labels):,} rows by {len(train.columns):,} features")
 
-    linked = [plan.linked(batch) for batch in batches]
-    notes = [
-        *planner.notes,
-        *side_tables.join_notes(linked, store, terminal),
-        *_findings(data, plan, linked, store),
-    ]
+    visible = [plan.linked(rows.entries) for rows in linked]
+    notes = planner.notes + side_tables.report_joins(visible, store, terminal)
+    notes += _inspect_main_table(data, visible)
     for note in notes:
         terminal.note(note)
     specs: dict[str, TargetSpec] = {**competition.blocks, **competition.details}
@@ -76,19 +71,14 @@ def build_features(
     return Features(data, plan, train, next(iter(test), None), reference_tables, notes, input_keys)
 
 
-def _findings(
-    data: CompetitionData, plan: FeaturePlan, batches: list[LinkedTables], store: Store
-) -> list[str]:
+def _inspect_main_table(data: CompetitionData, linked: list[LinkedTables]) -> list[str]:
     def build() -> Artifacts:
-        hidden = pl.selectors.by_name(plan.hidden_columns[ROWS], require_all=False)
-        train, *test = [batch.features().drop(hidden) for batch in batches]
+        hidden = pl.selectors.by_name(linked[0].hidden[ROWS], require_all=False)
+        train, *test = [tables.features().drop(hidden) for tables in linked]
         # Rows of different groups are different records, however alike they look.
         fold = data.folds.number if data.labels.group is None else None
-        return {"notes": findings(train, test[0] if test else None, fold)}
+        return {"notes": findings.list_notes(train, test[0] if test else None, fold)}
 
-    inputs = (
-        [b.key(ROWS) for b in batches],
-        data.folds.fingerprint,
-        code_key(findings.__module__),
-    )
-    return list(store.entry("findings", *inputs, build=build)["notes"])
+    keys = [tables.compute_key(ROWS) for tables in linked]
+    inputs = (keys, data.folds.fingerprint, code_key(findings.__name__))
+    return list(data.folder.store.entry("findings", *inputs, build=build)["notes"])

@@ -1,7 +1,8 @@
-"""From linked tables to the matrix, by a plan that was made on the training rows."""
+"""The feature plan, which is made on the training rows and turns any rows into a matrix."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
@@ -9,11 +10,11 @@ from foldstack.blocks.column_names import OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store, digest
 from foldstack.config.competition import ROWS, Competition
-from foldstack.core.matrix import StoredMatrix, stored_columns
+from foldstack.core.matrix import StoredMatrix
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
-from foldstack.features.blocks import Blocks
-from foldstack.features.encoding import encode
+from foldstack.features.blocks import BlockOutput, Blocks
+from foldstack.features.encoding import Layout
 from foldstack.features.linking import LinkedTables
 
 
@@ -21,7 +22,8 @@ from foldstack.features.linking import LinkedTables
 class FeaturePlan:
     """All that was learned from the training rows, so that any rows get the same features.
 
-    `test_key` stands for the files from which the run's own test rows got theirs.
+    `competition` includes the automatic features. `layout` and `details` are stored Layouts.
+    `test_key` identifies the files from which the run's test rows got their features.
     """
 
     competition: Competition
@@ -33,50 +35,45 @@ class FeaturePlan:
     details: dict[str, Entry]
     test_key: str | None = None
 
-    def linked(self, entries: Mapping[str, Table]) -> LinkedTables:
-        return LinkedTables(
-            self.competition, entries, self.hidden_columns, self.emptied, self.schemas
-        )
+    def linked(self, tables: Mapping[str, Table]) -> LinkedTables:
+        hidden = self.hidden_columns
+        return LinkedTables(self.competition, tables, hidden, self.emptied, self.schemas)
 
-    def matrix(self, entries: Mapping[str, Table], store: Store) -> StoredMatrix:
-        blocks = Blocks(self.linked(entries), self.hidden_features, store)
-        origins = {column.name: column.source for column in stored_columns(self.layout)}
+    def matrix(self, tables: Mapping[str, Table], store: Store) -> StoredMatrix:
+        blocks, layout = (
+            Blocks(self.linked(tables), self.hidden_features, store),
+            Layout(self.layout),
+        )
+        origins = {column.name: column.source for column in layout.columns}
 
         def build() -> Artifacts:
-            return encode(
-                gather_features(blocks, origins), self.layout, entries[ROWS].height
-            ).parts()
+            return layout.encode(gather_features(blocks, origins), tables[ROWS].height).parts()
 
-        def details(name: str) -> Entry:
-            made, layout = blocks.get_output(name, True).entry, self.details[name]
+        key, details = sources_key(blocks, origins.values()), {}
+        for name, entry in self.details.items():
+            output = blocks.get_output(name, is_details=True)
+            inputs = (output.entry.key, entry.key, code_key(Layout.__module__))
+            encode = partial(_encode_details, output, Layout(entry))
+            details[name] = store.entry("matrices", *inputs, build=encode)
+        return StoredMatrix(store.entry("matrices", key, self.layout.key, build=build), details)
 
-            def build() -> Artifacts:
-                frame = made["features"]
-                matrix = encode(frame, layout, frame.height)
-                return replace(matrix, owner=frame[OWNER].to_numpy()).parts()
 
-            return store.entry("matrices", made.key, layout.key, _code(), build=build)
-
-        key = sources_key(blocks, origins.values())
-        main = store.entry("matrices", key, self.layout.key, build=build)
-        return StoredMatrix(main, {name: details(name) for name in self.details})
+def _encode_details(output: BlockOutput, layout: Layout) -> Artifacts:
+    frame = output.read()
+    return replace(layout.encode(frame, frame.height), owner=frame[OWNER].to_numpy()).parts()
 
 
 def gather_features(blocks: Blocks, origins: Mapping[str, str]) -> Iterator[pl.Series]:
-    """The features that `origins` maps to their blocks, or to the main table, a block at a time."""
-    built = blocks.tables.competition.blocks
-    own = {name for name, source in origins.items() if source not in built}
-    if own:
-        yield from (column for column in blocks.tables.features() if column.name in own)
-    for source in sorted(built.keys() & origins.values()):
-        yield from (c for c in blocks.block(source)["features"] if origins.get(c.name) == source)
+    """Yield the features that `origins` maps to a block or the main table, a block at a time."""
+    names = blocks.tables.competition.blocks.keys()
+    if raw := {name for name, source in origins.items() if source not in names}:
+        yield from (column for column in blocks.tables.features() if column.name in raw)
+    for source in sorted(names & origins.values()):
+        yield from (c for c in blocks.get_output(source).read() if origins.get(c.name) == source)
 
 
 def sources_key(blocks: Blocks, sources: Iterable[str]) -> str:
-    built = blocks.tables.competition.blocks.keys() & sources
-    keys = {name: blocks.block(name).key for name in built}
-    return digest(blocks.tables.key(ROWS), keys, _code())
-
-
-def _code() -> str:
-    return code_key(encode.__module__)
+    """Return a key that changes with the main table or with any of these blocks."""
+    names = blocks.tables.competition.blocks.keys() & sources
+    keys = {name: blocks.get_output(name).entry.key for name in names}
+    return digest(blocks.tables.compute_key(ROWS), keys, code_key(Layout.__module__))

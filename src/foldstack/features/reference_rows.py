@@ -30,12 +30,12 @@ def select_reference_rows(
         table = rows.collect()
         return {"table": table, "rows": table.height}
 
-    main = Table(store.entry("reference_rows", train[ROWS].key, stride, build=partial(build, ROWS)))
+    def cache_rows(name: str, *inputs: object) -> Table:
+        return Table(store.entry("reference_rows", *inputs, build=partial(build, name)))
+
+    main = cache_rows(ROWS, train[ROWS].key, stride)
     linked = LinkedTables(plan.competition, {**train, ROWS: main})
-    return {ROWS: main} | {
-        name: Table(store.entry("reference_rows", linked.key(name), build=partial(build, name)))
-        for name in plan.competition.tables
-    }
+    return {ROWS: main} | {n: cache_rows(n, linked.compute_key(n)) for n in plan.competition.tables}
 
 
 def check_rows_stand_alone(train: StoredMatrix, reference: StoredMatrix, store: Store) -> None:

@@ -14,7 +14,7 @@ from foldstack.data.loading import CompetitionData
 from foldstack.data.tables.options import ReadOptions
 from foldstack.errors import UserError, listed
 from foldstack.features.exclusion import find_excluded_tables
-from foldstack.features.linking import LinkedTables, among
+from foldstack.features.linking import LinkedTables, keep_keys
 from foldstack.system.terminal import Terminal
 
 FEW_JOINED = 0.5
@@ -43,13 +43,11 @@ def check_links_in_test(data: CompetitionData, test: Table) -> None:
 def read_tables(
     folders: Sequence[DataFolder], like: Mapping[str, Schema] | None = None
 ) -> dict[str, Table]:
-    """Each from the first folder that has it. Every file is found before any is read, so that a
-    missing one is reported at once.
-    """
-    competition = folders[-1].competition
-    files = {}
+    """Read each side table from the first folder that has it."""
+    competition, files = folders[-1].competition, {}
+    # Every file is found before any is read, so that a missing one is reported at once.
     for name, table in competition.tables.items():
-        folder = next((one for one in folders[:-1] if one.has(table.file)), folders[-1])
+        folder = next((f for f in folders[:-1] if f.has(table.file)), folders[-1])
         if table.types and name in find_excluded_tables(competition):
             header = pl.DataFrame(schema=dict.fromkeys(table.types, pl.String))
             files[name] = RawFile(table.file, header, ReadOptions(), folder.store)
@@ -62,12 +60,12 @@ def read_tables(
 
 
 def with_links_checked(competition: Competition, entries: Mapping[str, Table]) -> Competition:
-    """With each key and time spelt as its file spells it."""
+    """Check the tables' keys and times, and return the competition with the files' spellings."""
     tables: dict[str, TableSpec] = {}
     for name, table in competition.tables.items():
         key, schema = f"competition.tables.{name}", entries[name].schema
         so_far = competition.model_copy(update={"tables": tables})
-        parent_columns = LinkedTables(so_far, entries).schema(table.parent).names()
+        parent_columns = LinkedTables(so_far, entries).collect_schema(table.parent).names()
         parent_file = tables[table.parent].file if table.parent != ROWS else str(competition.train)
         spelt = {
             "key": require_column(table.key, f"{key}.key", list(schema), table.file),
@@ -91,10 +89,10 @@ def with_links_checked(competition: Competition, entries: Mapping[str, Table]) -
 
 
 def _check_honours_cutoff(competition: Competition, block: Block, key: str) -> None:
-    """Children are cut off for each main row, so they must reach it by the renumbered keys."""
+    """Refuse a block that would reach children other than by the keys that a cut-off renumbers."""
     read = {name: competition.tables[name] for name in block.tables if name != ROWS}
-    own = [table for table in read.values() if table.parent == ROWS and not table.lookup]
-    links = {column for table in own for column in (table.key, table.joins_on)}
+    children = [table for table in read.values() if table.parent == ROWS and not table.lookup]
+    links = {column for table in children for column in (table.key, table.joins_on)}
     for name, table in read.items():
         if table.lookup and table.joins_on in links:
             raise UserError(
@@ -106,9 +104,10 @@ def _check_honours_cutoff(competition: Competition, block: Block, key: str) -> N
                 f"{key}.tables: {name} reaches each row's cutoff through {table.parent}. Add that."
             )
     ids = competition.id or () if ROWS in block.tables else ()
-    if own and block.key not in (None, *links, *ids):
+    if children and block.key not in (None, *links, *ids):
         raise UserError(
-            f"{key}.key={block.key} would mix rows with different cutoffs. Set it to {own[0].key}."
+            f"{key}.key={block.key} would mix rows with different cutoffs. "
+            f"Set it to {children[0].key}."
         )
 
 
@@ -133,20 +132,20 @@ def _check_time(
         return
     kinds = {"integer": "numbers", "number": "numbers", "date": "dates"}
     cutoff = kinds.get(main[competition.cutoff]["type"]) if competition.cutoff else "numbers"
-    own = entry.schema[table.time]
-    fits = cutoff is not None and (own.get("empty") or kinds.get(own["type"]) == cutoff)
+    time = entry.schema[table.time]
+    fits = cutoff is not None and (time.get("empty") or kinds.get(time["type"]) == cutoff)
     if fits and not competition.cutoff:
         fits = entry.scan().select((pl.col(table.time) <= 0).all()).collect().item()
     if not fits:
         raise UserError(
-            f"{table.file}: {table.time} ({own['type']}) has no cut-off to match. "
+            f"{table.file}: {table.time} ({time['type']}) has no cut-off to match. "
             "Set competition.cutoff to the main table's column with each row's time. Both must be "
             "dates, or both numbers; with no cutoff, times are numbers counted up to 0."
         )
 
 
 def test_key(folder: DataFolder) -> str | None:
-    """Equal for two commands whose test rows, and the tables behind them, are the same."""
+    """Return a key for the test file and the side tables that its features come from."""
     competition, test = folder.competition, folder.main_file("test")
     if test is None:
         return None
@@ -154,13 +153,13 @@ def test_key(folder: DataFolder) -> str | None:
     return digest(test.key, {name: folder.table_file(name).key for name in used})
 
 
-def join_notes(batches: list[LinkedTables], store: Store, terminal: Terminal) -> list[str]:
+def report_joins(linked: list[LinkedTables], store: Store, terminal: Terminal) -> list[str]:
     """Say how many of each table's rows belong to these main rows, and return what looks wrong."""
-    notes, competition = [], batches[0].competition
+    notes, competition = [], linked[0].competition
     for name, table in competition.tables.items():
-        if name in batches[0].emptied:
+        if name in linked[0].emptied:
             continue
-        entry, joined = batches[0].entries[name], rows_joined(name, batches, store)
+        entry, joined = linked[0].entries[name], rows_joined(name, linked, store)
         rows = entry.height
         terminal.say("Table", f"{name}: {joined:,} of {rows:,} rows joined")
         if rows and (joined == 0 if table.lookup else joined < FEW_JOINED * rows):
@@ -168,7 +167,7 @@ def join_notes(batches: list[LinkedTables], store: Store, terminal: Terminal) ->
                 f"Only {joined:,} of the {rows:,} rows of {table.file} ({joined / rows:.1%}) join "
                 f"on {table.key}. Check that the files belong together."
             )
-        dated = [column for column, own in entry.schema.items() if own["type"] == "date"]
+        dated = [column for column in entry.schema if entry.schema[column]["type"] == "date"]
         if competition.cutoff and dated and not (table.time or table.lookup):
             notes.append(
                 f"{table.file} has dates ({listed(dated)}) but no time, so the cutoff drops none "
@@ -177,9 +176,10 @@ def join_notes(batches: list[LinkedTables], store: Store, terminal: Terminal) ->
     return notes
 
 
-def rows_joined(name: str, batches: list[LinkedTables], store: Store) -> int:
+def rows_joined(name: str, linked: list[LinkedTables], store: Store) -> int:
     def build() -> dict[str, int]:
-        rows = among(batches[0].entries[name].scan(), [b.keys_to(name) for b in batches])
+        rows = keep_keys(linked[0].entries[name].scan(), [t.scan_keys(name) for t in linked])
         return {"rows": rows.select(pl.len()).collect().item()}
 
-    return int(store.entry("joins", [batch.key(name) for batch in batches], build=build)["rows"])
+    keys = [tables.compute_key(name) for tables in linked]
+    return int(store.entry("joins", keys, build=build)["rows"])

@@ -44,10 +44,11 @@ def check_unchanged(
     run: str,
     store: Store,
 ) -> None:
+    """Refuse to predict if a block or a user's fold step no longer gives the stored values."""
     now = _compute_values(plan.matrix(reference.tables, store), list(models))
-    for name, columns in now["columns"].items():
+    for name, stored in now["columns"].items():
         if name in reference.expected:
-            columns = stored_columns({"columns": columns})
+            columns = stored_columns({"columns": stored})
             check_same_features(run, columns, reference.expected[name].T, now[name].T)
 
 
@@ -59,7 +60,7 @@ def _compute_values(matrix: StoredMatrix, models: list[FittedModel]) -> Artifact
     for fitted in models:
         recipes, outputs = list(fitted.model.steps.values()), list[Matrix]()
         users = [i for i, step in enumerate(recipes) if not step.target.startswith(f"{PACKAGE}.")]
-        # Our own steps are applied only to feed the user's.
+        # Shipped steps are applied only to feed the user's.
         for index in range(max(users, default=-1) + 1):
             state = fitted.members[0].steps[index]
             rows = View.of(matrix.loaded, outputs[: fitted.model.feeders[index]])
