@@ -24,13 +24,13 @@ def test_month_00_is_the_middle_of_its_year_and_an_impossible_power_is_unknown()
         gearbox=0,
         notRepairedDamage=pl.Series([0, None, 1]),
     )
-    made = car.features(rows).to_dict(as_series=False)
+    result = car.features(rows).to_dict(as_series=False)
     days = [(date(2016, 4, 4) - day).days for day in (date(2004, 4, 2), date(2007, 7, 9))]
-    assert made["days_in_use"] == [*days, None]
-    assert made["month_unknown"] == [False, True, False]
-    assert made["power"] == [600, None, None]
-    assert made["city"] == [1, 0, 8]
-    assert made["details_missing"] == [1, 2, 1]
+    assert result["days_in_use"] == [*days, None]
+    assert result["month_unknown"] == [False, True, False]
+    assert result["power"] == [600, None, None]
+    assert result["city"] == [1, 0, 8]
+    assert result["details_missing"] == [1, 2, 1]
 
 
 def test_a_loan_is_set_against_income_and_no_income_gives_no_ratio():
@@ -48,19 +48,19 @@ def test_a_loan_is_set_against_income_and_no_income_gives_no_ratio():
         issueDate=datetime(2016, 3, 1),
         earliesCreditLine=datetime(2008, 3, 1),
     )
-    made = loan.burden(rows).hstack(loan.history(rows))
+    result = loan.burden(rows).hstack(loan.history(rows))
     names = ["loan_to_income", "dti_with_loan", "revolving_limit", "accounts_per_year"]
-    assert made.select(names).row(0) == pytest.approx((0.2, 28, 12_000, 2.5))
-    assert made.select(names[:2]).row(1) == (None, None)
+    assert result.select(names).row(0) == pytest.approx((0.2, 28, 12_000, 2.5))
+    assert result.select(names[:2]).row(1) == (None, None)
 
 
 def test_the_n_columns_statistics_skip_missing_values_and_copies_of_n2():
     values = np.random.default_rng(0).poisson(5, size=(6, 14)).astype(float)
     values[0, :4] = np.nan
     rows = pl.from_numpy(values, loan.COUNTS).fill_nan(None)
-    made = loan.behaviour(rows.with_columns(**dict.fromkeys(["n3", "n2.1", "n2.2"], 99)))
+    result = loan.behaviour(rows.with_columns(**dict.fromkeys(["n3", "n2.1", "n2.2"], 99)))
     expected = [how(values, axis=1) for how in (np.nanmean, np.nanmax, np.nanstd)]
-    np.testing.assert_allclose(made, np.column_stack([*expected, np.isnan(values).sum(axis=1)]))
+    np.testing.assert_allclose(result, np.column_stack([*expected, np.isnan(values).sum(axis=1)]))
 
 
 def test_a_payment_settles_the_bill_of_the_month_before_and_trends_run_forward_in_time():
@@ -68,9 +68,9 @@ def test_a_payment_settles_the_bill_of_the_month_before_and_trends_run_forward_i
     payments = [200, 0, 1000, 0, 0, 0]
     names = [*statements.STATUS_COLUMNS, *statements.BILL_COLUMNS, *statements.PAYMENT_COLUMNS]
     rows = pl.select(LIMIT_BAL=1000, **dict(zip(names, statuses + bills + payments, strict=True)))
-    made = {}
+    result = {}
     for block in (statements.lateness, statements.limit_use, statements.repayment):
-        made |= block(rows).row(0, named=True)
+        result |= block(rows).row(0, named=True)
     expected = {
         "months_late": 2,
         "months_since_late": 1,
@@ -82,15 +82,15 @@ def test_a_payment_settles_the_bill_of_the_month_before_and_trends_run_forward_i
         "bills_unpaid": 1,
         "spent_latest": 300,
     }
-    assert {name: made[name] for name in expected} == pytest.approx(expected)
+    assert {name: result[name] for name in expected} == pytest.approx(expected)
 
 
 def test_undocumented_codes_share_a_level_and_a_missing_one_stays_missing():
-    made = holder.features(pl.DataFrame({"EDUCATION": [2, 0, 6, None], "MARRIAGE": [1, 0, 3, 2]}))
-    assert made["schooling"].to_list() == ["university", "undocumented", "undocumented", None]
-    assert made["marital_status"].to_list() == ["married", "undocumented", "other", "single"]
+    result = holder.features(pl.DataFrame({"EDUCATION": [2, 0, 6, None], "MARRIAGE": [1, 0, 3, 2]}))
+    assert result["schooling"].to_list() == ["university", "undocumented", "undocumented", None]
+    assert result["marital_status"].to_list() == ["married", "undocumented", "other", "single"]
 
 
 def test_the_hour_comes_round_again_on_the_second_day():
-    made = transaction.features(pl.DataFrame({"Time": [5_400, 91_800], "Amount": [1.0, 19.99]}))
-    assert made.select("hour_of_day", "cents").rows() == [(1.5, 0), (1.5, 99)]
+    result = transaction.features(pl.DataFrame({"Time": [5_400, 91_800], "Amount": [1.0, 19.99]}))
+    assert result.select("hour_of_day", "cents").rows() == [(1.5, 0), (1.5, 99)]

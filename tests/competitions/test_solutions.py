@@ -68,8 +68,10 @@ def test_a_stand_in_has_the_real_files_names_and_columns(home, real_data, name, 
     files = list((real_data / name).glob(pattern))
     assert files
     for real in files:
-        own = home / name / "data" / real.name
-        assert read_header(Source(own), ReadOptions()) == read_header(Source(real), ReadOptions())
+        generated = home / name / "data" / real.name
+        assert read_header(Source(generated), ReadOptions()) == read_header(
+            Source(real), ReadOptions()
+        )
 
 
 def test_used_car_submits_test_b_and_then_test_a_from_the_same_run(home):
@@ -106,7 +108,7 @@ def test_loan_default_predicts_the_first_release_with_its_copies_of_n2_as_it_doe
     np.testing.assert_allclose(again["isDefault"], result.submission["isDefault"], atol=1e-6)
 
 
-def test_uci_credit_takes_the_sheets_form_and_gives_oof_alone_without_a_test_file(home):
+def test_uci_credit_reads_the_exported_workbook_and_gives_oof_alone_without_a_test_file(home):
     result = run(home, "uci_credit")
     assert result.score > 0.65
     assert result.submission.height == 400
@@ -115,8 +117,8 @@ def test_uci_credit_takes_the_sheets_form_and_gives_oof_alone_without_a_test_fil
     header, body = (home / "uci_credit/data/UCI_Credit_Card.csv").read_text().split("\n", 1)
     codes = ",".join(["", *(f"X{number}" for number in range(1, 24)), "Y"])
     (folder := home / "sheet").mkdir()
-    sheet = "\n".join([codes, header.replace(".", " "), body])
-    (folder / "default of credit card clients.csv").write_text(sheet)
+    exported = "\n".join([codes, header.replace(".", " "), body])
+    (folder / "default of credit card clients.csv").write_text(exported)
     alone = run(home, "uci_credit", data_dir=folder)
     assert (alone.score, alone.submission) == (result.score, None)
 
@@ -149,8 +151,10 @@ def test_real_cars_get_one_price_whether_published_or_saved_again(real_data, tmp
     assert result.score < 1_000
     assert result.submission["SaleID"].to_list() == ["200000", "200001", "200002"]
     published, saved_again = (
-        run(tmp_path, "used_car", step="predict", test=folder / form / name).submission["price"]
-        for form in ("raw_heads", "excel_1500")
+        run(tmp_path, "used_car", step="predict", test=folder / application_row / name).submission[
+            "price"
+        ]
+        for application_row in ("raw_heads", "excel_1500")
     )
     np.testing.assert_allclose(published, saved_again[: len(published)], rtol=1e-4)
 

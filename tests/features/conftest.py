@@ -14,7 +14,7 @@ from foldstack.system.terminal import Terminal
 
 @pytest.fixture
 def prepared(tmp_path):
-    """Builds the features of frames, for a competition's keys. `code` is written to mine.py."""
+    """Build the features of frames, for a competition's keys. `code` is written to mine.py."""
 
     def build(frames, code=None, **competition):
         if code:
@@ -30,7 +30,7 @@ def prepared(tmp_path):
 
 @pytest.fixture
 def features(prepared):
-    """The same, giving the training matrix as a frame."""
+    """Build the features, and return the training matrix as a frame."""
 
     def build(*arguments, **competition):
         train = prepared(*arguments, **competition).train

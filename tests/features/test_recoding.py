@@ -13,10 +13,10 @@ from foldstack.blocks.recoding import bins, log, ordinal
 def test_a_sentinel_reaches_the_matrix_only_as_a_flag(features):
     coded = pl.when(pl.col("id") % 4 == 0).then(-999).otherwise("x")
     block = {"_target_": "foldstack.blocks.cleaning.sentinels", "values": {"x": -999}}
-    made = features({"train": toy.table(80).with_columns(x=coded)}, blocks={"clean": block})
-    assert made.to_numpy()[~np.isnan(made.to_numpy())].min() > -10
-    assert made["x_was_sentinel"].to_list() == [1, 0, 0, 0] * 20
-    assert made["x"].is_nan().to_list() == [True, False, False, False] * 20
+    result = features({"train": toy.table(80).with_columns(x=coded)}, blocks={"clean": block})
+    assert result.to_numpy()[~np.isnan(result.to_numpy())].min() > -10
+    assert result["x_was_sentinel"].to_list() == [1, 0, 0, 0] * 20
+    assert result["x"].is_nan().to_list() == [True, False, False, False] * 20
 
 
 def test_sentinels_are_found_in_numbers_text_and_dates_by_name_or_pattern():
@@ -35,19 +35,19 @@ def test_sentinels_are_found_in_numbers_text_and_dates_by_name_or_pattern():
 
 def test_an_order_is_a_list_or_a_mapping_and_other_levels_are_missing():
     rows = pl.DataFrame({"grade": ["C", "A", "Z", None], "term": [5, 3, 3, 4]})
-    made = ordinal(rows, {"grade": ["A", "B", "C"], "term": {"3": 36, 5: 60}})
-    assert made.rows() == [(2, 60), (0, 36), (None, 36), (None, None)]
+    result = ordinal(rows, {"grade": ["A", "B", "C"], "term": {"3": 36, 5: 60}})
+    assert result.rows() == [(2, 60), (0, 36), (None, 36), (None, None)]
 
 
 def test_given_bins_are_numpys():
     values = [-5.0, 0, 0.5, 10, 11]
-    made = bins(pl.DataFrame({"x": [*values, None]}), {"x": [0, 10]})
-    assert made["x_bin"].to_list() == [*np.digitize(values, [0, 10]), None]
+    result = bins(pl.DataFrame({"x": [*values, None]}), {"x": [0, 10]})
+    assert result["x_bin"].to_list() == [*np.digitize(values, [0, 10]), None]
 
 
 def test_a_logarithm_keeps_the_sign():
-    made = log(pl.DataFrame({"x": [-9, 0, 99, None]}), "x")["x_log"]
-    assert made.to_list() == pytest.approx([-np.log(10), 0, np.log(100), None])
+    result = log(pl.DataFrame({"x": [-9, 0, 99, None]}), "x")["x_log"]
+    assert result.to_list() == pytest.approx([-np.log(10), 0, np.log(100), None])
 
 
 def test_an_excluded_column_feeds_no_recoding(features):
@@ -57,8 +57,8 @@ def test_an_excluded_column_feeds_no_recoding(features):
         "c": {"_target_": "foldstack.blocks.recoding.ordinal", "orders": {"city": toy.CITIES}},
         "d": {"_target_": "foldstack.blocks.cleaning.sentinels", "values": {"x": 0}},
     }
-    made = features({"train": toy.table(200)}, blocks=blocks, exclude=["x", "city"])
-    assert made.columns == ["noise", "z"]
+    result = features({"train": toy.table(200)}, blocks=blocks, exclude=["x", "city"])
+    assert result.columns == ["noise", "z"]
 
 
 @pytest.mark.parametrize(

@@ -94,8 +94,8 @@ def test_a_pattern_takes_what_it_spells_and_no_more(features, keys, left):
 
 
 def test_include_takes_blocks_and_tables_by_name(features):
-    made = features(tables(), CODE, **COMPETITION, include=["mix", "lands", "noise"])
-    assert made.columns == ["mixed", "noise", "tax", "twice"]
+    result = features(tables(), CODE, **COMPETITION, include=["mix", "lands", "noise"])
+    assert result.columns == ["mixed", "noise", "tax", "twice"]
 
 
 def test_an_excluded_feature_feeds_no_later_block(features):

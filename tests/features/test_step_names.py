@@ -38,5 +38,5 @@ def test_a_misspelt_column_is_refused(tmp_path, owner):
 def test_a_sentinel_that_only_new_rows_hold_is_missing_there(prepared):
     test = toy.table(9).drop("target").with_columns(x=pl.lit(-999.0))
     block = {"_target_": "foldstack.blocks.cleaning.sentinels", "values": {"x": -999}}
-    made = prepared({"train": toy.table(80), "test": test}, blocks={"clean": block}).test
-    assert not (made.loaded.values == -999).any()
+    result = prepared({"train": toy.table(80), "test": test}, blocks={"clean": block}).test
+    assert not (result.loaded.values == -999).any()

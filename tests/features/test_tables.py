@@ -25,7 +25,7 @@ def beside(rows, orders):
     most = orders.group_by("customer").agg(most=pl.col("amount").max())
     return rows.select("customer").join(most, on="customer", how="left", maintain_order="left")
 """
-OWN_BLOCKS = {
+USER_BLOCKS = {
     "spent": {"_target_": "mine.spent", "tables": ["orders", "items"], "key": "customer"},
     "directly": {"_target_": "mine.directly", "tables": ["orders", "items"], "key": "customer"},
     "beside": {"_target_": "mine.beside", "tables": ["rows", "orders"]},
@@ -78,30 +78,30 @@ def known(frames, row):
 def test_aggregates_windows_filters_and_grandchildren_match_a_count_by_hand(features):
     frames = shop()
     orders = ORDERS | {"windows": [14], "filters": {"late": "status = 'late'"}}
-    made = features(frames, cutoff="asked", tables={"orders": orders, "items": ITEMS})
-    for row, got in zip(frames["train"].to_dicts(), made.to_dicts(), strict=True):
-        own, items = known(frames, row)
-        ages = [(row["asked"] - order["placed"]).days for order in own]
-        late = [order["amount"] for order in own if order["status"] == "late"]
+    result = features(frames, cutoff="asked", tables={"orders": orders, "items": ITEMS})
+    for row, got in zip(frames["train"].to_dicts(), result.to_dicts(), strict=True):
+        kept, items = known(frames, row)
+        ages = [(row["asked"] - order["placed"]).days for order in kept]
+        late = [order["amount"] for order in kept if order["status"] == "late"]
         expected = {
-            "orders_count": len(own),
+            "orders_count": len(kept),
             "orders_count_last_14": sum(age <= 14 for age in ages),
             "orders_late_count": len(late),
             "orders_late_amount_max": max(late, default=np.nan),
-            "orders_amount_mean": mean(order["amount"] for order in own) if own else np.nan,
+            "orders_amount_mean": mean(order["amount"] for order in kept) if kept else np.nan,
             "orders_time_since_last": min(ages, default=np.nan),
-            "orders_items_count_mean": len(items) / len(own) if own else np.nan,
+            "orders_items_count_mean": len(items) / len(kept) if kept else np.nan,
             "orders_items_price_max_max": max((item["price"] for item in items), default=np.nan),
         }
         assert {name: got[name] for name in expected} == pytest.approx(expected, nan_ok=True)
-    assert not [name for name in made.columns if "items_customer" in name]
+    assert not [name for name in result.columns if "items_customer" in name]
 
 
 def test_the_users_blocks_see_each_rows_own_past(features):
     frames = shop()
     tables = {"orders": ORDERS, "items": ITEMS}
-    made = features(frames, SPENT, cutoff="asked", tables=tables, blocks=OWN_BLOCKS)
-    for row, got in zip(frames["train"].to_dicts(), made.to_dicts(), strict=True):
+    result = features(frames, SPENT, cutoff="asked", tables=tables, blocks=USER_BLOCKS)
+    for row, got in zip(frames["train"].to_dicts(), result.to_dicts(), strict=True):
         orders, items = known(frames, row)
         spent = sum(item["price"] for item in items) or np.nan
         most = max((order["amount"] for order in orders), default=np.nan)
@@ -110,7 +110,7 @@ def test_the_users_blocks_see_each_rows_own_past(features):
         )
 
 
-@pytest.mark.parametrize("blocks", [{}, OWN_BLOCKS], ids=["automatic", "own"])
+@pytest.mark.parametrize("blocks", [{}, USER_BLOCKS], ids=["automatic", "own"])
 def test_a_child_or_grandchild_after_the_cutoff_changes_no_feature(features, blocks):
     frames = shop()
     last = frames["train"].group_by("customer").agg(pl.col("asked").max()).sort("customer")
@@ -142,9 +142,9 @@ def seen(rows, orders):
 """
     block = {"_target_": "mine.seen", "tables": ["rows", "orders"], "key": "client"}
     keys = {"cutoff": "asked", "tables": {"orders": ORDERS | {"parent_key": "client"}}}
-    made = features(renamed, code, blocks={"seen": block | {"zeros": "seen"}}, **keys)
+    result = features(renamed, code, blocks={"seen": block | {"zeros": "seen"}}, **keys)
     expected = [len(known(frames, row)[0]) for row in frames["train"].to_dicts()]
-    assert made["seen"].to_list() == expected
+    assert result["seen"].to_list() == expected
 
 
 @pytest.mark.parametrize(
@@ -165,8 +165,8 @@ def test_times_with_no_cutoff_must_count_up_to_zero(features):
 
     def timed(shift):
         day = pl.col("placed").dt.ordinal_day() + shift
-        own = frames | {"orders": frames["orders"].with_columns(placed=day)}
-        return features(own, tables={"orders": ORDERS | {"windows": 30}})
+        kept = frames | {"orders": frames["orders"].with_columns(placed=day)}
+        return features(kept, tables={"orders": ORDERS | {"windows": 30}})
 
     recent = frames["orders"].filter(pl.col("placed").dt.ordinal_day() >= 90)["customer"].to_list()
     expected = [recent.count(customer) for customer in frames["train"]["customer"]]
@@ -187,9 +187,9 @@ def test_a_child_file_with_only_a_header_is_valid(features, tmp_path):
     frames.pop("orders").clear().write_csv(tmp_path / "data/orders.csv")
     orders = ORDERS | {"windows": [7], "filters": {"late": "status = 'late'"}}
     tables = {"orders": orders, "items": ITEMS}
-    made = features(frames, data_dir=str(tmp_path / "data"), cutoff="asked", tables=tables)
-    assert made.height == 60
-    assert not [name for name in made.columns if name.startswith("orders")]
+    result = features(frames, data_dir=str(tmp_path / "data"), cutoff="asked", tables=tables)
+    assert result.height == 60
+    assert not [name for name in result.columns if name.startswith("orders")]
 
 
 def test_a_look_up_keeps_the_rows_order_on_a_large_shuffled_table(features):
@@ -201,9 +201,9 @@ def test_a_look_up_keeps_the_rows_order_on_a_large_shuffled_table(features):
     block = {"_target_": "mine.half", "tables": ["shops"], "key": "shop"}
     code = "def half(s): return s.lazy().select(shop='code', half=pl.col('size') / 6).sort('half')"
     frames = {"train": train, "shops": shops}
-    made = features(frames, code, tables={"shops": table}, blocks={"half": block})
-    assert made["size"].to_list() == list(keys[:1000] * 3)
-    assert made["half"].to_list() == list(keys[:1000] / 2)
+    result = features(frames, code, tables={"shops": table}, blocks={"half": block})
+    assert result["size"].to_list() == list(keys[:1000] * 3)
+    assert result["half"].to_list() == list(keys[:1000] / 2)
 
 
 @pytest.mark.parametrize(
@@ -224,7 +224,7 @@ def test_a_mistake_in_a_table_is_named(features, table, message):
 
 def test_dates_give_their_parts_and_differences(features):
     train = shop()["train"].with_columns(born=pl.Series(days(range(-60, 0))))
-    made = features({"train": train})
-    assert made["asked_weekday"].to_list() == [date.isoweekday() for date in train["asked"]]
+    result = features({"train": train})
+    assert result["asked_weekday"].to_list() == [date.isoweekday() for date in train["asked"]]
     gaps = [(born - asked).days for born, asked in train.select("born", "asked").rows()]
-    assert made["days_from_asked_to_born"].to_list() == gaps
+    assert result["days_from_asked_to_born"].to_list() == gaps

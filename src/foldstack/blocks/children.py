@@ -16,7 +16,7 @@ ChildPlan = Mapping[str, Any]
 
 def features(*tables: pl.DataFrame, plan: ChildPlan) -> pl.DataFrame:
     """Aggregate a child table and its descendants, which come in the order of `list_tables`."""
-    return _aggregate_table(list(tables), plan, set())
+    return _summarise(list(tables), plan, set())
 
 
 def list_tables(plan: ChildPlan) -> list[str]:
@@ -35,15 +35,13 @@ def _name_slices(plan: ChildPlan) -> list[str]:
     return [f"{name}_{{}}", *windows, *(f"{name}_{label}_{{}}" for label in plan["filters"])]
 
 
-def _aggregate_table(
-    tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]
-) -> pl.DataFrame:
+def _summarise(tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]) -> pl.DataFrame:
     events, name, key = tables.pop(0), plan["name"], plan["key"]
     links = {key, plan["time"], AGE, *(child["parent_key"] for child in plan["children"])}
     columns = [column for column in events.columns if column not in links | keys_above]
     inherited = []
     for child in plan["children"]:
-        below = _aggregate_table(tables, child, {key, *keys_above})
+        below = _summarise(tables, child, {key, *keys_above})
         below = below.rename({child["key"]: child["parent_key"]})
         events = events.join(below, on=child["parent_key"], how="left", maintain_order="left")
         events = events.with_columns(pl.selectors.by_name(name_counts(child)).fill_null(0))

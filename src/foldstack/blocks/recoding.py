@@ -1,6 +1,6 @@
 """Recodings that need no other rows: a given order, given bins and logarithms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from itertools import pairwise
 from typing import Any
@@ -83,33 +83,28 @@ def cast_alike(values: pl.Series, levels: Sequence[object]) -> list[tuple[pl.Ser
     """
     texts = [str(level) for level in levels]
     if values.dtype.is_temporal():
-        dates = pl.Series([_parse_date(text) for text in texts], dtype=pl.Datetime)
+        dates = pl.Series([_try_parse(datetime.fromisoformat, t) for t in texts], dtype=pl.Datetime)
         return [(values, dates.cast(values.dtype))]
     if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
         exact = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
-        return [(values.cast(exact), pl.Series(list(map(_parse_number, levels)), dtype=exact))]
+        return [
+            (values.cast(exact), pl.Series([_try_parse(float, v) for v in levels], dtype=exact))
+        ]
     values = values.cast(pl.String)
     # Text pasted from a web page has no-break spaces.
     listed_texts = pl.Series([text.replace("\xa0", " ") for text in texts], dtype=pl.String)
     pairs = [(values.str.replace_all("\xa0", " ", literal=True), listed_texts)]
-    unquoted = [None if isinstance(level, str) else _parse_number(level) for level in levels]
+    unquoted = [None if isinstance(level, str) else _try_parse(float, level) for level in levels]
     if any(number is not None for number in unquoted):
         numbers = values.cast(pl.Float64, strict=False)
         pairs.append((numbers, pl.Series(unquoted, dtype=pl.Float64)))
     return pairs
 
 
-def _parse_number(level: Any) -> float | None:
+def _try_parse(parse: Callable[[Any], object], level: object) -> object:
     try:
-        return float(level)
+        return parse(level)
     except (TypeError, ValueError):
-        return None
-
-
-def _parse_date(text: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
         return None
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 @dataclass(frozen=True)
 class Draws:
-    """Each method gives one value for each of `size` rows."""
+    """A source of random columns, each of `size` rows."""
 
     rng: np.random.Generator
     size: int
@@ -22,7 +22,7 @@ class Draws:
         return self.rng.uniform(low, high, self.size)
 
     def between(self, low: Any, high: Any) -> np.ndarray:
-        """Whole numbers, both ends included."""
+        """Draw whole numbers, both ends included."""
         return self.rng.integers(low, high, self.size, endpoint=True)
 
     def chance(self, probability: Any) -> np.ndarray:
@@ -35,7 +35,7 @@ class Draws:
         return self.rng.poisson(mean, self.size)
 
     def amount(self, median: Any, spread: float, step: float = 4.5) -> np.ndarray:
-        """Skewed sums of money. The official ones are scaled, so most are multiples of 4.5."""
+        """Draw skewed sums of money. Most of Home Credit's are multiples of 4.5."""
         return np.ceil(median * np.exp(self.normal(spread=spread)) / step) * step
 
     def level(self, weights: Mapping[Any, float]) -> pl.Series:
@@ -43,29 +43,27 @@ class Draws:
         return pl.Series(list(weights)).gather(self.rng.choice(len(shares), self.size, p=shares))
 
     def sometimes(self, probability: float, values: Any) -> pl.Expr:
-        return only(self.chance(probability), values)
+        return pick(self.chance(probability), values)
 
     def children(self, counts: np.ndarray) -> tuple["Draws", np.ndarray, np.ndarray]:
-        """Draws for `counts` rows under each row, with each one's parent and place under it."""
+        """Return the draws for `counts` children of each row, and each child's parent and place."""
         parent = np.repeat(np.arange(self.size), counts)
         place = np.arange(len(parent)) - (np.cumsum(counts) - counts)[parent]
         return Draws(self.rng, len(parent)), parent, place
 
     def records(self, share: float, mean: float) -> np.ndarray:
-        """Long-tailed row counts, averaging `mean` for the `share` of rows that have any."""
+        """Draw long-tailed row counts, averaging `mean` for the `share` of rows that have any."""
         return self.chance(share) * (1 + self.rng.negative_binomial(2, 2 / (mean + 1), self.size))
 
 
-def table(**columns: Any) -> pl.DataFrame:
-    """A frame of arrays, series, constants and results of `only`, in the order given."""
+def make_table(**columns: Any) -> pl.DataFrame:
+    """Make a frame of arrays, series, constants and expressions, in the order given."""
     return pl.select(**columns)
 
 
-def only(condition: np.ndarray, values: Any, otherwise: Any = None) -> pl.Expr:
-    """`values` where the condition holds, and elsewhere missing or `otherwise`."""
-    then, other = (
-        each if isinstance(each, pl.Expr) else pl.lit(each) for each in (values, otherwise)
-    )
+def pick(condition: np.ndarray, values: Any, otherwise: Any = None) -> pl.Expr:
+    """Take `values` where the condition holds, and `otherwise` elsewhere."""
+    then, other = (v if isinstance(v, pl.Expr) else pl.lit(v) for v in (values, otherwise))
     return pl.when(pl.lit(condition)).then(then).otherwise(other)
 
 

@@ -11,8 +11,8 @@ from foldstack.competitions.stand_in_draws import Draws
 
 CHUNK_ROWS = 100_000
 
-# From random draws and the rows' numbers, which run on from file to file, to labelled rows.
-Rows = Callable[[Draws, np.ndarray], pl.DataFrame]
+# It makes labelled rows from random draws and row numbers, which run on from file to file.
+DrawRows = Callable[[Draws, np.ndarray], pl.DataFrame]
 
 
 def write_files(
@@ -20,11 +20,11 @@ def write_files(
     official_sizes: Mapping[str, int],
     scale: float,
     seed: int,
-    rows: Rows,
+    draw_rows: DrawRows,
     target: str,
     separator: str = ",",
 ) -> list[range]:
-    """Only the first file keeps the target. Gives the row numbers that went into each."""
+    """Write the files and return each one's row numbers. Only the first has the target."""
     rng, spans = np.random.default_rng(seed), list[range]()
     for name, size in official_sizes.items():
         first = spans[-1].stop if spans else 0
@@ -32,7 +32,7 @@ def write_files(
         with (folder / name).open("wb") as file:
             for start in span[::CHUNK_ROWS]:
                 numbers = np.arange(start, min(start + CHUNK_ROWS, span.stop))
-                chunk = rows(Draws(rng, len(numbers)), numbers).drop([target] if spans else [])
+                chunk = draw_rows(Draws(rng, len(numbers)), numbers).drop([target] if spans else [])
                 chunk.write_csv(
                     file, include_header=start == first, separator=separator, quote_style="never"
                 )
@@ -40,8 +40,7 @@ def write_files(
     return spans
 
 
-def as_r_writes(values: np.ndarray) -> pl.Series:
-    """Whole numbers as text, with 100000 as 1e+05."""
-    return (
-        pl.Series(values.astype(np.int64)).cast(pl.String).str.replace(r"^(\d)00000$", "${1}e+05")
-    )
+def format_like_r(values: np.ndarray) -> pl.Series:
+    """Write whole numbers as R does, with 100000 as 1e+05."""
+    texts = pl.Series(values.astype(np.int64)).cast(pl.String)
+    return texts.str.replace(r"^(\d)00000$", "${1}e+05")

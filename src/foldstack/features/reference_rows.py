@@ -17,6 +17,7 @@ from foldstack.system.installation import DOCS
 
 REFERENCE_ROWS = 32
 TOLERANCE = (1e-5, 1e-7)  # Relative, then absolute.
+Values = Collection[Any]  # An array or a series for each column, or None if it is gone.
 
 
 def select_reference_rows(
@@ -42,8 +43,8 @@ def check_rows_stand_alone(train: StoredMatrix, reference: StoredMatrix, store: 
     """Refuse a block that looks across rows, as its features would mean another thing later."""
 
     def build() -> Artifacts:
-        among_all = train.loaded.values[:: _choose_stride(len(train.loaded))]
-        if changed := _find_changed(train.columns, among_all.T, reference.loaded.values.T):
+        full = train.loaded.values[:: _choose_stride(len(train.loaded))]
+        if changed := _find_changed(train.columns, full.T, reference.loaded.values.T, TOLERANCE):
             raise UserError(
                 f"The block {changed[0].source} gives a row other values when it is among other "
                 f"rows ({listed(column.name for column in changed)}). Counts and statistics across "
@@ -58,14 +59,11 @@ def check_rows_stand_alone(train: StoredMatrix, reference: StoredMatrix, store: 
 def check_same_features(
     run: str,
     columns: Sequence[Column],
-    stored: Collection[Any],
-    current: Collection[Any],
+    stored: Values,
+    current: Values,
     tolerance: tuple[float, float] = TOLERANCE,
 ) -> None:
-    """Refuse to go on if the reference rows' features differ from those that a run stored.
-
-    `stored` and `current` have an array or a series for each column, or None if it is gone.
-    """
+    """Refuse to go on if the reference rows' features differ from those that a run stored."""
     if changed := _find_changed(columns, stored, current, tolerance):
         raise UserError(
             f"The code of {changed[0].source} has changed since the run {run} was trained: "
@@ -75,10 +73,7 @@ def check_same_features(
 
 
 def _find_changed(
-    columns: Sequence[Column],
-    before: Collection[Any],
-    after: Collection[Any],
-    tolerance: tuple[float, float] = TOLERANCE,
+    columns: Sequence[Column], before: Values, after: Values, tolerance: tuple[float, float]
 ) -> list[Column]:
     def is_same(old: np.ndarray, new: np.ndarray) -> bool:
         if old.shape != new.shape or not old.dtype.kind == new.dtype.kind == "f":

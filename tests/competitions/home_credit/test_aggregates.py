@@ -54,8 +54,8 @@ def test_a_key_with_no_row_in_a_slice_counts_zero_and_has_no_statistics():
 )
 def test_a_trend_is_the_slope_through_the_known_points(times, values, slope):
     events = pl.DataFrame({"key": 1, "time": times, "value": values})
-    found = aggregate(events, ["key"], Slice("{}", {"slope": trend(value, time)}))["slope"].item()
-    assert found == (slope and pytest.approx(slope))
+    actual = aggregate(events, ["key"], Slice("{}", {"slope": trend(value, time)}))["slope"].item()
+    assert actual == (slope and pytest.approx(slope))
 
 
 def test_a_change_never_reaches_into_another_key():
@@ -75,10 +75,10 @@ def test_statistics_over_windows_and_end_rows_match_pandas():
         (last_rows(3, "key"), events.groupby("key").tail(3)),
         (first_rows(2, "key"), events.groupby("key").head(2)),
     ]:
-        part = Slice("{}", statistics(value=" ".join(names)), where)
-        found = aggregate(pl.from_pandas(events), ["key"], part).drop("key").to_numpy()
+        subset = Slice("{}", statistics(value=" ".join(names)), where)
+        actual = aggregate(pl.from_pandas(events), ["key"], subset).drop("key").to_numpy()
         expected = rows.groupby("key").value.agg(names).reindex(events.key.unique())
-        np.testing.assert_allclose(found, expected)
+        np.testing.assert_allclose(actual, expected)
 
 
 @pytest.mark.parametrize("key", [pl.col("key"), pl.col("key") * 10**9, pl.col("key").cast(str)])
@@ -97,15 +97,15 @@ def test_a_summary_of_unsorted_rows_matches_pandas(key, monkeypatch):
     names, measured = ["sum", "mean", "min", "max", "var", "std"], ["value", "whole", "flag"]
     wanted = statistics(**dict.fromkeys(measured, " ".join(names)))
     for where in (None, pl.col("whole") > 3):
-        found = summarise(events, "key", Slice("{}", COUNT | wanted, where)).to_pandas()
+        actual = summarise(events, "key", Slice("{}", COUNT | wanted, where)).to_pandas()
         rows = events if where is None else events.filter(where)
         groups = rows.with_columns(pl.col(measured).cast(float)).to_pandas().groupby("key")
-        assert list(found["key"]) == sorted(set(events["key"].drop_nulls()))
-        assert list(found["count"]) == list(groups.size().reindex(found["key"], fill_value=0))
+        assert list(actual["key"]) == sorted(set(events["key"].drop_nulls()))
+        assert list(actual["count"]) == list(groups.size().reindex(actual["key"], fill_value=0))
         for column in measured:
-            expected = groups[column].agg(names)[groups[column].count() > 0].reindex(found["key"])
-            own = found[[f"{column}_{name}" for name in names]]
-            np.testing.assert_allclose(own.astype(float), expected, rtol=1e-7, atol=1e-12)
+            expected = groups[column].agg(names)[groups[column].count() > 0].reindex(actual["key"])
+            of_column = actual[[f"{column}_{name}" for name in names]]
+            np.testing.assert_allclose(of_column.astype(float), expected, rtol=1e-7, atol=1e-12)
 
 
 def test_equal_values_have_no_spread_at_all():

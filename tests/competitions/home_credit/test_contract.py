@@ -100,5 +100,5 @@ def test_neither_the_order_of_child_rows_nor_the_batch_size_changes_a_bit(
     }
     expected = batch | details(tables)
     monkeypatch.setattr(aggregates, "BATCH_ROWS", 4000)
-    for name, found in (blocks(shuffled) | details(shuffled)).items():
-        assert_frame_equal(found, expected[name], check_exact=True)
+    for name, actual in (blocks(shuffled) | details(shuffled)).items():
+        assert_frame_equal(actual, expected[name], check_exact=True)

@@ -106,8 +106,8 @@ def test_a_block_finds_its_tables_signal_only_through_the_right_link(labelled_ta
             features = features.drop(pl.selectors.contains("balance", "late"))
         return auc_among_those_covered(features, labels)
 
-    found, by_chance = auc(tables[name]), auc(tables[name].with_columns(wrong_ids))
-    assert by_chance < 0.535 < found
+    actual, by_chance = auc(tables[name]), auc(tables[name].with_columns(wrong_ids))
+    assert by_chance < 0.535 < actual
 
 
 def test_the_application_block_finds_its_signal(labelled_tables):

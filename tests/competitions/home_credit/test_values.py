@@ -17,13 +17,15 @@ def assert_values(features, row=0, **expected):
     assert features.select(list(expected)).row(row, named=True) == pytest.approx(expected)
 
 
-def form(**columns):
+def application_row(**columns):
     return application.features(table("rows", SK_ID_CURR=[1], **columns))
 
 
 def test_placeholders_become_missing_and_feed_no_ratio():
     assert_values(
-        form(DAYS_EMPLOYED=365243, DAYS_BIRTH=-20000, DAYS_LAST_PHONE_CHANGE=0, CODE_GENDER="XNA"),
+        application_row(
+            DAYS_EMPLOYED=365243, DAYS_BIRTH=-20000, DAYS_LAST_PHONE_CHANGE=0, CODE_GENDER="XNA"
+        ),
         DAYS_EMPLOYED=None,
         not_employed=1,
         employed_to_age=None,
@@ -32,7 +34,9 @@ def test_placeholders_become_missing_and_feed_no_ratio():
         CODE_GENDER=None,
     )
     assert_values(
-        form(DAYS_EMPLOYED=-3652, DAYS_BIRTH=-14608, DAYS_LAST_PHONE_CHANGE=-913, CODE_GENDER="F"),
+        application_row(
+            DAYS_EMPLOYED=-3652, DAYS_BIRTH=-14608, DAYS_LAST_PHONE_CHANGE=-913, CODE_GENDER="F"
+        ),
         DAYS_EMPLOYED=-3652,
         not_employed=0,
         employed_to_age=0.25,
@@ -43,7 +47,7 @@ def test_placeholders_become_missing_and_feed_no_ratio():
 
 
 def test_the_form_gives_affordability_and_counts():
-    features = form(
+    features = application_row(
         AMT_CREDIT=1200,
         AMT_ANNUITY=60,
         AMT_GOODS_PRICE=1000,
@@ -69,12 +73,12 @@ def test_the_form_gives_affordability_and_counts():
         enquiry_count_12m=7,
         social_default_share=None,
     )
-    assert_values(form(), enquiry_count_12m=None, ext_source_weighted=None)
+    assert_values(application_row(), enquiry_count_12m=None, ext_source_weighted=None)
 
 
 def test_outside_scores_combine_whichever_are_known():
     assert_values(
-        form(EXT_SOURCE_2=0.2, EXT_SOURCE_3=0.9),
+        application_row(EXT_SOURCE_2=0.2, EXT_SOURCE_3=0.9),
         ext_source_mean=0.55,
         ext_source_weighted=(3 * 0.2 + 4 * 0.9) / 7,
         ext_source_range=0.7,
@@ -88,13 +92,15 @@ def test_the_estimated_term_is_the_shortest_with_a_plausible_rate():
     # 24 payments of 45 repay 1,000 at under 4% a year, which the lender does not offer.
     loan = {"AMT_CREDIT": 1000, "AMT_ANNUITY": 45}
     assert_values(
-        form(NAME_CONTRACT_TYPE="Cash loans", **loan),
+        application_row(NAME_CONTRACT_TYPE="Cash loans", **loan),
         estimated_term=30,
         estimated_rate=1.35 ** (12 / 30) - 1,
         plausible_rate_max=2.7 ** (12 / 60) - 1,
     )
     assert_values(
-        form(NAME_CONTRACT_TYPE="Revolving loans", **loan), estimated_term=None, estimated_rate=None
+        application_row(NAME_CONTRACT_TYPE="Revolving loans", **loan),
+        estimated_term=None,
+        estimated_rate=None,
     )
 
 

@@ -1,4 +1,4 @@
-"""What can be said of a transaction beside its 28 anonymous components."""
+"""Features of a transaction's time and amount. Its other 28 columns are anonymous."""
 
 import polars as pl
 

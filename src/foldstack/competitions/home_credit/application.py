@@ -1,4 +1,4 @@
-"""The application form: affordability, stability, outside scores and the loan's hidden price."""
+"""The application: affordability, stability, outside scores and the loan's hidden price."""
 
 import polars as pl
 
@@ -6,12 +6,12 @@ from foldstack.blocks.aggregates import flag, ratio
 from foldstack.competitions.home_credit.lending import (
     DAYS_PER_YEAR,
     NO_DATE,
-    known_date,
-    yearly_rate,
+    compute_rate,
+    parse_day,
 )
 
 OFFERED_TERMS = range(6, 61, 6)  # months
-LOWEST_RATE = 0.085
+MIN_RATE = 0.085
 AGE_BAND_YEARS = 10
 SCORE_WEIGHTS = {"EXT_SOURCE_1": 2, "EXT_SOURCE_2": 3, "EXT_SOURCE_3": 4}
 DOCUMENTS = [f"FLAG_DOCUMENT_{number}" for number in range(2, 22)]
@@ -36,22 +36,22 @@ income = pl.col("AMT_INCOME_TOTAL")
 goods = pl.col("AMT_GOODS_PRICE")
 born = pl.col("DAYS_BIRTH")
 age = -born / DAYS_PER_YEAR
-employed = known_date("DAYS_EMPLOYED")
+employed = parse_day("DAYS_EMPLOYED")
 phone_changed = pl.col("DAYS_LAST_PHONE_CHANGE").replace(0, None)
 
 
 def features(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select(
-        **_placeholders_as_missing(),
-        **_affordability(),
-        **_price(),
-        **_stability(),
-        **_outside_scores(),
-        **_form(),
+        **_blank_placeholders(),
+        **_define_affordability(),
+        **_estimate_price(),
+        **_define_stability(),
+        **_combine_outside_scores(),
+        **_count_flags(),
     )
 
 
-def _placeholders_as_missing() -> dict[str, pl.Expr]:
+def _blank_placeholders() -> dict[str, pl.Expr]:
     return {
         "DAYS_EMPLOYED": employed,
         "not_employed": flag(pl.col("DAYS_EMPLOYED") == NO_DATE),
@@ -60,8 +60,8 @@ def _placeholders_as_missing() -> dict[str, pl.Expr]:
     }
 
 
-def _affordability() -> dict[str, pl.Expr]:
-    """Whether the household can carry the loan, and how much of it buys nothing."""
+def _define_affordability() -> dict[str, pl.Expr]:
+    """Measure whether the household can carry the loan, and how much of it buys nothing."""
     family = pl.col("CNT_FAM_MEMBERS")
     return {
         "credit_to_annuity": ratio(credit, annuity),
@@ -80,16 +80,16 @@ def _affordability() -> dict[str, pl.Expr]:
     }
 
 
-def _price() -> dict[str, pl.Expr]:
-    """The rate reveals the lender's own view of the risk, but neither it nor the term is given.
+def _estimate_price() -> dict[str, pl.Expr]:
+    """Estimate the rate and term, which are not given but show the lender's view of the risk.
 
     Each offered term implies a rate, and only rates above the lender's lowest are plausible.
     """
     has_term = pl.col("NAME_CONTRACT_TYPE").ne_missing("Revolving loans")
     terms, rates = [], []
     for months in OFFERED_TERMS:
-        rate = yearly_rate(credit, annuity, pl.lit(months))
-        plausible = pl.when(has_term & (rate >= LOWEST_RATE))
+        rate = compute_rate(credit, annuity, pl.lit(months))
+        plausible = pl.when(has_term & (rate >= MIN_RATE))
         terms.append(plausible.then(months))
         rates.append(plausible.then(rate))
     return {
@@ -100,8 +100,8 @@ def _price() -> dict[str, pl.Expr]:
     }
 
 
-def _stability() -> dict[str, pl.Expr]:
-    """Long spells with one employer, address, document and phone mark a settled borrower."""
+def _define_stability() -> dict[str, pl.Expr]:
+    """Measure the time with one employer, address, document and phone: long spells are safer."""
     car_days = -pl.col("OWN_CAR_AGE") * DAYS_PER_YEAR
     return {
         "age_band": (age // AGE_BAND_YEARS * AGE_BAND_YEARS),
@@ -120,8 +120,8 @@ def _stability() -> dict[str, pl.Expr]:
     }
 
 
-def _outside_scores() -> dict[str, pl.Expr]:
-    """The strongest columns, but often missing: these combine whichever are known."""
+def _combine_outside_scores() -> dict[str, pl.Expr]:
+    """Combine whichever scores are known. They are the strongest columns, but often missing."""
     scores = [pl.col(name) for name in SCORE_WEIGHTS]
     first, second, third = scores
     weighted = pl.sum_horizontal(pl.col(name) * w for name, w in SCORE_WEIGHTS.items())
@@ -142,8 +142,8 @@ def _outside_scores() -> dict[str, pl.Expr]:
     }
 
 
-def _form() -> dict[str, pl.Expr]:
-    """Rare ticks say little alone; their counts show how well the applicant can be traced."""
+def _count_flags() -> dict[str, pl.Expr]:
+    """Count the rare flags, which say little alone but together show who can be traced."""
     enquiries = [pl.col(name) for name in ENQUIRIES]
     asked = pl.when(pl.any_horizontal(each.is_not_null() for each in enquiries))
     return {

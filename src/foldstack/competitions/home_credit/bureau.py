@@ -147,18 +147,17 @@ SLICES = [
 
 
 def features(bureau: pl.DataFrame, balance: pl.DataFrame) -> pl.DataFrame:
-    history = _credits(bureau).join(
-        _statuses(balance), on=BUREAU_CREDIT, how="left", maintain_order="left"
-    )
+    described, statuses = _describe_credits(bureau), _summarise_statuses(balance)
+    history = described.join(statuses, on=BUREAU_CREDIT, how="left", maintain_order="left")
     return aggregate(history, [APPLICANT], *SLICES)
 
 
 def credits(bureau: pl.DataFrame) -> pl.DataFrame:
-    """One row per credit, oldest first."""
-    return _credits(bureau).drop(BUREAU_CREDIT)
+    """Return one row per credit, oldest first."""
+    return _describe_credits(bureau).drop(BUREAU_CREDIT)
 
 
-def _credits(bureau: pl.DataFrame) -> pl.DataFrame:
+def _describe_credits(bureau: pl.DataFrame) -> pl.DataFrame:
     credit, debt = pl.col("AMT_CREDIT_SUM"), pl.col("AMT_CREDIT_SUM_DEBT")
     start = pl.col("DAYS_CREDIT")
     end, closed, updated = (
@@ -193,8 +192,8 @@ def _credits(bureau: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _statuses(balance: pl.DataFrame) -> pl.DataFrame:
-    """One row per credit. Whole numbers add up exactly, so this largest table needs no sort."""
+def _summarise_statuses(balance: pl.DataFrame) -> pl.DataFrame:
+    """Return one row per credit. Whole numbers add up exactly, so the table needs no sort."""
     month = pl.col("MONTHS_BALANCE")
     # 0 is on time and 1 to 5 are months behind; C (closed) and X (unknown) become null.
     behind = pl.col("STATUS").cast(pl.Int8, strict=False)

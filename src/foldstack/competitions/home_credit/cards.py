@@ -30,6 +30,7 @@ AMOUNTS = {
 DELAYS = {"late_days": "SK_DPD", "material_late_days": "SK_DPD_DEF"}
 
 month = pl.col("MONTHS_BALANCE")
+COLUMNS = [APPLICANT, LOAN, month, *(pl.col(raw).alias(n) for n, raw in (AMOUNTS | DELAYS).items())]
 balance, drawn, paid = pl.col("balance"), pl.col("drawn"), pl.col("paid")
 # A card near its limit, drawn in cash and repaid at the minimum, is a borrower short of money.
 USE = statistics(
@@ -78,25 +79,21 @@ SLICES = [
 
 
 def features(cards: pl.DataFrame) -> pl.DataFrame:
-    """An applicant's cards are added up month by month: together they are one line of credit."""
+    """Add up an applicant's cards month by month, as one line of credit, and summarise that."""
     combined = {name: Statistic(name, "sum") for name in AMOUNTS}
     combined |= {name: Statistic(name, "max") for name in DELAYS} | {"open_cards": Statistic()}
-    statements = _statements(cards).sort(APPLICANT, month, LOAN, maintain_order=True)
+    statements = cards.select(COLUMNS).sort(APPLICANT, month, LOAN, maintain_order=True)
     months = aggregate(statements, [APPLICANT, "MONTHS_BALANCE"], Slice("{}", combined))
-    return aggregate(_with_ratios(months), [APPLICANT], *SLICES)
+    return aggregate(_add_ratios(months), [APPLICANT], *SLICES)
 
 
 def loans(cards: pl.DataFrame) -> pl.DataFrame:
-    """One row per card."""
-    statements = _statements(cards).sort(APPLICANT, LOAN, month, maintain_order=True)
-    return aggregate(_with_ratios(statements), [APPLICANT, LOAN], Slice("{}", RECORD)).drop(LOAN)
+    """Return one row per card."""
+    statements = cards.select(COLUMNS).sort(APPLICANT, LOAN, month, maintain_order=True)
+    return aggregate(_add_ratios(statements), [APPLICANT, LOAN], Slice("{}", RECORD)).drop(LOAN)
 
 
-def _statements(cards: pl.DataFrame) -> pl.DataFrame:
-    return cards.select(APPLICANT, LOAN, month, **AMOUNTS, **DELAYS)
-
-
-def _with_ratios(statements: pl.DataFrame) -> pl.DataFrame:
+def _add_ratios(statements: pl.DataFrame) -> pl.DataFrame:
     return statements.with_columns(
         utilisation=ratio(balance, pl.col("limit")),
         charges=balance - pl.col("principal"),

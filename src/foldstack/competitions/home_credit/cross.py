@@ -46,12 +46,12 @@ RATIOS = {
 
 
 def features(rows: pl.DataFrame, *blocks: pl.DataFrame) -> pl.DataFrame:
-    """`blocks` are the application's and every child table's, aligned with `rows`."""
-    form = rows.select(
+    """Combine the features of the application and of every child table, aligned with `rows`."""
+    loan = rows.select(
         credit="AMT_CREDIT", annuity="AMT_ANNUITY", income="AMT_INCOME_TOTAL", born="DAYS_BIRTH"
     )
     debt = pl.sum_horizontal(DEBTS)
-    known = form.hstack([column for block in blocks for column in block]).with_columns(
+    known = loan.hstack([column for block in blocks for column in block]).with_columns(
         debt=debt,
         debt_with_loan=debt + pl.col("credit"),
         payments_with_loan=pl.sum_horizontal(MONTHLY_PAYMENTS) + pl.col("annuity"),

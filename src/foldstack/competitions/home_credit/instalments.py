@@ -107,27 +107,27 @@ LOAN_SLICE = Slice(
 
 
 def features(payments: pl.DataFrame) -> pl.DataFrame:
-    return in_batches(_features, payments, APPLICANT)
+    return in_batches(_compute_features, payments, APPLICANT)
 
 
 def loans(payments: pl.DataFrame) -> pl.DataFrame:
-    """One row per loan, oldest first."""
-    return in_batches(lambda batch: _loans(_instalments(batch)), payments, APPLICANT)
+    """Return one row per loan, oldest first."""
+    return in_batches(lambda batch: _summarise_loans(_merge_payments(batch)), payments, APPLICANT)
 
 
-def _features(payments: pl.DataFrame) -> pl.DataFrame:
-    instalments = _instalments(payments)
-    by_loan = aggregate(_loans(instalments), [APPLICANT], LOAN_SLICE)
+def _compute_features(payments: pl.DataFrame) -> pl.DataFrame:
+    instalments = _merge_payments(payments)
+    by_loan = aggregate(_summarise_loans(instalments), [APPLICANT], LOAN_SLICE)
     in_time_order = instalments.sort(APPLICANT, day, maintain_order=True)
     return aggregate(in_time_order, [APPLICANT], *INSTALMENT_SLICES).hstack(by_loan.drop(APPLICANT))
 
 
-def _instalments(payments: pl.DataFrame) -> pl.DataFrame:
-    """One row per instalment. One paid in parts has a row for each, repeating the amount due."""
+def _merge_payments(payments: pl.DataFrame) -> pl.DataFrame:
+    """Return one row per instalment. The file has a row per payment, repeating the amount due."""
     keys = [APPLICANT, LOAN, "DAYS_INSTALMENT", "NUM_INSTALMENT_NUMBER", "NUM_INSTALMENT_VERSION"]
     amount, entered = pl.col("AMT_PAYMENT"), pl.col("DAYS_ENTRY_PAYMENT")
     delay = entered - pl.col("DAYS_INSTALMENT")
-    parts = COUNT | {
+    merged = COUNT | {
         "due": Statistic("AMT_INSTALMENT", "max"),
         "paid": Statistic("AMT_PAYMENT", "sum"),
         "paid_on_time": Statistic("on_time", "sum"),
@@ -137,7 +137,7 @@ def _instalments(payments: pl.DataFrame) -> pl.DataFrame:
     ordered = payments.sort(*keys, entered, amount)
     ordered = ordered.with_columns(delay=delay, on_time=amount * flag(delay <= 0))
     due, paid, late = pl.col("due"), pl.col("paid"), pl.col("delay") > 0
-    return aggregate(ordered, keys, Slice("{}", parts)).select(
+    return aggregate(ordered, keys, Slice("{}", merged)).select(
         APPLICANT,
         LOAN,
         "due",
@@ -152,21 +152,18 @@ def _instalments(payments: pl.DataFrame) -> pl.DataFrame:
         late_days=pl.col("delay").clip(0),
         late_day=pl.when(late).then("DAYS_INSTALMENT"),
         unpaid=flag(paid.is_null() & pl.col("delay").is_null()),
-        underpaid=flag(_excess(due, paid) > 0),
-        overpaid=flag(_excess(paid, due) > 0),
-        shortfall=_excess(due, paid),
-        unpaid_when_due=_excess(due, pl.col("paid_on_time")),
+        underpaid=flag(_compute_excess(due, paid) > 0),
+        overpaid=flag(_compute_excess(paid, due) > 0),
+        shortfall=_compute_excess(due, paid),
+        unpaid_when_due=_compute_excess(due, pl.col("paid_on_time")),
     )
 
 
-def _excess(amount: pl.Expr, over: pl.Expr) -> pl.Expr:
-    """Rounded, since the parts of a payment need not add up to the last bit."""
+def _compute_excess(amount: pl.Expr, over: pl.Expr) -> pl.Expr:
+    """Subtract and round, since an instalment's payments need not add up to the last bit."""
     return (amount - over).round(2).clip(0)
 
 
-def _loans(instalments: pl.DataFrame) -> pl.DataFrame:
-    return (
-        aggregate(instalments, [APPLICANT, LOAN], Slice("{}", RECORD))
-        .sort(APPLICANT, "days_due_min", LOAN)
-        .drop(LOAN)
-    )
+def _summarise_loans(instalments: pl.DataFrame) -> pl.DataFrame:
+    by_loan = aggregate(instalments, [APPLICANT, LOAN], Slice("{}", RECORD))
+    return by_loan.sort(APPLICANT, "days_due_min", LOAN).drop(LOAN)

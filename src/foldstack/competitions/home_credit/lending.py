@@ -17,11 +17,11 @@ MONTHS_PER_YEAR = 12
 DAYS_PER_MONTH = DAYS_PER_YEAR / MONTHS_PER_YEAR
 
 
-def known_date(column: str) -> pl.Expr:
+def parse_day(column: str) -> pl.Expr:
     return pl.when(pl.col(column) != NO_DATE).then(pl.col(column))
 
 
-def yearly_rate(credit: pl.Expr, annuity: pl.Expr, months: pl.Expr) -> pl.Expr:
-    """The rate at which the credit would grow into the sum of its monthly payments."""
+def compute_rate(credit: pl.Expr, annuity: pl.Expr, months: pl.Expr) -> pl.Expr:
+    """Return the yearly rate at which the credit would grow into the sum of its payments."""
     repaid = ratio(annuity * months, credit)
     return pl.when(repaid > 0).then(repaid.pow(MONTHS_PER_YEAR / months) - 1)

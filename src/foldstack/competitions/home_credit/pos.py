@@ -56,17 +56,17 @@ LOAN_SLICES = [
 
 
 def features(pos: pl.DataFrame) -> pl.DataFrame:
-    statements = _statements(pos)
-    by_loan = aggregate(_loans(statements), [APPLICANT], *LOAN_SLICES)
+    statements = _sort_statements(pos)
+    by_loan = aggregate(_summarise_loans(statements), [APPLICANT], *LOAN_SLICES)
     return aggregate(statements, [APPLICANT], *STATEMENT_SLICES).hstack(by_loan.drop(APPLICANT))
 
 
 def loans(pos: pl.DataFrame) -> pl.DataFrame:
-    """One row per loan, oldest first."""
-    return _loans(_statements(pos))
+    """Return one row per loan, oldest first."""
+    return _summarise_loans(_sort_statements(pos))
 
 
-def _statements(pos: pl.DataFrame) -> pl.DataFrame:
+def _sort_statements(pos: pl.DataFrame) -> pl.DataFrame:
     late = pl.col("SK_DPD") > 0
     return pos.sort(APPLICANT, LOAN, "MONTHS_BALANCE", maintain_order=True).select(
         APPLICANT,
@@ -83,7 +83,7 @@ def _statements(pos: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _loans(statements: pl.DataFrame) -> pl.DataFrame:
+def _summarise_loans(statements: pl.DataFrame) -> pl.DataFrame:
     term, left, status = pl.col("term"), pl.col("instalments_left"), pl.col("status").last()
     agreed_term, final_term = term.drop_nulls().first(), term.drop_nulls().last()
     life = {
@@ -98,8 +98,5 @@ def _loans(statements: pl.DataFrame) -> pl.DataFrame:
         "instalments_left": left.last(),
         "left_to_term": ratio(left.last(), final_term),
     }
-    return (
-        aggregate(statements, [APPLICANT, LOAN], Slice("{}", COUNT | ARREARS | life))
-        .sort(APPLICANT, "opened_month", LOAN)
-        .drop(LOAN)
-    )
+    by_loan = aggregate(statements, [APPLICANT, LOAN], Slice("{}", COUNT | ARREARS | life))
+    return by_loan.sort(APPLICANT, "opened_month", LOAN).drop(LOAN)

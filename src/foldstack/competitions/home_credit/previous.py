@@ -19,8 +19,8 @@ from foldstack.competitions.home_credit.lending import (
     DAYS_PER_MONTH,
     LOAN,
     NO_DATE,
-    known_date,
-    yearly_rate,
+    compute_rate,
+    parse_day,
 )
 
 WINDOW_DAYS = (90, 365, 730)
@@ -82,7 +82,7 @@ SLICES = [
             "rate_trend": trend(pl.col("rate"), decided),
         },
     ),
-    # The latest dealing.
+    # The latest application shows how the lender sees the applicant now.
     Slice(
         "previous_{}",
         statistics(
@@ -157,10 +157,10 @@ def features(previous: pl.DataFrame) -> pl.DataFrame:
 
 
 def applications(previous: pl.DataFrame) -> pl.DataFrame:
-    """One row per application, oldest first."""
+    """Return one row per application, oldest first."""
     credit, annuity = pl.col("AMT_CREDIT"), pl.col("AMT_ANNUITY")
     term = pl.col("CNT_PAYMENT").replace(0, None)  # a card has no term
-    planned_end, ended = known_date("DAYS_LAST_DUE_1ST_VERSION"), known_date("DAYS_LAST_DUE")
+    planned_end, ended = parse_day("DAYS_LAST_DUE_1ST_VERSION"), parse_day("DAYS_LAST_DUE")
     # A card has no planned end, and its own statements say what is owed on it.
     running = (pl.col("DAYS_LAST_DUE") == NO_DATE) & planned_end.is_not_null()
     return previous.sort(APPLICANT, "DAYS_DECISION", LOAN, maintain_order=True).select(
@@ -195,7 +195,7 @@ def applications(previous: pl.DataFrame) -> pl.DataFrame:
         down_payment="AMT_DOWN_PAYMENT",
         down_payment_rate="RATE_DOWN_PAYMENT",
         term=term,
-        rate=yearly_rate(credit, annuity, term),
+        rate=compute_rate(credit, annuity, term),
         yield_grade=pl.col("NAME_YIELD_GROUP").replace_strict(
             YIELD_GRADES, default=None, return_dtype=pl.Int8
         ),

@@ -1,4 +1,4 @@
-"""Generated files in the official form, so that the job runs without a download.
+"""Generated files in the official format, so that the job runs without a download.
 
 Each applicant has independent hidden traits, and each shows in one table only. The label depends on
 them all, so a model gains from a table only if its block reads that table correctly.
@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from foldstack.competitions.home_credit.lending import APPLICANT
-from foldstack.competitions.home_credit.stand_in_application import applications
-from foldstack.competitions.home_credit.stand_in_bureau import bureau_tables
-from foldstack.competitions.home_credit.stand_in_previous import previous_applications
-from foldstack.competitions.home_credit.stand_in_repayments import repayment_tables
+from foldstack.competitions.home_credit.stand_in_application import draw_applications
+from foldstack.competitions.home_credit.stand_in_bureau import draw_bureau
+from foldstack.competitions.home_credit.stand_in_previous import draw_previous
+from foldstack.competitions.home_credit.stand_in_repayments import draw_repayments
 from foldstack.competitions.stand_in_draws import Draws, logistic
 
 TRAIN_APPLICANTS = 307_511
@@ -43,7 +43,7 @@ def write(folder: Path, scale: float, seed: int = 0) -> None:
     next_loan, next_credit = FIRST_LOAN, FIRST_BUREAU_CREDIT
     for start in range(0, len(in_test), CHUNK_APPLICANTS):
         chunk = in_test[start : start + CHUNK_APPLICANTS]
-        files = _files(rng, chunk, FIRST_APPLICANT + start, next_loan, next_credit)
+        files = _draw_files(rng, chunk, FIRST_APPLICANT + start, next_loan, next_credit)
         next_loan += files["previous_application"].height
         next_credit += files["bureau"].height
         for name, table in files.items():
@@ -51,23 +51,24 @@ def write(folder: Path, scale: float, seed: int = 0) -> None:
                 table.write_csv(file, include_header=not start)
 
 
-def _files(
+def _draw_files(
     rng: np.random.Generator, in_test: np.ndarray, first_id: int, first_loan: int, first_credit: int
 ) -> dict[str, pl.DataFrame]:
     draw = Draws(rng, len(in_test))
     ids = first_id + np.arange(draw.size)
     traits = {name: draw.normal() for name in RISK}
     log_odds = BASE_LOG_ODDS + np.sum([RISK[name] * traits[name] for name in RISK], axis=0)
-    forms = applications(draw, ids, draw.flag(logistic(log_odds)), traits["poor_scores"])
-    test = forms.filter(in_test).drop("TARGET")
-    bureau, balance = bureau_tables(
+    labels = draw.flag(logistic(log_odds))
+    applications = draw_applications(draw, ids, labels, traits["poor_scores"])
+    test = applications.filter(in_test).drop("TARGET")
+    bureau, balance = draw_bureau(
         draw, ids, first_credit, traits["bureau_debt"], traits["bureau_arrears"]
     )
-    previous = previous_applications(draw, ids, first_loan, traits["refusals"])
+    previous = draw_previous(draw, ids, first_loan, traits["refusals"])
     loans = previous.join(
         pl.DataFrame({APPLICANT: ids} | traits), on=APPLICANT, maintain_order="left"
     )
-    pos, instalments, cards = repayment_tables(rng, loans)
+    pos, instalments, cards = draw_repayments(rng, loans)
     unordered = {
         "previous_application": previous,
         "POS_CASH_balance": pos,
@@ -75,7 +76,7 @@ def _files(
         "credit_card_balance": cards,
     }
     return {
-        "application_train": forms.filter(~in_test),
+        "application_train": applications.filter(~in_test),
         "application_test": test,
         "sample_submission": test.select(APPLICANT).with_columns(TARGET=0.5),
         "bureau": bureau,

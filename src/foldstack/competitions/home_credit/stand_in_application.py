@@ -1,4 +1,4 @@
-"""Stand-in application forms. The hidden trait lowers the three outside scores."""
+"""Stand-in applications. The hidden trait lowers the three outside scores."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import polars as pl
 
 from foldstack.competitions.home_credit.lending import NO_DATE
 from foldstack.competitions.home_credit.stand_in_constants import COMPANY, WEEKDAYS
-from foldstack.competitions.stand_in_draws import Draws, logistic, only, table
+from foldstack.competitions.stand_in_draws import Draws, logistic, make_table, pick
 
 # fmt: off
 INCOME_TYPES = {
@@ -53,7 +53,7 @@ WALLS = {
     "Stone, brick": 44, "Panel": 43, "Block": 7, "Wooden": 3, "Others": 1, "Mixed": 1,
     "Monolithic": 1,
 }
-# Each measure of the building: its median, and the share of forms that give it.
+# Each measure of the building has a median, and a share of applications that give it.
 BUILDING = {
     "APARTMENTS": (0.09, 0.49), "BASEMENTAREA": (0.075, 0.41),
     "YEARS_BEGINEXPLUATATION": (0.98, 0.51), "YEARS_BUILD": (0.75, 0.33),
@@ -74,7 +74,7 @@ ENQUIRIES = {"HOUR": 0.006, "DAY": 0.007, "WEEK": 0.03, "MON": 0.27, "QRT": 0.27
 RETIREMENT_DAY = -20_900
 
 
-def applications(
+def draw_applications(
     draw: Draws, ids: np.ndarray, labels: np.ndarray, poor_scores: np.ndarray
 ) -> pl.DataFrame:
     revolving, has_car = draw.chance(0.095), draw.chance(0.34)
@@ -89,15 +89,15 @@ def applications(
     annuity = credit * np.where(revolving, 0.05, draw.uniform(1.09, 1.2) ** (term / 12) / term)
     rating = draw.level({1: 10, 2: 74, 3: 16})
 
-    def score(centre: float) -> np.ndarray:
+    def draw_score(centre: float) -> np.ndarray:
         return 0.9 * logistic(draw.normal(centre - 0.7 * poor_scores, 0.6))
 
-    return table(
+    return make_table(
         SK_ID_CURR=ids,
         TARGET=labels,
-        NAME_CONTRACT_TYPE=only(revolving, "Revolving loans", "Cash loans"),
+        NAME_CONTRACT_TYPE=pick(revolving, "Revolving loans", "Cash loans"),
         CODE_GENDER=draw.level({"F": 202_448, "M": 105_059, "XNA": 4}),
-        FLAG_OWN_CAR=only(has_car, "Y", "N"),
+        FLAG_OWN_CAR=pick(has_car, "Y", "N"),
         FLAG_OWN_REALTY=draw.level({"Y": 69, "N": 31}),
         CNT_CHILDREN=children,
         AMT_INCOME_TOTAL=draw.amount(147_000, 0.5, step=2250),
@@ -105,63 +105,63 @@ def applications(
         AMT_ANNUITY=draw.sometimes(0.9999, (annuity / 4.5).round() * 4.5),
         AMT_GOODS_PRICE=draw.sometimes(0.999, goods),
         NAME_TYPE_SUITE=draw.sometimes(0.996, draw.level(COMPANY)),
-        NAME_INCOME_TYPE=only(retired, "Pensioner", draw.level(INCOME_TYPES)),
+        NAME_INCOME_TYPE=pick(retired, "Pensioner", draw.level(INCOME_TYPES)),
         NAME_EDUCATION_TYPE=draw.level(EDUCATION),
         NAME_FAMILY_STATUS=family_status,
         NAME_HOUSING_TYPE=draw.level(HOUSING),
         REGION_POPULATION_RELATIVE=draw.rng.choice(REGION_POPULATIONS, draw.size),
         DAYS_BIRTH=born,
-        DAYS_EMPLOYED=only(retired, NO_DATE, ((born + 6500) * draw.uniform() ** 2.5).astype(int)),
+        DAYS_EMPLOYED=pick(retired, NO_DATE, ((born + 6500) * draw.uniform() ** 2.5).astype(int)),
         DAYS_REGISTRATION=(-draw.between(0, -born * 2 // 3)).astype(float),
         DAYS_ID_PUBLISH=-draw.between(1, 6200),
-        OWN_CAR_AGE=only(has_car, draw.amount(9, 0.8, step=1.0).clip(0, 91)),
+        OWN_CAR_AGE=pick(has_car, draw.amount(9, 0.8, step=1.0).clip(0, 91)),
         FLAG_MOBIL=1,
-        FLAG_EMP_PHONE=only(retired, 0, 1),
+        FLAG_EMP_PHONE=pick(retired, 0, 1),
         FLAG_WORK_PHONE=draw.flag(0.24 * ~retired),
         FLAG_CONT_MOBILE=draw.flag(0.998),
         FLAG_PHONE=draw.flag(0.28),
         FLAG_EMAIL=draw.flag(0.057),
-        OCCUPATION_TYPE=only(~retired & draw.chance(0.84), draw.level(OCCUPATIONS)),
+        OCCUPATION_TYPE=pick(~retired & draw.chance(0.84), draw.level(OCCUPATIONS)),
         CNT_FAM_MEMBERS=1.0 + couple + children,
         REGION_RATING_CLIENT=rating,
-        REGION_RATING_CLIENT_W_CITY=only(draw.chance(0.02), 2, rating),
+        REGION_RATING_CLIENT_W_CITY=pick(draw.chance(0.02), 2, rating),
         WEEKDAY_APPR_PROCESS_START=draw.level(WEEKDAYS),
         HOUR_APPR_PROCESS_START=draw.count(12).clip(0, 23),
         **{name: draw.flag(share) for name, share in ADDRESS_MISMATCHES.items()},
-        ORGANIZATION_TYPE=only(retired, "XNA", draw.level(ORGANIZATIONS)),
-        EXT_SOURCE_1=draw.sometimes(0.44, score(0.25)),
-        EXT_SOURCE_2=draw.sometimes(0.998, score(0.45)),
-        EXT_SOURCE_3=draw.sometimes(0.8, score(0.35)),
-        **_building(draw),
-        **_social_circle(draw),
+        ORGANIZATION_TYPE=pick(retired, "XNA", draw.level(ORGANIZATIONS)),
+        EXT_SOURCE_1=draw.sometimes(0.44, draw_score(0.25)),
+        EXT_SOURCE_2=draw.sometimes(0.998, draw_score(0.45)),
+        EXT_SOURCE_3=draw.sometimes(0.8, draw_score(0.35)),
+        **_draw_building(draw),
+        **_draw_social_circle(draw),
         DAYS_LAST_PHONE_CHANGE=(-draw.between(1, 2200) * draw.flag(0.88)).astype(float),
         **{f"FLAG_DOCUMENT_{n}": draw.flag(COMMON_DOCUMENTS.get(n, 0.002)) for n in range(2, 22)},
-        **_enquiries(draw),
+        **_draw_enquiries(draw),
     )
 
 
-def _building(draw: Draws) -> dict[str, Any]:
-    """A form that gives a rarely known measure gives the commoner ones too."""
-    ignorance, size = draw.uniform(), draw.normal(spread=0.6)
+def _draw_building(draw: Draws) -> dict[str, Any]:
+    """Draw the building's measures. A row with a rarely known one has the commoner ones too."""
+    threshold, size = draw.uniform(), draw.normal(spread=0.6)
 
-    def measure(median: float, share: float) -> pl.Expr:
+    def draw_measure(median: float, share: float) -> pl.Expr:
         value = logistic(draw.normal(np.log(median / (1 - median)) + size, 0.2))
-        return only(ignorance < share, value.round(4))
+        return pick(threshold < share, value.round(4))
 
     return {
-        f"{name}_{statistic}": measure(median, share)
+        f"{name}_{statistic}": draw_measure(median, share)
         for statistic in ("AVG", "MODE", "MEDI")
         for name, (median, share) in BUILDING.items()
     } | {
-        "FONDKAPREMONT_MODE": only(ignorance < 0.32, draw.level(REPAIR_FUNDS)),
-        "HOUSETYPE_MODE": only(ignorance < 0.5, draw.level(HOUSE_TYPES)),
-        "TOTALAREA_MODE": measure(0.07, 0.52),
-        "WALLSMATERIAL_MODE": only(ignorance < 0.49, draw.level(WALLS)),
-        "EMERGENCYSTATE_MODE": only(ignorance < 0.53, draw.level({"No": 99, "Yes": 1})),
+        "FONDKAPREMONT_MODE": pick(threshold < 0.32, draw.level(REPAIR_FUNDS)),
+        "HOUSETYPE_MODE": pick(threshold < 0.5, draw.level(HOUSE_TYPES)),
+        "TOTALAREA_MODE": draw_measure(0.07, 0.52),
+        "WALLSMATERIAL_MODE": pick(threshold < 0.49, draw.level(WALLS)),
+        "EMERGENCYSTATE_MODE": pick(threshold < 0.53, draw.level({"No": 99, "Yes": 1})),
     }
 
 
-def _social_circle(draw: Draws) -> dict[str, Any]:
+def _draw_social_circle(draw: Draws) -> dict[str, Any]:
     known, observed = draw.chance(0.997), draw.records(0.47, 3)
     late = draw.rng.binomial(observed, 0.1)
     counts = {
@@ -170,12 +170,12 @@ def _social_circle(draw: Draws) -> dict[str, Any]:
         "OBS_60": observed,
         "DEF_60": draw.rng.binomial(late, 0.7),
     }
-    return {f"{name}_CNT_SOCIAL_CIRCLE": only(known, 1.0 * n) for name, n in counts.items()}
+    return {f"{name}_CNT_SOCIAL_CIRCLE": pick(known, 1.0 * n) for name, n in counts.items()}
 
 
-def _enquiries(draw: Draws) -> dict[str, Any]:
+def _draw_enquiries(draw: Draws) -> dict[str, Any]:
     known = draw.chance(0.865)
     return {
-        f"AMT_REQ_CREDIT_BUREAU_{period}": only(known, 1.0 * draw.count(mean))
+        f"AMT_REQ_CREDIT_BUREAU_{period}": pick(known, 1.0 * draw.count(mean))
         for period, mean in ENQUIRIES.items()
     }

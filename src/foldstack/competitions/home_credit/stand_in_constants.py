@@ -1,4 +1,4 @@
-"""What several of Home Credit's stand-in tables share."""
+"""The levels and spans that several of Home Credit's stand-in tables share."""
 
 WEEKDAYS = {
     "MONDAY": 16, "TUESDAY": 17, "WEDNESDAY": 17, "THURSDAY": 16, "FRIDAY": 16, "SATURDAY": 12,

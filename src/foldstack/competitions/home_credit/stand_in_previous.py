@@ -5,7 +5,7 @@ import polars as pl
 
 from foldstack.competitions.home_credit.lending import NO_DATE
 from foldstack.competitions.home_credit.stand_in_constants import COMPANY, HISTORY_DAYS, WEEKDAYS
-from foldstack.competitions.stand_in_draws import Draws, logistic, only, table
+from foldstack.competitions.stand_in_draws import Draws, logistic, make_table, pick
 
 PERIOD_DAYS = 30
 # fmt: off
@@ -39,7 +39,7 @@ CASH_PRODUCTS = {
 YIELD_GROUPS = {"low_action": 8, "low_normal": 28, "middle": 33, "high": 31}
 
 
-def previous_applications(
+def draw_previous(
     applicants: Draws, ids: np.ndarray, first_id: int, refusals: np.ndarray
 ) -> pl.DataFrame:
     draw, owner, _ = applicants.children(applicants.records(0.95, 4.93))
@@ -51,8 +51,8 @@ def previous_applications(
     consumer = ~card & draw.chance(np.where(approved, 0.67, 0.2))
     cash = ~card & ~consumer
 
-    def by_kind(of_consumer: object, of_cash: object, of_card: object) -> pl.Expr:
-        return only(consumer, of_consumer, only(cash, of_cash, of_card))
+    def pick_by_kind(of_consumer: object, of_cash: object, of_card: object) -> pl.Expr:
+        return pick(consumer, of_consumer, pick(cash, of_cash, of_card))
 
     decided = -1 - ((HISTORY_DAYS - 1) * draw.uniform() ** 2).astype(int)
     asked = draw.amount(np.where(consumer, 65_000, 200_000), 0.85) * priced
@@ -61,66 +61,66 @@ def previous_applications(
     term = draw.level(TERMS).to_numpy()
     annuity = credit * np.where(card, 0.05, draw.uniform(1.08, 1.5) ** (term / 12) / term)
     rates_known = draw.chance(0.0036)
-    return table(
+    return make_table(
         SK_ID_PREV=first_id + draw.rng.permutation(draw.size),
         SK_ID_CURR=ids[owner],
-        NAME_CONTRACT_TYPE=by_kind("Consumer loans", "Cash loans", "Revolving loans"),
-        AMT_ANNUITY=only(priced, annuity.round(3)),
+        NAME_CONTRACT_TYPE=pick_by_kind("Consumer loans", "Cash loans", "Revolving loans"),
+        AMT_ANNUITY=pick(priced, annuity.round(3)),
         AMT_APPLICATION=asked,
         AMT_CREDIT=credit,
-        AMT_DOWN_PAYMENT=only(consumer, (asked * down_rate).round(2)),
-        AMT_GOODS_PRICE=only(priced, asked),
+        AMT_DOWN_PAYMENT=pick(consumer, (asked * down_rate).round(2)),
+        AMT_GOODS_PRICE=pick(priced, asked),
         WEEKDAY_APPR_PROCESS_START=draw.level(WEEKDAYS),
         HOUR_APPR_PROCESS_START=draw.count(12).clip(0, 23),
         FLAG_LAST_APPL_PER_CONTRACT=draw.level({"Y": 99.5, "N": 0.5}),
         NFLAG_LAST_APPL_IN_DAY=draw.flag(0.996),
-        RATE_DOWN_PAYMENT=only(consumer, down_rate),
-        RATE_INTEREST_PRIMARY=only(rates_known, draw.uniform(0.16, 0.2)),
-        RATE_INTEREST_PRIVILEGED=only(rates_known, draw.uniform(0.7, 0.87)),
-        NAME_CASH_LOAN_PURPOSE=only(cash, draw.level(PURPOSES), "XAP"),
-        NAME_CONTRACT_STATUS=only(
+        RATE_DOWN_PAYMENT=pick(consumer, down_rate),
+        RATE_INTEREST_PRIMARY=pick(rates_known, draw.uniform(0.16, 0.2)),
+        RATE_INTEREST_PRIVILEGED=pick(rates_known, draw.uniform(0.7, 0.87)),
+        NAME_CASH_LOAN_PURPOSE=pick(cash, draw.level(PURPOSES), "XAP"),
+        NAME_CONTRACT_STATUS=pick(
             priced,
-            only(approved, "Approved", "Refused"),
+            pick(approved, "Approved", "Refused"),
             draw.level({"Canceled": 92, "Unused offer": 8}),
         ),
         DAYS_DECISION=decided,
         NAME_PAYMENT_TYPE=draw.level(PAYMENT_TYPES),
-        CODE_REJECT_REASON=only(refused, draw.level(REJECT_REASONS), "XAP"),
+        CODE_REJECT_REASON=pick(refused, draw.level(REJECT_REASONS), "XAP"),
         NAME_TYPE_SUITE=draw.sometimes(0.51, draw.level(COMPANY)),
         NAME_CLIENT_TYPE=draw.level(CLIENT_TYPES),
-        NAME_GOODS_CATEGORY=only(consumer, draw.level(GOODS), "XNA"),
-        NAME_PORTFOLIO=only(priced, by_kind("POS", "Cash", "Cards"), "XNA"),
-        NAME_PRODUCT_TYPE=only(priced & ~consumer, draw.level({"x-sell": 3, "walk-in": 1}), "XNA"),
+        NAME_GOODS_CATEGORY=pick(consumer, draw.level(GOODS), "XNA"),
+        NAME_PORTFOLIO=pick(priced, pick_by_kind("POS", "Cash", "Cards"), "XNA"),
+        NAME_PRODUCT_TYPE=pick(priced & ~consumer, draw.level({"x-sell": 3, "walk-in": 1}), "XNA"),
         CHANNEL_TYPE=draw.level(CHANNELS),
-        SELLERPLACE_AREA=only(consumer, draw.amount(150, 1.5).astype(int), -1),
-        NAME_SELLER_INDUSTRY=only(consumer, draw.level(INDUSTRIES), "XNA"),
-        CNT_PAYMENT=only(priced, 1.0 * term * ~card),
-        NAME_YIELD_GROUP=only(priced & ~card, draw.level(YIELD_GROUPS), "XNA"),
-        PRODUCT_COMBINATION=by_kind(
+        SELLERPLACE_AREA=pick(consumer, draw.amount(150, 1.5).astype(int), -1),
+        NAME_SELLER_INDUSTRY=pick(consumer, draw.level(INDUSTRIES), "XNA"),
+        CNT_PAYMENT=pick(priced, 1.0 * term * ~card),
+        NAME_YIELD_GROUP=pick(priced & ~card, draw.level(YIELD_GROUPS), "XNA"),
+        PRODUCT_COMBINATION=pick_by_kind(
             draw.level(POS_PRODUCTS),
             draw.level(CASH_PRODUCTS),
             draw.level({"Card Street": 6, "Card X-Sell": 4}),
         ),
-        **_calendar(draw, approved & draw.chance(0.96), card, decided, term),
+        **_draw_dates(draw, approved & draw.chance(0.96), card, decided, term),
     )
 
 
-def _calendar(
+def _draw_dates(
     draw: Draws, paid_out: np.ndarray, card: np.ndarray, decided: np.ndarray, term: np.ndarray
 ) -> dict[str, pl.Expr]:
-    """The dates of loans that were paid out. Whatever has not yet happened is NO_DATE."""
+    """Draw the dates of loans that were paid out. Whatever has not yet happened is NO_DATE."""
     months = np.where(draw.chance(0.35), draw.between(1, term), term)
     last_due = np.where(card, NO_DATE, decided + PERIOD_DAYS * months)
 
-    def past(days: np.ndarray) -> np.ndarray:
+    def keep_past(days: np.ndarray) -> np.ndarray:
         return np.where(days < 0, days, NO_DATE)
 
     columns = {
-        "DAYS_FIRST_DRAWING": past(np.where(card, decided + draw.between(0, 60), NO_DATE)),
-        "DAYS_FIRST_DUE": past(decided + PERIOD_DAYS),
+        "DAYS_FIRST_DRAWING": keep_past(np.where(card, decided + draw.between(0, 60), NO_DATE)),
+        "DAYS_FIRST_DUE": keep_past(decided + PERIOD_DAYS),
         "DAYS_LAST_DUE_1ST_VERSION": np.where(card, NO_DATE, decided + PERIOD_DAYS * term),
-        "DAYS_LAST_DUE": past(last_due),
-        "DAYS_TERMINATION": past(last_due + draw.between(2, 8)),
+        "DAYS_LAST_DUE": keep_past(last_due),
+        "DAYS_TERMINATION": keep_past(last_due + draw.between(2, 8)),
         "NFLAG_INSURED_ON_APPROVAL": draw.flag(0.33),
     }
-    return {name: only(paid_out, 1.0 * values) for name, values in columns.items()}
+    return {name: pick(paid_out, 1.0 * values) for name, values in columns.items()}

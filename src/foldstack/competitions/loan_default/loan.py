@@ -1,4 +1,4 @@
-"""The loan against its borrower's means, and the borrower's credit history."""
+"""Features of the loan's burden, and of the borrower's credit history."""
 
 import polars as pl
 
@@ -13,7 +13,7 @@ amount, income, balance = pl.col("loanAmnt"), pl.col("annualIncome"), pl.col("re
 
 
 def burden(rows: pl.DataFrame) -> pl.DataFrame:
-    """dti and revolUtil are percentages."""
+    """Compare the loan with the borrower's means. dti and revolUtil are percentages."""
     payments_to_income = ratio(pl.col("installment") * MONTHS_PER_YEAR, income)
     return rows.select(
         loan_to_income=ratio(amount, income),
@@ -36,7 +36,7 @@ def history(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def behaviour(rows: pl.DataFrame) -> pl.DataFrame:
-    """Across the anonymous counts of the borrower's behaviour."""
+    """Summarise the anonymous counts of the borrower's behaviour."""
     counts = pl.col(COUNTS).cast(pl.Float64)
     mean = pl.mean_horizontal(counts)
     return rows.select(

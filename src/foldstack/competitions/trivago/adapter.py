@@ -1,13 +1,12 @@
-"""The one file of trivago's RecSys Challenge 2019, as searches, events and cars (hotels, here)."""
+"""Converting trivago's RecSys Challenge 2019 log to searches, events and cars (here, hotels)."""
 
 import polars as pl
 
 CLICK_OUT = "clickout item"
-OF_AN_ITEM = r"item"
 
 
 def tables(log: pl.DataFrame, train_share: float = 0.7) -> dict[str, pl.DataFrame]:
-    """A search is a click-out on an item of the list shown. The latest sessions are the test."""
+    """Split the log. A search is a click-out on a shown item; the latest sessions are the test."""
     starts = log.group_by("session_id").agg(pl.min("timestamp")).sort("timestamp", "session_id")
     in_test = starts["session_id"].slice(int(train_share * starts.height))
     item = pl.col("reference").cast(pl.String)
@@ -19,7 +18,7 @@ def tables(log: pl.DataFrame, train_share: float = 0.7) -> dict[str, pl.DataFram
         # Many actions share a second, and the step says which came first.
         time=(pl.col("timestamp") * 10**6 + pl.col("step")).cast(pl.Datetime("us")),
         search_id=pl.when(is_search).then(pl.format("{}-{}-{}", "session_id", "timestamp", "step")),
-        car_id=pl.when(pl.col("action_type").str.contains(OF_AN_ITEM)).then(item),
+        car_id=pl.when(pl.col("action_type").str.contains("item")).then(item),
         private=pl.col("session_id").is_in(in_test.implode()),
     )
     searches = log.drop_nulls("search_id").rename({"impressions": "shown", "city": "market"})

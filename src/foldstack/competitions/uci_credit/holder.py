@@ -7,12 +7,12 @@ MARRIAGE = {1: "married", 2: "single", 3: "other"}
 
 
 def features(rows: pl.DataFrame) -> pl.DataFrame:
-    """EDUCATION 0, 5 and 6 and MARRIAGE 0 occur, but the data's description has no such codes."""
+    """Name the codes. EDUCATION 0, 5 and 6 and MARRIAGE 0 occur, but are undocumented."""
     return rows.select(
-        schooling=_level("EDUCATION", EDUCATION), marital_status=_level("MARRIAGE", MARRIAGE)
+        schooling=_decode("EDUCATION", EDUCATION), marital_status=_decode("MARRIAGE", MARRIAGE)
     )
 
 
-def _level(column: str, names: dict[int, str]) -> pl.Expr:
+def _decode(column: str, names: dict[int, str]) -> pl.Expr:
     code = pl.col(column)
     return pl.when(code.is_not_null()).then(code.replace_strict(names, default="undocumented"))

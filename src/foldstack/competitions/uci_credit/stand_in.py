@@ -1,12 +1,12 @@
-"""Generated card statements in the form of Kaggle's file, and a test file like it."""
+"""Generated card statements in the format of Kaggle's file, and a test file like it."""
 
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from foldstack.competitions.stand_in_draws import Draws, logistic, table
-from foldstack.competitions.stand_in_files import as_r_writes, write_files
+from foldstack.competitions.stand_in_draws import Draws, logistic, make_table
+from foldstack.competitions.stand_in_files import format_like_r, write_files
 from foldstack.competitions.uci_credit.statements import (
     BILL_COLUMNS,
     PAID_IN_FULL,
@@ -20,10 +20,10 @@ TARGET = "default.payment.next.month"
 
 
 def write(folder: Path, scale: float, seed: int = 0) -> None:
-    write_files(folder, SIZES, scale, seed, _clients, TARGET)
+    write_files(folder, SIZES, scale, seed, _draw_clients, TARGET)
 
 
-def _clients(draw: Draws, numbers: np.ndarray) -> pl.DataFrame:
+def _draw_clients(draw: Draws, numbers: np.ndarray) -> pl.DataFrame:
     strain, appetite = draw.normal(), draw.normal()
     limit = draw.amount(130_000 * np.exp(-0.3 * strain), 0.8, step=10_000)
     pays_in_full = draw.chance(logistic(-0.8 - appetite))
@@ -38,14 +38,14 @@ def _clients(draw: Draws, numbers: np.ndarray) -> pl.DataFrame:
         due = due - payments[0] + limit * draw.normal(0.04, 0.03)
         bills.insert(0, due)
     amounts = zip([*BILL_COLUMNS, *PAYMENT_COLUMNS], [*bills, *payments], strict=True)
-    return table(
+    return make_table(
         ID=numbers + 1,
-        LIMIT_BAL=as_r_writes(limit),
+        LIMIT_BAL=format_like_r(limit),
         SEX=draw.level({1: 40, 2: 60}),
         EDUCATION=draw.level({0: 0.1, 1: 35, 2: 47, 3: 16, 4: 0.4, 5: 1, 6: 0.2}),
         MARRIAGE=draw.level({0: 0.2, 1: 45, 2: 53, 3: 1}),
         AGE=20 + draw.amount(12, 0.6, step=1).clip(1, 59).astype(np.int64),
         **dict(zip(STATUS_COLUMNS, statuses, strict=True)),
-        **{name: as_r_writes(values) for name, values in amounts},
+        **{name: format_like_r(values) for name, values in amounts},
         **{TARGET: draw.flag(logistic(1.3 * strain + 0.4 * appetite - 1.7))},
     )

@@ -16,7 +16,7 @@ PAYMENT_COLUMNS = [f"PAY_AMT{month}" for month in range(1, 7)]
 # A status above 0 counts months late. The data's description explains only -1 of the rest.
 NOT_USED, PAID_IN_FULL, REVOLVING = -2, -1, 0
 # A payment may exceed its bill many times over, which says no more than paying it twice.
-MOST_SHARE_PAID = 2
+MAX_SHARE_PAID = 2
 
 limit = pl.col("LIMIT_BAL")
 statuses, bills, payments = (
@@ -31,7 +31,7 @@ def lateness(rows: pl.DataFrame) -> pl.DataFrame:
         delay_max=pl.max_horizontal(late),
         # Each month counts half as much as the next.
         delay_recent=pl.sum_horizontal(delay / 2**age for age, delay in enumerate(late)),
-        delay_trend=trend(late),
+        delay_trend=_fit_slope(late),
         months_since_late=pl.coalesce(
             *(pl.when(delay > 0).then(age) for age, delay in enumerate(late)), len(late)
         ),
@@ -48,7 +48,7 @@ def limit_use(rows: pl.DataFrame) -> pl.DataFrame:
         use_before=use[1],
         use_mean=pl.mean_horizontal(use),
         use_max=pl.max_horizontal(use),
-        use_trend=trend(use),
+        use_trend=_fit_slope(use),
         limit_left=limit - bills[0],
         bill_mean=pl.mean_horizontal(bills),
         bill_range=pl.max_horizontal(bills) - pl.min_horizontal(bills),
@@ -56,15 +56,15 @@ def limit_use(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def repayment(rows: pl.DataFrame) -> pl.DataFrame:
-    """A month's payment settles the bill of the month before."""
+    """Compare each month's payment with the bill of the month before, which it settles."""
     settled = list(zip(payments, bills[1:], strict=False))
-    shares = [pl.when(due > 0).then(paid / due).clip(0, MOST_SHARE_PAID) for paid, due in settled]
+    shares = [pl.when(due > 0).then(paid / due).clip(0, MAX_SHARE_PAID) for paid, due in settled]
     spent = [bill - due + paid for bill, (paid, due) in zip(bills, settled, strict=False)]
     return rows.select(
         share_paid_latest=shares[0],
         share_paid_before=shares[1],
         share_paid_mean=pl.mean_horizontal(shares),
-        share_paid_trend=trend([share.fill_null(1) for share in shares]),
+        share_paid_trend=_fit_slope([share.fill_null(1) for share in shares]),
         bills_unpaid=pl.sum_horizontal((due > 0) & (paid == 0) for paid, due in settled),
         payment_mean=pl.mean_horizontal(payments),
         payment_min=pl.min_horizontal(payments),
@@ -74,8 +74,8 @@ def repayment(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def trend(latest_first: Sequence[pl.Expr]) -> pl.Expr:
-    """The least-squares change for each month."""
+def _fit_slope(latest_first: Sequence[pl.Expr]) -> pl.Expr:
+    """Fit the least-squares change per month."""
     times = [(len(latest_first) - 1) / 2 - age for age in range(len(latest_first))]
     weighted = (time * value for time, value in zip(times, latest_first, strict=True))
     return pl.sum_horizontal(weighted, ignore_nulls=False) / sum(time**2 for time in times)

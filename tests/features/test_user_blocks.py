@@ -37,8 +37,8 @@ def test_a_block_that_cannot_be_trusted_is_refused(features, body, message):
 
 
 def test_a_keyed_block_may_return_its_rows_in_any_order(features):
-    made = one_block(features, "rows.sort('x').select('id', y=pl.col('x') * 2)", key="id")
-    assert made["y"].to_list() == pytest.approx((FRAMES["train"]["x"] * 2).to_list())
+    result = one_block(features, "rows.sort('x').select('id', y=pl.col('x') * 2)", key="id")
+    assert result["y"].to_list() == pytest.approx((FRAMES["train"]["x"] * 2).to_list())
 
 
 def test_columns_that_a_block_only_passes_on_stay_the_tables_own(features):
@@ -75,9 +75,9 @@ def test_an_edit_rebuilds_its_block_and_the_dependants_and_no_other(
 
     def after(file, old, new):
         file.write_text(file.read_text().replace(old, new))
-        made = features(FRAMES, blocks=blocks)
+        result = features(FRAMES, blocks=blocks)
         rebuilt = re.findall(r"Block +(\w+): .* built", capsys.readouterr().out)
-        return rebuilt, pytest.approx(made["b"][0], rel=1e-5)
+        return rebuilt, pytest.approx(result["b"][0], rel=1e-5)
 
     first, second, _, rates = files
     x = FRAMES["train"]["x"][0]
@@ -95,5 +95,5 @@ def test_a_function_with_no_source_file_is_never_served_stale(features, monkeypa
             return rows.select(y=pl.col("x") * factor)
 
         monkeypatch.setattr("__main__.cell", typed_in_a_notebook, raising=False)
-        made = features(FRAMES, blocks={"cell": {"_target_": "__main__.cell"}})
-        assert made["y"].to_list() == pytest.approx((made["x"] * factor).to_list(), rel=1e-5)
+        result = features(FRAMES, blocks={"cell": {"_target_": "__main__.cell"}})
+        assert result["y"].to_list() == pytest.approx((result["x"] * factor).to_list(), rel=1e-5)
