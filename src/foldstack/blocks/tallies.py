@@ -22,8 +22,7 @@ class Groups:
         self.numbers, self.size = numbers, size
 
     def filter(self, condition: pl.Series) -> "Groups":
-        kept = pl.Series(self.numbers).filter(condition)
-        return Groups(kept.to_numpy(), self.size)
+        return Groups(pl.Series(self.numbers).filter(condition).to_numpy(), self.size)
 
     @cached_property
     def counts(self) -> np.ndarray:

@@ -166,9 +166,7 @@ class LinkedTables:
     def _scan_joined(self, name: str) -> pl.LazyFrame:
         return self._join_lookups(self._scan(name), name)
 
-    def _join_lookups(
-        self, frame: pl.LazyFrame, name: str, until: str | None = None
-    ) -> pl.LazyFrame:
+    def _join_lookups(self, frame: pl.LazyFrame, name: str, until: str = "") -> pl.LazyFrame:
         links = [t.joins_on for t in self.competition.tables.values() if t.parent == name]
         for child, table in self.competition.lookups(name).items():
             if child == until:

@@ -63,20 +63,14 @@ def with_links_checked(competition: Competition, entries: Mapping[str, Table]) -
     """Check the tables' keys and times, and return the competition with the files' spellings."""
     tables: dict[str, TableSpec] = {}
     for name, table in competition.tables.items():
-        key, schema = f"competition.tables.{name}", entries[name].schema
+        key, columns = f"competition.tables.{name}", list(entries[name].schema)
         so_far = competition.model_copy(update={"tables": tables})
         parent_columns = LinkedTables(so_far, entries).collect_schema(table.parent).names()
         parent_file = tables[table.parent].file if table.parent != ROWS else str(competition.train)
-        spelt = {
-            "key": require_column(table.key, f"{key}.key", list(schema), table.file),
-            "parent_key": require_column(
-                table.joins_on, f"{key}.parent_key", parent_columns, parent_file
-            ),
-            "time": table.time
-            and require_column(table.time, f"{key}.time", list(schema), table.file),
-        }
-        if spelt["parent_key"] == spelt["key"]:
-            spelt["parent_key"] = None
+        link = require_column(table.key, f"{key}.key", columns, table.file)
+        above = require_column(table.joins_on, f"{key}.parent_key", parent_columns, parent_file)
+        time = table.time and require_column(table.time, f"{key}.time", columns, table.file)
+        spelt = {"key": link, "parent_key": None if above == link else above, "time": time}
         tables = {**tables, name: table.model_copy(update=spelt)}
         if table.lookup:
             _check_one_row_each(tables[name], entries[name], key)

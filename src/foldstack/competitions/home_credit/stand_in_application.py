@@ -164,12 +164,8 @@ def _draw_building(draw: Draws) -> dict[str, Any]:
 def _draw_social_circle(draw: Draws) -> dict[str, Any]:
     known, observed = draw.chance(0.997), draw.records(0.47, 3)
     late = draw.rng.binomial(observed, 0.1)
-    counts = {
-        "OBS_30": observed,
-        "DEF_30": late,
-        "OBS_60": observed,
-        "DEF_60": draw.rng.binomial(late, 0.7),
-    }
+    later = draw.rng.binomial(late, 0.7)
+    counts = {"OBS_30": observed, "DEF_30": late, "OBS_60": observed, "DEF_60": later}
     return {f"{name}_CNT_SOCIAL_CIRCLE": pick(known, 1.0 * n) for name, n in counts.items()}
 
 

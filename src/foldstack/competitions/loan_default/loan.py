@@ -29,10 +29,7 @@ def burden(rows: pl.DataFrame) -> pl.DataFrame:
 def history(rows: pl.DataFrame) -> pl.DataFrame:
     issued = pl.col("issueDate")
     years = (issued - pl.col("earliesCreditLine")).dt.total_days() / DAYS_PER_YEAR
-    return rows.select(
-        years_of_credit=years,
-        accounts_per_year=ratio(pl.col("totalAcc"), years),
-    )
+    return rows.select(years_of_credit=years, accounts_per_year=ratio(pl.col("totalAcc"), years))
 
 
 def behaviour(rows: pl.DataFrame) -> pl.DataFrame:
