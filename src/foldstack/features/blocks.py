@@ -66,9 +66,6 @@ class Blocks:
     hidden: Mapping[str, Sequence[str]]
     store: Store
 
-    def block(self, name: str) -> Entry:
-        return self.get_output(name).entry
-
     def get_output(self, name: str, is_details: bool = False) -> BlockOutput:
         """Return a block's output, which has one row for each main row.
 

@@ -18,7 +18,6 @@ from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan
 from foldstack.features.planning import Planner
 from foldstack.features.reference_rows import check_rows_stand_alone, select_reference_rows
-from foldstack.features.side_tables import check_links_in_test as check_links_in_test
 from foldstack.system.terminal import Terminal
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -76,7 +76,7 @@ class LinkedTables:
         """Return a table's columns, with those of its look-up tables."""
         return self._scan_joined(name).collect_schema()
 
-    def homes(self, name: str) -> dict[str, Any]:
+    def homes(self, name: str) -> dict[str, ColumnOrigin]:
         """Return the origin of each column of a table and of its look-up tables."""
         origins = {c: ColumnOrigin(c, [name]) for c in self._scan(name).collect_schema()}
         for lookup, table in self.competition.lookups(name).items():

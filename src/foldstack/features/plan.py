@@ -40,10 +40,8 @@ class FeaturePlan:
         return LinkedTables(self.competition, tables, hidden, self.emptied, self.schemas)
 
     def matrix(self, tables: Mapping[str, Table], store: Store) -> StoredMatrix:
-        blocks, layout = (
-            Blocks(self.linked(tables), self.hidden_features, store),
-            Layout(self.layout),
-        )
+        blocks = Blocks(self.linked(tables), self.hidden_features, store)
+        layout = Layout(self.layout)
         origins = {column.name: column.source for column in layout.columns}
 
         def build() -> Artifacts:

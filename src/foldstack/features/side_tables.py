@@ -23,21 +23,16 @@ FEW_JOINED = 0.5
 def link_tables(data: CompetitionData) -> list[LinkedTables]:
     """Read and check the side tables, and link them to the training rows, then to any test rows."""
     tables = {ROWS: data.train, **read_tables([data.folder])}
-    competition = with_links_checked(data.competition, tables)
+    competition = _check_links(data.competition, tables)
     if data.test is None:
         return [LinkedTables(competition, tables)]
-    check_links_in_test(data, data.test.table)
-    return [LinkedTables(competition, tables | {ROWS: t}) for t in (data.train, data.test.table)]
-
-
-def check_links_in_test(data: CompetitionData, test: Table) -> None:
-    competition = data.competition
-    keys = [table.joins_on for table in competition.tables.values() if table.parent == ROWS]
+    keys = [table.joins_on for table in data.competition.tables.values() if table.parent == ROWS]
     for name in (competition.cutoff, *keys):
-        if name in data.train.schema and name not in test.schema:
+        if name in data.train.schema and name not in data.test.table.schema:
             raise UserError(
                 f"{competition.test} lacks {name}, which links other tables to it. Add it."
             )
+    return [LinkedTables(competition, tables | {ROWS: t}) for t in (data.train, data.test.table)]
 
 
 def read_tables(
@@ -59,7 +54,7 @@ def read_tables(
     }
 
 
-def with_links_checked(competition: Competition, entries: Mapping[str, Table]) -> Competition:
+def _check_links(competition: Competition, entries: Mapping[str, Table]) -> Competition:
     """Check the tables' keys and times, and return the competition with the files' spellings."""
     tables: dict[str, TableSpec] = {}
     for name, table in competition.tables.items():
