@@ -9,13 +9,12 @@ import argparse
 import contextlib
 import io
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measuring import ROOT, print_table
+from benchmarks.measuring import print_table
 
 
 def run(data: Path, address: str | None, *overrides: str, **keys: Any) -> tuple[float, Any]:
@@ -32,24 +31,24 @@ def run(data: Path, address: str | None, *overrides: str, **keys: Any) -> tuple[
 def sweep_costs(data: Path, address: str) -> None:
     from foldstack.training.cluster import connection
 
-    parcels, units, held = [], [], {}
+    payloads, units, held = [], [], {}
     packed, wait = connection.packed, connection.DaskCluster.wait
 
-    def counted(work: object, hold: Any) -> bytes:
-        parcel = packed(work, lambda m: held.update({m.key: m.nbytes}) or hold(m))
-        parcels.append(len(parcel))
-        return parcel
+    def count_payload(work: object, hold: Any) -> bytes:
+        payload = packed(work, lambda m: held.update({m.key: m.nbytes}) or hold(m))
+        payloads.append(len(payload))
+        return payload
 
-    def watched(cluster: Any, futures: Any) -> Any:
+    def record_units(cluster: Any, futures: Any) -> Any:
         done = wait(cluster, futures)
-        for parts in (future.result() for future in done):
+        for artifacts in (future.result() for future in done):
             size = sum(
-                len(v) if type(v) is bytes else getattr(v, "nbytes", 0) for v in parts.values()
+                len(v) if type(v) is bytes else getattr(v, "nbytes", 0) for v in artifacts.values()
             )
-            units.append((parts["seconds"] - parts.get("scout_seconds", 0), size))
+            units.append((artifacts["seconds"] - artifacts.get("scout_seconds", 0), size))
         return done
 
-    connection.packed, connection.DaskCluster.wait = counted, watched
+    connection.packed, connection.DaskCluster.wait = count_payload, record_units
     cpu = time.process_time()
     seconds, result = run(data, address, model="lightgbm", sweep="bayes")
     cpu = time.process_time() - cpu
@@ -62,7 +61,7 @@ def sweep_costs(data: Path, address: str) -> None:
         "longest unit, seconds": max(costs),
         "driver and scheduler, CPU seconds": cpu,
         "matrices, MB for each worker": sum(held.values()) / 1e6,
-        "MB sent a unit": statistics.mean(parcels) / 1e6,
+        "MB sent a unit": statistics.mean(payloads) / 1e6,
         "MB returned a unit": statistics.mean(sizes) / 1e6,
     }
     print_table(["40 trials on two workers", ""], ([n, f"{v:.3g}"] for n, v in figures.items()))
@@ -72,7 +71,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data.resolve()
-    sys.path.insert(0, str(ROOT / "src"))
     from distributed import LocalCluster
 
     rows, submissions = [], []

@@ -43,8 +43,8 @@ SAME_TREES = {
 }  # fmt: skip
 
 
-def generated(rows: int, width: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """Columns are noisy views of a few causes, as aggregates of one history are."""
+def generate(rows: int, width: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Generate columns that are noisy views of a few causes, as aggregates of one history are."""
     random = np.random.default_rng(0)
     causes = random.normal(size=(rows, max(width // 10, 8)))
     values = causes[:, np.arange(width) % causes.shape[1]] + random.normal(size=(rows, width))
@@ -56,11 +56,11 @@ def generated(rows: int, width: int) -> tuple[pd.DataFrame, np.ndarray]:
 def usual(frame: pd.DataFrame, labels: Labels, folds: Folds) -> np.ndarray:
     oof = np.zeros(len(frame))
     for split in folds.scored:
-        parts = tuple(frame.iloc[rows] for rows in (split.train, split.valid))
+        frames = tuple(frame.iloc[rows] for rows in (split.train, split.valid))
         answers = tuple(labels.y[rows] for rows in (split.train, split.valid))
         model = lightgbm.LGBMClassifier(**ROUNDS, n_jobs=usable_threads(), verbose=-1)
-        model.fit(parts[0], answers[0], eval_X=parts, eval_y=answers, eval_metric="auc")
-        oof[split.valid] = model.predict_proba(parts[1])[:, 1]
+        model.fit(frames[0], answers[0], eval_X=frames, eval_y=answers, eval_metric="auc")
+        oof[split.valid] = model.predict_proba(frames[1])[:, 1]
     return oof
 
 
@@ -103,11 +103,11 @@ def main() -> None:
     parser.add_argument("--narrow", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
-    narrow = ("generated", *generated(30_000, 23))
+    narrow = ("generated", *generate(30_000, 23))
     if given.narrow:
         table = pd.read_csv(given.narrow, index_col=0)
         narrow = (given.narrow.name, table.iloc[:, :-1], table.iloc[:, -1].to_numpy())
-    tables = [(*narrow, given.repeats), ("generated", *generated(60_000, 600), 1)]
+    tables = [(*narrow, given.repeats), ("generated", *generate(60_000, 600), 1)]
     rows = (row for table in tables for row in rows_for(*table))
     print_table(["table", "loop", "seconds", "times as fast", "OOF AUC"], rows)
 

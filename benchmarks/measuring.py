@@ -15,13 +15,16 @@ MB_PER_RSS_UNIT = 1e-6 if sys.platform == "darwin" else 1024e-6
 
 
 def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
-    """The caller stays small, since a child's peak memory starts from its parent's."""
+    """Call a function in a new process, so that the caller stays small.
+
+    A child's peak memory starts from its parent's.
+    """
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def measured(command: Sequence[object], folder: Path | None = None) -> tuple[float, float]:
-    """The whole process's seconds and peak megabytes."""
+    """Run a command, and return its seconds and peak megabytes."""
     words = list(map(str, command))
     start = time.perf_counter()
     process = subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL)
@@ -36,7 +39,7 @@ def foldstack_command(keys: dict[str, Any]) -> list[object]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """In Markdown, each row as soon as it is known."""
+    """Print a Markdown table, each row as soon as it is known."""
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)

@@ -28,7 +28,7 @@ def ours(train: Any, bad: Any) -> Scorer:
 
 
 def optbinning(train: Any, bad: Any) -> Scorer:
-    """Its default bins, an IV of 0.02 or more, and the WOE of its own table for missing values."""
+    """Fit with its default bins, an IV of 0.02 or more, and empirical WOE for missing values."""
     from optbinning import BinningProcess
     from sklearn.linear_model import LogisticRegression
 
@@ -43,7 +43,7 @@ def optbinning(train: Any, bad: Any) -> Scorer:
 
 
 def measure(fit: Callable[..., Scorer], contest: Path, repeats: int) -> tuple[float, float]:
-    """Held-out AUC and seconds."""
+    """Return the held-out AUC and the seconds."""
     import polars as pl
     from sklearn.metrics import roc_auc_score
     from threadpoolctl import threadpool_limits

@@ -28,7 +28,7 @@ RESAMPLES = 1_000
 
 
 def out_of_fold(name: str, folder: Path, seed: int, keys: dict[str, Any]) -> dict[str, Any]:
-    """The labels, and each contender's predictions on the folds of this seed."""
+    """Return the labels, and each contender's predictions on the folds of this seed."""
     import foldstack
 
     keys = keys | {"data_dir": folder, "test": False, "cv": {"seed": seed}}
@@ -66,7 +66,7 @@ def by_script(folder: Path, task: dict[str, str], fold: Any) -> Any:
 
 
 def score_rows(name: str, repeats: Sequence[dict[str, Any]]) -> Iterator[list[str]]:
-    """The interval is of the solution's lead, with rows drawn again and the models held fixed."""
+    """Yield scores, with a bootstrap interval of the solution's lead for the fitted models."""
     import numpy as np
 
     from foldstack.validation.metrics import auc
@@ -80,7 +80,7 @@ def score_rows(name: str, repeats: Sequence[dict[str, Any]]) -> Iterator[list[st
 
     draws = np.random.default_rng(0).integers(len(labels), size=(RESAMPLES, len(labels)))
     contenders = [contender for contender in repeats[0] if contender != "labels"]
-    drawn = {one: np.mean([scores(one, rows) for rows in draws], axis=1) for one in contenders}
+    drawn = {c: np.mean([scores(c, rows) for rows in draws], axis=1) for c in contenders}
     for contender in contenders:
         each = scores(contender, slice(None))
         low, high = np.quantile(sign * (drawn["solution"] - drawn[contender]), [0.025, 0.975])

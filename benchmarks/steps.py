@@ -48,7 +48,7 @@ SWEEP_TRIALS = 2
 
 
 def steps_of(name: str, scale: float | None, data: Path, output: Path, preset: str) -> Steps:
-    """With no `scale`, the files are already in `data`."""
+    """Return each step's keys. With no `scale`, the files are already in `data`."""
     common = {"competition": name, "output_dir": output, "data_dir": data, "preset": preset}
     common |= {"test": "testB.csv", "sample": "false"} if name == "custom" else {}
     special = {

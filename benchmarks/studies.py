@@ -1,4 +1,4 @@
-"""The default stack on the classic fraud study's split: false alarms at a recall of 0.88.
+"""The default stack on the classic fraud study's split: false positives at a recall of 0.88.
 
     python -m benchmarks.studies creditcard.csv [--output DIR] [--threads 2]
 
@@ -43,21 +43,23 @@ def main() -> None:
             output_dir=given.output or temporary,
             threads=given.threads,
         )
-    chances, is_fraud = result.submission["Class"].to_numpy(), test["Class"].to_numpy() == 1
+    predicted, is_fraud = result.submission["Class"].to_numpy(), test["Class"].to_numpy() == 1
 
     def row(name: str, called: np.ndarray) -> list[object]:
         caught, frauds = (called & is_fraud).sum(), is_fraud.sum()
         return [name, f"{caught}/{frauds}", f"{caught / frauds:.3f}", (called & ~is_fraud).sum()]
 
-    last_needed = np.sort(chances[is_fraud])[-math.ceil(RECALL * is_fraud.sum())]
+    last_needed = np.sort(predicted[is_fraud])[-math.ceil(RECALL * is_fraud.sum())]
     print_table(
-        ["threshold", "frauds caught", "recall", "false alarms"],
+        ["threshold", "frauds caught", "recall", "false positives"],
         [
-            row(f"where the test rows reach {RECALL}", chances >= last_needed),
-            row("chosen on the training rows", chances > result.scores["threshold"]["at"]),
+            row(f"where the test rows reach {RECALL}", predicted >= last_needed),
+            row("chosen on the training rows", predicted > result.scores["threshold"]["at"]),
         ],
     )
-    print(f"\nAverage precision on the test rows: {average_precision_score(is_fraud, chances):.4f}")
+    print(
+        f"\nAverage precision on the test rows: {average_precision_score(is_fraud, predicted):.4f}"
+    )
 
 
 if __name__ == "__main__":

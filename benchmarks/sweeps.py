@@ -21,17 +21,15 @@ from benchmarks.measuring import ROOT, foldstack_command, in_new_process, measur
 
 
 def our_settings(contest: Path) -> dict[str, Any]:
-    sys.path.insert(0, str(ROOT / "src"))
     from foldstack.core.labels import Task
     from foldstack.learners.boosting import patience
     from foldstack.learners.contract import Shape
     from foldstack.learners.lightgbm import LightGBM
-    from foldstack.sweeps.spaces import LEARNERS
 
     task = json.loads((contest / "task.json").read_text())
     rows = (contest / "data" / task["train_file"]).read_bytes().count(b"\n") - 1
     rate = LightGBM().rate(Shape(Task("binary"), rows, 1))
-    space = {name: (d.low, d.high, d.log) for name, d in LEARNERS["LightGBM"].items()}
+    space = {name: (d.low, d.high, d.log) for name, d in LightGBM.search_space.items()}
     return {**task, "space": space, "rate": rate, "patience": patience(rate)}
 
 
@@ -79,8 +77,8 @@ def usual_script(contest: Path, given: dict[str, Any], trials: int, seed: int, o
     pd.Series(predicted, test.index, name=given["target"]).to_csv(out)
 
 
-def compared(contest: Path, trials: int, seed: int) -> list[float]:
-    """The script's AUC and seconds; our winner's and stack's AUC, and seconds, cold and again."""
+def compare(contest: Path, trials: int, seed: int) -> list[float]:
+    """Return the script's AUC and seconds, our two runs' AUCs, and our seconds cold and cached."""
     given = json.dumps(in_new_process(our_settings, contest))
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -97,15 +95,15 @@ def compared(contest: Path, trials: int, seed: int) -> list[float]:
 
 
 def rows(contests: list[Path], trials: int, seeds: int) -> Iterator[list[object]]:
-    def row(name: str, seed: object, found: list[float]) -> list[object]:
-        usual, theirs, won, stacked, ours, again = found
+    def row(name: str, seed: object, figures: list[float]) -> list[object]:
+        usual, theirs, won, stacked, ours, again = figures
         scores = (f"{usual:.4f}", f"{theirs:.1f}", f"{won:.4f}", f"{stacked:.4f}", f"{ours:.1f}")
         return [name, seed, *scores, f"{theirs / ours:.1f}", f"{again:.1f}"]
 
     for contest in contests:
         results = []
         for seed in range(seeds):
-            results.append(compared(contest.resolve(), trials, seed))
+            results.append(compare(contest.resolve(), trials, seed))
             yield row(contest.name, seed, results[-1])
         yield row(contest.name, "mean", list(map(statistics.mean, zip(*results, strict=True))))
 

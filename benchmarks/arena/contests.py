@@ -39,7 +39,7 @@ def python_of(peer: str, environments: Path) -> Path:
 
 
 def held_out_score(contest: Path, submission: Path) -> float:
-    """By scikit-learn, so that foldstack does not mark its own work."""
+    """Score a submission with scikit-learn, independently of foldstack's metrics."""
     import pandas as pd
     from sklearn import metrics
 
@@ -56,7 +56,7 @@ def held_out_score(contest: Path, submission: Path) -> float:
     return float(function(answers, predicted.squeeze("columns")))
 
 
-def run(entrant: str, contest: Path) -> Result:
+def enter(entrant: str, contest: Path) -> Result:
     name, _, seconds = entrant.partition(":")
     task = json.loads((contest / "task.json").read_text())
     result = {"contest": contest.name, "entrant": entrant, "metric": task["metric"]}
@@ -89,23 +89,23 @@ def error(result: Result) -> float:
 
 
 def show(results: list[Result]) -> None:
-    """The ratio is foldstack's error over that of the best peer on the contest."""
-    latest = {(one["contest"], one["entrant"]): one for one in results}
+    """Print the results, with the ratio of foldstack's error to the best peer's."""
+    latest = {(run["contest"], run["entrant"]): run for run in results}
     ratios: dict[str, list[float]] = {}
     rows = []
-    for (contest, entrant), one in sorted(latest.items()):
+    for (contest, entrant), run in sorted(latest.items()):
         peers = [error(r) for (c, _), r in latest.items() if c == contest and "oof" not in r]
         ratio = ""
-        if "oof" in one and peers:
-            ratios.setdefault(entrant, []).append(error(one) / min(peers))
+        if "oof" in run and peers:
+            ratios.setdefault(entrant, []).append(error(run) / min(peers))
             ratio = f"{ratios[entrant][-1]:.3f}"
-        oof = f"{one['oof']:.5g}" if "oof" in one else ""
-        cost = (one["seconds"], one.get("megabytes", ""))
-        rows.append([contest, one["metric"], entrant, f"{one['score']:.5g}", oof, *cost, ratio])
+        oof = f"{run['oof']:.5g}" if "oof" in run else ""
+        cost = (run["seconds"], run.get("megabytes", ""))
+        rows.append([contest, run["metric"], entrant, f"{run['score']:.5g}", oof, *cost, ratio])
     print_table(["contest", "metric", "entrant", "held out", "OOF", "s", "MB", "ratio"], rows)
-    for entrant, own in ratios.items():
-        ahead, mean = sum(ratio < 1 for ratio in own), statistics.geometric_mean(own)
-        print(f"\n{entrant}: geometric mean ratio {mean:.3f}, ahead on {ahead} of {len(own)}")
+    for entrant, values in ratios.items():
+        ahead, mean = sum(ratio < 1 for ratio in values), statistics.geometric_mean(values)
+        print(f"\n{entrant}: geometric mean ratio {mean:.3f}, ahead on {ahead} of {len(values)}")
 
 
 def main() -> None:
@@ -123,7 +123,7 @@ def main() -> None:
     for entrant in given.entrants:
         for contest in contests:
             if not given.only or contest.name in given.only:
-                result = run(entrant, contest)
+                result = enter(entrant, contest)
                 with log.open("a") as file:
                     print(json.dumps(result), file=file)
     show([json.loads(line) for line in log.read_text().splitlines()] if log.exists() else [])

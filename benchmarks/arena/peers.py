@@ -16,7 +16,7 @@ REGRESSION = ("rmse", "mae")
 
 
 def script(train: pd.DataFrame, test: pd.DataFrame, task: Task, seconds: int) -> np.ndarray:
-    """The 5-fold LightGBM loop that a competitor starts from."""
+    """Run the 5-fold LightGBM loop that a competitor starts from."""
     import lightgbm
     from sklearn.model_selection import KFold, StratifiedKFold
 
@@ -35,8 +35,8 @@ def script(train: pd.DataFrame, test: pd.DataFrame, task: Task, seconds: int) ->
         else:
             model = lightgbm.LGBMClassifier(**params)
         stop = [lightgbm.early_stopping(100, verbose=False)]
-        watched = {"eval_X": train.iloc[valid], "eval_y": y.iloc[valid]}
-        model.fit(train.iloc[fit], y.iloc[fit], **watched, callbacks=stop)
+        eval_set = {"eval_X": train.iloc[valid], "eval_y": y.iloc[valid]}
+        model.fit(train.iloc[fit], y.iloc[fit], **eval_set, callbacks=stop)
         predictions.append(model.predict(test) if is_amount else model.predict_proba(test))
     return np.mean(predictions, axis=0)
 

@@ -36,7 +36,7 @@ BLOCKS = {
 
 
 def write_competition(data: Path, file: Path) -> None:
-    """Home Credit's tables with the kernel's blocks and folds. Finding the levels is not timed."""
+    """Write Home Credit's YAML with the kernel's blocks and folds. This is not timed."""
     import polars as pl
 
     shipped = yaml.safe_load((ROOT / "conf/competition/home_credit.yaml").read_text("utf-8"))
@@ -45,14 +45,14 @@ def write_competition(data: Path, file: Path) -> None:
     def levels(name: str) -> dict[str, list[str]]:
         texts = [column for column, kind in tables[name]["types"].items() if kind == "text"]
         files = sorted(data.glob(tables[name]["file"]), reverse=True)
-        scans = [pl.scan_csv(one, infer_schema=False).select(texts) for one in files]
-        found = pl.all().drop_nulls().unique(maintain_order=True).implode()
-        return pl.concat(scans).select(found).collect().row(0, named=True) if texts else {}
+        scans = [pl.scan_csv(path, infer_schema=False).select(texts) for path in files]
+        distinct = pl.all().drop_nulls().unique(maintain_order=True).implode()
+        return pl.concat(scans).select(distinct).collect().row(0, named=True) if texts else {}
 
     blocks = {}
     for name, read in BLOCKS.items():
         block = {"_target_": f"{__package__}.blocks.{name}", "tables": read}
-        known = {column: own for table in read for column, own in levels(table).items()}
+        known = {column: values for table in read for column, values in levels(table).items()}
         blocks[name] = block | ({"levels": known} if known else {})
         if name == "application":
             # The kernel's coding has no place for the gender XNA, whose four rows it drops.
@@ -93,28 +93,30 @@ def our_features(data: Path, file: Path) -> tuple[float, float]:
     def read(file: str, types: dict[str, str], **linking: str) -> pl.DataFrame:
         return read_table(Source(data / file), ReadOptions(types=types))[0]
 
-    def made(name: str, *frames: pl.DataFrame) -> pl.DataFrame:
-        known = {key: own for key, own in competition["blocks"][name].items() if key == "levels"}
+    def build(name: str, *frames: pl.DataFrame) -> pl.DataFrame:
+        known = {
+            key: values for key, values in competition["blocks"][name].items() if key == "levels"
+        }
         frame = getattr(blocks, name)(*frames, **known)
         return pl.DataFrame(
             [c if c.name == kernel.APPLICANT else normalise_feature(name, c) for c in frame]
         )
 
-    parts = [
-        made(name, *(read(**competition["tables"][table]) for table in tables))
+    children = [
+        build(name, *(read(**competition["tables"][table]) for table in tables))
         for name, tables in list(BLOCKS.items())[1:]
     ]
     rows = (read(competition[role], competition["types"]) for role in ("train", "test"))
     frame = pl.concat(rows, how="diagonal_relaxed")
-    frame = frame.with_columns(made("application", frame)).drop(pl.selectors.string())
-    while parts:
-        frame = frame.join(parts.pop(0), on=kernel.APPLICANT, how="left", maintain_order="left")
+    frame = frame.with_columns(build("application", frame)).drop(pl.selectors.string())
+    while children:
+        frame = frame.join(children.pop(0), on=kernel.APPLICANT, how="left", maintain_order="left")
     figures = time.perf_counter() - start, peak_memory() / 1e6
     frame.write_parquet(file.with_suffix(".parquet"))
     return figures
 
 
-def warmed(data: Path) -> Path:
+def preload(data: Path) -> Path:
     for file in data.glob("*.csv"):
         with file.open("rb") as stream:
             while stream.read(2**22):
@@ -122,18 +124,18 @@ def warmed(data: Path) -> Path:
     return data
 
 
-def compared(data: Path, theirs: Path, output: Path) -> str:
-    """Fails unless every value is equal as float32. We hold infinity as missing."""
+def compare(data: Path, theirs: Path, output: Path) -> str:
+    """Fail unless every value is equal as float32, counting infinity as missing."""
     import numpy as np
     import polars as pl
 
     from foldstack.cache.store import Store
     from foldstack.core.matrix import Matrix
 
-    def equal(own: np.ndarray, column: pl.Series) -> None:
+    def equal(values: np.ndarray, column: pl.Series) -> None:
         expected = column.cast(pl.Float32).to_numpy()
         expected = np.where(np.isfinite(expected), expected, np.nan)
-        np.testing.assert_allclose(own, expected, rtol=1e-5, atol=1e-6, err_msg=column.name)
+        np.testing.assert_allclose(values, expected, rtol=1e-5, atol=1e-6, err_msg=column.name)
 
     frame = pl.read_parquet(theirs).drop("TARGET")
     (folder,) = output.glob("features/simple_features*")
@@ -151,9 +153,11 @@ def compared(data: Path, theirs: Path, output: Path) -> str:
         assert places.keys() <= set(frame.columns), places.keys() - set(frame.columns)
         for name in frame.columns[1:]:
             if name in places:
-                own = matrix.values[rows["row"], places[name]] + matrix.columns[places[name]].offset
-                equal(own, rows[name])
-                cells += len(own)
+                values = (
+                    matrix.values[rows["row"], places[name]] + matrix.columns[places[name]].offset
+                )
+                equal(values, rows[name])
+                cells += len(values)
             elif role == "train":
                 assert rows[name].n_unique() == 1, f"{name} is left out, but is not constant"
     return f"{cells:,} values of {len(places)} features are equal, of {frame.width - 1} in all."
@@ -186,15 +190,15 @@ def main() -> None:
         keys = {"competition": file, "data_dir": data, "output_dir": output}
         full = {"competition": "home_credit", "output_dir": output / "full"}
         figures = {
-            "the kernel's, in pandas": in_new_process(kernel_features, warmed(data), theirs),
-            "the kernel's, in memory": in_new_process(our_features, warmed(data), file),
+            "the kernel's, in pandas": in_new_process(kernel_features, preload(data), theirs),
+            "the kernel's, in memory": in_new_process(our_features, preload(data), file),
         }
         for name, changes in {"the kernel's": {}, "our own set": full}.items():
-            command = foldstack_command(keys | changes | {"data_dir": warmed(data)})
+            command = foldstack_command(keys | changes | {"data_dir": preload(data)})
             figures[f"{name}, step=features"] = measured([*command, "step=features"], ROOT)
         rows = ([name, f"{s:.1f}", f"{memory:,.0f}"] for name, (s, memory) in figures.items())
         print_table(["features", "seconds", "peak MB"], rows)
-        print(in_new_process(compared, data, theirs, output), flush=True)
+        print(in_new_process(compare, data, theirs, output), flush=True)
         if folds := given.baseline_folds:
             ours = measured(foldstack_command(keys | {"model": "lightgbm", "run": "ours"}), ROOT)
             (run,) = output.glob("submissions/*/ours")

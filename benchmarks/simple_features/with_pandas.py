@@ -12,7 +12,7 @@ from benchmarks.simple_features.definition import APPLICANT, CREDIT
 
 
 def features(folder: Path) -> pd.DataFrame:
-    """Training and test applicants together. One child table is in memory at a time."""
+    """Build training and test rows together, with one child table in memory at a time."""
     frame = _applications(folder)
     for summary in (_bureau, _previous, _pos, _instalments, _cards):
         frame = frame.join(summary(folder), on=APPLICANT)
@@ -96,7 +96,7 @@ def _cards(folder: Path) -> pd.DataFrame:
 
 
 def fold_fits(frame: pd.DataFrame, folds: pd.Series, threads: int) -> Iterator[tuple]:
-    """For each fold in turn: its seconds, its rounds, and its predictions by applicant."""
+    """Yield for each fold its seconds, its rounds, and its predictions by applicant."""
     import lightgbm
 
     frame = frame.set_index(APPLICANT)

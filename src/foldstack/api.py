@@ -43,27 +43,27 @@ def run(
     values = as_literals({key: value for key, value in keys.items() if value is not None})
 
     composer = Composer(config_dir)
-    with composer.active(), initialize_config_dir(str(CONF), version_base="1.3"):
-        typed = composer.overrides([*choices, *overrides])
+    with composer.activate(), initialize_config_dir(str(CONF), version_base="1.3"):
+        typed = composer.translate([*choices, *overrides])
         config = compose(ROOT_CONFIG, typed, return_hydra_config=True)
         OmegaConf.set_struct(config, False)
         config.merge_with(values)
         plain = composer.to_plain(config, dict(config.hydra.runtime.choices))
 
-    frames = {name: _as_polars(name, frame) for name, frame in given.items()}
+    frames = {name: _to_polars(name, frame) for name, frame in given.items()}
     with explain_missing_openmp():
         result = execute(plain, frames, started)
     if all(isinstance(frame, pl.DataFrame | pl.LazyFrame) for frame in given.values()):
         return result
-    made = {name: getattr(result, name) for name in ("oof", "submission", "table")}
-    return replace(result, **{name: f.to_pandas() for name, f in made.items() if f is not None})
+    outputs = {name: getattr(result, name) for name in ("oof", "submission", "table")}
+    return replace(result, **{key: f.to_pandas() for key, f in outputs.items() if f is not None})
 
 
 def _is_frame(value: object) -> bool:
     return value is not None and not isinstance(value, str | Path | bool)
 
 
-def _as_polars(name: str, frame: Any) -> pl.DataFrame:
+def _to_polars(name: str, frame: Any) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy().collect()
     import pandas as pd
@@ -73,7 +73,7 @@ def _as_polars(name: str, frame: Any) -> pl.DataFrame:
     if any(frame.index.names):
         frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
     if frame.columns.has_duplicates:
-        raise UserError(f"{name} has two columns of one name. Rename one of them.")
+        raise UserError(f"{name} has two columns with the same name. Rename one of them.")
     # Arrow refuses a column that mixes numbers and text; as text, it is typed as a file's would be.
     mixed = [column for column, dtype in frame.dtypes.items() if dtype == "object"]
     return pl.from_pandas(frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str))

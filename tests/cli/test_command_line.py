@@ -144,7 +144,7 @@ def test_a_users_yaml_can_build_on_a_built_in_one(cli, tmp_path):
     assert [competition[key] for key in ("name", "metric", "target")] == ["mine", "gini", "TARGET"]
 
 
-def test_an_experiment_or_a_whole_config_of_the_users_is_laid_over_the_defaults(cli, tmp_path):
+def test_an_experiment_or_a_full_config_of_the_users_is_laid_over_the_defaults(cli, tmp_path):
     (tmp_path / "my/experiment").mkdir(parents=True)
     (tmp_path / "my/experiment/lucky.yaml").write_text("seed: 7")
     (tmp_path / "whole.yaml").write_text("competition: custom\nmodel: linear\nseed: 7")

@@ -27,19 +27,19 @@ ROWS = 6000
 def portfolio():
     """Risk follows a and b. `echo` is a near copy of a. `mix` looks risky only through a and b."""
     random = np.random.default_rng(0)
-    a, b, own, noise, jitter = random.normal(size=(5, ROWS))
-    columns = {"a": a, "b": b, "echo": a + jitter / 5, "mix": a + b + 1.2 * own, "noise": noise}
-    bad = random.random(ROWS) < 1 / (1 + np.exp(2 - 1.2 * a - b + 0.4 * own))
+    a, b, extra, noise, jitter = random.normal(size=(5, ROWS))
+    columns = {"a": a, "b": b, "echo": a + jitter / 5, "mix": a + b + 1.2 * extra, "noise": noise}
+    bad = random.random(ROWS) < 1 / (1 + np.exp(2 - 1.2 * a - b + 0.4 * extra))
     return [Feature(name, values) for name, values in columns.items()], Outcomes(bad.astype("u1"))
 
 
 def test_weak_features_near_copies_and_wrong_signs_are_dropped():
     card = fit_card(*portfolio(), Fitting())
     assert card.names == ["a", "b"]
-    causes = {one.name: one.cause for one in card.dropped}
+    causes = {each.name: each.cause for each in card.dropped}
     assert causes == {"noise": "iv", "echo": "correlation", "mix": "sign"}
-    for one in card.characteristics:
-        assert (np.diff(one.column("points")[:-1]) < 0).all()
+    for each in card.characteristics:
+        assert (np.diff(each.column("points")[:-1]) < 0).all()
 
 
 def test_the_user_may_limit_the_features_and_keep_one_but_not_with_reversed_points():
@@ -52,11 +52,15 @@ def test_the_coefficients_are_scikit_learns_with_the_same_penalty_and_weights():
     features, outcomes = portfolio()
     weight = np.random.default_rng(1).uniform(0.5, 1.5, ROWS)
     card = fit_card(features, replace(outcomes, weight=weight), Fitting(decimals=6))
-    positions, own = card.locate(features, ROWS), card.characteristics
-    woe = np.column_stack([one.column("woe")[at] for one, at in zip(own, positions, strict=True)])
-    scale = np.sqrt([selection.RIDGE_PER_FREEDOM * one.freedom for one in own])
+    positions, kept = card.locate(features, ROWS), card.characteristics
+    woe = np.column_stack(
+        [each.column("woe")[at] for each, at in zip(kept, positions, strict=True)]
+    )
+    scale = np.sqrt([selection.RIDGE_PER_FREEDOM * each.freedom for each in kept])
     reference = LogisticRegression(tol=1e-10).fit(woe / scale, outcomes.bad, weight)
-    np.testing.assert_allclose([c.coefficient for c in own], -reference.coef_[0] / scale, rtol=1e-4)
+    np.testing.assert_allclose(
+        [c.coefficient for c in kept], -reference.coef_[0] / scale, rtol=1e-4
+    )
     expected = reference.predict_proba(woe / scale)[:, 1]
     np.testing.assert_allclose(card.scale.probability(card.scores(positions)), expected, atol=1e-5)
 
@@ -70,7 +74,12 @@ def test_the_base_score_has_the_base_odds_and_pdo_doubles_them():
 def test_reasons_are_the_costliest_features_and_the_best_applicant_has_none():
     card = fit_card(*portfolio(), Fitting())
     rows = [Feature("a", np.array([3, 0, -9, -9.0])), Feature("b", np.array([0, 3, 3, -9.0]))]
-    assert card.reasons(card.locate(rows, 4), 4).T.tolist() == [[0, 1], [1, 0], [1, -1], [-1, -1]]
+    assert card.rank_reasons(card.locate(rows, 4), 4).T.tolist() == [
+        [0, 1],
+        [1, 0],
+        [1, -1],
+        [-1, -1],
+    ]
 
 
 @pytest.mark.parametrize("rule", ["neutral", "worst"])
@@ -160,15 +169,15 @@ def test_the_learner_refuses_other_tasks_and_bad_parameters(task, params, messag
 
 def test_a_training_rows_woe_knows_nothing_of_its_own_label():
     work, valid, _ = job()
-    # With groups, the inner parts do not depend on the labels.
+    # With groups, the inner folds do not depend on the labels.
     labels, step = replace(work.labels, group=np.arange(1000)), WOE()
     state, before = step.fit(work.rows, labels, work.context)
-    own = labels.partition(5, 0) == 0
-    flipped = replace(labels, y=np.where(own, 1 - labels.y, labels.y))
+    held = labels.partition(5, 0) == 0
+    flipped = replace(labels, y=np.where(held, 1 - labels.y, labels.y))
     _, after = step.fit(work.rows, flipped, work.context)
     for name in before:
-        np.testing.assert_array_equal(before[name][own], after[name][own])
-    assert (before["woe_x"][~own] != after["woe_x"][~own]).any()
+        np.testing.assert_array_equal(before[name][held], after[name][held])
+    assert (before["woe_x"][~held] != after["woe_x"][~held]).any()
     encoded = step.transform(valid, state, work.context)["woe_x"]
     assert roc_auc_score(job()[2].y, -encoded) > 0.8
 

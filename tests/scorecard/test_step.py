@@ -53,15 +53,15 @@ def run(folder, *overrides, **keys):
 
 
 def read(file):
-    """As a user would, with one guarding apostrophe taken off."""
+    """Read a CSV as a user would, removing the apostrophe that escapes a formula."""
     with file.open(encoding="utf-8-sig", newline="") as text:
         return [{k: v.removeprefix("'") for k, v in row.items()} for row in csv.DictReader(text)]
 
 
-def summed_by_hand(table, applicant):
+def sum_by_hand(table, applicant):
     total = next(float(row["points"]) for row in table if row["kind"] == "base")
     for name in {row["feature"] for row in table} - {""}:
-        value, own = applicant[name], [row for row in table if row["feature"] == name]
+        value, bins = applicant[name], [row for row in table if row["feature"] == name]
 
         def holds(row, value=value):
             if value is None or row["kind"] == "missing":
@@ -72,23 +72,23 @@ def summed_by_hand(table, applicant):
                 return value == float(row["value"])
             return row["kind"] == "other" or value in json.loads(row["levels"])
 
-        found = sorted(filter(holds, own), key=lambda row: row["kind"] in ("range", "other"))
-        total += float(found[0]["points"])
+        matches = sorted(filter(holds, bins), key=lambda row: row["kind"] in ("range", "other"))
+        total += float(matches[0]["points"])
     return total
 
 
-def in_sqlite(folder, rows, table="applicants"):
+def score_in_sqlite(folder, rows, table="applicants"):
     names = ", ".join('"{}"'.format(name.replace('"', '""')) for name in rows.columns)
     with sqlite3.connect(":memory:") as database:
         database.execute(f"CREATE TABLE {table} ({names})")
         marks = ", ".join("?" * rows.width)
         database.executemany(f"INSERT INTO {table} VALUES ({marks})", rows.rows())
-        found = database.execute((folder / "scorecard.sql").read_text("utf-8"))
-        place = [column[0] for column in found.description].index("score")
-        return [row[place] for row in found]
+        cursor = database.execute((folder / "scorecard.sql").read_text("utf-8"))
+        place = [column[0] for column in cursor.description].index("score")
+        return [row[place] for row in cursor]
 
 
-def scores_of(result):
+def read_scores(result):
     return [float(row["score"]) for row in read(result.folder / "applicants.csv")]
 
 
@@ -109,8 +109,8 @@ def built(home):
     return run(home, run="card", scorecard=options)
 
 
-def awkward(table):
-    """One applicant, changed to each edge and its neighbours, each level, a blank and a novelty."""
+def make_edge_cases(table):
+    """Vary one applicant over each edge and its neighbours, each level, blanks and a new level."""
     usual, changes = loans().drop("bad").row(100, named=True), [(JOB, "astronaut")]
     for row in table:
         name = row["feature"]
@@ -129,33 +129,33 @@ def test_batch_single_row_moved_run_csv_and_sql_agree_on_edges_blanks_and_new_le
 ):
     table = read(built.folder / "scorecard.csv")
     assert {row["feature"] for row in table} == {"", "income", BIG, "days", JOB, NOTE, "owns"}
-    rows = awkward(table)
+    rows = make_edge_cases(table)
     rows.write_csv(tmp_path / "new.csv")
     shutil.copytree(built.folder, tmp_path / "out/submissions/custom/moved")
     keys = {"step": "predict", "data_dir": home / "data"}
     batch = run(tmp_path, test=tmp_path / "new.csv", **keys)
-    scores = scores_of(batch)
+    scores = read_scores(batch)
     assert len(set(scores)) > 15
-    assert [summed_by_hand(table, row) for row in rows.to_dicts()] == pytest.approx(scores)
-    assert in_sqlite(built.folder, rows) == scores
-    assert in_sqlite(built.folder, rows.with_columns(pl.col("owns") == "True")) == scores
+    assert [sum_by_hand(table, row) for row in rows.to_dicts()] == pytest.approx(scores)
+    assert score_in_sqlite(built.folder, rows) == scores
+    assert score_in_sqlite(built.folder, rows.with_columns(pl.col("owns") == "True")) == scores
     odds = 50 * 2 ** ((np.array(scores) - 600) / 10)
     np.testing.assert_allclose(batch.submission["bad"], 1 / (1 + odds))
 
     for at in (0, rows["owns"].is_null().arg_max(), rows[JOB].is_null().arg_max()):
         rows[at].drop("applied").write_csv(tmp_path / "one.csv")
-        assert scores_of(run(tmp_path, test=tmp_path / "one.csv", **keys)) == [scores[at]]
+        assert read_scores(run(tmp_path, test=tmp_path / "one.csv", **keys)) == [scores[at]]
 
 
 def test_the_runs_own_test_rows_get_the_reloaded_cards_scores_in_the_samples_order(home, built):
     assert built.submission["id"].to_list() == [str(n) for n in range(2999, 2799, -1)]
-    assert scores_of(built) == in_sqlite(built.folder, loans().tail(200).reverse())
+    assert read_scores(built) == score_in_sqlite(built.folder, loans().tail(200).reverse())
     assert run(home, step="predict", run="card").submission.reverse().equals(built.submission)
 
 
 def test_sql_on_a_table_that_lacks_a_column_fails(built):
     with pytest.raises(sqlite3.OperationalError, match="no such column"):
-        in_sqlite(built.folder, loans().drop("income"))
+        score_in_sqlite(built.folder, loans().drop("income"))
 
 
 def test_blanks_and_the_sentinel_get_the_points_that_their_own_rows_earn(built):
@@ -173,11 +173,13 @@ def test_an_applicants_first_reason_is_the_bin_that_cost_most(built):
     base, applicants = table[:1], read(built.folder / "applicants.csv")
     for row, applicant in zip(loans().tail(200).reverse().to_dicts(), applicants, strict=True):
         lost = {}
-        for code in {one["reason_code"] for one in table} - {""}:
-            own = [one for one in table if one["reason_code"] == code]
-            common = [b for b in own if float(b["goods"]) + float(b["bads"]) >= 0.05 * ROWS]
-            points = summed_by_hand(base + own, row) - float(base[0]["points"])
-            lost[f"{code} {own[0]['feature']}: "] = max(float(b["points"]) for b in common) - points
+        for code in {line["reason_code"] for line in table} - {""}:
+            bins = [line for line in table if line["reason_code"] == code]
+            common = [b for b in bins if float(b["goods"]) + float(b["bads"]) >= 0.05 * ROWS]
+            points = sum_by_hand(base + bins, row) - float(base[0]["points"])
+            lost[f"{code} {bins[0]['feature']}: "] = (
+                max(float(b["points"]) for b in common) - points
+            )
         assert applicant["reason_1"].startswith(max(lost, key=lost.get))
 
 
@@ -224,7 +226,7 @@ def test_the_page_opens_offline_and_shows_findings_rules_and_names_as_text(built
     wanted = ["special value 365243", "income has a large shift", "(other or unseen)", "0.5 added"]
     for text in (JOB, BIG, *JOBS, *wanted):
         assert text in page.text
-    assert {"Bad rate", "KS: the widest gap", "PSI by feature"} <= set(page.charts)
+    assert {"Bad rate", "KS: cumulative goods and bads", "PSI by feature"} <= set(page.charts)
 
 
 def test_the_config_repeats_the_card_without_fitting_again(home, built):
@@ -240,7 +242,7 @@ def test_noise_earns_a_card_no_oof_score(tmp_path):
     result = run(tmp_path)
     assert result.scores["scorecard"]["training"]["auc"] > 0.7
     assert result.score == pytest.approx(0.5, abs=0.07)
-    assert scores_of(result) == in_sqlite(result.folder, rows)
+    assert read_scores(result) == score_in_sqlite(result.folder, rows)
 
 
 def test_sql_on_derived_features_reads_the_table_that_the_run_writes(tmp_path):
@@ -250,15 +252,15 @@ def test_sql_on_derived_features_reads_the_table_that_the_run_writes(tmp_path):
     shop = {"tables": {"payments": {"file": "payments.csv", "key": "id"}}}
     result = run(tmp_path, competition=shop)
     assert 'derived by "payments"' in (result.folder / "scorecard.sql").read_text()
-    for one in (result, run(tmp_path, competition=shop, step="predict")):
-        inputs = pl.read_parquet(one.folder / "scorecard_inputs.parquet")
-        assert in_sqlite(one.folder, inputs, "scorecard_inputs") == scores_of(result)
+    for each in (result, run(tmp_path, competition=shop, step="predict")):
+        inputs = pl.read_parquet(each.folder / "scorecard_inputs.parquet")
+        assert score_in_sqlite(each.folder, inputs, "scorecard_inputs") == read_scores(result)
 
-    own = run(tmp_path, "scorecard.derived=false", "scorecard.table=loans", competition=shop)
-    assert own.score < result.score - 0.1
-    assert in_sqlite(own.folder, rows.tail(100), "loans") == scores_of(own)
+    raw = run(tmp_path, "scorecard.derived=false", "scorecard.table=loans", competition=shop)
+    assert raw.score < result.score - 0.1
+    assert score_in_sqlite(raw.folder, rows.tail(100), "loans") == read_scores(raw)
     (tmp_path / "data/payments.csv").unlink()
-    assert scores_of(run(tmp_path, competition=shop, step="predict")) == scores_of(own)
+    assert read_scores(run(tmp_path, competition=shop, step="predict")) == read_scores(raw)
 
 
 def test_history_steps_take_cards_and_pass_over_reports(home, built):

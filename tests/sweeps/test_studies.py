@@ -30,17 +30,17 @@ def points(result):
     return result.table.drop("seconds")
 
 
-def stored(folder):
+def load_study(folder):
     (file,) = folder.glob("out/models/*/studies/*.db")
     return optuna.load_study(study_name=None, storage=f"sqlite:///{file}")
 
 
 def test_the_defaults_come_first_and_the_winner_repeats_alone(tmp_path, open_page):
     result = sweep(tmp_path, method="bayes", trials=12)
-    found, table = result.scores["sweep"], result.table
+    figures, table = result.scores["sweep"], result.table
     plain = toy.run(tmp_path, *QUICK, model="lightgbm", output_dir=tmp_path / "plain")
-    assert table["oof"][0] == found["defaults"] == plain.score
-    assert result.score == table["oof"].max() == stored(tmp_path).best_value > plain.score
+    assert table["oof"][0] == figures["defaults"] == plain.score
+    assert result.score == table["oof"].max() == load_study(tmp_path).best_value > plain.score
     assert {"complete", "pruned"} == set(table["state"])
     assert "learning_rate" not in table.columns
     again = {"experiment": result.folder / "experiment.yaml", "output_dir": tmp_path / "alone"}
@@ -48,17 +48,17 @@ def test_the_defaults_come_first_and_the_winner_repeats_alone(tmp_path, open_pag
     assert alone.score == result.score
     assert alone.submission.equals(result.submission)
     runs = {path.name for path in result.folder.parent.iterdir()}
-    assert runs == {result.folder.name, found["stack"]["run"]}
+    assert runs == {result.folder.name, figures["stack"]["run"]}
     assert len(list(tmp_path.glob("out/models/*/trials/*"))) < (table["state"] == "complete").sum()
     page = open_page(result.folder / "sweep.html")
     assert {"OOF score by trial", "Parameter importance"} <= set(page.charts)
-    assert "not selected" in page.text
+    assert "without selection bias" in page.text
 
 
 def test_trials_are_a_total_and_a_finished_study_does_nothing(tmp_path, monkeypatch):
     first, more = sweep(tmp_path, trials=3), sweep(tmp_path, trials=6, run="night")
     assert points(more)["num_leaves"][:3].equals(points(first)["num_leaves"])
-    assert [trial.number for trial in stored(tmp_path).trials] == list(range(6))
+    assert [trial.number for trial in load_study(tmp_path).trials] == list(range(6))
     monkeypatch.delattr(lightgbm.LightGBM, "fit")
     runs = sorted(more.folder.parent.iterdir())
     again = sweep(tmp_path, trials=6, run="night")
@@ -78,9 +78,9 @@ def test_a_killed_sweep_ends_as_an_unbroken_one_on_other_threads(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, env=unbuffered) as process:
         next(line for line in process.stdout if line.startswith(b"Trial 3"))
         process.kill()
-    assert 4 <= len(stored(tmp_path).trials) < 12
+    assert 4 <= len(load_study(tmp_path).trials) < 12
     resumed = sweep(tmp_path, method="bayes", trials=12)
-    assert len(stored(tmp_path).trials) == 12
+    assert len(load_study(tmp_path).trials) == 12
     assert points(resumed).equals(points(whole))
     assert resumed.submission.equals(whole.submission)
 
@@ -130,7 +130,7 @@ def test_failures_do_not_outlive_their_cause(tmp_path, monkeypatch):
         sweep(tmp_path, **keys)
     monkeypatch.undo()
     assert "failed" not in sweep(tmp_path, **keys).table["state"]
-    assert len(stored(tmp_path).trials) == 2
+    assert len(load_study(tmp_path).trials) == 2
 
 
 def test_a_time_budget_says_that_it_cut_the_search(tmp_path, capsys):
@@ -155,14 +155,14 @@ def test_a_trial_that_predicts_nan_is_failed(tmp_path, monkeypatch):
         "        return super().predict(*inputs) * (float('nan') if self.max_iter == 7 else 1)\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    own = ("model._target_=shaky.Shaky", "sweep.space.max_iter=[7,9]")
-    (failed,) = sweep(tmp_path, *own, model="linear").table.filter(state="failed").to_dicts()
+    overrides = ("model._target_=shaky.Shaky", "sweep.space.max_iter=[7,9]")
+    (failed,) = sweep(tmp_path, *overrides, model="linear").table.filter(state="failed").to_dicts()
     assert (failed["max_iter"], failed["reason"]) == (7, "Its predictions are not finite.")
 
 
 def test_a_greedy_sweep_changes_one_group_at_a_time_from_the_best_so_far(tmp_path):
     result = sweep(tmp_path, method="greedy", trials=11)
-    trials = [trial.user_attrs["trial"] for trial in stored(tmp_path).trials]
+    trials = [trial.user_attrs["trial"] for trial in load_study(tmp_path).trials]
     groups = [
         {"num_leaves", "max_depth"},
         {"min_data_in_leaf", "min_sum_hessian_in_leaf"},
@@ -189,11 +189,15 @@ def test_the_last_folds_labels_steer_nothing(tmp_path):
     )
     rows, results = toy.table().with_columns(part=pl.col("id") % 4), []
     flipped = pl.when(part=3).then(1 - pl.col("target")).otherwise("target")
-    own = ("model._target_=fixed.Fixed", "sweep.space.mix=interval(-1.0,2.0)", "cv.column=part")
+    overrides = (
+        "model._target_=fixed.Fixed",
+        "sweep.space.mix=interval(-1.0,2.0)",
+        "cv.column=part",
+    )
     for frame in (rows, rows.with_columns(target=flipped)):
         toy.write(tmp_path / "data", frame, test_rows=0)
         keys = {"method": "bayes", "trials": 14, "competition": {"code_dir": str(tmp_path)}}
-        results.append(sweep(tmp_path, *own, model="linear", **keys))
+        results.append(sweep(tmp_path, *overrides, model="linear", **keys))
     assert results[0].table["mix", "state"].equals(results[1].table["mix", "state"])
     gains = [r.scores["sweep"]["unselected"] - r.scores["sweep"]["defaults"] for r in results]
     assert gains[0] == pytest.approx(-gains[1])

@@ -14,12 +14,14 @@ INFO, TOPIC = ("--info", "-i"), re.compile(r"\w[\w-]*")
 HYDRA_OPTIONS = (("--cfg", "-c"), ("--package", "-p"), INFO)
 HYDRA_SWITCHES = (("--multirun", "-m"), ("--run", "-r"), ("--hydra-help",), ("--resolve",))
 HELP = """\
-foldstack: from a competition's raw files to a stacked submission and an honest OOF score.
+foldstack: from a competition's raw files to a stacked submission and its out-of-fold score.
 
-  {program} competition=home_credit                      the whole job
+  {program} competition=home_credit                      train, stack and predict
   {program} competition=custom data_dir=DIR metric=auc   any train/test/sample folder
   {program} competition=home_credit preset=quick         fewer models
   {program} competition=home_credit model=catboost       one model
+
+With -m, try a grid of values or tune a model:
   {program} -m competition=home_credit model=lightgbm model.params.num_leaves=15,31
   {program} -m competition=uci_credit model=lightgbm sweep=bayes sweep.trials=50
 
@@ -41,7 +43,7 @@ class Arguments:
     help: bool
 
 
-def read_arguments(typed: Sequence[str]) -> Arguments:
+def parse_arguments(typed: Sequence[str]) -> Arguments:
     parser = argparse.ArgumentParser(program(), add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "-cd", "--config-path", "-cp")
     parser.add_argument("--config-name", "-cn", "--config")
@@ -53,7 +55,7 @@ def read_arguments(typed: Sequence[str]) -> Arguments:
         joined = f"{names[0]}={{}}".format
         parser.add_argument(*names, dest="hydra_flags", action="append", type=joined)
     parser.set_defaults(hydra_flags=[])
-    # Left bare, --info would take the override after it for its topic.
+    # A bare --info would take the override after it as its topic.
     words = [
         "--info=all" if word in INFO and not TOPIC.fullmatch(following) else word
         for word, following in pairwise([*typed, ""])
@@ -67,7 +69,7 @@ def read_arguments(typed: Sequence[str]) -> Arguments:
     return Arguments(overrides, **vars(known))
 
 
-def help_text(choices: Mapping[str, Sequence[str]]) -> str:
-    """Not left to Hydra, which takes most of a second to list each group's choices."""
+def format_help(choices: Mapping[str, Sequence[str]]) -> str:
+    """Return the help without Hydra, which takes most of a second to list each group's choices."""
     groups = "\n".join(f"{group}= {', '.join(names)}" for group, names in choices.items())
     return HELP.format(program=program(), groups=groups, manual=DOCS / "configuration.md")

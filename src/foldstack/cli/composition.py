@@ -1,4 +1,4 @@
-"""Getting a config out of Hydra: ours, under the user's YAML files, under what they typed."""
+"""Composing the config with Hydra: the defaults, then the user's YAML, then their overrides."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,7 +32,7 @@ YAML = (".yaml", ".yml")
 
 
 class UserConfigFirst(SearchPathPlugin):
-    """Hydra puts --config-dir last, where a built-in file of one name would hide the user's."""
+    """A plugin that searches --config-dir first, so that built-in files never hide the user's."""
 
     folder: ClassVar[Path | None] = None
 
@@ -42,29 +42,29 @@ class UserConfigFirst(SearchPathPlugin):
 
 
 class Composer:
-    """Turns typed overrides into Hydra's, and Hydra's config into plain containers.
+    """A translator from the user's overrides to Hydra's, and from its config to plain containers.
 
-    A whole config, such as a run's config.yaml, is laid over ours before anything else is. It may
-    be `config_name`, the config.yaml in `config_dir`, or a path among the overrides.
+    A full config, such as a run's config.yaml, is merged over the defaults first. It may be
+    `config_name`, the config.yaml in `config_dir`, or a path among the overrides.
     """
 
     def __init__(self, config_dir: str | Path | None, config_name: str | None = None) -> None:
         self.folder = user_path(config_dir).resolve() if config_dir else None
-        self.whole: Path | None = None
+        self.full_config: Path | None = None
         self.files_stored = 0
         if self.folder and self.folder.is_file():
-            self.folder, self.whole = None, self.folder
+            self.folder, self.full_config = None, self.folder
         elif self.folder and not self.folder.is_dir():
             raise UserError(f"The config folder {config_dir} does not exist. Check its path.")
         elif self.folder and (self.folder / "config.yaml").is_file():
-            self.whole = self.folder / "config.yaml"
+            self.full_config = self.folder / "config.yaml"
         if config_name and (self.folder or config_name != "config"):
             name = config_name if config_name.endswith(YAML) else f"{config_name}.yaml"
-            self.whole = (self.folder or Path()) / name
+            self.full_config = (self.folder or Path()) / name
 
     @contextmanager
-    def active(self) -> Iterator[None]:
-        """Let Hydra see the user's folder, and word its errors as ours."""
+    def activate(self) -> Iterator[None]:
+        """Let Hydra see the user's folder, and turn its errors into UserErrors."""
         before, UserConfigFirst.folder = UserConfigFirst.folder, self.folder
         Plugins.instance().register(UserConfigFirst)
         try:
@@ -82,41 +82,43 @@ class Composer:
         finally:
             UserConfigFirst.folder = before
 
-    def choices(self, group: str) -> list[str]:
+    def list_choices(self, group: str) -> list[str]:
         folders = [folder / group for folder in (self.folder, CONF) if folder]
         return sorted({file.stem for folder in folders for file in folder.glob("*.yaml")})
 
-    def overrides(self, typed: Sequence[str], sweeping: bool = False) -> list[str]:
-        """Hydra's overrides for ROOT_CONFIG, which this also puts in Hydra's store."""
-        words = [word for word in typed if not self._take_whole(word)]
+    def translate(self, typed: Sequence[str], multirun: bool = False) -> list[str]:
+        """Put ROOT_CONFIG in Hydra's store, and return the overrides to compose it with."""
+        words = [word for word in typed if not self._take_full_config(word)]
         given = {key_of(word): word.partition("=")[2] for word in words}
         root = _load(CONF / "config.yaml")
-        if self.whole:
-            whole = _load(self.whole)
+        if self.full_config:
+            full = _load(self.full_config)
             if {"preset", "model"} & given.keys():
-                whole.pop("models", None)
-            if _names_competition(whole):
-                own = whole.competition
-                name = own.setdefault("name", "custom")
+                full.pop("models", None)
+            if _has_competition(full):
+                competition = full.competition
+                name = competition.setdefault("name", "custom")
                 if given.get("competition", name) != name:
-                    raise UserError(f"{self.whole} is a run of {name}. Leave out competition=.")
+                    raise UserError(
+                        f"{self.full_config} is a run of {name}. Leave out competition=."
+                    )
                 words = [word for word in words if word.lstrip("+") != f"competition={name}"]
-                _anchor(own, self.whole.parent)
-            # A group's choice is named by a word; here it would be taken for the group's content.
-            chosen = [group for group in GROUPS if isinstance(whole.get(group), str)]
-            choices = {group: whole.pop(group) for group in chosen}
+                _resolve_folders(competition, self.full_config.parent)
+            # `model: linear` chooses from a group, but merged it would be the group's content.
+            chosen = [group for group in GROUPS if isinstance(full.get(group), str)]
+            choices = {group: full.pop(group) for group in chosen}
             words = [f"{g}={choice}" for g, choice in choices.items() if g not in given] + words
-            root.merge_with(whole)
+            root.merge_with(full)
         if "model" in given and not any(key.lstrip("~").startswith("preset") for key in given):
             # Composing the preset that the model replaces would take a third of a second.
             words = ["~preset", *words]
         ConfigStore.instance().store(ROOT_CONFIG, root)
         if any(key.partition(".")[0] == "sweep" for key in given):
             words = list(map(as_search_space, words))
-        return [self._override(word, sweeping) for word in words]
+        return [self._translate_word(word, multirun) for word in words]
 
-    def _take_whole(self, word: str) -> bool:
-        """Whether the word names a whole config, in any of the ways that come to mind."""
+    def _take_full_config(self, word: str) -> bool:
+        """If the word names a full config, remember its path and return True."""
         key, _, value = word.partition("=") if "=" in word else ("", "", word)
         if word.startswith("~") and len(Path(word).parts) == 1:  # Hydra's way to delete a key.
             return False
@@ -126,12 +128,12 @@ class Composer:
         if (len(path.parts) > 1 or key == "config") and (path / "config.yaml").is_file():
             path /= "config.yaml"
         node = _load(path) if path.suffix in YAML and path.is_file() else DictConfig({})
-        stands_alone = _names_competition(node) or isinstance(node.get("competition"), str)
-        if is_whole := key == "config" or (stands_alone and "defaults" not in node):
-            self.whole = path
-        return is_whole
+        stands_alone = _has_competition(node) or isinstance(node.get("competition"), str)
+        if is_full := key == "config" or (stands_alone and "defaults" not in node):
+            self.full_config = path
+        return is_full
 
-    def _override(self, typed: str, sweeping: bool) -> str:
+    def _translate_word(self, typed: str, multirun: bool) -> str:
         key, value = key_of(typed), typed.partition("=")[2]
         if key.startswith(("~", "hydra")):
             return typed
@@ -139,21 +141,21 @@ class Composer:
             example = typed if typed.endswith(YAML) else "home_credit"
             raise UserError(f"Write {typed} as key=value, such as competition={example}.")
         if key not in GROUPS or (key in ("cv", "sweep") and value.startswith("{")):
-            return value_override(key, value, sweeping)
-        if "," in value and not sweeping and not value.endswith(YAML):
+            return value_override(key, value, multirun)
+        if "," in value and not multirun and not value.endswith(YAML):
             raise UserError(f"{typed} names several. Choose one, or add -m to run each in turn.")
-        values = value.split(",") if sweeping else [value]
-        return f"{key}={','.join(self._choice(key, one) for one in values)}"
+        values = value.split(",") if multirun else [value]
+        return f"{key}={','.join(self._resolve_choice(key, name) for name in values)}"
 
-    def _choice(self, group: str, value: str) -> str:
-        """A YAML file's path, or a name that Hydra cannot parse, goes in under a plain name."""
+    def _resolve_choice(self, group: str, value: str) -> str:
+        """Return a name that Hydra can parse, storing the user's file under one if need be."""
         value = value.strip("'\"")
-        own = self.folder and self.folder / group / f"{value}.yaml"
+        local = self.folder and self.folder / group / f"{value}.yaml"
         if value.endswith(YAML):
             file = user_path(value)
-        elif own and own.is_file() and (group == "experiment" or not parses(value)):
-            file = own
-        elif value in (choices := self.choices(group)) or "/" in value:
+        elif local and local.is_file() and (group == "experiment" or not parses(value)):
+            file = local
+        elif value in (choices := self.list_choices(group)) or "/" in value:
             return value if value.isidentifier() and parses(value) else quote(value)
         else:
             hint = suggestion(value, choices) if choices else "Give the path of a YAML file."
@@ -162,19 +164,19 @@ class Composer:
         self.files_stored += 1
         if group == "competition":
             node.setdefault("name", literal(file.stem))
-            _anchor(node, file.parent)
+            _resolve_folders(node, file.parent)
         package = "_global_" if group == "experiment" else None
         ConfigStore.instance().store(name, node, group=group, package=package)
         return name
 
     def to_plain(self, config: DictConfig, choices: dict[str, str | None]) -> dict[str, Any]:
-        """The config without Hydra's own part, the competition knowing its name and folder."""
-        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        plain = cast(dict[str, Any], OmegaConf.to_container(own, resolve=True))
+        """Return the config less Hydra's keys, with the competition's name and code_dir set."""
+        masked = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        plain = cast(dict[str, Any], OmegaConf.to_container(masked, resolve=True))
         competition, choice = plain.get("competition"), choices.get("competition")
         if not isinstance(competition, dict) or not (choice or {"name", "train"} & {*competition}):
             raise UserError(
-                f"Set competition= to one of {listed(self.choices('competition'))}, "
+                f"Set competition= to one of {listed(self.list_choices('competition'))}, "
                 "or to the path of your own YAML."
             )
         known = {"name": choice, "code_dir": self.folder and str(self.folder)}
@@ -195,14 +197,14 @@ def _load(file: Path) -> DictConfig:
     return node
 
 
-def _names_competition(config: DictConfig) -> bool:
-    """As a saved run does; an experiment at most adjusts one."""
-    own = config.get("competition")
-    return isinstance(own, DictConfig) and ("name" in own or "train" in own)
+def _has_competition(config: DictConfig) -> bool:
+    """Return whether it defines a competition, as a run does; an experiment only adjusts one."""
+    node = config.get("competition")
+    return isinstance(node, DictConfig) and ("name" in node or "train" in node)
 
 
-def _anchor(competition: DictConfig, folder: Path) -> None:
-    """The folders that a YAML names are counted from its own."""
+def _resolve_folders(competition: DictConfig, folder: Path) -> None:
+    """Make the folders that a YAML names relative to the YAML's own folder."""
     written = cast(dict[str, Any], OmegaConf.to_container(competition))
     for key, default in (("data_dir", None), ("code_dir", ".")):
         path = written.get(key) or default

@@ -1,4 +1,4 @@
-"""The one ranked table that ends Hydra's own grid."""
+"""Naming the runs of Hydra's multirun, and ranking them in one table at its end."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from foldstack.system.terminal import Terminal
 if TYPE_CHECKING:
     from foldstack.runs.scores import RunScores
 
-# Their `run` names a run to read, not one to write.
+# For these steps, `run` names a run to read and not one to write.
 READING_STEPS = ("predict", "compare", "submit")
 
 
 @dataclass(frozen=True)
-class Point:
+class GridJob:
     """One job of a multirun: the overrides that vary, and its scores and folder or its failure."""
 
     overrides: Sequence[str]
@@ -30,10 +30,10 @@ class Point:
         return self.scores.get("stack", {}).get("oof")
 
 
-def run_name(config: Mapping[str, Any], job: int) -> str | None:
-    """Numbered by the job. A grid that was stopped has taken some names, and must still carry on.
+def choose_run_name(config: Mapping[str, Any], job: int) -> str | None:
+    """Number the run by its job, avoiding names that an interrupted grid has taken.
 
-    A sweep finds its own earlier run by that name, so it keeps it.
+    A sweep keeps a name that is taken, since it finds its earlier run by it.
     """
     given: str | None = config.get("run")
     if not given or config.get("step") in READING_STEPS:
@@ -45,27 +45,27 @@ def run_name(config: Mapping[str, Any], job: int) -> str | None:
     return free_name(name, runs / f"{competition}", runs / f"{competition}_demo")
 
 
-def close_grid(points: Sequence[Point]) -> None:
-    """Scores are ranked within each competition and metric."""
-    if points and all(point.failure for point in points):
-        raise UserError(points[0].failure)
-    if len(points) < 2 or not any(point.oof is not None or point.failure for point in points):
+def print_grid(jobs: Sequence[GridJob]) -> None:
+    """Print the jobs, ranked within each competition and metric, or raise if all failed."""
+    if jobs and all(job.failure for job in jobs):
+        raise UserError(jobs[0].failure)
+    if len(jobs) < 2 or not any(job.oof is not None or job.failure for job in jobs):
         return
     from foldstack.reports.summary import format_score
 
-    def order(point: Point) -> tuple[object, ...]:
-        sign = 1 if point.scores.get("higher_is_better") else -1
-        contest = (point.scores.get(key, "") for key in ("competition", "metric"))
-        return point.oof is None, *contest, -sign * (point.oof or 0)
+    def sort_key(job: GridJob) -> tuple[object, ...]:
+        sign = 1 if job.scores.get("higher_is_better") else -1
+        group = (job.scores.get(key, "") for key in ("competition", "metric"))
+        return job.oof is None, *group, -sign * (job.oof or 0)
 
-    def row(point: Point) -> list[str]:
-        differing = " ".join(point.overrides)
-        if point.failure:
-            return [differing, "", "failed", point.failure]
-        demo = " (generated data)" if point.scores.get("demo") else ""
-        score = f"{point.scores.get('metric', '')} {format_score(point.oof)}{demo}"
-        return [differing, point.scores.get("competition", ""), score, point.run]
+    def to_row(job: GridJob) -> list[str]:
+        differing = " ".join(job.overrides)
+        if job.failure:
+            return [differing, "", "failed", job.failure]
+        demo = " (generated data)" if job.scores.get("demo") else ""
+        score = f"{job.scores.get('metric', '')} {format_score(job.oof)}{demo}"
+        return [differing, job.scores.get("competition", ""), score, job.run]
 
-    terminal = Terminal()
-    terminal.table(["overrides", "competition", "OOF", "run"], map(row, sorted(points, key=order)))
-    terminal.note("The best score was selected from these runs, which flatters it a little.")
+    terminal, rows = Terminal(), map(to_row, sorted(jobs, key=sort_key))
+    terminal.table(["overrides", "competition", "OOF", "run"], rows)
+    terminal.note("As the best of several runs, the top score is a little optimistic.")

@@ -1,4 +1,4 @@
-"""The command line: Hydra's, with every mistake ending in one message and exit status 2."""
+"""The command line, on which every user error ends in one message and exit status 2."""
 
 import gc
 import io
@@ -14,9 +14,9 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
-from foldstack.cli.arguments import Arguments, help_text, read_arguments
+from foldstack.cli.arguments import Arguments, format_help, parse_arguments
 from foldstack.cli.composition import GROUPS, ROOT_CONFIG, Composer
-from foldstack.cli.grid import Point, close_grid, run_name
+from foldstack.cli.grid import GridJob, choose_run_name, print_grid
 from foldstack.config.overrides import key_of, quote
 from foldstack.errors import UserError
 from foldstack.system.garbage_collection import pause_garbage_collection
@@ -35,13 +35,13 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = read_arguments(sys.argv[1:])
+        arguments = parse_arguments(sys.argv[1:])
         composer = Composer(arguments.config_dir, arguments.config_name)
         if arguments.help:
-            print(help_text({group: composer.choices(group) for group in GROUPS}))
+            print(format_help({group: composer.list_choices(group) for group in GROUPS}))
         else:
             _run_hydra(arguments, composer)
-    except (UserError, _Refusal) as error:
+    except (UserError, _UserExit) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(USER_ERROR)
     except KeyboardInterrupt:
@@ -51,35 +51,34 @@ def main() -> None:
         os._exit(INTERRUPTED)
 
 
-class _Refusal(BaseException):
-    """Carries a UserError past Hydra, which would add a message of its own and sweep on."""
+class _UserExit(BaseException):
+    """A UserError that passes Hydra, which would add its own message and run the next job."""
 
 
 def _run_hydra(arguments: Arguments, composer: Composer) -> None:
     multirun = "--multirun" in arguments.hydra_flags
-    # Starting up is all computation, so the time used so far says when the command began.
+    # Starting up is all computation, so the CPU time used so far says when the command began.
     started: float | None = time.time() - time.process_time()
-
-    points: list[Point] = []
+    jobs: list[GridJob] = []
 
     @hydra.main(str(CONF), ROOT_CONFIG, version_base="1.3")
-    def job(config: DictConfig) -> float | None:
+    def run_job(config: DictConfig) -> float | None:
         nonlocal started
-        task = HydraConfig.get().overrides.task
-        own = [word.lstrip("+") for word in task if key_of(word) in varied]
+        context = HydraConfig.get()
+        values = [word.lstrip("+") for word in context.overrides.task if key_of(word) in varied]
         if varied:
-            Terminal().say(f"Job {HydraConfig.get().job.num}", " ".join(own))
+            Terminal().say(f"Job {context.job.num}", " ".join(values))
         try:
-            with composer.active():
-                plain = composer.to_plain(config, dict(HydraConfig.get().runtime.choices))
+            with composer.activate():
+                plain = composer.to_plain(config, dict(context.runtime.choices))
             if varied:
-                plain["run"] = run_name(plain, HydraConfig.get().job.num)
+                plain["run"] = choose_run_name(plain, context.job.num)
             result = _execute(plain, started or time.time())
-            points.append(Point(own, result.scores, result.folder.name if result.folder else ""))
+            jobs.append(GridJob(values, result.scores, result.folder.name if result.folder else ""))
             return result.score
         except UserError as error:
             if not varied:
-                raise _Refusal(error) from None
+                raise _UserExit(error) from None
             failure = str(error)
         except Exception as error:
             if not varied:
@@ -89,13 +88,13 @@ def _run_hydra(arguments: Arguments, composer: Composer) -> None:
         finally:
             started = None
         Terminal().note(f"This job failed: {failure}")
-        points.append(Point(own, {}, failure=failure))
+        jobs.append(GridJob(values, {}, failure=failure))
         return None
 
-    with tempfile.TemporaryDirectory() as scratch, composer.active():
-        overrides = composer.overrides(arguments.overrides, multirun)
+    with tempfile.TemporaryDirectory() as scratch, composer.activate():
+        overrides = composer.translate(arguments.overrides, multirun)
         parsed = OverridesParser.create().parse_overrides(overrides)
-        varied = {one.key_or_group for one in parsed if multirun and one.is_sweep_override()}
+        varied = {each.key_or_group for each in parsed if multirun and each.is_sweep_override()}
         if any(override.is_interval_sweep() for override in parsed):
             raise UserError("A grid cannot try a whole interval. Add sweep=bayes, or list values.")
         # Hydra's own folders and logs are of no use here; a run's folder has its config.
@@ -105,8 +104,8 @@ def _run_hydra(arguments: Arguments, composer: Composer) -> None:
         quiet += ["hydra/hydra_logging=none"]
         os.environ["HYDRA_FULL_ERROR"] = "1"
         sys.argv[1:] = [*arguments.hydra_flags, *overrides, *quiet]
-        job()
-    close_grid(points)
+        run_job()
+    print_grid(jobs)
 
 
 def _execute(config: dict[str, Any], started: float) -> "StepResult":

@@ -25,9 +25,9 @@ from foldstack.runs.reference_rows import record_reference_rows
 from foldstack.runs.saved import Branch, SavedRun
 from foldstack.runs.scores import RunScores, collect_figures, collect_scores
 from foldstack.scorecard import exports
-from foldstack.scorecard.development import Developed, develop, drop_unused_tables
-from foldstack.scorecard.inputs import period_name
-from foldstack.scorecard.page import card_page, print_card
+from foldstack.scorecard.development import DevelopedCard, develop_card, drop_unused_tables
+from foldstack.scorecard.inputs import choose_period_column
+from foldstack.scorecard.page import print_card, render_card
 from foldstack.training.models import FittedModel, Model
 
 NAME, LEARNER = "scorecard", "foldstack.scorecard.learner.Scorecard"
@@ -35,32 +35,31 @@ NAME, LEARNER = "scorecard", "foldstack.scorecard.learner.Scorecard"
 
 def run(command: Command) -> StepResult:
     if command.settings.competition.task == "ranking":
-        raise UserError("A scorecard needs a binary target, and a ranking has lists. Remove step.")
+        raise UserError("A scorecard needs a binary target, not a ranking. Remove step=scorecard.")
     data, options = load_data(command), command.settings.scorecard
     check_binary(data.labels.task, "A scorecard")
-    period = period_name(data.competition, data.train, options)
+    period = choose_period_column(data.competition, data.train, options)
     features = build_features(command, drop_unused_tables(data, options))
     with command.stopwatch.stage("training"):
-        developed = develop(features, period, options, command.workspace.models)
+        developed = develop_card(features, period, options, command.workspace.models)
 
     # A card is saved as a stack of one model, which is what the steps that read runs expect.
-    oof = developed.validated.probabilities[:, None].astype(np.float32)
+    oof = developed.oof_probabilities[:, None].astype(np.float32)
     predicted, reference = Borrowed(NAME, oof, oof[:0]), record_reference_rows(features, [], {})
     branch = Branch(developed.train.inputs.plan, reference, {})
     models = Models(data, [], [predicted], [branch], features.notes, features.input_keys)
     fitted = FittedModel(Model(NAME, Recipe(LEARNER, {}), data.labels.task), ())
-    result = _write_card(
-        command, models, developed, collect_run(command, models, predicted, fitted)
-    )
-    print_card(developed, result.scores, command.terminal)
+    saved_run = collect_run(command, models, predicted, fitted)
+    result = _write_card(command, models, developed, saved_run)
+    print_card(developed, command.terminal)
     return print_result(command, result)
 
 
-def _score_card(command: Command, models: Models, developed: Developed) -> RunScores:
+def _score_card(command: Command, models: Models, developed: DevelopedCard) -> RunScores:
     scorer, (predicted,) = models.data.scorer, models.inputs
     scores = collect_scores([predicted], None, scorer)
     scores["models"][NAME]["seconds"] = command.stopwatch.stages["training"]["seconds"]
-    scores["models"][NAME]["cached"] = developed.validated.cached
+    scores["models"][NAME]["cached"] = developed.is_cached
     if scorer.threshold.rules:
         scores["threshold"] = scorer.decisions(predicted)
     scores["stack"] = {
@@ -75,22 +74,22 @@ def _score_card(command: Command, models: Models, developed: Developed) -> RunSc
 
 
 def _write_card(
-    command: Command, models: Models, developed: Developed, run: SavedRun
+    command: Command, models: Models, developed: DevelopedCard, run: SavedRun
 ) -> StepResult:
     data, options, card = models.data, command.settings.scorecard, developed.saved.card
     inputs, scored = developed.train.inputs, developed.test or developed.train
     oof = data.tabulate_oof(dict.fromkeys((NAME, "stack"), models.inputs[0].oof))
-    oof = oof.with_columns(points=pl.Series(developed.validated.scores).fill_nan(None))
-    table, submission = exports.card_table(card), None
+    oof = oof.with_columns(points=pl.Series(developed.oof_scores).fill_nan(None))
+    table, submission = exports.tabulate_card(card), None
     if data.test:
         ids, order = data.test.ids, data.test.order
-        submission = data.fill_submission(scored.probabilities(), run.thresholds)
+        submission = data.fill_submission(scored.probabilities, run.thresholds)
     else:
-        names, order = inputs.ids(data.train), np.arange(len(data.ids))
+        names, order = inputs.list_ids(data.train), np.arange(len(data.ids))
         ids = data.train.select(names) if names else data.ids.to_frame()
     result = Result(None, _score_card(command, models, developed), oof, submission, table)
     sql_table = options.table or (Path(exports.INPUTS).stem if inputs.derived else "applicants")
-    sql = exports.card_sql(card, sql_table, inputs.ids(scored.table), inputs.derived)
+    sql = exports.build_sql(card, sql_table, inputs.list_ids(scored.table), inputs.derived)
 
     def write_files(folder: Path) -> None:
         write_predictions(folder, run, result)
@@ -98,7 +97,7 @@ def _write_card(
         scored.write(ids, order, folder)
         exports.write_for_spreadsheet(table, folder / exports.CSV)
         (folder / exports.SQL).write_text(sql, encoding="utf-8", newline="")
-        page = card_page(developed, result.scores, data, options)
+        page = render_card(developed, result.scores, data, options)
         (folder / exports.PAGE).write_text(page, encoding="utf-8")
 
     return replace(result, folder=record_run(command, data.competition, result.scores, write_files))

@@ -1,4 +1,4 @@
-"""A fitted card: its points, the scores and reasons that they give, and its form as JSON."""
+"""A points card: fitting it, and the scores and reason codes that it gives."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,13 +13,13 @@ from foldstack.binning.sample import Feature, Outcomes
 from foldstack.binning.selection import Dropped, regress, screen
 from foldstack.scorecard.card_file import CardRecord
 
-# Reasons go by the best bin of at least this share: a rare one would be everybody's reason.
-COMMON_SHARE = 0.05
+# Points lost are counted from the best bin with this share; a rare bin would fault everybody.
+MIN_REFERENCE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
 class Scale:
-    """`base_score` stands for `base_odds` goods to one bad, and `pdo` more points double that."""
+    """The points scale: `base_score` is `base_odds` goods per bad, and `pdo` more doubles them."""
 
     base_score: float
     base_odds: float
@@ -34,17 +34,17 @@ class Scale:
     def offset(self) -> float:
         return self.base_score - self.factor * math.log(self.base_odds)
 
-    def rounded(self, points: float) -> float:
+    def round_points(self, points: float) -> float:
         return round(float(points), self.decimals) + 0.0
 
     def probability(self, scores: np.ndarray) -> np.ndarray:
-        """Of bad."""
+        """Return the probability of bad at each score."""
         return np.asarray(np.exp(-np.logaddexp(0, (scores - self.offset) / self.factor)))
 
 
 @dataclass(frozen=True)
 class Card:
-    """A score is `base_points` plus the points of one bin of each characteristic."""
+    """A scorecard, whose score is `base_points` plus the points of one bin of each feature."""
 
     scale: Scale
     base_points: float
@@ -65,57 +65,56 @@ class Card:
 
     @property
     def names(self) -> list[str]:
-        return [one.name for one in self.characteristics]
+        return [characteristic.name for characteristic in self.characteristics]
 
     @property
-    def coded(self) -> dict[str, Characteristic]:
-        """The characteristics by their reason codes."""
-        return {f"R{number:02}": one for number, one in enumerate(self.characteristics, 1)}
+    def by_reason_code(self) -> dict[str, Characteristic]:
+        return {f"R{number:02}": each for number, each in enumerate(self.characteristics, 1)}
 
     def locate(self, features: Iterable[Feature], rows: int) -> np.ndarray:
-        """Characteristics by rows: the position of each row's bin."""
+        """Return the position of each row's bin, shaped (characteristics, rows)."""
         by_name = {feature.name: feature for feature in features}
-        found = [one.locate(by_name[one.name]) for one in self.characteristics]
-        return np.array(found, np.uint16).reshape(len(found), rows)
+        positions = [each.locate(by_name[each.name]) for each in self.characteristics]
+        return np.array(positions, np.uint16).reshape(len(positions), rows)
 
     def scores(self, positions: np.ndarray) -> np.ndarray:
         total = np.full(positions.shape[1], self.base_points)
-        for one, own in zip(self.characteristics, positions, strict=True):
-            total += one.column("points")[own]
+        for characteristic, bins in zip(self.characteristics, positions, strict=True):
+            total += characteristic.column("points")[bins]
         return total.round(self.scale.decimals)
 
-    def reasons(self, positions: np.ndarray, count: int) -> np.ndarray:
-        """Ranks by rows: the characteristics that fall furthest short of their best, or -1."""
+    def rank_reasons(self, positions: np.ndarray, count: int) -> np.ndarray:
+        """Return the characteristics that lose most points, shaped (count, rows); -1 is none."""
         lost = np.empty(positions.shape)
-        for row, one, own in zip(lost, self.characteristics, positions, strict=True):
-            points, rows = one.column("points"), one.column("rows")
-            best = points[rows >= min(COMMON_SHARE * rows.sum(), rows.max())].max()
-            row[:] = (best - points).round(self.scale.decimals)[own]
+        for row, characteristic, bins in zip(lost, self.characteristics, positions, strict=True):
+            points, rows = characteristic.column("points"), characteristic.column("rows")
+            best = points[rows >= min(MIN_REFERENCE_SHARE * rows.sum(), rows.max())].max()
+            row[:] = (best - points).round(self.scale.decimals)[bins]
         order = np.argsort(-lost, axis=0, kind="stable")[:count]
         return np.where(np.take_along_axis(lost, order, axis=0) > 0, order, -1)
 
 
 def fit_card(features: Sequence[Feature], outcomes: Outcomes, options: Fitting) -> Card:
-    """With no feature worth keeping, the card is its base points alone."""
+    """Bin and select the features, and scale their logistic regression to points."""
     candidates, screened = screen(features, outcomes, options)
     kept, solution, removed = regress(candidates, outcomes, options)
     scale = Scale(options.base_score, options.base_odds, options.pdo, options.decimals)
     characteristics = [
-        _with_points(one.characteristic, coefficient, scale, options.unseen == "worst")
-        for one, coefficient in zip(kept, solution[1:].tolist(), strict=True)
+        _assign_points(binned.characteristic, coefficient, scale, options.unseen == "worst")
+        for binned, coefficient in zip(kept, solution[1:].tolist(), strict=True)
     ]
     return Card(
         scale,
-        scale.rounded(scale.offset + scale.factor * solution[0]),
-        tuple(sorted(characteristics, key=lambda one: -one.iv)),
-        tuple(sorted([*screened, *removed], key=lambda one: -one.iv)),
+        scale.round_points(scale.offset + scale.factor * solution[0]),
+        tuple(sorted(characteristics, key=lambda feature: -feature.iv)),
+        tuple(sorted([*screened, *removed], key=lambda feature: -feature.iv)),
     )
 
 
-def _with_points(
-    one: Characteristic, coefficient: float, scale: Scale, worst_if_unseen: bool
+def _assign_points(
+    feature: Characteristic, coefficient: float, scale: Scale, worst_if_unseen: bool
 ) -> Characteristic:
-    unseen = one.column("woe").min() if worst_if_unseen else 0.0
-    bins = [replace(b, woe=b.woe if b.rows or b.kind == "range" else unseen) for b in one.bins]
-    bins = [replace(b, points=scale.rounded(scale.factor * coefficient * b.woe)) for b in bins]
-    return replace(one, bins=tuple(bins), coefficient=coefficient)
+    unseen = feature.column("woe").min() if worst_if_unseen else 0.0
+    bins = [replace(b, woe=b.woe if b.rows or b.kind == "range" else unseen) for b in feature.bins]
+    bins = [replace(b, points=scale.round_points(scale.factor * coefficient * b.woe)) for b in bins]
+    return replace(feature, bins=tuple(bins), coefficient=coefficient)

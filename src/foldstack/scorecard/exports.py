@@ -1,4 +1,4 @@
-"""A card as a table and as SQL, and what it says of each applicant."""
+"""Exporting a card as a table and as SQL, and each applicant's score and reasons."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -9,73 +9,72 @@ import polars as pl
 
 from foldstack.binning.bins import Bin, Characteristic, number_text
 from foldstack.scorecard.card import Card
+from foldstack.scorecard.card_file import BinRecord
 
 CSV, SQL, PAGE = "scorecard.csv", "scorecard.sql", "scorecard.html"
 APPLICANTS, INPUTS = "applicants.csv", "scorecard_inputs.parquet"
-TEXTS = ("reason_code", "feature", "kind", "bin", "levels")
-FIGURES = ("low", "high", "value", "points", "goods", "bads", "woe", "iv", "coefficient")
-# A spreadsheet runs a cell that starts so, unless it is a number. ' is itself guarded, so that
-# taking one ' off the start always gives the text back.
+TEXT_COLUMNS = ("reason_code", "feature", "kind", "bin", "levels")
+NUMBER_COLUMNS = ("low", "high", "value", "points", "goods", "bads", "woe", "iv", "coefficient")
+# A spreadsheet executes a cell that matches FORMULA, unless it is a number. A leading ' is escaped
+# too, so that removing one ' from the start always gives the text back.
 FORMULA, NUMBER = r"^[=+\-@\t\r']", r"^[-+]?[0-9]*\.?[0-9]+$"
+QUERY = "{comments}\nSELECT\n  {outer}\nFROM (\n  SELECT\n{inner}\n  FROM {table} a\n) p;\n"
 SQL_TYPES = {"number": "number", "category": "text", "flag": "true or false"}
 
 
-def card_table(card: Card) -> pl.DataFrame:
-    """A row for each bin, after one for the base points and three for the scale."""
+def tabulate_card(card: Card) -> pl.DataFrame:
+    """Return a row for the base points, three for the scale, and one for each bin."""
     rows: list[dict[str, object]] = [{"kind": "base", "points": card.base_points}]
-    rows += [
-        {"kind": "scale", "bin": key, "value": getattr(card.scale, key)}
-        for key in ("base_score", "base_odds", "pdo")
-    ]
+    for key in ("base_score", "base_odds", "pdo"):
+        rows.append({"kind": "scale", "bin": key, "value": getattr(card.scale, key)})
     rows += [
         {
-            **vars(one),
+            **BinRecord.model_validate(bin_, from_attributes=True).model_dump(),
             "reason_code": code,
             "feature": feature.name,
-            "bin": one.label,
-            "levels": json.dumps(one.levels, ensure_ascii=False) if one.levels else None,
+            "bin": bin_.label,
+            "levels": json.dumps(bin_.levels, ensure_ascii=False) if bin_.levels else None,
             "coefficient": feature.coefficient,
         }
-        for code, feature in card.coded.items()
-        for one in feature.bins
+        for code, feature in card.by_reason_code.items()
+        for bin_ in feature.bins
     ]
-    schema = {**dict.fromkeys(TEXTS, pl.String), **dict.fromkeys(FIGURES, pl.Float64)}
+    schema = {**dict.fromkeys(TEXT_COLUMNS, pl.String), **dict.fromkeys(NUMBER_COLUMNS, pl.Float64)}
     return pl.DataFrame(rows, schema=schema)
 
 
-def applicants(card: Card, ids: pl.DataFrame, positions: np.ndarray, reasons: int) -> pl.DataFrame:
-    """Each row's id, score, probability of bad, and reasons with the costliest first."""
-    scores = card.scores(positions)
-    whole = pl.Float64 if card.scale.decimals else pl.Int64
+def list_applicants(card: Card, ids: pl.DataFrame, bins: np.ndarray, reasons: int) -> pl.DataFrame:
+    """Return each row's id, score, probability of bad, and reasons with the costliest first."""
+    scores, features = card.scores(bins), card.by_reason_code
     columns = [
-        pl.Series("score", scores).cast(whole),
+        pl.Series("score", scores).cast(pl.Float64 if card.scale.decimals else pl.Int64),
         pl.Series("probability", card.scale.probability(scores)),
     ]
-    texts = [f"{c} {one.name}: {b.label}" for c, one in card.coded.items() for b in one.bins]
-    first = np.cumsum([0, *(len(one.bins) for one in card.characteristics)])
-    for rank, which in enumerate(card.reasons(positions, reasons), 1):
-        own = first[which] + positions[which, np.arange(len(which))]
-        worded = pl.Series(f"reason_{rank}", [*texts, None])
-        columns.append(worded.gather(np.where(which < 0, len(texts), own)))
+    texts = [f"{code} {f.name}: {bin_.label}" for code, f in features.items() for bin_ in f.bins]
+    starts = np.cumsum([0, *(len(feature.bins) for feature in card.characteristics)])
+    for rank, reason in enumerate(card.rank_reasons(bins, reasons), 1):
+        text_index = starts[reason] + bins[reason, np.arange(len(reason))]
+        column = pl.Series(f"reason_{rank}", [*texts, None])
+        columns.append(column.gather(np.where(reason < 0, len(texts), text_index)))
     return ids.hstack([c.alias(f"card_{c.name}") if c.name in ids else c for c in columns])
 
 
 def write_for_spreadsheet(table: pl.DataFrame, file: Path) -> None:
-    """With no cell that would run as a formula, and marked as UTF-8, which Excel needs."""
+    """Write a CSV with formulas escaped, and the byte-order mark that Excel needs for UTF-8."""
 
-    def guarded(text: pl.Series) -> pl.Series:
-        risky = text.str.contains(FORMULA) & ~text.str.contains(NUMBER)
-        return ("'" + text).zip_with(risky.fill_null(False), text).alias(text.name)
+    def escape(text: pl.Series) -> pl.Series:
+        is_formula = text.str.contains(FORMULA) & ~text.str.contains(NUMBER)
+        return ("'" + text).zip_with(is_formula.fill_null(False), text).alias(text.name)
 
-    safe = pl.DataFrame([guarded(c) if c.dtype == pl.String else c for c in table])
-    safe.columns = guarded(pl.Series(table.columns)).to_list()
+    safe = pl.DataFrame([escape(c) if c.dtype == pl.String else c for c in table])
+    safe.columns = escape(pl.Series(table.columns)).to_list()
     safe.write_csv(file, include_bom=True)
 
 
-def card_sql(card: Card, table: str, ids: Sequence[str], derived: Mapping[str, str]) -> str:
-    """One SELECT. `derived` maps the features that are not the user's own columns to their source.
+def build_sql(card: Card, table: str, ids: Sequence[str], derived: Mapping[str, str]) -> str:
+    """Return the card as one SELECT, where `derived` maps each derived feature to its source.
 
-    Columns are qualified, since SQLite reads a quoted name that it cannot find as a text.
+    Columns are qualified, since SQLite reads an unknown quoted name as a string.
     """
     scale = card.scale
     offset, factor = map(number_text, (scale.offset, scale.factor))
@@ -85,80 +84,74 @@ def card_sql(card: Card, table: str, ids: Sequence[str], derived: Mapping[str, s
         f"{scale.pdo:g} more double the odds.",
         f"Probability of bad = 1 / (1 + EXP((score - {offset}) / {factor}))",
         "",
-        f"It reads the table {_shown(table)}: a row for each applicant, NULL for what is missing.",
-        *(f"  id   {_shown(name)}" for name in ids),
-        *(
-            f"  {code}  {_shown(one.name)}, {SQL_TYPES[one.kind]}"
-            + (f", derived by {_shown(derived[one.name])}" if one.name in derived else "")
-            for code, one in card.coded.items()
-        ),
+        f"It reads the table {_quote_in_comment(table)}: a row for each applicant, NULL for what "
+        "is missing.",
+        *(f"  id   {_quote_in_comment(name)}" for name in ids),
     ]
+    for code, feature in card.by_reason_code.items():
+        name, kind = feature.name, SQL_TYPES[feature.kind]
+        source = f", derived by {_quote_in_comment(derived[name])}" if name in derived else ""
+        comments.append(f"  {code}  {_quote_in_comment(name)}, {kind}{source}")
     if derived:
         comments += [
             f"Derived columns are not those of your file. {INPUTS}, beside this file,",
             "is that table, and step=predict writes it for new applicants.",
             "For a card on your file's own columns, set scorecard.derived=false.",
         ]
-    parts = [f"p.points_{code}" for code in card.coded]
-    total = "\n    + ".join([number_text(card.base_points), *parts])
+    points = [f"p.points_{code}" for code in card.by_reason_code]
+    total = "\n    + ".join([number_text(card.base_points), *points])
     if scale.decimals:
         total = f"ROUND({total}, {scale.decimals})"
-    # An id goes by its position inside, where it could have the name of a column of points.
-    inner = [f"    a.{_name(name)} AS id_{index}" for index, name in enumerate(ids)]
-    inner += [f"{_case(one)} AS points_{code}" for code, one in card.coded.items()]
-    outer = [f"p.id_{index} AS {_name(name)}" for index, name in enumerate(ids)]
-    outer += [f"{total} AS score", *parts]
-    lines = [
-        *(f"-- {line}".rstrip() for line in comments),
-        "SELECT",
-        ",\n".join(f"  {column}" for column in outer),
-        "FROM (\n  SELECT",
-        ",\n".join(inner),
-        f"  FROM {'.'.join(map(_name, table.split('.')))} a",
-        ") p;\n",
-    ]
-    return "\n".join(lines)
+    # Ids are numbered in the subquery, where their names could clash with the columns of points.
+    inner = [f"    a.{_quote_name(name)} AS id_{index}" for index, name in enumerate(ids)]
+    inner += [f"{_build_case(each)} AS points_{code}" for code, each in card.by_reason_code.items()]
+    outer = [f"p.id_{index} AS {_quote_name(name)}" for index, name in enumerate(ids)]
+    outer += [f"{total} AS score", *points]
+    return QUERY.format(
+        comments="\n".join(f"-- {line}".rstrip() for line in comments),
+        outer=",\n  ".join(outer),
+        inner=",\n".join(inner),
+        table=".".join(map(_quote_name, table.split("."))),
+    )
 
 
-def _case(feature: Characteristic) -> str:
-    """Missing and special values go first, and the last range or `other` takes what is left."""
-    column = f"a.{_name(feature.name)}"
+def _build_case(feature: Characteristic) -> str:
+    """Return a CASE that tests missing and special values first, and ends with the last bin."""
+    column = f"a.{_quote_name(feature.name)}"
     if feature.kind == "category":
         column = f"NULLIF(TRIM({column}), '')"
     elif feature.kind == "flag":
         column = f"LOWER(CAST({column} AS VARCHAR(5)))"
 
-    def condition(one: Bin) -> str | None:
-        if one.kind == "missing":
+    def build_condition(bin_: Bin) -> str | None:
+        if bin_.kind == "missing":
             return f"{column} IS NULL"
-        if one.value is not None:
-            return f"{column} = {number_text(one.value)}"
-        if one.high is not None:
-            return f"{column} < {number_text(one.high)}"
-        levels = list(one.levels)
+        if bin_.value is not None:
+            return f"{column} = {number_text(bin_.value)}"
+        if bin_.high is not None:
+            return f"{column} < {number_text(bin_.high)}"
+        levels = list(bin_.levels)
         if feature.kind == "flag":
             # Databases hold truth values as words or as numbers.
             digits = ["1" if level.lower() == "true" else "0" for level in levels]
             levels = [*map(str.lower, levels), *digits, *(f"{digit}.0" for digit in digits)]
-        return f"{column} IN ({', '.join(map(_text, levels))})" if levels else None
+        return f"{column} IN ({', '.join(map(_quote_text, levels))})" if levels else None
 
-    first = {"missing": 0, "special": 1}
-    tests = [(condition(b), b) for b in sorted(feature.bins, key=lambda b: first.get(b.kind, 2))]
-    lines = [
-        f"      {f'WHEN {test} THEN' if test else 'ELSE'} {number_text(one.points)}"
-        for test, one in tests
-    ]
+    lines = []
+    for bin_ in sorted(feature.bins, key=lambda b: (b.kind != "missing", b.kind != "special")):
+        branch = f"WHEN {condition} THEN" if (condition := build_condition(bin_)) else "ELSE"
+        lines.append(f"      {branch} {number_text(bin_.points)}")
     return "\n".join(["    CASE", *lines, "    END"])
 
 
-def _name(name: str) -> str:
+def _quote_name(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _text(value: str) -> str:
+def _quote_text(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
-def _shown(name: str) -> str:
-    """With line breaks spelt out, since one would end a comment."""
+def _quote_in_comment(name: str) -> str:
+    """Quote a name with its line breaks escaped, since one would end the comment."""
     return json.dumps(name, ensure_ascii=False)

@@ -18,31 +18,27 @@ from foldstack.data.tables.reading import settle_frame
 from foldstack.errors import UserError, listed, suggestion
 from foldstack.features.blocks import Blocks
 from foldstack.features.plan import FeaturePlan, gather_features
-from foldstack.scorecard.monitoring import MOST_PERIODS, periods_of
+from foldstack.scorecard.monitoring import MAX_PERIODS, group_by_period
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`origins` maps each feature to its block, or to RAW."""
+    """The columns of a card, where `origins` maps each one to its block, or to RAW."""
 
     plan: FeaturePlan
     origins: dict[str, str]
 
     @classmethod
-    def usable(cls, plan: FeaturePlan, derived: bool, period: str | None) -> "Inputs":
-        """Without dates, or the period and its parts: new applicants come in other periods."""
+    def from_plan(cls, plan: FeaturePlan, derived: bool, period: str | None) -> "Inputs":
+        """List the candidates, less the period and its date parts: new rows come in new periods."""
         schema = plan.schemas[ROWS]
         origins = {column.name: column.source for column in stored_columns(plan.layout)}
         if not derived:
             origins = {name: RAW for name in origins if name in schema}
-        return cls(
-            plan,
-            {
-                name: source
-                for name, source in origins.items()
-                if name != period and not (source == "dates" and name.startswith(f"{period}_"))
-            },
-        )
+        for name, source in list(origins.items()):
+            if name == period or (source == "dates" and name.startswith(f"{period}_")):
+                del origins[name]
+        return cls(plan, origins)
 
     @property
     def derived(self) -> dict[str, str]:
@@ -53,70 +49,70 @@ class Inputs:
             if source != RAW or name not in self.plan.schemas[ROWS]
         }
 
-    def ids(self, table: Table) -> list[str]:
+    def list_ids(self, table: Table) -> list[str]:
         names = self.plan.competition.id or ()
         return [name for name in names if name in table.schema and name != UNNAMED]
 
-    def only(self, names: Collection[str]) -> "Inputs":
-        """If none is derived, new rows need these columns alone, and no other table."""
-        few = replace(self, origins={name: self.origins[name] for name in names})
-        if few.derived:
-            return few
+    def select(self, names: Collection[str]) -> "Inputs":
+        """Keep these features. If none is derived, new rows need no other column or table."""
+        selected = replace(self, origins={name: self.origins[name] for name in names})
+        if selected.derived:
+            return selected
         schema = self.plan.schemas[ROWS]
         plan = replace(
             self.plan,
-            competition=main_table_only(self.plan.competition),
+            competition=keep_main_table(self.plan.competition),
             schemas={ROWS: schema},
             hidden_columns={ROWS: [name for name in schema if name not in names]},
             hidden_features={},
             emptied=[],
             details={},
         )
-        return replace(few, plan=plan)
+        return replace(selected, plan=plan)
 
-    def columns(self, tables: Mapping[str, Table], store: Store) -> list[pl.Series]:
+    def build_columns(self, tables: Mapping[str, Table], store: Store) -> list[pl.Series]:
         blocks = Blocks(self.plan.linked(tables), self.plan.hidden_features, store)
-        found = {column.name: column for column in gather_features(blocks, self.origins)}
-        if gone := [name for name in self.origins if name not in found]:
+        built = {column.name: column for column in gather_features(blocks, self.origins)}
+        if missing := [name for name in self.origins if name not in built]:
             raise UserError(
-                f"The block {self.origins[gone[0]]} no longer gives {listed(gone)}, which the card "
-                "uses. Restore its code, or build the card again."
+                f"The block {self.origins[missing[0]]} no longer gives {listed(missing)}, which "
+                "the card uses. Restore its code, or build the card again."
             )
-        return [found[name] for name in self.origins if not found[name].dtype.is_temporal()]
+        return [built[name] for name in self.origins if not built[name].dtype.is_temporal()]
 
-    def features(self, columns: list[pl.Series]) -> list[Feature]:
+    def to_features(self, columns: list[pl.Series]) -> list[Feature]:
         schema = self.plan.schemas[ROWS]
-        own = {name: schema[name] for name in schema if self.origins.get(name) == RAW}
-        return [from_series(c, own.get(c.name, {}).get("boolean", ())) for c in columns]
+        raw = {name: schema[name] for name in schema if self.origins.get(name) == RAW}
+        return [from_series(c, raw.get(c.name, {}).get("boolean", ())) for c in columns]
 
 
-def main_table_only(competition: Competition) -> Competition:
+def keep_main_table(competition: Competition) -> Competition:
     others = ("tables", "blocks", "details", "fold_steps")
     return competition.model_copy(update={**{key: {} for key in others}, "cutoff": None})
 
 
-def period_name(competition: Competition, train: Table, options: Options) -> str | None:
-    """The column given, or else the first of the folds' time, the cut-off and the dates to suit."""
+def choose_period_column(competition: Competition, train: Table, options: Options) -> str | None:
+    """Return scorecard.period, or else the first usable one of cv.time, cutoff and the dates."""
     schema, unit = train.schema, options.period_unit
     if options.period is None:
         dates = [name for name, entry in schema.items() if entry["type"] == "date"]
         names = [name for name in (competition.cv.time, competition.cutoff, *dates) if name]
-        return next((n for n in names if periods_of(period_column(train, n), unit)), None)
+        return next((n for n in names if group_by_period(read_periods(train, n), unit)), None)
     if (name := find_column(options.period, list(schema))) is None:
         raise UserError(
             f"scorecard.period names {options.period}, which is not a column of the training "
             f"file. {suggestion(options.period, schema)}"
         )
-    if periods_of(period_column(train, name), unit) is None:
+    if group_by_period(read_periods(train, name), unit) is None:
         raise UserError(
-            f"scorecard.period={name} gives more than {MOST_PERIODS} periods. Choose another "
+            f"scorecard.period={name} gives more than {MAX_PERIODS} periods. Choose another "
             "column, or a longer scorecard.period_unit."
         )
     return name
 
 
-def period_column(table: Table, name: str) -> pl.Series:
-    """A column that no model reads was left as text, and is typed here."""
+def read_periods(table: Table, name: str) -> pl.Series:
+    """Return a column of periods, typing it if it was left as text because no model reads it."""
     if name not in table.schema:
         return pl.Series(name, [], pl.String)
     column = table.select([name])

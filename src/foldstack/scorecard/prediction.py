@@ -1,9 +1,17 @@
-"""Scoring new applicants with a saved scorecard."""
+"""Scoring applicants with a saved scorecard."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
+from foldstack.binning.bins import number_text
 from foldstack.cache.source_code import allow_imports_from
-from foldstack.config.competition import Competition
+from foldstack.cache.store import Store
+from foldstack.config.competition import ROWS, Competition
+from foldstack.core.table import Table
 from foldstack.runs.folders import OOF, RunFolder
 from foldstack.runs.new_rows import note_empty_joins, read_new_rows
 from foldstack.runs.prediction import Prediction
@@ -11,9 +19,66 @@ from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import SavedRun
 from foldstack.scorecard import exports
-from foldstack.scorecard.inputs import Inputs
-from foldstack.scorecard.monitoring import shifts
-from foldstack.scorecard.saved import SavedCard, Scored
+from foldstack.scorecard.inputs import Inputs, read_periods
+from foldstack.scorecard.monitoring import (
+    PeriodFigures,
+    describe_shifts,
+    group_by_period,
+    measure_stability,
+)
+from foldstack.scorecard.saved import SavedCard
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """One file's applicants in its order, with the `positions` of their bins."""
+
+    saved: SavedCard
+    inputs: Inputs
+    table: Table
+    columns: list[pl.Series]
+    positions: np.ndarray
+
+    @classmethod
+    def score(
+        cls, saved: SavedCard, inputs: Inputs, tables: Mapping[str, Table], store: Store
+    ) -> "ScoredRows":
+        columns = inputs.build_columns(tables, store)
+        positions = saved.card.locate(inputs.to_features(columns), tables[ROWS].height)
+        return cls(saved, inputs, tables[ROWS], columns, positions)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        card = self.saved.card
+        return card.scale.probability(card.scores(self.positions))[:, None]
+
+    def measure_stability(self, title: str) -> list[PeriodFigures]:
+        """Measure all these rows, under `title`, and each period if there are several."""
+        saved, periods = self.saved, {title: np.arange(self.table.height)}
+        if saved.period:
+            new = group_by_period(read_periods(self.table, saved.period), saved.period_unit) or {}
+            periods |= {f"{name} (new)": rows for name, rows in new.items() if len(new) > 1}
+        return list(measure_stability(saved.card, saved.bands, self.positions, periods))
+
+    def describe_unseen(self) -> Iterator[str]:
+        """Yield a sentence for each bin that has rows here, but had none in training."""
+        for feature, bins in zip(self.saved.card.characteristics, self.positions, strict=True):
+            for bin_, count in zip(feature.bins, np.bincount(bins), strict=False):
+                if count and not bin_.rows:
+                    yield (
+                        f"{feature.name} is {bin_.label} in {count:,} of the rows scored, but in "
+                        f"no training row. They get {number_text(bin_.points)} points for it."
+                    )
+
+    def write(self, ids: pl.DataFrame, order: np.ndarray, folder: Path) -> None:
+        """Write applicants.csv, and the inputs if any is derived, for the rows in `order`."""
+        card, positions = self.saved.card, self.positions[:, order]
+        table = exports.list_applicants(card, ids, positions, self.saved.reasons)
+        exports.write_for_spreadsheet(table, folder / exports.APPLICANTS)
+        if self.inputs.derived:
+            frame = self.table.select(self.inputs.list_ids(self.table))
+            frame = pl.DataFrame([*frame, *self.columns])
+            frame[order].cast({pl.Float32: pl.Float64}).write_parquet(folder / exports.INPUTS)
 
 
 def predict_with_card(
@@ -25,13 +90,14 @@ def predict_with_card(
     with allow_imports_from(plan.competition.code_dir):
         if inputs.derived:
             check_unchanged(branch.reference, plan, [], folder.name, store)
-        scored = Scored.of(saved, inputs, rows.tables, store)
-    periods = scored.stability("the new rows")
+        scored = ScoredRows.score(saved, inputs, rows.tables, store)
+    periods = scored.measure_stability("the new rows")
     joins = note_empty_joins(plan.linked(rows.tables), store)
-    for note in [*joins, *scored.unseen(), *shifts(saved.card, saved.bands, periods)]:
+    shifts = describe_shifts(saved.card, saved.bands, periods)
+    for note in [*joins, *scored.describe_unseen(), *shifts]:
         source.terminal.note(note)
     ids, task = rows.test.ids, run.stack.model.task
-    submission = run.submission_format.filled(ids, scored.probabilities(), task, run.thresholds)
+    submission = run.submission_format.filled(ids, scored.probabilities, task, run.thresholds)
 
     def write_files(new: Path) -> None:
         scored.write(ids, rows.test.order, new)

@@ -1,7 +1,7 @@
 """A sweep's finished trials, kept as an Optuna study in SQLite.
 
-A trial is stored only once it has ended, and in order. So a kill leaves nothing half done: the
-unfinished ones are proposed again, and find their finished folds.
+A trial is stored only once it has ended, and in order. So an interrupted sweep leaves nothing
+half written: its unfinished trials are proposed again, and find their finished folds in the cache.
 """
 
 import json
@@ -12,12 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna import distributions
 from optuna.exceptions import StorageInternalError
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
@@ -39,8 +34,10 @@ Params = dict[str, Any]
 
 @dataclass(frozen=True)
 class Trial:
-    """`previews` are the running means of its first folds' scores. Of a complete trial's scores,
-    `oof` is on all rows, `seen` on those that steer the search, and `unseen` on the rest.
+    """One set of parameters, and its scores.
+
+    `previews` are the running means of its first folds' scores. `oof` is its score on all rows,
+    `seen` on those that guide the search, and `unseen` on those that are held out from it.
     """
 
     number: int
@@ -69,28 +66,29 @@ class TrialRecord(Record):
 
 
 def search_failed(trials: Sequence[Trial]) -> bool:
-    """Whether none is complete, or all but the defaults failed."""
-    searched = trials[1:] or trials
-    return all(one.state == "failed" for one in searched) or all(one.oof is None for one in trials)
+    """Return whether no trial is complete, or all but the defaults failed."""
+    states = {trial.state for trial in trials[1:] or trials}
+    return states <= {"failed"} or all(trial.oof is None for trial in trials)
 
 
-def distribution(dimension: Dimension) -> BaseDistribution:
+def to_distribution(dimension: Dimension) -> distributions.BaseDistribution:
     low, high = dimension.low, dimension.high
     if low is None or high is None:
-        return CategoricalDistribution(list(dict.fromkeys(map(_as_choice, dimension.choices))))
+        choices = dict.fromkeys(map(_to_choice, dimension.choices))
+        return distributions.CategoricalDistribution(list(choices))
     if isinstance(low, int) and isinstance(high, int):
-        return IntDistribution(low, high, log=dimension.log)
-    return FloatDistribution(low, high, log=dimension.log)
+        return distributions.IntDistribution(low, high, log=dimension.log)
+    return distributions.FloatDistribution(low, high, log=dimension.log)
 
 
-def _as_choice(value: Any) -> Any:
-    """Optuna takes only plain values, so a list goes as its JSON."""
+def _to_choice(value: Any) -> Any:
+    """Turn a list or a dict into JSON, since Optuna's choices must be scalars."""
     return json.dumps(value) if isinstance(value, list | tuple | dict) else value
 
 
 def from_optuna(params: Params, space: Space) -> Params:
     return {
-        name: next((c for c in space[name].choices if _as_choice(c) == value), value)
+        name: next((c for c in space[name].choices if _to_choice(c) == value), value)
         for name, value in params.items()
     }
 
@@ -99,8 +97,8 @@ def to_optuna(trial: Trial, space: Space, value: float | None, **more: Any) -> F
     return create_trial(
         state=STATES[trial.state],
         value=value,
-        params={name: _as_choice(chosen) for name, chosen in trial.params.items()},
-        distributions={name: distribution(space[name]) for name in trial.params},
+        params={name: _to_choice(chosen) for name, chosen in trial.params.items()},
+        distributions={name: to_distribution(space[name]) for name in trial.params},
         intermediate_values=dict(enumerate(trial.previews)),
         **more,
     )
@@ -119,7 +117,7 @@ class Study:
                 on_failure.callback(self.close)
                 self._check_tables()
                 self._open()
-                # Nothing is lost, and the cause, such as a library that was missing, may be gone.
+                # A failed search starts again, since its cause, such as a bad install, may be gone.
                 if self.trials and search_failed(self.trials):
                     optuna.delete_study(study_name=NAME, storage=self._storage)
                     self._open()
@@ -133,7 +131,7 @@ class Study:
             ) from None
 
     def _check_tables(self) -> None:
-        """They are Optuna's, and have a version of their own."""
+        """Check that the file is whole, and upgrade Optuna's tables to its present schema."""
         storage = self._storage
         # SQLite would read the lost end of its last page as zeros.
         with storage.engine.connect() as connection:

@@ -1,4 +1,4 @@
-"""What a study says: an estimate that no choice flatters, trials to stack, and what mattered."""
+"""Analysing a study: a score free of selection bias, trials to stack, and importances."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,49 +10,49 @@ from foldstack.config.sweep import Dimension
 from foldstack.sweeps.spaces import Space
 from foldstack.sweeps.study import Trial
 
-STACKED = 4
-FEWEST_FOR_IMPORTANCE = 6
+MAX_STACKED = 4
+MIN_TRIALS_FOR_IMPORTANCE = 6
 
 
 def unselected_estimate(trials: Sequence[Trial], sign: int) -> float | None:
-    """The defaults' OOF score, plus what the search's own pick gains on rows that it never saw."""
+    """Return the defaults' OOF score, plus the gain of tuning on rows that the search never saw."""
     defaults = trials[0]
-    pick = max((one for one in trials if one.seen is not None), key=lambda t: sign * (t.seen or 0))
-    if defaults.oof is None or defaults.unseen is None or pick.unseen is None:
+    best = max((t for t in trials if t.seen is not None), key=lambda t: sign * (t.seen or 0))
+    if defaults.oof is None or defaults.unseen is None or best.unseen is None:
         return None
-    return defaults.oof + pick.unseen - defaults.unseen
+    return defaults.oof + best.unseen - defaults.unseen
 
 
 def varied(oof: Mapping[int, np.ndarray]) -> list[int]:
-    """The first trial, then again and again the one least like any that is already taken."""
+    """Choose the first trial, then repeatedly the one least correlated with those chosen."""
     numbers = list(oof)
     with np.errstate(invalid="ignore", divide="ignore"):
-        alike = np.atleast_2d(np.corrcoef([values.ravel() for values in oof.values()]))
-    alike, taken = np.nan_to_num(alike, nan=1), [0]
-    while len(taken) < min(STACKED, len(numbers)):
-        others = [index for index in range(len(numbers)) if index not in taken]
-        taken.append(min(others, key=lambda index: alike[index, taken].max()))
-    return [numbers[index] for index in taken]
+        correlations = np.atleast_2d(np.corrcoef([values.ravel() for values in oof.values()]))
+    correlations, chosen = np.nan_to_num(correlations, nan=1), [0]
+    while len(chosen) < min(MAX_STACKED, len(numbers)):
+        others = [index for index in range(len(numbers)) if index not in chosen]
+        chosen.append(min(others, key=lambda index: correlations[index, chosen].max()))
+    return [numbers[index] for index in chosen]
 
 
 def importance(trials: Sequence[Trial], space: Space) -> dict[str, float]:
-    """Shares of a forest's fit to the first fold's scores, which pruned trials have too."""
+    """Return a forest's importances for the first fold's score, which pruned trials have too."""
     from scipy.stats import rankdata
     from sklearn.ensemble import ExtraTreesRegressor
 
-    scored = [one for one in trials if one.previews and one.params]
-    if len(scored) < FEWEST_FOR_IMPORTANCE:
+    scored = [trial for trial in trials if trial.previews and trial.params]
+    if len(scored) < MIN_TRIALS_FOR_IMPORTANCE:
         return {}
-    points = [[place(space[name], one.params.get(name)) for name in space] for one in scored]
+    points = [[to_coordinate(space[n], trial.params.get(n)) for n in space] for trial in scored]
     forest = ExtraTreesRegressor(100, min_samples_leaf=2, random_state=0)
-    # Ranks, or one ruinous trial would decide it all.
-    forest.fit(points, rankdata([one.previews[0] for one in scored]))
+    # On the scores themselves, one very bad trial would dominate the fit.
+    forest.fit(points, rankdata([trial.previews[0] for trial in scored]))
     shares = zip(space, forest.feature_importances_.round(4).tolist(), strict=True)
     return dict(sorted(shares, key=lambda item: -item[1]))
 
 
-def place(dimension: Dimension, value: Any) -> float:
-    """A value as a number along its dimension; NaN where a trial left it at its default."""
+def to_coordinate(dimension: Dimension, value: Any) -> float:
+    """Return a value's position along its dimension, or NaN if it was left at its default."""
     if dimension.choices:
         return dimension.choices.index(value) if value in dimension.choices else math.nan
     return math.nan if value is None else math.log10(value) if dimension.log else value
