@@ -30,6 +30,7 @@ def run(data: Path, address: str | None, *overrides: str, **keys: Any) -> tuple[
 
 def sweep_costs(data: Path, address: str) -> None:
     from foldstack.training.cluster import connection
+    from foldstack.training.scheduler import EARLIER_SECONDS
 
     payloads, units, held = [], [], {}
     packed, wait = connection.packed, connection.DaskCluster.wait
@@ -45,7 +46,7 @@ def sweep_costs(data: Path, address: str) -> None:
             size = sum(
                 len(v) if type(v) is bytes else getattr(v, "nbytes", 0) for v in artifacts.values()
             )
-            units.append((artifacts["seconds"] - artifacts.get("scout_seconds", 0), size))
+            units.append((artifacts["seconds"] - artifacts.get(EARLIER_SECONDS, 0), size))
         return done
 
     connection.packed, connection.DaskCluster.wait = count_payload, record_units

@@ -50,7 +50,8 @@ def by_script(folder: Path, task: dict[str, str], fold: Any) -> Any:
     import polars as pl
 
     from benchmarks.arena.peers import script
-    from foldstack.data.tables.reading import ReadOptions, read_table
+    from foldstack.data.tables.options import ReadOptions
+    from foldstack.data.tables.reading import read_table
     from foldstack.data.tables.sources import find_sources
 
     (source,) = (source for source in find_sources(folder) if "train" in source.name)

@@ -22,15 +22,15 @@ from benchmarks.measuring import ROOT, foldstack_command, in_new_process, measur
 
 def our_settings(contest: Path) -> dict[str, Any]:
     from foldstack.core.labels import Task
-    from foldstack.learners.boosting import patience
+    from foldstack.learners.boosting import choose_patience
     from foldstack.learners.contract import Shape
     from foldstack.learners.lightgbm import LightGBM
 
     task = json.loads((contest / "task.json").read_text())
     rows = (contest / "data" / task["train_file"]).read_bytes().count(b"\n") - 1
-    rate = LightGBM().rate(Shape(Task("binary"), rows, 1))
+    rate = LightGBM().choose_rate(Shape(Task("binary"), rows, 1))
     space = {name: (d.low, d.high, d.log) for name, d in LightGBM.search_space.items()}
-    return {**task, "space": space, "rate": rate, "patience": patience(rate)}
+    return {**task, "space": space, "rate": rate, "patience": choose_patience(rate)}
 
 
 def usual_script(contest: Path, given: dict[str, Any], trials: int, seed: int, out: Path) -> None:

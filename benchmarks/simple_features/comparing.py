@@ -84,7 +84,8 @@ def our_features(data: Path, file: Path) -> tuple[float, float]:
     import polars as pl
 
     from benchmarks.simple_features import blocks
-    from foldstack.data.tables.reading import ReadOptions, read_table
+    from foldstack.data.tables.options import ReadOptions
+    from foldstack.data.tables.reading import read_table
     from foldstack.data.tables.sources import Source
     from foldstack.features.blocks import normalise_feature
 

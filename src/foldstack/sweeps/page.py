@@ -12,12 +12,12 @@ import polars as pl
 
 from foldstack.config.models import ModelSpec
 from foldstack.data import stand_in
+from foldstack.learners.search_space import Space
 from foldstack.reports.rendering import render
 from foldstack.reports.summary import format_score
 from foldstack.runs import folders
 from foldstack.runs.scores import RunScores
 from foldstack.runs.writer import write_yaml
-from foldstack.sweeps.spaces import Space
 from foldstack.sweeps.study import Params, Study, Trial
 from foldstack.sweeps.trials import ranked
 from foldstack.sweeps.verdict import to_coordinate

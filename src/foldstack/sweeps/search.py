@@ -15,7 +15,7 @@ from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.study import StudyDirection
 
 from foldstack.config.sweep import Sweep
-from foldstack.sweeps.spaces import Space
+from foldstack.learners.search_space import Space
 from foldstack.sweeps.study import Params, Trial, from_optuna, to_distribution, to_optuna
 
 STARTUP_TRIALS = 8

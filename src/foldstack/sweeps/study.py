@@ -21,8 +21,8 @@ from sqlalchemy.exc import DatabaseError
 
 from foldstack.config.sweep import Dimension
 from foldstack.errors import UserError, check_format
+from foldstack.learners.search_space import Space
 from foldstack.runs.run_file import Record
-from foldstack.sweeps.spaces import Space
 from foldstack.system.faults import disk_fault
 
 FORMAT_VERSION = 1

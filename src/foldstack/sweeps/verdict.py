@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from foldstack.config.sweep import Dimension
-from foldstack.sweeps.spaces import Space
+from foldstack.learners.search_space import Space
 from foldstack.sweeps.study import Trial
 
 MAX_STACKED = 4
