@@ -120,7 +120,7 @@ def test_a_splitter_runs_from_the_command_line_and_again_from_its_config(cli, tm
     words = ["competition=custom", "data_dir=data", "model=linear", "cv.n_splits=3"]
     assert "cv has no key n_splits" in cli(*words)[2]
     splitter = "cv._target_=sklearn.model_selection.GroupShuffleSplit"
-    assert cli(*words, splitter, "cv.group=customer", "run=first")[0] == 0
+    assert cli(*words, splitter, "cv.group=customer", "thorough=true", "run=first")[0] == 0
     first = tmp_path / "submissions/custom/first"
     splits = sk.GroupShuffleSplit(3, random_state=0).split(range(300), groups=np.arange(300) % 20)
     validated = pl.read_parquet(first / "oof.parquet").drop_nulls()["id"].cast(int)
@@ -129,3 +129,4 @@ def test_a_splitter_runs_from_the_command_line_and_again_from_its_config(cli, tm
     again = tmp_path / "new/submissions/custom/again"
     assert (again / "submission.csv").read_bytes() == (first / "submission.csv").read_bytes()
     assert cli("competition=custom", "step=predict", "run=first")[0] == 0
+    assert "5 kfold" in cli(first / "config.yaml", "cv=kfold", "cv.group=null")[1]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, PositiveFloat, model_serializer, model_validator
 
+from foldstack.config.reading import Reading
 from foldstack.config.spec import (
     Names,
     OneOrMany,
@@ -47,15 +48,6 @@ class OwnMetric(TargetSpec):
     reads: Reads
     loss: Loss | None = None
     scale: Scale = "plain"
-
-
-class Reading(Spec):
-    separator: str | None = None
-    decimal: str | None = None
-    header_row: int | None = None
-    sheet: str | None = None
-    date_format: str | None = None
-    missing: Names = ()
 
 
 class TableSpec(Spec):

@@ -1,11 +1,13 @@
 """What every section of the configuration shares: checked keys, common types and `_target_`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from foldstack.cache.recipe import Recipe
 from foldstack.errors import suggestion
+
+if TYPE_CHECKING:
+    from foldstack.cache.recipe import Recipe
 
 
 def _to_sequence(value: object) -> object:
@@ -55,7 +57,9 @@ class TargetSpec(Spec):
     target: str = Field(alias="_target_")
 
     @property
-    def recipe(self) -> Recipe:
+    def recipe(self) -> "Recipe":
+        from foldstack.cache.recipe import Recipe  # It loads NumPy, which the reader does without.
+
         return Recipe(self.target, dict(self.model_extra or {}))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -10,7 +10,8 @@ import polars as pl
 
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store, digest, frame_digest
-from foldstack.config.competition import Competition, Reading
+from foldstack.config.competition import Competition
+from foldstack.config.reading import Reading
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.tables import reading
@@ -57,7 +58,7 @@ class RawFile:
                 return {"names": frame.columns}
             return {"names": reading.read_header(self.content, self.options)}
 
-        entry = self._make_entry("headers", build, asdict(self.options))
+        entry = self._make_entry("headers", build, dict(self.options))
         return match_column_names(entry["names"], self.name, (), self.spelling)
 
     def table(
@@ -71,9 +72,9 @@ class RawFile:
 
         The `valued` ids may each get a typed copy, as `add_id_values` decides.
         """
-        options = replace(self.options, types=dict(types))
+        options = self.options.replace(types=dict(types))
         copies = {name_id_copy(name) for name in valued}
-        in_file = replace(options, types={c: kind for c, kind in types.items() if c not in copies})
+        in_file = options.replace(types={c: kind for c, kind in types.items() if c not in copies})
 
         def build() -> Artifacts:
             if isinstance(self.content, pl.DataFrame):
@@ -83,9 +84,7 @@ class RawFile:
             frame, schema = add_id_values(*read, self.name, options, like, valued, compound)
             return Table.to_artifacts(frame, schema)
 
-        return Table(
-            self._make_entry("tables", build, asdict(options), like, list(valued), compound)
-        )
+        return Table(self._make_entry("tables", build, dict(options), like, list(valued), compound))
 
     def texts(self) -> Table:
         """Read every value as typed, so that no doubt about a type can refuse the file."""

@@ -44,15 +44,11 @@ def _choose_scheme(cv: Validation, task: Task) -> Scheme:
 
 
 def make_folds(
-    cv: Validation,
-    labels: Labels,
-    given: np.ndarray | None,
-    store: Store,
-    table: Table | None = None,
+    cv: Validation, labels: Labels, given: np.ndarray | None, store: Store, table: Table
 ) -> Folds:
     """Build the folds, or read them from the store. The arguments are those of `fold_table`."""
     inputs: list[object] = [cv.to_plain(), labels.key, given, code_key(fold_table.__module__)]
-    inputs += [code_key(cv.splitter), table and table.key] if cv.splitter else []
+    inputs += [code_key(cv.splitter), table.key] if cv.splitter else []
     rows = store.entry(
         "fold_tables", *inputs, build=lambda: {"folds": fold_table(cv, labels, given, table)}
     )["folds"]

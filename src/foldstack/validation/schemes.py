@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.store import digest
-from foldstack.config.competition import MAX_FOLDS, Scheme, Validation
+from foldstack.config.competition import MAX_FOLDS, Validation
 from foldstack.core.labels import Labels
 from foldstack.core.table import Table
 from foldstack.errors import UserError
@@ -19,10 +19,6 @@ from foldstack.validation.splitters import run_splitter
 ROLES = pl.Enum(["train", "valid", "holdout"])
 # Beyond this scikit-learn, which places groups one by one, takes seconds and then minutes.
 MAX_GROUPS_FOR_SKLEARN = 2_000
-
-
-def FoldPlan(scheme: Scheme, folds: int = 5) -> Validation:
-    return Validation(scheme=scheme, folds=folds)
 
 
 def fold_table(
@@ -41,8 +37,8 @@ def fold_table(
     kept_labels, given = labels.take(kept), None if given is None else given[kept]
     repeats: Iterable[Iterable[TrainValid]] = (_split(each, kept_labels, given) for each in seeded)
     if cv.splitter:
-        frame = table.read()[kept] if table else pl.DataFrame({"row": kept})
-        repeats = _repeat_splitter(seeded, kept_labels, frame)
+        assert table is not None
+        repeats = _repeat_splitter(seeded, kept_labels, table.read()[kept])
     for repeat, pairs in enumerate(repeats):
         for fold, (train, valid) in enumerate(pairs):
             trained = _drop_validated_groups(kept[train], kept[valid], labels)

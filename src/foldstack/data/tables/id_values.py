@@ -5,7 +5,6 @@ part of (store, week), may be all that a model has to go on.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import polars as pl
 
@@ -38,9 +37,7 @@ def add_id_values(
             continue
         types = {c: t for c, t in options.types.items() if c == copy.name}
         try:
-            typed, entries = settle_frame(
-                copy.to_frame(), file, replace(options, types=types), like
-            )
+            typed, entries = settle_frame(copy.to_frame(), file, options.replace(types=types), like)
         except UserError:
             if like or compound:
                 raise
