@@ -151,6 +151,17 @@ def generated():
     (data / "train.csv").unlink()
 
 
+def transformer():
+    """An unsupervised and a cross-fitted scikit-learn transformer."""
+    write(table("binary"))
+    given = {"SplineTransformer": ["x", "z"], "TargetEncoder": ["city"]}
+    steps = {
+        name: step("sklearn.Transformer", transformer=f"sklearn.preprocessing.{name}", columns=on)
+        for name, on in given.items()
+    }
+    train("toy.yaml", "steps", {"linear": linear(**steps)})
+
+
 def stacks():
     write(table("binary"))
     for method in ("mean", "meta", "blend", "single", "second_level"):
@@ -304,5 +315,5 @@ PROJECTS = {
     **{f"{make.__name__}_{k}": partial(make, k) for make in (learners, fold_steps) for k in KINDS},
     **{make.__name__: make for make in (generated, stacks, decisions, blocks, own_code)},
     **{name: partial(one_table, name, scale) for name, scale in SCALES.items()},
-    **{make.__name__: make for make in (home_credit, car_rental, trivago)},
+    **{make.__name__: make for make in (home_credit, car_rental, trivago, transformer)},
 }
