@@ -23,6 +23,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.measuring import print_table
 from foldstack.cache.recipe import Recipe
 from foldstack.cache.store import Store
+from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import Column, Matrix, StoredMatrix
 from foldstack.system.resources import usable_memory, usable_threads
@@ -32,7 +33,7 @@ from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
 from foldstack.validation.folds import Folds, read_folds
-from foldstack.validation.schemes import FoldPlan, fold_table
+from foldstack.validation.schemes import fold_table
 
 FOLDS = 4
 ROUNDS = {"n_estimators": 100, "learning_rate": 0.1}
@@ -78,7 +79,9 @@ def ours(params: dict, frame: pd.DataFrame, labels: Labels, folds: Folds) -> np.
 
 def rows_for(name: str, frame: pd.DataFrame, y: np.ndarray, repeats: int) -> Iterator[list[str]]:
     labels = Labels(Task("binary", ("0", "1")), y)
-    folds = read_folds(fold_table(FoldPlan("stratified", FOLDS), labels), labels, refit=False)
+    folds = read_folds(
+        fold_table(Validation(scheme="stratified", folds=FOLDS), labels), labels, refit=False
+    )
     loops = {
         "LGBMClassifier": usual,
         "foldstack": partial(ours, {}),

@@ -4,6 +4,7 @@ import numpy as np
 
 from foldstack.cache.recipe import Recipe
 from foldstack.cache.store import Store, digest
+from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import Column, Matrix, StoredMatrix
 from foldstack.training.models import Model
@@ -11,7 +12,7 @@ from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
 from foldstack.validation.folds import read_folds
-from foldstack.validation.schemes import FoldPlan, fold_table
+from foldstack.validation.schemes import fold_table
 
 TASKS = {
     "binary": Task("binary", ("0", "1")),
@@ -66,7 +67,9 @@ def stored(matrix, folder):
 
 
 def dataset(matrix, labels, folder, test=None, folds=None, scheme="kfold"):
-    folds = folds or read_folds(fold_table(FoldPlan(scheme, 3), labels), labels, refit=False)
+    folds = folds or read_folds(
+        fold_table(Validation(scheme=scheme, folds=3), labels), labels, refit=False
+    )
     return Dataset(stored(matrix, folder), labels, folds, test and stored(test, folder))
 
 

@@ -27,7 +27,6 @@ Scheme = Literal[
 # The names of the main table, and of the source of the features that are its own columns.
 ROWS, RAW = "rows", "raw"
 MAX_FOLDS = 1_000
-LOG_TABLES = ("events", "cars", "renters", "availability")
 
 
 class Block(TargetSpec):

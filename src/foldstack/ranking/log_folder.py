@@ -61,7 +61,7 @@ class LogFolder(DataFolder):
     def _find_searches(self, role: str) -> RawFile | None:
         raw, read = super().main_file(role), self.options.searches.read
         return raw and replace(
-            raw, options=replace(raw.options, **(read.to_plain() if read else {}))
+            raw, options=raw.options.replace(**(read.to_plain() if read else {}))
         )
 
     @cached_property

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat, PositiveFloat, ValidationError
 
-from foldstack.config.competition import Competition, Reading
+from foldstack.config.competition import Competition
+from foldstack.config.reading import Reading
 from foldstack.config.spec import Names, Removable, Spec, TargetSpec, explain_invalid
 from foldstack.errors import UserError
 from foldstack.ranking.options import Buckets, Embedding
