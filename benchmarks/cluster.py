@@ -33,7 +33,7 @@ def sweep_costs(data: Path, address: str) -> None:
     from foldstack.training.scheduler import EARLIER_SECONDS
 
     payloads, units, held = [], [], {}
-    packed, wait = connection.packed, connection.DaskCluster.wait
+    packed, wait = connection.pack, connection.DaskCluster.wait
 
     def count_payload(work: object, hold: Any) -> bytes:
         payload = packed(work, lambda m: held.update({m.key: m.nbytes}) or hold(m))
@@ -49,7 +49,7 @@ def sweep_costs(data: Path, address: str) -> None:
             units.append((artifacts["seconds"] - artifacts.get(EARLIER_SECONDS, 0), size))
         return done
 
-    connection.packed, connection.DaskCluster.wait = count_payload, record_units
+    connection.pack, connection.DaskCluster.wait = count_payload, record_units
     cpu = time.process_time()
     seconds, result = run(data, address, model="lightgbm", sweep="bayes")
     cpu = time.process_time() - cpu

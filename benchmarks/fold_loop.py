@@ -33,7 +33,7 @@ from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
 from foldstack.validation.folds import Folds, read_folds
-from foldstack.validation.schemes import fold_table
+from foldstack.validation.schemes import build_fold_table
 
 FOLDS = 4
 ROUNDS = {"n_estimators": 100, "learning_rate": 0.1}
@@ -80,7 +80,7 @@ def ours(params: dict, frame: pd.DataFrame, labels: Labels, folds: Folds) -> np.
 def rows_for(name: str, frame: pd.DataFrame, y: np.ndarray, repeats: int) -> Iterator[list[str]]:
     labels = Labels(Task("binary", ("0", "1")), y)
     folds = read_folds(
-        fold_table(Validation(scheme="stratified", folds=FOLDS), labels), labels, refit=False
+        build_fold_table(Validation(scheme="stratified", folds=FOLDS), labels), labels, refit=False
     )
     loops = {
         "LGBMClassifier": usual,

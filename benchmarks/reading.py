@@ -88,7 +88,8 @@ def write(kind: str, rows: int, path: Path) -> int:
 def foldstack_reader(kind: str) -> Callable[[Path], Any]:
     import numpy  # noqa: F401  # loaded on demand otherwise, and imports are not timed
 
-    from foldstack.data.tables.reading import ReadOptions, read_table
+    from foldstack.data.tables.options import ReadOptions
+    from foldstack.data.tables.reading import read_table
     from foldstack.data.tables.sources import Source
 
     return lambda path: read_table(Source(path), ReadOptions())[0]

@@ -62,7 +62,7 @@ def rank_refusers(logs: Logs, world: World) -> float:
 
 def measure_terms(scale: float, seed: int, store: Store) -> dict[str, float]:
     world, usual = make_world(scale, seed), Embedding(seed=seed)
-    tables = stand_in.tables(world, scale, seed)
+    tables = stand_in.draw_tables(world, scale, seed)
     logs, results = open_logs(tables, usual, store), {}
     snapshots, ranks = Snapshots(logs), rank_booked_cars(logs, len(tables["events"]))
     events = snapshots.select_events(int(np.quantile(logs.events["time"], TRAINING_SHARE)))

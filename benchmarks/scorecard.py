@@ -20,11 +20,11 @@ Scorer = Callable[[Any], Any]
 
 def ours(train: Any, bad: Any) -> Scorer:
     from foldstack.binning.options import Fitting
-    from foldstack.binning.sample import Outcomes, from_series
+    from foldstack.binning.sample import Outcomes, read_series
     from foldstack.scorecard.card import fit_card
 
-    card = fit_card([from_series(column) for column in train], Outcomes(bad), Fitting())
-    return lambda test: -card.scores(card.locate(map(from_series, test), test.height))
+    card = fit_card([read_series(column) for column in train], Outcomes(bad), Fitting())
+    return lambda test: -card.score(card.locate(map(read_series, test), test.height))
 
 
 def optbinning(train: Any, bad: Any) -> Scorer:

@@ -36,7 +36,7 @@ from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import Column, Matrix, View
 from foldstack.fold_steps import cleaning, encoding, filters, sampling, scaling, selection
 from foldstack.learners.contract import Context
-from foldstack.training.work import fit_step
+from foldstack.training.step_work import fit_step
 
 NUMBERS, CODES = [f"x{i}" for i in range(30)], [f"c{i}" for i in range(6)]
 LEVELS = [f"level {code}" for code in range(12)]
@@ -63,7 +63,7 @@ class Rows:
         self.pandas = pd.DataFrame(numbers, columns=NUMBERS).assign(**texts)
         self.polars = pl.from_pandas(self.pandas)
         self.numbers = self._split(self.pandas[NUMBERS])
-        self.filled = self._split(self.pandas[NUMBERS].fillna(0))
+        self.fill = self._split(self.pandas[NUMBERS].fillna(0))
         self.codes = self._split(pd.DataFrame(codes, columns=CODES))
         self.coded = self._split(pd.DataFrame(values, columns=NUMBERS + CODES).fillna(0))
 

@@ -12,7 +12,7 @@ from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
 from foldstack.validation.folds import read_folds
-from foldstack.validation.schemes import fold_table
+from foldstack.validation.schemes import build_fold_table
 
 TASKS = {
     "binary": Task("binary", ("0", "1")),
@@ -61,14 +61,16 @@ def workspace(folder, threads=1, memory=10**11):
 
 def stored(matrix, folder):
     def entry(part):
-        return Store(folder / "features").entry("matrices", digest(part.values), build=part.parts)
+        return Store(folder / "features").entry(
+            "matrices", digest(part.values), build=part.to_artifacts
+        )
 
     return StoredMatrix(entry(matrix), {name: entry(part) for name, part in matrix.details.items()})
 
 
 def dataset(matrix, labels, folder, test=None, folds=None, scheme="kfold"):
     folds = folds or read_folds(
-        fold_table(Validation(scheme=scheme, folds=3), labels), labels, refit=False
+        build_fold_table(Validation(scheme=scheme, folds=3), labels), labels, refit=False
     )
     return Dataset(stored(matrix, folder), labels, folds, test and stored(test, folder))
 

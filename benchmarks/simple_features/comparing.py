@@ -140,7 +140,9 @@ def compare(data: Path, theirs: Path, output: Path) -> str:
 
     frame = pl.read_parquet(theirs).drop("TARGET")
     (folder,) = output.glob("features/simple_features*")
-    by_rows = {len(m): m for m in map(Matrix.from_parts, Store(folder).on_shelf("matrices"))}
+    by_rows = {
+        len(m): m for m in map(Matrix.from_artifacts, Store(folder).list_entries("matrices"))
+    }
     cells, in_memory = 0, pl.read_parquet(output / "simple_features.parquet")
     in_memory = frame.select(kernel.APPLICANT).join(
         in_memory, kernel.APPLICANT, maintain_order="left"

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 from foldstack.cli.composition import GROUPS, ROOT_CONFIG, Composer
 from foldstack.commands.dispatch import execute
 from foldstack.commands.result import Result
-from foldstack.config.overrides import as_literals
+from foldstack.config.overrides import escape_interpolations
 from foldstack.errors import UserError
 from foldstack.system.installation import CONF
 from foldstack.system.openmp import explain_missing_openmp
@@ -40,7 +40,7 @@ def run(
         competition = {"name": "custom", **competition}
     keys["competition"] = competition
     choices = [f"{g}={keys.pop(g)}" for g in GROUPS if isinstance(keys.get(g), str | Path)]
-    values = as_literals({key: value for key, value in keys.items() if value is not None})
+    values = escape_interpolations({key: value for key, value in keys.items() if value is not None})
 
     composer = Composer(config_dir)
     with composer.activate(), initialize_config_dir(str(CONF), version_base="1.3"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-NAMES_SHOWN = 12
+MAX_NAMES_SHOWN = 12
 
 
 class UserError(Exception):
@@ -19,16 +19,16 @@ def check_format(found: int, newest: int, what: object) -> None:
         )
 
 
-def listed(names: Iterable[object]) -> str:
+def format_names(names: Iterable[object]) -> str:
     """The first few names, for a message."""
     texts = [str(name) for name in names]
-    more = f", and {len(texts) - NAMES_SHOWN:,} more" if len(texts) > NAMES_SHOWN else ""
-    return ", ".join(texts[:NAMES_SHOWN]) + more
+    more = f", and {len(texts) - MAX_NAMES_SHOWN:,} more" if len(texts) > MAX_NAMES_SHOWN else ""
+    return ", ".join(texts[:MAX_NAMES_SHOWN]) + more
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence with the nearest choice, or with the choices if none is near."""
     names = list(choices)
     if nearest := get_close_matches(word, names, n=1):
         return f"Did you mean {nearest[0]}?"
-    return f"Choose from: {listed(names)}."
+    return f"Choose from: {format_names(names)}."

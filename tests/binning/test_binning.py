@@ -10,14 +10,14 @@ from scipy.stats import chi2_contingency
 from sklearn.tree import DecisionTreeClassifier
 
 from foldstack.binning import merging
-from foldstack.binning.cuts import find_roundest, special_values
+from foldstack.binning.cuts import find_roundest, find_special_values
 from foldstack.binning.fitting import bin_feature
 from foldstack.binning.options import Binning
-from foldstack.binning.sample import Feature, Outcomes, from_series
+from foldstack.binning.sample import Feature, Outcomes, read_series
 
 
 def binned(values, bad, weight=None, **options):
-    feature = from_series(pl.Series("x", values))
+    feature = read_series(pl.Series("x", values))
     outcomes = Outcomes(np.array(bad, np.uint8), weight)
     return bin_feature(feature, outcomes, Binning(**options))[0]
 
@@ -155,7 +155,7 @@ def test_sentinels_are_found_and_honest_extremes_are_not():
         ([0] * 4900 + [1] * 100, []),
     ]
     for values, expected in cases:
-        assert special_values(np.sort(np.array(values, float))) == expected
+        assert find_special_values(np.sort(np.array(values, float))) == expected
 
 
 def test_the_user_may_name_special_values_or_have_none():

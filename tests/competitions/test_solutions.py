@@ -13,7 +13,8 @@ from foldstack.competitions.credit_fraud import stand_in as credit_fraud
 from foldstack.competitions.loan_default import stand_in as loan_default
 from foldstack.competitions.uci_credit import stand_in as uci_credit
 from foldstack.competitions.used_car import stand_in as used_car
-from foldstack.data.tables.reading import ReadOptions, read_header, read_table
+from foldstack.data.tables.options import ReadOptions
+from foldstack.data.tables.reading import read_header, read_table
 from foldstack.data.tables.sources import Source
 
 STAND_INS = {

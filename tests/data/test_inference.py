@@ -184,4 +184,4 @@ def test_new_rows_with_no_id_are_numbered_as_the_sample_numbers_them(decide):
     form = decide(
         {"train": TRAIN.drop("id"), "test": TEST.drop("id"), "sample": sample}
     ).submission_format
-    assert form.id_frame(pl.DataFrame(), 2)["ImageId"].to_list() == ["1", "2"]
+    assert form.make_id_frame(pl.DataFrame(), 2)["ImageId"].to_list() == ["1", "2"]

@@ -5,8 +5,8 @@ from sklearn.metrics import roc_auc_score
 
 import toy
 from foldstack.core.labels import Labels, Task
-from foldstack.features.findings import list_notes, stability_index
-from foldstack.features.leaks import leaking
+from foldstack.features.findings import list_notes, measure_psi
+from foldstack.features.leaks import find_leaks
 
 QUICK = {"threads": 1, "cv": {"folds": 2}}
 
@@ -31,21 +31,21 @@ def test_binary_leaks_are_found_and_strong_columns_are_not(rows):
     }
     assert roc_auc_score(y, honest["strong"]) > 0.96
     frame = pl.DataFrame(leaks | honest, nan_to_null=True)
-    assert set(leaking(frame, Labels(Task("binary", ("0", "1")), y))) == set(leaks)
+    assert set(find_leaks(frame, Labels(Task("binary", ("0", "1")), y))) == set(leaks)
 
 
 def test_regression_leaks_are_found_on_any_scale():
     random = np.random.default_rng(0)
     log, noise = random.normal(size=(2, 500))
     frame = pl.DataFrame({"log": log, "taxed": np.exp(2 * log) * 1.2, "strong": log + noise / 6})
-    assert set(leaking(frame, Labels(Task("regression"), np.exp(2 * log)))) == {"log", "taxed"}
+    assert set(find_leaks(frame, Labels(Task("regression"), np.exp(2 * log)))) == {"log", "taxed"}
 
 
 def test_a_class_seen_once_does_not_hide_a_leak():
     random = np.random.default_rng(0)
     y = np.append(random.integers(3, size=400), 3)
     frame = pl.DataFrame({"code": y.astype(str), "score": y + random.random(401)})
-    assert set(leaking(frame, Labels(Task("multiclass", tuple("abcd")), y))) == {"code", "score"}
+    assert set(find_leaks(frame, Labels(Task("multiclass", tuple("abcd")), y))) == {"code", "score"}
 
 
 def test_a_leak_is_kept_out_and_named_until_it_is_allowed(tmp_path):
@@ -84,7 +84,7 @@ def test_findings_name_what_is_odd_and_nothing_else():
 def test_psi_follows_its_definition(levels):
     train, test = (pl.Series([levels[0]] * n + [levels[1]] * (100 - n)) for n in (80, 50))
     expected = 0.3 * np.log(0.8 / 0.5) - 0.3 * np.log(0.2 / 0.5)
-    assert stability_index(train, test) == pytest.approx(expected, rel=0.01)
+    assert measure_psi(train, test) == pytest.approx(expected, rel=0.01)
 
 
 def test_a_level_respelt_in_the_test_file_is_pointed_out():

@@ -4,10 +4,10 @@ import pytest
 
 from foldstack.cache.store import Store
 from foldstack.core.labels import Labels
-from foldstack.core.matrix import Column, Matrix, View, step_matrix
+from foldstack.core.matrix import Column, Matrix, View, make_step_matrix
 from foldstack.fold_steps.contract import as_matrix
 from foldstack.learners.contract import Context
-from foldstack.training import work
+from foldstack.training import step_work
 from matrices import TASKS
 
 
@@ -31,11 +31,14 @@ def stepped(view, tmp_path):
         views = view(train), view(train if new is None else new)
         labels = Labels(TASKS[task], np.zeros(len(train)) if y is None else np.asarray(y))
         context = Context(len(train))
-        fitted = work.fit_step(step, "step", views[0], labels, views[1], context, 1)
+        fitted = step_work.fit_step(step, "step", views[0], labels, views[1], context, 1)
         state = Store(tmp_path).entry("step", next(count), build=lambda: fitted)
-        outputs = fitted["_train"], work.apply_step(step, state, views[1], context, 1)["values"]
+        outputs = (
+            fitted["_train"],
+            step_work.apply_step(step, state, views[1], context, 1)["values"],
+        )
         seen = [
-            View.of(rows.matrix, [step_matrix(values, state)])
+            View.of(rows.matrix, [make_step_matrix(values, state)])
             for rows, values in zip(views, outputs, strict=True)
         ]
         names = [column.name for column in seen[0].columns]

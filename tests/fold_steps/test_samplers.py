@@ -14,7 +14,7 @@ from foldstack.core.labels import Labels
 from foldstack.fold_steps.cleaning import DropOutliers
 from foldstack.fold_steps.sampling import ClassWeights, OverSample, Smote, UnderSample
 from foldstack.learners.contract import Context, Job
-from foldstack.learners.lineage import inner_splits
+from foldstack.learners.lineage import split_by_parents
 from foldstack.learners.sklearn import Estimator
 from foldstack.training import resampling
 from foldstack.training.cross_validate import cross_validate
@@ -110,8 +110,8 @@ def test_no_inner_training_row_has_a_share_of_a_held_out_row(view, samplers):
     y = np.repeat([0, 1], [60, 12])
     rows = view(pd.DataFrame(np.eye(len(y))).add_prefix("row"))
     given = Job(rows, Labels(matrices.TASKS["binary"], y), Context(0), samplers=tuple(samplers))
-    job, _ = resampling.resampled(given)
-    for train, held in inner_splits(job.rows, job.labels, 3, 0):
+    job, _ = resampling.resample_job(given)
+    for train, held in split_by_parents(job.rows, job.labels, 3, 0):
         values = job.rows.dense()
         assert (values[held].max(axis=1) == 1).all()
         assert not (values[train] @ values[held].T).any()
@@ -122,7 +122,9 @@ def test_no_inner_training_row_has_a_share_of_a_held_out_row(view, samplers):
 def test_repeated_rows_do_not_make_a_grid_or_a_calibration_trust_noise(view, sampler):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 8))).add_prefix("x")
     labels = Labels(matrices.TASKS["binary"], (np.arange(300) % 10 == 0).astype(int))
-    job, _ = resampling.resampled(Job(view(noise[:300]), labels, Context(0), samplers=(sampler,)))
+    job, _ = resampling.resample_job(
+        Job(view(noise[:300]), labels, Context(0), samplers=(sampler,))
+    )
     kind = "sklearn.neighbors.KNeighborsClassifier"
     assert Estimator(kind, grid={"n_neighbors": [1, 99]}).fit(job)[0].estimator.n_neighbors == 99
     learner = Estimator(kind, {"n_neighbors": 1}, calibrate=True)

@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import toy
-from foldstack.core.column_statistics import correlations
+from foldstack.core.column_statistics import correlate
 from foldstack.core.labels import Labels
 from foldstack.fold_steps.filters import Correlation, Redundancy, Variance
 from foldstack.fold_steps.selection import Forward, Lasso, NullImportance, TreeImportance
@@ -30,8 +30,8 @@ def planted():
 def test_correlations_with_missing_values_are_pandas(tables):
     frame = tables[0].assign(more=lambda t: (t["gaps"] + t["bell"]).where(t["ties"] > 2))
     values = ((frame - frame.mean()) / frame.std()).to_numpy(np.float32).T
-    np.testing.assert_allclose(correlations(values, values)[0], frame.corr(), atol=1e-5)
-    np.testing.assert_allclose(correlations(values[:2], values)[0], frame.corr()[:2], atol=1e-5)
+    np.testing.assert_allclose(correlate(values, values)[0], frame.corr(), atol=1e-5)
+    np.testing.assert_allclose(correlate(values[:2], values)[0], frame.corr()[:2], atol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["pearson", "spearman"])

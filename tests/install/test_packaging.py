@@ -12,7 +12,7 @@ import pytest
 import toy
 from foldstack import UserError
 from foldstack.cache.source_code import DISTRIBUTIONS, blame_user_code
-from foldstack.system.installation import shell_line
+from foldstack.system.installation import quote_command
 from foldstack.system.openmp import explain_missing_openmp
 
 SOURCE = toy.ROOT / "src/foldstack"
@@ -100,5 +100,5 @@ def test_on_windows_a_line_is_quoted_by_powershells_rules(monkeypatch):
     words = [r"config=C:\比赛\config.yaml", "exclude=a,b", "allow=it's $(x)", "allow=\u2019;x"]
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
-        line = shell_line(words)
+        line = quote_command(words)
     assert line == f"{words[0]} 'exclude=a,b' 'allow=it''s $(x)' 'allow=\u2019\u2019;x'"

@@ -130,7 +130,7 @@ def test_threads_change_nothing(name, task):
 def test_weights_count(name):
     def favouring_positives(job):
         weighted = replace(job.labels, weight=np.where(job.labels.y, 10.0, 1.0))
-        return replace(for_rounds(12)(job), labels=weighted.for_learner(weighted.task))
+        return replace(for_rounds(12)(job), labels=weighted.prepare_for_learner(weighted.task))
 
     means = []
     for change in (for_rounds(12), favouring_positives):
@@ -240,7 +240,7 @@ def test_a_parameter_overrides_the_default_under_any_of_its_names(name, params):
 def test_the_linear_model_with_a_fixed_penalty_is_scikit_learns():
     learner, fitted, _, rows, labels = fit("linear", C=0.1)
     matrix, all_labels = sample()
-    scaling = Scaling.from_parts(fitted)
+    scaling = Scaling.from_artifacts(fitted)
     reference = LogisticRegression(C=0.1, tol=1e-8).fit(
         scaling.apply(View(matrix, np.arange(400))), all_labels.y[:400]
     )
@@ -263,7 +263,7 @@ def test_the_mlps_gradient_is_that_of_its_loss(task, monkeypatch):
     def loss(weights):
         trainer.average = weights
         raw = forward(split_layers(trainer.average_weights(), sizes), inputs)
-        return 40 * losses.average_loss(labels, losses.activated(labels.task, raw))
+        return 40 * losses.average_loss(labels, losses.activate(labels.task, raw))
 
     expected = approx_fprime(trainer.weights.astype(np.float64), loss, 1e-7)
     expected[-2:] /= SCALE_PACE

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from foldstack.config.competition import Competition
-from foldstack.ranking.log_options import log_options
+from foldstack.ranking.log_options import parse_log_options
 from manual import pages
 from toy import ROOT
 
@@ -69,4 +69,4 @@ def test_yaml_that_no_command_runs_is_a_valid_competition():
     for example in loose:
         competition = Competition.model_validate(yaml.safe_load(example.text))
         if competition.logs:
-            log_options(competition)
+            parse_log_options(competition)

@@ -13,7 +13,7 @@ SCALE = 0.004
 @pytest.fixture(scope="session")
 def market():
     """About 4,000 generated events, with the later half of the searches as the test."""
-    tables = stand_in.tables(world.make_world(SCALE), SCALE)
+    tables = stand_in.draw_tables(world.make_world(SCALE), SCALE)
     searches = tables.pop("searches").vstack(tables.pop("test_searches"))
     half = searches.height // 2
     return tables | {"train": searches[:half], "test": searches[half:]}

@@ -15,7 +15,7 @@ ONLY_POSITION = {"blocks": {"position": {"_target_": "foldstack.ranking.attribut
 
 
 def read_table(folder, role="test"):
-    return folder.main_file(role).table({}).read()
+    return folder.find_main_file(role).table({}).read()
 
 
 def at(minutes):

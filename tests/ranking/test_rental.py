@@ -190,7 +190,7 @@ def test_trivago_is_split_by_session_with_one_click_out_in_each_list(real_data, 
     keys = yaml.safe_load((toy.ROOT / "conf/competition/trivago.yaml").read_text())
     files = {"data_dir": str(real_data / "trivago"), "train": keys["train"], "types": keys["types"]}
     folder = open_logs({}, keys["logs"] | {"blocks": {}}, **files)
-    train, test = (folder.main_file(role).table({}).read() for role in ("train", "test"))
+    train, test = (folder.find_main_file(role).table({}).read() for role in ("train", "test"))
     assert train["search_id"].n_unique() == train["utility"].sum() == 9_527
     assert test["search_id"].n_unique() == 4_069
     sessions = [set(rows["search_id"].str.split("-").list.first()) for rows in (train, test)]

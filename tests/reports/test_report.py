@@ -137,7 +137,7 @@ def test_each_boosters_contributions_add_up_to_its_oof_predictions(tmp_path, mon
     run(tmp_path, models=models)
     assert len(trained) == 3
     for model in trained:
-        rows, values = contributions.contributions(model, threads=1)
+        rows, values = contributions.compute_contributions(model, threads=1)
         total = values.sum(axis=2)
         predicted = expit(total) if kind == "binary" else softmax(total, axis=1)
         assert predicted == pytest.approx(model.oof[rows.rows], abs=1e-4)
@@ -169,8 +169,8 @@ def test_the_margin_covers_the_gap_between_equal_models_19_times_in_20(monkeypat
     for seed in range(150):
         labels, signal, random = make_scored_rows(600, seed)
         model, other = signal + random.normal(size=(2, 600))
-        margin = intervals.gain_margin(METRICS["auc"], labels, model, other)
-        score = METRICS["auc"].score_function()
+        margin = intervals.estimate_gain_margin(METRICS["auc"], labels, model, other)
+        score = METRICS["auc"].load_score_function()
         gap = score(labels, model) - score(labels, other)
         covered.append(abs(gap) < margin)
     assert 0.9 < np.mean(covered) < 0.99

@@ -62,12 +62,14 @@ def test_the_coefficients_are_scikit_learns_with_the_same_penalty_and_weights():
         [c.coefficient for c in kept], -reference.coef_[0] / scale, rtol=1e-4
     )
     expected = reference.predict_proba(woe / scale)[:, 1]
-    np.testing.assert_allclose(card.scale.probability(card.scores(positions)), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        card.scale.to_probability(card.score(positions)), expected, atol=1e-5
+    )
 
 
 def test_the_base_score_has_the_base_odds_and_pdo_doubles_them():
     scale = fit_card(*portfolio(), Fitting(base_score=500, base_odds=20, pdo=10)).scale
-    bad = scale.probability(np.array([490, 500, 510]))
+    bad = scale.to_probability(np.array([490, 500, 510]))
     np.testing.assert_allclose((1 - bad) / bad, [10, 20, 40])
 
 
@@ -91,7 +93,7 @@ def test_a_blank_that_training_never_had_follows_the_rule_for_the_unseen(rule):
 def test_a_feature_that_separates_the_classes_gets_finite_points():
     x = np.arange(400.0)
     card = fit_card([Feature("x", x)], Outcomes((x >= 300).astype("u1")), Fitting())
-    scores = card.scores(card.locate([Feature("x", x)], 400))
+    scores = card.score(card.locate([Feature("x", x)], 400))
     assert np.isfinite(scores).all()
     assert scores[:300].min() > scores[300:].max()
 
@@ -145,7 +147,7 @@ def test_the_learner_finds_a_cut_and_a_special_value_that_float32_cannot_hold():
 def test_cuts_may_name_a_column_that_an_earlier_step_dropped_in_this_fold():
     work, _, _ = job()
     selected = Matrix(np.empty((len(work.rows), 0), np.float32), (), dropped=["noise"])
-    work = replace(work, rows=replace(work.rows, own=[selected]))
+    work = replace(work, rows=replace(work.rows, step_outputs=[selected]))
     params = {"cuts": {"noise": [0]}}
     assert "woe_noise" not in WOE(params=params).fit(work.rows, work.labels, work.context)[1]
     assert "x" in Scorecard(params | {"keep": "noise"}).fit(work)[0].card.names

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit, softmax
 
 from foldstack.core.labels import Labels
-from foldstack.runs.imports import Borrowed
-from foldstack.stacking.stack import stack
+from foldstack.runs.imports import ImportedPredictions
+from foldstack.stacking.stack import stack_models
 from foldstack.training.cross_validate import cross_validate
 from foldstack.validation.metrics import METRICS
 from foldstack.validation.scoring import Scorer
@@ -32,7 +32,7 @@ def halves(task):
     signals = {"first": first, "second": second, "noise": noise}
     predicted = {name: link(raw).astype(np.float32) for name, raw in signals.items()}
     return Labels(TASKS[task], y), [
-        Borrowed(name, each, each[:50]) for name, each in predicted.items()
+        ImportedPredictions(name, each, each[:50]) for name, each in predicted.items()
     ]
 
 
@@ -40,7 +40,7 @@ def stacked(labels, inputs, metric, folder, folds=None):
     folds = folds or dataset(sample(rows=ROWS)[0], labels, folder).folds
     space = workspace(folder)
     scorer = Scorer(METRICS[metric], labels, folds, space.features)
-    return stack(inputs, scorer, True, space), scorer
+    return stack_models(inputs, scorer, True, space), scorer
 
 
 @pytest.mark.parametrize(
@@ -95,14 +95,16 @@ def test_test_predictions_are_the_mean_of_the_fold_models(tmp_path):
 def test_a_second_level_is_chosen_where_no_fixed_weights_will_do(tmp_path):
     """The truth is the larger of two models' values, which no linear stack can give."""
     values = np.random.default_rng(0).normal(size=(2, 900, 1)).astype(np.float32)
-    inputs = [Borrowed(name, each, each[:5]) for name, each in zip("ab", values, strict=True)]
+    inputs = [
+        ImportedPredictions(name, each, each[:5]) for name, each in zip("ab", values, strict=True)
+    ]
     space, matrix = workspace(tmp_path), sample(rows=900)[0]
     for truth, method in ((values.max(axis=0), "second_level"), (values.mean(axis=0), "mean")):
         labels = Labels(TASKS["l2"], truth[:, 0].astype(np.float64))
         scorer = Scorer(
             METRICS["rmse"], labels, dataset(matrix, labels, tmp_path).folds, space.features
         )
-        assert stack(inputs, scorer, True, space, thorough=True).method == method
+        assert stack_models(inputs, scorer, True, space, thorough=True).method == method
 
 
 def test_on_labels_that_are_nearly_noise_no_method_is_picked_over_the_mean(tmp_path):

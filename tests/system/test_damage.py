@@ -35,7 +35,7 @@ def test_damage_to_the_cache_is_mended_and_reaches_no_run(shop, undisturbed, pat
 def test_any_one_namespace_can_be_damaged_while_the_others_are_whole(shop):
     expected = shop.product("booster")
     namespaces = {file.parent.parent for file in cached(shop)}
-    assert {"fold_tables", "lightgbm_scouts", "lightgbm_folds"} < {
+    assert {"fold_tables", "lightgbm_early_stopping", "lightgbm_folds"} < {
         folder.name for folder in namespaces
     }
     for namespace in sorted(namespaces):

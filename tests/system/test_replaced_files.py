@@ -85,14 +85,14 @@ def test_replaced_logs_are_read_again(tmp_path):
 def test_a_large_files_hash_is_remembered_until_it_is_replaced(tmp_path, monkeypatch):
     file, other = tmp_path / "a.csv", tmp_path / "b.csv"
     file.write_bytes(content := bytes(store.HASH_REMEMBERED_FROM_BYTES))
-    before = Store(tmp_path).file_key(file)
+    before = Store(tmp_path).hash_file(file)
     with monkeypatch.context() as patch:
         patch.delattr(hashlib, "file_digest")
-        assert Store(tmp_path).file_key(file) == before
+        assert Store(tmp_path).hash_file(file) == before
     shutil.copy2(file, other)
     overwrite(other, content := b"1" + content[1:])
     other.replace(file)
-    assert Store(tmp_path).file_key(file) == hashlib.sha256(content).hexdigest()
+    assert Store(tmp_path).hash_file(file) == hashlib.sha256(content).hexdigest()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 import toy
 from foldstack import UserError
 from foldstack.system.faults import explain_faults
-from foldstack.system.staging import staging
+from foldstack.system.staging import stage_folder
 
 slow = pytest.mark.slow
 posix = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
@@ -134,7 +134,7 @@ def abandon(parent):
 def test_what_a_kill_left_is_removed_by_the_next_command_that_runs_alone(shop):
     places = ["features/shop/tables", "features/shop_demo", "models/shop/linear_folds"]
     places += ["models/shop/trials/key/linear_folds", "submissions/shop"]
-    with staging(shop.out / "features/.commands/shop"):
+    with stage_folder(shop.out / "features/.commands/shop"):
         left = [abandon(shop.out / place) for place in places]
         shop.run(step="features")
         assert all(folder.exists() for folder in left)
@@ -145,7 +145,7 @@ def test_what_a_kill_left_is_removed_by_the_next_command_that_runs_alone(shop):
 
 
 def test_what_a_kill_left_beside_the_users_folder_goes_at_the_next_try(shop, tmp_path):
-    with staging(tmp_path) as live:
+    with stage_folder(tmp_path) as live:
         dead = abandon(tmp_path)
         shop.run("demo_data", demo={"dir": tmp_path / "made"})
         assert (live.exists(), dead.exists()) == (True, False)

@@ -66,6 +66,6 @@ def test_a_refit_keeps_to_the_users_number_of_trees(model, tmp_path):
 def test_a_row_subsample_keeps_every_rare_row_and_the_classes_shares():
     labels = sample(rows=2000)[1]
     labels = replace(labels, y=(np.arange(2000) % 50 == 0).astype(int))
-    rows, few = labels.thinned(5, seed=0)
+    rows, few = labels.subsample(5, seed=0)
     assert (len(set(rows)), few.y.sum()) == (400, 40)
     assert np.average(few.y, weights=few.weight) == pytest.approx(0.02)

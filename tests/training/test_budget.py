@@ -92,7 +92,7 @@ def test_the_pretend_clock_stays_within_the_budget(run):
 def test_time_left_over_redoes_a_model_that_was_cut(run):
     models = {"only": {**LIGHTGBM, "share": 1e-7, "params": {"learning_rate": 0.1}}}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("foldstack.training.costs.Costs.of_model", lambda *arguments: 0.0)
+        patch.setattr("foldstack.training.costs.Costs.estimate_model", lambda *arguments: 0.0)
         assert hurried(run(AMPLE, models=models)) == {"only": False, "only_version_2": True}
 
 

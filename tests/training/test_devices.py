@@ -23,7 +23,7 @@ def test_with_no_gpu_nothing_is_trained(tmp_path, model):
     toy.write(tmp_path / "data")
     with pytest.raises(UserError, match=r"device=cuda, but .* set device=cpu"):
         toy.run(tmp_path, model=model, device="cuda")
-    assert not list(tmp_path.glob("out/models/*/*_scouts"))
+    assert not list(tmp_path.glob("out/models/*/*_early_stopping"))
 
 
 def job(device, task="binary"):

@@ -7,14 +7,16 @@ from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.errors import UserError
 from foldstack.validation.folds import read_folds
-from foldstack.validation.schemes import fold_table
+from foldstack.validation.schemes import build_fold_table
 
 BINARY = Task("binary", ("0", "1"))
 SEEDS = range(8)
 
 
 def folds_of(labels, scheme, given=None, refit=False, **keys):
-    return read_folds(fold_table(Validation(scheme=scheme, **keys), labels, given), labels, refit)
+    return read_folds(
+        build_fold_table(Validation(scheme=scheme, **keys), labels, given), labels, refit
+    )
 
 
 def random_labels(seed, grouped=False, timed=False):
@@ -26,8 +28,8 @@ def random_labels(seed, grouped=False, timed=False):
 
 
 def every_split(folds, labels):
-    splits = [*folds.validating, *folds.for_stacking(labels).validating]
-    return [*splits, *(inner for split in splits for inner in split.scouts)]
+    splits = [*folds.validating, *folds.split_for_stacking(labels).validating]
+    return [*splits, *(inner for split in splits for inner in split.stopping_splits)]
 
 
 @pytest.mark.parametrize("scheme", ["stratified", "kfold", "group", "stratified_group"])
@@ -63,8 +65,8 @@ def test_no_fold_stops_on_its_own_rows_and_none_sees_the_holdout(scheme):
         labels = random_labels(seed, timed=scheme == "time")
         folds = folds_of(labels, scheme, seed=seed, holdout=0.2, refit=True)
         for split in folds.validating:
-            assert split.scouts
-            assert not any(set(inner.valid) & set(split.valid) for inner in split.scouts)
+            assert split.stopping_splits
+            assert not any(set(inner.valid) & set(split.valid) for inner in split.stopping_splits)
         for split in every_split(folds, labels):
             assert not set(split.train) & set(folds.holdout.valid)
         assert [len(split.train) for split in folds.predicting] == [len(labels)]

@@ -10,9 +10,9 @@ from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.validation.folds import read_folds
 from foldstack.validation.metrics import LIST_METRICS, METRICS
-from foldstack.validation.schemes import fold_table
+from foldstack.validation.schemes import build_fold_table
 from foldstack.validation.scoring import Scorer
-from foldstack.validation.thresholds import decide, fit_thresholds
+from foldstack.validation.thresholds import apply_thresholds, fit_thresholds
 
 BINARY, THREE = Task("binary", ("a", "b")), Task("multiclass", ("a", "b", "c"))
 GRADES, AMOUNT = Task("regression", tuple("1234")), Task("regression")
@@ -66,7 +66,7 @@ def test_a_metric_agrees_with_its_reference_on_tied_values(name, task, expected,
     else:
         predicted = np.where(random.random(300) < 0.4, y, random.permutation(y))
     weight = random.integers(4, size=300) * 1.0 if weighted else None
-    actual = metric.score_function()(Labels(task, y, weight), predicted)
+    actual = metric.load_score_function()(Labels(task, y, weight), predicted)
     assert actual == pytest.approx(expected(y, predicted, sample_weight=weight), rel=1e-9)
 
 
@@ -78,7 +78,9 @@ def test_the_threshold_is_about_as_good_as_any(weighted):
     precision, recall, _ = reference.precision_recall_curve(y, probability, sample_weight=weight)
     best = np.max(2 * precision * recall / np.maximum(precision + recall, 1e-9))
     cuts = fit_thresholds(METRICS["f1"], Labels(BINARY, y, weight), probability[:, None])
-    actual = reference.f1_score(y, decide(probability[:, None], cuts), sample_weight=weight)
+    actual = reference.f1_score(
+        y, apply_thresholds(probability[:, None], cuts), sample_weight=weight
+    )
     assert actual > best - 0.01
 
 
@@ -86,7 +88,7 @@ def test_cuts_undo_the_shrinking_of_ordered_classes():
     y = np.arange(400) % 4
     shrunk = (1.2 + y / 5 + np.random.default_rng(0).random(400) / 10)[:, None]
     cuts = fit_thresholds(METRICS["quadratic_kappa"], Labels(GRADES, y * 1.0), shrunk)
-    assert decide(shrunk, cuts).tolist() == y.tolist()
+    assert apply_thresholds(shrunk, cuts).tolist() == y.tolist()
 
 
 class Given:
@@ -95,7 +97,9 @@ class Given:
 
 
 def five_folds(labels):
-    return read_folds(fold_table(Validation(scheme="kfold", holdout=0.2), labels), labels, False)
+    return read_folds(
+        build_fold_table(Validation(scheme="kfold", holdout=0.2), labels), labels, False
+    )
 
 
 def test_a_folds_labels_do_not_choose_its_threshold(tmp_path):

@@ -70,7 +70,7 @@ def test_the_folds_are_the_splitters_own(folds_of, keys, splitter):
     assert ([len(split.train) for split in folds.predicting] == [120]) == is_any_row_unseen
     assert folds.has_overlap == ("Shuffle" in repr(splitter) or "n_repeats" in keys)
     for split in folds.scored:
-        assert not any(set(stopping.valid) & set(split.valid) for stopping in split.scouts)
+        assert not any(set(stopping.valid) & set(split.valid) for stopping in split.stopping_splits)
 
 
 def test_repeats_draw_new_folds_and_none_sees_the_holdout(folds_of):

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from foldstack.binning.sample import Feature, Kind
-from foldstack.errors import listed
+from foldstack.errors import format_names
 
 
-def number_text(value: float) -> str:
+def format_number(value: float) -> str:
     """Return the shortest text that reads back as the same float."""
     return repr(float(value)).removesuffix(".0")
 
@@ -40,15 +40,15 @@ class Bin:
     @property
     def label(self) -> str:
         if self.kind == "levels":
-            return listed(self.levels)
+            return format_names(self.levels)
         if self.value is not None:
-            return f"special value {number_text(self.value)}"
+            return f"special value {format_number(self.value)}"
         if self.kind != "range":
             return "(missing)" if self.kind == "missing" else "(other or unseen)"
         if self.low is None:
-            return "any value" if self.high is None else f"under {number_text(self.high)}"
-        end = "or more" if self.high is None else f"to under {number_text(self.high)}"
-        return f"{number_text(self.low)} {end}"
+            return "any value" if self.high is None else f"under {format_number(self.high)}"
+        end = "or more" if self.high is None else f"to under {format_number(self.high)}"
+        return f"{format_number(self.low)} {end}"
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Characteristic:
         return sum(bin_.iv for bin_ in self.bins)
 
     def column(self, name: str) -> np.ndarray:
-        """Return bin_ attribute of every bin, such as `woe` or `points`."""
+        """Return one attribute of every bin, such as `woe` or `points`."""
         return np.array([getattr(bin_, name) for bin_ in self.bins], dtype=float)
 
     def locate(self, feature: Feature) -> np.ndarray:
@@ -95,5 +95,5 @@ class Characteristic:
 
 
 def to_level_codes(values: np.ndarray, levels: int) -> np.ndarray:
-    """Return positions among the levels, and bin_ past them for a missing value."""
+    """Return positions among the levels, and one past them for a missing value."""
     return np.asarray(np.fmin(values, levels).astype(np.intp))

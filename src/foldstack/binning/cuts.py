@@ -5,7 +5,7 @@ Every function takes the values that are not missing, in ascending order.
 
 import numpy as np
 
-from foldstack.core.column_statistics import quantile_edges
+from foldstack.core.column_statistics import find_quantile_edges
 
 MIN_REPEATS, MIN_REPEATED_SHARE = 10, 0.001
 CANDIDATES_AT_EACH_END = 3
@@ -16,7 +16,7 @@ MANY_VALUES = 10
 EXACT_POWERS = 22
 
 
-def special_values(ordered: np.ndarray, min_rows: float | None = None) -> list[float]:
+def find_special_values(ordered: np.ndarray, min_rows: float | None = None) -> list[float]:
     """Return repeated values that lie far from the rest, such as 365243 days or an age of -1."""
     min_rows = min_rows or max(MIN_REPEATS, MIN_REPEATED_SHARE * len(ordered))
     special = []
@@ -52,7 +52,7 @@ def _is_isolated(value: float, repeats: int, below: np.ndarray, sign: int) -> bo
     return bool(high > low and value - high > MIN_GAP * (high - low) and nearby < repeats / 4)
 
 
-def quantile_cuts(ordered: np.ndarray, count: int, leeway: float = 0) -> np.ndarray:
+def find_quantile_cuts(ordered: np.ndarray, count: int, leeway: float = 0) -> np.ndarray:
     """Return cuts into about equal bins, and on both sides of a value that fills half a bin.
 
     A cut may move by `leeway` of a bin to be a rounder number.
@@ -61,7 +61,7 @@ def quantile_cuts(ordered: np.ndarray, count: int, leeway: float = 0) -> np.ndar
     if size < 2:
         return np.empty(0)
     if len(places := np.flatnonzero(ordered[1:] != ordered[:-1]) + 1) >= count:
-        values = quantile_edges(ordered, count)
+        values = find_quantile_edges(ordered, count)
         first, after = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
         places = np.union1d(first, after[after - first > max(1, size / count / 2)])
         places = places[(places > 0) & (places < size)]

@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from foldstack.binning.bins import Bin, Characteristic, to_level_codes
-from foldstack.binning.cuts import find_even_cuts, quantile_cuts, special_values
+from foldstack.binning.cuts import find_even_cuts, find_quantile_cuts, find_special_values
 from foldstack.binning.merging import MERGERS
 from foldstack.binning.options import Binning
 from foldstack.binning.sample import Feature, Outcomes
 from foldstack.core.matrix import View
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 FINE_BINS = 40
 LEEWAY = 0.25
@@ -31,7 +31,7 @@ def bin_feature(
     feature: Feature, outcomes: Outcomes, options: Binning
 ) -> tuple[Characteristic, np.ndarray]:
     """Return the feature's bins, and the position of each row's bin."""
-    min_size = fewest_rows(options, len(outcomes))
+    min_size = compute_min_rows(options, len(outcomes))
     find = _fit_ranges if feature.kind == "number" else _fit_groups
     fitted, freedom = find(feature, outcomes, options, min_size)
     empty = Characteristic(feature.name, feature.kind, (*fitted, Bin("missing")))
@@ -44,7 +44,7 @@ def bin_feature(
     return replace(empty, bins=bins, freedom=max(freedom, 1)), positions
 
 
-def fewest_rows(options: Binning, rows: int) -> float:
+def compute_min_rows(options: Binning, rows: int) -> float:
     share = options.min_share
     if share is None:
         share = float(np.clip(AMPLE_ROWS / rows, *DEFAULT_SHARES))
@@ -69,7 +69,7 @@ def check_names(features: Sequence[Feature], options: Binning, owner: str) -> No
             if name not in by_name:
                 raise UserError(
                     f"{owner}.{key} names {name}, which is not a feature that a card can use. "
-                    f"{suggestion(name, by_name)}"
+                    f"{suggest(name, by_name)}"
                 )
             is_number = by_name[name].kind == "number"
             if key != "keep" and is_number == (key == "groups"):
@@ -82,7 +82,7 @@ def check_names(features: Sequence[Feature], options: Binning, owner: str) -> No
                 raise UserError(f"{owner}.groups.{name} has {level} twice. Remove one.")
             if level not in known:
                 raise UserError(
-                    f"{owner}.groups: {name} has no level {level}. {suggestion(level, known)}"
+                    f"{owner}.groups: {name} has no level {level}. {suggest(level, known)}"
                 )
 
 
@@ -93,7 +93,7 @@ def check_params(rows: View, features: Sequence[Feature], options: Binning, owne
     """
     if options.groups:
         raise UserError(f"{owner}.groups is for step=scorecard alone. Remove it.")
-    gone = {name for step in rows.own for name in step.dropped if name not in rows}
+    gone = {name for step in rows.step_outputs for name in step.dropped if name not in rows}
     left = {
         key: {name: None for name in getattr(options, key, ()) if name not in gone}
         for key in ("cuts", "special", "keep")
@@ -109,7 +109,7 @@ def _fit_ranges(
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
     special = options.special.get(feature.name)
     if special is None:
-        special = tuple(special_values(ordered)) if options.find_special else ()
+        special = tuple(find_special_values(ordered)) if options.find_special else ()
     special = feature.round_as_stored(special)
     if special:
         ordered = ordered[~np.isin(ordered, special)]
@@ -121,10 +121,10 @@ def _fit_ranges(
         if options.method == "equal_width":
             cuts = find_even_cuts(ordered, options.bins)
         elif options.method == "equal_frequency":
-            cuts = quantile_cuts(ordered, options.bins)
+            cuts = find_quantile_cuts(ordered, options.bins)
         else:
-            cuts = quantile_cuts(ordered, max(FINE_BINS, 2 * options.bins), LEEWAY)
-        counts, merge = outcomes.counts_between(values, cuts), MERGERS[options.method]
+            cuts = find_quantile_cuts(ordered, max(FINE_BINS, 2 * options.bins), LEEWAY)
+        counts, merge = outcomes.count_between(values, cuts), MERGERS[options.method]
         cuts = cuts[[start - 1 for start in merge(counts, options.bins, min_size)]]
     ranges = [Bin("range", low, high) for low, high in pairwise([None, *cuts.tolist(), None])]
     return ranges + [Bin("special", value=value) for value in sorted(set(special))], len(cuts)

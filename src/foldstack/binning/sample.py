@@ -47,7 +47,7 @@ class Feature:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
 
-def from_series(column: pl.Series, flag: Sequence[str] = ()) -> Feature:
+def read_series(column: pl.Series, flag: Sequence[str] = ()) -> Feature:
     """Read a column, where `flag` is how the user's file spells the 0 and 1 of truth values."""
     if column.dtype != pl.String:
         numbers = as_number(column).to_numpy()
@@ -57,7 +57,7 @@ def from_series(column: pl.Series, flag: Sequence[str] = ()) -> Feature:
     return Feature(column.name, codes.to_numpy(), "category", levels.to_list())
 
 
-def from_view(rows: View, columns: Sequence[Column]) -> list[Feature]:
+def read_view(rows: View, columns: Sequence[Column]) -> list[Feature]:
     """Read columns of the matrix, naming each level by its code, which is all that it holds."""
     return [
         Feature(c.name, rows[c.name], "category", [str(code) for code in range(c.levels + 1)])
@@ -85,7 +85,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, labels: Labels) -> "Outcomes":
-        return cls(labels.y.astype(np.uint8), labels.for_learner(labels.task).weight)
+        return cls(labels.y.astype(np.uint8), labels.prepare_for_learner(labels.task).weight)
 
     def __len__(self) -> int:
         return len(self.bad)
@@ -99,7 +99,7 @@ class Outcomes:
         cells = codes.astype(np.intp) * 2 + self.bad
         return np.bincount(cells, self.weight, 2 * size).reshape(size, 2).astype(float)
 
-    def counts_between(self, values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    def count_between(self, values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
         """Return the goods and bads of each range, by a histogram, which beats a search by row."""
         edges, weight = np.r_[-np.inf, cuts, np.inf], self.weight
         counts = [

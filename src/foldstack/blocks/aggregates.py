@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.blocks.tallies import ROWS_PER_CHUNK, TALLIED, Groups, Tally
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _define_statistic(column: str, name: str) -> pl.Expr | Statistic:
     if name in _OF_ANY_TYPE:
         return _OF_ANY_TYPE[name](pl.col(column))
     if name not in (*TALLIED, *_OF_A_FLAG):
-        hint = suggestion(name, [*TALLIED, *_OF_A_FLAG, *_OF_ANY_TYPE])
+        hint = suggest(name, [*TALLIED, *_OF_A_FLAG, *_OF_ANY_TYPE])
         raise UserError(f"There is no statistic {name}, as asked of {column}. {hint}")
     return Statistic(column, _OF_A_FLAG.get(name, name))
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.data.patterns import matches_column
-from foldstack.errors import UserError, listed, suggestion
+from foldstack.errors import UserError, format_names, suggest
 
 # A few new rows may hold only unlisted levels. If this many do, the order must be wrong.
 MAX_UNLISTED_VALUES = 100
@@ -30,8 +30,9 @@ def ordinal(
         place, known = pl.select(pl.coalesce(places)).to_series(), rows[name].drop_nulls()
         if len(known) >= MAX_UNLISTED_VALUES and place.count() == 0:
             raise UserError(
-                f"The order of {name} has none of its values: {listed(known.unique().sort())}. "
-                "List those, in quotes if YAML would read them as true or false."
+                f"The order of {name} has none of its values: "
+                f"{format_names(known.unique().sort())}. List those, in quotes if YAML would read "
+                "them as true or false."
             )
         numbers = order.values() if isinstance(order, Mapping) else range(len(order))
         features[name] = pl.Series(list(numbers), dtype=pl.Float64).gather(place)
@@ -70,7 +71,7 @@ def match_columns(rows: pl.DataFrame, given: Mapping[str, Any], key: str) -> lis
     for pattern, setting in given.items():
         names = [name for name in rows.columns if matches_column([str(pattern)], name)]
         if not names:
-            hint = suggestion(str(pattern), rows.columns)
+            hint = suggest(str(pattern), rows.columns)
             raise UserError(f"A block's {key} names {pattern}, which is no column. {hint}")
         pairs += [(name, setting) for name in ([pattern] if pattern in names else names)]
     return pairs

@@ -17,7 +17,7 @@ MAX_WORDS = 100
 SAMPLE_ROWS = 50_000
 
 
-def free_text(rows: pl.LazyFrame) -> dict[str, bool]:
+def find_free_text(rows: pl.LazyFrame) -> dict[str, bool]:
     """Find the columns with many different texts, and whether each often has several words."""
     sample = rows.select(pl.selectors.string()).head(SAMPLE_ROWS).collect()
     candidates = []

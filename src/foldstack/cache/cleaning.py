@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from foldstack.errors import UserError
-from foldstack.system.staging import UNFINISHED, remove_abandoned, staging
+from foldstack.system.staging import UNFINISHED, remove_abandoned, stage_folder
 
 KEY = re.compile(r"[0-9a-f]{20}|stand_in_[0-9a-f]{8}")
 # Where unfinished folders can lie: beside stand-ins, entries, a sweep's trials' entries and runs.
@@ -24,7 +24,7 @@ def cache_in_use(output_dir: Path, competition: str) -> Iterator[None]:
         with _make_lock(commands):
             if not remove_abandoned(commands):
                 _remove(_find_unfinished(output_dir, competition))
-            running.enter_context(staging(commands))
+            running.enter_context(stage_folder(commands))
         yield
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from foldstack.cache.source_code import code_key, load
 from foldstack.cache.store import digest
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Recipe:
             signature.bind_partial(**self.arguments)
         except TypeError:
             unknown = min(self.arguments.keys() - signature.parameters.keys())
-            hint = suggestion(unknown, signature.parameters)
+            hint = suggest(unknown, signature.parameters)
             raise UserError(f"{self.target} has no argument {unknown}. {hint}") from None
         try:
             signature.bind(*inputs, **self.arguments)

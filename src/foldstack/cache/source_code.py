@@ -66,7 +66,7 @@ def load(target: str) -> Any:
         sys.dont_write_bytecode = before
 
 
-def users_modules() -> list[ModuleType]:
+def list_user_modules() -> list[ModuleType]:
     """Return the modules that `load` imported from the user's own files."""
     return [sys.modules[name] for name in _imported_with_key if name in sys.modules]
 

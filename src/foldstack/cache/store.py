@@ -176,7 +176,7 @@ class Store:
         key = digest(namespace, *inputs)
         return Entry(self.root / re.sub(r"[^\w-]", "_", namespace) / key, key, build)
 
-    def on_shelf(self, namespace: str) -> list[Entry]:
+    def list_entries(self, namespace: str) -> list[Entry]:
         paths = self.entry(namespace).path.parent.glob("[!.]*")
         entries = (Entry(path, path.name) for path in paths)
         return [entry for entry in entries if entry.exists()]
@@ -190,7 +190,7 @@ class Store:
                         _link_or_copy(file, folder / file.name)
                     publish(folder, path)
 
-    def file_key(self, path: Path) -> str:
+    def hash_file(self, path: Path) -> str:
         """Hash a raw file, which must then stay as it is for as long as this store is used."""
         if path not in self._raw_files:
             stamp = _read_stamp(path)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from foldstack import __version__
 from foldstack.errors import UserError
-from foldstack.system.installation import DOCS, program
+from foldstack.system.installation import DOCS, get_program
 
 INFO, TOPIC = ("--info", "-i"), re.compile(r"\w[\w-]*")
 HYDRA_OPTIONS = (("--cfg", "-c"), ("--package", "-p"), INFO)
@@ -44,7 +44,7 @@ class Arguments:
 
 
 def parse_arguments(typed: Sequence[str]) -> Arguments:
-    parser = argparse.ArgumentParser(program(), add_help=False, allow_abbrev=False)
+    parser = argparse.ArgumentParser(get_program(), add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "-cd", "--config-path", "-cp")
     parser.add_argument("--config-name", "-cn", "--config")
     parser.add_argument("--help", "-h", action="store_true")
@@ -72,4 +72,4 @@ def parse_arguments(typed: Sequence[str]) -> Arguments:
 def format_help(choices: Mapping[str, Sequence[str]]) -> str:
     """Return the help without Hydra, which takes most of a second to list each group's choices."""
     groups = "\n".join(f"{group}= {', '.join(names)}" for group, names in choices.items())
-    return HELP.format(program=program(), groups=groups, manual=DOCS / "configuration.md")
+    return HELP.format(program=get_program(), groups=groups, manual=DOCS / "configuration.md")

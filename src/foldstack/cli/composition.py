@@ -15,15 +15,15 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from foldstack.config.overrides import (
-    as_search_space,
-    key_of,
-    literal,
-    parses,
+    build_override,
+    can_parse,
+    escape_interpolation,
+    expand_user_path,
+    get_key,
     quote,
-    user_path,
-    value_override,
+    to_search_space,
 )
-from foldstack.errors import UserError, listed, suggestion
+from foldstack.errors import UserError, format_names, suggest
 from foldstack.system.installation import CONF
 
 ROOT_CONFIG = "foldstack"
@@ -49,7 +49,7 @@ class Composer:
     """
 
     def __init__(self, config_dir: str | Path | None, config_name: str | None = None) -> None:
-        self.folder = user_path(config_dir).resolve() if config_dir else None
+        self.folder = expand_user_path(config_dir).resolve() if config_dir else None
         self.full_config: Path | None = None
         self.files_stored = 0
         if self.folder and self.folder.is_file():
@@ -89,7 +89,7 @@ class Composer:
     def translate(self, typed: Sequence[str], multirun: bool = False) -> list[str]:
         """Put ROOT_CONFIG in Hydra's store, and return the overrides to compose it with."""
         words = [word for word in typed if not self._take_full_config(word)]
-        given = {key_of(word): word.partition("=")[2] for word in words}
+        given = {get_key(word): word.partition("=")[2] for word in words}
         root = _load(CONF / "config.yaml")
         if self.full_config:
             full = _load(self.full_config)
@@ -114,7 +114,7 @@ class Composer:
             words = ["~preset", *words]
         ConfigStore.instance().store(ROOT_CONFIG, root)
         if any(key.partition(".")[0] == "sweep" for key in given):
-            words = list(map(as_search_space, words))
+            words = list(map(to_search_space, words))
         return [self._translate_word(word, multirun) for word in words]
 
     def _take_full_config(self, word: str) -> bool:
@@ -124,7 +124,7 @@ class Composer:
             return False
         if key.lstrip("+") not in ("", "config", "competition", "experiment"):
             return False
-        path = user_path(value.strip("'\""))
+        path = expand_user_path(value.strip("'\""))
         if (len(path.parts) > 1 or key == "config") and (path / "config.yaml").is_file():
             path /= "config.yaml"
         node = _load(path) if path.suffix in YAML and path.is_file() else DictConfig({})
@@ -134,14 +134,14 @@ class Composer:
         return is_full
 
     def _translate_word(self, typed: str, multirun: bool) -> str:
-        key, value = key_of(typed), typed.partition("=")[2]
+        key, value = get_key(typed), typed.partition("=")[2]
         if key.startswith(("~", "hydra")):
             return typed
         if "=" not in typed:
             example = typed if typed.endswith(YAML) else "home_credit"
             raise UserError(f"Write {typed} as key=value, such as competition={example}.")
         if key not in GROUPS or (key in ("cv", "sweep") and value.startswith("{")):
-            return value_override(key, value, multirun)
+            return build_override(key, value, multirun)
         if "," in value and not multirun and not value.endswith(YAML):
             raise UserError(f"{typed} names several. Choose one, or add -m to run each in turn.")
         values = value.split(",") if multirun else [value]
@@ -152,18 +152,18 @@ class Composer:
         value = value.strip("'\"")
         local = self.folder and self.folder / group / f"{value}.yaml"
         if value.endswith(YAML):
-            file = user_path(value)
-        elif local and local.is_file() and (group == "experiment" or not parses(value)):
+            file = expand_user_path(value)
+        elif local and local.is_file() and (group == "experiment" or not can_parse(value)):
             file = local
         elif value in (choices := self.list_choices(group)) or "/" in value:
-            return value if value.isidentifier() and parses(value) else quote(value)
+            return value if value.isidentifier() and can_parse(value) else quote(value)
         else:
-            hint = suggestion(value, choices) if choices else "Give the path of a YAML file."
+            hint = suggest(value, choices) if choices else "Give the path of a YAML file."
             raise UserError(f"There is no {group} {value}. {hint}")
         node, name = _load(file), f"file_{self.files_stored}"
         self.files_stored += 1
         if group == "competition":
-            node.setdefault("name", literal(file.stem))
+            node.setdefault("name", escape_interpolation(file.stem))
             _resolve_folders(node, file.parent)
         package = "_global_" if group == "experiment" else None
         ConfigStore.instance().store(name, node, group=group, package=package)
@@ -176,7 +176,7 @@ class Composer:
         competition, choice = plain.get("competition"), choices.get("competition")
         if not isinstance(competition, dict) or not (choice or {"name", "train"} & {*competition}):
             raise UserError(
-                f"Set competition= to one of {listed(self.list_choices('competition'))}, "
+                f"Set competition= to one of {format_names(self.list_choices('competition'))}, "
                 "or to the path of your own YAML."
             )
         known = {"name": choice, "code_dir": self.folder and str(self.folder)}
@@ -209,5 +209,5 @@ def _resolve_folders(competition: DictConfig, folder: Path) -> None:
     for key, default in (("data_dir", None), ("code_dir", ".")):
         path = written.get(key) or default
         if path is not None and not str(path).startswith("${"):
-            home = Path(literal(str(folder.resolve())))
-            competition[key] = str(home / user_path(str(path)))
+            home = Path(escape_interpolation(str(folder.resolve())))
+            competition[key] = str(home / expand_user_path(str(path)))

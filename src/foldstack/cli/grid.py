@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from foldstack.config.overrides import user_path
+from foldstack.config.overrides import expand_user_path
 from foldstack.errors import UserError
-from foldstack.runs.names import free_name
+from foldstack.runs.names import find_free_name
 from foldstack.system.terminal import Terminal
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ def choose_run_name(config: Mapping[str, Any], job: int) -> str | None:
     name, competition = f"{given}-{job}", config["competition"]["name"]
     if config.get("sweep"):
         return name
-    runs = user_path(config.get("output_dir") or ".") / "submissions"
-    return free_name(name, runs / f"{competition}", runs / f"{competition}_demo")
+    runs = expand_user_path(config.get("output_dir") or ".") / "submissions"
+    return find_free_name(name, runs / f"{competition}", runs / f"{competition}_demo")
 
 
 def print_grid(jobs: Sequence[GridJob]) -> None:

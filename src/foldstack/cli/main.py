@@ -17,13 +17,13 @@ from omegaconf import DictConfig
 from foldstack.cli.arguments import Arguments, format_help, parse_arguments
 from foldstack.cli.composition import GROUPS, ROOT_CONFIG, Composer
 from foldstack.cli.grid import GridJob, choose_run_name, print_grid
-from foldstack.config.overrides import key_of, quote
+from foldstack.config.overrides import get_key, quote
 from foldstack.errors import UserError
 from foldstack.system.garbage_collection import pause_garbage_collection
 from foldstack.system.installation import CONF
 from foldstack.system.openmp import explain_missing_openmp
 from foldstack.system.resources import limit_polars_threads, usable_threads
-from foldstack.system.terminal import Terminal, printable
+from foldstack.system.terminal import Terminal, escape_controls
 
 if TYPE_CHECKING:
     from foldstack.commands.result import StepResult
@@ -42,7 +42,7 @@ def main() -> None:
         else:
             _run_hydra(arguments, composer)
     except (UserError, _UserExit) as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        print(f"Error: {escape_controls(str(error))}", file=sys.stderr)
         sys.exit(USER_ERROR)
     except KeyboardInterrupt:
         print("\nStopped. The same command carries on from the finished folds.", file=sys.stderr)
@@ -65,7 +65,7 @@ def _run_hydra(arguments: Arguments, composer: Composer) -> None:
     def run_job(config: DictConfig) -> float | None:
         nonlocal started
         context = HydraConfig.get()
-        values = [word.lstrip("+") for word in context.overrides.task if key_of(word) in varied]
+        values = [word.lstrip("+") for word in context.overrides.task if get_key(word) in varied]
         if varied:
             Terminal().say(f"Job {context.job.num}", " ".join(values))
         try:

@@ -6,7 +6,7 @@ from foldstack.commands.command import Command
 from foldstack.commands.result import Result, StepResult
 from foldstack.config.competition import Competition
 from foldstack.data import stand_in
-from foldstack.data.infer_task import metric_of
+from foldstack.data.infer_task import resolve_metric
 from foldstack.errors import UserError
 from foldstack.reports.summary import format_score
 from foldstack.runs.folders import list_runs
@@ -22,7 +22,7 @@ def run(command: Command) -> StepResult:
             f"{first.name} is the only run, so there is none to compare. Train another."
         )
     second = command.find_run(settings.against or others[-1].name)
-    metric = metric_of(Competition.model_validate(first.config["competition"]))
+    metric = resolve_metric(Competition.model_validate(first.config["competition"]))
     assert metric is not None
     comparison = compare_runs(first, second, metric)
     difference = comparison.difference

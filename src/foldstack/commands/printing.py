@@ -4,7 +4,7 @@ from foldstack.commands.command import Command
 from foldstack.commands.result import StepResult
 from foldstack.data import stand_in
 from foldstack.data.loading import CompetitionData
-from foldstack.errors import listed
+from foldstack.errors import format_names
 from foldstack.reports.summary import print_scores
 from foldstack.system.resources import format_bytes
 from foldstack.system.terminal import Terminal
@@ -20,9 +20,9 @@ def print_data(data: CompetitionData, terminal: Terminal) -> None:
     files += [f"sample {competition.sample}"] if competition.sample else []
     say("Files", ", ".join(files) + ("" if data.test else "; no test file, so OOF results only"))
     kind = f"{len(task.classes)} classes" if len(task.classes) > 2 else task.kind
-    kind = f"ranking within each {competition.cv.group}" if task.ranks else kind
+    kind = f"ranking within each {competition.cv.group}" if task.is_ranking else kind
     kind += f", positive class {competition.positive}" if competition.positive else ""
-    ids = listed(competition.id or ()) or "none"
+    ids = format_names(competition.id or ()) or "none"
     say("Task", f"target {competition.target} ({kind}), metric {data.metric.name}, id {ids}")
     by_type: dict[str, list[str]] = {}
     for name, column in data.train.schema.items():
@@ -30,7 +30,11 @@ def print_data(data: CompetitionData, terminal: Terminal) -> None:
             by_type.setdefault(column["type"].replace("integer", "number"), []).append(name)
     counts = [
         f"{len(names)} {kind}"
-        + (f" ({listed(names)})" if kind != "number" and len(names) <= MAX_COLUMNS_NAMED else "")
+        + (
+            f" ({format_names(names)})"
+            if kind != "number" and len(names) <= MAX_COLUMNS_NAMED
+            else ""
+        )
         for kind, names in by_type.items()
     ]
     say("Columns", ", ".join(counts))

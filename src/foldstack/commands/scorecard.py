@@ -20,7 +20,7 @@ from foldstack.commands.stages import (
     write_predictions,
 )
 from foldstack.errors import UserError
-from foldstack.runs.imports import Borrowed
+from foldstack.runs.imports import ImportedPredictions
 from foldstack.runs.reference_rows import record_reference_rows
 from foldstack.runs.saved import Branch, SavedRun
 from foldstack.runs.scores import RunScores, collect_figures, collect_scores
@@ -45,7 +45,10 @@ def run(command: Command) -> StepResult:
 
     # A card is saved as a stack of one model, which is what the steps that read runs expect.
     oof = developed.oof_probabilities[:, None].astype(np.float32)
-    predicted, reference = Borrowed(NAME, oof, oof[:0]), record_reference_rows(features, [], {})
+    predicted, reference = (
+        ImportedPredictions(NAME, oof, oof[:0]),
+        record_reference_rows(features, [], {}),
+    )
     branch = Branch(developed.train.inputs.plan, reference, {})
     models = Models(data, [], [predicted], [branch], features.notes, features.input_keys)
     fitted = FittedModel(Model(NAME, Recipe(LEARNER, {}), data.labels.task), ())

@@ -10,7 +10,7 @@ from foldstack.config.competition import Competition, Validation
 from foldstack.config.models import ModelSpec, Stacking
 from foldstack.config.spec import Seed, Spec, explain_invalid
 from foldstack.config.sweep import Sweep
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 from foldstack.learners.contract import Device
 from foldstack.ranking.options import Similar
 from foldstack.training.portfolio import Portfolio
@@ -71,7 +71,7 @@ def read_settings(config: Mapping[str, Any]) -> Settings:
     known = [*Settings.model_fields, *SHORTHANDS, "model", "preset"]
     if unknown := given.keys() - known:
         key = min(unknown)
-        raise UserError(f"There is no key {key}. {suggestion(key, known)}")
+        raise UserError(f"There is no key {key}. {suggest(key, known)}")
     competition = dict(given.pop("competition"))
     for key in given.keys() & SHORTHANDS:
         competition[key] = _combine(key, competition.get(key), given.pop(key))

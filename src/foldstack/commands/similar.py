@@ -5,7 +5,7 @@ from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.data import stand_in
 from foldstack.ranking.log_folder import LogFolder
-from foldstack.ranking.log_options import log_options
+from foldstack.ranking.log_options import parse_log_options
 from foldstack.ranking.similar_lists import list_similar_cars
 from foldstack.runs.writer import check_name_is_free
 
@@ -15,7 +15,7 @@ ROWS_PRINTED = 12
 
 def run(command: Command) -> StepResult:
     settings, terminal = command.settings, command.terminal
-    log_options(settings.competition)  # It refuses a competition that has no logs.
+    parse_log_options(settings.competition)  # It refuses a competition that has no logs.
     check_name_is_free(command.folders.runs, settings.run)
     folder = command.open_folder()
     assert isinstance(folder, LogFolder)

@@ -18,12 +18,12 @@ from foldstack.reports.page import Report, render_report
 from foldstack.runs import folders, writer
 from foldstack.runs.history import record_outcome
 from foldstack.runs.imports import import_files
-from foldstack.runs.names import free_name
+from foldstack.runs.names import find_free_name
 from foldstack.runs.reference_rows import record_reference_rows
 from foldstack.runs.saved import Branch, SavedRun, save_run
 from foldstack.runs.scores import RunScores, collect_scores
-from foldstack.stacking.stack import Stack, stack
-from foldstack.system.installation import program, shell_line
+from foldstack.stacking.stack import Stack, stack_models
+from foldstack.system.installation import get_program, quote_command
 from foldstack.training.dry_run import dry_run
 from foldstack.training.models import FittedModel
 from foldstack.training.predictions import Dataset, Predictions
@@ -102,7 +102,7 @@ def train_models(command: Command, features: Features) -> Models:
 def fit_stack(command: Command, models: Models) -> Stack:
     data, method, thorough = models.data, command.settings.stack.method, command.settings.thorough
     with command.stopwatch.stage("stack"):
-        return stack(
+        return stack_models(
             models.inputs, data.scorer, bool(data.test), command.workspace, method, thorough
         )
 
@@ -129,7 +129,7 @@ def write_run(
     """Write the run's folder: its submission, scores, report and fitted models."""
     data, budget = models.data, command.settings.time_budget
     # The report names the run's folder, so the name is chosen first.
-    command = command.with_settings(run=free_name(command.settings.run, command.folders.runs))
+    command = command.with_settings(run=find_free_name(command.settings.run, command.folders.runs))
     source = command.open_source(data.competition)
     section = source.study(data, models.trained, stack, may_train=budget is None)
     result = score_models(
@@ -145,7 +145,9 @@ def write_run(
 
     def write_files(folder: Path) -> None:
         write_predictions(folder, run, replace(result, submission=submission))
-        comment = f"What was decided. Edit a copy, then run: {program()} competition=THE_COPY.yaml"
+        comment = (
+            f"What was decided. Edit a copy, then run: {get_program()} competition=THE_COPY.yaml"
+        )
         writer.write_yaml(folder / folders.COMPETITION, comment, _list_decisions(command, data))
         names = source.name_utilities(data.competition)
         page = render_report(report, section, names, _format_repeat_command(command))
@@ -203,4 +205,4 @@ def _list_decisions(command: Command, data: CompetitionData) -> dict[str, Any]:
 def _format_repeat_command(command: Command) -> str:
     config = command.folders.runs.resolve() / str(command.settings.run) / folders.CONFIG
     words = [f"config={config}", f"output_dir={command.output_dir.resolve()}"]
-    return f"{program(anywhere=True)} {shell_line(words)}"
+    return f"{get_program(anywhere=True)} {quote_command(words)}"

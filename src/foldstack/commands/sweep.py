@@ -31,11 +31,11 @@ from foldstack.runs.folders import SUBMISSION, RunFolder
 from foldstack.runs.saved import open_run
 from foldstack.runs.scores import RunScores
 from foldstack.runs.writer import check_name_is_free
-from foldstack.sweeps import page, verdict
+from foldstack.sweeps import analysis, page
 from foldstack.sweeps.search import Search
-from foldstack.sweeps.spaces import space_for
-from foldstack.sweeps.study import Study, Trial, search_failed
-from foldstack.sweeps.trials import KEPT, Trials, ranked, with_params
+from foldstack.sweeps.spaces import resolve_space
+from foldstack.sweeps.study import Study, Trial, has_search_failed
+from foldstack.sweeps.trials import MAX_KEPT_TRIALS, Trials, override_params, rank_trials
 from foldstack.system.terminal import Terminal
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset
@@ -52,7 +52,7 @@ def run(command: Command) -> StepResult:
             "A sweep tunes one model, with no stack.runs. Add model=lightgbm or another."
         )
     ((name, spec),) = settings.models.items()
-    space, portfolio = space_for(name, spec, sweep, settings.device), settings.portfolio
+    space, portfolio = resolve_space(name, spec, sweep, settings.device), settings.portfolio
     data = load_data(command, may_exist=True)
     if not portfolio.list_candidates(data.competition, data.labels):
         raise UserError(f"The model {name} does not suit this data. Remove its when and spare.")
@@ -101,13 +101,13 @@ def _resume(command: Command, trials: Trials, features: Features) -> StepResult:
         features.test and features.test.key, asdict(data.submission_format),
         data.competition.to_plain(), settings.stack.to_plain(), settings.run,
     )  # fmt: skip
-    earlier = study.recall(runs_key)
+    earlier = study.get_attribute(runs_key)
     if earlier is None or not (runs / earlier["run"]).exists():
         earlier = None
         check_name_is_free(runs, settings.run)
 
     def print_trial(trial: Trial) -> None:
-        best = ranked(study.trials, trials.search.sign)
+        best = rank_trials(study.trials, trials.search.sign)
         terminal.say(f"Trial {trial.number}", _describe_trial(trial, best[0] if best else None))
 
     deadline = command.stopwatch.started + BUDGET_FOR_TRIALS * (settings.time_budget or math.inf)
@@ -126,21 +126,21 @@ def _resume(command: Command, trials: Trials, features: Features) -> StepResult:
     result = result or _write_runs(command, trials, features)
     assert result.folder is not None
     if not is_written:
-        study.remember(runs_key, {"trials": len(study.trials), "run": result.folder.name})
+        study.set_attribute(runs_key, {"trials": len(study.trials), "run": result.folder.name})
     page.print_sweep(result.scores, study.trials, result.folder, terminal)
-    return replace(result, table=page.trial_table(study.trials, study.space))
+    return replace(result, table=page.tabulate_trials(study.trials, study.space))
 
 
 def _describe_trial(trial: Trial, best: Trial | None) -> str:
     if trial.state == "failed":
         return f"failed: {trial.reason}"
     if trial.state == "pruned":
-        return f"pruned after {len(trial.previews)} of its folds"
+        return f"pruned after fold {len(trial.previews)}"
     return f"OOF {format_score(trial.oof)}{', the best so far' if trial is best else ''}"
 
 
 def _check_some_worked(trials: Sequence[Trial]) -> None:
-    if search_failed(trials):
+    if has_search_failed(trials):
         reason = next(each.reason for each in [*trials[1:], trials[0]] if each.reason)
         raise UserError(
             f"Every trial of the search failed. The first reason: {reason} "
@@ -163,14 +163,18 @@ def _reopen(saved: RunFolder) -> StepResult:
 def _write_runs(command: Command, trials: Trials, features: Features) -> StepResult:
     """Write a stack of good trials, and then the winner, so that the winner is the latest run."""
     study, sign = trials.study, trials.search.sign
-    best = {trial.number: trial for trial in ranked(study.trials, sign)[:KEPT]}
+    best = {trial.number: trial for trial in rank_trials(study.trials, sign)[:MAX_KEPT_TRIALS]}
     winner = next(iter(best.values()))
-    trainings = {number: trials.training(number, trial.params) for number, trial in best.items()}
-    command.workspace.scheduler.run((each.phases() for each in trainings.values()), len(best))
+    trainings = {
+        number: trials.create_training(number, trial.params) for number, trial in best.items()
+    }
+    command.workspace.scheduler.run((each.plan_phases() for each in trainings.values()), len(best))
     rows = features.data.folds.covered
-    stacked = verdict.varied({n: t.result.oof[rows] for n, t in trainings.items() if t.result})
+    stacked = analysis.choose_diverse_trials(
+        {n: t.result.oof[rows] for n, t in trainings.items() if t.result}
+    )
     for number in stacked:
-        command.workspace.models.adopt(trials.store_of(number))
+        command.workspace.models.adopt(trials.locate_store(number))
 
     def write(name: str, chosen: dict[str, Trial], **more: Any) -> StepResult:
         specs = {n: _to_spec(command.settings, trials.model, t) for n, t in chosen.items()}
@@ -187,8 +191,8 @@ def _write_runs(command: Command, trials: Trials, features: Features) -> StepRes
         "params": winner.params,
         "defaults": study.trials[0].oof,
         "selected": winner.oof,
-        "unselected": verdict.unselected_estimate(study.trials, sign),
-        "importance": verdict.importance(study.trials, study.space),
+        "unselected": analysis.estimate_unbiased_score(study.trials, sign),
+        "importance": analysis.compute_importances(study.trials, study.space),
     }
     if len(stacked) > 1:
         stack = write(f"{name}-stack", {f"trial_{n}": best[n] for n in stacked}, sweep=figures)
@@ -203,5 +207,5 @@ def _write_runs(command: Command, trials: Trials, features: Features) -> StepRes
 
 
 def _to_spec(settings: Settings, model: Model, trial: Trial) -> ModelSpec:
-    arguments = with_params(model, trial.params).learner.arguments
+    arguments = override_params(model, trial.params).learner.arguments
     return ModelSpec.model_validate(settings.models[model.name].to_plain() | arguments)

@@ -17,7 +17,7 @@ from foldstack.config.spec import (
     TargetSpec,
 )
 from foldstack.core.labels import Kind, Loss, Scale
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 Reads = Literal["probabilities", "labels", "values", "lists"]
 Scheme = Literal[
@@ -42,7 +42,7 @@ class StandIn(TargetSpec):
     scale: float = Field(gt=0)
 
 
-class OwnMetric(TargetSpec):
+class CustomMetric(TargetSpec):
     higher_is_better: bool
     reads: Reads
     loss: Loss | None = None
@@ -156,7 +156,7 @@ class Competition(Spec):
     target: str | None = None
     task: Kind | Literal["ranking"] | None = None
     positive: str | None = None
-    metric: str | OwnMetric | None = None
+    metric: str | CustomMetric | None = None
     also: Names = ()
     threshold: Threshold = Threshold()
     weight: str | None = None
@@ -235,5 +235,5 @@ def _check_known(where: str, names: tuple[str, ...] | list[str], known: list[str
         if name not in known:
             raise UserError(
                 f"competition.{where} names {name}, which is not defined above it. "
-                f"{suggestion(name, known)}"
+                f"{suggest(name, known)}"
             )

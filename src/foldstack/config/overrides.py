@@ -24,7 +24,7 @@ SWEEP_FUNCTION = re.compile(r"(interval|range|choice|tag|int|float)\(")
 LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
 
 
-def value_override(key: str, value: str, sweeping: bool) -> str:
+def build_override(key: str, value: str, sweeping: bool) -> str:
     """Return Hydra's override for a typed key and value.
 
     It is set with ++, so a library's parameter need not be in any YAML first. A misspelt key is
@@ -42,23 +42,23 @@ def value_override(key: str, value: str, sweeping: bool) -> str:
     if not value:
         raise UserError(f"{key}= has no value. Give one, or leave the key out.")
     if key.endswith(("dir", "train", "test", "sample")):
-        user_path(value)
-    if SWEEP_FUNCTION.match(value) and not TEXT_KEYS.fullmatch(key) and not parses(value):
+        expand_user_path(value)
+    if SWEEP_FUNCTION.match(value) and not TEXT_KEYS.fullmatch(key) and not can_parse(value):
         raise UserError(
             f"{key}={value} cannot be read. Check its numbers and brackets, as in "
             "tag(log,interval(0.1,10)) or range(2,9)."
         )
-    is_quoted = value[0] in "'\"" and parses(value)
-    if not is_quoted and (TEXT_KEYS.fullmatch(key) or not parses(value)):
+    is_quoted = value[0] in "'\"" and can_parse(value)
+    if not is_quoted and (TEXT_KEYS.fullmatch(key) or not can_parse(value)):
         value = ",".join(map(quote, values))
     return f"++{key}={value}"
 
 
-def as_search_space(typed: str) -> str:
+def to_search_space(typed: str) -> str:
     """Turn an override that gives a parameter several values into a sweep's search space."""
     key, _, value = typed.partition("=")
     match = re.fullmatch(r"\+*(?:model\.params|sweep\.space)\.(\w+)", key)
-    if not match or not parses(value):
+    if not match or not can_parse(value):
         return typed
     override = OverridesParser.create().parse_override(f"key={value}")
     if not override.is_sweep_override():
@@ -69,18 +69,18 @@ def as_search_space(typed: str) -> str:
     return f"{space}=[{','.join(override.sweep_string_iterator())}]"
 
 
-def key_of(override: str) -> str:
+def get_key(override: str) -> str:
     return override.partition("=")[0].lstrip("+")
 
 
-def user_path(text: str | Path) -> Path:
+def expand_user_path(text: str | Path) -> Path:
     try:
         return Path(text).expanduser()
     except RuntimeError:
         raise UserError(f"{text} is in no user's home folder. Did you mean ~/?") from None
 
 
-def parses(value: str) -> bool:
+def can_parse(value: str) -> bool:
     try:
         OverridesParser.create().parse_override(f"key={value}")
     except HydraException:
@@ -89,21 +89,21 @@ def parses(value: str) -> bool:
 
 
 def quote(text: str) -> str:
-    return str(QuotedString(literal(text), Quote.single).with_quotes())
+    return str(QuotedString(escape_interpolation(text), Quote.single).with_quotes())
 
 
-def literal(text: str) -> str:
+def escape_interpolation(text: str) -> str:
     """Escape ${, which OmegaConf would take for an interpolation."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
-def as_literals(value: object) -> Any:
+def escape_interpolations(value: object) -> Any:
     """Escape ${ in every text and path of nested containers."""
     if isinstance(value, Mapping):
-        return {key: as_literals(item) for key, item in value.items()}
+        return {key: escape_interpolations(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [as_literals(item) for item in value]
-    return literal(str(value)) if isinstance(value, str | Path) else value
+        return [escape_interpolations(item) for item in value]
+    return escape_interpolation(str(value)) if isinstance(value, str | Path) else value
 
 
 def _quote_list(names: str) -> str:

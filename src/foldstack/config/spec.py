@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from foldstack.errors import suggestion
+from foldstack.errors import suggest
 
 if TYPE_CHECKING:
     from foldstack.cache.recipe import Recipe
@@ -38,7 +38,7 @@ class Spec(BaseModel):
         known = {field.alias or name for name, field in cls.model_fields.items()}
         if not cls._accepts_any_key(given) and (unknown := given.keys() - known):
             key = min(map(str, unknown))
-            raise ValueError(f"has no key {key}. {suggestion(key, sorted(known))}")
+            raise ValueError(f"has no key {key}. {suggest(key, sorted(known))}")
         return _drop_nulls(given)
 
     @classmethod
@@ -67,7 +67,7 @@ def explain_invalid(error: ValidationError) -> tuple[list[str], str]:
     """Return the path of the key that is wrong, and the words that follow it in a message."""
     problem = error.errors()[-1]
     path = [str(part) for part in problem["loc"] if not str(part).startswith("function-")]
-    path = [part for part in path if part not in ("str", "OwnMetric")]
+    path = [part for part in path if part not in ("str", "CustomMetric")]
     if problem["type"] == "value_error":
         return path, f" {problem['ctx']['error']}"
     if problem["type"] == "missing":

@@ -10,7 +10,7 @@ def drop_missing(values: np.ndarray) -> np.ndarray:
     return values[~missing] if missing.any() else values
 
 
-def quantiles(values: np.ndarray, shares: Sequence[float] | np.ndarray) -> np.ndarray:
+def compute_quantiles(values: np.ndarray, shares: Sequence[float] | np.ndarray) -> np.ndarray:
     """Return `np.nanquantile`'s values several times as fast, or zeros if all are missing."""
     ordered = np.sort(drop_missing(values))
     if len(ordered) == 0:
@@ -20,12 +20,12 @@ def quantiles(values: np.ndarray, shares: Sequence[float] | np.ndarray) -> np.nd
     return np.asarray(low + (high - low) * (places % 1))
 
 
-def quantile_edges(ordered: np.ndarray, count: int) -> np.ndarray:
+def find_quantile_edges(ordered: np.ndarray, count: int) -> np.ndarray:
     """Return the values at which sorted data divides into `count` bins of equal size."""
     return ordered[len(ordered) * np.arange(1, count) // count] if len(ordered) else ordered
 
 
-def quantile_bins(sizes: np.ndarray, count: int) -> np.ndarray:
+def assign_quantile_bins(sizes: np.ndarray, count: int) -> np.ndarray:
     """Put distinct values, given the rows of each in rising order, into bins of similar size."""
     return np.asarray((np.cumsum(sizes) - sizes) * count // max(sizes.sum(), 1))
 
@@ -44,13 +44,13 @@ def standardise(values: np.ndarray, centre: float, spread: float) -> np.ndarray:
         return (values - np.float32(centre)) / np.float32(spread or 1)
 
 
-def ranks(values: np.ndarray) -> np.ndarray:
+def rank_values(values: np.ndarray) -> np.ndarray:
     """Return ranks from 1, with ties at their mean rank."""
     distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.where(np.isnan(distinct), np.nan, np.cumsum(counts) - (counts - 1) / 2)[codes]
 
 
-def correlations(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def correlate(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return Pearson's r of each pair, or 0, on the rows that have both, and those rows' count.
 
     The columns should be standardised, which keeps the sums exact enough in float32.

@@ -38,7 +38,7 @@ class Task:
     grades: tuple[float, ...] = ()
 
     @property
-    def ranks(self) -> bool:
+    def is_ranking(self) -> bool:
         return bool(self.grades)
 
     @property
@@ -50,7 +50,7 @@ class Task:
         """The type of the predictions."""
         return np.float64 if self.kind == "regression" else np.float32
 
-    def ranged(self, y: np.ndarray) -> "Task":
+    def fit_range(self, y: np.ndarray) -> "Task":
         """Return the task with the offset and unit that these values need, which is rarely any."""
         mean, spread = float(y.mean()), float(y.std())
         offset = float(f"{mean:.12g}") if abs(mean) > FAR_FROM_ZERO * spread else 0.0
@@ -62,13 +62,13 @@ class Task:
     def outputs(self) -> int:
         return len(self.classes) if self.kind == "multiclass" else 1
 
-    def scaled(self, values: np.ndarray) -> np.ndarray:
+    def scale_target(self, values: np.ndarray) -> np.ndarray:
         """Return target values on the scale that a learner sees."""
         if self.scale == "log":
             return np.log1p(np.maximum(values, 0))
         return (values - self.offset) / self.unit if self.kind == "regression" else values
 
-    def unscaled(self, values: np.ndarray) -> np.ndarray:
+    def unscale_target(self, values: np.ndarray) -> np.ndarray:
         if self.scale == "log":
             return np.expm1(np.maximum(values, 0))
         return values * self.unit + self.offset if self.kind == "regression" else values
@@ -108,7 +108,7 @@ class Labels:
         optional = (self.weight, self.group, self.time)
         return Labels(self.task, self.y[rows], *(v if v is None else v[rows] for v in optional))
 
-    def for_learner(self, task: Task) -> "Labels":
+    def prepare_for_learner(self, task: Task) -> "Labels":
         """Scale the labels, give the weights a mean of 1, and turn MAPE into a weighted L1."""
         weight = self.weight
         if task.loss == "mape":
@@ -116,7 +116,7 @@ class Labels:
             task = replace(task, loss="l1")
         if weight is not None:
             weight = weight / weight.mean() if weight.any() else None
-        return replace(self, task=task, y=task.scaled(self.y), weight=weight)
+        return replace(self, task=task, y=task.scale_target(self.y), weight=weight)
 
     def columns(self) -> np.ndarray:
         """Return rows by outputs of the values whose mean is a prediction."""
@@ -142,9 +142,9 @@ class Labels:
         place_in_class = np.arange(len(self)) - np.repeat(np.cumsum(counts) - counts, counts)
         return np.sort(order[np.argsort(place_in_class, kind="stable")[:size]])
 
-    def thinned(self, factor: float, seed: int) -> tuple[np.ndarray, "Labels"]:
+    def subsample(self, factor: float, seed: int) -> tuple[np.ndarray, "Labels"]:
         """Draw a sample `factor` times smaller, weighted so that the classes keep their shares."""
-        if self.task.ranks:
+        if self.task.is_ranking:
             rows = np.flatnonzero(self.partition(100, seed) < 100 / factor)
         else:
             rows = self.sample(round(len(self) / factor), seed)

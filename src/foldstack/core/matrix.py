@@ -53,33 +53,33 @@ class Matrix:
     def nbytes(self) -> int:
         return self.values.nbytes + sum(matrix.nbytes for matrix in self.details.values())
 
-    def bring_in(self) -> None:
+    def preload(self) -> None:
         """Read each page of a mapped file, so that it counts as the memory that it will take."""
         self.values.reshape(-1)[:: mmap.PAGESIZE // self.values.itemsize].copy()
 
-    def parts(self) -> Artifacts:
+    def to_artifacts(self) -> Artifacts:
         columns = [asdict(column) for column in self.columns]
         return {"_values": self.values, "_owner": self.owner, "columns": columns}
 
     @classmethod
-    def from_parts(
+    def from_artifacts(
         cls, stored: Artifacts, details: Mapping[str, "Matrix"] | None = None
     ) -> "Matrix":
-        return cls(stored["_values"], stored_columns(stored), stored["_owner"], details or {})
+        return cls(stored["_values"], load_columns(stored), stored["_owner"], details or {})
 
 
-def stored_columns(stored: Artifacts) -> tuple[Column, ...]:
+def load_columns(stored: Artifacts) -> tuple[Column, ...]:
     return tuple(Column(**column) for column in stored["columns"])
 
 
-def step_matrix(values: np.ndarray, step: Artifacts) -> Matrix:
-    return Matrix(values, stored_columns(step), dropped=step.get("dropped", ()))
+def make_step_matrix(values: np.ndarray, step: Artifacts) -> Matrix:
+    return Matrix(values, load_columns(step), dropped=step.get("dropped", ()))
 
 
-def columns_after(columns: Sequence[Column], steps: Sequence[Artifacts]) -> tuple[Column, ...]:
+def list_columns_after(columns: Sequence[Column], steps: Sequence[Artifacts]) -> tuple[Column, ...]:
     """Return the columns that a learner sees after these fitted steps."""
     nothing = np.empty((0, 0))
-    outputs = [step_matrix(nothing, step) for step in steps]
+    outputs = [make_step_matrix(nothing, step) for step in steps]
     return View.of(Matrix(nothing, tuple(columns)), outputs).columns
 
 
@@ -87,17 +87,17 @@ def columns_after(columns: Sequence[Column], steps: Sequence[Artifacts]) -> tupl
 class View:
     """Some rows of the shared matrix, beside the columns that fold steps made for those rows.
 
-    `own` holds each step's output. Dropped columns are in none of `columns`, `view[name]`
+    `step_outputs` holds each step's output. Dropped columns are in none of `columns`, `view[name]`
     and `dense()`.
     """
 
     matrix: Matrix
     rows: np.ndarray
-    own: Sequence[Matrix] = ()
+    step_outputs: Sequence[Matrix] = ()
 
     @classmethod
-    def of(cls, matrix: Matrix, own: Sequence[Matrix] = ()) -> "View":
-        return cls(matrix, np.arange(len(matrix)), own)
+    def of(cls, matrix: Matrix, step_outputs: Sequence[Matrix] = ()) -> "View":
+        return cls(matrix, np.arange(len(matrix)), step_outputs)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -105,7 +105,7 @@ class View:
     @cached_property
     def _places(self) -> list[tuple[Matrix, int]]:
         places: list[tuple[Matrix, int]] = []
-        for source in (self.matrix, *self.own):
+        for source in (self.matrix, *self.step_outputs):
             if dropped := set(source.dropped):
                 places = [(m, index) for m, index in places if m.columns[index].name not in dropped]
             places += [(source, index) for index in range(len(source.columns))]
@@ -154,20 +154,26 @@ class View:
         return values
 
     def take(self, positions: np.ndarray | slice) -> "View":
-        outputs = [replace(source, values=source.values[positions]) for source in self.own]
+        outputs = [replace(source, values=source.values[positions]) for source in self.step_outputs]
         return View(self.matrix, self.rows[positions], outputs)
 
     def dense(self) -> np.ndarray:
         """Return a new C-ordered array of all the columns."""
-        if not self.own:
+        if not self.step_outputs:
             return self.matrix.values[self.rows]
-        kept: list[slice | list[int]] = [slice(None)] * (1 + len(self.own))
-        if any(source.dropped for source in self.own):
-            kept = [[i for m, i in self._places if m is src] for src in (self.matrix, *self.own)]
+        kept: list[slice | list[int]] = [slice(None)] * (1 + len(self.step_outputs))
+        if any(source.dropped for source in self.step_outputs):
+            kept = [
+                [i for m, i in self._places if m is src]
+                for src in (self.matrix, *self.step_outputs)
+            ]
         dense = np.empty((len(self), len(self.columns)), dtype=np.float32)
         for start in range(0, len(self), ROWS_PER_COPY):
             chunk = slice(start, start + ROWS_PER_COPY)
-            pieces = [self.matrix.values[self.rows[chunk]], *(m.values[chunk] for m in self.own)]
+            pieces = [
+                self.matrix.values[self.rows[chunk]],
+                *(m.values[chunk] for m in self.step_outputs),
+            ]
             pieces = [piece[:, columns] for piece, columns in zip(pieces, kept, strict=True)]
             np.concatenate(pieces, axis=1, out=dense[chunk])
         return dense
@@ -194,12 +200,12 @@ class StoredMatrix:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        return stored_columns(self.main)
+        return load_columns(self.main)
 
     @cached_property
     def loaded(self) -> Matrix:
-        details = {name: Matrix.from_parts(entry) for name, entry in self.details.items()}
-        return Matrix.from_parts(self.main, details)
+        details = {name: Matrix.from_artifacts(entry) for name, entry in self.details.items()}
+        return Matrix.from_artifacts(self.main, details)
 
     def unload(self) -> None:
         """Unmap the files, whose pages count as memory for as long as they stay mapped."""

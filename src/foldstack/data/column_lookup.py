@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from foldstack.data.tables.names import fold_name
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 
 def find_column(name: str, columns: Collection[str]) -> str | None:
@@ -16,4 +16,4 @@ def require_column(name: str, key: str, columns: Collection[str], file: str) -> 
     undotted = {fold_name(column.replace(".", " ")): column for column in columns}
     if column := find_column(name, columns) or undotted.get(fold_name(name.replace(".", " "))):
         return column
-    raise UserError(f"{file} has no column {name}, which {key} names. {suggestion(name, columns)}")
+    raise UserError(f"{file} has no column {name}, which {key} names. {suggest(name, columns)}")

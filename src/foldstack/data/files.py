@@ -19,7 +19,7 @@ from foldstack.data.tables.id_values import add_id_values, name_id_copy
 from foldstack.data.tables.names import match_column_names
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Source, find_sources
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 
 # The first pattern that matches a file's name gives its role: train_sample.csv is a training file.
 ROLE_WORDS = [
@@ -48,13 +48,13 @@ class RawFile:
         code = code_key(reading.__name__), code_key(add_id_values.__module__)
         if isinstance(self.content, pl.DataFrame):
             return digest(frame_digest(self.content), code)
-        return digest(self.store.file_key(self.content.path), self.content.member, code)
+        return digest(self.store.hash_file(self.content.path), self.content.member, code)
 
     @cached_property
     def header(self) -> list[str]:
         def build() -> Artifacts:
             if isinstance(self.content, pl.DataFrame):
-                frame, _ = reading.settle_frame(self.content.clear(), self.name, self.options)
+                frame, _ = reading.type_frame(self.content.clear(), self.name, self.options)
                 return {"names": frame.columns}
             return {"names": reading.read_header(self.content, self.options)}
 
@@ -78,7 +78,7 @@ class RawFile:
 
         def build() -> Artifacts:
             if isinstance(self.content, pl.DataFrame):
-                read = reading.settle_frame(self.content, self.name, in_file, like)
+                read = reading.type_frame(self.content, self.name, in_file, like)
             else:
                 read = reading.read_table(self.content, in_file, like)
             frame, schema = add_id_values(*read, self.name, options, like, valued, compound)
@@ -86,7 +86,7 @@ class RawFile:
 
         return Table(self._make_entry("tables", build, dict(options), like, list(valued), compound))
 
-    def texts(self) -> Table:
+    def read_as_text(self) -> Table:
         """Read every value as typed, so that no doubt about a type can refuse the file."""
         return self.table(dict.fromkeys(self.header, "id"))
 
@@ -117,7 +117,7 @@ class DataFolder:
         # A saved run's folder may have gone, which matters only if a file is needed from it.
         return find_sources(Path(data_dir)) if data_dir and Path(data_dir).exists() else []
 
-    def main_file(self, role: str) -> RawFile | None:
+    def find_main_file(self, role: str) -> RawFile | None:
         """Find the train, test or sample file: the one named, or the one whose name says so."""
         raw = self._find_by_role(role)
         if raw and role == "train" and self.competition.blocks:
@@ -128,12 +128,12 @@ class DataFolder:
     def _find_by_role(self, role: str) -> RawFile | None:
         named = getattr(self.competition, role)
         if role in self.frames:
-            return self._raw(self.frames[role], role)
+            return self._open(self.frames[role], role)
         if named is False:
             return None
         if named is not None:
             names = named.split(OR_ELSE)
-            return self.named(next(filter(self.has, names), names[0]), role)
+            return self.find_file(next(filter(self.has, names), names[0]), role)
         competition = self.competition
         taken = [competition.train, competition.test, competition.sample]
         taken += [table.file for table in competition.tables.values()]
@@ -150,19 +150,19 @@ class DataFolder:
         matches = _keep_last_round(matches) if competition.last_round else matches
         return self._open_only(exact or matches, role) if matches else None
 
-    def table_file(self, name: str) -> RawFile:
+    def find_table_file(self, name: str) -> RawFile:
         table = self.competition.tables[name]
         if name in self.frames:
-            return self._raw(self.frames[name], name, table.read)
-        return self.named(table.file, f"competition.tables.{name}.file", table.read)
+            return self._open(self.frames[name], name, table.read)
+        return self.find_file(table.file, f"competition.tables.{name}.file", table.read)
 
-    def named(self, name: str, key: str, read: Reading | None = None) -> RawFile:
+    def find_file(self, name: str, key: str, read: Reading | None = None) -> RawFile:
         """Find a file by its name in the folder, by its path, or by its name in another format."""
         path = Path(name).expanduser()
         is_path = path.name != name
         matches = [] if is_path and path.is_file() else self._match_name(name)
         if not matches and path.is_file():
-            return self._raw(Source(path.resolve()), str(path.resolve()), read)
+            return self._open(Source(path.resolve()), str(path.resolve()), read)
         matches = matches or [
             s for s in self.sources if _get_stem(s.name) == _get_stem(name) and "/" not in name
         ]
@@ -181,18 +181,18 @@ class DataFolder:
         matches = _drop_copies(matches)
         if len(matches) > 1:
             raise UserError(
-                f"Several files could be {key}: {listed(map(self._shorten_name, matches))}. "
+                f"Several files could be {key}: {format_names(map(self._shorten_name, matches))}. "
                 f"Choose one with {key}=NAME."
             )
-        return self._raw(matches[0], self._shorten_name(matches[0]), read)
+        return self._open(matches[0], self._shorten_name(matches[0]), read)
 
     def _shorten_name(self, source: Source) -> str:
-        """Return the shortest name by which `named` finds this file again."""
+        """Return the shortest name by which `find_file` finds this file again."""
         path_names = PurePosixPath(_join_name(source)).parts
         endings = ("/".join(path_names[-count:]) for count in range(1, len(path_names)))
         return next((e for e in endings if self._match_name(e) == [source]), source.name)
 
-    def _raw(
+    def _open(
         self, content: Source | pl.DataFrame, name: str, read: Reading | None = None
     ) -> RawFile:
         competition = self.competition
@@ -203,7 +203,7 @@ class DataFolder:
     def _explain_absence(self, what: str, key: str) -> UserError:
         if self.competition.data_dir is None:
             return UserError(f"There is no folder in which to find {what}. Set data_dir.")
-        names = listed(source.name for source in self.sources) or "no tables"
+        names = format_names(source.name for source in self.sources) or "no tables"
         return UserError(
             f"{self.competition.data_dir} lacks {what} (found: {names}). "
             f"Add it, or set {key} to the file's name."

@@ -13,7 +13,7 @@ from foldstack.data.files import RawFile
 from foldstack.data.patterns import matches_column
 from foldstack.data.tables.names import UNNAMED, fold_name
 from foldstack.data.tables.numbers import NO_NUMBER
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 
 TARGET_NAMES = ("target", "label", "class", "y", "标签")
 ID_NAME = re.compile(r"(?i:(^|[ _.])id($|[ _.])|^unnamed: 0$|^index$)|[a-z](ID|Id)$|编号$")
@@ -114,13 +114,15 @@ def _infer_target(
         return target
     raise UserError(
         "Cannot tell which column is the target: it could be "
-        f"{listed(reversed(candidates or columns or train.header))}. Set target=NAME."
+        f"{format_names(reversed(candidates or columns or train.header))}. Set target=NAME."
     )
 
 
 def _find_empty_columns(raw: RawFile) -> list[str]:
     blank = pl.all().str.to_lowercase().is_in(list(NO_NUMBER)).all()
-    return [column.name for column in raw.texts().scan().select(blank).collect() if column[0]]
+    return [
+        column.name for column in raw.read_as_text().scan().select(blank).collect() if column[0]
+    ]
 
 
 def _infer_id(
@@ -150,7 +152,7 @@ def _infer_id(
     first = next((c for c in columns if c != UNNAMED), None)
     likely = [first] if first in likely else [c for c in likely if shares[c] == 1] or likely
     if len(likely) > 1:
-        raise UserError(f"Cannot tell which column is the id: {listed(likely)}. Set id=NAME.")
+        raise UserError(f"Cannot tell which column is the id: {format_names(likely)}. Set id=NAME.")
     return likely
 
 
@@ -158,8 +160,8 @@ def _find_renamed_id(
     columns: list[str], named: list[str], test: RawFile, sample: RawFile
 ) -> list[str]:
     """Find the test column that holds the sample file's ids under another name."""
-    wanted = sample.texts().select(sample.header[:1]).to_series().sort()
-    present = test.texts().select([*named, *columns[:1]])
+    wanted = sample.read_as_text().select(sample.header[:1]).to_series().sort()
+    present = test.read_as_text().select([*named, *columns[:1]])
     return [column.name for column in present if column.sort().equals(wanted)][:1]
 
 
@@ -172,7 +174,7 @@ def _measure_uniqueness(
     for name in names:
         # With one candidate, as is usual, this is the very table that the run goes on to use.
         table = read_training_table(train, replace(roles, id=tuple(in_train.values())))
-        table = test.texts() if test and name not in in_train else table
+        table = test.read_as_text() if test and name not in in_train else table
         values = table.select([in_train.get(name, name)]).to_series()
         distinct, rows = values.drop_nulls().n_unique(), len(values)
         if distinct < NEARLY_UNIQUE * rows and distinct * 3 > rows:

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from foldstack.config.competition import Competition, OwnMetric
+from foldstack.config.competition import Competition, CustomMetric
 from foldstack.core.labels import Kind, Task
 from foldstack.data.column_lookup import find_column
-from foldstack.data.tables.levels import as_text
-from foldstack.errors import UserError, listed, suggestion
+from foldstack.data.tables.levels import to_text
+from foldstack.errors import UserError, format_names, suggest
 from foldstack.validation.metrics import CLASSES, Metric, get_metric
 
 YES_WORDS = ("yes", "y", "true", "t", "positive", "pos", "是")
@@ -42,11 +42,11 @@ def infer_task(
             f"{where} has the one value {values[0]} in every row, so there is nothing to learn. "
             "Check the file, or set another target."
         )
-    metric = metric_of(competition)
+    metric = resolve_metric(competition)
     if competition.task == "ranking" or (metric and metric.reads == "lists"):
         return _infer_ranking(competition, target, metric or get_metric("ndcg"))
     kind = competition.task or _infer_kind(values, metric, examples)
-    metric = metric or get_metric(_choose_metric(kind, spellings or as_text(values), examples))
+    metric = metric or get_metric(_choose_metric(kind, spellings or to_text(values), examples))
     if metric.kinds == ("regression",) and metric.reads == "labels":
         kind = "regression"
     if metric.name == "f1" and kind == "multiclass":
@@ -54,12 +54,12 @@ def infer_task(
     if kind not in metric.kinds or (kind == "binary" and len(values) > 2):
         raise UserError(
             f"metric={metric.name} and a {kind} task do not fit {target.name}, which has "
-            f"{len(values):,} distinct values ({listed(values.head(5))}). "
+            f"{len(values):,} distinct values ({format_names(values.head(5))}). "
             "Set metric, task or target."
         )
     if kind == "regression" and metric.reads == "values":
         y = _read_amounts(target, metric)
-        return metric, Task(kind, (), metric.loss, metric.scale).ranged(y), y
+        return metric, Task(kind, (), metric.loss, metric.scale).fit_range(y), y
     if len(values) > min(MAX_CLASSES, len(target) / 2):
         raise UserError(
             f"{where} has {len(values):,} classes in {len(target):,} rows; the limit is "
@@ -68,7 +68,7 @@ def infer_task(
     if kind == "regression" and target.dtype == pl.String:
         raise UserError(f"{metric.name} needs ordered classes. Write {target.name} as numbers.")
     kind = "binary" if kind == "multiclass" and len(values) == 2 else kind
-    classes = list(spellings or as_text(values))
+    classes = list(spellings or to_text(values))
     if kind == "binary" and _choose_positive(classes, competition.positive) == classes[0]:
         values, classes = values.reverse(), classes[::-1]
     codes = target.replace_strict(values, range(len(values)), return_dtype=pl.Int64).to_numpy()
@@ -94,9 +94,9 @@ def _infer_ranking(
     return metric, Task("regression", loss="l2", grades=tuple(grades.tolist())), y
 
 
-def metric_of(competition: Competition) -> Metric | None:
+def resolve_metric(competition: Competition) -> Metric | None:
     spec = competition.metric
-    if not isinstance(spec, OwnMetric):
+    if not isinstance(spec, CustomMetric):
         return None if spec is None else get_metric(spec)
     metric = Metric(spec.recipe.name, spec.recipe, spec.higher_is_better, spec.reads, CLASSES)
     if spec.reads in ("values", "lists") or (spec.reads == "labels" and spec.loss in ("l1", "l2")):
@@ -133,7 +133,7 @@ def _choose_positive(classes: list[str], given: str | None) -> str:
     if given is None:
         return next((name for name in classes if name.lower() in YES_WORDS), classes[1])
     if (positive := find_column(given, classes)) is None:
-        raise UserError(f"positive={given} is not a class. {suggestion(given, classes)}")
+        raise UserError(f"positive={given} is not a class. {suggest(given, classes)}")
     return positive
 
 

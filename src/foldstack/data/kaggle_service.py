@@ -8,12 +8,12 @@ from typing import Any
 from zipfile import BadZipFile
 
 from foldstack.errors import UserError
-from foldstack.system.staging import staging
+from foldstack.system.staging import stage_folder
 
 
 def download(slug: str | None, folder: Path) -> None:
     """Files appear in `folder` only once all have arrived."""
-    with _client(slug) as api, staging(folder.resolve().parent) as staged:
+    with _client(slug) as api, stage_folder(folder.resolve().parent) as staged:
         api.competition_download_files(slug, path=str(staged), quiet=False)
         # Only the newest clients can unpack it themselves.
         for archive in list(staged.glob("*.zip")):

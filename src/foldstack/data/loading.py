@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.store import Store, digest
-from foldstack.config.competition import Competition, OwnMetric, Validation
+from foldstack.config.competition import Competition, CustomMetric, Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.core.table import Table
 from foldstack.data.files import DataFolder, RawFile
@@ -20,7 +20,7 @@ from foldstack.data.submission_format import (
     SubmissionFormat,
     check_ids,
     find_sample_ids,
-    joined_ids,
+    join_ids,
 )
 from foldstack.data.test_set import TestSet, order_as_sample, read_submission_format, read_test_set
 from foldstack.errors import UserError
@@ -68,7 +68,7 @@ class CompetitionData:
         """Make the submission from predictions that are in the test file's order."""
         assert self.test is not None
         ordered = predicted[self.test.order]
-        return self.submission_format.filled(self.test.ids, ordered, self.labels.task, thresholds)
+        return self.submission_format.fill(self.test.ids, ordered, self.labels.task, thresholds)
 
     def tabulate_oof(self, predictions: Mapping[str, np.ndarray]) -> pl.DataFrame:
         """Make oof.parquet's table. Rows that were not predicted are null."""
@@ -84,8 +84,12 @@ class CompetitionData:
 
 def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     """Read the main files, and resolve the competition from them and its YAML."""
-    given, train, test = folder.competition, folder.main_file("train"), folder.main_file("test")
-    sample = folder.main_file("sample") if test else None
+    given, train, test = (
+        folder.competition,
+        folder.find_main_file("train"),
+        folder.find_main_file("test"),
+    )
+    sample = folder.find_main_file("sample") if test else None
     if train is None:
         raise UserError("There is no training file. Set train.")
     roles = infer_roles(given, train, test, sample)
@@ -104,18 +108,18 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
         "train": train.name,
         "test": test.name if test else False,
         "sample": sample.name if sample else False,
-        "metric": given.metric if isinstance(given.metric, OwnMetric) else metric.name,
-        "task": "ranking" if task.ranks else task.kind,
+        "metric": given.metric if isinstance(given.metric, CustomMetric) else metric.name,
+        "task": "ranking" if task.is_ranking else task.kind,
         "positive": task.classes[1] if task.kind == "binary" else None,
         "cv": cv,
     }
     competition = given.model_copy(update=vars(roles) | inferred)
 
     group, time, given_folds = split_columns(cv, table, train)
-    if task.ranks:
+    if task.is_ranking:
         time = _check_lists(y, group, time, given_folds, cv)
     labels = Labels(task, y, _read_weights(table, roles.weight), group, time)
-    if isinstance(given.metric, OwnMetric):
+    if isinstance(given.metric, CustomMetric):
         metric.dry_run(labels)
     layout, test_set = read_submission_format(competition, sample, test, task, metric), None
     if test:
@@ -135,14 +139,16 @@ def _read_examples(roles: Roles, sample: RawFile | None, test: RawFile | None) -
     if not (sample and test):
         return pl.DataFrame()
     header, ids = find_sample_ids(sample.header, roles.id, roles.target, test.header)
-    return sample.texts().select(name for name in header if name not in ids)
+    return sample.read_as_text().select(name for name in header if name not in ids)
 
 
 def _check_extra_scores(competition: Competition, task: Task) -> None:
     if competition.threshold.to_plain() and task.kind != "binary":
         raise UserError(f"A threshold needs a binary target, not {task.kind}. Remove threshold.")
     for metric in map(get_metric, competition.also):
-        unfit = {"labels": not task.classes, "lists": not task.ranks}.get(metric.reads, task.ranks)
+        unfit = {"labels": not task.classes, "lists": not task.is_ranking}.get(
+            metric.reads, task.is_ranking
+        )
         if unfit or task.kind not in metric.kinds:
             raise UserError(f"{metric.name} cannot score this task. Remove it from also.")
 
@@ -180,7 +186,7 @@ def _read_ids(table: Table, ids: tuple[str, ...], file: str) -> pl.Series:
         return pl.int_range(table.height, eager=True).cast(pl.String).alias("id")
     columns = table.select(ids)
     check_ids(columns, file)
-    return joined_ids(columns)
+    return join_ids(columns)
 
 
 def _read_weights(table: Table, name: str | None) -> np.ndarray | None:

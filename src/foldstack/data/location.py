@@ -48,7 +48,7 @@ def locate_data(
         folder = stand_in.generate_cached(competition, demo_scale, output_dir)
     data_dir = str(folder.resolve()) if folder else None
     store = Store(output_dir / "features" / competition.name)
-    train = DataFolder(in_folder(competition, data_dir), frames, store).main_file("train")
+    train = DataFolder(in_folder(competition, data_dir), frames, store).find_main_file("train")
     is_generated = stand_in.is_generated(train)
     return DataLocation(data_dir, is_generated, is_generated and competition.data_dir is None)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from foldstack.data.tables.names import fold_name
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 
 def matches_column(patterns: Sequence[str], name: str, *owners: str) -> bool:
@@ -35,5 +35,5 @@ def check_patterns(key: str, patterns: Sequence[str], names: Iterable[tuple[str,
     pairs = list(names)
     for pattern in patterns:
         if not any(matches_column([pattern], name, owner) for name, owner in pairs):
-            hint = suggestion(pattern, dict.fromkeys(word for pair in pairs for word in pair[::-1]))
+            hint = suggest(pattern, dict.fromkeys(word for pair in pairs for word in pair[::-1]))
             raise UserError(f"{key} names {pattern}, which is no column, block or table. {hint}")

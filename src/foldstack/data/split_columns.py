@@ -6,7 +6,7 @@ import polars as pl
 from foldstack.config.competition import Validation
 from foldstack.core.table import Table
 from foldstack.data.files import RawFile
-from foldstack.data.tables.reading import settle_frame
+from foldstack.data.tables.reading import type_frame
 from foldstack.errors import UserError
 
 MAX_GIVEN_FOLDS = 1_000
@@ -24,7 +24,7 @@ def split_columns(cv: Validation, table: Table, train: RawFile) -> list[np.ndarr
             continue
         column = table.select([name])
         if key == "time" and table.schema[name]["type"] == "id":
-            column, _ = settle_frame(column, train.name, train.options)
+            column, _ = type_frame(column, train.name, train.options)
         values = column.to_series()
         if key == "column" and values.dtype.is_integer():
             values = values.set(values < 0, None)

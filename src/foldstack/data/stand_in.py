@@ -8,7 +8,7 @@ from foldstack.config.competition import Competition, StandIn
 from foldstack.data.files import RawFile
 from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError
-from foldstack.system.staging import publish, staging
+from foldstack.system.staging import publish, stage_folder
 
 MARKER = "GENERATED.md"
 MARKER_TEXT = "foldstack generated these files. A score on them is no evidence of quality.\n"
@@ -42,7 +42,7 @@ def generate_cached(competition: Competition, scale: float | None, output_dir: P
     key = digest(stand_in.recipe.key, scale or stand_in.scale)
     folder = output_dir / "features" / f"{competition.name}_demo" / f"stand_in_{key[:8]}"
     if not (entry := Entry(folder, key)).exists():
-        with staging(folder.parent) as staged:
+        with stage_folder(folder.parent) as staged:
             _write(stand_in, scale, staged)
             entry.take(staged, {file.name: file for file in staged.iterdir()}, {})
     return folder
@@ -52,7 +52,7 @@ def generate(competition: Competition, scale: float | None, folder: Path) -> Non
     """Write the stand-in into a folder of the user's, which is new or empty."""
     stand_in, is_new = _require_stand_in(competition), not folder.exists()
     # An empty folder may be a disk of its own, or the only place that the user may write to.
-    with staging(folder.resolve().parent if is_new else folder) as staged:
+    with stage_folder(folder.resolve().parent if is_new else folder) as staged:
         _write(stand_in, scale, staged)
         if not (is_new and publish(staged, folder)):
             # The marker goes first, so that a kill leaves no generated files that pass for real.

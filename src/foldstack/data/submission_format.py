@@ -10,8 +10,8 @@ import polars as pl
 from foldstack.core.labels import Task
 from foldstack.data.column_lookup import find_column
 from foldstack.data.tables.names import UNNAMED, fold_name
-from foldstack.errors import UserError, listed
-from foldstack.validation.thresholds import decide
+from foldstack.errors import UserError, format_names
+from foldstack.validation.thresholds import apply_thresholds
 
 RANK = "rank"
 
@@ -50,19 +50,19 @@ class SubmissionFormat:
         """Count rows from the sample's first number, if its ids are in no test column."""
         if not self.ids or any(self.ids.values()):
             return self
-        first = joined_ids(sample_ids).cast(pl.Int64, strict=False).min()
+        first = join_ids(sample_ids).cast(pl.Int64, strict=False).min()
         return replace(self, first_number=first if isinstance(first, int) else 0)
 
     def is_rank(self, output: str) -> bool:
         return self.within is not None and fold_name(output) == RANK
 
-    def id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
+    def make_id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
         numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
         return pl.DataFrame(
             {name: test[column] if column else numbers for name, column in self.ids.items()}
         )
 
-    def filled(
+    def fill(
         self, ids: pl.DataFrame, predicted: np.ndarray, task: Task, thresholds: list[float] | None
     ) -> pl.DataFrame:
         """Make the submission from predictions in the order of `ids`; thresholds give labels."""
@@ -83,18 +83,22 @@ class SubmissionFormat:
                 rank = pl.col("score").rank("ordinal", descending=True).over("list")
                 columns[name] = lists.select(rank).to_series()
             elif thresholds is not None:
-                columns[name] = pl.Series(task.classes).gather(decide(predicted, thresholds))
+                columns[name] = pl.Series(task.classes).gather(
+                    apply_thresholds(predicted, thresholds)
+                )
             else:
                 columns[name] = pl.Series(by_class[:, -1 if code is None else code])
         return pl.DataFrame(
             {"" if name == UNNAMED else name: columns[name] for name in self.columns}
         )
 
-    def decided(self, submission: pl.DataFrame, task: Task, at: float) -> pl.DataFrame:
+    def apply_threshold(self, submission: pl.DataFrame, task: Task, at: float) -> pl.DataFrame:
         """List each id of a submission of probabilities, with its class under a threshold."""
         name, code = max(self.outputs.items(), key=lambda output: output[1] != 0)
         probability = 1 - submission[name] if code == 0 else submission[name]
-        classes = pl.Series(task.classes).gather(decide(probability.to_numpy()[:, None], [at]))
+        classes = pl.Series(task.classes).gather(
+            apply_thresholds(probability.to_numpy()[:, None], [at])
+        )
         return submission.drop(self.outputs).with_columns(probability=probability, decision=classes)
 
 
@@ -145,8 +149,8 @@ def make_sample_format(
     if as_labels or not one_each:
         wanted = "one column" if as_labels or not task.classes else "a column for each class"
         raise UserError(
-            f"{file} has the columns {listed(values)} to fill, but this task and metric give "
-            f"{wanted}{f' ({listed(task.classes)})' if task.classes else ''}. Check metric, "
+            f"{file} has the columns {format_names(values)} to fill, but this task and metric give "
+            f"{wanted}{f' ({format_names(task.classes)})' if task.classes else ''}. Check metric, "
             "target and id, or set sample=false."
         )
     return SubmissionFormat(tuple(header), ids, dict(zip(values, codes, strict=True)))
@@ -164,7 +168,7 @@ def _find_class(column: str, classes: Sequence[str], exactly: bool = False) -> i
     return None if exactly or not endings else classes.index(max(endings, key=len))
 
 
-def joined_ids(ids: pl.DataFrame) -> pl.Series:
+def join_ids(ids: pl.DataFrame) -> pl.Series:
     """Make one text of each row's id, the same for `7` and a spreadsheet's `7.0`."""
     whole = pl.all().str.replace(r"^(-?\d+)\.0+$", "${1}")
     return ids.select(pl.concat_str(whole, separator="|").alias("id")).to_series()
@@ -173,20 +177,20 @@ def joined_ids(ids: pl.DataFrame) -> pl.Series:
 def check_ids(ids: pl.DataFrame, file: str) -> None:
     if not ids.columns:
         return
-    joined = joined_ids(ids)
-    name = listed(ids.columns)
+    joined = join_ids(ids)
+    name = format_names(ids.columns)
     if joined.has_nulls():
         row = joined.is_null().arg_true()[0] + 1
         raise UserError(f"{file}: the id {name} is empty in data row {row:,}. Fill it, or set id.")
     if joined.n_unique() < len(joined):
         repeated = joined.filter(joined.is_duplicated()).unique(maintain_order=True)
         raise UserError(
-            f"{file}: the id {name} is repeated ({listed(repeated.head(5))}). Remove the repeats, "
-            "or set id to the column or columns that tell rows apart (id=[] for none)."
+            f"{file}: the id {name} is repeated ({format_names(repeated.head(5))}). Remove the "
+            "repeats, or set id to the column or columns that tell rows apart (id=[] for none)."
         )
 
 
-def positions(
+def locate_ids(
     wanted: pl.Series, present: pl.Series, wanted_in: str, present_in: str, remedy: str
 ) -> np.ndarray:
     """Find each wanted id among those present, which must be the same set."""
@@ -204,4 +208,4 @@ def positions(
 
 
 def _list_examples(ids: pl.Series) -> str:
-    return f" (such as {listed(ids.head(3))})" if len(ids) else ""
+    return f" (such as {format_names(ids.head(3))})" if len(ids) else ""

@@ -16,10 +16,10 @@ from foldstack.data.submission_format import (
     SubmissionFormat,
     check_ids,
     find_sample_ids,
-    joined_ids,
+    join_ids,
+    locate_ids,
     make_default_format,
     make_sample_format,
-    positions,
 )
 from foldstack.errors import UserError
 from foldstack.validation.metrics import Metric
@@ -58,7 +58,7 @@ def read_test_set(
     written_ids = as_typed.select(written)
     if as_typed is not table and not layout.within:
         check_ids(written_ids, raw.name)
-    return TestSet(table, layout.id_frame(written_ids, table.height), np.arange(table.height))
+    return TestSet(table, layout.make_id_frame(written_ids, table.height), np.arange(table.height))
 
 
 def read_submission_format(
@@ -75,18 +75,18 @@ def read_submission_format(
         layout = make_sample_format(sample.name, header, id_columns, task, as_labels)
     else:
         layout = make_default_format(ids, target, task, as_labels)
-    return layout.with_ranks(str(competition.cv.group), bool(sample)) if task.ranks else layout
+    return layout.with_ranks(str(competition.cv.group), bool(sample)) if task.is_ranking else layout
 
 
 def order_as_sample(
     test: TestSet, layout: SubmissionFormat, sample: RawFile, test_name: str
 ) -> TestSet:
-    table, rows = sample.texts(), len(test.order)
+    table, rows = sample.read_as_text(), len(test.order)
     ids = table.select(layout.ids)
     check_ids(ids, sample.name)
     remedy = "Set sample to the file that belongs with the test file, or sample=false."
     if any(layout.ids.values()):
-        order = positions(joined_ids(ids), joined_ids(test.ids), sample.name, test_name, remedy)
+        order = locate_ids(join_ids(ids), join_ids(test.ids), sample.name, test_name, remedy)
         return TestSet(test.table, ids, order)
     if table.height != rows:
         raise UserError(
@@ -95,7 +95,7 @@ def order_as_sample(
         )
     if ids.width:
         # Ids that count the test file's rows say which is which, even in a re-sorted sample.
-        numbers = joined_ids(ids).cast(pl.Int64, strict=False).to_numpy()
+        numbers = join_ids(ids).cast(pl.Int64, strict=False).to_numpy()
         if np.array_equal(np.sort(numbers - numbers.min()), test.order):
             return TestSet(test.table, ids, numbers - numbers.min())
     return TestSet(test.table, ids, test.order)

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foldstack.blocks.text import free_text
+from foldstack.blocks.text import find_free_text
 from foldstack.eda import drift
 from foldstack.eda.associations import Association, correlate_columns, measure_associations
 from foldstack.eda.frames import Frames
 from foldstack.eda.joins import Join, measure_joins
 from foldstack.features.findings import is_id_like
-from foldstack.features.leaks import leaking
+from foldstack.features.leaks import find_leaks
 
 MAX_CORRELATED = 200
 
@@ -32,12 +32,14 @@ class Analysis(NamedTuple):
 
 
 def analyse(frames: Frames, threads: int) -> Analysis:
-    leaks, associations = leaking(frames.train, frames.data.labels), measure_associations(frames)
+    leaks, associations = find_leaks(frames.train, frames.data.labels), measure_associations(frames)
     usable = [column for column in associations if column.name not in leaks]
     numeric = [column.name for column in usable if column.pearson is not None][:MAX_CORRELATED]
     # An amount or a sentence may also be unique in every row, without being an id.
     meaningful = {column.name for column in associations if column.is_significant}
-    meaningful |= {name for name, is_prose in free_text(frames.train.lazy()).items() if is_prose}
+    meaningful |= {
+        name for name, is_prose in find_free_text(frames.train.lazy()).items() if is_prose
+    }
     id_like = [c.name for c in frames.train if c.name not in meaningful and is_id_like(c)]
     return Analysis(
         frames=frames,

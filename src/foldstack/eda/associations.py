@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from foldstack.core.column_statistics import correlations, ranks
+from foldstack.core.column_statistics import correlate, rank_values
 from foldstack.core.labels import Labels
 from foldstack.core.sampling import sample_rows
 from foldstack.eda.frames import Frames
@@ -57,7 +57,7 @@ def measure_strength(bins: Bins, labels: Labels, y_ranks: np.ndarray) -> tuple[f
 def measure_associations(frames: Frames) -> list[Association]:
     """Return each column's association with the target, strongest first."""
     labels, result = frames.labels, []
-    y_ranks, min_rows = ranks(labels.y), min(ROWS_PER_LEVEL, len(labels) // (2 * BINS))
+    y_ranks, min_rows = rank_values(labels.y), min(ROWS_PER_LEVEL, len(labels) // (2 * BINS))
     for column in frames.sample:
         is_text = column.dtype == pl.String
         bins = bin_column(column, MAX_LEVELS if is_text else BINS, min_rows)
@@ -77,7 +77,7 @@ def _correlate(
     x, y = values[known], labels.y[known]
     if len(x) < MIN_PAIRS or not np.ptp(x) or not np.ptp(y):
         return None, None, None
-    x_ranks, class_name = ranks(x), None
+    x_ranks, class_name = rank_values(x), None
     if labels.task.kind == "multiclass":
         sizes, sums = np.bincount(y), np.bincount(y, x_ranks - x_ranks.mean())
         code = int(np.argmax(sums**2 / np.maximum(sizes * (len(y) - sizes), 1)))
@@ -85,13 +85,15 @@ def _correlate(
     if labels.task.kind != "regression":
         y_ranks = y  # Ranking two distinct values changes no correlation.
     elif not known.all():
-        y_ranks = ranks(y)
+        y_ranks = rank_values(y)
     return float(np.corrcoef(x, y)[0, 1]), float(np.corrcoef(x_ranks, y_ranks)[0, 1]), class_name
 
 
 def correlate_columns(frames: Frames, names: Sequence[str]) -> np.ndarray:
     """Correlate the columns' ranks, each pair on the rows that have both."""
     rows = sample_rows(len(frames.rows), PAIR_ROWS)
-    values = np.array([ranks(frames.mask_sentinels(frames.sample[n].gather(rows))) for n in names])
-    matrix, shared = correlations(values, values)
+    values = np.array(
+        [rank_values(frames.mask_sentinels(frames.sample[n].gather(rows))) for n in names]
+    )
+    matrix, shared = correlate(values, values)
     return np.where(shared >= MIN_PAIRS, matrix, np.nan)

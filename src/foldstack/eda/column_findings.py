@@ -6,19 +6,19 @@ import numpy as np
 
 from foldstack.cache.store import frame_digest
 from foldstack.config.competition import ROWS
-from foldstack.core.column_statistics import ranks
+from foldstack.core.column_statistics import rank_values
 from foldstack.eda import findings
 from foldstack.eda.analysis import Analysis
 from foldstack.eda.associations import measure_strength
 from foldstack.eda.findings import MAX_NAMED, Finding, pluralise
 from foldstack.eda.profiles import Profile
 from foldstack.eda.times import find_date_columns
-from foldstack.errors import listed
+from foldstack.errors import format_names
 from foldstack.features.encoding import is_constant
-from foldstack.features.findings import two_spellings
-from foldstack.features.side_tables import FEW_JOINED
+from foldstack.features.findings import find_respelling
+from foldstack.features.side_tables import MIN_JOINED_SHARE
 from foldstack.reports.bins import Bins, format_value, to_floats
-from foldstack.reports.rendering import percent
+from foldstack.reports.rendering import format_percent
 
 HIGH_CORRELATION, NEARLY_CONSTANT, MAX_SENTINEL_FINDINGS = 0.99, 0.999, 6
 
@@ -29,7 +29,7 @@ def _format_sentinels(profile: Profile) -> str:
 
 
 def _list_sentinels(profiles: list[Profile]) -> str:
-    return listed(f"{profile.name} ({_format_sentinels(profile)})" for profile in profiles)
+    return format_names(f"{profile.name} ({_format_sentinels(profile)})" for profile in profiles)
 
 
 def _suggest_dropping(analysis: Analysis, names: list[str]) -> findings.Remedy:
@@ -58,7 +58,9 @@ def _check_sentinels(analysis: Analysis) -> Iterator[Finding]:
         elif name not in frames.not_in_test:
             remedy = findings.suggest_sentinels(name, values)
         headline = f"{name} holds {_format_sentinels(profile)} in {pluralise(inside.sum(), 'row')} "
-        headline += f"({percent(inside.mean())}), which looks like a code for a missing value."
+        headline += (
+            f"({format_percent(inside.mean())}), which looks like a code for a missing value."
+        )
         yield Finding("sentinel", weight, headline, text, [name], remedy)
     if more := profiles[MAX_SENTINEL_FINDINGS:]:
         weight, names = 9 if more[0].kind == "text" else 40, [profile.name for profile in more]
@@ -71,10 +73,10 @@ def _check_caps(analysis: Analysis) -> Iterator[Finding]:
     if caps := {name: profile.cap for name, profile in frames.profiles.items() if profile.cap}:
         text = " ".join(
             f"{name} is at its maximum, {format_value(value)}, in "
-            f"{percent(rows / frames.train.height)} of the rows."
+            f"{format_percent(rows / frames.train.height)} of the rows."
             for name, (value, rows) in list(caps.items())[:MAX_NAMED]
         )
-        headline = f"Values pile up at the top of {listed(caps)}, as if capped."
+        headline = f"Values pile up at the top of {format_names(caps)}, as if capped."
         yield Finding("cap", 32, headline, text, list(caps))
 
 
@@ -108,9 +110,9 @@ def _check_missing(analysis: Analysis) -> Iterator[Finding]:
     if not (shares := {name: p.missing for name, p in frames.profiles.items() if p.missing}):
         return
     worst, half = max(shares, key=shares.__getitem__), sum(s > 0.5 for s in shares.values())
-    text = f"{worst} has the most, at {percent(shares[worst])}"
+    text = f"{worst} has the most, at {format_percent(shares[worst])}"
     text += f", and {half:,} columns are over half missing. " if half > 1 else ". "
-    predictive, y_ranks = dict[str, float](), ranks(frames.labels.y)
+    predictive, y_ranks = dict[str, float](), rank_values(frames.labels.y)
     for name in shares:
         if np.ptp(is_null := frames.sample[name].is_null().to_numpy().astype(np.int64)):
             bins = Bins(["present", "missing"], is_null)
@@ -129,32 +131,32 @@ def _check_missing(analysis: Analysis) -> Iterator[Finding]:
 def _check_dates(analysis: Analysis) -> Iterator[Finding]:
     for name, (days, _) in find_date_columns(analysis.frames).items():
         if len(invalid := analysis.frames.sample[name].filter(np.isnan(days)).drop_nulls()):
-            share = percent(len(invalid) / len(days))
+            share = format_percent(len(invalid) / len(days))
             headline = f"{name} holds dates, but {share} of them are invalid."
             yield Finding("dates", 41, headline, f"One is {invalid[0]}.", [name])
 
 
 def _check_spellings(analysis: Analysis) -> Iterator[Finding]:
     frames = analysis.frames
-    if alike := {c.name: text for c in frames.train if (text := two_spellings(c, frames.test))}:
+    if alike := {c.name: text for c in frames.train if (text := find_respelling(c, frames.test))}:
         headline = "Some categories are spelt almost alike, but are treated as different."
-        yield Finding("spellings", 33, headline, f"{listed(alike.values())}.", list(alike))
+        yield Finding("spellings", 33, headline, f"{format_names(alike.values())}.", list(alike))
 
 
 def _check_uninformative(analysis: Analysis) -> Iterator[Finding]:
     train, profiles = analysis.frames.train, analysis.frames.profiles
     if constant := [column.name for column in train if is_constant(column)]:
-        headline = f"Constant, so not used: {listed(constant)}."
+        headline = f"Constant, so not used: {format_names(constant)}."
         yield Finding("constant", 15, headline, columns=constant)
     few = [c for c in train if profiles[c.name].distinct <= 3 and c.name not in constant]
     names = [c.name for c in few if c.unique_counts().to_numpy().max() >= NEARLY_CONSTANT * len(c)]
     if names:
         headline, remedy = "Some columns are nearly constant.", _suggest_dropping(analysis, names)
-        yield Finding("nearly constant", 12, headline, f"{listed(names)}.", names, remedy)
+        yield Finding("nearly constant", 12, headline, f"{format_names(names)}.", names, remedy)
     if names := analysis.id_like:
         text = "Nearly every value is unique, and there is no significant link with the target."
         remedy = _suggest_dropping(analysis, names)
-        yield Finding("id-like", 42, f"Probably an id: {listed(names)}.", text, names, remedy)
+        yield Finding("id-like", 42, f"Probably an id: {format_names(names)}.", text, names, remedy)
 
 
 def _check_duplicates(analysis: Analysis) -> Iterator[Finding]:
@@ -163,7 +165,9 @@ def _check_duplicates(analysis: Analysis) -> Iterator[Finding]:
         original = first.setdefault(frame_digest(column.to_frame("values")), column.name)
         copies |= {column.name: original} if original != column.name else {}
     if names := list(copies):
-        headline = f"Exact copies: {listed(f'{copy} of {name}' for copy, name in copies.items())}."
+        headline = (
+            f"Exact copies: {format_names(f'{copy} of {name}' for copy, name in copies.items())}."
+        )
         text = "Copies split one column's importance between them."
         remedy = _suggest_dropping(analysis, names)
         yield Finding("duplicate columns", 30, headline, text, names, remedy)
@@ -178,17 +182,21 @@ def _check_duplicates(analysis: Analysis) -> Iterator[Finding]:
 
 def _check_tables(analysis: Analysis) -> Iterator[Finding]:
     if empty := [join.table.file for join in analysis.joins if not join.rows]:
-        yield Finding("empty table", 58, f"No rows in {listed(empty)}.", "They add no features.")
+        yield Finding(
+            "empty table", 58, f"No rows in {format_names(empty)}.", "They add no features."
+        )
     for join in (join for join in analysis.joins if join.rows):
         table, file = join.table, join.table.file
         matched = float(join.is_matched.mean()) if len(join.is_matched) else 1.0
-        if (share := matched if table.lookup else join.joined / join.rows) < FEW_JOINED:
+        if (share := matched if table.lookup else join.joined / join.rows) < MIN_JOINED_SHARE:
             whose = f"rows that look up {file}" if table.lookup else f"rows of {file}"
-            headline = f"Only {percent(share)} of the {whose} join on {table.key}."
+            headline = f"Only {format_percent(share)} of the {whose} join on {table.key}."
             text = "Check that the files belong together."
             yield Finding("join", 90, headline, text, (), _suggest_dropping(analysis, [join.name]))
         elif table.parent == ROWS and matched < 0.99:
-            headline = f"{percent(1 - matched)} of the training rows have no match in {file}."
+            headline = (
+                f"{format_percent(1 - matched)} of the training rows have no match in {file}."
+            )
             yield Finding("join", 38, headline, analysis.frames.compare_target(~join.is_matched))
         if coded := [p for p in join.profiles if p.sentinels and p.kind != "text"]:
             headline = f"{file} seems to have codes for missing values."

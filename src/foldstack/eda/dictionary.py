@@ -27,13 +27,13 @@ def read_descriptions(folder: DataFolder) -> Descriptions:
     given = folder.competition.dictionary
     if given is None or not (folder.has(given.file) or Path(given.file).expanduser().is_file()):
         return Descriptions({})
-    raw = folder.named(given.file, "competition.dictionary.file")
+    raw = folder.find_file(given.file, "competition.dictionary.file")
     names = {
         key: require_column(name, f"competition.dictionary.{key}", raw.header, raw.name)
         for key, name in given.model_dump(exclude={"file"}, exclude_none=True).items()
     }
     entries: dict[str, list[tuple[str, str]]] = {}
-    for row in raw.texts().select(names.values()).iter_rows(named=True):
+    for row in raw.read_as_text().select(names.values()).iter_rows(named=True):
         cells = {key: (row[name] or "").strip() for key, name in names.items()}
         entry = (cells.get("table", ""), cells["description"])
         entries.setdefault(fold_name(cells["column"]), []).append(entry)

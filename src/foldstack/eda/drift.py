@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from foldstack.core.labels import Labels, Task
-from foldstack.core.matrix import Column, Matrix, View, stored_columns
+from foldstack.core.matrix import Column, Matrix, View
 from foldstack.core.sampling import sample_rows, shuffle_rows
 from foldstack.eda.frames import Frames
-from foldstack.features.encoding import encode, learn_layout
-from foldstack.features.findings import FEWEST_ROWS_TO_COMPARE, stability_index
+from foldstack.features.encoding import Layout
+from foldstack.features.findings import MIN_ROWS_TO_COMPARE, measure_psi
 from foldstack.fold_steps.small_booster import SmallBooster
 from foldstack.learners.contract import Context
 from foldstack.validation.metrics import auc
@@ -48,12 +48,12 @@ class NewLevels(NamedTuple):
 def _get_comparable_test(frames: Frames) -> pl.DataFrame:
     """Return the test sample, or an empty frame if either file has too few rows to compare."""
     test = frames.test_sample
-    return test if min(test.height, len(frames.rows)) >= FEWEST_ROWS_TO_COMPARE else pl.DataFrame()
+    return test if min(test.height, len(frames.rows)) >= MIN_ROWS_TO_COMPARE else pl.DataFrame()
 
 
 def compute_psi(frames: Frames) -> dict[str, float]:
     """Return each column's population stability index, largest first."""
-    psi = {c.name: stability_index(frames.sample[c.name], c) for c in _get_comparable_test(frames)}
+    psi = {c.name: measure_psi(frames.sample[c.name], c) for c in _get_comparable_test(frames)}
     return dict(sorted(psi.items(), key=lambda item: -item[1]))
 
 
@@ -66,11 +66,11 @@ def validate_adversarially(
         return None
     sides = [f[names][sample_rows(f.height, MAX_ROWS)] for f in (frames.sample, test)]
     both, sizes = pl.concat(sides, how="vertical_relaxed"), (sides[0].height, sides[1].height)
-    layout = learn_layout(("", column) for column in both)
+    layout = Layout.fit(("", column) for column in both)
     # Without their levels, categories are split on as numbers.
-    if not (columns := tuple(Column(column.name, "") for column in stored_columns(layout))):
+    if not (columns := tuple(Column(column.name, "") for column in layout.columns)):
         return None
-    rows = View.of(Matrix(encode(both, layout, both.height).values, columns))
+    rows = View.of(Matrix(layout.encode(both, both.height).values, columns))
     is_test = np.repeat([0, 1], sizes)
     train, valid = np.array_split(shuffle_rows(both.height, seed=0), 2)
     labels, context = Labels(Task("binary"), is_test[train]), Context(len(train), threads=threads)

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from foldstack.config.competition import Competition
-from foldstack.config.overrides import as_literals, quote
-from foldstack.system.installation import shell_line
+from foldstack.config.overrides import escape_interpolations, quote
+from foldstack.system.installation import quote_command
 
 SENTINELS = "foldstack.blocks.cleaning.sentinels"
 OUTLIERS = "foldstack.fold_steps.cleaning.Outliers"
@@ -44,7 +44,7 @@ def pluralise(count: int, noun: str) -> str:
 
 
 def suggest_overrides(does: str, keys: Mapping[str, str]) -> Remedy:
-    return Remedy(does, shell_line(f"{key}={value}" for key, value in keys.items()))
+    return Remedy(does, quote_command(f"{key}={value}" for key, value in keys.items()))
 
 
 def suggest_names(does: str, key: str, names: Sequence[str], competition: Competition) -> Remedy:
@@ -85,5 +85,7 @@ def _format_override(value: Any) -> str:
 
 
 def _suggest_yaml(does: str, content: Mapping[str, Any]) -> Remedy:
-    text = yaml.safe_dump(as_literals(content), allow_unicode=True, default_flow_style=None)
+    text = yaml.safe_dump(
+        escape_interpolations(content), allow_unicode=True, default_flow_style=None
+    )
     return Remedy(f"{does}, save this as remedy.yaml and add experiment=remedy.yaml", yaml=text)

@@ -19,7 +19,7 @@ from foldstack.features.linking import LinkedTables
 from foldstack.features.side_tables import link_tables
 from foldstack.reports.axes import format_number
 from foldstack.reports.bins import Bins, bin_column, to_floats
-from foldstack.reports.rendering import percent
+from foldstack.reports.rendering import format_percent
 
 SAMPLE_ROWS, MIN_MINORITY_ROWS, MAX_CLASSES_DRAWN = 100_000, 1_000, 9
 
@@ -113,7 +113,7 @@ class Frames:
 
     @cached_property
     def origins(self) -> Mapping[str, tuple[str, list[str]]]:
-        return self.batches[0].homes(ROWS)
+        return self.batches[0].trace_columns(ROWS)
 
     def compare_target(self, inside: np.ndarray) -> str:
         """Return a sentence that compares the target in these training rows and the others."""
@@ -126,7 +126,7 @@ class Frames:
         classes = len(task.classes)
         shares = [np.bincount(y[r], minlength=classes) / r.sum() for r in (inside, ~inside)]
         code = 1 if task.kind == "binary" else int(np.abs(shares[0] - shares[1]).argmax())
-        here, there = (percent(share[code]) for share in shares)
+        here, there = (format_percent(share[code]) for share in shares)
         what = "target rate" if task.kind == "binary" else f"share of class {task.classes[code]}"
         return f"The {what} is {here} in these rows and {there} in the rest."
 
@@ -135,6 +135,6 @@ def load_frames(data: CompetitionData) -> Frames:
     emptied = find_excluded_tables(data.competition)
     batches = [replace(tables, emptied=emptied) for tables in link_tables(data)]
     excluded = find_named_columns(data.competition.exclude, batches[0], ROWS)
-    kept = [pl.DataFrame([c for c in b.features() if c.name not in excluded]) for b in batches]
+    kept = [pl.DataFrame([c for c in b.read_main() if c.name not in excluded]) for b in batches]
     test = kept[1] if data.test else None
     return Frames(data, batches, kept[0], test, excluded, read_descriptions(data.folder))

@@ -9,8 +9,8 @@ from foldstack.config.competition import ROWS, TableSpec
 from foldstack.eda.frames import SAMPLE_ROWS, Frames
 from foldstack.eda.profiles import Profile, profile_column
 from foldstack.features.linking import as_key
-from foldstack.features.side_tables import rows_joined
-from foldstack.reports.rendering import percent
+from foldstack.features.side_tables import count_joined
+from foldstack.reports.rendering import format_percent
 
 
 class Join(NamedTuple):
@@ -37,9 +37,9 @@ def measure_joins(frames: Frames) -> list[Join]:
 def _measure_join(frames: Frames, name: str) -> Join:
     training, table = frames.batches[0], frames.competition.tables[name]
     source = training.entries[name]
-    parent = training.belonging(table.parent)
+    parent = training.scan_linked(table.parent)
     if table.joins_on not in parent.collect_schema():  # A look-up table brings the key.
-        parent = training.frames([table.parent])[0].lazy()
+        parent = training.read_frames([table.parent])[0].lazy()
     keys = source.scan().select(table.key).unique().collect().to_series()
     wanted = as_key(pl.col(table.joins_on), parent.collect_schema()[table.joins_on], keys.dtype)
     is_matched = parent.select(wanted.is_in(keys.implode()).fill_null(False)).collect().to_series()
@@ -47,7 +47,7 @@ def _measure_join(frames: Frames, name: str) -> Join:
     is_sampled = pl.col("_row") % (source.height // (SAMPLE_ROWS + 1) + 1) == 0
     numbered = source.scan().with_row_index("_row")
     sample = numbered.filter(is_sampled).drop("_row").collect(engine="streaming")
-    joined = rows_joined(name, frames.batches, frames.data.folder.store)
+    joined = count_joined(name, frames.batches, frames.data.folder.store)
     profiles = [profile_column(column) for column in sample]
     return Join(name, table, source.height, joined, is_matched.to_numpy(), profiles, sample.height)
 
@@ -67,7 +67,7 @@ def describe_files(frames: Frames, joins: list[Join]) -> list[dict[str, object]]
         rows.append(
             {"file": table.file, "rows": join.rows, "columns": len(join.profiles), "key": table.key}
             | {"parent": f"{parent}, as a look-up" if table.lookup else parent}
-            | {"rows that join": percent(join.joined / join.rows) if join.rows else None}
-            | {"parent rows matched": percent(matched.mean()) if len(matched) else None}
+            | {"rows that join": format_percent(join.joined / join.rows) if join.rows else None}
+            | {"parent rows matched": format_percent(matched.mean()) if len(matched) else None}
         )
     return rows

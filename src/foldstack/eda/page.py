@@ -5,7 +5,7 @@ from typing import Any
 from foldstack.eda import column_findings, joins, plots, target_findings
 from foldstack.eda.analysis import Analysis
 from foldstack.eda.findings import Finding
-from foldstack.reports.rendering import percent, render
+from foldstack.reports.rendering import format_percent, render
 
 MIN_WEIGHT_BY_HEADING = {"What matters most": 60, "Worth knowing": 30, "Smaller things": 0}
 
@@ -27,7 +27,7 @@ def render_page(analysis: Analysis, findings: list[Finding], is_demo: bool) -> s
         columns=describe_columns(analysis),
         sampled=describe_sampling(analysis),
         plots=plots,
-        percent=percent,
+        percent=format_percent,
     )
 
 

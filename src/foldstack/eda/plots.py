@@ -14,7 +14,7 @@ from foldstack.reports import charts
 from foldstack.reports.axes import DAY, WIDTH, format_number
 from foldstack.reports.bins import Bins, bin_column, to_floats
 from foldstack.reports.diagnostics import compute_histogram, select_largest
-from foldstack.reports.rendering import percent
+from foldstack.reports.rendering import format_percent
 
 MAX_CLASSES, MAX_LEVELS, BINS, MAX_PERIODS, MIN_ROWS_PER_PERIOD = 30, 12, 10, 24, 20
 PAIRED_COLUMNS, PAIR_POINTS, YEARS_PER_BAND, TAIL, NARROW = 4, 600, 5, 0.01, 280
@@ -39,7 +39,7 @@ def plot_column(frames: Frames, name: str) -> list[Markup]:
     if column.dtype == pl.String:
         bins = bin_column(column, MAX_LEVELS)
         shares = zip(bins.names, bins.sizes / len(column), strict=True)
-        sizes = charts.bars(shares, title="Share of rows", form=percent)
+        sizes = charts.bars(shares, title="Share of rows", form=format_percent)
         return [sizes, _plot_by_bin(frames, bins, "category")]
     values, is_date = frames.mask_sentinels(column), column.dtype.is_temporal()
     by_bin = _plot_by_bin(frames, bin_column(column, BINS), "bin")
@@ -102,7 +102,7 @@ def _plot_by_bin(frames: Frames, bins: Bins, by: str, note: str = "") -> Markup:
     if by == "age band":
         return charts.columns(bins.names, means, title=title, y_unit=unit, level=level, note=note)
     items = zip(bins.names, means[name], strict=True)
-    return charts.bars(items, title=title, form=percent if unit else format_number)
+    return charts.bars(items, title=title, form=format_percent if unit else format_number)
 
 
 def _plot_by_age(frames: Frames) -> list[Markup]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from foldstack.binning.cuts import special_values
+from foldstack.binning.cuts import find_special_values
 from foldstack.reports.bins import count_levels, format_value, to_floats
 
 MIN_REPEATS, MIN_OTHER_VALUES = 5, 4
@@ -76,7 +76,7 @@ def _compute_quantiles(distinct: np.ndarray, counts: np.ndarray, *shares: float)
 
 def _mark_sentinels(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Mark a scorecard's special values, and also an isolated 0 or a largest value like 999."""
-    odd = np.isin(distinct, special_values(distinct.repeat(counts), MIN_REPEATS))
+    odd = np.isin(distinct, find_special_values(distinct.repeat(counts), MIN_REPEATS))
     rest = np.flatnonzero(~odd)
     if len(rest) >= MIN_OTHER_VALUES:
         odd[rest[0]] = _has_isolated_zero(distinct[rest], counts[rest])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from foldstack.core.column_statistics import ranks
+from foldstack.core.column_statistics import rank_values
 from foldstack.data.patterns import matches_column
 from foldstack.eda import findings
 from foldstack.eda.analysis import Analysis
@@ -14,10 +14,10 @@ from foldstack.eda.findings import MAX_NAMED, Finding, Remedy, pluralise
 from foldstack.eda.frames import Frames
 from foldstack.eda.profiles import profile_column
 from foldstack.eda.times import find_date_columns
-from foldstack.errors import listed
+from foldstack.errors import format_names
 from foldstack.features.findings import LARGE_SHIFT, SOME_SHIFT
 from foldstack.reports.bins import bin_column, format_value
-from foldstack.reports.rendering import percent
+from foldstack.reports.rendering import format_percent
 
 RARE_CLASS, SKEWED, NEARLY_ALL = 0.1, 1.5, 0.9
 
@@ -44,7 +44,9 @@ def _describe_trends(columns: list[Association], is_binary: bool) -> str:
             what = f"share of class {column.class_name}" if column.class_name else "target"
             way = "rises" if column.spearman > 0 else "falls"
             trends.setdefault(f"The {what}{' rate' * is_binary} {way}", []).append(column.name)
-    return "".join(f"{trend} with higher {listed(names)}. " for trend, names in trends.items())
+    return "".join(
+        f"{trend} with higher {format_names(names)}. " for trend, names in trends.items()
+    )
 
 
 def _check_strongest(analysis: Analysis) -> Iterator[Finding]:
@@ -54,8 +56,12 @@ def _check_strongest(analysis: Analysis) -> Iterator[Finding]:
         yield Finding("strongest", 85, headline, text)
         return
     top, names = significant[:3], [column.name for column in significant[:3]]
-    headline = f"The most predictive {'columns are' if top[1:] else 'column is'} {listed(names)}."
-    text = f"Strength (correlation ratio, 0 to 1): {listed(f'{c.strength:.2f}' for c in top)}. "
+    headline = (
+        f"The most predictive {'columns are' if top[1:] else 'column is'} {format_names(names)}."
+    )
+    text = (
+        f"Strength (correlation ratio, 0 to 1): {format_names(f'{c.strength:.2f}' for c in top)}. "
+    )
     text += _describe_trends(top, analysis.frames.labels.task.kind == "binary")
     text += (
         f"Columns with a significant effect: {len(significant):,} of "
@@ -74,8 +80,11 @@ def _check_balance(analysis: Analysis) -> Iterator[Finding]:
     is_rare = sizes.min() / len(y) < 2 * RARE_CLASS / len(sizes)
     headline = "The classes are imbalanced." if is_rare else "No class is rare."
     text = f"Class {rare} is the rarest, with {pluralise(sizes.min(), 'row')} "
-    text += f"({percent(sizes.min() / len(y))}). Always predicting {common} gives an accuracy of "
-    text += f"{percent(sizes.max() / len(y))}."
+    text += (
+        f"({format_percent(sizes.min() / len(y))}). Always predicting {common} gives an accuracy "
+        "of "
+    )
+    text += f"{format_percent(sizes.max() / len(y))}."
     metric = "average_precision" if task.kind == "binary" else "macro_f1"
     if is_rare and task.kind != "regression" and metric not in (data.metric.name, *also):
         keys = {"also": ",".join([*also, metric])}
@@ -97,13 +106,15 @@ def _check_distribution(analysis: Analysis) -> Iterator[Finding]:
     else:
         yield Finding("range", 25, f"The target {text}")
     for value, rows in [profile.cap] if profile.cap else []:
-        text = f"{pluralise(rows, 'row')} ({percent(rows / len(labels))}) are at that maximum."
+        text = (
+            f"{pluralise(rows, 'row')} ({format_percent(rows / len(labels))}) are at that maximum."
+        )
         yield Finding("cap", 70, f"The target looks capped at {format_value(value)}.", text)
 
 
 def _check_row_order(analysis: Analysis) -> Iterator[Finding]:
     labels, bins = analysis.frames.labels, bin_column(pl.Series(analysis.frames.rows), 20)
-    strength, is_significant = measure_strength(bins, labels, ranks(labels.y))
+    strength, is_significant = measure_strength(bins, labels, rank_values(labels.y))
     if is_significant:
         text = f"The row number has a strength of {strength:.2f}. The file may be sorted by time "
         text += "or target, so that a sequential id would leak. Neither is used as a feature."
@@ -119,7 +130,7 @@ def _check_duplicate_rows(analysis: Analysis) -> Iterator[Finding]:
     copies = rows.filter(pl.col("row").is_duplicated())
     if share := copies.height / rows.height:
         conflicting = copies.filter(pl.col("y").n_unique().over("row") > 1).height
-        headline = f"{copies.height:,} training rows ({percent(share)}) have a duplicate."
+        headline = f"{copies.height:,} training rows ({format_percent(share)}) have a duplicate."
         text = f"In {conflicting:,} of them the copies have different targets. Copies in different "
         text += "folds make the OOF score optimistic; cv.group keeps such rows together."
         yield Finding("duplicate rows", min(20 + 300 * share, 72), headline, text)
@@ -148,7 +159,9 @@ def _check_test_split(analysis: Analysis) -> Iterator[Finding]:
             yield Finding("time", 92, headline, text, [name], remedy)
     for name, _, share, _ in analysis.new_levels:
         if share > NEARLY_ALL and frames.profiles[name].distinct < frames.train.height / 2:
-            headline = f"{name} repeats in training, but is new in {percent(share)} of test rows."
+            headline = (
+                f"{name} repeats in training, but is new in {format_percent(share)} of test rows."
+            )
             text = "Folds that split its groups make the OOF score optimistic."
             remedy = _suggest_folds(frames, "To use grouped folds", {"cv.group": name}, name)
             yield Finding("groups", 88, headline, text, [name], remedy)
@@ -166,11 +179,13 @@ def _check_drift(analysis: Analysis) -> Iterator[Finding]:
         yield Finding("no drift", 40, "Training and test rows look alike.", text)
         return
     if adversarial.is_significant:
-        text += f", mostly from {listed(list(adversarial.importance)[:3])}"
+        text += f", mostly from {format_names(list(adversarial.importance)[:3])}"
     if shifted:
-        text += f". Shifted: {listed(f'{n} (PSI {psi[n]:.2f})' for n in shifted[: 2 * MAX_NAMED])}"
+        text += ". Shifted: " + format_names(
+            f"{name} (PSI {psi[name]:.2f})" for name in shifted[: 2 * MAX_NAMED]
+        )
     suspects = large[:MAX_NAMED] or list(adversarial.importance)[:1]
-    does = f"To see the OOF score without {listed(suspects)}"
+    does = f"To see the OOF score without {format_names(suspects)}"
     remedy = findings.suggest_names(does, "exclude", suspects, analysis.frames.competition)
     weight = 55 + 60 * max(adversarial.auc - 0.5, 0)
     yield Finding("drift", weight, "Training and test rows differ.", f"{text}.", suspects, remedy)
@@ -178,11 +193,12 @@ def _check_drift(analysis: Analysis) -> Iterator[Finding]:
 
 def _check_test_columns(analysis: Analysis) -> Iterator[Finding]:
     if absent := analysis.frames.not_in_test:
-        headline = f"Absent or empty in the test file: {listed(absent)}."
+        headline = f"Absent or empty in the test file: {format_names(absent)}."
         yield Finding("not in test", 70, headline, "Training drops them.", absent)
     if new := analysis.new_levels:
         text = " ".join(
-            f"{name} has {count:,}, such as {examples[0]}, in {percent(share)} of the test rows."
+            f"{name} has {count:,}, such as {examples[0]}, in {format_percent(share)} of the test "
+            "rows."
             for name, count, share, examples in new[:MAX_NAMED]
         )
         headline = f"The test file has unseen categories in {pluralise(len(new), 'column')}."

@@ -58,7 +58,7 @@ def _find_text_columns(tables: LinkedTables, store: Store) -> dict[str, bool]:
         return {}  # Its text is copied from other tables, so it repeats as a category does.
 
     def build() -> Artifacts:
-        return {"columns": text.free_text(tables.features().lazy())}
+        return {"columns": text.find_free_text(tables.read_main().lazy())}
 
     inputs, exclude = (
         (tables.compute_key(ROWS), code_key(text.__name__)),

@@ -12,7 +12,7 @@ from foldstack.cache.source_code import blame_user_code, code_key
 from foldstack.cache.store import Artifacts, Entry, Store
 from foldstack.config.competition import ROWS, Block
 from foldstack.config.spec import TargetSpec
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 from foldstack.features.encoding import as_number
 from foldstack.features.exclusion import hide_columns
 from foldstack.features.linking import LinkedTables
@@ -81,11 +81,11 @@ class Blocks:
         return BlockOutput(name, entry)
 
     def _build(self, name: str, block: Block, is_details: bool) -> Artifacts:
-        frames = self.tables.frames(block.tables)
+        frames = self.tables.read_frames(block.tables)
         main = dict(zip(block.tables, frames, strict=True)).get(ROWS, pl.DataFrame())
         for other in block.blocks:
             frames.append(hide_columns(self.get_output(other).read(), self.hidden.get(other, ())))
-        inputs = listed([*block.tables, *block.blocks])
+        inputs = format_names([*block.tables, *block.blocks])
         remedy = f"Its inputs are {inputs}, as polars frames without the target."
         result = run_block(name, block, frames, remedy)
         del frames

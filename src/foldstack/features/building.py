@@ -50,13 +50,13 @@ def build_features(
     competition, tables = add_automatic_features(linked[0], store), linked[0].entries
     planner = Planner(LinkedTables(competition, tables), data.labels, store, terminal, model_steps)
     plan = planner.make_plan(data.test.table if data.test else None)
-    plan = replace(plan, test_key=side_tables.test_key(data.folder))
-    train, *test = [plan.matrix(rows.entries, store) for rows in linked]
+    plan = replace(plan, test_key=side_tables.digest_test_files(data.folder))
+    train, *test = [plan.build_matrix(rows.entries, store) for rows in linked]
     reference_tables = select_reference_rows(plan, tables, store)
-    check_rows_stand_alone(train, plan.matrix(reference_tables, store), store)
+    check_rows_stand_alone(train, plan.build_matrix(reference_tables, store), store)
     terminal.say("Matrix", f"{len(data.labels):,} rows by {len(train.columns):,} features")
 
-    visible = [plan.linked(rows.entries) for rows in linked]
+    visible = [plan.link(rows.entries) for rows in linked]
     notes = planner.notes + side_tables.report_joins(visible, store, terminal)
     notes += _inspect_main_table(data, visible)
     for note in notes:
@@ -73,7 +73,7 @@ def build_features(
 def _inspect_main_table(data: CompetitionData, linked: list[LinkedTables]) -> list[str]:
     def build() -> Artifacts:
         hidden = pl.selectors.by_name(linked[0].hidden[ROWS], require_all=False)
-        train, *test = [tables.features().drop(hidden) for tables in linked]
+        train, *test = [tables.read_main().drop(hidden) for tables in linked]
         # Rows of different groups are different records, however alike they look.
         fold = data.folds.number if data.labels.group is None else None
         return {"notes": findings.list_notes(train, test[0] if test else None, fold)}

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.store import Artifacts
-from foldstack.core.matrix import Column, Matrix, stored_columns
+from foldstack.core.matrix import Column, Matrix, load_columns
 from foldstack.data.tables.names import fold_name
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 
 EXACT_IN_FLOAT32 = 2**24
 MICROSECONDS_PER_DAY = 86_400e6
@@ -41,7 +41,7 @@ class Layout:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return stored_columns(self.artifacts)
+        return load_columns(self.artifacts)
 
     @classmethod
     def fit(cls, features: Iterable[tuple[str, pl.Series]]) -> "Layout":
@@ -93,8 +93,9 @@ class Layout:
         if unfilled:
             raise UserError(
                 f"The block {columns[min(unfilled.values())].source} no longer gives "
-                f"{listed(unfilled)}, which the models were trained on. A block must give the same "
-                "columns for any rows; if its code has changed, restore it or train again."
+                f"{format_names(unfilled)}, which the models were trained on. A block must give "
+                "the same columns for any rows; if its code has changed, restore it or train "
+                "again."
             )
         return Matrix(matrix, columns)
 
@@ -103,11 +104,3 @@ def _sort_levels(values: pl.Series) -> pl.Series:
     """Sort levels by frequency, then by hash: alphabetical codes would reveal an id's order."""
     counts = values.drop_nulls().alias("level").value_counts(name="count")
     return counts.sort("count", pl.col("level").hash(), "level", descending=True)["level"]
-
-
-def learn_layout(features: Iterable[tuple[str, pl.Series]]) -> Artifacts:
-    return Layout.fit(features).artifacts
-
-
-def encode(features: Iterable[pl.Series], layout: Artifacts, rows: int) -> Matrix:
-    return Layout(layout).encode(features, rows)

@@ -24,7 +24,7 @@ def find_excluded_features(
 def find_named_columns(patterns: Sequence[str], tables: LinkedTables, table: str) -> list[str]:
     """Return the table's columns that the patterns name, here or in their look-up table."""
     named = []
-    for column, origin in tables.homes(table).items():
+    for column, origin in tables.trace_columns(table).items():
         owners = [*origin.tables, *([get_source(tables, column)] if table == ROWS else [])]
         is_named_in_lookup = matches_column(patterns, origin.name, origin.tables[0])
         if is_named_in_lookup or matches_column(patterns, column, *owners):

@@ -3,15 +3,15 @@
 import numpy as np
 import polars as pl
 
-from foldstack.core.column_statistics import quantile_edges
-from foldstack.errors import listed
+from foldstack.core.column_statistics import find_quantile_edges
+from foldstack.errors import format_names
 from foldstack.features.encoding import as_number, is_constant
 from foldstack.validation.metrics import psi
 
 ID_LIKE_SHARE = 0.99
 # These are the conventional limits of the population stability index (PSI).
 SOME_SHIFT, LARGE_SHIFT = 0.1, 0.25
-FEWEST_ROWS_TO_COMPARE = 200
+MIN_ROWS_TO_COMPARE = 200
 SAMPLE_ROWS = 20_000
 BINS = 10
 
@@ -22,33 +22,33 @@ def list_notes(
     """Describe what looks wrong. Given each row's `fold`, count duplicates across folds too."""
     notes = []
     if constant := [column.name for column in train if is_constant(column)]:
-        notes.append(f"Constant in training, so not used: {listed(constant)}.")
+        notes.append(f"Constant in training, so not used: {format_names(constant)}.")
     if id_like := [column.name for column in train if is_id_like(column)]:
-        notes.append(f"Like an id, with a new value in nearly every row: {listed(id_like)}.")
-    if respelt := [text for column in train if (text := two_spellings(column, test))]:
-        notes.append(f"Levels that are spelt alike but count as two: {listed(respelt)}.")
+        notes.append(f"Like an id, with a new value in nearly every row: {format_names(id_like)}.")
+    if respelt := [text for column in train if (text := find_respelling(column, test))]:
+        notes.append(f"Levels that are spelt alike but count as two: {format_names(respelt)}.")
     if fold is not None and (duplicates := _count_split_duplicates(train, fold)):
         notes.append(
             f"{duplicates:,} training rows have a duplicate in another fold. If they are copies "
             "of one record, they flatter the OOF score; cv.group keeps such rows together."
         )
-    if test is not None and min(train.height, test.height) >= FEWEST_ROWS_TO_COMPARE:
+    if test is not None and min(train.height, test.height) >= MIN_ROWS_TO_COMPARE:
         train, test = (f.sample(min(f.height, SAMPLE_ROWS), seed=0) for f in (train, test))
-        shifts = {c.name: stability_index(c, test[c.name]) for c in train if c.name in test}
+        shifts = {c.name: measure_psi(c, test[c.name]) for c in train if c.name in test}
         large = sorted((n for n in shifts if shifts[n] > LARGE_SHIFT), key=lambda n: -shifts[n])
         if large:
-            named = listed(f"{name} (PSI {shifts[name]:.2f})" for name in large)
+            named = format_names(f"{name} (PSI {shifts[name]:.2f})" for name in large)
             notes.append(f"Drift between train and test: {named}.")
     return notes
 
 
 def is_id_like(column: pl.Series) -> bool:
-    if column.dtype not in (pl.String, pl.Int64) or len(column) < FEWEST_ROWS_TO_COMPARE:
+    if column.dtype not in (pl.String, pl.Int64) or len(column) < MIN_ROWS_TO_COMPARE:
         return False
     return all(s.n_unique() >= ID_LIKE_SHARE * len(s) for s in (column.head(SAMPLE_ROWS), column))
 
 
-def two_spellings(column: pl.Series, test: pl.DataFrame | None) -> str | None:
+def find_respelling(column: pl.Series, test: pl.DataFrame | None) -> str | None:
     """Name two levels that are spelt alike. They stay apart, as `a` and `A` may be two codes."""
     if column.dtype != pl.String:
         return None
@@ -71,7 +71,7 @@ def _count_split_duplicates(train: pl.DataFrame, fold: np.ndarray) -> int:
     return int(rows.select(apart.sum()).item())
 
 
-def stability_index(train: pl.Series, test: pl.Series) -> float:
+def measure_psi(train: pl.Series, test: pl.Series) -> float:
     """Compute PSI on the training deciles or commonest levels, with a bin for missing values."""
     if train.dtype == pl.String:
         counts = train.drop_nulls().alias("level").value_counts(name="count")
@@ -80,7 +80,7 @@ def stability_index(train: pl.Series, test: pl.Series) -> float:
         bins = [level.to_physical().fill_null(BINS).to_numpy() for level in levels]
     else:
         numbers = [as_number(series).to_numpy() for series in (train, test)]
-        edges = quantile_edges(np.sort(numbers[0][~np.isnan(numbers[0])]), BINS)
+        edges = find_quantile_edges(np.sort(numbers[0][~np.isnan(numbers[0])]), BINS)
         # A value that is two edges gets another just above it, and so a bin to itself.
         repeated = edges[np.diff(edges, prepend=np.nan) == 0]
         edges = np.unique(np.append(edges, np.nextafter(repeated, np.inf)))
@@ -90,4 +90,4 @@ def stability_index(train: pl.Series, test: pl.Series) -> float:
         for series, code in zip((train, test), bins, strict=True)
     ]
     # This floor is higher than a scorecard's, since a small file often lacks a rare level.
-    return psi(sizes[0], sizes[1], least_share=1e-3)
+    return psi(sizes[0], sizes[1], min_share=1e-3)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from foldstack.core.column_statistics import ranks
+from foldstack.core.column_statistics import rank_values
 from foldstack.core.labels import Labels
 from foldstack.core.sampling import shuffle_rows
 from foldstack.features.encoding import as_number
@@ -20,7 +20,7 @@ FOLDS = 5
 ROWS_PER_BIN = 8
 
 
-def leaking(columns: Iterable[pl.Series], labels: Labels) -> dict[str, float]:
+def find_leaks(columns: Iterable[pl.Series], labels: Labels) -> dict[str, float]:
     """Return the score of each column that alone predicts the target almost perfectly."""
     suspects, scores = list(columns), dict[str, float]()
     is_class = labels.task.kind != "regression"
@@ -32,7 +32,7 @@ def leaking(columns: Iterable[pl.Series], labels: Labels) -> dict[str, float]:
         sample = Labels(labels.task, labels.y[rows])
         fold = sample.partition(FOLDS, seed=0)
         # A number is ranked, so that a long tail neither hides a leak nor makes one.
-        targets = sample.columns() if is_class else ranks(sample.y)[:, None]
+        targets = sample.columns() if is_class else rank_values(sample.y)[:, None]
         scores = {c.name: _score(c.gather(rows), sample, targets, fold, is_quick) for c in suspects}
         suspects = [column for column in suspects if scores[column.name] >= min_score]
     return {column.name: scores[column.name] for column in suspects}
@@ -59,7 +59,7 @@ def _score(
         if labels.task.kind == "binary":
             scores.append(0.5 + abs(auc(labels.y, codes) - 0.5))
         elif labels.task.kind == "regression" and np.ptp(targets):
-            scores.append(np.corrcoef(ranks(codes), targets[:, 0])[0, 1] ** 2)
+            scores.append(np.corrcoef(rank_values(codes), targets[:, 0])[0, 1] ** 2)
         if codes.max() > (bins := max(len(codes) // ROWS_PER_BIN, 10)):
             if not is_quick:
                 scores.append(_evaluate(labels, targets, _interpolate(codes, targets, fold)))

@@ -76,21 +76,21 @@ class LinkedTables:
         """Return a table's columns, with those of its look-up tables."""
         return self._scan_joined(name).collect_schema()
 
-    def homes(self, name: str) -> dict[str, ColumnOrigin]:
+    def trace_columns(self, name: str) -> dict[str, ColumnOrigin]:
         """Return the origin of each column of a table and of its look-up tables."""
         origins = {c: ColumnOrigin(c, [name]) for c in self._scan(name).collect_schema()}
         for lookup, table in self.competition.lookups(name).items():
-            for column, (first_name, tables) in self.homes(lookup).items():
+            for column, (first_name, tables) in self.trace_columns(lookup).items():
                 if column != table.key:
                     joined = f"{column}_{lookup}" if column in origins else column
                     origins[joined] = ColumnOrigin(first_name, [*tables, name])
         return origins
 
-    def frames(self, names: Sequence[str]) -> list[pl.DataFrame]:
+    def read_frames(self, names: Sequence[str]) -> list[pl.DataFrame]:
         """Read the tables that one block takes, with their keys made to match."""
         return [self._scan_for_block(name, names).collect() for name in names]
 
-    def features(self) -> pl.DataFrame:
+    def read_main(self) -> pl.DataFrame:
         """Read the main table, without the ids, the target and other columns with a role."""
         frame = self._scan_for_block(ROWS, ()).collect()
         return pl.DataFrame([c for c in frame if c.name not in self.competition.not_features])
@@ -108,7 +108,7 @@ class LinkedTables:
             raise UserError(f"A block's key {key} is not a column of the main table. Set its key.")
         return rows.select(as_key(pl.col(name), schema[name], dtype)).collect().to_series()
 
-    def belonging(self, name: str) -> pl.LazyFrame:
+    def scan_linked(self, name: str) -> pl.LazyFrame:
         """Scan the table's rows that belong to some main row, ignoring the cut-off."""
         rows = self._scan(name)
         return rows if name == ROWS else keep_keys(rows, [self.scan_keys(name)])
@@ -116,7 +116,7 @@ class LinkedTables:
     def scan_keys(self, name: str) -> pl.LazyFrame:
         """Scan the values of the table's key that belong to some main row."""
         above = self.competition.tables[name].parent
-        parent = self._join_lookups(self.belonging(above), above, until=name)
+        parent = self._join_lookups(self.scan_linked(above), above, until=name)
         return parent.select(self._match_key(parent, name))
 
     def _scan_for_block(self, name: str, beside: Sequence[str]) -> pl.LazyFrame:

@@ -35,19 +35,21 @@ class FeaturePlan:
     details: dict[str, Entry]
     test_key: str | None = None
 
-    def linked(self, tables: Mapping[str, Table]) -> LinkedTables:
+    def link(self, tables: Mapping[str, Table]) -> LinkedTables:
         hidden = self.hidden_columns
         return LinkedTables(self.competition, tables, hidden, self.emptied, self.schemas)
 
-    def matrix(self, tables: Mapping[str, Table], store: Store) -> StoredMatrix:
-        blocks = Blocks(self.linked(tables), self.hidden_features, store)
+    def build_matrix(self, tables: Mapping[str, Table], store: Store) -> StoredMatrix:
+        blocks = Blocks(self.link(tables), self.hidden_features, store)
         layout = Layout(self.layout)
         origins = {column.name: column.source for column in layout.columns}
 
         def build() -> Artifacts:
-            return layout.encode(gather_features(blocks, origins), tables[ROWS].height).parts()
+            return layout.encode(
+                gather_features(blocks, origins), tables[ROWS].height
+            ).to_artifacts()
 
-        key, details = sources_key(blocks, origins.values()), {}
+        key, details = digest_sources(blocks, origins.values()), {}
         for name, entry in self.details.items():
             output = blocks.get_output(name, is_details=True)
             inputs = (output.entry.key, entry.key, code_key(Layout.__module__))
@@ -58,19 +60,19 @@ class FeaturePlan:
 
 def _encode_details(output: BlockOutput, layout: Layout) -> Artifacts:
     frame = output.read()
-    return replace(layout.encode(frame, frame.height), owner=frame[OWNER].to_numpy()).parts()
+    return replace(layout.encode(frame, frame.height), owner=frame[OWNER].to_numpy()).to_artifacts()
 
 
 def gather_features(blocks: Blocks, origins: Mapping[str, str]) -> Iterator[pl.Series]:
     """Yield the features that `origins` maps to a block or the main table, a block at a time."""
     names = blocks.tables.competition.blocks.keys()
     if raw := {name for name, source in origins.items() if source not in names}:
-        yield from (column for column in blocks.tables.features() if column.name in raw)
+        yield from (column for column in blocks.tables.read_main() if column.name in raw)
     for source in sorted(names & origins.values()):
         yield from (c for c in blocks.get_output(source).read() if origins.get(c.name) == source)
 
 
-def sources_key(blocks: Blocks, sources: Iterable[str]) -> str:
+def digest_sources(blocks: Blocks, sources: Iterable[str]) -> str:
     """Return a key that changes with the main table or with any of these blocks."""
     names = blocks.tables.competition.blocks.keys() & sources
     keys = {name: blocks.get_output(name).entry.key for name in names}

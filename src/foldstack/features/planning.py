@@ -12,14 +12,14 @@ from foldstack.config.spec import TargetSpec
 from foldstack.core.labels import Labels
 from foldstack.core.table import Table
 from foldstack.data.patterns import check_patterns, matches_column, matches_table
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 from foldstack.features import exclusion, leaks
 from foldstack.features.blocks import BlockOutput, Blocks
 from foldstack.features.encoding import Layout
 from foldstack.features.linking import LinkedTables
-from foldstack.features.plan import FeaturePlan, gather_features, sources_key
+from foldstack.features.plan import FeaturePlan, digest_sources, gather_features
 from foldstack.features.step_names import check_step_names
-from foldstack.system.installation import shell_line
+from foldstack.system.installation import quote_command
 from foldstack.system.terminal import Terminal
 
 
@@ -38,7 +38,7 @@ class Planner:
 
     def __post_init__(self) -> None:
         self.competition = self.tables.competition
-        self.columns = {name: self.tables.homes(name) for name in self.tables.entries}
+        self.columns = {name: self.tables.trace_columns(name) for name in self.tables.entries}
         self.notes: list[str] = []
 
     def make_plan(self, test: Table | None) -> FeaturePlan:
@@ -80,7 +80,7 @@ class Planner:
         hidden = {t: exclusion.find_named_columns(exclude, self.tables, t) for t in self.columns}
         hidden[ROWS] += self._find_missing_in_test(test, hidden[ROWS]) if test else []
         tables = replace(self.tables, hidden=hidden, emptied=emptied)
-        for column in self._find_leaks(tables.compute_key(ROWS), tables.features, hidden[ROWS]):
+        for column in self._find_leaks(tables.compute_key(ROWS), tables.read_main, hidden[ROWS]):
             name, (table, *_) = self.columns[ROWS][column]
             hidden[ROWS].append(column)
             if table != ROWS:
@@ -98,17 +98,17 @@ class Planner:
             if not matches_column(self.competition.allow, name)
         ]
         if absent:
-            self.notes.append(f"Kept out, since the test file lacks them: {listed(absent)}.")
+            self.notes.append(f"Kept out, since the test file lacks them: {format_names(absent)}.")
         if empty:
             self.notes.append(
-                f"Kept out, since they are empty in the test file: {listed(empty)}. "
+                f"Kept out, since they are empty in the test file: {format_names(empty)}. "
                 f"To let one in, set {_format_allow(empty[0])}"
             )
         return absent + empty
 
     def _find_leaks(self, key: str, read: Callable[[], pl.DataFrame], skip: list[str]) -> list[str]:
         def build() -> Artifacts:
-            return {"scores": leaks.leaking(read(), self.labels)}
+            return {"scores": leaks.find_leaks(read(), self.labels)}
 
         inputs, allow = (key, self.labels.key, code_key(leaks.__name__)), self.competition.allow
         scores = self.store.entry("guards", *inputs, build=build)["scores"]
@@ -159,7 +159,7 @@ class Planner:
             features = gather_features(blocks, origins)
             return Layout.fit((origins[feature.name], feature) for feature in features).artifacts
 
-        key = sources_key(blocks, origins.values())
+        key = digest_sources(blocks, origins.values())
         layout = self.store.entry("layouts", key, origins, build=build)
         if not Layout(layout).columns:
             raise UserError(
@@ -182,4 +182,4 @@ class Planner:
 def _format_allow(name: str) -> str:
     """Write `allow=NAME` so that it can be pasted into a shell, whatever the name holds."""
     quoted = name if {",", "'", "["}.isdisjoint(name) else f'"{name}"'
-    return f"allow={quoted if quoted.isalnum() else shell_line([quoted])}"
+    return f"allow={quoted if quoted.isalnum() else quote_command([quoted])}"

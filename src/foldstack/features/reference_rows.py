@@ -10,7 +10,7 @@ from foldstack.cache.store import Artifacts, Store
 from foldstack.config.competition import ROWS
 from foldstack.core.matrix import Column, StoredMatrix
 from foldstack.core.table import Table
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan
 from foldstack.system.installation import DOCS
@@ -27,7 +27,7 @@ def select_reference_rows(
     stride = _choose_stride(train[ROWS].height)
 
     def build(name: str) -> Artifacts:
-        rows = train[ROWS].scan().gather_every(stride) if name == ROWS else linked.belonging(name)
+        rows = train[ROWS].scan().gather_every(stride) if name == ROWS else linked.scan_linked(name)
         table = rows.collect()
         return {"table": table, "rows": table.height}
 
@@ -47,8 +47,8 @@ def check_rows_stand_alone(train: StoredMatrix, reference: StoredMatrix, store: 
         if changed := _find_changed(train.columns, full.T, reference.loaded.values.T, TOLERANCE):
             raise UserError(
                 f"The block {changed[0].source} gives a row other values when it is among other "
-                f"rows ({listed(column.name for column in changed)}). Counts and statistics across "
-                "rows must be learned from the training rows: use a fold step, such as "
+                f"rows ({format_names(column.name for column in changed)}). Counts and statistics "
+                "across rows must be learned from the training rows: use a fold step, such as "
                 f"GroupStatistics ({DOCS / 'features.md'})."
             )
         return {}
@@ -67,7 +67,7 @@ def check_same_features(
     if changed := _find_changed(columns, stored, current, tolerance):
         raise UserError(
             f"The code of {changed[0].source} has changed since the run {run} was trained: "
-            f"{listed(column.name for column in changed)} would not mean what its models "
+            f"{format_names(column.name for column in changed)} would not mean what its models "
             "learned. Restore the code, or train again."
         )
 

@@ -12,12 +12,12 @@ from foldstack.data.column_lookup import require_column
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.loading import CompetitionData
 from foldstack.data.tables.options import ReadOptions
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 from foldstack.features.exclusion import find_excluded_tables
 from foldstack.features.linking import LinkedTables, keep_keys
 from foldstack.system.terminal import Terminal
 
-FEW_JOINED = 0.5
+MIN_JOINED_SHARE = 0.5
 
 
 def link_tables(data: CompetitionData) -> list[LinkedTables]:
@@ -47,7 +47,7 @@ def read_tables(
             header = pl.DataFrame(schema=dict.fromkeys(table.types, pl.String))
             files[name] = RawFile(table.file, header, ReadOptions(), folder.store)
         else:
-            files[name] = folder.table_file(name)
+            files[name] = folder.find_table_file(name)
     return {
         name: raw.table(competition.tables[name].types, like[name] if like else None).ensure()
         for name, raw in files.items()
@@ -103,7 +103,9 @@ def _check_honours_cutoff(competition: Competition, block: Block, key: str) -> N
 def _check_one_row_each(table: TableSpec, entry: Table, key: str) -> None:
     keys = entry.scan().select(table.key).collect().to_series().drop_nulls()
     if keys.n_unique() < len(keys):
-        repeated = listed(keys.filter(keys.is_duplicated()).unique(maintain_order=True).head(3))
+        repeated = format_names(
+            keys.filter(keys.is_duplicated()).unique(maintain_order=True).head(3)
+        )
         raise UserError(
             f"{table.file} is a look-up table, but its {table.key} repeats ({repeated}). Remove "
             f"the repeats, or set {key}.lookup=false to aggregate them."
@@ -133,13 +135,13 @@ def _check_time(
         )
 
 
-def test_key(folder: DataFolder) -> str | None:
+def digest_test_files(folder: DataFolder) -> str | None:
     """Return a key for the test file and the side tables that its features come from."""
-    competition, test = folder.competition, folder.main_file("test")
+    competition, test = folder.competition, folder.find_main_file("test")
     if test is None:
         return None
     used = [name for name in competition.tables if name not in find_excluded_tables(competition)]
-    return digest(test.key, {name: folder.table_file(name).key for name in used})
+    return digest(test.key, {name: folder.find_table_file(name).key for name in used})
 
 
 def report_joins(linked: list[LinkedTables], store: Store, terminal: Terminal) -> list[str]:
@@ -148,10 +150,10 @@ def report_joins(linked: list[LinkedTables], store: Store, terminal: Terminal) -
     for name, table in competition.tables.items():
         if name in linked[0].emptied:
             continue
-        entry, joined = linked[0].entries[name], rows_joined(name, linked, store)
+        entry, joined = linked[0].entries[name], count_joined(name, linked, store)
         rows = entry.height
         terminal.say("Table", f"{name}: {joined:,} of {rows:,} rows joined")
-        if rows and (joined == 0 if table.lookup else joined < FEW_JOINED * rows):
+        if rows and (joined == 0 if table.lookup else joined < MIN_JOINED_SHARE * rows):
             notes.append(
                 f"Only {joined:,} of the {rows:,} rows of {table.file} ({joined / rows:.1%}) join "
                 f"on {table.key}. Check that the files belong together."
@@ -159,13 +161,13 @@ def report_joins(linked: list[LinkedTables], store: Store, terminal: Terminal) -
         dated = [column for column in entry.schema if entry.schema[column]["type"] == "date"]
         if competition.cutoff and dated and not (table.time or table.lookup):
             notes.append(
-                f"{table.file} has dates ({listed(dated)}) but no time, so the cutoff drops none "
-                f"of its rows. If they are events, set competition.tables.{name}.time."
+                f"{table.file} has dates ({format_names(dated)}) but no time, so the cutoff drops "
+                f"none of its rows. If they are events, set competition.tables.{name}.time."
             )
     return notes
 
 
-def rows_joined(name: str, linked: list[LinkedTables], store: Store) -> int:
+def count_joined(name: str, linked: list[LinkedTables], store: Store) -> int:
     def build() -> dict[str, int]:
         rows = keep_keys(linked[0].entries[name].scan(), [t.scan_keys(name) for t in linked])
         return {"rows": rows.select(pl.len()).collect().item()}

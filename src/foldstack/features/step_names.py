@@ -6,7 +6,7 @@ from typing import Any
 from foldstack.cache.source_code import PACKAGE, load
 from foldstack.config.spec import TargetSpec
 from foldstack.data.patterns import matches_column
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 
 def check_step_names(
@@ -38,7 +38,7 @@ def check_step_names(
             for name in _flatten(given):
                 if name in known[key] or (name in patterns and _can_match(name, features, earlier)):
                     continue
-                hint = suggestion(name, known[key])
+                hint = suggest(name, known[key])
                 if name in patterns and earlier:
                     example = f"{earlier[0]}.{name}"
                     hint += f" For what an earlier step makes, write {example} or the like."

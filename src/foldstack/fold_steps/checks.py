@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 
 def check_choice(step: object, key: str, value: str, choices: Sequence[str]) -> str:
     if value not in choices:
-        hint = suggestion(str(value), choices)
+        hint = suggest(str(value), choices)
         raise UserError(f"{type(step).__name__} has no {key} {value}. {hint}")
     return value
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldstack.core.column_statistics import compute_moments, drop_missing, quantiles
+from foldstack.core.column_statistics import compute_moments, compute_quantiles, drop_missing
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, View
 from foldstack.errors import UserError
@@ -31,7 +31,7 @@ class Fences:
     def fit(self, values: np.ndarray) -> np.ndarray:
         values = drop_missing(values)
         if self.rule == "box":
-            low, high = quantiles(values, [0.25, 0.75])
+            low, high = compute_quantiles(values, [0.25, 0.75])
             spread = high - low
         else:
             low, spread = compute_moments(values)
@@ -122,7 +122,11 @@ class Impute(Columnwise):
             distinct, counts = np.unique(valid, return_counts=True)
             fill = distinct[np.argmax(counts)]
         else:
-            fill = valid.mean(dtype=float) if self.method == "mean" else quantiles(valid, [0.5])[0]
+            fill = (
+                valid.mean(dtype=float)
+                if self.method == "mean"
+                else compute_quantiles(valid, [0.5])[0]
+            )
         return np.array([fill, self.flag and len(valid) < len(values)], dtype=float)
 
     def transform_column(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:

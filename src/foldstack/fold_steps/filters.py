@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foldstack.core.column_statistics import compute_moments, correlations, ranks, standardise
+from foldstack.core.column_statistics import compute_moments, correlate, rank_values, standardise
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.errors import UserError
@@ -102,7 +102,7 @@ class Redundancy(Selector):
     def select(self, rows: View, names: list[str], labels: Labels, context: Context) -> Selection:
         values = _standardise_in_place(rows.read_columns(names), self.method)
         strength, known = _correlate_label(values, labels, self.method)
-        r, shared = correlations(values, values)
+        r, shared = correlate(values, values)
         # A column stands in for another only if it is there for most of the other's rows.
         covers = (np.abs(r) > self.most) & (shared >= np.maximum(known / 2, MIN_SHARED_ROWS))
         kept: list[int] = []
@@ -115,7 +115,7 @@ class Redundancy(Selector):
 def _standardise_in_place(values: np.ndarray, method: str) -> np.ndarray:
     for column in values:
         if method == "spearman":
-            column[:] = ranks(column)
+            column[:] = rank_values(column)
         column[:] = standardise(column, *compute_moments(column))
     return values
 
@@ -125,6 +125,6 @@ def _correlate_label(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's absolute correlation with the label, and its count of known rows."""
     targets = _standardise_in_place(make_targets(labels)[1].T.astype(np.float32), method)
-    r, known = correlations(values, targets)
+    r, known = correlate(values, targets)
     has_rows = known[:, 0] >= min(MIN_SHARED_ROWS, len(labels))
     return np.abs(r).max(axis=1) * has_rows, known[:, 0]

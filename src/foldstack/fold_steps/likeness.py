@@ -44,7 +44,7 @@ class Likeness:
         weights *= MAX_LENGTH / (np.linalg.norm(scaled * weights, axis=1).max(initial=0) + 1e-9)
         points = _round_points(scaled, weights)
         state = {
-            **scaling.parts(),
+            **scaling.to_artifacts(),
             "inputs": inputs,
             "weights": weights,
             "names": names,
@@ -54,7 +54,7 @@ class Likeness:
         return state, _make_features(points, fold, state, context)
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
-        scaled = Scaling.from_parts(state).apply(rows)[:, state["inputs"]]
+        scaled = Scaling.from_artifacts(state).apply(rows)[:, state["inputs"]]
         points = _round_points(scaled, state["weights"])
         fold = np.abs(points).sum(axis=1).astype(int) % INNER_FOLDS
         return _make_features(points, fold, state, context)

@@ -47,14 +47,14 @@ class NeighbourLabels:
             means[held] = _average_nearest(centres, points[held], counts, context)
         place = "_".join(names)
         titles = [f"mean_{o}_of_{k}_nearest_in_{place}" for k in self.counts for o in outputs]
-        state = {**scaling.parts(), "measured": names, "features": titles, "counts": counts}
+        state = {**scaling.to_artifacts(), "measured": names, "features": titles, "counts": counts}
         state |= _average_clusters(cluster, points, targets)
         return state, dict(zip(titles, means.T, strict=True))
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         if not state:
             return {}
-        points = _scale_points(rows, state["measured"], Scaling.from_parts(state))
+        points = _scale_points(rows, state["measured"], Scaling.from_artifacts(state))
         means = _average_nearest(state, points, state["counts"], context)
         return dict(zip(state["features"], means.T, strict=True))
 

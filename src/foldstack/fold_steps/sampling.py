@@ -8,10 +8,10 @@ import numpy as np
 
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import ROWS_PER_COPY, Matrix, View
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 from foldstack.fold_steps.checks import check_integer, check_positive
 from foldstack.learners.contract import Context
-from foldstack.learners.lineage import Descended
+from foldstack.learners.lineage import ResampledView
 from foldstack.learners.scaled_view import Scaling
 
 
@@ -33,7 +33,7 @@ class ClassWeights:
         classes = labels.task.classes
         _count_classes(self, labels)
         if unknown := self.weights.keys() - set(classes):
-            hint = suggestion(min(unknown), classes)
+            hint = suggest(min(unknown), classes)
             raise UserError(f"ClassWeights names {min(unknown)}, which is no class. {hint}")
         if self.weights:
             by_class = np.array([self.weights.get(name, 1.0) for name in classes])
@@ -75,7 +75,7 @@ class OverSample(_Balancing):
     def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]:
         from imblearn.over_sampling import RandomOverSampler
 
-        traced = Descended.tracing(rows)
+        traced = ResampledView.trace(rows)
         return _draw_rows(RandomOverSampler, self._choose_sizes(labels), traced, labels, context)
 
 
@@ -116,9 +116,11 @@ class Smote(_Balancing):
             step[~(np.isfinite(step) & is_number)] = 0
             np.add(first, step, out=values[len(rows) :][chunk])
         origins = np.concatenate([np.arange(len(rows)), near])
-        parents = Descended.tracing(rows).parents
+        parents = ResampledView.trace(rows).parents
         parents = np.vstack([parents, np.column_stack([parents[near, 0], parents[far, 0]])])
-        enlarged = Descended(Matrix(values, rows.columns), np.arange(len(values)), parents=parents)
+        enlarged = ResampledView(
+            Matrix(values, rows.columns), np.arange(len(values)), parents=parents
+        )
         return enlarged, labels.take(origins)
 
     def _find_nearest(self, points: np.ndarray) -> np.ndarray:

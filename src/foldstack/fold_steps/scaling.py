@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from foldstack.core.column_statistics import compute_moments, drop_missing, quantiles, standardise
+from foldstack.core.column_statistics import (
+    compute_moments,
+    compute_quantiles,
+    drop_missing,
+    standardise,
+)
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import ROWS_PER_COPY, Column, View
 from foldstack.fold_steps.checks import check_choice, check_integer, check_size
@@ -32,7 +37,7 @@ class Scale(Columnwise):
         if self.method == "min_max":
             low, high = (float(end.reduce(values)) for end in (np.fmin, np.fmax))
             return np.nan_to_num([low, high - low])
-        return quantiles(values, np.linspace(0, 1, max(2, min(MAX_QUANTILES, len(values)))))
+        return compute_quantiles(values, np.linspace(0, 1, max(2, min(MAX_QUANTILES, len(values)))))
 
     def transform_column(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:
         if self.method in ("standard", "min_max"):
@@ -73,7 +78,7 @@ class Bins(Columnwise):
         shares, valid = np.linspace(0, 1, self.count + 1), drop_missing(values)
         if self.method == "width" and len(valid):
             valid = np.array([valid.min(), valid.max()])
-        edges = quantiles(valid, shares)
+        edges = compute_quantiles(valid, shares)
         # Where the minimum fills several bins, it gets one, and the next begins just above it.
         above_min = np.nextafter(np.float32(edges[0]), np.float32(np.inf))
         return np.unique(np.maximum(edges[1:-1].astype(np.float32), above_min))

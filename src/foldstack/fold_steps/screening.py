@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from foldstack.core.column_statistics import quantile_bins
+from foldstack.core.column_statistics import assign_quantile_bins
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, Matrix, View
 from foldstack.fold_steps.contract import Features, as_matrix
@@ -73,7 +73,7 @@ class Residuals:
             fitted, scored = (np.bincount(y, minlength=len(task.classes)) + 0.5 for y in both)
             shift = np.log(scored / fitted)
             shift = shift[1] - shift[0] if task.kind == "binary" else shift
-            predicted = losses.activated(task, losses.raw_scores(task, predicted) + shift)
+            predicted = losses.activate(task, losses.to_raw_scores(task, predicted) + shift)
         residuals = self.labels.columns() - predicted
         noisiest = np.argsort(-residuals.var(axis=0))[:4]
         return np.ascontiguousarray((residuals - residuals.mean(axis=0))[:, noisiest].T)
@@ -83,7 +83,7 @@ class Residuals:
 
     def bin_column(self, name: str, count: int) -> np.ndarray:
         codes = np.unique(self.rows[name], return_inverse=True)[1]
-        return np.asarray(quantile_bins(np.bincount(codes), count)[codes])
+        return np.asarray(assign_quantile_bins(np.bincount(codes), count)[codes])
 
     def compute_z_score(self, codes: np.ndarray, beyond: np.ndarray | None = None) -> float:
         """Measure how alike the residuals of rows with the same code are.

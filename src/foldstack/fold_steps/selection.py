@@ -35,7 +35,7 @@ class _ModelSelector(Selector):
 
 def _sample(rows: View, names: list[str], labels: Labels, seed: int) -> tuple[View, Labels]:
     if len(rows) > MAX_ROWS:
-        kept, labels = labels.thinned(len(rows) / MAX_ROWS, seed)
+        kept, labels = labels.subsample(len(rows) / MAX_ROWS, seed)
         rows = rows.take(kept)
     if labels.weight is not None:
         labels = replace(labels, weight=labels.weight / labels.weight.mean())

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
 
-from foldstack.core.column_statistics import quantiles
+from foldstack.core.column_statistics import compute_quantiles
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import ROWS_PER_COPY, View
 from foldstack.errors import UserError
@@ -49,7 +49,7 @@ class Transformer:
     ) -> None:
         self.kind, self.columns, self.replace = transformer, columns, replace
         with self._explain_errors("Check the step's params."):
-            self.template = estimators.built({**(params or {}), "_target_": transformer})
+            self.template = estimators.build({**(params or {}), "_target_": transformer})
             nested = [self.template, *self.template.get_params().values()]
             nested = [_check_params(value) for value in nested if hasattr(value, "fit")]
         if not hasattr(self.template, "transform"):
@@ -62,22 +62,28 @@ class Transformer:
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         if not (names := match_columns(rows, self.columns, "numbers", strict=False)):
             return {}, {}
-        fill = [np.nan if self.allows_nan else quantiles(rows[n], [0.5])[0] for n in names]
+        fill = [np.nan if self.allows_nan else compute_quantiles(rows[n], [0.5])[0] for n in names]
         state: dict[str, Any] = {"names": names, "fill": np.array(fill)}
         inputs = _read_inputs(rows, state)
-        with self._explain_errors("Check the step's params and columns."), estimators.one_thread():
+        with (
+            self._explain_errors("Check the step's params and columns."),
+            estimators.limit_to_one_thread(),
+        ):
             fitted = self._fit_clone(inputs, labels, context)
             if isinstance(fitted, SelectorMixin):
                 return {"dropped": np.array(names)[~fitted.get_support()].tolist()}, {}
-            state["transformer.skops"] = skops_files.dumped(fitted, [self.kind], self.trusted)
+            state["transformer.skops"] = skops_files.dump(fitted, [self.kind], self.trusted)
             state["dropped"] = names if self.replace else []
             if self.is_supervised:
                 return state, self._cross_fit(fitted, inputs, names, labels, context)
             return state, self._apply(fitted, inputs, names)
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
-        fitted = skops_files.loaded(state["transformer.skops"], [self.kind], self.trusted)
-        with self._explain_errors("Set params that accept new values."), estimators.one_thread():
+        fitted = skops_files.load(state["transformer.skops"], [self.kind], self.trusted)
+        with (
+            self._explain_errors("Set params that accept new values."),
+            estimators.limit_to_one_thread(),
+        ):
             return self._apply(fitted, _read_inputs(rows, state), state["names"])
 
     def _fit_clone(self, inputs: np.ndarray, labels: Labels, context: Context) -> Any:

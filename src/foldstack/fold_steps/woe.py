@@ -9,7 +9,7 @@ import numpy as np
 from foldstack.binning.bins import Characteristic
 from foldstack.binning.fitting import bin_feature, check_params
 from foldstack.binning.options import Binning, Screening, read_params
-from foldstack.binning.sample import Feature, Outcomes, check_binary, from_view
+from foldstack.binning.sample import Feature, Outcomes, check_binary, read_view
 from foldstack.binning.selection import screen
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
@@ -54,7 +54,7 @@ class WOE:
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         tables = [Characteristic.from_plain(table) for table in state["tables"]]
-        features = from_view(rows, [rows.get_column(table.name) for table in tables])
+        features = read_view(rows, [rows.get_column(table.name) for table in tables])
         return {f"woe_{f.name}": _encode(t, f) for t, f in zip(tables, features, strict=True)}
 
 
@@ -88,7 +88,7 @@ class IVSelection:
 def _read_features(step: WOE | IVSelection, rows: View, labels: Labels) -> list[Feature]:
     name = type(step).__name__
     check_binary(labels.task, f"The {name} step")
-    features = from_view(rows, [*map(rows.get_column, match_columns(rows, step.columns, "all"))])
+    features = read_view(rows, [*map(rows.get_column, match_columns(rows, step.columns, "all"))])
     check_params(rows, features, step.options, f"The {name} step's params")
     return features
 

@@ -29,7 +29,7 @@ def choose_column_share(width: int) -> float:
 
 def is_shallow(shape: Shape) -> bool:
     """Use shallow trees for a binary target with under 100,000 minority rows."""
-    if shape.task.ranks:
+    if shape.task.is_ranking:
         return shape.rows < 2_000_000
     return shape.task.kind == "binary" and shape.rows * shape.balance < 200_000
 

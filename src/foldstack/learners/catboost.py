@@ -13,7 +13,7 @@ from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
 from foldstack.learners import boosting, gpu, lists
 from foldstack.learners.contract import Context, Job, Shape, checked_params
-from foldstack.learners.losses import activated
+from foldstack.learners.losses import activate
 from foldstack.learners.native_messages import without_native_messages
 from foldstack.learners.search_space import linear_range, log_range
 
@@ -100,8 +100,8 @@ class CatBoost(boosting.Booster):
             # would not be the start of a long one.
             "leaf_estimation_iterations": 1,
             "boosting_type": "Plain",
-            **({"boost_from_average": True} if task.outputs == 1 and not task.ranks else {}),
-            **(RANKING if task.ranks else {}),
+            **({"boost_from_average": True} if task.outputs == 1 and not task.is_ranking else {}),
+            **(RANKING if task.is_ranking else {}),
             "random_seed": job.context.seed,
             "thread_count": job.context.threads,
             "use_best_model": False,
@@ -138,7 +138,7 @@ class CatBoost(boosting.Booster):
         self, model: "catboost.CatBoost", rows: View, task: Task, threads: int
     ) -> np.ndarray:
         raw = model.predict(_build_pool(rows, None, threads), "RawFormulaVal", thread_count=threads)
-        return activated(task, np.reshape(raw, (len(rows), task.outputs)))
+        return activate(task, np.reshape(raw, (len(rows), task.outputs)))
 
     def importance(self, model: "catboost.CatBoost", width: int) -> np.ndarray:
         changes = model.get_feature_importance(type="PredictionValuesChange", thread_count=1)
@@ -179,7 +179,7 @@ def _build_pool(rows: View, labels: Labels | None, threads: int) -> "catboost.Po
     import catboost
 
     arguments: dict[str, Any] = {}
-    if labels is not None and labels.task.ranks:
+    if labels is not None and labels.task.is_ranking:
         arguments = {
             "label": lists.scale_gains(labels)[lists.find_grades(labels)],
             "group_id": labels.group,

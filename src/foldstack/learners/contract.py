@@ -11,7 +11,7 @@ import numpy as np
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 from foldstack.learners.search_space import Space
 
 Device = Literal["cpu", "cuda"]
@@ -193,7 +193,7 @@ def checked_params(
     """Return the parameters under their main names, to which `names` maps every spelling."""
     for name in params:
         if name not in names:
-            raise UserError(f"{library} has no parameter {name}. {suggestion(name, names)}")
+            raise UserError(f"{library} has no parameter {name}. {suggest(name, names)}")
         if names[name] in reserved:
             raise UserError(f"foldstack sets {library}'s {name} itself. Remove it from params.")
     return {names[name]: value for name, value in params.items() if value is not None}

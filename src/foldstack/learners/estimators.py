@@ -15,19 +15,19 @@ from foldstack.core.matrix import View
 from foldstack.errors import UserError
 from foldstack.learners import losses
 from foldstack.learners.contract import Context, Job
-from foldstack.learners.lineage import Descended
+from foldstack.learners.lineage import ResampledView
 
 FORESTS = ("RandomForest", "ExtraTrees")
 # liblinear draws from one random generator for the whole process.
 _LIBLINEAR = Lock()
 
 
-def built(spec: Any) -> Any:
+def build(spec: Any) -> Any:
     """Return the value with an estimator in place of each mapping that has a `_target_`."""
     from sklearn.base import BaseEstimator
 
     if isinstance(spec, list):
-        return [built(item) for item in spec]
+        return [build(item) for item in spec]
     if not isinstance(spec, Mapping) or "_target_" not in spec:
         return spec
     kind = spec["_target_"]
@@ -41,13 +41,13 @@ def built(spec: Any) -> Any:
         kind = load(kind)
     if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
         raise UserError(f"{spec['_target_']} is not an estimator's class. Name one.")
-    return kind(**{name: built(value) for name, value in spec.items() if name != "_target_"})
+    return kind(**{name: build(value) for name, value in spec.items() if name != "_target_"})
 
 
 def clone_with(estimator: Any, params: Mapping[str, Any]) -> Any:
     from sklearn.base import clone
 
-    return clone(estimator).set_params(**{name: built(value) for name, value in params.items()})
+    return clone(estimator).set_params(**{name: build(value) for name, value in params.items()})
 
 
 def _list_nested(estimator: Any) -> list[Any]:
@@ -66,7 +66,7 @@ def _has_liblinear(estimator: Any) -> bool:
     )
 
 
-def one_thread() -> AbstractContextManager[Any]:
+def limit_to_one_thread() -> AbstractContextManager[Any]:
     """Limit OpenMP in the calling thread, since more may break neighbours' ties differently."""
     return _find_thread_pools().limit(limits=1)
 
@@ -90,7 +90,7 @@ def resample_by_weight(estimator: Any, job: Job) -> tuple[View, Labels]:
     order = np.random.default_rng(job.context.seed).permutation(size)
     cumulative = np.cumsum(weight[order])
     drawn = order[np.searchsorted(cumulative, (np.arange(size) + 0.5) * cumulative[-1] / size)]
-    return Descended.tracing(job.rows).take(drawn), replace(job.labels.take(drawn), weight=None)
+    return ResampledView.trace(job.rows).take(drawn), replace(job.labels.take(drawn), weight=None)
 
 
 def fit(estimator: Any, inputs: np.ndarray, labels: Labels, context: Context) -> Any:
@@ -114,7 +114,7 @@ def predict(estimator: Any, inputs: np.ndarray, task: Task) -> np.ndarray:
     else:
         margins = estimator.decision_function(inputs)
         margins = np.column_stack([0 * margins, margins]) if margins.ndim == 1 else margins
-        probabilities = losses.activated(Task("multiclass"), margins)
+        probabilities = losses.activate(Task("multiclass"), margins)
     by_class = np.zeros((len(inputs), len(task.classes)))
     by_class[:, estimator.classes_] = probabilities
     return by_class[:, -task.outputs :]

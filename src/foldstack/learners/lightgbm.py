@@ -72,7 +72,7 @@ class LightGBM(boosting.Booster):
     def resolve_params(self, job: Job) -> dict[str, Any]:
         given = checked_params("LightGBM", self.params, self.main_names(), RESERVED)
         rate = {"learning_rate": self.choose_rate(job.shape)} if job.shape.hurry > 1 else {}
-        ranking = _build_ranking_params(job.labels) if job.labels.task.ranks else {}
+        ranking = _build_ranking_params(job.labels) if job.labels.task.is_ranking else {}
         return self._build_defaults(job.shape, job.context) | ranking | given | rate
 
     def _build_defaults(self, shape: Shape, context: Context) -> dict[str, Any]:
@@ -193,7 +193,7 @@ def _build_ranking_params(labels: Labels) -> dict[str, Any]:
 
 
 def _build_label_arguments(labels: Labels) -> dict[str, Any]:
-    if not labels.task.ranks:
+    if not labels.task.is_ranking:
         return {"label": labels.y, "weight": labels.weight}
     return {
         "label": lists.find_grades(labels),

@@ -9,31 +9,35 @@ from foldstack.core.matrix import View
 
 
 @dataclass(frozen=True, kw_only=True)
-class Descended(View):
+class ResampledView(View):
     """Resampled rows with their two real `parents`, the nearer first. A copy has one twice."""
 
     parents: np.ndarray
 
     @classmethod
-    def tracing(cls, rows: View) -> "Descended":
-        if isinstance(rows, Descended):
+    def trace(cls, rows: View) -> "ResampledView":
+        if isinstance(rows, ResampledView):
             return rows
         index = np.arange(len(rows))
-        return cls(rows.matrix, rows.rows, rows.own, parents=np.column_stack([index, index]))
+        return cls(
+            rows.matrix, rows.rows, rows.step_outputs, parents=np.column_stack([index, index])
+        )
 
-    def take(self, positions: np.ndarray | slice) -> "Descended":
+    def take(self, positions: np.ndarray | slice) -> "ResampledView":
         taken = super().take(positions)
-        return Descended(taken.matrix, taken.rows, taken.own, parents=self.parents[positions])
+        return ResampledView(
+            taken.matrix, taken.rows, taken.step_outputs, parents=self.parents[positions]
+        )
 
 
-def inner_splits(
+def split_by_parents(
     rows: View, labels: Labels, folds: int, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return training and held-out positions, where no training row has a held-out parent.
 
     A synthetic row is held out as its nearer parent, which leaves the classes their new shares.
     """
-    near, far = Descended.tracing(rows).parents.T
+    near, far = ResampledView.trace(rows).parents.T
     real = np.flatnonzero(near == far)
     numbers, first = np.unique(near[real], return_index=True)
     # A parent that a later sampler dropped is in no fold.

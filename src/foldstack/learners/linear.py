@@ -47,7 +47,7 @@ class Linear(RoundLearner):
 
         penalties = 1 / (len(inputs) * np.atleast_1d(self.inverse_penalty or INVERSE_PENALTIES))
         solution = np.zeros((inputs.shape[1] + 1, task.outputs))
-        solution[-1] = losses.raw_scores(task, labels.columns().mean(axis=0))
+        solution[-1] = losses.to_raw_scores(task, labels.columns().mean(axis=0))
         path, curve = [], Curve(PATIENCE, job.context)
         for penalty in penalties[: job.rounds]:
             job.context.check_clock()
@@ -58,11 +58,11 @@ class Linear(RoundLearner):
                 predicted, truth = _predict(task, eval_inputs, path[-1]), job.watched[1]
                 if curve.is_done_after(
                     losses.build_objective(truth)(predicted)[0]
-                    if task.ranks
+                    if task.is_ranking
                     else losses.average_loss(truth, predicted)
                 ):
                     break
-        return {**scaling.parts(), "path": np.array(path)}, curve.losses
+        return {**scaling.to_artifacts(), "path": np.array(path)}, curve.losses
 
     def _solve(
         self,
@@ -89,14 +89,14 @@ class Linear(RoundLearner):
         return {**model, "path": model["path"][:rounds]}
 
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
-        return _predict(task, Scaling.from_parts(model).apply(rows), model["path"][-1])
+        return _predict(task, Scaling.from_artifacts(model).apply(rows), model["path"][-1])
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
         sizes = np.square(model["path"][-1][:-1]).sum(axis=1)
-        return np.bincount(Scaling.from_parts(model).source_columns, sizes, width)
+        return np.bincount(Scaling.from_artifacts(model).source_columns, sizes, width)
 
     def load(self, artifacts: Artifacts) -> Artifacts:
-        return {**Scaling.from_parts(artifacts).parts(), "path": artifacts["path"]}
+        return {**Scaling.from_artifacts(artifacts).to_artifacts(), "path": artifacts["path"]}
 
     def memory(self, shape: Shape) -> int:
         return shape.rows * (6 * shape.width + 60 * shape.task.outputs) + shape.width * 150_000
@@ -110,4 +110,4 @@ def _predict(task: Task, inputs: np.ndarray, solution: np.ndarray) -> np.ndarray
     """Sum in float64, so that a row's value does not depend on its batch."""
     chunks = np.array_split(inputs, len(inputs) // ROWS_PER_COPY + 1)
     raw = np.concatenate([chunk @ solution[:-1] for chunk in chunks]) + solution[-1]
-    return losses.activated(task, raw)
+    return losses.activate(task, raw)

@@ -19,7 +19,7 @@ def sort_by_list(job: Job) -> Job:
         order = np.argsort(_get_group(labels), kind="stable")
         return rows.take(order), labels.take(order)
 
-    if not job.labels.task.ranks:
+    if not job.labels.task.is_ranking:
         return job
     rows, labels = sort(job.rows, job.labels)
     return replace(job, rows=rows, labels=labels, watched=job.watched and sort(*job.watched))

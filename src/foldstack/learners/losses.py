@@ -13,7 +13,7 @@ MIN_PROBABILITY = 1e-7
 L1_ROUNDING = 0.01
 
 
-def activated(task: Task, raw: np.ndarray) -> np.ndarray:
+def activate(task: Task, raw: np.ndarray) -> np.ndarray:
     """Turn raw scores into predictions."""
     if task.kind == "binary":
         return 1 / (1 + np.exp(-np.clip(raw, -30, 30)))
@@ -23,7 +23,7 @@ def activated(task: Task, raw: np.ndarray) -> np.ndarray:
     return raw
 
 
-def raw_scores(task: Task, predicted: np.ndarray) -> np.ndarray:
+def to_raw_scores(task: Task, predicted: np.ndarray) -> np.ndarray:
     """Turn predictions back into raw scores."""
     if task.kind == "regression":
         return predicted
@@ -50,14 +50,14 @@ def average_loss(labels: Labels, predicted: np.ndarray) -> float:
 
 def build_objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
     """Return a function from raw scores to the mean loss and its gradient in them."""
-    if labels.task.ranks:
+    if labels.task.is_ranking:
         return Pairs.of(labels).loss_and_gradient
     targets = labels.columns()
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
     share = (weight / weight.sum())[:, None]
 
     def loss_and_gradient(raw: np.ndarray) -> tuple[float, np.ndarray]:
-        predicted = activated(labels.task, raw)
+        predicted = activate(labels.task, raw)
         return average_loss(labels, predicted), compute_gradients(
             labels.task, targets, predicted
         ) * share
@@ -67,7 +67,7 @@ def build_objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.nd
 
 def fit_target_scale(labels: Labels) -> tuple[float, float]:
     """Return a centre and a spread that bring a regression's target near 0 and 1."""
-    if labels.task.kind != "regression" or labels.task.ranks:
+    if labels.task.kind != "regression" or labels.task.is_ranking:
         return 0.0, 1.0
     if labels.task.loss == "l1":
         centre = float(np.median(labels.y))

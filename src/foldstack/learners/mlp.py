@@ -80,7 +80,7 @@ class MLP(RoundLearner):
         targets = ((job.labels.columns() - centre) / spread).astype(np.float32)
         sizes = [inputs.shape[1], *params["hidden"], task.outputs]
         trainer = Trainer(sizes, params, task, job.context.seed, job.context.device)
-        trainer.start_from(losses.raw_scores(task, targets.mean(axis=0)))
+        trainer.start_from(losses.to_raw_scores(task, targets.mean(axis=0)))
         weight = np.ones(len(inputs)) if job.labels.weight is None else job.labels.weight
         weight = weight.astype(np.float32)[:, None]
         inputs, targets, weight = map(trainer.put, (inputs, targets, weight))
@@ -103,10 +103,10 @@ class MLP(RoundLearner):
             history = [*history[: len(curve.losses)], trainer.average_weights().astype(np.float16)]
             if job.watched:
                 raw = forward(split_layers(history[-1].astype(np.float32), sizes), eval_inputs)
-                if curve.is_done_after(losses.average_loss(truth, losses.activated(task, raw))):
+                if curve.is_done_after(losses.average_loss(truth, losses.activate(task, raw))):
                     break
         model = {"sizes": sizes, "history": np.array(history), "target": [centre, spread]}
-        return {**scaling.parts(), **model}, curve.losses
+        return {**scaling.to_artifacts(), **model}, curve.losses
 
     def trim(self, model: Artifacts, rounds: int) -> Artifacts:
         return {**model, "history": model["history"][rounds - 1 : rounds]}
@@ -114,15 +114,15 @@ class MLP(RoundLearner):
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         # In float64, a row's value does not depend on its batch.
         layers = split_layers(model["history"][-1].astype(np.float64), model["sizes"])
-        raw = forward(layers, Scaling.from_parts(model).apply(rows))
-        return losses.activated(task, raw * model["target"][1] + model["target"][0])
+        raw = forward(layers, Scaling.from_artifacts(model).apply(rows))
+        return losses.activate(task, raw * model["target"][1] + model["target"][0])
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
         """Return the size of each input's path through the network, were every unit active."""
         layers = split_layers(model["history"][-1].astype(np.float32), model["sizes"])
         through = np.linalg.multi_dot([np.eye(model["sizes"][-1]), *(w.T for w, _ in layers[::-1])])
         sizes = np.square(through).sum(axis=0)
-        return np.bincount(Scaling.from_parts(model).source_columns, sizes, width)
+        return np.bincount(Scaling.from_artifacts(model).source_columns, sizes, width)
 
     def memory(self, shape: Shape) -> int:
         inputs = shape.width * (1.3 + self.resolve_params(shape)["bins"])

@@ -107,7 +107,7 @@ class Trainer:
             gates.append(self._draw_window(self.mask, values.shape) * (values > 0))
             values *= gates[-1]
             activations.append(values)
-        predicted = losses.activated(
+        predicted = losses.activate(
             self.task, activations[-1] @ self.layers[-1][0] + self.layers[-1][1]
         )
         error = losses.compute_gradients(self.task, targets, predicted) * weight

@@ -77,11 +77,11 @@ class Scaling:
             scaled[chunk] -= self.mean
         return scaled
 
-    def parts(self) -> Artifacts:
+    def to_artifacts(self) -> Artifacts:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
-    def from_parts(cls, artifacts: Artifacts) -> "Scaling":
+    def from_artifacts(cls, artifacts: Artifacts) -> "Scaling":
         return cls(*(artifacts[field.name] for field in fields(cls)))
 
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from foldstack.cache.store import Artifacts
 from foldstack.config.sweep import Dimension
-from foldstack.core.column_statistics import quantiles
+from foldstack.core.column_statistics import compute_quantiles
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
-from foldstack.errors import UserError, listed, suggestion
+from foldstack.errors import UserError, format_names, suggest
 from foldstack.learners import estimator_costs, estimators, losses, skops_files
 from foldstack.learners.contract import Context, FitFailed, Job, Learner, Shape, checked_params
-from foldstack.learners.lineage import Descended, inner_splits
+from foldstack.learners.lineage import ResampledView, split_by_parents
 from foldstack.learners.scaled_view import Scaling
 from foldstack.learners.search_space import Space, linear_range, log_range
 
@@ -94,7 +94,7 @@ class Estimator(Learner):
         }
         self.view, self.calibrate, self.trusted = view, calibrate, trusted
         if view not in (None, *VIEWS):
-            raise UserError(f"There is no view {view}. {suggestion(str(view), VIEWS)}")
+            raise UserError(f"There is no view {view}. {suggest(str(view), VIEWS)}")
         if not isinstance(grid_folds, int) or grid_folds < 2:
             raise UserError(f"grid_folds must be 2 or more, not {grid_folds}.")
         for name, values in self.grid.items():
@@ -105,13 +105,15 @@ class Estimator(Learner):
         job.context.check_clock()
         estimator, context = self._configure(job), job.context
         is_raw = self.view == "raw" if self.view else estimators.is_tree_based(estimator)
-        view = _fit_raw_view(job.rows, estimator) if is_raw else Scaling.fit(job.rows).parts()
+        view = (
+            _fit_raw_view(job.rows, estimator) if is_raw else Scaling.fit(job.rows).to_artifacts()
+        )
         # SVR's margin and Lasso's penalty are in the target's units.
         centre, spread = (0.0, 1.0) if is_raw else losses.fit_target_scale(job.labels)
         rows, labels = estimators.resample_by_weight(estimator, job)
         inputs, labels = _transform(view, rows), losses.rescale(labels, centre, spread)
         try:
-            with estimators.one_thread():
+            with estimators.limit_to_one_thread():
                 best, grid_scores = self._search_grid(estimator, rows, inputs, labels, context)
                 estimator = estimators.clone_with(estimator, best)
                 estimator = self._calibrate(estimator, rows, labels, context)
@@ -125,11 +127,11 @@ class Estimator(Learner):
         from sklearn.base import is_classifier, is_regressor
 
         is_amount = job.labels.task.kind == "regression"
-        candidates = estimators.built(self.specs)
+        candidates = estimators.build(self.specs)
         estimator = next(filter(is_regressor if is_amount else is_classifier, candidates), None)
         if estimator is None:
             raise UserError(
-                f"{listed(type(each).__name__ for each in candidates)} cannot predict "
+                f"{format_names(type(each).__name__ for each in candidates)} cannot predict "
                 + ("an amount. Try model=ridge." if is_amount else "classes. Name a classifier.")
             )
         top_level = {name: value for name, value in self.params.items() if "__" not in name}
@@ -154,7 +156,7 @@ class Estimator(Learner):
         points = list(ParameterGrid(self.grid))
         if len(points) == 1:
             return points[0], None
-        splits = inner_splits(rows, labels, self.grid_folds, context.seed)
+        splits = split_by_parents(rows, labels, self.grid_folds, context.seed)
         trials = (estimators.clone_with(estimator, point) for point in points)
         scores = [self._score(trial, splits, inputs, labels, context) for trial in trials]
         best = points[int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))]
@@ -187,10 +189,10 @@ class Estimator(Learner):
         is_wanted = by_default if self.calibrate is None else self.calibrate
         if not is_wanted or labels.task.kind == "regression":
             return estimator
-        splits = inner_splits(rows, labels, CALIBRATION_FOLDS, context.seed)
+        splits = split_by_parents(rows, labels, CALIBRATION_FOLDS, context.seed)
         # scikit-learn pools held-out scores only if each row has one. Otherwise each fold has a
         # sigmoid of its own, which needs every class among its held-out rows too.
-        by_fold, classes = isinstance(rows, Descended), len(np.unique(labels.y))
+        by_fold, classes = isinstance(rows, ResampledView), len(np.unique(labels.y))
         sides = [side for split in splits for side in (split if by_fold else split[:1])]
         if any(len(np.unique(labels.y[side])) < classes for side in sides):
             return estimator
@@ -199,7 +201,7 @@ class Estimator(Learner):
     def predict(self, model: Fit, rows: View, task: Task, threads: int) -> np.ndarray:
         def predict_batch(start: int) -> np.ndarray:
             inputs = _transform(model.view, rows.take(slice(start, start + ROWS_PER_PREDICTION)))
-            with estimators.one_thread():
+            with estimators.limit_to_one_thread():
                 predicted = estimators.predict(model.estimator, inputs, task)
             return predicted * model.spread + model.centre
 
@@ -212,7 +214,7 @@ class Estimator(Learner):
 
     def save(self, model: Fit) -> Artifacts:
         return {
-            "estimator.skops": skops_files.dumped(model.estimator, self.kinds, self.trusted),
+            "estimator.skops": skops_files.dump(model.estimator, self.kinds, self.trusted),
             **{f"view_{name}": value for name, value in model.view.items()},
             "target_scale": [model.centre, model.spread],
             "shares": model.importance,
@@ -221,7 +223,7 @@ class Estimator(Learner):
 
     def load(self, artifacts: Artifacts) -> Fit:
         view = {name[5:]: artifacts[name] for name in artifacts if name.startswith("view_")}
-        estimator = skops_files.loaded(artifacts["estimator.skops"], self.kinds, self.trusted)
+        estimator = skops_files.load(artifacts["estimator.skops"], self.kinds, self.trusted)
         centre, spread = artifacts["target_scale"]
         return Fit(estimator, view, centre, spread, artifacts["shares"], artifacts.get("shown"))
 
@@ -248,14 +250,14 @@ def _fit_raw_view(rows: View, estimator: Any) -> Artifacts:
 
     if get_tags(estimator).input_tags.allow_nan:
         return {"fill": np.full(len(rows.columns), np.nan, dtype=np.float32)}
-    medians = [quantiles(column, [0.5])[0] for column in rows.dense().T]
+    medians = [compute_quantiles(column, [0.5])[0] for column in rows.dense().T]
     return {"fill": np.array(medians, dtype=np.float32)}
 
 
 def _transform(view: Artifacts, rows: View) -> np.ndarray:
     """Return the inputs in float64, so that a row's sums do not depend on its batch."""
     if "fill" not in view:
-        return Scaling.from_parts(view).apply(rows).astype(np.float64)
+        return Scaling.from_artifacts(view).apply(rows).astype(np.float64)
     values = rows.dense()
     return np.where(np.isnan(values), view["fill"], values).astype(np.float64)
 
@@ -264,7 +266,7 @@ def _measure_importance(fit: Fit, rows: View, task: Task) -> np.ndarray:
     """Return the estimator's importances, or how far shuffling a column moves predictions."""
     width, estimator = len(rows.columns), fit.estimator
     sources = (
-        np.arange(width) if "fill" in fit.view else Scaling.from_parts(fit.view).source_columns
+        np.arange(width) if "fill" in fit.view else Scaling.from_artifacts(fit.view).source_columns
     )
     if hasattr(estimator, "feature_importances_"):
         sizes = np.nan_to_num(estimator.feature_importances_).clip(0)

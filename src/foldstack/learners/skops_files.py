@@ -5,11 +5,11 @@ import zipfile
 from collections.abc import Sequence
 from typing import Any
 
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 from foldstack.system.garbage_collection import pause_garbage_collection
 
 
-def dumped(estimator: Any, kinds: Sequence[str | type], trusted: Sequence[str]) -> bytes:
+def dump(estimator: Any, kinds: Sequence[str | type], trusted: Sequence[str]) -> bytes:
     """Serialise an estimator, and refuse now what could not be loaded later."""
     import skops.io
 
@@ -18,7 +18,7 @@ def dumped(estimator: Any, kinds: Sequence[str | type], trusted: Sequence[str]) 
     return bytes(data)
 
 
-def loaded(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> Any:
+def load(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> Any:
     import skops.io
 
     types = _check_types(data, kinds, trusted)
@@ -34,7 +34,7 @@ def _check_types(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str
     untrusted = skops.io.get_untrusted_types(data=data)
     if unknown := [name for name in untrusted if name not in named and not _is_sklearn_class(name)]:
         raise UserError(
-            f"A saved estimator holds {listed(unknown)}, which loading would run. "
+            f"A saved estimator holds {format_names(unknown)}, which loading would run. "
             "If you trust that code, list it under trusted."
         )
     return list(untrusted)

@@ -83,11 +83,11 @@ class XGBoost(boosting.Booster):
         return {
             "objective": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
             **({"num_class": task.outputs} if task.kind == "multiclass" else {}),
-            **(RANKING if task.ranks else {}),
+            **(RANKING if task.is_ranking else {}),
             "n_estimators": boosting.MAX_ROUNDS,
             "early_stopping_rounds": boosting.choose_patience(rate),
             "max_depth": 4 if boosting.is_shallow(job.shape) else 6,
-            "min_child_weight": 0.5 if task.ranks else min(5, rows / 1000),
+            "min_child_weight": 0.5 if task.is_ranking else min(5, rows / 1000),
             "colsample_bytree": boosting.choose_column_share(len(job.rows.columns)),
             "subsample": 0.8,
             "reg_lambda": 10.0,
@@ -173,7 +173,7 @@ def _bin_rows(
     import xgboost
 
     arguments: dict[str, Any] = {"label": labels.y, "weight": labels.weight}
-    if labels.task.ranks:
+    if labels.task.is_ranking:
         gains = lists.scale_gains(labels)[lists.find_grades(labels)]
         arguments = {
             "label": gains,

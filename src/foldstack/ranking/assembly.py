@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.store import Artifacts
-from foldstack.errors import UserError, listed, suggestion
+from foldstack.errors import UserError, format_names, suggest
 from foldstack.ranking.log_options import LogOptions
 from foldstack.ranking.log_tables import COLUMNS
 from foldstack.ranking.logs import ACTIONS, BOOKING, DAY, NONE, OTHER, REJECTION, SKIP
@@ -149,8 +149,8 @@ def _encode_actions(words: pl.Series, options: LogOptions) -> pl.Series:
     distinct = words.unique().sort()
     if unknown := [word for word in distinct if word.casefold() not in meanings]:
         raise UserError(
-            f"The events have the action {listed(unknown)}. List each under "
-            f"competition.logs.actions. {suggestion(unknown[0], ACTIONS[:SKIP])}"
+            f"The events have the action {format_names(unknown)}. List each under "
+            f"competition.logs.actions. {suggest(unknown[0], ACTIONS[:SKIP])}"
         )
     codes = pl.Series([meanings[word.casefold()] for word in distinct], dtype=pl.Int8)
     return codes.gather(_encode(words, distinct))

@@ -15,7 +15,7 @@ class CutAfterLastClick:
     """
 
     def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]:
-        if labels.group is None or not labels.task.ranks:
+        if labels.group is None or not labels.task.is_ranking:
             raise UserError("CutAfterLastClick needs a ranking task. Remove it.")
         last, touched = np.full(labels.group.max() + 1, -1), np.flatnonzero(labels.y)
         np.maximum.at(last, labels.group[touched], touched)

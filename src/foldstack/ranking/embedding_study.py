@@ -20,7 +20,7 @@ from foldstack.ranking.options import Embedding
 from foldstack.ranking.similar import similar_cars
 from foldstack.ranking.similarities import FEATURES
 from foldstack.ranking.snapshots import Snapshots
-from foldstack.reports.page import stack_importance
+from foldstack.reports.page import compute_stack_importance
 from foldstack.reports.rendering import render
 from foldstack.reports.summary import format_score
 from foldstack.runs.row_source import ReportSection
@@ -28,7 +28,7 @@ from foldstack.stacking.stack import Stack
 from foldstack.training.cross_validate import cross_validate
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.workspace import Workspace
-from foldstack.validation.intervals import gain_margin
+from foldstack.validation.intervals import estimate_gain_margin
 from foldstack.validation.scoring import Scorer
 
 # Each variant is trained on the busiest markets' events, up to about this many.
@@ -62,7 +62,7 @@ def study_embeddings(
 
     importance = {
         column.name: {"rank": rank, "importance": share}
-        for rank, (column, share) in enumerate(stack_importance(trained, stack), 1)
+        for rank, (column, share) in enumerate(compute_stack_importance(trained, stack), 1)
     }
     unused = {"rank": None, "importance": None}
     features = [
@@ -102,7 +102,7 @@ def _ablate(model: Predictions, scorer: Scorer, workspace: Workspace) -> Json | 
 
     def build_matrix() -> Artifacts:
         columns = tuple(matrix.columns[at] for at in others)
-        return Matrix(matrix.loaded.values.take(others, axis=1), columns).parts()
+        return Matrix(matrix.loaded.values.take(others, axis=1), columns).to_artifacts()
 
     entry = workspace.features.entry("matrices", matrix.key, others, build=build_matrix)
     folds = replace(folds, predicting=folds.scored)
@@ -117,9 +117,9 @@ def _ablate(model: Predictions, scorer: Scorer, workspace: Workspace) -> Json | 
 
     def build_margin() -> Artifacts:
         labels = scorer.labels.take(model.data.folds.covered)
-        return {"margin": gain_margin(scorer.metric, labels, full.scored, ablated.scored)}
+        return {"margin": estimate_gain_margin(scorer.metric, labels, full.scored, ablated.scored)}
 
-    keys = [full.key, ablated.key], code_key(gain_margin.__module__), "margin"
+    keys = [full.key, ablated.key], code_key(estimate_gain_margin.__module__), "margin"
     margin = scorer.store.entry("reports", *keys, build=build_margin)["margin"]
     return {"model": model.name, "with": full.oof, "without": ablated.oof, "margin": margin}
 

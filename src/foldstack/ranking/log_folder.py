@@ -13,10 +13,10 @@ from foldstack.data.column_lookup import find_column
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Source
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 from foldstack.ranking.assembly import assemble
 from foldstack.ranking.attributes import PAST_BOOKINGS
-from foldstack.ranking.log_options import LogOptions, log_options
+from foldstack.ranking.log_options import LogOptions, parse_log_options
 from foldstack.ranking.log_tables import COLUMNS, KEYS, match_columns, read_log_table
 from foldstack.ranking.logs import Logs
 from foldstack.ranking.main_table import MainFile, build_main_table, hide_excluded
@@ -38,9 +38,9 @@ class LogFolder(DataFolder):
 
     @cached_property
     def options(self) -> LogOptions:
-        return log_options(self.competition)
+        return parse_log_options(self.competition)
 
-    def main_file(self, role: str) -> RawFile | None:
+    def find_main_file(self, role: str) -> RawFile | None:
         raw = self._find_searches(role)
         if role == "train" and raw:
             self._note_unused_rules()
@@ -56,10 +56,12 @@ class LogFolder(DataFolder):
             present = {*self.logs.entry.scan(table).collect_schema(), *PAST_BOOKINGS}
             lacking = [name for name in (rules.columns if rules else ()) if name not in present]
             if lacking and self.terminal:
-                self.terminal.note(f"The {table} have no {listed(lacking)}, so types ignore that.")
+                self.terminal.note(
+                    f"The {table} have no {format_names(lacking)}, so types ignore that."
+                )
 
     def _find_searches(self, role: str) -> RawFile | None:
-        raw, read = super().main_file(role), self.options.searches.read
+        raw, read = super().find_main_file(role), self.options.searches.read
         return raw and replace(
             raw, options=raw.options.replace(**(read.to_plain() if read else {}))
         )
@@ -125,10 +127,10 @@ class LogFolder(DataFolder):
     def _find_file(self, name: str, folder: DataFolder, needed: bool = False) -> list[RawFile]:
         table, file = self.options.get_table(name), self._get_file_name(name)
         if name in self.frames:
-            return [self._raw(self.frames[name], name, table.read)]
+            return [self._open(self.frames[name], name, table.read)]
         if needed or (table.file and folder is self and self.sources) or folder.has(file):
             file = file if folder is self else Path(file).name
-            return [folder.named(file, f"competition.logs.{name}.file", table.read)]
+            return [folder.find_file(file, f"competition.logs.{name}.file", table.read)]
         return []
 
     def _find_newer(self, name: str, searches: RawFile, newer: DataFolder | None) -> list[RawFile]:
@@ -138,7 +140,7 @@ class LogFolder(DataFolder):
             return []
         file = searches.content.path.with_name(Path(self._get_file_name(name)).name)
         read = self.options.get_table(name).read
-        return [self._raw(Source(file), file.name, read)] if file.is_file() else []
+        return [self._open(Source(file), file.name, read)] if file.is_file() else []
 
     def _run_adapter(self, raw: RawFile) -> Files:
         adapter = self.options.adapter

@@ -62,7 +62,7 @@ class LogOptions(Spec):
         return table
 
 
-def log_options(competition: Competition) -> LogOptions:
+def parse_log_options(competition: Competition) -> LogOptions:
     if competition.logs is None:
         raise UserError(f"{competition.name} has no logs. Start from competition=car_rental.")
     try:

@@ -4,7 +4,7 @@ import polars as pl
 
 from foldstack.data.column_lookup import find_column, require_column
 from foldstack.data.files import RawFile
-from foldstack.errors import UserError, listed, suggestion
+from foldstack.errors import UserError, format_names, suggest
 from foldstack.ranking.log_options import LogOptions
 
 TIME = "time"
@@ -47,7 +47,9 @@ def read_log_table(name: str, raw: RawFile, options: LogOptions) -> pl.DataFrame
                 "Fill them, or remove those rows."
             )
     if name in KEYS and (keys := frame[matched[KEYS[name]]]).n_unique() < len(keys):
-        repeated = listed(keys.filter(keys.is_duplicated()).unique(maintain_order=True).head(3))
+        repeated = format_names(
+            keys.filter(keys.is_duplicated()).unique(maintain_order=True).head(3)
+        )
         raise UserError(f"{raw.name}: {keys.name} repeats ({repeated}). Keep one row for each.")
     others = [c for c in frame.columns if c not in {*matched.values(), *kinds} and name in KEYS]
     renamed = [frame[in_file].alias(column) for column, in_file in matched.items()]
@@ -58,7 +60,7 @@ def match_columns(name: str, raw: RawFile, options: LogOptions) -> dict[str, str
     """Map each documented column that the file has to its name in the file."""
     mapped, key = options.get_table(name).columns, f"competition.logs.{name}.columns"
     if unknown := mapped.keys() - COLUMNS[name].keys():
-        raise UserError(f"{key} has no {min(unknown)}. {suggestion(min(unknown), COLUMNS[name])}")
+        raise UserError(f"{key} has no {min(unknown)}. {suggest(min(unknown), COLUMNS[name])}")
     matched, header = {}, raw.header
     for place, column in enumerate(COLUMNS[name]):
         in_file = find_column(column, header)
@@ -68,7 +70,7 @@ def match_columns(name: str, raw: RawFile, options: LogOptions) -> dict[str, str
             matched[column] = in_file
         elif place < REQUIRED[name]:
             raise UserError(
-                f"{raw.name} has no column {column} (found: {listed(header)}). "
+                f"{raw.name} has no column {column} (found: {format_names(header)}). "
                 f"Set {key}.{column} to its name."
             )
     return matched

@@ -13,7 +13,7 @@ from foldstack.core.matrix import Column
 from foldstack.core.table import Table
 from foldstack.features.reference_rows import check_same_features
 from foldstack.ranking.lists import Lists, select_training_lists
-from foldstack.ranking.log_options import Snapshots, log_options
+from foldstack.ranking.log_options import Snapshots, parse_log_options
 from foldstack.ranking.logs import NONE, Logs
 from foldstack.ranking.main_table import build_main_table, hide_excluded
 
@@ -45,7 +45,7 @@ def check_unchanged(
 
 def _build_features(excerpt: Entry, competition: Competition, store: Store) -> Table:
     """Build the excerpt's table, with early snapshots so that embedding features have values."""
-    options = log_options(competition)
+    options = parse_log_options(competition)
     early = Snapshots(first=max(excerpt["events"].height // 4, 1), growth=1)
     embedding = options.embedding.model_copy(update={"passes": 1})
     options = options.model_copy(update={"snapshots": early, "embedding": embedding})

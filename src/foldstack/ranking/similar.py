@@ -69,12 +69,14 @@ def _find_nearest(
         offered = np.ascontiguousarray(vectors[ids].T)
         for first in range(0, len(rows), TILE_CARS):
             tile = slice(first, first + TILE_CARS)
-            _keep_best(queries[tile] @ offered, vectors, rows[tile], ids, best[tile], cosines[tile])
+            _keep_most_similar(
+                queries[tile] @ offered, vectors, rows[tile], ids, best[tile], cosines[tile]
+            )
     return best, cosines
 
 
 @njit(cache=True, nogil=True)
-def _keep_best(
+def _keep_most_similar(
     approximate: np.ndarray,
     vectors: np.ndarray,
     rows: np.ndarray,

@@ -35,7 +35,9 @@ def features(lists: Lists) -> pl.DataFrame:
         end, (first, stop) = snapshots.ends[number], np.searchsorted(used, [number, number + 1])
         vectors = snapshots.fit_car_vectors(snapshots.select_events(end))
         arrays = (lists.time, lists.bounds, lists.car, markets, vectors)
-        _compare(history, *arrays, first, stop, float(logs.options.long_click_seconds), cosines)
+        _compare_with_history(
+            history, *arrays, first, stop, float(logs.options.long_click_seconds), cosines
+        )
         if snapshots.answers.height:
             rows = slice(lists.bounds[first], lists.bounds[stop])
             type_cosines[rows] = snapshots.fit_type_vectors(end).similarity(
@@ -45,7 +47,7 @@ def features(lists: Lists) -> pl.DataFrame:
 
 
 @njit(cache=True)
-def _compare(
+def _compare_with_history(
     history: EventHistory,
     now: np.ndarray,
     bounds: np.ndarray,

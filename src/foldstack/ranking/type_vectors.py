@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 from foldstack.ranking.options import Buckets, Embedding
 from foldstack.ranking.sessions import Sequences
 from foldstack.ranking.skipgram import NO_MARKET, fit, normalise_rows
@@ -45,7 +45,7 @@ def types_of(rows: pl.DataFrame, rules: Buckets) -> pl.Series:
     conditions = []
     for name, edges in rules.columns.items():
         if name not in rows.columns:
-            raise UserError(f"A type needs the column {name}. {suggestion(name, rows.columns)}")
+            raise UserError(f"A type needs the column {name}. {suggest(name, rows.columns)}")
         column, kind = pl.col(name), rows.schema[name]
         if edges == "categorical":
             # A column of whole numbers is read as floats from some files and not from others.

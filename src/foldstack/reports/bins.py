@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from foldstack.core.column_statistics import quantile_bins
+from foldstack.core.column_statistics import assign_quantile_bins
 from foldstack.features.encoding import as_number
 from foldstack.reports.axes import EPOCH
 
@@ -77,7 +77,7 @@ def _bin_numbers(
     if len(distinct) > count:
         # A much repeated value has a bin to itself, and the others share the bins that are left.
         heavy = counts >= counts.sum() / count
-        codes = quantile_bins(np.where(heavy, 0, counts), max(count - heavy.sum(), 1))
+        codes = assign_quantile_bins(np.where(heavy, 0, counts), max(count - heavy.sum(), 1))
         first = np.flatnonzero((np.diff(codes, prepend=-1) > 0) | heavy | np.r_[False, heavy[:-1]])
     ends = list(zip(distinct[first], distinct[np.roll(first, -1) - 1], strict=True))
     names: list[str] = []

@@ -36,7 +36,7 @@ def lines(
     named: bool = True,
     height: int = 190,
 ) -> Markup:
-    """Draw a line for each series, with a legend if `named`.
+    """Draw a line for each series, with a legend if `find_file`.
 
     `guide` is a dashed line's x and y values. `zero` keeps 0 on the y axis.
     """

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from foldstack.core.matrix import View
-from foldstack.reports.diagnostics import sample_rows
+from foldstack.core.sampling import sample_rows
 from foldstack.training.models import read_artifacts
 from foldstack.training.predictions import Predictions
 
@@ -17,7 +17,7 @@ def can_explain(result: Predictions) -> bool:
     return result.fitted.model.create_learner().contribution_budget > 0
 
 
-def contributions(result: Predictions, threads: int) -> tuple[View, np.ndarray]:
+def compute_contributions(result: Predictions, threads: int) -> tuple[View, np.ndarray]:
     """Return some rows that the first split's model never saw, and their SHAP values."""
     split, member = next(iter(result.validated.items()))
     learner, saved = result.fitted.model.create_learner(), read_artifacts(member.model)
@@ -31,7 +31,7 @@ def contributions(result: Predictions, threads: int) -> tuple[View, np.ndarray]:
 def explain(result: Predictions, threads: int) -> dict[str, Any]:
     """Return the largest mean contributions, and for numbers their points against the values."""
     task = result.fitted.model.task
-    rows, values = contributions(result, threads)
+    rows, values = compute_contributions(result, threads)
     values, dense = values[:, :, :-1] * task.unit, rows.dense().astype(np.float64)
     sizes = np.abs(values).mean(axis=0)
     order = [
@@ -58,7 +58,7 @@ def explain(result: Predictions, threads: int) -> dict[str, Any]:
     return {
         "model": result.name,
         "rows": len(rows),
-        "unit": "the ranker's score" if task.ranks else unit,
+        "unit": "the ranker's score" if task.is_ranking else unit,
         "sizes": [(rows.columns[index].name, float(sizes[:, index].mean())) for index in order],
         "drawn": drawn[:FEATURES_DRAWN],
     }

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from foldstack.core.labels import Labels
-from foldstack.core.sampling import sample_rows as sample_rows
-from foldstack.features.findings import stability_index
+from foldstack.core.sampling import sample_rows
+from foldstack.features.findings import measure_psi
 from foldstack.reports.bins import bin_column
 from foldstack.validation import ranking_metrics
 from foldstack.validation.metrics import auc, average_precision, roc_curve
-from foldstack.validation.thresholds import confusion_table
+from foldstack.validation.thresholds import tabulate_outcomes
 
 CURVE_POINTS, SCATTER_POINTS, HISTOGRAM_BINS = 120, 1200, 30
 CLASSES_IN_MATRIX, CLASSES_IN_CURVES, RANKS_SHOWN = 16, 10, 10
@@ -95,7 +95,7 @@ def diagnose(labels: Labels, predicted: np.ndarray, classes: np.ndarray | None) 
     """Compute what suits the task. `classes` are the predicted labels, if the metric reads any."""
     task, predicted = labels.task, predicted.astype(np.float64)
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
-    if task.ranks:
+    if task.is_ranking:
         return _diagnose_ranking(labels, predicted[:, 0])
     if task.kind == "binary":
         return _diagnose_binary(labels, predicted[:, 0], weight) if np.ptp(labels.y) else {}
@@ -172,7 +172,7 @@ def _diagnose_binary(labels: Labels, values: np.ndarray, weight: np.ndarray) -> 
     shares = np.array([share for share in SHARES_FLAGGED if share * len(values) >= MIN_FLAGGED])
     at_ks = float(f"{curves['ks_threshold']:.3g}")
     thresholds = sorted({0.5, at_ks, *(float(f"{q:.2g}") for q in np.quantile(values, 1 - shares))})
-    rows = confusion_table(labels, values, thresholds)
+    rows = tabulate_outcomes(labels, values, thresholds)
     return Diagnostics(
         binary=curves,
         average_precision=average_precision(labels.y, values, weight),
@@ -219,7 +219,9 @@ def _diagnose_ranking(labels: Labels, values: np.ndarray) -> Diagnostics:
     others = lengths - np.bincount(ranked.list, is_best)
 
     def compute_hit_rates(top: int) -> list[float]:
-        hits = np.maximum.reduceat(ranked.worth(lambda rank: rank <= top) * is_best, ranked.first)
+        hits = np.maximum.reduceat(
+            ranked.weigh_places(lambda rank: rank <= top) * is_best, ranked.first
+        )
         missed = np.prod([(others - k).clip(0) / (lengths - k).clip(1) for k in range(top)], axis=0)
         return [ranked.mean(rate, counted, labels.weight) for rate in (hits, 1 - missed)]
 
@@ -252,7 +254,7 @@ def measure_shift(oof: np.ndarray, test: np.ndarray) -> PredictionShift:
     """Compare OOF and test predictions. With many classes, use each row's largest probability."""
     both = {"OOF": oof, "test": test}
     tops = {n: v[sample_rows(len(v), MAX_ROWS)].max(1).astype(np.float64) for n, v in both.items()}
-    psi = stability_index(*map(pl.Series, tops.values()))
+    psi = measure_psi(*map(pl.Series, tops.values()))
     means = {name: values.mean(0, np.float64).tolist() for name, values in both.items()}
     return PredictionShift(histogram=compute_histogram(tops), psi=psi, means=means, rows=len(test))
 

@@ -6,10 +6,10 @@ from statistics import stdev
 import numpy as np
 
 from foldstack.core.labels import Task
-from foldstack.features.findings import FEWEST_ROWS_TO_COMPARE, LARGE_SHIFT, SOME_SHIFT
+from foldstack.features.findings import LARGE_SHIFT, MIN_ROWS_TO_COMPARE, SOME_SHIFT
 from foldstack.reports.axes import format_number
 from foldstack.reports.diagnostics import Diagnostics, PredictionShift
-from foldstack.reports.rendering import percent
+from foldstack.reports.rendering import format_percent
 from foldstack.reports.segments import WeakestSegments
 from foldstack.reports.summary import METHOD_NAMES, format_score
 from foldstack.runs.scores import RunScores
@@ -54,7 +54,9 @@ def describe_gain(name: str, score: float, gain: float, margin: float | None) ->
 
 def describe_threshold(scores: RunScores) -> Findings:
     if threshold := scores.get("threshold"):
-        recall, precision = (percent(threshold["oof"][name]) for name in ("recall", "precision"))
+        recall, precision = (
+            format_percent(threshold["oof"][name]) for name in ("recall", "precision")
+        )
         text = f"That follows threshold.{threshold['rule']}={threshold['wanted']}. "
         text += f"Out of fold it gives a recall of {recall} at a precision of {precision}."
         yield f"Rows above {format_number(threshold['at'])} are classified as positive.", text
@@ -62,34 +64,43 @@ def describe_threshold(scores: RunScores) -> Findings:
 
 def describe_errors(oof: Diagnostics, task: Task) -> Findings:
     if curves := oof.get("binary"):
-        predicted, observed = map(percent, oof["calibration"]["means"])
-        captured, error = percent(curves["cumulative_gain"][0]), 100 * oof["calibration"]["error"]
+        predicted, observed = map(format_percent, oof["calibration"]["means"])
+        captured, error = (
+            format_percent(curves["cumulative_gain"][0]),
+            100 * oof["calibration"]["error"],
+        )
         text = f"KS is {curves['ks']:.3f}. The mean probability is {predicted}, against {observed} "
         text += f"observed. The expected calibration error is {error:.2g} percentage points."
         yield f"The top decile of predictions captures {captured} of class {task.classes[1]}.", text
     if lists := oof.get("lists"):
-        text = f"A random order would achieve {percent(lists['chance'][0])}."
-        yield f"The best item comes first in {percent(lists['shares'][0])} of the lists.", text
+        text = f"A random order would achieve {format_percent(lists['chance'][0])}."
+        yield (
+            f"The best item comes first in {format_percent(lists['shares'][0])} of the lists.",
+            text,
+        )
     if residuals := oof.get("residuals"):
         median, p90 = map(format_number, (residuals["median_error"], residuals["p90_error"]))
         text = f"90% are within {p90}. The worst 1% of the rows account for "
-        text += f"{percent(residuals['worst_share'])} of the squared error."
+        text += f"{format_percent(residuals['worst_share'])} of the squared error."
         yield f"Half of the predictions are within {median} of the target.", text
     if confusion := oof.get("confusion"):
         names = confusion["names"]
         mistakes = np.array(confusion["counts"]) * (1 - np.eye(len(names)))
         true, wrong = np.unravel_index(mistakes.argmax(), mistakes.shape)
         text = f"The commonest mistake is to predict {names[wrong]} for class {names[true]}, in "
-        text += f"{percent(confusion['shares'][true][wrong])} of its rows."
-        yield f"Accuracy is {percent(confusion['accuracy'])}.", text if mistakes.any() else ""
+        text += f"{format_percent(confusion['shares'][true][wrong])} of its rows."
+        yield (
+            f"Accuracy is {format_percent(confusion['accuracy'])}.",
+            text if mistakes.any() else "",
+        )
 
 
 def describe_importance(features: Sequence[tuple[str, float]]) -> Findings:
     if features:
         (first, share), rest = features[0], features[1:3]
-        text = f"It has {percent(share)} of the total importance"
+        text = f"It has {format_percent(share)} of the total importance"
         if rest:
-            text += f", ahead of {' and '.join(f'{n} ({percent(s)})' for n, s in rest)}"
+            text += f", ahead of {' and '.join(f'{n} ({format_percent(s)})' for n, s in rest)}"
         if share > DOMINANT_SHARE and rest:
             text += ". Check it for leakage: it must be known when the prediction is made"
         yield f"The most important feature is {first}.", f"{text}."
@@ -98,13 +109,16 @@ def describe_importance(features: Sequence[tuple[str, float]]) -> Findings:
 def describe_segments(segments: WeakestSegments | None, metric: str) -> Findings:
     if segments and segments["weakest"]:
         worst = segments["weakest"][0]
-        score, share = format_score(worst["score"]), percent(worst["rows"] / segments["rows"])
+        score, share = (
+            format_score(worst["score"]),
+            format_percent(worst["rows"] / segments["rows"]),
+        )
         text = f"That segment has {share} of the rows, and its {metric} is {score}."
         yield f"The stack is weakest where {worst['name']}.", text
 
 
 def describe_shift(shift: PredictionShift | None) -> Findings:
-    if shift is None or shift["rows"] < FEWEST_ROWS_TO_COMPARE:
+    if shift is None or shift["rows"] < MIN_ROWS_TO_COMPARE:
         return
     text = f"Their population stability index (PSI) is {shift['psi']:.3f}."
     if shift["psi"] <= SOME_SHIFT:

@@ -22,7 +22,7 @@ from foldstack.runs.scores import RunScores
 from foldstack.stacking.stack import Stack
 from foldstack.system.resources import format_bytes
 from foldstack.training.predictions import Predictions
-from foldstack.validation.intervals import gain_margin
+from foldstack.validation.intervals import estimate_gain_margin
 from foldstack.validation.scoring import Predicted
 
 FEATURES_SHOWN, MODELS_DRAWN, MODELS_COMPARED, SEGMENT_COLUMNS = 30, 5, 12, 25
@@ -83,7 +83,9 @@ def render_report(
     )
 
 
-def stack_importance(trained: Sequence[Predictions], stack: Stack) -> list[tuple[Column, float]]:
+def compute_stack_importance(
+    trained: Sequence[Predictions], stack: Stack
+) -> list[tuple[Column, float]]:
     """Return each feature's share of the importance, weighted as in the stack, largest first."""
     weights = stack.weights()
     shares: dict[Column, float] = defaultdict(float)
@@ -109,7 +111,7 @@ class Report:
         self.scorer, self.chosen = self.data.scorer, self.stack.chosen
         self.covered, self.stack_scores = self.scorer.folds.covered, self.scorer.scores(self.chosen)
         self.labels = self.scorer.labels.take(self.covered)
-        self.importance = stack_importance(self.trained, self.stack)
+        self.importance = compute_stack_importance(self.trained, self.stack)
         weights, trained = self.stack.weights(), {model.name: model for model in self.trained}
         self.by_score = sorted(self.stack.inputs, key=self._compute_loss)
         self.by_weight = sorted(self.by_score, key=lambda model: -weights[model.name])
@@ -135,8 +137,10 @@ class Report:
         metric, stack, name = self.scorer.metric, self.stack_scores, self.by_score[0].name
         best = self.scorer.scores(self.by_score[0])
         if len(self.by_score) > 1 and stack.oof is not None and best.oof is not None:
-            build = partial(gain_margin, metric, self.labels, stack.scored, best.scored)
-            margin = self._cache(gain_margin.__module__, ("gain", stack.key, best.key), build)
+            build = partial(estimate_gain_margin, metric, self.labels, stack.scored, best.scored)
+            margin = self._cache(
+                estimate_gain_margin.__module__, ("gain", stack.key, best.key), build
+            )
             gain = metric.sign * (stack.oof - best.oof)
             yield from findings.describe_gain(name, best.oof, gain, margin)
 

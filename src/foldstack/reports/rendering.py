@@ -13,7 +13,7 @@ from markupsafe import Markup
 from foldstack.data import stand_in
 from foldstack.reports import charts
 from foldstack.reports.axes import format_number, tag
-from foldstack.system.installation import program
+from foldstack.system.installation import get_program
 
 
 def render(template: str, **values: Any) -> str:
@@ -45,7 +45,7 @@ def render_table(columns: Mapping[str, Sequence[Any]] | Iterable[Mapping[str, An
     return tag("div", table, class_="scrolls")
 
 
-def percent(share: float | None) -> str:
+def format_percent(share: float | None) -> str:
     """Format a share as a percentage, without ever rounding it to 0% or 100%."""
     if share is None or share != share:
         return "undefined"
@@ -81,6 +81,6 @@ def _load_environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(charts=charts, table=render_table, zip=zip)
-    environment.globals.update(demo=False, demo_label=stand_in.LABEL, program=program)
-    environment.filters.update(number=_format_cell, percent=percent, pluck=_pluck)
+    environment.globals.update(demo=False, demo_label=stand_in.LABEL, program=get_program)
+    environment.filters.update(number=_format_cell, percent=format_percent, pluck=_pluck)
     return environment

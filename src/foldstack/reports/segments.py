@@ -9,7 +9,7 @@ import polars as pl
 from foldstack.core.labels import Labels
 from foldstack.core.sampling import sample_rows
 from foldstack.reports.bins import bin_column
-from foldstack.validation.intervals import scorer_of_rows
+from foldstack.validation.intervals import make_row_scorer
 from foldstack.validation.metrics import Metric
 
 MIN_ROWS, MIN_ROWS_OF_A_CLASS, MIN_SHARE = 50, 15, 0.02
@@ -33,7 +33,7 @@ class WeakestSegments(TypedDict):
 
 def sample_for_segments(labels: Labels) -> np.ndarray:
     """Return up to about MAX_ROWS row numbers. The lists of a ranking stay whole."""
-    if not labels.task.ranks or len(labels) <= MAX_ROWS:
+    if not labels.task.is_ranking or len(labels) <= MAX_ROWS:
         return sample_rows(len(labels), MAX_ROWS)
     return np.flatnonzero(labels.partition(math.ceil(len(labels) / MAX_ROWS), seed=0) == 0)
 
@@ -45,11 +45,11 @@ def find_weakest(
 
     A shortfall is weighted by the root of the bin's size, or small bins would lead by chance.
     """
-    score, worst = scorer_of_rows(metric, labels), []
+    score, worst = make_row_scorer(metric, labels), []
     overall = score(scored, np.arange(len(labels)))
     min_rows = max(MIN_ROWS, MIN_SHARE * len(labels))
     for column in table:
-        if labels.task.ranks and _varies_within_lists(column, labels):
+        if labels.task.is_ranking and _varies_within_lists(column, labels):
             continue
         bins, worse = bin_column(column, 12 if column.dtype == pl.String else 5), []
         for code in np.flatnonzero((bins.sizes >= min_rows) & (bins.sizes < len(labels))):

@@ -12,7 +12,7 @@ from typing import Any, cast
 import polars as pl
 import yaml
 
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 from foldstack.runs.saved import is_trained
 from foldstack.runs.scores import RunScores
 
@@ -118,7 +118,7 @@ def find_run(
     runs = list_runs(output_dir, competition, trained)
     if name is None:
         return runs[-1]
-    hint = suggestion(name, (run.name for run in reversed(runs)))
+    hint = suggest(name, (run.name for run in reversed(runs)))
     raise UserError(f"{competition} has no {'trained run' if trained else 'run'} {name}. {hint}")
 
 

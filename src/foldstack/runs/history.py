@@ -13,7 +13,7 @@ from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
 from foldstack.runs.folders import RunFolder
 from foldstack.runs.saved import open_run
-from foldstack.validation.intervals import gain_margin
+from foldstack.validation.intervals import estimate_gain_margin
 from foldstack.validation.metrics import Metric
 from foldstack.validation.scoring import Predicted
 
@@ -115,8 +115,8 @@ def compare_runs(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison
             "difference means nothing. Choose two such runs with run= and against=."
         )
     labels = Labels(saved[0].stack.model.task, first["y"], first["weight"], first["group"])
-    scored, score = (first["scored"], second["scored"]), metric.score_function()
-    margin = gain_margin(metric, labels, *scored, JACKKNIFE_PARTS)
+    scored, score = (first["scored"], second["scored"]), metric.load_score_function()
+    margin = estimate_gain_margin(metric, labels, *scored, JACKKNIFE_PARTS)
     if margin is None:
         raise UserError(
             f"{metric.name} cannot be taken on parts of these {len(labels):,} rows, so there is no "

@@ -11,9 +11,9 @@ from foldstack.config.models import Imported
 from foldstack.data.column_lookup import find_column
 from foldstack.data.files import RawFile
 from foldstack.data.loading import CompetitionData
-from foldstack.data.submission_format import check_ids, joined_ids, positions
-from foldstack.errors import UserError, listed
-from foldstack.features.side_tables import test_key
+from foldstack.data.submission_format import check_ids, join_ids, locate_ids
+from foldstack.errors import UserError, format_names
+from foldstack.features.side_tables import digest_test_files
 from foldstack.runs.folders import RunFolder
 from foldstack.runs.new_rows import read_new_rows
 from foldstack.runs.prediction import predict_branch
@@ -23,7 +23,7 @@ from foldstack.training.predicting import average_predictions
 
 
 @dataclass(frozen=True)
-class Borrowed:
+class ImportedPredictions:
     name: str
     oof: np.ndarray
     test: np.ndarray
@@ -39,7 +39,7 @@ class Borrowed:
 
 def import_run(
     run: RunFolder, data: CompetitionData, source: RowSource
-) -> tuple[list[Borrowed], list[Branch]]:
+) -> tuple[list[ImportedPredictions], list[Branch]]:
     """Return a run's models, named `run/model`, with predictions for the present test file."""
     saved = open_run(run.path)
     if "scorecard" in run.scores:
@@ -49,7 +49,7 @@ def import_run(
             f"The run {run.name} has other rows, labels or folds than this command, so a stack "
             "would leak. Use the same data and cv settings as its config.yaml, or leave it out."
         )
-    oof, present = run.oof, test_key(data.folder)
+    oof, present = run.oof, digest_test_files(data.folder)
     imported, branches = [], []
     for branch in saved.branches:
         stored = branch.test_predictions
@@ -63,20 +63,22 @@ def import_run(
             tests = predict_branch(branch, run.name, rows, source)
         for name in branch.models:
             values = oof[name].to_numpy().reshape(oof.height, -1)
-            imported.append(Borrowed(f"{run.name}/{name}", values, tests.get(name, values[:0])))
+            imported.append(
+                ImportedPredictions(f"{run.name}/{name}", values, tests.get(name, values[:0]))
+            )
         models = {f"{run.name}/{name}": fitted for name, fitted in branch.models.items()}
         stored = {f"{run.name}/{name}": entries for name, entries in stored.items()}
         branches.append(replace(branch, models=models, test_predictions=stored))
     return imported, branches
 
 
-def import_files(name: str, files: Imported, data: CompetitionData) -> Borrowed:
+def import_files(name: str, files: Imported, data: CompetitionData) -> ImportedPredictions:
     """Read predictions that were made elsewhere.
 
     The OOF file has `id`, `fold` and the predictions, and the test file has `id` and the same.
     """
     key = f"stack.imports.{name}"
-    raw = data.folder.named(files.oof, f"{key}.oof")
+    raw = data.folder.find_file(files.oof, f"{key}.oof")
     oof = _read_in_order(raw, data.ids, data, "the training file")
     fold = find_column("fold", oof.columns)
     if fold is None or data.folds.has_overlap:
@@ -96,13 +98,15 @@ def import_files(name: str, files: Imported, data: CompetitionData) -> Borrowed:
     if np.allclose(values[needed], data.labels.columns()[needed]):
         raise UserError(f"{raw.name} holds the labels themselves. Give out-of-fold predictions.")
     if data.test is None:
-        return Borrowed(name, values, values[:0])
+        return ImportedPredictions(name, values, values[:0])
     if files.test is None:
         raise UserError(f"There is a test file, so set {key}.test to the predictions for it.")
-    raw = data.folder.named(files.test, f"{key}.test")
-    ids = joined_ids(data.test.ids).gather(np.argsort(data.test.order))
+    raw = data.folder.find_file(files.test, f"{key}.test")
+    ids = join_ids(data.test.ids).gather(np.argsort(data.test.order))
     test = _read_in_order(raw, ids, data, "the test file")
-    return Borrowed(name, values, _to_predictions(test, np.arange(len(ids)), data, raw.name))
+    return ImportedPredictions(
+        name, values, _to_predictions(test, np.arange(len(ids)), data, raw.name)
+    )
 
 
 def _read_in_order(raw: RawFile, ids: pl.Series, data: CompetitionData, owner: str) -> pl.DataFrame:
@@ -112,7 +116,7 @@ def _read_in_order(raw: RawFile, ids: pl.Series, data: CompetitionData, owner: s
     table = raw.table(dict.fromkeys(names, "id")).read()
     file_ids = pl.DataFrame([table[name] for name in names])
     check_ids(file_ids, raw.name)
-    order = positions(ids, joined_ids(file_ids), owner, raw.name, "Give one row for each id.")
+    order = locate_ids(ids, join_ids(file_ids), owner, raw.name, "Give one row for each id.")
     return table.drop(pl.selectors.by_name(names))[order]
 
 
@@ -126,9 +130,9 @@ def _to_predictions(
     wanted = task.classes if task.kind == "multiclass" else table.columns[:1]
     columns = [find_column(name, table.columns) for name in wanted]
     if table.width != task.outputs or None in columns:
-        wanted_text = f"the columns {listed(wanted)}" if task.outputs > 1 else "one column"
+        wanted_text = f"the columns {format_names(wanted)}" if task.outputs > 1 else "one column"
         raise UserError(
-            f"{file} must have {wanted_text} of predictions; it has {listed(table.columns)}."
+            f"{file} must have {wanted_text} of predictions; it has {format_names(table.columns)}."
         )
     values = np.column_stack([table[str(c)].cast(pl.Float32, strict=False) for c in columns])
     low, high = (-np.inf, np.inf) if task.kind == "regression" else (0, 1)

@@ -12,7 +12,7 @@ def propose_names(given: str | None) -> Iterator[str]:
     yield from (f"{first}-{number}" for number in count(2))
 
 
-def free_name(given: str | None, *parents: Path) -> str:
+def find_free_name(given: str | None, *parents: Path) -> str:
     """Return the name that a new run will get, unless another process takes it first."""
     return next(
         name for name in propose_names(given) if not any((p / name).exists() for p in parents)

@@ -10,10 +10,10 @@ from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.submission_format import SubmissionFormat
 from foldstack.data.tables.sources import Source, find_sources
 from foldstack.data.test_set import TestSet, read_test_set
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan
-from foldstack.features.side_tables import read_tables, rows_joined
+from foldstack.features.side_tables import count_joined, read_tables
 from foldstack.runs.row_source import RowSource
 
 # These keys describe the new files, so the command's values replace the run's.
@@ -51,7 +51,7 @@ def read_new_rows(
         if absent := [c for c in plan.schemas[name] if c not in optional and c not in table.schema]:
             where = file.name if name == ROWS else competition.tables[name].file
             raise UserError(
-                f"{where} lacks {listed(absent)}, which {run_name} was trained on. Add them."
+                f"{where} lacks {format_names(absent)}, which {run_name} was trained on. Add them."
             )
     return NewRows(file, test, tables)
 
@@ -64,7 +64,7 @@ def _find_files(usual: DataFolder, trained: Competition) -> tuple[RawFile, list[
         new = competition.model_copy(update={"data_dir": str(path), "test": None})
         inside = replace(usual, competition=new)
         return _find_test_file(inside, trained), [inside, usual]
-    raw = usual.main_file("test")
+    raw = usual.find_main_file("test")
     if raw is None:
         raise UserError("There is no file to predict. Set test to it.")
     if isinstance(raw.content, Source):
@@ -88,17 +88,17 @@ def _is_zip_of_several(path: Path) -> bool:
 def _find_test_file(folder: DataFolder, trained: Competition) -> RawFile:
     """Find the file named as the run's test file was, or as one is, or with no other role."""
     if isinstance(trained.test, str) and folder.has(trained.test):
-        return folder.named(Path(trained.test).name, "test")
-    if raw := folder.main_file("test"):
+        return folder.find_file(Path(trained.test).name, "test")
+    if raw := folder.find_main_file("test"):
         return raw
     taken = [trained.train, trained.sample, *(table.file for table in trained.tables.values())]
     names = [source.name for source in folder.sources if source.name not in taken]
     if len(names) != 1:
         raise UserError(
             f"{folder.competition.data_dir} has no one file to predict "
-            f"(found: {listed(names) or 'none'}). Set test to the file itself."
+            f"(found: {format_names(names) or 'none'}). Set test to the file itself."
         )
-    return folder.named(names[0], "test")
+    return folder.find_file(names[0], "test")
 
 
 def note_empty_joins(tables: LinkedTables, store: Store) -> list[str]:
@@ -107,5 +107,5 @@ def note_empty_joins(tables: LinkedTables, store: Store) -> list[str]:
         "own, put it beside their file."
         for name, table in tables.competition.tables.items()
         if table.parent == ROWS and name not in tables.emptied
-        if not rows_joined(name, [tables], store)
+        if not count_joined(name, [tables], store)
     ]

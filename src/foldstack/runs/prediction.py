@@ -12,14 +12,14 @@ from foldstack.cache.source_code import allow_imports_from
 from foldstack.cache.store import digest
 from foldstack.config.competition import Competition
 from foldstack.data.files import RawFile
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 from foldstack.runs.folders import OOF, REPORT, RunFolder
 from foldstack.runs.new_rows import NewRows, note_empty_joins, read_new_rows
 from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import Branch, SavedRun
 from foldstack.runs.scores import RunScores
-from foldstack.stacking.stack import side_by_side
+from foldstack.stacking.stack import store_stack_inputs
 from foldstack.training.predicting import predict
 
 
@@ -47,13 +47,14 @@ def predict_stack(
     saved = {model for branch in run.branches for model in branch.models}
     if imported := [model for model in run.inputs if model not in saved and weights[model]]:
         raise UserError(
-            f"The run {name} stacks {listed(imported)}, made elsewhere, so it cannot predict a new "
-            "file. Run step=stack with that file as test and predictions for it in stack.imports."
+            f"The run {name} stacks {format_names(imported)}, made elsewhere, so it cannot "
+            "predict a new file. Run step=stack with that file as test and predictions for it in "
+            "stack.imports."
         )
     predicted: dict[str, np.ndarray] = {}
     for branch in run.branches:
         rows = read_new_rows(branch.plan, name, run.submission_format, given, source)
-        for note in note_empty_joins(branch.plan.linked(rows.tables), workspace.features):
+        for note in note_empty_joins(branch.plan.link(rows.tables), workspace.features):
             source.terminal.note(note)
         used = {model: fitted for model, fitted in branch.models.items() if weights[model]}
         predicted |= predict_branch(replace(branch, models=used), name, rows, source)
@@ -61,9 +62,9 @@ def predict_stack(
     # A model with no weight is not run; any valid prediction can stand in its place.
     filler = np.full((len(rows.test.order), task.outputs), 0.5, dtype=np.float32)
     inputs = [predicted.get(model, filler) for model in run.inputs]
-    matrix = side_by_side(digest(*inputs), lambda: inputs, workspace.features)
+    matrix = store_stack_inputs(digest(*inputs), lambda: inputs, workspace.features)
     (stacked,) = predict([run.stack], matrix, workspace)
-    submission = run.submission_format.filled(rows.test.ids, stacked, task, run.thresholds)
+    submission = run.submission_format.fill(rows.test.ids, stacked, task, run.thresholds)
     return Prediction(rows.file, submission, partial(folder.copy_to, names=(OOF, REPORT)))
 
 
@@ -75,5 +76,5 @@ def predict_branch(
     with allow_imports_from(plan.competition.code_dir):
         source.check_unchanged(branch.reference.tables, plan.competition, run_name)
         check_unchanged(branch.reference, plan, models, run_name, store)
-        values = predict(models, plan.matrix(rows.tables, store), source.workspace)
+        values = predict(models, plan.build_matrix(rows.tables, store), source.workspace)
     return dict(zip(branch.models, values, strict=True))

@@ -77,7 +77,7 @@ def collect_scores(inputs: Sequence[Predicted], stack: Stack | None, scorer: Sco
         scores["tables"] = tables
     if scorer.threshold.table:
         named = {model.name: model for model in inputs} | ({"stack": stack.chosen} if stack else {})
-        scores["threshold_tables"] = {n: scorer.threshold_table(p) for n, p in named.items()}
+        scores["threshold_tables"] = {n: scorer.tabulate_thresholds(p) for n, p in named.items()}
     if stack is None:
         return scores
     if 0 < len(scorer.labels.task.grades) <= MAX_UTILITIES_SHOWN:
@@ -103,7 +103,7 @@ def collect_figures(predicted: Predicted, scorer: Scorer) -> Figures:
     if scorer.folds.holdout:
         figures["holdout"] = scores.holdout
     if scorer.also:
-        figures["also"] = scorer.other_scores(predicted)
+        figures["also"] = scorer.score_other_metrics(predicted)
     return figures
 
 

@@ -9,14 +9,14 @@ from typing import Any
 import polars as pl
 from omegaconf import OmegaConf
 
-from foldstack.config.overrides import as_literals
+from foldstack.config.overrides import escape_interpolations
 from foldstack.errors import UserError
 from foldstack.runs.folders import CONFIG, SCORES, SUBMISSION
 from foldstack.runs.names import propose_names
 from foldstack.runs.saved import SavedRun
 from foldstack.runs.scores import RunScores
-from foldstack.system.installation import program
-from foldstack.system.staging import publish, staging
+from foldstack.system.installation import get_program
+from foldstack.system.staging import publish, stage_folder
 
 DECISIONS = "decisions.csv"
 
@@ -37,12 +37,12 @@ def write_run_folder(
 
     If another process has taken the name meanwhile, a number is added to it.
     """
-    with staging(parent) as folder:
+    with stage_folder(parent) as folder:
         write_files(folder)
         stamped = {**scores, "created": datetime.now(UTC).isoformat(timespec="microseconds")}
         text = json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False)
         (folder / SCORES).write_text(text + "\n", encoding="utf-8")
-        write_yaml(folder / CONFIG, f"To repeat this run: {program()} config=THIS_FILE", config)
+        write_yaml(folder / CONFIG, f"To repeat this run: {get_program()} config=THIS_FILE", config)
         paths = (parent / each for each in propose_names(name))
         return next(path for path in paths if not path.exists() and publish(folder, path))
 
@@ -56,10 +56,12 @@ def write_submission(
     submission.write_csv(folder / SUBMISSION)
     if "threshold" in scores and run.thresholds is None:
         task, threshold = run.stack.model.task, scores["threshold"]["at"]
-        run.submission_format.decided(submission, task, threshold).write_csv(folder / DECISIONS)
+        run.submission_format.apply_threshold(submission, task, threshold).write_csv(
+            folder / DECISIONS
+        )
 
 
 def write_yaml(file: Path, comment: str, content: Mapping[str, Any]) -> None:
     # OmegaConf quotes the texts, such as 1e5, that it would read back as numbers.
-    text = OmegaConf.to_yaml(as_literals(content))
+    text = OmegaConf.to_yaml(escape_interpolations(content))
     file.write_text(f"# {comment}\n{text}", encoding="utf-8")

@@ -37,7 +37,7 @@ class Scale:
     def round_points(self, points: float) -> float:
         return round(float(points), self.decimals) + 0.0
 
-    def probability(self, scores: np.ndarray) -> np.ndarray:
+    def to_probability(self, scores: np.ndarray) -> np.ndarray:
         """Return the probability of bad at each score."""
         return np.asarray(np.exp(-np.logaddexp(0, (scores - self.offset) / self.factor)))
 
@@ -77,7 +77,7 @@ class Card:
         positions = [each.locate(by_name[each.name]) for each in self.characteristics]
         return np.array(positions, np.uint16).reshape(len(positions), rows)
 
-    def scores(self, positions: np.ndarray) -> np.ndarray:
+    def score(self, positions: np.ndarray) -> np.ndarray:
         total = np.full(positions.shape[1], self.base_points)
         for characteristic, bins in zip(self.characteristics, positions, strict=True):
             total += characteristic.column("points")[bins]

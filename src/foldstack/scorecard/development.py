@@ -18,7 +18,7 @@ from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
 from foldstack.features.blocks import Blocks
 from foldstack.features.building import Features
-from foldstack.features.plan import sources_key
+from foldstack.features.plan import digest_sources
 from foldstack.features.side_tables import read_tables
 from foldstack.scorecard.card import Card, fit_card
 from foldstack.scorecard.inputs import Inputs, keep_main_table, read_periods
@@ -63,14 +63,14 @@ def develop_card(
     inputs = Inputs.from_plan(built.plan, options.derived, period)
     features = inputs.to_features(inputs.build_columns(tables, store))
     check_names(features, options, "scorecard")
-    blocks = Blocks(built.plan.linked(tables), built.plan.hidden_features, store)
-    sources = sources_key(blocks, inputs.origins.values())
+    blocks = Blocks(built.plan.link(tables), built.plan.hidden_features, store)
+    sources = digest_sources(blocks, inputs.origins.values())
     key = digest(sources, inputs.origins, code_key(Inputs.__module__))
     (card, *fold_cards), is_cached = _fit_cards(features, key, data, options, model_store)
     oof_scores, oof = _predict_oof(fold_cards, features, data)
 
     inputs, outcomes = inputs.select(card.names), Outcomes.of(labels)
-    scores = card.scores(card.locate(features, len(labels)))
+    scores = card.score(card.locate(features, len(labels)))
     bands = Bands.fit(scores, options.bands, outcomes.weight)
     saved = SavedCard(card, bands, inputs.origins, options.reasons, period, options.period_unit)
     train = ScoredRows.score(saved, inputs, tables, store)
@@ -129,8 +129,8 @@ def _predict_oof(cards: list[Card], features: list[Feature], data: CompetitionDa
     totals = np.zeros((3, len(data.labels)))
     for split, card in zip(data.folds.validating, cards, strict=True):
         rows = split.valid
-        scores = card.scores(card.locate([feature.take(rows) for feature in features], len(rows)))
-        totals[:, rows] += [scores, card.scale.probability(scores), np.ones(len(rows))]
+        scores = card.score(card.locate([feature.take(rows) for feature in features], len(rows)))
+        totals[:, rows] += [scores, card.scale.to_probability(scores), np.ones(len(rows))]
     return totals[:2] / np.where(totals[2] > 0, totals[2], np.nan)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldstack.binning.bins import Bin, Characteristic, number_text
+from foldstack.binning.bins import Bin, Characteristic, format_number
 from foldstack.scorecard.card import Card
 from foldstack.scorecard.card_file import BinRecord
 
@@ -45,10 +45,10 @@ def tabulate_card(card: Card) -> pl.DataFrame:
 
 def list_applicants(card: Card, ids: pl.DataFrame, bins: np.ndarray, reasons: int) -> pl.DataFrame:
     """Return each row's id, score, probability of bad, and reasons with the costliest first."""
-    scores, features = card.scores(bins), card.by_reason_code
+    scores, features = card.score(bins), card.by_reason_code
     columns = [
         pl.Series("score", scores).cast(pl.Float64 if card.scale.decimals else pl.Int64),
-        pl.Series("probability", card.scale.probability(scores)),
+        pl.Series("probability", card.scale.to_probability(scores)),
     ]
     texts = [f"{code} {f.name}: {bin_.label}" for code, f in features.items() for bin_ in f.bins]
     starts = np.cumsum([0, *(len(feature.bins) for feature in card.characteristics)])
@@ -77,7 +77,7 @@ def build_sql(card: Card, table: str, ids: Sequence[str], derived: Mapping[str, 
     Columns are qualified, since SQLite reads an unknown quoted name as a string.
     """
     scale = card.scale
-    offset, factor = map(number_text, (scale.offset, scale.factor))
+    offset, factor = map(format_number, (scale.offset, scale.factor))
     comments = [
         "A scorecard: the higher the score, the lower the risk.",
         f"{scale.base_score:g} points stand for {scale.base_odds:g} goods to one bad, and "
@@ -99,7 +99,7 @@ def build_sql(card: Card, table: str, ids: Sequence[str], derived: Mapping[str, 
             "For a card on your file's own columns, set scorecard.derived=false.",
         ]
     points = [f"p.points_{code}" for code in card.by_reason_code]
-    total = "\n    + ".join([number_text(card.base_points), *points])
+    total = "\n    + ".join([format_number(card.base_points), *points])
     if scale.decimals:
         total = f"ROUND({total}, {scale.decimals})"
     # Ids are numbered in the subquery, where their names could clash with the columns of points.
@@ -127,9 +127,9 @@ def _build_case(feature: Characteristic) -> str:
         if bin_.kind == "missing":
             return f"{column} IS NULL"
         if bin_.value is not None:
-            return f"{column} = {number_text(bin_.value)}"
+            return f"{column} = {format_number(bin_.value)}"
         if bin_.high is not None:
-            return f"{column} < {number_text(bin_.high)}"
+            return f"{column} < {format_number(bin_.high)}"
         levels = list(bin_.levels)
         if feature.kind == "flag":
             # Databases hold truth values as words or as numbers.
@@ -140,7 +140,7 @@ def _build_case(feature: Characteristic) -> str:
     lines = []
     for bin_ in sorted(feature.bins, key=lambda b: (b.kind != "missing", b.kind != "special")):
         branch = f"WHEN {condition} THEN" if (condition := build_condition(bin_)) else "ELSE"
-        lines.append(f"      {branch} {number_text(bin_.points)}")
+        lines.append(f"      {branch} {format_number(bin_.points)}")
     return "\n".join(["    CASE", *lines, "    END"])
 
 

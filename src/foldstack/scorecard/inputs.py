@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from foldstack.binning.options import Options
-from foldstack.binning.sample import Feature, from_series
+from foldstack.binning.sample import Feature, read_series
 from foldstack.cache.store import Store
 from foldstack.config.competition import RAW, ROWS, Competition
-from foldstack.core.matrix import stored_columns
+from foldstack.core.matrix import load_columns
 from foldstack.core.table import Table
 from foldstack.data.column_lookup import find_column
 from foldstack.data.tables.names import UNNAMED
 from foldstack.data.tables.options import ReadOptions
-from foldstack.data.tables.reading import settle_frame
-from foldstack.errors import UserError, listed, suggestion
+from foldstack.data.tables.reading import type_frame
+from foldstack.errors import UserError, format_names, suggest
 from foldstack.features.blocks import Blocks
 from foldstack.features.plan import FeaturePlan, gather_features
 from foldstack.scorecard.monitoring import MAX_PERIODS, group_by_period
@@ -32,7 +32,7 @@ class Inputs:
     def from_plan(cls, plan: FeaturePlan, derived: bool, period: str | None) -> "Inputs":
         """List the candidates, less the period and its date parts: new rows come in new periods."""
         schema = plan.schemas[ROWS]
-        origins = {column.name: column.source for column in stored_columns(plan.layout)}
+        origins = {column.name: column.source for column in load_columns(plan.layout)}
         if not derived:
             origins = {name: RAW for name in origins if name in schema}
         for name, source in list(origins.items()):
@@ -71,19 +71,19 @@ class Inputs:
         return replace(selected, plan=plan)
 
     def build_columns(self, tables: Mapping[str, Table], store: Store) -> list[pl.Series]:
-        blocks = Blocks(self.plan.linked(tables), self.plan.hidden_features, store)
+        blocks = Blocks(self.plan.link(tables), self.plan.hidden_features, store)
         built = {column.name: column for column in gather_features(blocks, self.origins)}
         if missing := [name for name in self.origins if name not in built]:
             raise UserError(
-                f"The block {self.origins[missing[0]]} no longer gives {listed(missing)}, which "
-                "the card uses. Restore its code, or build the card again."
+                f"The block {self.origins[missing[0]]} no longer gives {format_names(missing)}, "
+                "which the card uses. Restore its code, or build the card again."
             )
         return [built[name] for name in self.origins if not built[name].dtype.is_temporal()]
 
     def to_features(self, columns: list[pl.Series]) -> list[Feature]:
         schema = self.plan.schemas[ROWS]
         raw = {name: schema[name] for name in schema if self.origins.get(name) == RAW}
-        return [from_series(c, raw.get(c.name, {}).get("boolean", ())) for c in columns]
+        return [read_series(c, raw.get(c.name, {}).get("boolean", ())) for c in columns]
 
 
 def keep_main_table(competition: Competition) -> Competition:
@@ -101,7 +101,7 @@ def choose_period_column(competition: Competition, train: Table, options: Option
     if (name := find_column(options.period, list(schema))) is None:
         raise UserError(
             f"scorecard.period names {options.period}, which is not a column of the training "
-            f"file. {suggestion(options.period, schema)}"
+            f"file. {suggest(options.period, schema)}"
         )
     if group_by_period(read_periods(train, name), unit) is None:
         raise UserError(
@@ -117,5 +117,5 @@ def read_periods(table: Table, name: str) -> pl.Series:
         return pl.Series(name, [], pl.String)
     column = table.select([name])
     if table.schema[name]["type"] == "id":
-        column, _ = settle_frame(column, name, ReadOptions())
+        column, _ = type_frame(column, name, ReadOptions())
     return column.to_series()

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldstack.binning.fitting import check_params
 from foldstack.binning.options import Fitting, read_params
-from foldstack.binning.sample import Outcomes, check_binary, from_view
+from foldstack.binning.sample import Outcomes, check_binary, read_view
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Task
 from foldstack.core.matrix import View
@@ -40,7 +40,7 @@ class Scorecard(Learner):
     def fit(self, job: Job) -> tuple[FittedCard, list[float]]:
         check_binary(job.labels.task, "The scorecard model")
         job.context.check_clock()
-        features = from_view(job.rows, job.rows.columns)
+        features = read_view(job.rows, job.rows.columns)
         # A dry run's made-up columns have no source, and none of the user's names.
         if any(column.source for column in job.rows.columns):
             check_params(job.rows, features, self.options, "model.params")
@@ -48,8 +48,8 @@ class Scorecard(Learner):
         return FittedCard(card, [job.rows.position[name] for name in card.names]), []
 
     def predict(self, model: FittedCard, rows: View, task: Task, threads: int) -> np.ndarray:
-        card, features = model.card, from_view(rows, [rows.columns[at] for at in model.positions])
-        return card.scale.probability(card.scores(card.locate(features, len(rows))))[:, None]
+        card, features = model.card, read_view(rows, [rows.columns[at] for at in model.positions])
+        return card.scale.to_probability(card.score(card.locate(features, len(rows))))[:, None]
 
     def importance(self, model: FittedCard, width: int) -> np.ndarray:
         """Return the variance of each feature's points."""

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from foldstack.binning.bins import Bin
-from foldstack.binning.cuts import quantile_cuts
+from foldstack.binning.cuts import find_quantile_cuts
 from foldstack.binning.sample import Outcomes
-from foldstack.data.tables.levels import as_text
+from foldstack.data.tables.levels import to_text
 from foldstack.features.findings import LARGE_SHIFT, SOME_SHIFT
 from foldstack.scorecard.card import Card
 from foldstack.validation.metrics import psi
@@ -58,7 +58,7 @@ class Bands:
 
     @classmethod
     def fit(cls, scores: np.ndarray, count: int, weight: np.ndarray | None) -> "Bands":
-        cuts = quantile_cuts(np.sort(scores), count).tolist()
+        cuts = find_quantile_cuts(np.sort(scores), count).tolist()
         rows = np.bincount(np.searchsorted(cuts, scores, side="right"), weight, len(cuts) + 1)
         return cls(cuts, rows.tolist())
 
@@ -103,7 +103,7 @@ def group_by_period(column: pl.Series, unit: str) -> dict[str, np.ndarray] | Non
         order = pl.Series(ranges.locate(column.to_numpy())).set(column.is_null(), None)
         labels = pl.Series(ranges.labels).gather(order)
     else:
-        labels, order = as_text(column), column
+        labels, order = to_text(column), column
     if labels.n_unique() > MAX_PERIODS:
         return None
     frame = pl.DataFrame({"label": labels.fill_null("(missing)"), "order": order}).with_row_index()
@@ -119,7 +119,7 @@ def measure_stability(
     outcomes: Outcomes | None = None,
 ) -> Iterator[PeriodFigures]:
     """Compare each period with all the training rows, on the card's own bins and bands."""
-    scores = card.scores(positions)
+    scores = card.score(positions)
     for period, rows in periods.items():
         weight = None if outcomes is None or outcomes.weight is None else outcomes.weight[rows]
         if weight is not None and not weight.any():

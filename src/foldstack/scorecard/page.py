@@ -4,12 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from foldstack.binning.bins import Characteristic, number_text
-from foldstack.binning.fitting import MIN_ROWS, SMOOTHING, fewest_rows
+from foldstack.binning.bins import Characteristic, format_number
+from foldstack.binning.fitting import MIN_ROWS, SMOOTHING, compute_min_rows
 from foldstack.binning.options import Options
 from foldstack.binning.sample import Outcomes
 from foldstack.data.loading import CompetitionData
-from foldstack.errors import listed
+from foldstack.errors import format_names
 from foldstack.features.findings import LARGE_SHIFT
 from foldstack.reports import charts
 from foldstack.reports.rendering import render
@@ -18,7 +18,7 @@ from foldstack.scorecard.card import MIN_REFERENCE_SHARE
 from foldstack.scorecard.development import DevelopedCard
 from foldstack.scorecard.monitoring import PeriodFigures, describe_shifts
 from foldstack.system.terminal import Terminal
-from foldstack.validation.metrics import LEAST_SHARE
+from foldstack.validation.metrics import MIN_SHARE
 
 DROP_CAUSES = {
     "iv": "for a low IV",
@@ -55,7 +55,7 @@ def render_card(
     # The step is a whole number, so that every bar spans the same number of whole scores.
     step = np.ceil((np.ptp(oof) + 1) / SCORE_BARS)
     edges = np.floor(oof.min()) + step * np.arange(SCORE_BARS + 2)
-    counts = Outcomes.of(labels.take(data.folds.covered)).counts_between(oof, edges[1:-1])
+    counts = Outcomes.of(labels.take(data.folds.covered)).count_between(oof, edges[1:-1])
     shares = dict(zip(("good", "bad"), (counts / np.maximum(counts.sum(axis=0), 1)).T, strict=True))
     causes = Counter(feature.cause for feature in card.dropped)
     spans = {feature.name: np.ptp(feature.column("points")) for feature in card.characteristics}
@@ -74,9 +74,9 @@ def render_card(
         bad_rate=np.average(labels.y, weights=labels.weight),
         discrimination=_describe_discrimination(developed),
         cutoff=cutoffs[0] if cutoffs else None,
-        widest=listed(f"{name} ({spans[name]:g} points)" for name in widest),
-        causes=listed(f"{causes[c]:,} {why}" for c, why in DROP_CAUSES.items() if causes[c]),
-        turning=listed(turning),
+        widest=format_names(f"{name} ({spans[name]:g} points)" for name in widest),
+        causes=format_names(f"{causes[c]:,} {why}" for c, why in DROP_CAUSES.items() if causes[c]),
+        turning=format_names(turning),
         shifts=_describe_shifts(developed),
         warnings=_list_warnings(developed),
         features=features,
@@ -85,11 +85,11 @@ def render_card(
         cumulative={name: (edges[1:], values.cumsum()) for name, values in shares.items()},
         dropped=card.dropped[:MAX_DROPPED_SHOWN],
         method=METHODS[options.method],
-        min_rows={"bin": fewest_rows(options, len(labels)), "woe": MIN_ROWS},
-        min_share={"psi": LEAST_SHARE, "reasons": MIN_REFERENCE_SHARE},
+        min_rows={"bin": compute_min_rows(options, len(labels)), "woe": MIN_ROWS},
+        min_share={"psi": MIN_SHARE, "reasons": MIN_REFERENCE_SHARE},
         smoothing=SMOOTHING,
         psi_chart=_draw_psi([*figures["periods"], *figures["new_rows"]]),
-        points=number_text,
+        points=format_number,
     )
 
 
@@ -101,7 +101,9 @@ def _list_features(developed: DevelopedCard) -> list[dict[str, str]]:
             "code": code,
             "feature": feature.name,
             "bins": str(np.count_nonzero(feature.column("rows"))),
-            "points": " to ".join(number_text(end(feature.column("points"))) for end in (min, max)),
+            "points": " to ".join(
+                format_number(end(feature.column("points"))) for end in (min, max)
+            ),
             "IV": f"{feature.iv:.3f}",
             "coefficient": f"{feature.coefficient:.3f}",
             "risk trend": _describe_trend(feature),

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldstack.binning.bins import number_text
+from foldstack.binning.bins import format_number
 from foldstack.cache.source_code import allow_imports_from
 from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS, Competition
@@ -50,7 +50,7 @@ class ScoredRows:
     @property
     def probabilities(self) -> np.ndarray:
         card = self.saved.card
-        return card.scale.probability(card.scores(self.positions))[:, None]
+        return card.scale.to_probability(card.score(self.positions))[:, None]
 
     def measure_stability(self, title: str) -> list[PeriodFigures]:
         """Measure all these rows, under `title`, and each period if there are several."""
@@ -67,7 +67,7 @@ class ScoredRows:
                 if count and not bin_.rows:
                     yield (
                         f"{feature.name} is {bin_.label} in {count:,} of the rows scored, but in "
-                        f"no training row. They get {number_text(bin_.points)} points for it."
+                        f"no training row. They get {format_number(bin_.points)} points for it."
                     )
 
     def write(self, ids: pl.DataFrame, order: np.ndarray, folder: Path) -> None:
@@ -92,12 +92,12 @@ def predict_with_card(
             check_unchanged(branch.reference, plan, [], folder.name, store)
         scored = ScoredRows.score(saved, inputs, rows.tables, store)
     periods = scored.measure_stability("the new rows")
-    joins = note_empty_joins(plan.linked(rows.tables), store)
+    joins = note_empty_joins(plan.link(rows.tables), store)
     shifts = describe_shifts(saved.card, saved.bands, periods)
     for note in [*joins, *scored.describe_unseen(), *shifts]:
         source.terminal.note(note)
     ids, task = rows.test.ids, run.stack.model.task
-    submission = run.submission_format.filled(ids, scored.probabilities, task, run.thresholds)
+    submission = run.submission_format.fill(ids, scored.probabilities, task, run.thresholds)
 
     def write_files(new: Path) -> None:
         scored.write(ids, rows.test.order, new)

@@ -73,7 +73,7 @@ class MetaLearner(Mean):
         from scipy.optimize import minimize
 
         labels, task = job.labels, job.labels.task
-        raw = losses.raw_scores(task, _split_by_model(job.rows, task))
+        raw = losses.to_raw_scores(task, _split_by_model(job.rows, task))
         models, level = raw.shape[1], raw.mean(axis=(0, 1))
         spread = 1.0
         if task.kind == "regression":
@@ -98,14 +98,14 @@ class MetaLearner(Mean):
         return {"weights": best[:models].tolist(), "intercept": intercept.tolist()}, []
 
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
-        raw = losses.raw_scores(task, _split_by_model(rows, task))
+        raw = losses.to_raw_scores(task, _split_by_model(rows, task))
         combined = np.einsum("rmo,m->ro", raw, model["weights"]) + model["intercept"]
-        return losses.activated(task, combined)
+        return losses.activate(task, combined)
 
 
 def _split_by_model(rows: View, task: Task) -> np.ndarray:
     """Return the predictions as rows by models by outputs."""
-    return task.scaled(rows.dense().astype(np.float64)).reshape(len(rows), -1, task.outputs)
+    return task.scale_target(rows.dense().astype(np.float64)).reshape(len(rows), -1, task.outputs)
 
 
 def _softplus(values: np.ndarray) -> np.ndarray:
@@ -120,7 +120,7 @@ def _build_blend_loss(
     The numbers average as predictions do: the true class's probability, the error, or a pair's
     lead.
     """
-    if labels.task.ranks:
+    if labels.task.is_ranking:
         pairs = Pairs.of(labels)
         leads = (inputs[pairs.above, :, 0] - inputs[pairs.below, :, 0]).T
         leads = np.ascontiguousarray(leads, np.float32)

@@ -36,5 +36,5 @@ class SecondLevel(MetaLearner):
 def _blank_unweighted(rows: View, linear: Artifacts, task: Task) -> View:
     """Blank the models with no weight, since they are not run for a new file."""
     has_weight = np.repeat(np.array(linear["weights"]) > 0, task.outputs)
-    values = task.scaled(rows.dense()).astype(np.float32) * has_weight
+    values = task.scale_target(rows.dense()).astype(np.float32) * has_weight
     return View.of(Matrix(values, tuple(Column(column.name, "") for column in rows.columns)))

@@ -45,7 +45,7 @@ class Stack:
         return dict(zip((each.name for each in self.inputs), fit["weights"], strict=True))
 
 
-def stack(
+def stack_models(
     inputs: Sequence[Predicted],
     scorer: Scorer,
     has_test: bool,
@@ -55,11 +55,13 @@ def stack(
 ) -> Stack:
     """Fit the combiners, and unless told the `method`, choose by their cross-fitted scores."""
     keys, store = [each.key for each in inputs], workspace.features
-    train = side_by_side(["oof", keys], lambda: [each.oof for each in inputs], store)
+    train = store_stack_inputs(["oof", keys], lambda: [each.oof for each in inputs], store)
     test = None
     if has_test:
         test_keys = [each.test_key for each in inputs]
-        test = side_by_side(["test", test_keys], lambda: [each.test for each in inputs], store)
+        test = store_stack_inputs(
+            ["test", test_keys], lambda: [each.test for each in inputs], store
+        )
     models = [
         Model(name, Recipe(f"{combiner.__module__}.{combiner.__name__}"), scorer.labels.task)
         for name, combiner in METHODS.items()
@@ -91,7 +93,7 @@ def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:
     return next(name for name in scores if pooled[best] - pooled[name] <= measure_noise(name))
 
 
-def side_by_side(
+def store_stack_inputs(
     identity: object, predictions: Callable[[], Sequence[np.ndarray]], store: Store
 ) -> StoredMatrix:
     """Store the matrix that a combiner reads, which has each model's outputs in turn."""
@@ -99,6 +101,6 @@ def side_by_side(
     def build() -> Artifacts:
         values = np.hstack(predictions())
         columns = tuple(Column(str(index), "models") for index in range(values.shape[1]))
-        return Matrix(values, columns).parts()
+        return Matrix(values, columns).to_artifacts()
 
     return StoredMatrix(store.entry("stack_inputs", identity, build=build))

@@ -18,9 +18,9 @@ from foldstack.reports.summary import format_score
 from foldstack.runs import folders
 from foldstack.runs.scores import RunScores
 from foldstack.runs.writer import write_yaml
+from foldstack.sweeps.analysis import to_coordinate
 from foldstack.sweeps.study import Params, Study, Trial
-from foldstack.sweeps.trials import ranked
-from foldstack.sweeps.verdict import to_coordinate
+from foldstack.sweeps.trials import rank_trials
 from foldstack.system.terminal import Terminal
 
 PAGE, TRIALS, EXPERIMENT = "sweep.html", "trials.parquet", "experiment.yaml"
@@ -28,7 +28,7 @@ EXPERIMENT_HEADER = "@package _global_\n# To train the best trial, use experimen
 TRIALS_PRINTED, TRIALS_ON_PAGE = 5, 200
 
 
-def trial_table(trials: Sequence[Trial], space: Space) -> pl.DataFrame:
+def tabulate_trials(trials: Sequence[Trial], space: Space) -> pl.DataFrame:
     """Return a row for each trial, in which a parameter left at its default is null."""
 
     def list_values(name: str) -> list[Any]:
@@ -51,7 +51,7 @@ def trial_table(trials: Sequence[Trial], space: Space) -> pl.DataFrame:
 def write_files(
     folder: Path, scores: RunScores, study: Study, winner: Mapping[str, ModelSpec], seed: int
 ) -> None:
-    table = trial_table(study.trials, study.space)
+    table = tabulate_trials(study.trials, study.space)
     table.write_parquet(folder / TRIALS)
     ((name, spec),) = winner.items()
     experiment = {"model": spec.to_plain() | {"name": name}, "seed": seed}
@@ -125,7 +125,7 @@ def _list_findings(scores: RunScores) -> Iterator[str]:
 def print_sweep(
     scores: RunScores, trials: Sequence[Trial], folder: Path, terminal: Terminal
 ) -> None:
-    best = ranked(trials, 1 if scores["higher_is_better"] else -1)[:TRIALS_PRINTED]
+    best = rank_trials(trials, 1 if scores["higher_is_better"] else -1)[:TRIALS_PRINTED]
     rows = [[str(t.number), format_score(t.oof), _format(t.params) or "defaults"] for t in best]
     terminal.table(["trial", f"OOF {scores['metric']}", "parameters"], rows)
     for finding in _list_findings(scores):

@@ -21,7 +21,7 @@ from foldstack.sweeps.study import Params, Trial, from_optuna, to_distribution, 
 STARTUP_TRIALS = 8
 MAX_REDRAWS = 500
 # After each of its first folds, a trial continues only if it is in this top share at that fold.
-SURVIVING = (0.25, 0.34, 0.5)
+SURVIVAL_SHARES = (0.25, 0.34, 0.5)
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Search:
     space: Space
     sign: int
 
-    def known_before(self, number: int) -> int:
+    def count_prerequisites(self, number: int) -> int:
         """Count the trials that must end before this one is proposed. All wait for the first."""
         lagging = min(number, max(1, number + 1 - self.sweep.parallel))
         is_greedy = self.sweep.method == "greedy"
@@ -58,11 +58,13 @@ class Search:
                     return params
         return None
 
-    def prunes(self, previews: Sequence[float], known: Sequence[Trial]) -> bool:
+    def should_prune(self, previews: Sequence[float], known: Sequence[Trial]) -> bool:
         fold = len(previews) - 1
         others = [trial.previews[fold] for trial in known if len(trial.previews) > fold]
         better = sum(self.sign * other > self.sign * previews[-1] for other in others)
-        return self.sweep.prune and better >= max(1, math.floor(SURVIVING[fold] * len(others)))
+        return self.sweep.prune and better >= max(
+            1, math.floor(SURVIVAL_SHARES[fold] * len(others))
+        )
 
     def _make_study(self, sampler: BaseSampler, known: Sequence[Trial]) -> optuna.Study:
         direction = StudyDirection.MAXIMIZE if self.sign > 0 else StudyDirection.MINIMIZE

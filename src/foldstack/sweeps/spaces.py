@@ -6,20 +6,20 @@ import yaml
 
 from foldstack.config.models import ModelSpec
 from foldstack.config.sweep import Sweep
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 from foldstack.learners.discovery import fill_defaults
 from foldstack.learners.search_space import Space
 from foldstack.system.installation import CONF
 
 
-def space_for(name: str, spec: ModelSpec, sweep: Sweep, device: str = "cpu") -> Space:
+def resolve_space(name: str, spec: ModelSpec, sweep: Sweep, device: str = "cpu") -> Space:
     """Return the learner's space, less what the user's params fix, changed by `sweep.space`."""
     learner = fill_defaults(spec.recipe())
     names = learner.main_names()
     for given in sweep.space:
         if names and given not in names:
             raise UserError(
-                f"sweep.space: {name} has no parameter {given}. {suggestion(given, names)}"
+                f"sweep.space: {name} has no parameter {given}. {suggest(given, names)}"
             )
 
     fixed = {names.get(given, given) for given in _list_users_params(name, spec)}

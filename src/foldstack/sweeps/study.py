@@ -23,7 +23,7 @@ from foldstack.config.sweep import Dimension
 from foldstack.errors import UserError, check_format
 from foldstack.learners.search_space import Space
 from foldstack.runs.run_file import Record
-from foldstack.system.faults import disk_fault
+from foldstack.system.faults import find_disk_fault
 
 FORMAT_VERSION = 1
 NAME = "foldstack"
@@ -65,7 +65,7 @@ class TrialRecord(Record):
     seconds: float
 
 
-def search_failed(trials: Sequence[Trial]) -> bool:
+def has_search_failed(trials: Sequence[Trial]) -> bool:
     """Return whether no trial is complete, or all but the defaults failed."""
     states = {trial.state for trial in trials[1:] or trials}
     return states <= {"failed"} or all(trial.oof is None for trial in trials)
@@ -118,12 +118,12 @@ class Study:
                 self._check_tables()
                 self._open()
                 # A failed search starts again, since its cause, such as a bad install, may be gone.
-                if self.trials and search_failed(self.trials):
+                if self.trials and has_search_failed(self.trials):
                     optuna.delete_study(study_name=NAME, storage=self._storage)
                     self._open()
                 on_failure.pop_all()
         except (DatabaseError, StorageInternalError, ValueError, KeyError) as error:
-            if disk_fault(error):
+            if find_disk_fault(error):
                 raise
             raise UserError(
                 f"{file} cannot be opened: {getattr(error, 'orig', 'it is damaged')}. "
@@ -146,9 +146,9 @@ class Study:
         self._study = optuna.create_study(
             storage=self._storage, study_name=NAME, direction=self._direction, load_if_exists=True
         )
-        if self.recall("format") is None:
-            self.remember("format", FORMAT_VERSION)
-        check_format(self.recall("format"), FORMAT_VERSION, self.file)
+        if self.get_attribute("format") is None:
+            self.set_attribute("format", FORMAT_VERSION)
+        check_format(self.get_attribute("format"), FORMAT_VERSION, self.file)
         stored = (trial.user_attrs["trial"] for trial in self._study.get_trials(deepcopy=False))
         self.trials = [Trial(**dict(TrialRecord.model_validate(plain))) for plain in stored]
 
@@ -158,10 +158,10 @@ class Study:
         self._study.add_trial(to_optuna(trial, self.space, trial.oof, user_attrs=attributes))
         self.trials.append(trial)
 
-    def remember(self, name: str, value: object) -> None:
+    def set_attribute(self, name: str, value: object) -> None:
         self._study.set_user_attr(name, value)
 
-    def recall(self, name: str) -> Any:
+    def get_attribute(self, name: str) -> Any:
         return self._study.user_attrs.get(name)
 
     def close(self) -> None:

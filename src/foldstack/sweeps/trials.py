@@ -13,7 +13,7 @@ from foldstack.cache.store import Store
 from foldstack.errors import UserError
 from foldstack.learners import binned
 from foldstack.sweeps.previews import preview
-from foldstack.sweeps.search import SURVIVING, Search
+from foldstack.sweeps.search import SURVIVAL_SHARES, Search
 from foldstack.sweeps.study import Params, Study, Trial
 from foldstack.training.cross_validate import Training
 from foldstack.training.models import Model
@@ -22,19 +22,19 @@ from foldstack.training.scheduler import Phases, Unit
 from foldstack.training.workspace import Workspace
 from foldstack.validation.folds import Split
 from foldstack.validation.scoring import Scorer
-from foldstack.validation.thresholds import decide, fit_thresholds
+from foldstack.validation.thresholds import apply_thresholds, fit_thresholds
 
 # The best trials keep their fold models, for the stack to choose among.
-KEPT = 8
+MAX_KEPT_TRIALS = 8
 
 
-def with_params(model: Model, params: Params) -> Model:
+def override_params(model: Model, params: Params) -> Model:
     arguments = model.learner.arguments
     merged = {"params": {**(arguments.get("params") or {}), **params}} if params else {}
     return replace(model, learner=Recipe(model.learner.target, arguments | merged))
 
 
-def ranked(trials: Sequence[Trial], sign: int) -> list[Trial]:
+def rank_trials(trials: Sequence[Trial], sign: int) -> list[Trial]:
     """Return the complete trials, best first."""
     complete = [each for each in trials if each.oof is not None]
     return sorted(complete, key=lambda each: -sign * (each.oof or 0))
@@ -66,25 +66,25 @@ class Trials:
         finally:
             binned.forget()
 
-    def store_of(self, number: int) -> Store:
+    def locate_store(self, number: int) -> Store:
         """Give each trial a store to remove whole, but let the defaults share plain runs'."""
         models = self.workspace.models
         folder = models.entry("trials", self.study.file.name, number).path
         return Store(folder) if number else models
 
-    def training(self, number: int, params: Params) -> Training:
-        workspace = replace(self.workspace, models=self.store_of(number))
-        return Training(with_params(self.model, params), self.data, workspace)
+    def create_training(self, number: int, params: Params) -> Training:
+        workspace = replace(self.workspace, models=self.locate_store(number))
+        return Training(override_params(self.model, params), self.data, workspace)
 
     def _plan_trials(
         self, report: Callable[[Trial], None], until: float
     ) -> Iterator[Phases | None]:
         for number in range(len(self.study.trials), self.search.sweep.trials):
-            while len(self.study.trials) < self.search.known_before(number):
+            while len(self.study.trials) < self.search.count_prerequisites(number):
                 yield None
             if number and time.time() > until:
                 return
-            known = self.study.trials[: self.search.known_before(number)]
+            known = self.study.trials[: self.search.count_prerequisites(number)]
             if (params := self.search.propose(number, known, self.tried)) is None:
                 self.is_exhausted = True
                 return
@@ -106,7 +106,7 @@ class Trials:
         self, trial: Trial, known: Sequence[Trial]
     ) -> Generator[Sequence[Unit], None, Trial]:
         try:
-            training = self.training(trial.number, trial.params)
+            training = self.create_training(trial.number, trial.params)
             training.check_room()
         except UserError as error:
             if (
@@ -118,7 +118,7 @@ class Trials:
         # The early-stopping fits are needed anyway, so previews of their splits cost little.
         first = training.selection.splits.values() or self.data.folds.scored
         splits = [split for split in first if self.is_seen[split.valid].any()]
-        for split in splits[: len(SURVIVING)]:
+        for split in splits[: len(SURVIVAL_SHARES)]:
             if (predicted := (yield from preview(training, split))) is None:
                 break
             if not np.isfinite(predicted).all():
@@ -127,10 +127,10 @@ class Trials:
             if math.isfinite(score := self._score_preview(split, predicted)):
                 scores.append(score)
                 trial = replace(trial, previews=[*trial.previews, float(np.mean(scores))])
-                if self.search.prunes(trial.previews, known):
+                if self.search.should_prune(trial.previews, known):
                     return replace(trial, state="pruned")
         if not training.errors:
-            yield from training.phases()
+            yield from training.plan_phases()
         if training.result is None:
             return replace(trial, reason=training.errors[0])
         rows = self.data.folds.covered
@@ -139,7 +139,7 @@ class Trials:
         full = replace(self.scorer, store=training.workspace.models).scores(training.result)
         seen = self.is_seen[rows]
         labels = self.data.labels.take(rows[seen])
-        score = self.scorer.metric.score_function()(labels, full.scored[seen])
+        score = self.scorer.metric.load_score_function()(labels, full.scored[seen])
         if full.oof is None or not math.isfinite(score):
             return replace(trial, reason=f"Its {self.scorer.metric.name} is not a number.")
         unseen = full.inner_folds[-1]
@@ -149,14 +149,17 @@ class Trials:
         seen, metric = self.is_seen[split.valid], self.scorer.metric
         labels, predicted = self.data.labels.take(split.valid[seen]), predicted[seen]
         if metric.reads == "labels":
-            predicted = decide(predicted, fit_thresholds(metric, labels, predicted))
+            predicted = apply_thresholds(predicted, fit_thresholds(metric, labels, predicted))
         try:
-            return metric.score_function()(labels, predicted)
+            return metric.load_score_function()(labels, predicted)
         except (ValueError, ZeroDivisionError):
             return math.nan
 
     def _remove_losers(self, latest: Trial) -> None:
-        complete = ranked(self.study.trials, self.search.sign)
-        for trial in [*complete[KEPT : KEPT + 1], *([] if latest.oof is not None else [latest])]:
+        complete = rank_trials(self.study.trials, self.search.sign)
+        for trial in [
+            *complete[MAX_KEPT_TRIALS : MAX_KEPT_TRIALS + 1],
+            *([] if latest.oof is not None else [latest]),
+        ]:
             if trial.number:
-                shutil.rmtree(self.store_of(trial.number).root, ignore_errors=True)
+                shutil.rmtree(self.locate_store(trial.number).root, ignore_errors=True)

@@ -32,12 +32,12 @@ def explain_faults(written: Path, key: str) -> Iterator[None]:
                     f"numba cannot use its cache of compiled code ({cause}). Set the environment "
                     "variable NUMBA_CACHE_DIR to a new folder that you may write to."
                 ) from error
-        if fault := disk_fault(error):
+        if fault := find_disk_fault(error):
             raise UserError(_describe_fault(*fault, written, key)) from error
         raise
 
 
-def disk_fault(error: BaseException) -> tuple[str, str | None] | None:
+def find_disk_fault(error: BaseException) -> tuple[str, str | None] | None:
     """Return the system's reason for a disk fault, and the file if it is named."""
     for cause in _walk_causes(error):
         if isinstance(cause, OSError) and isinstance(error, UserError):

@@ -13,14 +13,14 @@ CONF, DOCS = _HOME / "conf", _HOME / "docs"
 COMMAND = "foldstack"
 
 
-def program(anywhere: bool = False) -> str:
+def get_program(anywhere: bool = False) -> str:
     """Return the words that start foldstack in the checkout's folder, or else `anywhere`."""
     if _HOME == _PACKAGE or Path(sys.argv[0]).stem == COMMAND:
         return COMMAND
-    return shell_line(["python", str(_HOME / "run.py") if anywhere else "run.py"])
+    return quote_command(["python", str(_HOME / "run.py") if anywhere else "run.py"])
 
 
-def shell_line(words: Iterable[str]) -> str:
+def quote_command(words: Iterable[str]) -> str:
     """Quote a command line. On Windows it is for PowerShell, as cmd cannot quote all text."""
     return " ".join(map(_quote_for_powershell if sys.platform == "win32" else shlex.quote, words))
 

@@ -54,7 +54,7 @@ def release_freed_memory() -> None:
         trim(0)
 
 
-def settled_memory() -> int:
+def measure_memory_after_release() -> int:
     """Wait for polars' allocator to give back what is free, then return the memory in use."""
     release_freed_memory()
     time.sleep(POLARS_RELEASE_SECONDS)

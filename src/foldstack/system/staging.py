@@ -24,7 +24,7 @@ def make_unfinished_folder(parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staging(parent: Path) -> Iterator[Path]:
+def stage_folder(parent: Path) -> Iterator[Path]:
     """Make a hidden folder under a lock, so that later calls can tell it from one a kill left."""
     remove_abandoned(parent)
     with make_unfinished_folder(parent) as folder, FileLock(folder / LOCK):

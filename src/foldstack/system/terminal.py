@@ -13,7 +13,7 @@ PLAIN_PROGRESS_LINES = 4
 WIDTH_WHEN_PIPED = 160
 
 
-def printable(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Spell out control characters, so that a name in a file cannot drive the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: ascii(c[0])[1:-1], text)
 
@@ -32,7 +32,7 @@ class Terminal:
         self._last_quarter = 0
 
     def say(self, heading: str, text: str = "", style: str = "bold") -> None:
-        self.console.print(Text.assemble((f"{heading:<10} ", style), printable(text)))
+        self.console.print(Text.assemble((f"{heading:<10} ", style), escape_controls(text)))
 
     def note(self, text: str) -> None:
         self.say("Note", text, "bold yellow")
@@ -42,7 +42,7 @@ class Terminal:
         for column in table.columns:
             column.overflow = "fold"
         for row in rows:
-            table.add_row(*map(printable, row))
+            table.add_row(*map(escape_controls, row))
         self.console.print(table, soft_wrap=False)
 
     def progress(self, running: Sequence[str], done: int, total: int) -> None:
@@ -53,7 +53,7 @@ class Terminal:
         line = f"{done}/{total} models done; running {'; '.join(running[:3])}"
         if self.console.is_terminal:
             self._status = self._status or self.console.status("")
-            self._status.update(Text(printable(line)))
+            self._status.update(Text(escape_controls(line)))
             self._status.start()
         elif (quarter := PLAIN_PROGRESS_LINES * done // total) > self._last_quarter:
             self._last_quarter = quarter

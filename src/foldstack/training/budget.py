@@ -89,7 +89,7 @@ class Budget:
 
     def _find_earlier(self, model: Model) -> list[Training]:
         """Find the stored versions, and the full fit that a run with no budget may have left."""
-        listed = self.workspace.models.on_shelf(self._name_namespace(model))
+        listed = self.workspace.models.list_entries(self._name_namespace(model))
         versions = [model, *(replace(model, **version) for version in listed)]
         trainings = [Training(version, self.data, self.workspace) for version in versions]
         return [training for training in trainings if training.is_fitted()]
@@ -110,7 +110,9 @@ class Budget:
     def _rank_fallback(self, candidate: Candidate) -> tuple[bool, bool, float]:
         """Prefer cheap boosters, which are of some use even when cut very short."""
         training = Training(candidate.model, self.data, self.workspace)
-        cost = self.costs.estimate_steps(training) + self.costs.of_model(training, HURRIES[-1])
+        cost = self.costs.estimate_steps(training) + self.costs.estimate_model(
+            training, HURRIES[-1]
+        )
         return training.model.name in self.failures, not isinstance(training.learner, Booster), cost
 
     def _attempt(self, model: Model, share: float, is_forced: bool = False) -> Phases:
@@ -135,7 +137,7 @@ class Budget:
             self.failures[model.name] = str(error)
             return
         left = max(self._compute_seconds_left(), MIN_FIRST_SECONDS if is_first else 0)
-        expected = self.costs.of_model(training)
+        expected = self.costs.estimate_model(training)
         allowed = min(left, max(expected, _grow_share(share, hurry) * left))
         is_alone = allowed > 0.7 * left
         rows = self.costs.count_rows(training, training.inputs.subsample_factor, is_alone)
@@ -149,7 +151,7 @@ class Budget:
             self.workspace.models.entry(self._name_namespace(model), version).write(version)
 
     def _train(self, training: Training, seconds_per_row: float = math.inf) -> Phases:
-        yield from training.phases(seconds_per_row)
+        yield from training.plan_phases(seconds_per_row)
         result, versions = training.result, self.versions[training.model.name]
         if result and all(result.key != other.key for other in versions):
             versions.append(result)
@@ -164,7 +166,7 @@ class Budget:
         if steps > max(left, 0) * MAX_SHARE_FOR_STEPS or training.model.name in self.failures:
             return None
         left -= steps
-        cost = {hurry: self.costs.of_model(training, hurry) for hurry in HURRIES}
+        cost = {hurry: self.costs.estimate_model(training, hurry) for hurry in HURRIES}
         useful = [1.0, *(b for a, b in pairwise(HURRIES) if cost[b] < 0.88 * cost[a])]
         fitting = (hurry for hurry in useful if cost[hurry] <= _grow_share(share, hurry) * left)
         hurry = next(fitting, useful[-1])

@@ -22,10 +22,12 @@ class CacheKeys:
 
     def locate_early_stopping_fit(self, split: Split, is_cut_short: bool = False) -> Entry:
         """Give a fit that was cut short a new key, so that it never passes for the full fit."""
-        return self._locate("scouts", uuid.uuid4().hex if is_cut_short else split.key)
+        return self._locate("early_stopping", uuid.uuid4().hex if is_cut_short else split.key)
 
     def locate_rounds(self, splits: Sequence[Split]) -> Entry:
-        return self._locate("rounds", [(s.name, s.key, [o.key for o in s.scouts]) for s in splits])
+        return self._locate(
+            "rounds", [(s.name, s.key, [o.key for o in s.stopping_splits]) for s in splits]
+        )
 
     def locate_final_fit(self, split: Split, rounds: int | None) -> Entry:
         return self._locate("folds", split.key, rounds)

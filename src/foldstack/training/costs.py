@@ -30,7 +30,7 @@ class Costs:
     def slowness(self) -> float:
         return median(self.ratios) if self.ratios else 1.0
 
-    def of_model(self, training: Training, hurry: float = 1) -> float:
+    def estimate_model(self, training: Training, hurry: float = 1) -> float:
         return self.slowness * self._estimate(training, median(self.paths or [DEFAULT_PATH]), hurry)
 
     def estimate_steps(self, training: Training) -> float:

@@ -37,7 +37,7 @@ def cross_validate(
         workspace.scheduler.run(steps, len(unfitted))
         data.train.unload()  # Only fold steps read the details.
         _check_room(unfitted)
-    workspace.scheduler.run((training.phases() for training in trainings), len(trainings))
+    workspace.scheduler.run((training.plan_phases() for training in trainings), len(trainings))
     if failures is not None:
         failures |= {each.model.name: each.errors[0] for each in trainings if each.errors}
     return [training.result for training in trainings if training.result]
@@ -62,7 +62,7 @@ class Training:
         self.selection = RoundSelection(inputs)
         self.result: Predictions | None = None
 
-    def phases(self, seconds_per_row: float = math.inf) -> Phases:
+    def plan_phases(self, seconds_per_row: float = math.inf) -> Phases:
         """Fit the fold steps, choose the rounds, fit the final models and predict the test rows."""
         rounds = self.selection.find_known_rounds()
         needed = self.inputs.steps if rounds is None else [split.key for split in self.splits]
@@ -82,7 +82,7 @@ class Training:
         model = replace(self.model, rounds=rounds) if self.selection.cut_short else self.model
         fitted = FittedModel(model, tuple(members[split] for split in self.data.folds.predicting))
         predictor = self.data.test and Predictor(fitted, self.data.test, self.workspace)
-        yield from predictor.phases() if predictor else ()
+        yield from predictor.plan_phases() if predictor else ()
         validated = {split: members[split] for split in self.data.folds.validating}
         tested, early = predictor.entries if predictor else (), self.selection.entries.values()
         self.result = Predictions(fitted, self.data, validated, tested, cached, tuple(early))
@@ -105,6 +105,6 @@ class Training:
 
     def check_room(self) -> None:
         if not self.is_fitted():
-            self.data.train.loaded.bring_in()
+            self.data.train.loaded.preload()
             title = f"The model {self.model.name}"
             self.workspace.scheduler.check_room(title, self.inputs.estimate_memory())

@@ -29,10 +29,10 @@ def _fit_made_up_rows(model: Model) -> Artifacts:
     values = np.random.default_rng(0).normal(size=(len(y), 4)).astype(np.float32)
     rows = View.of(Matrix(values, tuple(Column(name, "") for name in "abcd")))
     task = model.task
-    labels = Labels(task, task.unscaled(y + 1.0) if task.kind == "regression" else y)
+    labels = Labels(task, task.unscale_target(y + 1.0) if task.kind == "regression" else y)
     if grades := task.grades:
         labels = Labels(task, np.where(y, grades[-1], grades[0]), group=np.arange(len(y)) // 10)
-    job = Job(rows, labels.for_learner(task), Context(len(y)), rounds=1)
+    job = Job(rows, labels.prepare_for_learner(task), Context(len(y)), rounds=1)
     try:
         with without_native_messages():
             model.create_learner().fit(job)

@@ -10,7 +10,7 @@ from foldstack.core.labels import Task
 from foldstack.core.matrix import View
 from foldstack.learners import gpu
 from foldstack.learners.contract import FitFailed, Job, Learner, RoundLearner
-from foldstack.training.resampling import correct_probabilities, resampled
+from foldstack.training.resampling import correct_probabilities, resample_job
 from foldstack.training.scheduler import EARLIER_SECONDS
 
 
@@ -68,12 +68,12 @@ def predict_rows(learner: Learner, fit: FoldFit, rows: View, task: Task, threads
 def _predict(learner: Learner, model: object, rows: View, task: Task, threads: int) -> np.ndarray:
     if len(rows) == 0:
         return np.empty((0, task.outputs), dtype=task.dtype)
-    return task.unscaled(learner.predict(model, rows, task, threads).astype(task.dtype))
+    return task.unscale_target(learner.predict(model, rows, task, threads).astype(task.dtype))
 
 
 def _fit(learner: Learner, job: Job, threads: int) -> tuple[Any, list[float], list[float] | None]:
     """Return the model, its curve, and the shift that samplers gave the classes' shares."""
-    job, shift = resampled(job)
+    job, shift = resample_job(job)
     job.context.check_clock()
     try:
         with gpu.reserve(job.context):

@@ -8,7 +8,7 @@ from foldstack.cache.store import Entry
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.learners.contract import Context, Job, RoundLearner, Shape
-from foldstack.training import memory, work
+from foldstack.training import memory, step_work
 from foldstack.training.cache_keys import CacheKeys
 from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Phases, Unit, Work, all_stored
@@ -26,7 +26,9 @@ class FoldInputs:
         self.errors: list[str] = []
         self.splits = list(dict.fromkeys((*data.folds.validating, *data.folds.predicting)))
         with_rounds = self.splits if isinstance(self.learner, RoundLearner) else []
-        self.early_stopping_splits = {s.key: s for split in with_rounds for s in split.scouts}
+        self.early_stopping_splits = {
+            s.key: s for split in with_rounds for s in split.stopping_splits
+        }
         every_split = (*self.early_stopping_splits.values(), *self.splits)
         by_key = {split.key: split for split in every_split}
         self.steps = {key: self._plan_steps(split) for key, split in by_key.items()}
@@ -71,9 +73,9 @@ class FoldInputs:
     def take_labelled(self, split: Split, role: str) -> tuple[View, Labels]:
         view, labels = self.take_rows(split, role), self.data.labels.take(getattr(split, role))
         if self.subsample_factor > 1:
-            kept, labels = labels.thinned(self.subsample_factor, self.model.seed)
+            kept, labels = labels.subsample(self.subsample_factor, self.model.seed)
             view = view.take(kept)
-        return view, labels.for_learner(self.model.task)
+        return view, labels.prepare_for_learner(self.model.task)
 
     def take_rows(self, split: Split, role: str) -> View:
         return self.data.view(split, role, [step.entry for step in self.steps[split.key]])
@@ -81,7 +83,7 @@ class FoldInputs:
     def _plan_steps(self, split: Split) -> list[Unit]:
         units: list[Unit] = []
         estimate = partial(memory.estimate_step, self.data.train)
-        for name, visible in zip(self.model.steps, self.model.feeders, strict=True):
+        for name, visible in zip(self.model.steps, self.model.visible_step_counts, strict=True):
             earlier = [unit.entry for unit in units[:visible]]
             entry = self.keys.locate_step(name, split, earlier)
             prepare = partial(self._prepare_step, name, split, earlier)
@@ -90,6 +92,8 @@ class FoldInputs:
 
     def _prepare_step(self, name: str, split: Split, earlier: Sequence[Entry]) -> Work:
         train, valid = (self.data.view(split, role, earlier) for role in ("train", "valid"))
-        labels = self.data.labels.take(split.train).for_learner(self.data.labels.task.pointwise)
+        labels = self.data.labels.take(split.train).prepare_for_learner(
+            self.data.labels.task.pointwise
+        )
         step = self.model.steps[name]()
-        return partial(work.fit_step, step, name, train, labels, valid, self.context)
+        return partial(step_work.fit_step, step, name, train, labels, valid, self.context)

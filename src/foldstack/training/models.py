@@ -53,7 +53,7 @@ class Model:
         return digest(repr(self.task), steps, self.seed, float(self.hurry))
 
     @cached_property
-    def feeders(self) -> tuple[int, ...]:
+    def visible_step_counts(self) -> tuple[int, ...]:
         """The number of leading steps whose columns each step sees."""
         counts, seen = [], 0
         for index, recipe in enumerate(self.steps.values()):
@@ -64,10 +64,10 @@ class Model:
 
     def group_in_waves(self, by_split: Collection[Sequence[Item]]) -> list[list[Item]]:
         """Group the splits' items, one for each step, so that a wave needs only earlier ones."""
-        steps = list(enumerate(self.feeders))
+        steps = list(enumerate(self.visible_step_counts))
         return [
             [items[index] for items in by_split for index, visible in steps if visible == wave]
-            for wave in sorted(set(self.feeders))
+            for wave in sorted(set(self.visible_step_counts))
         ]
 
 

@@ -13,7 +13,7 @@ from foldstack.system.terminal import Terminal
 from foldstack.training.budget import VERSION_MARK, Budget, Candidate
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training, cross_validate
-from foldstack.training.devices import on_gpu
+from foldstack.training.devices import find_gpu_models
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
@@ -56,7 +56,7 @@ class Portfolio:
     def assign_devices(self, candidates: list[Candidate], scheduler: Scheduler) -> list[Candidate]:
         if self.device == "cpu" or not candidates:
             return candidates
-        able = on_gpu([candidate.model for candidate in candidates], scheduler)
+        able = find_gpu_models([candidate.model for candidate in candidates], scheduler)
         return [
             replace(c, model=replace(c.model, device="cuda")) if c.model.name in able else c
             for c in candidates
@@ -122,7 +122,7 @@ class Portfolio:
 
 def _choose_task(name: str, spec: ModelSpec, labels: Labels) -> Task:
     task = labels.task
-    if task.kind != "regression" or task.ranks:
+    if task.kind != "regression" or task.is_ranking:
         return task
     if spec.scale == "log" and labels.y.min() < 0:
         raise UserError(
@@ -141,10 +141,10 @@ def _speed_up_for_size(candidate: Candidate, spec: ModelSpec, cells: float) -> C
 
 
 def _warn_if_slow(training: Training, terminal: Terminal) -> None:
-    if training.is_fitted() or not hasattr(training.learner, "seconds"):
+    if training.is_fitted():
         return
     threads = min(training.workspace.scheduler.slots, len(training.splits))
-    if (hours := Costs(threads).of_model(training) / threads / 3600) >= 1:
+    if (hours := Costs(threads).estimate_model(training) / threads / 3600) >= 1:
         terminal.note(
             f"The model {training.model.name} may take about {hours:,.0f} h on "
             f"{len(training.data.labels):,} rows. To avoid that, stop it with Ctrl-C and choose "
@@ -157,7 +157,7 @@ def _describe(labels: Labels) -> dict[Property, float]:
         "rows": len(labels),
         "classes": 0 if labels.task.kind == "regression" else len(labels.task.classes),
         "rarest_share": labels.rarest_share,
-        "ranking": labels.task.ranks,
+        "ranking": labels.task.is_ranking,
         "skew": labels.skew,
         "absolute_error": labels.task.loss == "l1",
     }

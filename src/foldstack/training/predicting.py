@@ -7,9 +7,9 @@ import numpy as np
 
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Entry
-from foldstack.core.matrix import StoredMatrix, View, step_matrix
+from foldstack.core.matrix import StoredMatrix, View, make_step_matrix
 from foldstack.learners.contract import Context
-from foldstack.training import memory, work
+from foldstack.training import memory, step_work
 from foldstack.training.fold_fit import FoldFit, predict_rows
 from foldstack.training.models import FittedModel, FoldModel, read_artifacts
 from foldstack.training.scheduler import Phases, Unit, Work
@@ -20,7 +20,7 @@ def predict(
     fitted: Sequence[FittedModel], rows: StoredMatrix, workspace: Workspace
 ) -> list[np.ndarray]:
     predictors = [Predictor(model, rows, workspace) for model in fitted]
-    workspace.scheduler.run((each.phases() for each in predictors), len(predictors))
+    workspace.scheduler.run((each.plan_phases() for each in predictors), len(predictors))
     return [average_predictions(each.entries) for each in predictors]
 
 
@@ -39,14 +39,16 @@ class Predictor:
         self.units = [self._plan_member(member) for member in fitted.members]
         self.entries = tuple(unit.entry for unit, _ in self.units)
 
-    def phases(self) -> Phases:
+    def plan_phases(self) -> Phases:
         needed = [steps for unit, steps in self.units if not unit.entry.exists()]
         yield from self.model.group_in_waves(needed)
         yield [unit for unit, _ in self.units]
 
     def _take_rows(self, steps: Sequence[Unit], member: FoldModel) -> View:
         fitted = zip(steps, member.steps, strict=False)
-        return View.of(self.rows.loaded, [step_matrix(u.entry["values"], s) for u, s in fitted])
+        return View.of(
+            self.rows.loaded, [make_step_matrix(u.entry["values"], s) for u, s in fitted]
+        )
 
     def _plan_step(
         self, name: str, state: Entry, earlier: Sequence[Unit], member: FoldModel
@@ -55,7 +57,7 @@ class Predictor:
 
         def prepare() -> Work:
             view, saved = self._take_rows(earlier, member), read_artifacts(state)
-            return partial(work.apply_step, recipe(), saved, view, Context(len(view)))
+            return partial(step_work.apply_step, recipe(), saved, view, Context(len(view)))
 
         inputs = (state.key, recipe.key, self.inputs, *(unit.entry.key for unit in earlier))
         entry = self.workspace.features.entry(f"step_{name}", *inputs)
@@ -64,7 +66,9 @@ class Predictor:
     def _plan_member(self, member: FoldModel) -> tuple[Unit, list[Unit]]:
         model = self.model
         steps: list[Unit] = []
-        for name, state, visible in zip(model.steps, member.steps, model.feeders, strict=True):
+        for name, state, visible in zip(
+            model.steps, member.steps, model.visible_step_counts, strict=True
+        ):
             steps.append(self._plan_step(name, state, steps[:visible], member))
 
         def prepare() -> Work:

@@ -8,7 +8,7 @@ import numpy as np
 
 from foldstack.cache.store import Entry, digest
 from foldstack.core.labels import Labels
-from foldstack.core.matrix import Column, StoredMatrix, View, columns_after, step_matrix
+from foldstack.core.matrix import Column, StoredMatrix, View, list_columns_after, make_step_matrix
 from foldstack.training.fold_fit import FoldFit
 from foldstack.training.models import FittedModel, FoldModel
 from foldstack.training.predicting import average_predictions
@@ -26,7 +26,7 @@ class Dataset:
 
     def view(self, split: Split, role: str, steps: Sequence[Entry]) -> View:
         """Return the split's `train` or `valid` rows, with these fitted steps' columns."""
-        step_columns = [step_matrix(step[f"_{role}"], step) for step in steps]
+        step_columns = [make_step_matrix(step[f"_{role}"], step) for step in steps]
         return View(self.train.loaded, getattr(split, role), step_columns)
 
 
@@ -86,7 +86,7 @@ class Predictions:
         return self.data.view(split, "valid", self.validated[split].steps)
 
     def columns(self, split: Split) -> tuple[Column, ...]:
-        return columns_after(self.data.train.columns, self.validated[split].steps)
+        return list_columns_after(self.data.train.columns, self.validated[split].steps)
 
     def importance(self) -> dict[Column, float]:
         """Return each feature's share, averaged over the splits."""

@@ -12,7 +12,7 @@ from foldstack.core.labels import Labels
 from foldstack.learners.contract import Job
 
 
-def resampled(job: Job) -> tuple[Job, list[float] | None]:
+def resample_job(job: Job) -> tuple[Job, list[float] | None]:
     """Return the resampled job, and the shift in each class's share that is to be corrected."""
     rows, labels = job.rows, job.labels
     shift = None

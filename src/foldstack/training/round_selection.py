@@ -60,9 +60,9 @@ class RoundSelection:
             return None
         rounds = {}
         for split in self.inputs.splits:
-            their_rows = np.mean([len(other.train) for other in split.scouts])
+            their_rows = np.mean([len(other.train) for other in split.stopping_splits])
             row_ratio = 1.0 if split.key in self.splits else float(len(split.train) / their_rows)
-            chosen = self.choose_rounds(split.scouts, row_ratio)
+            chosen = self.choose_rounds(split.stopping_splits, row_ratio)
             if split.key in self.cut_short:  # There is no time to fit it again for more rounds.
                 chosen = min(chosen, max(len(FoldFit(self.entries[split.key]).curve), 1))
             rounds[split.name] = chosen

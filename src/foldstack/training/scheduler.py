@@ -12,12 +12,12 @@ from typing import Any, Protocol
 from foldstack.cache.store import Artifacts, Entry
 from foldstack.errors import UserError
 from foldstack.learners.contract import FitFailed, OutOfTime
-from foldstack.system.faults import disk_fault
+from foldstack.system.faults import find_disk_fault
 from foldstack.system.resources import (
     format_bytes,
+    measure_memory_after_release,
     memory_in_use,
     release_freed_memory,
-    settled_memory,
 )
 
 RELEASE_MEMORY_AFTER_SECONDS = 0.1
@@ -188,7 +188,7 @@ class Scheduler:
                 )
         elif (needed := (used or memory_in_use()) + memory) > self.memory:
             is_near = needed - self.memory < memory_in_use() / 2
-            if not is_near or (needed := settled_memory() + memory) > self.memory:
+            if not is_near or (needed := measure_memory_after_release() + memory) > self.memory:
                 raise UserError(
                     f"{title} needs about {format_bytes(needed)} of memory, and "
                     f"{format_bytes(self.memory)} may be used. Raise memory, or exclude some "
@@ -215,7 +215,7 @@ def limit_blas() -> Any:
 
 
 def _is_machine_fault(error: BaseException) -> bool:
-    return isinstance(error, ClusterLost) or disk_fault(error) is not None
+    return isinstance(error, ClusterLost) or find_disk_fault(error) is not None
 
 
 def _wait_for_first(futures: Collection[Future[Artifacts]]) -> set[Future[Artifacts]]:

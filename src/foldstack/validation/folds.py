@@ -27,7 +27,7 @@ class Split:
     name: str
     train: np.ndarray
     valid: np.ndarray
-    scouts: tuple["Split", ...] = ()
+    stopping_splits: tuple["Split", ...] = ()
 
     @cached_property
     def key(self) -> str:
@@ -65,7 +65,7 @@ class Folds:
         """Whether some row is validated by more than one fold."""
         return sum(len(split.valid) for split in self.scored) > len(self.covered)
 
-    def for_stacking(self, labels: Labels) -> "Folds":
+    def split_for_stacking(self, labels: Labels) -> "Folds":
         """Split the rows that have OOF predictions, to cross-fit what is learned from them."""
         rows, number = self.covered, self.number[self.covered]
         sizes = np.bincount(number)
@@ -105,7 +105,9 @@ def read_folds(table: pl.DataFrame, labels: Labels, refit: bool) -> Folds:
             "labels, so they cannot be scored. Validate more rows, or choose another cv."
         )
 
-    stopping = tuple({inner.key: inner for split in scored for inner in split.scouts}.values())
+    stopping = tuple(
+        {inner.key: inner for split in scored for inner in split.stopping_splits}.values()
+    )
     holdout = None
     if (held := rows.get((0, -1, "holdout"))) is not None:
         holdout = Split("holdout", rows[0, -1, "train"], held, stopping)
@@ -132,10 +134,12 @@ def _add_stopping_splits(siblings: list[Split], labels: Labels) -> list[Split]:
     usable = [split for split in siblings if len(_drop_unweighted(split.valid, labels))]
     if are_disjoint and len(usable) > 1 and len(valid) >= MIN_EARLY_STOPPING_ROWS * len(siblings):
         return [
-            replace(split, scouts=tuple(other for other in usable if other is not split))
+            replace(split, stopping_splits=tuple(other for other in usable if other is not split))
             for split in siblings
         ]
-    return [replace(split, scouts=(_make_inner_split(split, labels),)) for split in siblings]
+    return [
+        replace(split, stopping_splits=(_make_inner_split(split, labels),)) for split in siblings
+    ]
 
 
 def _make_inner_split(split: Split, labels: Labels) -> Split:

@@ -11,8 +11,8 @@ from foldstack.validation.metrics import Metric
 MAX_VALUES = 200_000
 
 
-def scorer_of_rows(metric: Metric, labels: Labels) -> Callable[[np.ndarray, np.ndarray], float]:
-    score_function = metric.score_function()
+def make_row_scorer(metric: Metric, labels: Labels) -> Callable[[np.ndarray, np.ndarray], float]:
+    score_function = metric.load_score_function()
 
     def score(scored: np.ndarray, rows: np.ndarray) -> float:
         try:
@@ -23,7 +23,7 @@ def scorer_of_rows(metric: Metric, labels: Labels) -> Callable[[np.ndarray, np.n
     return score
 
 
-def gain_margin(
+def estimate_gain_margin(
     metric: Metric, labels: Labels, first: np.ndarray, second: np.ndarray, blocks: int = 20
 ) -> float | None:
     """Return half the 95% interval of the difference between two scores on the same rows.
@@ -34,7 +34,7 @@ def gain_margin(
     from scipy.special import stdtrit
 
     block = labels.partition(blocks * math.ceil(first.size / MAX_VALUES), seed=0)
-    used, score = block < blocks, scorer_of_rows(metric, labels)
+    used, score = block < blocks, make_row_scorer(metric, labels)
     samples = (np.flatnonzero(used & (block != number)) for number in np.unique(block[used]))
     gaps = np.array([score(first, rows) - score(second, rows) for rows in samples if len(rows)])
     if len(gaps) < 3 or not np.isfinite(gaps).all():

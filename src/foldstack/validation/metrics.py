@@ -17,12 +17,12 @@ from foldstack.cache.source_code import code_key, load
 from foldstack.cache.store import digest
 from foldstack.config.competition import Reads
 from foldstack.core.labels import Kind, Labels, Loss, Scale
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 CLASSES: tuple[Kind, ...] = ("binary", "multiclass")
 LIST_METRICS = ("ndcg", "ndcu", "mrr")
 # An empty bin counts as this share, which keeps the PSI finite.
-LEAST_SHARE = 1e-4
+MIN_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Metric:
     def sign(self) -> int:
         return 1 if self.higher_is_better else -1
 
-    def score_function(self) -> Callable[[Labels, np.ndarray], float]:
+    def load_score_function(self) -> Callable[[Labels, np.ndarray], float]:
         """Return the metric as a function of labels and predictions; NaN means undefined."""
         function = partial(load(self.function.target), **self.function.arguments)
 
@@ -72,7 +72,7 @@ class Metric:
         elif self.reads == "probabilities":
             classes = len(labels.task.classes)
             predicted = (labels.columns()[::-1] + 1 / classes) / 2
-        score = self.score_function()
+        score = self.load_score_function()
         try:
             score(labels, predicted)
         except Exception as error:
@@ -195,9 +195,9 @@ def quadratic_kappa(
     return float(1 - (distance * counts).sum() / by_chance) if by_chance else np.nan
 
 
-def psi(expected: np.ndarray, actual: np.ndarray, least_share: float = LEAST_SHARE) -> float:
+def psi(expected: np.ndarray, actual: np.ndarray, min_share: float = MIN_SHARE) -> float:
     """Return the population stability index of two sets of counts over the same bins."""
-    before, now = (np.maximum(counts / counts.sum(), least_share) for counts in (expected, actual))
+    before, now = (np.maximum(counts / counts.sum(), min_share) for counts in (expected, actual))
     return float(np.sum((now - before) * np.log(now / before)))
 
 
@@ -251,5 +251,5 @@ def get_metric(name: str) -> Metric:
     if re.fullmatch(rf"({'|'.join(LIST_METRICS)})@[1-9][0-9]*", name):
         return _define_ranking(name)
     if name not in METRICS:
-        raise UserError(f"There is no metric {name}. {suggestion(name, METRICS)}")
+        raise UserError(f"There is no metric {name}. {suggest(name, METRICS)}")
     return METRICS[name]

@@ -9,7 +9,7 @@ from foldstack.core.labels import Labels, Task
 from foldstack.core.table import Table
 from foldstack.errors import UserError
 from foldstack.validation.folds import Folds, read_folds
-from foldstack.validation.schemes import fold_table
+from foldstack.validation.schemes import build_fold_table
 
 REQUIRED_KEYS = {"group": "group", "stratified_group": "group", "time": "time", "column": "column"}
 
@@ -47,10 +47,10 @@ def make_folds(
     cv: Validation, labels: Labels, given: np.ndarray | None, store: Store, table: Table
 ) -> Folds:
     """Build the folds, or read them from the store. The arguments are those of `fold_table`."""
-    inputs: list[object] = [cv.to_plain(), labels.key, given, code_key(fold_table.__module__)]
+    inputs: list[object] = [cv.to_plain(), labels.key, given, code_key(build_fold_table.__module__)]
     inputs += [code_key(cv.splitter), table.key] if cv.splitter else []
     rows = store.entry(
-        "fold_tables", *inputs, build=lambda: {"folds": fold_table(cv, labels, given, table)}
+        "fold_tables", *inputs, build=lambda: {"folds": build_fold_table(cv, labels, given, table)}
     )["folds"]
     if cv.splitter:
         some_rows_unseen = rows.filter(role="train")["row"].n_unique() < len(labels)

@@ -18,13 +18,13 @@ class Ranked:
         self.place = np.arange(1, len(group) + 1) - self.first[self.list]
         self.tie = np.cumsum(starts | (np.diff(predicted[self.order], prepend=np.nan) != 0)) - 1
 
-    def worth(self, of_place: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def weigh_places(self, of_place: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Return, for each row in `order`, the mean weight of the places that it is tied for."""
         return (np.bincount(self.tie, of_place(self.place)) / np.bincount(self.tie))[self.tie]
 
-    def discounted(self, utility: np.ndarray, top: int | None = None) -> np.ndarray:
+    def sum_discounted(self, utility: np.ndarray, top: int | None = None) -> np.ndarray:
         """Return each list's sum of utility over log2(place + 1)."""
-        worth = self.worth(lambda place: (place <= (top or np.inf)) / np.log2(place + 1))
+        worth = self.weigh_places(lambda place: (place <= (top or np.inf)) / np.log2(place + 1))
         return np.add.reduceat(utility[self.order] * worth, self.first)
 
     def mean(self, by_list: np.ndarray, counted: np.ndarray, weight: np.ndarray | None) -> float:
@@ -43,10 +43,10 @@ def ndcu(
     top: int | None = None,
 ) -> float:
     """Return discounted utility over that of the best order, for lists where that is above 0."""
-    ranked, best = Ranked(predicted, group), Ranked(y, group).discounted(y, top)
+    ranked, best = Ranked(predicted, group), Ranked(y, group).sum_discounted(y, top)
     counted = best > 0
     return ranked.mean(
-        ranked.discounted(y, top) / np.where(counted, best, 1), counted, sample_weight
+        ranked.sum_discounted(y, top) / np.where(counted, best, 1), counted, sample_weight
     )
 
 
@@ -71,7 +71,7 @@ def mrr(
     """Return the mean of one over the place of the first of each list's most useful rows."""
     ranked = Ranked(predicted, group)
     best = np.maximum.reduceat(y[ranked.order], ranked.first)
-    worth = ranked.worth(lambda place: (place <= (top or np.inf)) / place)
+    worth = ranked.weigh_places(lambda place: (place <= (top or np.inf)) / place)
     reciprocal = np.maximum.reduceat(worth * (y[ranked.order] == best[ranked.list]), ranked.first)
     return ranked.mean(reciprocal, best > 0, sample_weight)
 
@@ -85,7 +85,7 @@ def by_utility(
         {
             "utility": utility,
             "rows": int(np.sum(y == utility)),
-            "discounted": float(ranked.discounted(np.where(y == utility, y, 0)).mean()),
+            "discounted": float(ranked.sum_discounted(np.where(y == utility, y, 0)).mean()),
         }
         for utility in reversed(utilities)
         if utility

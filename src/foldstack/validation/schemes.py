@@ -21,7 +21,7 @@ ROLES = pl.Enum(["train", "valid", "holdout"])
 MAX_GROUPS_FOR_SKLEARN = 2_000
 
 
-def fold_table(
+def build_fold_table(
     cv: Validation, labels: Labels, given: np.ndarray | None = None, table: Table | None = None
 ) -> pl.DataFrame:
     """Build the table of (repeat, fold, row, role).

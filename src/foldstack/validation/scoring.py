@@ -16,11 +16,11 @@ from foldstack.validation import ranking_metrics
 from foldstack.validation.folds import Folds
 from foldstack.validation.metrics import Metric, roc_curve
 from foldstack.validation.thresholds import (
-    confusion_table,
+    apply_thresholds,
     count_outcomes,
-    decide,
     find_threshold,
     fit_thresholds,
+    tabulate_outcomes,
 )
 
 MAX_FOLDS_SCORED = 50
@@ -73,13 +73,13 @@ class Scorer:
 
     @cached_property
     def inner_folds(self) -> Folds:
-        return self.folds.for_stacking(self.labels)
+        return self.folds.split_for_stacking(self.labels)
 
     def scores(self, predicted: Predicted) -> Scores:
         entry = self._make_entry("scores", predicted, self._compute_scores)
         return Scores(entry.key, **entry)
 
-    def other_scores(self, predicted: Predicted) -> dict[str, float | None]:
+    def score_other_metrics(self, predicted: Predicted) -> dict[str, float | None]:
         return {m.name: replace(self, metric=m).scores(predicted).oof for m in self.also}
 
     def by_utility(self, predicted: Predicted) -> list[dict[str, float]]:
@@ -91,10 +91,10 @@ class Scorer:
 
         return list(self._make_entry("utilities", predicted, build)["rows"])
 
-    def threshold_table(self, predicted: Predicted) -> list[dict[str, float | None]]:
+    def tabulate_thresholds(self, predicted: Predicted) -> list[dict[str, float | None]]:
         def build(oof: np.ndarray) -> Artifacts:
             labels = self.labels.take(rows := self.folds.covered)
-            return {"rows": confusion_table(labels, oof[rows], self.threshold.table)}
+            return {"rows": tabulate_outcomes(labels, oof[rows], self.threshold.table)}
 
         return list(self._make_entry("threshold_tables", predicted, build)["rows"])
 
@@ -122,13 +122,15 @@ class Scorer:
         """Return each row's class by the other folds' thresholds, and all the rows' thresholds."""
         classes = np.zeros(len(oof), dtype=np.int64)
         for split in self.inner_folds.validating:
-            classes[split.valid] = decide(oof[split.valid], self._fit_thresholds(oof, split.train))
+            classes[split.valid] = apply_thresholds(
+                oof[split.valid], self._fit_thresholds(oof, split.train)
+            )
         return classes, self._fit_thresholds(oof, self.inner_folds.predicting[0].train)
 
     def _compute_scores(self, oof: np.ndarray) -> Artifacts:
         labels, covered, holdout = self.labels, self.folds.covered, self.folds.holdout
         scored, thresholds = self._classify(oof) if self.metric.reads == "labels" else (oof, None)
-        score_function = self.metric.score_function()
+        score_function = self.metric.load_score_function()
 
         def score(rows: np.ndarray) -> float | None:
             try:

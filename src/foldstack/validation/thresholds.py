@@ -13,7 +13,7 @@ MAX_PASSES = 2
 EPSILON = 1e-12
 
 
-def decide(predicted: np.ndarray, thresholds: list[float]) -> np.ndarray:
+def apply_thresholds(predicted: np.ndarray, thresholds: list[float]) -> np.ndarray:
     """Return class codes: cut one output at the thresholds, or divide many and take the largest."""
     if predicted.shape[1] == 1:
         return np.searchsorted(thresholds, predicted[:, 0], side="left")
@@ -21,11 +21,11 @@ def decide(predicted: np.ndarray, thresholds: list[float]) -> np.ndarray:
 
 
 def fit_thresholds(metric: Metric, labels: Labels, predicted: np.ndarray) -> list[float]:
-    score = metric.score_function()
+    score = metric.load_score_function()
     classes = len(labels.task.classes)
 
     def evaluate(thresholds: list[float]) -> float:
-        signed = metric.sign * score(labels, decide(predicted, thresholds))
+        signed = metric.sign * score(labels, apply_thresholds(predicted, thresholds))
         return -np.inf if np.isnan(signed) else signed
 
     if predicted.shape[1] > 1:
@@ -78,12 +78,15 @@ def count_outcomes(labels: Labels, classes: np.ndarray) -> dict[str, float | Non
     return {"tp": tp, "fp": fp, "fn": fn, "tn": tn, **rates}
 
 
-def confusion_table(
+def tabulate_outcomes(
     labels: Labels, values: np.ndarray, cuts: Sequence[float]
 ) -> list[dict[str, float | None]]:
     """Count the outcomes at each cut, where a row is positive if its value is above it."""
     column = values.reshape(-1, 1)
-    return [{"threshold": cut, **count_outcomes(labels, decide(column, [cut]))} for cut in cuts]
+    return [
+        {"threshold": cut, **count_outcomes(labels, apply_thresholds(column, [cut]))}
+        for cut in cuts
+    ]
 
 
 def _merge_rows(labels: Labels, values: np.ndarray, cuts: np.ndarray) -> tuple[Labels, np.ndarray]:

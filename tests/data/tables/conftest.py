@@ -1,6 +1,7 @@
 import pytest
 
-from foldstack.data.tables.reading import ReadOptions, read_table
+from foldstack.data.tables.options import ReadOptions
+from foldstack.data.tables.reading import read_table
 from foldstack.data.tables.sources import Source
 
 

@@ -16,7 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from foldstack.data.tables.reading import ReadOptions, read_header
+from foldstack.data.tables.options import ReadOptions
+from foldstack.data.tables.reading import read_header
 from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError
 

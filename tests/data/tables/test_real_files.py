@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from foldstack.data.tables.reading import ReadOptions, read_table
+from foldstack.data.tables.options import ReadOptions
+from foldstack.data.tables.reading import read_table
 from foldstack.data.tables.sources import Source
 
 

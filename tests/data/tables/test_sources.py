@@ -6,7 +6,8 @@ import pytest
 
 from foldstack.data.tables import sources
 from foldstack.data.tables.names import fold_name
-from foldstack.data.tables.reading import ReadOptions, read_table
+from foldstack.data.tables.options import ReadOptions
+from foldstack.data.tables.reading import read_table
 from foldstack.data.tables.sources import Source, find_sources
 from foldstack.errors import UserError
 

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from foldstack.data.tables.dialect import HEAD_CHARACTERS
-from foldstack.data.tables.reading import ReadOptions, settle_frame
+from foldstack.data.tables.options import ReadOptions
+from foldstack.data.tables.reading import type_frame
 from foldstack.errors import UserError
 
 PROPERTY = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -206,14 +207,14 @@ def test_a_declared_column_must_exist_once(load):
 )
 def test_a_frame_in_memory_is_brought_to_the_four_dtypes(values, dtype, kind, expected):
     options = ReadOptions(types={"x": kind} if kind else {})
-    frame, _ = settle_frame(pl.Series("x", values, dtype).to_frame(), "train", options)
+    frame, _ = type_frame(pl.Series("x", values, dtype).to_frame(), "train", options)
     assert typed(frame["x"]) == typed(expected)
     assert frame["x"].dtype in (pl.Int64, pl.Float64, pl.String, pl.Datetime("us", None))
 
 
 def test_a_column_of_lists_is_refused():
     with pytest.raises(UserError, match="train: column x holds List"):
-        settle_frame(pl.DataFrame({"x": [[1]]}), "train", ReadOptions())
+        type_frame(pl.DataFrame({"x": [[1]]}), "train", ReadOptions())
 
 
 @PROPERTY

@@ -71,8 +71,8 @@ def held(client):
 def test_workers_give_the_local_submission_and_get_each_matrix_once(tmp_path, client, monkeypatch):
     sent, register = [], Client.register_plugin
     monkeypatch.setattr(Client, "register_plugin", lambda *a: sent.append(a[1]) or register(*a))
-    sizes, pack = [], connection.packed
-    monkeypatch.setattr(connection, "packed", lambda *a: sizes.append(p := pack(*a)) or p)
+    sizes, pack = [], connection.pack
+    monkeypatch.setattr(connection, "pack", lambda *a: sizes.append(p := pack(*a)) or p)
     there = run(tmp_path, "there", cluster=client.scheduler.address)
     here = run(tmp_path, "here")
     assert there.submission.equals(here.submission)

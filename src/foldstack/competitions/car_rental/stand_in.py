@@ -19,11 +19,11 @@ CLICK, WISHLIST, CONTACT, BOOKING, REJECTION = range(5)
 
 
 def write(folder: Path, scale: float, seed: int = 0) -> None:
-    for name, table in tables(make_world(scale, seed), scale, seed).items():
+    for name, table in draw_tables(make_world(scale, seed), scale, seed).items():
         table.write_csv(folder / f"{name}.csv", datetime_format="%Y-%m-%d %H:%M:%S")
 
 
-def tables(world: World, scale: float, seed: int = 0) -> dict[str, pl.DataFrame]:
+def draw_tables(world: World, scale: float, seed: int = 0) -> dict[str, pl.DataFrame]:
     rng, trips = np.random.default_rng([seed, 1]), max(round(TRIPS * scale), 100)
     search_chunks, event_chunks = list[pl.DataFrame](), list[pl.DataFrame]()
     for first in range(0, trips, CHUNK_TRIPS):

@@ -9,7 +9,7 @@ import polars as pl
 
 from foldstack.core.schema import ColumnSchema
 from foldstack.data.tables.dates import DATE, DATETIME, parse_iso_dates, read_dates, to_naive
-from foldstack.data.tables.levels import CODE, as_text, to_levels
+from foldstack.data.tables.levels import CODE, to_levels, to_text
 from foldstack.data.tables.numbers import (
     NO_NUMBER,
     NO_VALUE,
@@ -106,13 +106,13 @@ class _ColumnParser:
         if column.null_count() == len(column):
             return _make_nulls(len(column), kind)
         if kind == "id":
-            return as_text(column).replace("", None), {"type": "id"}
+            return to_text(column).replace("", None), {"type": "id"}
         if column.dtype == DATETIME and kind in (None, "date"):
             return column, {"type": "date"}
         if kind in (None, *NUMERIC) and column.dtype not in (pl.String, DATETIME):
             stored = column.cast(pl.Float64 if column.dtype.is_float() else pl.Int64)
             return self._to_numbers(Parsed(stored, _record_decimal(self.context.decimal)))
-        text = column if column.dtype == pl.String else as_text(column)
+        text = column if column.dtype == pl.String else to_text(column)
         return self._parse_plain(text) or self._parse_distinct_values(text)
 
     def _parse_plain(self, text: pl.Series) -> TypedColumn | None:
@@ -143,7 +143,7 @@ class _ColumnParser:
 
     def _parse_distinct_values(self, text: pl.Series) -> TypedColumn:
         distinct = text.drop_nulls().unique(maintain_order=True)
-        words = as_text(distinct)
+        words = to_text(distinct)
         present = ~words.is_in([*NO_VALUE, *self.context.options.missing])
         if not present.any():
             return _make_nulls(len(text), self.kind)

@@ -11,7 +11,7 @@ import polars as pl
 from foldstack.core.schema import Schema
 from foldstack.data.tables.dates import DATE
 from foldstack.data.tables.options import ReadOptions
-from foldstack.data.tables.reading import settle_frame
+from foldstack.data.tables.reading import type_frame
 from foldstack.errors import UserError
 
 SAMPLE_ROWS = 100
@@ -37,7 +37,7 @@ def add_id_values(
             continue
         types = {c: t for c, t in options.types.items() if c == copy.name}
         try:
-            typed, entries = settle_frame(copy.to_frame(), file, options.replace(types=types), like)
+            typed, entries = type_frame(copy.to_frame(), file, options.replace(types=types), like)
         except UserError:
             if like or compound:
                 raise

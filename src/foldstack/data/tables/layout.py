@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from foldstack.data.tables.names import check_width, fold_name
 from foldstack.data.tables.numbers import NO_NUMBER
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 
 Row = Sequence[str]
 
@@ -50,8 +50,8 @@ def find_layout(
         top += 1
     elif header is None and _is_data(first, below) and not _count_known(first, known):
         raise UserError(
-            f"{file} starts with values ({listed(first)}), not column names. Add a header row, "
-            f"or set competition.read.header_row={filled[top] + 1} if these are the names."
+            f"{file} starts with values ({format_names(first)}), not column names. Add a header "
+            f"row, or set competition.read.header_row={filled[top] + 1} if these are the names."
         )
     body = [rows[index] for index in filled[top + 1 :]]
     names = list(names)

@@ -9,7 +9,7 @@ PADDING = " \t\r\n\0\xa0\u3000\ufeff\u200b"
 CODE = r"^(0[0-9]+|[0-9]{20,}|9[3-9][0-9]{17})$"
 
 
-def as_text(column: pl.Series) -> pl.Series:
+def to_text(column: pl.Series) -> pl.Series:
     """Cast any stored column to stripped text, with a whole float as `7`."""
     if column.dtype == pl.String:
         return column.str.strip_chars(PADDING)

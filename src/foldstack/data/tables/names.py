@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 
 MAX_COLUMNS = 50_000
 UNNAMED = "Unnamed: 0"
@@ -40,7 +40,7 @@ def match_column_names(
     names = [clean_name(name) or f"Unnamed: {place}" for place, name in enumerate(header)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UserError(
-            f"{file} has more than one column named {listed(repeated)}. Rename or remove the "
+            f"{file} has more than one column named {format_names(repeated)}. Rename or remove the "
             "repeats, or set competition.read.header_row if the names are on another row."
         )
     if patterns := [n for n in names if n == "*" or (n.startswith("^") and n.endswith("$"))]:
@@ -67,13 +67,13 @@ def match_column_names(
             ]
             if not places:
                 raise UserError(
-                    f"{file} has no column {name} (found: {listed(names)}). "
+                    f"{file} has no column {name} (found: {format_names(names)}). "
                     "Correct the name in the file or in the competition's settings."
                 )
         if len(places) > 1:
             raise UserError(
                 f"{file} has several columns that could be {name}: "
-                f"{listed(names[place] for place in places)}. Rename one of them."
+                f"{format_names(names[place] for place in places)}. Rename one of them."
             )
         if places:
             names[places[0]] = name

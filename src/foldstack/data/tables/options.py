@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import field_validator, model_validator
 
 from foldstack.config.reading import Reading
-from foldstack.errors import UserError, suggestion
+from foldstack.errors import UserError, suggest
 
 TYPES = ("integer", "number", "text", "date", "id")
 
@@ -45,7 +45,5 @@ class ReadOptions(Reading):
             raise UserError(f"competition.read.header_row is {row!r}. Give a row number from 1 up.")
         for column, kind in self.types.items():
             if kind not in TYPES:
-                raise UserError(
-                    f"competition.types.{column} is {kind!r}. {suggestion(kind, TYPES)}"
-                )
+                raise UserError(f"competition.types.{column} is {kind!r}. {suggest(kind, TYPES)}")
         return self

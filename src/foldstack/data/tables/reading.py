@@ -20,8 +20,6 @@ from foldstack.data.tables.sources import Source, open_source
 from foldstack.data.tables.workbooks import open_sheet, read_cells
 from foldstack.errors import UserError
 
-__all__ = ["ReadOptions", "read_header", "read_table", "settle_frame"]
-
 ROWS_WORTH_THREADS = 100_000
 
 
@@ -53,7 +51,7 @@ def read_table(
         if content.kind == "parquet":
             with _explain_parquet_errors(source.name):
                 frame = pl.read_parquet(content.whole(), glob=False, hive_partitioning=False)
-            return settle_frame(frame, source.name, options, like)
+            return type_frame(frame, source.name, options, like)
         if content.kind == "workbook":
             with open_sheet(content, options, known) as sheet:
                 names = _name_columns(sheet.layout, source.name, options, like)
@@ -79,7 +77,7 @@ def read_table(
     return _type_columns(columns, context, like)
 
 
-def settle_frame(
+def type_frame(
     frame: pl.DataFrame, name: str, options: ReadOptions, like: Schema | None = None
 ) -> tuple[pl.DataFrame, Schema]:
     """Type a frame that is already in memory, as `read_table` types a file. No row is dropped."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal, cast
 
-from foldstack.errors import UserError, listed
+from foldstack.errors import UserError, format_names
 
 GB = 10**9
 MAX_BYTES = 20 * GB
@@ -192,8 +192,9 @@ def _find_entry(
             if f"{member}/".startswith(f"{entry.filename}/"):
                 return entry, member[len(entry.filename) + 1 :] or None
     raise UserError(
-        f"{name} is not one table: the zip holds {listed(e.filename for e in entries) or 'nothing'}"
-        ". Name the file to read, or unpack the zip."
+        f"{name} is not one table: the zip holds "
+        f"{format_names(e.filename for e in entries) or 'nothing'}. Name the file to read, or "
+        "unpack the zip."
     )
 
 

@@ -13,7 +13,7 @@ from foldstack.data.tables.layout import Layout, find_layout
 from foldstack.data.tables.names import fold_name
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Content
-from foldstack.errors import UserError, listed, suggestion
+from foldstack.errors import UserError, format_names, suggest
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
@@ -47,7 +47,7 @@ def open_sheet(content: Content, options: ReadOptions, known: Collection[str]) -
             if not names:
                 raise UserError(
                     f"{content.name} has no sheet {options.sheet} (competition.read.sheet). "
-                    f"{suggestion(options.sheet, book.sheet_names)}"
+                    f"{suggest(options.sheet, book.sheet_names)}"
                 )
         sheets = [
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names
@@ -57,7 +57,7 @@ def open_sheet(content: Content, options: ReadOptions, known: Collection[str]) -
         rivals = [name for name, size in sizes.items() if size * DOMINANT > max(sizes.values())]
         if len(rivals) > 1:
             raise UserError(
-                f"{content.name} has tables on several sheets: {listed(rivals)}. "
+                f"{content.name} has tables on several sheets: {format_names(rivals)}. "
                 "Set competition.read.sheet to one of them."
             )
         sheet = max(sheets, key=lambda sheet: sizes[sheet.name])

@@ -19,7 +19,7 @@ from distributed.versions import VersionMismatchWarning
 from foldstack.core.matrix import Matrix
 from foldstack.errors import UserError
 from foldstack.system.installation import DOCS
-from foldstack.training.cluster.payloads import HeldMatrix, WorkerSetup, packed, run_payload
+from foldstack.training.cluster.payloads import HeldMatrix, WorkerSetup, pack, run_payload
 from foldstack.training.cluster.versions import VERSIONS_SOURCE, check_versions, versions
 from foldstack.training.scheduler import ClusterLost
 
@@ -71,7 +71,7 @@ class DaskCluster:
                 result.set_exception(self._explain_loss() if task.cancelled() else error)
 
         try:
-            payload = packed(work, self._hold)
+            payload = pack(work, self._hold)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 task = self._send(payload)
@@ -89,7 +89,7 @@ class DaskCluster:
         return done
 
     def broadcast(self, function: Callable[[], Any]) -> list[Any]:
-        payload = packed(function, self._hold)
+        payload = pack(function, self._hold)
         return self.client.gather([self._send(payload, worker) for worker in self._count_threads()])
 
     def _send(self, payload: bytes, worker: str | None = None) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import cloudpickle
 from distributed import Worker, WorkerPlugin, get_worker
 
-from foldstack.cache.source_code import users_modules
+from foldstack.cache.source_code import list_user_modules
 from foldstack.core.matrix import Matrix
 from foldstack.learners import binned
 from foldstack.training.cluster.versions import check_versions, versions
@@ -36,7 +36,7 @@ class WorkerSetup(WorkerPlugin):
         binned.forget()
 
 
-def packed(work: object, hold: Callable[[Matrix], str]) -> bytes:
+def pack(work: object, hold: Callable[[Matrix], str]) -> bytes:
     """Pickle the work, with the user's code by value and matrices by the names from `hold`."""
 
     class Packer(cloudpickle.Pickler):
@@ -44,7 +44,7 @@ def packed(work: object, hold: Callable[[Matrix], str]) -> bytes:
             is_held = isinstance(value, Matrix) and value.nbytes >= MIN_HELD_BYTES
             return hold(value) if is_held else None  # type: ignore[arg-type]
 
-    for module in users_modules():
+    for module in list_user_modules():
         cloudpickle.register_pickle_by_value(module)
     Packer(file := io.BytesIO()).dump(work)
     return file.getvalue()

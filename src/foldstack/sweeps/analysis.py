@@ -14,7 +14,7 @@ MAX_STACKED = 4
 MIN_TRIALS_FOR_IMPORTANCE = 6
 
 
-def unselected_estimate(trials: Sequence[Trial], sign: int) -> float | None:
+def estimate_unbiased_score(trials: Sequence[Trial], sign: int) -> float | None:
     """Return the defaults' OOF score, plus the gain of tuning on rows that the search never saw."""
     defaults = trials[0]
     best = max((t for t in trials if t.seen is not None), key=lambda t: sign * (t.seen or 0))
@@ -23,7 +23,7 @@ def unselected_estimate(trials: Sequence[Trial], sign: int) -> float | None:
     return defaults.oof + best.unseen - defaults.unseen
 
 
-def varied(oof: Mapping[int, np.ndarray]) -> list[int]:
+def choose_diverse_trials(oof: Mapping[int, np.ndarray]) -> list[int]:
     """Choose the first trial, then repeatedly the one least correlated with those chosen."""
     numbers = list(oof)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -35,7 +35,7 @@ def varied(oof: Mapping[int, np.ndarray]) -> list[int]:
     return [numbers[index] for index in chosen]
 
 
-def importance(trials: Sequence[Trial], space: Space) -> dict[str, float]:
+def compute_importances(trials: Sequence[Trial], space: Space) -> dict[str, float]:
     """Return a forest's importances for the first fold's score, which pruned trials have too."""
     from scipy.stats import rankdata
     from sklearn.ensemble import ExtraTreesRegressor

@@ -8,7 +8,7 @@ import numpy as np
 from foldstack.cache.source_code import PACKAGE, blame_user_code
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels
-from foldstack.core.matrix import View, stored_columns
+from foldstack.core.matrix import View, load_columns
 from foldstack.errors import UserError
 from foldstack.fold_steps.contract import FoldStep, as_matrix
 from foldstack.learners.contract import Context
@@ -37,7 +37,7 @@ def fit_step(
 def apply_step(
     step: FoldStep, state: Artifacts, rows: View, context: Context, threads: int
 ) -> Artifacts:
-    names = [column.name for column in stored_columns(state)]
+    names = [column.name for column in load_columns(state)]
     return {"values": _transform(step, state, rows, names, replace(context, threads=threads))}
 
 
