@@ -70,7 +70,9 @@ def ours(params: dict, frame: pd.DataFrame, labels: Labels, folds: Folds) -> np.
         store = Store(Path(folder))
         values = np.ascontiguousarray(frame.to_numpy(np.float32))
         matrix = Matrix(values, tuple(Column(name, "raw") for name in frame))
-        data = Dataset(StoredMatrix(store.entry("matrix", build=matrix.parts)), labels, folds)
+        data = Dataset(
+            StoredMatrix(store.entry("matrix", build=matrix.to_artifacts)), labels, folds
+        )
         learner = Recipe("foldstack.learners.lightgbm.LightGBM", {"params": ROUNDS | params})
         workspace = Workspace(store, store, Scheduler(usable_threads(), usable_memory()))
         (result,) = cross_validate([Model("lightgbm", learner, labels.task)], data, workspace)

@@ -1,21 +1,52 @@
 """The stored form of fitted/run.json. Every name here is a promise to runs that users have saved.
 
-A string that is called a key names a folder beside the file, which holds one entry of the store.
+A field's name is the attribute that it saves. Where the file says otherwise, that is its alias.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    ValidationInfo,
+)
 
+from foldstack.cache.store import Entry
+from foldstack.config.competition import Competition
 from foldstack.core.labels import Kind, Loss, Scale
+from foldstack.core.table import Table
 from foldstack.learners.contract import Device
 
 FORMAT_VERSION = 1
-Key = str
+
+
+def _open_entry(value: Any, info: ValidationInfo[Any]) -> Entry:
+    return value if isinstance(value, Entry) else Entry(info.context / value, value)
+
+
+def _open_table(value: Any, info: ValidationInfo[Any]) -> Table:
+    return value if isinstance(value, Table) else Table(_open_entry(value, info))
+
+
+def _to_key(value: Entry | Table, info: SerializationInfo[Any]) -> str:
+    info.context[value.key] = value.entry if isinstance(value, Table) else value
+    return value.key
+
+
+# The file holds an entry's key, which names a folder beside it. pydantic's context is that parent
+# folder in reading, and in writing a dict that collects the entries to copy there.
+SavedEntry = Annotated[Any, PlainValidator(_open_entry), PlainSerializer(_to_key)]
+SavedTable = Annotated[Any, PlainValidator(_open_table), PlainSerializer(_to_key)]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", defer_build=True, from_attributes=True, populate_by_name=True
+    )
 
 
 class RecipeRecord(Record):
@@ -46,36 +77,36 @@ class ModelRecord(Record):
 
 
 class FoldModelRecord(Record):
-    model: Key
-    steps: list[Key]
+    model: SavedEntry
+    steps: tuple[SavedEntry, ...]
 
 
 class FittedRecord(Record):
     model: ModelRecord
-    members: list[FoldModelRecord]
+    members: tuple[FoldModelRecord, ...]
 
 
 class PlanRecord(Record):
-    competition: dict[str, Any]
+    competition: Annotated[Competition, PlainSerializer(Competition.to_plain)]
     schemas: dict[str, Any]
     hidden_columns: dict[str, list[str]]
     hidden_features: dict[str, list[str]]
     emptied: list[str]
-    layout: Key
-    details: dict[str, Key]
+    layout: SavedEntry
+    details: dict[str, SavedEntry]
     test_key: str | None
 
 
 class ReferenceRecord(Record):
-    tables: dict[str, Key]
-    expected: Key
+    tables: dict[str, SavedTable]
+    expected: SavedEntry
 
 
 class BranchRecord(Record):
     plan: PlanRecord
-    probe: ReferenceRecord
+    reference: ReferenceRecord = Field(alias="probe")
     models: dict[str, FittedRecord]
-    tested: dict[str, list[Key]]
+    test_predictions: dict[str, tuple[SavedEntry, ...]] = Field(alias="tested")
 
 
 class SubmissionRecord(Record):
@@ -87,10 +118,10 @@ class SubmissionRecord(Record):
 
 
 class RunRecord(Record):
-    branches: list[BranchRecord]
+    branches: tuple[BranchRecord, ...]
     inputs: tuple[str, ...]
     stack: FittedRecord
     thresholds: list[float] | None
-    form: SubmissionRecord
+    submission_format: SubmissionRecord = Field(alias="form")
     fingerprint: str
-    outcome: Key
+    outcome: SavedEntry
