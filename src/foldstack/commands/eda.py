@@ -12,7 +12,7 @@ from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import load_data
 from foldstack.eda import page
-from foldstack.eda.analysis import analyse
+from foldstack.eda.analysis import Analysis
 from foldstack.eda.frames import load_frames
 
 PAGE = "eda.html"
@@ -22,7 +22,7 @@ def run(command: Command) -> StepResult:
     data, say = load_data(command), command.terminal.say
     threads = command.workspace.scheduler.threads
     with threadpool_limits(threads):
-        analysis = analyse(load_frames(data), threads)
+        analysis = Analysis(load_frames(data), threads)
     findings, columns = page.list_findings(analysis), page.describe_columns(analysis)
     html = page.render_page(analysis, findings, command.location.is_generated)
     scores = record_scores(

@@ -91,9 +91,9 @@ def _correlate(
 
 def correlate_columns(frames: Frames, names: Sequence[str]) -> np.ndarray:
     """Correlate the columns' ranks, each pair on the rows that have both."""
+    if not names:
+        return np.empty((0, 0))
     rows = sample_rows(len(frames.rows), PAIR_ROWS)
-    values = np.array(
-        [rank_values(frames.mask_sentinels(frames.sample[n].gather(rows))) for n in names]
-    )
+    values = np.array([rank_values(frames.mask_sentinels(frames.sample[n][rows])) for n in names])
     matrix, shared = correlate(values, values)
     return np.where(shared >= MIN_PAIRS, matrix, np.nan)

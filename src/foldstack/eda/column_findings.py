@@ -12,7 +12,6 @@ from foldstack.eda.analysis import Analysis
 from foldstack.eda.associations import measure_strength
 from foldstack.eda.findings import MAX_NAMED, Finding, pluralise
 from foldstack.eda.profiles import Profile
-from foldstack.eda.times import find_date_columns
 from foldstack.errors import format_names
 from foldstack.features.encoding import is_constant
 from foldstack.features.findings import find_respelling
@@ -53,14 +52,13 @@ def _check_sentinels(analysis: Analysis) -> Iterator[Finding]:
             weight = min(45 + 200 * inside.mean(), 80)
             text = f"The other values run from {low} to {high}. "
         text += frames.compare_target(inside)
+        share = inside.mean()
         if block := frames.replaced.get(name):
             text += f" The feature block {block} already replaces this column."
         elif name not in frames.not_in_test:
             remedy = findings.suggest_sentinels(name, values)
         headline = f"{name} holds {_format_sentinels(profile)} in {pluralise(inside.sum(), 'row')} "
-        headline += (
-            f"({format_percent(inside.mean())}), which looks like a code for a missing value."
-        )
+        headline += f"({format_percent(share)}), which looks like a code for a missing value."
         yield Finding("sentinel", weight, headline, text, [name], remedy)
     if more := profiles[MAX_SENTINEL_FINDINGS:]:
         weight, names = 9 if more[0].kind == "text" else 40, [profile.name for profile in more]
@@ -129,7 +127,7 @@ def _check_missing(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _check_dates(analysis: Analysis) -> Iterator[Finding]:
-    for name, (days, _) in find_date_columns(analysis.frames).items():
+    for name, (days, _) in analysis.frames.dates.items():
         if len(invalid := analysis.frames.sample[name].filter(np.isnan(days)).drop_nulls()):
             share = format_percent(len(invalid) / len(days))
             headline = f"{name} holds dates, but {share} of them are invalid."
@@ -165,9 +163,7 @@ def _check_duplicates(analysis: Analysis) -> Iterator[Finding]:
         original = first.setdefault(frame_digest(column.to_frame("values")), column.name)
         copies |= {column.name: original} if original != column.name else {}
     if names := list(copies):
-        headline = (
-            f"Exact copies: {format_names(f'{copy} of {name}' for copy, name in copies.items())}."
-        )
+        headline = f"Exact copies: {format_names(f'{name} of {copies[name]}' for name in names)}."
         text = "Copies split one column's importance between them."
         remedy = _suggest_dropping(analysis, names)
         yield Finding("duplicate columns", 30, headline, text, names, remedy)
@@ -182,9 +178,8 @@ def _check_duplicates(analysis: Analysis) -> Iterator[Finding]:
 
 def _check_tables(analysis: Analysis) -> Iterator[Finding]:
     if empty := [join.table.file for join in analysis.joins if not join.rows]:
-        yield Finding(
-            "empty table", 58, f"No rows in {format_names(empty)}.", "They add no features."
-        )
+        headline = f"No rows in {format_names(empty)}."
+        yield Finding("empty table", 58, headline, "They add no features.")
     for join in (join for join in analysis.joins if join.rows):
         table, file = join.table, join.table.file
         matched = float(join.is_matched.mean()) if len(join.is_matched) else 1.0
@@ -194,9 +189,8 @@ def _check_tables(analysis: Analysis) -> Iterator[Finding]:
             text = "Check that the files belong together."
             yield Finding("join", 90, headline, text, (), _suggest_dropping(analysis, [join.name]))
         elif table.parent == ROWS and matched < 0.99:
-            headline = (
-                f"{format_percent(1 - matched)} of the training rows have no match in {file}."
-            )
+            unmatched = format_percent(1 - matched)
+            headline = f"{unmatched} of the training rows have no match in {file}."
             yield Finding("join", 38, headline, analysis.frames.compare_target(~join.is_matched))
         if coded := [p for p in join.profiles if p.sentinels and p.kind != "text"]:
             headline = f"{file} seems to have codes for missing values."

@@ -75,9 +75,8 @@ def suggest_clipping(columns: Sequence[str]) -> Remedy:
 
 def _format_override(value: Any) -> str:
     if isinstance(value, dict):
-        return (
-            "{" + ",".join(f"{key}:{_format_override(item)}" for key, item in value.items()) + "}"
-        )
+        pairs = (f"{key}:{_format_override(item)}" for key, item in value.items())
+        return "{" + ",".join(pairs) + "}"
     if isinstance(value, list):
         return f"[{','.join(map(_format_override, value))}]"
     is_plain = not isinstance(value, str) or PLAIN_KEY.fullmatch(value.replace(".", "_"))
@@ -85,7 +84,6 @@ def _format_override(value: Any) -> str:
 
 
 def _suggest_yaml(does: str, content: Mapping[str, Any]) -> Remedy:
-    text = yaml.safe_dump(
-        escape_interpolations(content), allow_unicode=True, default_flow_style=None
-    )
+    escaped = escape_interpolations(content)
+    text = yaml.safe_dump(escaped, allow_unicode=True, default_flow_style=None)
     return Remedy(f"{does}, save this as remedy.yaml and add experiment=remedy.yaml", yaml=text)

@@ -21,7 +21,7 @@ from foldstack.reports.axes import format_number
 from foldstack.reports.bins import Bins, bin_column, to_floats
 from foldstack.reports.rendering import format_percent
 
-SAMPLE_ROWS, MIN_MINORITY_ROWS, MAX_CLASSES_DRAWN = 100_000, 1_000, 9
+SAMPLE_ROWS, MIN_MINORITY_ROWS, MAX_CLASSES_DRAWN, MAX_DATE_COLUMNS = 100_000, 1_000, 9, 3
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,15 @@ class Frames:
         return Bins([shown[at] for at in order], np.argsort(order)[bins.codes])
 
     @cached_property
+    def dates(self) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
+        """Each date column's days since 1970, in the training sample and the test sample."""
+        dates, test = {}, self.test_sample
+        for name, column in self.sample.to_dict().items():
+            if self.profiles[name].distinct > 2 and (days := _to_days(column)) is not None:
+                dates[name] = days, _to_days(test[name]) if name in test else None
+        return dict(list(dates.items())[:MAX_DATE_COLUMNS])
+
+    @cached_property
     def replaced(self) -> dict[str, str]:
         """The columns that a block over the main table replaces, each with that block's name."""
         blocks = Blocks(self.batches[0], {}, self.data.folder.store)
@@ -138,3 +147,12 @@ def load_frames(data: CompetitionData) -> Frames:
     kept = [pl.DataFrame([c for c in b.read_main() if c.name not in excluded]) for b in batches]
     test = kept[1] if data.test else None
     return Frames(data, batches, kept[0], test, excluded, read_descriptions(data.folder))
+
+
+def _to_days(column: pl.Series) -> np.ndarray | None:
+    """Convert dates, or integers such as 20160404 of which most are valid dates."""
+    known = column.count()
+    if column.dtype.is_integer() and column.is_between(19_00_00_00, 21_00_00_00).sum() == known:
+        column = column.cast(pl.String).str.to_date("%Y%m%d", strict=False)
+    is_date = column.dtype.is_temporal() and column.count() > 0.7 * known
+    return to_floats(column) if is_date else None

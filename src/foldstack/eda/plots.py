@@ -1,5 +1,6 @@
 """The charts of eda.html."""
 
+import re
 from itertools import combinations
 from typing import Any
 
@@ -9,7 +10,6 @@ from markupsafe import Markup
 
 from foldstack.core.labels import Labels, Task
 from foldstack.eda.frames import Frames
-from foldstack.eda.times import find_ages, find_date_columns
 from foldstack.reports import charts
 from foldstack.reports.axes import DAY, WIDTH, format_number
 from foldstack.reports.bins import Bins, bin_column, to_floats
@@ -18,6 +18,7 @@ from foldstack.reports.rendering import format_percent
 
 MAX_CLASSES, MAX_LEVELS, BINS, MAX_PERIODS, MIN_ROWS_PER_PERIOD = 30, 12, 10, 24, 20
 PAIRED_COLUMNS, PAIR_POINTS, YEARS_PER_BAND, TAIL, NARROW = 4, 600, 5, 0.01, 280
+DAYS_PER_YEAR, ADULT_AGES = 365.25, (15, 90)
 
 
 def plot_target(frames: Frames) -> list[Markup]:
@@ -105,8 +106,20 @@ def _plot_by_bin(frames: Frames, bins: Bins, by: str, note: str = "") -> Markup:
     return charts.bars(items, title=title, form=format_percent if unit else format_number)
 
 
+def _find_ages(frames: Frames) -> tuple[str, np.ndarray] | None:
+    """Return the first column of ages or births, in years or days, and its ages in years."""
+    for column in frames.sample:
+        is_named = re.fullmatch(r"(.*[\W_])?(age|birth)([\W_].*)?|年龄", column.name.casefold())
+        if is_named and column.dtype.is_numeric() and column.count():
+            values = np.abs(frames.mask_sentinels(column))
+            for years in (values, values / DAYS_PER_YEAR):
+                if ADULT_AGES[0] < np.nanmedian(years) < ADULT_AGES[1]:
+                    return column.name, years
+    return None
+
+
 def _plot_by_age(frames: Frames) -> list[Markup]:
-    if (ages := find_ages(frames)) is None:
+    if (ages := _find_ages(frames)) is None:
         return []
     name, years = ages
     low, high = np.nanquantile(years, [TAIL, 1 - TAIL]) // YEARS_PER_BAND * YEARS_PER_BAND
@@ -118,7 +131,7 @@ def _plot_by_age(frames: Frames) -> list[Markup]:
 
 
 def _plot_over_time(frames: Frames) -> list[Markup]:
-    dates, time, test = find_date_columns(frames), frames.competition.cv.time, frames.test_sample
+    dates, time, test = frames.dates, frames.competition.cv.time, frames.test_sample
     times, plots, note = dict(dates), [], "Each dot stands for about the same number of rows."
     if time in frames.sample.columns and time not in dates:
         later = to_floats(test[time]) if time in test else None

@@ -13,7 +13,6 @@ from foldstack.eda.associations import Association, measure_strength
 from foldstack.eda.findings import MAX_NAMED, Finding, Remedy, pluralise
 from foldstack.eda.frames import Frames
 from foldstack.eda.profiles import profile_column
-from foldstack.eda.times import find_date_columns
 from foldstack.errors import format_names
 from foldstack.features.findings import LARGE_SHIFT, SOME_SHIFT
 from foldstack.reports.bins import bin_column, format_value
@@ -44,9 +43,7 @@ def _describe_trends(columns: list[Association], is_binary: bool) -> str:
             what = f"share of class {column.class_name}" if column.class_name else "target"
             way = "rises" if column.spearman > 0 else "falls"
             trends.setdefault(f"The {what}{' rate' * is_binary} {way}", []).append(column.name)
-    return "".join(
-        f"{trend} with higher {format_names(names)}. " for trend, names in trends.items()
-    )
+    return "".join(f"{trend} with higher {format_names(trends[trend])}. " for trend in trends)
 
 
 def _check_strongest(analysis: Analysis) -> Iterator[Finding]:
@@ -56,17 +53,13 @@ def _check_strongest(analysis: Analysis) -> Iterator[Finding]:
         yield Finding("strongest", 85, headline, text)
         return
     top, names = significant[:3], [column.name for column in significant[:3]]
-    headline = (
-        f"The most predictive {'columns are' if top[1:] else 'column is'} {format_names(names)}."
-    )
-    text = (
-        f"Strength (correlation ratio, 0 to 1): {format_names(f'{c.strength:.2f}' for c in top)}. "
-    )
+    subject = "columns are" if top[1:] else "column is"
+    headline = f"The most predictive {subject} {format_names(names)}."
+    strengths = format_names(f"{column.strength:.2f}" for column in top)
+    text = f"Strength (correlation ratio, 0 to 1): {strengths}. "
     text += _describe_trends(top, analysis.frames.labels.task.kind == "binary")
-    text += (
-        f"Columns with a significant effect: {len(significant):,} of "
-        f"{len(analysis.associations):,}."
-    )
+    total = len(analysis.associations)
+    text += f"Columns with a significant effect: {len(significant):,} of {total:,}."
     yield Finding("strongest", 85, headline, text, names)
 
 
@@ -80,11 +73,8 @@ def _check_balance(analysis: Analysis) -> Iterator[Finding]:
     is_rare = sizes.min() / len(y) < 2 * RARE_CLASS / len(sizes)
     headline = "The classes are imbalanced." if is_rare else "No class is rare."
     text = f"Class {rare} is the rarest, with {pluralise(sizes.min(), 'row')} "
-    text += (
-        f"({format_percent(sizes.min() / len(y))}). Always predicting {common} gives an accuracy "
-        "of "
-    )
-    text += f"{format_percent(sizes.max() / len(y))}."
+    text += f"({format_percent(sizes.min() / len(y))}). Always predicting {common} "
+    text += f"gives an accuracy of {format_percent(sizes.max() / len(y))}."
     metric = "average_precision" if task.kind == "binary" else "macro_f1"
     if is_rare and task.kind != "regression" and metric not in (data.metric.name, *also):
         keys = {"also": ",".join([*also, metric])}
@@ -105,10 +95,10 @@ def _check_distribution(analysis: Analysis) -> Iterator[Finding]:
         yield Finding("skew", 62, headline, f"It {text}", remedy=remedy)
     else:
         yield Finding("range", 25, f"The target {text}")
-    for value, rows in [profile.cap] if profile.cap else []:
-        text = (
-            f"{pluralise(rows, 'row')} ({format_percent(rows / len(labels))}) are at that maximum."
-        )
+    if profile.cap:
+        value, rows = profile.cap
+        share = format_percent(rows / len(labels))
+        text = f"{pluralise(rows, 'row')} ({share}) are at that maximum."
         yield Finding("cap", 70, f"The target looks capped at {format_value(value)}.", text)
 
 
@@ -147,7 +137,7 @@ def _suggest_folds(frames: Frames, does: str, keys: dict[str, str], column: str)
 
 def _check_test_split(analysis: Analysis) -> Iterator[Finding]:
     frames = analysis.frames
-    for name, (train, test) in find_date_columns(frames).items():
+    for name, (train, test) in frames.dates.items():
         if test is not None and np.mean(test > np.nanquantile(train, 0.99)) > NEARLY_ALL:
             headline = f"The test rows are later than the training rows, by {name}."
             if frames.competition.cv.time:
@@ -159,9 +149,8 @@ def _check_test_split(analysis: Analysis) -> Iterator[Finding]:
             yield Finding("time", 92, headline, text, [name], remedy)
     for name, _, share, _ in analysis.new_levels:
         if share > NEARLY_ALL and frames.profiles[name].distinct < frames.train.height / 2:
-            headline = (
-                f"{name} repeats in training, but is new in {format_percent(share)} of test rows."
-            )
+            percent = format_percent(share)
+            headline = f"{name} repeats in training, but is new in {percent} of test rows."
             text = "Folds that split its groups make the OOF score optimistic."
             remedy = _suggest_folds(frames, "To use grouped folds", {"cv.group": name}, name)
             yield Finding("groups", 88, headline, text, [name], remedy)
@@ -181,9 +170,8 @@ def _check_drift(analysis: Analysis) -> Iterator[Finding]:
     if adversarial.is_significant:
         text += f", mostly from {format_names(list(adversarial.importance)[:3])}"
     if shifted:
-        text += ". Shifted: " + format_names(
-            f"{name} (PSI {psi[name]:.2f})" for name in shifted[: 2 * MAX_NAMED]
-        )
+        named = (f"{name} (PSI {psi[name]:.2f})" for name in shifted[: 2 * MAX_NAMED])
+        text += f". Shifted: {format_names(named)}"
     suspects = large[:MAX_NAMED] or list(adversarial.importance)[:1]
     does = f"To see the OOF score without {format_names(suspects)}"
     remedy = findings.suggest_names(does, "exclude", suspects, analysis.frames.competition)
@@ -197,9 +185,8 @@ def _check_test_columns(analysis: Analysis) -> Iterator[Finding]:
         yield Finding("not in test", 70, headline, "Training drops them.", absent)
     if new := analysis.new_levels:
         text = " ".join(
-            f"{name} has {count:,}, such as {examples[0]}, in {format_percent(share)} of the test "
-            "rows."
-            for name, count, share, examples in new[:MAX_NAMED]
+            f"{name} has {count:,}, such as {example}, in {format_percent(share)} of the test rows."
+            for name, count, share, (example, *_) in new[:MAX_NAMED]
         )
         headline = f"The test file has unseen categories in {pluralise(len(new), 'column')}."
         names = [levels.name for levels in new]

@@ -73,26 +73,16 @@ def assemble(tables: dict[str, pl.DataFrame], options: LogOptions) -> Artifacts:
 
 def _add_absent_columns(name: str, table: pl.DataFrame) -> pl.DataFrame:
     dtypes = {"id": pl.String, "number": pl.Float64, "time": pl.Int64}
-    return table.hstack(
-        [
-            pl.Series(column, dtype=dtypes[kind]).clear(table.height)
-            for column, kind in COLUMNS[name].items()
-            if column not in table
-        ]
-    )
+    absent = {column: dtypes[kind] for column, kind in COLUMNS[name].items() if column not in table}
+    return table.hstack(pl.DataFrame(schema=absent).clear(table.height).get_columns())
 
 
 def _parse_lists(
     searches: pl.DataFrame, separator: str
 ) -> tuple[np.ndarray, pl.Series, np.ndarray | None]:
     """Return each list's length, and the car id and price at each position."""
-
-    def split(name: str) -> pl.Series:
-        return (
-            searches[name].str.strip_chars(f"{separator} ").replace("", None).str.split(separator)
-        )
-
-    shown = split("shown")
+    shown = searches["shown"].str.strip_chars(f"{separator} ")
+    shown = shown.replace("", None).str.split(separator)
     lengths = shown.list.len().fill_null(0).to_numpy()
     ids = shown.drop_nulls().explode().str.strip_chars().alias("car_id")
     if (ids == "").any():
@@ -103,9 +93,8 @@ def _parse_lists(
     texts = searches["prices"].str.split(separator)
     # A separator at the end closes the list, unless it stands before a price that is missing.
     is_closed = (texts.list.len() > pl.Series(lengths)) & (texts.list.last() == "")
-    texts = pl.select(
-        pl.lit(texts).list.head(pl.lit(texts.list.len() - is_closed).fill_null(0))
-    ).to_series()
+    counts = pl.lit(texts.list.len() - is_closed).fill_null(0)
+    texts = pl.select(pl.lit(texts).list.head(counts)).to_series()
     if len(uneven := searches.filter(texts.list.len() != pl.Series(lengths))):
         raise UserError(
             f"The search {uneven['search_id'][0]} has not one price for each car shown. Mend it."

@@ -55,10 +55,8 @@ def crosses(lists: Lists) -> pl.DataFrame:
     searches = logs.searches.select("market", days=(pl.col("end") - pl.col("start")) / DAY)
     searches = searches[lists.searches[owner]]
     booked = count_past_bookings(logs, lists.renter, lists.time)["booked_price"].to_numpy()
-    north, east = (
-        logs.cars[name].to_numpy().astype(np.float32)[lists.car]
-        for name in ("latitude", "longitude")
-    )
+    degrees = logs.cars["latitude", "longitude"]
+    north, east = (column.to_numpy().astype(np.float32)[lists.car] for column in degrees)
     across = (east - lists.mean(east)) * np.cos(np.radians(north))
     is_first = np.diff(owner, prepend=NONE) != 0
     is_last = np.roll(is_first, -1)
@@ -113,14 +111,14 @@ def demand(lists: Lists) -> pl.DataFrame:
     times = np.repeat(logs.searches["time"].to_numpy(), np.diff(logs.bounds))
     shown = count_earlier(logs.shown[is_training], times[is_training]) + PRIOR_SHOWINGS
     rejections, days = count_action(REJECTION), logs.options.history_days
+    requests = rejections + count_action(BOOKING) + PRIOR_REQUESTS
     clicks = count_action(CLICK, days=days)
     return pl.DataFrame(
         {
             "demand_click_rate": count_action(CLICK, "labelled") / shown,
             "demand_contact_rate": count_action(CONTACT, "labelled") / shown,
             "demand_booking_rate": count_action(BOOKING, "labelled") / shown,
-            "demand_refusal_rate": rejections
-            / (rejections + count_action(BOOKING) + PRIOR_REQUESTS),
+            "demand_refusal_rate": rejections / requests,
             "demand_clicks_over_list_mean": ratio(clicks, lists.mean(clicks)),
             "demand_showings_over_list_mean": shown / lists.mean(shown),
         }

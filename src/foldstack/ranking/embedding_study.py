@@ -162,12 +162,8 @@ def rank_booked_cars(logs: Logs, max_events: int = MAX_EVENTS) -> Json | None:
         cosine = np.einsum("ij,ij->i", vectors[clicked], vectors[candidate])
         place = pl.col("cosine").rank(descending=True).over("list", "before")
         ranked = rows.with_columns(cosine=cosine).with_columns(place=place)
-        means = (
-            ranked.filter(pl.col("candidate") == pl.col("booked"))
-            .group_by("before")
-            .agg(pl.mean("place"), pl.len())
-            .sort("before")
-        )
+        booked = ranked.filter(pl.col("candidate") == pl.col("booked"))
+        means = booked.group_by("before").agg(pl.mean("place"), pl.len()).sort("before")
         ranks[name] = means["place"].to_list()
     return {
         "clicks_before": means["before"].to_list(),
@@ -190,9 +186,7 @@ def _list_earlier_clicks(lists: Lists, end: int, is_used: np.ndarray) -> pl.Data
         .unique("list", keep="last", maintain_order=True)
         .head(MAX_BOOKINGS)
     )
-    decided = (
-        best.join(logs.events, on="row").group_by("list", "booked", "renter").agg(pl.max("time"))
-    )
+    decided = best.join(logs.events, "row").group_by("list", "booked", "renter").agg(pl.max("time"))
     clicks = logs.events.filter(action=CLICK).select("renter", "car", clicked="time")
     age = pl.col("time") - pl.col("clicked")
     return (

@@ -83,7 +83,7 @@ def _compare_earlier_lists(lists: Lists) -> dict[str, np.ndarray]:
     order = np.argsort(renter, kind="stable")
     first, stop = find_recent_rows(renter[order], time[order], lists, MAX_SEARCHES)
     earlier = order, first, stop, _make_read_only(logs.bounds), _make_read_only(logs.shown)
-    times_shown, place = _count_showings(*earlier, lists.bounds, lists.car, len(logs.cars))
+    times_shown, place = _count_showings(earlier, lists.bounds, lists.car, len(logs.cars))
     since = np.where(stop > first, (lists.time - time[order[stop - 1]]) / SECOND, np.nan)
     return {
         "history_times_shown": times_shown,
@@ -103,28 +103,22 @@ def _make_read_only(array: np.ndarray) -> np.ndarray:
 
 @njit(cache=True)
 def _count_showings(
-    order: np.ndarray,
-    first: np.ndarray,
-    stop: np.ndarray,
-    all_bounds: np.ndarray,
-    shown: np.ndarray,
-    bounds: np.ndarray,
-    car: np.ndarray,
-    cars: int,
+    earlier: tuple[np.ndarray, ...], bounds: np.ndarray, car: np.ndarray, cars: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return how often each row's car was shown before, and its position in the latest list."""
+    order, first, stop, all_bounds, shown = earlier
     count, place = np.zeros(len(car), np.float32), np.full(len(car), np.nan, np.float32)
     row_of = np.full(cars, NONE)
     for search in range(len(first)):
         for row in range(bounds[search], bounds[search + 1]):
             row_of[car[row]] = row
-        for earlier in range(first[search], stop[search]):
-            top = all_bounds[order[earlier]]
-            for at in range(top, all_bounds[order[earlier] + 1]):
+        for past in range(first[search], stop[search]):
+            top = all_bounds[order[past]]
+            for at in range(top, all_bounds[order[past] + 1]):
                 row = row_of[shown[at]]
                 if row >= bounds[search]:
                     count[row] += 1
-                    if earlier == stop[search] - 1:
+                    if past == stop[search] - 1:
                         place[row] = at - top + 1
     return count, place
 

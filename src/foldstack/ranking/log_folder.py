@@ -56,15 +56,13 @@ class LogFolder(DataFolder):
             present = {*self.logs.entry.scan(table).collect_schema(), *PAST_BOOKINGS}
             lacking = [name for name in (rules.columns if rules else ()) if name not in present]
             if lacking and self.terminal:
-                self.terminal.note(
-                    f"The {table} have no {format_names(lacking)}, so types ignore that."
-                )
+                names = format_names(lacking)
+                self.terminal.note(f"The {table} have no {names}, so types ignore that.")
 
     def _find_searches(self, role: str) -> RawFile | None:
         raw, read = super().find_main_file(role), self.options.searches.read
-        return raw and replace(
-            raw, options=raw.options.replace(**(read.to_plain() if read else {}))
-        )
+        changes = read.to_plain() if read else {}
+        return raw and replace(raw, options=raw.options.replace(**changes))
 
     @cached_property
     def files(self) -> Files:
@@ -184,12 +182,9 @@ class LogFolder(DataFolder):
         def build() -> Artifacts:
             tables = {n: self.read(n, files[n]) for n in ASSEMBLED[2:] if files.get(n)}
             searches = self.read("searches", [*files.get("train", []), *files.get("test", [])])
-            tested = self.read("searches", files.get("test", [])).get_column(
-                "search_id", default=pl.Series(dtype=pl.String)
-            )
-            tables["searches"] = searches.with_columns(
-                _test=pl.col("search_id").is_in(tested.implode())
-            )
+            tested = self.read("searches", files.get("test", []))
+            ids = tested.get_column("search_id", default=pl.Series(dtype=pl.String)).implode()
+            tables["searches"] = searches.with_columns(_test=pl.col("search_id").is_in(ids))
             return assemble(tables, self.options)
 
         options = self.options.model_dump(mode="json", include={*READ_OPTIONS, "label_days"})

@@ -47,9 +47,7 @@ def read_log_table(name: str, raw: RawFile, options: LogOptions) -> pl.DataFrame
                 "Fill them, or remove those rows."
             )
     if name in KEYS and (keys := frame[matched[KEYS[name]]]).n_unique() < len(keys):
-        repeated = format_names(
-            keys.filter(keys.is_duplicated()).unique(maintain_order=True).head(3)
-        )
+        repeated = format_names(keys.filter(keys.is_duplicated()).unique(maintain_order=True)[:3])
         raise UserError(f"{raw.name}: {keys.name} repeats ({repeated}). Keep one row for each.")
     others = [c for c in frame.columns if c not in {*matched.values(), *kinds} and name in KEYS]
     renamed = [frame[in_file].alias(column) for column, in_file in matched.items()]

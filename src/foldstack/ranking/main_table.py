@@ -1,8 +1,9 @@
 """Build the main table from the logs, caching each block's features."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
+from typing import Any
 
 import polars as pl
 
@@ -47,13 +48,8 @@ class MainFile(RawFile):
     def header(self) -> list[str]:
         return list(self.main_table.schema)
 
-    def table(
-        self,
-        types: Mapping[str, str],
-        like: Schema | None = None,
-        valued: Sequence[str] = (),
-        compound: bool = False,
-    ) -> Table:
+    def table(self, *args: Any, **kwargs: Any) -> Table:
+        """Return the main table, whose types are fixed whatever the caller asks for."""
         return self.main_table
 
 

@@ -43,9 +43,8 @@ class SearchLogs(RowSource):
 
     def name_utilities(self, competition: Competition) -> dict[float, str]:
         utilities = getattr(competition.logs, "utilities", {})
-        return {
-            v: " or ".join(a for a in utilities if utilities[a] == v) for v in utilities.values()
-        }
+        values = utilities.values()
+        return {v: " or ".join(a for a in utilities if utilities[a] == v) for v in values}
 
     def study(
         self, data: CompetitionData, trained: Sequence[Predictions], stack: Stack, may_train: bool

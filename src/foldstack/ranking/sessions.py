@@ -44,13 +44,11 @@ def build_click_sequences(events: pl.DataFrame, options: Embedding) -> Sequences
     booking, session = pl.col("booking"), pl.col("session")
     gap = options.gap_minutes * MICROSECONDS_A_MINUTE
     opens = (renter != renter.shift()) | (time.diff() > gap) | booking.shift()
-    long_enough = pl.col("dwell").fill_nan(None).ge(options.shortest_dwell).fill_null(True)
+    is_long = pl.col("dwell").fill_nan(None).ge(options.shortest_dwell).fill_null(True)
     rows = (
         events.lazy()
         .filter(action != "rejection", renter.is_not_null(), time.is_not_null())
-        .select(
-            renter, time, car, booking=action == "booking", click=long_enough & action.eq("click")
-        )
+        .select(renter, time, car, booking=action == "booking", click=is_long & action.eq("click"))
         .sort(renter, time, booking, car)
         .with_columns(session=opens.fill_null(True).cum_sum())
         .filter(car >= 0)

@@ -106,9 +106,8 @@ def dot(_: Any, values: Any, others: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         number = ir.FloatType()
         name = f"llvm.vector.reduce.fadd.v{LANES}f32"
-        total = get_or_insert_function(
-            builder.module, ir.FunctionType(number, [number, _VECTOR]), name
-        )
+        kind = ir.FunctionType(number, [number, _VECTOR])
+        total = get_or_insert_function(builder.module, kind, name)
         products = builder.fmul(*args, flags=["contract"])
         return builder.call(total, [number(-0.0), products], fastmath=["reassoc", "contract"])
 

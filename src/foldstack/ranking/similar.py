@@ -69,9 +69,8 @@ def _find_nearest(
         offered = np.ascontiguousarray(vectors[ids].T)
         for first in range(0, len(rows), TILE_CARS):
             tile = slice(first, first + TILE_CARS)
-            _keep_most_similar(
-                queries[tile] @ offered, vectors, rows[tile], ids, best[tile], cosines[tile]
-            )
+            approximate = queries[tile] @ offered
+            _keep_most_similar(approximate, vectors, rows[tile], ids, best[tile], cosines[tile])
     return best, cosines
 
 

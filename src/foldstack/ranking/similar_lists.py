@@ -1,14 +1,19 @@
-"""The lists of similar cars that step=similar writes."""
+"""The lists of similar cars that step=similar writes, among those that are free on given days."""
 
+from datetime import date
+
+import numpy as np
 import polars as pl
 
 from foldstack.errors import UserError
-from foldstack.ranking.availability import find_free_cars
+from foldstack.ranking.lists import find_outcomes
 from foldstack.ranking.log_folder import LogFolder
-from foldstack.ranking.logs import NONE
+from foldstack.ranking.logs import BOOKING, DAY, NONE, Logs
 from foldstack.ranking.options import Similar
 from foldstack.ranking.similar import similar_cars
 from foldstack.ranking.snapshots import Snapshots
+
+EPOCH = date(1970, 1, 1)
 
 
 def list_similar_cars(folder: LogFolder, options: Similar) -> pl.DataFrame:
@@ -19,10 +24,44 @@ def list_similar_cars(folder: LogFolder, options: Similar) -> pl.DataFrame:
         raise UserError("No car has a market. Add that column, or set logs.cars.columns.market.")
     if options.car is not None and ids.index_of(options.car) is None:
         raise UserError(f"similar.car={options.car} is in no table. Give an id such as {ids[0]}.")
-    free = find_free_cars(folder, options)
+    free = _find_free_cars(folder, options)
     snapshots = Snapshots(logs)
     vectors = snapshots.fit_car_vectors(snapshots.select_events(logs.events["time"][-1]))
     cars = None if options.car is None else (ids == options.car).arg_true().to_numpy()
     lists = similar_cars(vectors, markets, options.count, free, cars)
     car, similar = ids.gather(lists["car"]), ids.gather(lists["similar"])
     return lists.select(car_id=car, rank="rank", similar_car_id=similar, cosine="cosine")
+
+
+def _find_free_cars(folder: LogFolder, options: Similar) -> np.ndarray | None:
+    """Return a mask of the cars neither booked nor blocked on the days, or None without days."""
+    if options.start is None:
+        return None
+    logs = folder.all_logs
+    first, last = ((day - EPOCH).days for day in (options.start, options.end or options.start))
+    periods = _list_booked_periods(logs)
+    if undated := periods["start"].null_count():
+        if not folder.files.get("availability"):
+            raise UserError(
+                f"{undated:,} bookings have no dates, so it is unknown which cars are free. Add "
+                "start and end to the searches, or give an availability table."
+            )
+        if folder.terminal:
+            folder.terminal.note(f"{undated:,} bookings have no dates. Using the availability.")
+    if files := folder.files.get("availability"):
+        blocked = folder.read("availability", files)
+        if len(invalid := blocked.filter(pl.col("end") < pl.col("start"))["car_id"]):
+            raise UserError(f"{files[0].name}: {invalid[0]} ends before it starts. Mend it.")
+        periods = pl.concat([periods, blocked])
+    start, end = pl.col("start") // DAY, pl.col("end").fill_null(pl.col("start")) // DAY
+    taken = periods.filter(start <= last, end >= first)["car_id"]
+    return ~logs.cars["car_id"].is_in(taken.implode()).to_numpy()
+
+
+def _list_booked_periods(logs: Logs) -> pl.DataFrame:
+    """Return each booking with its search's dates, or with none if it came from no list."""
+    outcomes = find_outcomes(logs, ["booking", "rejection"])
+    rows, ids = np.flatnonzero(outcomes == BOOKING), logs.cars["car_id"]
+    dated = logs.searches[logs.search_of(rows)].select(ids.gather(logs.shown[rows]), "start", "end")
+    unlinked = logs.events.filter(action=BOOKING, row=NONE)["car"]
+    return pl.concat([dated, ids.gather(unlinked).to_frame()], how="diagonal")

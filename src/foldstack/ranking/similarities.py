@@ -31,13 +31,12 @@ def features(lists: Lists) -> pl.DataFrame:
     snapshots.train_all(snapshots.ends[numbers].tolist())
     history, markets = build_history(lists), np.array(logs.car_codes("market"))
     renter_types = snapshots.classify_renters(lists.renter, lists.time)
+    long_click = float(logs.options.long_click_seconds)
     for number in numbers:
         end, (first, stop) = snapshots.ends[number], np.searchsorted(used, [number, number + 1])
         vectors = snapshots.fit_car_vectors(snapshots.select_events(end))
         arrays = (lists.time, lists.bounds, lists.car, markets, vectors)
-        _compare_with_history(
-            history, *arrays, first, stop, float(logs.options.long_click_seconds), cosines
-        )
+        _compare_with_history(history, *arrays, first, stop, long_click, cosines)
         if snapshots.answers.height:
             rows = slice(lists.bounds[first], lists.bounds[stop])
             type_cosines[rows] = snapshots.fit_type_vectors(end).similarity(

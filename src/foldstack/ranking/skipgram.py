@@ -76,9 +76,8 @@ def build_negative_pool(counts: np.ndarray, markets: np.ndarray) -> NegativePool
     ends = np.concatenate([[0], copies.cumsum()])
     first = ends[np.searchsorted(markets[order], markets, "left")]
     last = ends[np.searchsorted(markets[order], markets, "right")]
-    return NegativePool(
-        np.repeat(order.astype(np.int32), copies), first, np.where(markets >= 0, last, first)
-    )
+    tokens = np.repeat(order.astype(np.int32), copies)
+    return NegativePool(tokens, first, np.where(markets >= 0, last, first))
 
 
 def normalise_rows(vectors: np.ndarray) -> np.ndarray:

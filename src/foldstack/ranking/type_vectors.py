@@ -79,21 +79,12 @@ def train(events: pl.DataFrame, options: Embedding) -> TypeVectors:
     renter_types, car_types = (bookings[side].unique().sort() for side in columns[2:])
     renters = _look_up(events["renter_type"], renter_types)
     cars = _look_up(events["car_type"], car_types)
-    pairs = events.select(
-        "renter",
-        "rejected",
-        tokens=pl.Series(np.c_[renters, cars + len(renter_types)]).arr.to_list(),
-    ).filter((renters >= 0) & (cars >= 0))
-    histories = (
-        pairs.filter(~pl.col("rejected"))
-        .explode("tokens")
-        .group_by("renter", maintain_order=True)
-        .agg("tokens")
-        .select("tokens", rejected=False, repeats=1)
-    )
-    rejections = pairs.filter("rejected").select(
-        "tokens", "rejected", repeats=options.rejection_negatives
-    )
+    tokens = pl.Series(np.c_[renters, cars + len(renter_types)]).arr.to_list()
+    pairs = events.select("renter", "rejected", tokens=tokens).filter((renters >= 0) & (cars >= 0))
+    booked, rejected = pairs.filter(~pl.col("rejected")), pairs.filter("rejected")
+    histories = booked.explode("tokens").group_by("renter", maintain_order=True).agg("tokens")
+    histories = histories.select("tokens", rejected=False, repeats=1)
+    rejections = rejected.select("tokens", "rejected", repeats=options.rejection_negatives)
     rows = pl.concat([histories, rejections]).with_columns(booked=pl.lit(None, pl.Int32))
     markets = np.full(len(renter_types) + len(car_types), NO_MARKET)
     weights = fit(Sequences.from_frame(rows), markets, options)

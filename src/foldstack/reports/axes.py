@@ -105,6 +105,10 @@ class Axis:
     def from_names(cls, names: Collection[str]) -> "Axis":
         return cls(-0.5, len(names) - 0.5, list(enumerate(map(str, names))))
 
+    @property
+    def tick_width(self) -> float:
+        return max((estimate_width(text) for _, text in self.ticks), default=0)
+
     def normalise(self, values: Any) -> Any:
         return (np.asarray(values, dtype=float) - self.low) / (self.high - self.low)
 
@@ -122,23 +126,36 @@ def _format_tick(value: float, step: float, unit: str) -> str:
     return f"{value / size:.{places}f}{suffix}"
 
 
+@dataclass
 class PlotArea:
-    """The plotting area, with room for its ticks and titles."""
+    """A chart's plot area and axes. Its keywords are the `options` of every chart with axes.
 
-    def __init__(
-        self, x: Axis, y: Axis, x_title: str, y_title: str, height: int = 190, width: int = WIDTH
-    ) -> None:
-        self.x_axis, self.y_axis, self.titles, self.full_width = x, y, (x_title, y_title), width
-        self.left = (
-            12 + 18 * bool(y_title) + max((estimate_width(t) for _, t in y.ticks), default=0)
-        )
-        self.width, self.top, self.height = width - 20 - self.left, 10, height
-        widest = max((estimate_width(text) for _, text in x.ticks), default=0)
-        self.slanted = widest + 4 > self.width / max(len(x.ticks), 1)
+    The axes cover the arrays in `x_values` and `y_values`, and `x` and `y` are their titles.
+    """
+
+    x_values: Axis | Iterable[Any]
+    y_values: Iterable[Any]
+    title: str = ""
+    note: str = ""
+    x: str = ""
+    y: str = ""
+    x_unit: str = ""
+    y_unit: str = ""
+    height: int = 190
+    width: int = WIDTH
+
+    def __post_init__(self) -> None:
+        across = self.x_values
+        self.x_axis = across if isinstance(across, Axis) else Axis.fit(across, self.x_unit)
+        self.y_axis = Axis.fit(self.y_values, self.y_unit)
+        self.left = 12 + 18 * bool(self.y) + self.y_axis.tick_width
+        self.span, self.top = self.width - 20 - self.left, 10
+        widest = self.x_axis.tick_width
+        self.slanted = widest + 4 > self.span / max(len(self.x_axis.ticks), 1)
         self.below = 16 + (0.72 * min(widest, 110) if self.slanted else 6)
 
     def scale_x(self, values: Any) -> Any:
-        return self.left + self.width * self.x_axis.normalise(values)
+        return self.left + self.span * self.x_axis.normalise(values)
 
     def scale_y(self, values: Any) -> Any:
         return self.top + self.height * (1 - self.y_axis.normalise(values))
@@ -148,13 +165,13 @@ class PlotArea:
         pairs = zip(self.scale_x(x).tolist(), self.scale_y(y).tolist(), strict=True)
         return [f"{a:.1f},{b:.1f}" for a, b in pairs if math.isfinite(a + b)]
 
-    def draw(self, marks: Iterable[Markup], title: str) -> Markup:
+    def draw(self, marks: Iterable[Markup], legend: Legend = ()) -> Markup:
         floor, items = self.top + self.height, []
         for value, text in self.y_axis.ticks:
             at = self.scale_y(value)
             items.append(self._draw_rule(at, "grid"))
             items.append(draw_text(text, self.left - 6, at + 4, "end"))
-        every = math.ceil(len(self.x_axis.ticks) * 15 / self.width) or 1
+        every = math.ceil(len(self.x_axis.ticks) * 15 / self.span) or 1
         for value, text in self.x_axis.ticks[::every]:
             at = self.scale_x(value)
             items.append(tag("path", d=f"M{at:.1f} {floor}v4", class_="axis"))
@@ -165,15 +182,15 @@ class PlotArea:
             else:
                 items.append(draw_text(text, at, floor + 17))
         items.append(self._draw_rule(floor, "axis"))
-        x_title, y_title = self.titles
-        bottom = floor + self.below + 18 * bool(x_title)
-        items.append(draw_text(x_title, self.left + self.width / 2, bottom - 5, room=self.width))
+        bottom = floor + self.below + 18 * bool(self.x)
+        items.append(draw_text(self.x, self.left + self.span / 2, bottom - 5, room=self.span))
         rotation = f"translate(12 {self.top + self.height / 2}) rotate(-90)"
-        items.append(tag("g", draw_text(y_title, 0, 0, room=self.height + 16), transform=rotation))
-        return wrap_svg([*items, *marks], self.full_width, bottom, title)
+        items.append(tag("g", draw_text(self.y, 0, 0, room=self.height + 16), transform=rotation))
+        svg = wrap_svg([*items, *marks], self.width, bottom, self.title)
+        return wrap_figure(svg, self.title, self.note, legend)
 
     def _draw_rule(self, y: float, style: str) -> Markup:
-        return tag("path", d=f"M{self.left:.1f} {y:.1f}h{self.width:.1f}", class_=style)
+        return tag("path", d=f"M{self.left:.1f} {y:.1f}h{self.span:.1f}", class_=style)
 
 
 def wrap_svg(items: Iterable[Markup], width: float, height: float, title: str) -> Markup:

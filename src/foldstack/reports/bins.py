@@ -80,11 +80,9 @@ def _bin_numbers(
         codes = assign_quantile_bins(np.where(heavy, 0, counts), max(count - heavy.sum(), 1))
         first = np.flatnonzero((np.diff(codes, prepend=-1) > 0) | heavy | np.r_[False, heavy[:-1]])
     ends = list(zip(distinct[first], distinct[np.roll(first, -1) - 1], strict=True))
-    names: list[str] = []
     for digits in (3, 6, 15):
-        names = [
-            " to ".join(dict.fromkeys(format_value(v, dtype, digits) for v in e)) for e in ends
-        ]
+        texts = ([format_value(value, dtype, digits) for value in pair] for pair in ends)
+        names = [low if low == high else f"{low} to {high}" for low, high in texts]
         if len(set(names)) == len(names):
             break
     return names, np.searchsorted(distinct[first], values, side="right") - 1

@@ -2,6 +2,7 @@
 
 Values may be lists or arrays, and None or NaN leaves a gap. `title` stands above a chart and
 `note` below it. A `unit` is "%" for shares, "whole" for counts, or "date" for seconds since 1970.
+`options` are the keywords of `axes.PlotArea`, which include these.
 Templates have this module as `charts`; put figures side by side in `<div class="charts">`.
 """
 
@@ -13,7 +14,7 @@ import numpy as np
 from markupsafe import Markup
 
 from foldstack.reports import axes
-from foldstack.reports.axes import COLOURS, INK, WIDTH, Axis, PlotArea, assign_colours, tag
+from foldstack.reports.axes import COLOURS, INK, Axis, PlotArea, assign_colours, tag
 
 Points = Mapping[str, Sequence[Any]]
 """Each series' name, and the pair of its x values and its y values."""
@@ -24,25 +25,18 @@ MAX_MARKERS = 40
 def lines(
     series: Points,
     *,
-    title: str = "",
-    x: str = "",
-    y: str = "",
-    note: str = "",
-    x_unit: str = "",
-    y_unit: str = "",
     guide: Sequence[Any] | None = None,
     bold: str | None = None,
     zero: bool = False,
     named: bool = True,
-    height: int = 190,
+    **options: Any,
 ) -> Markup:
-    """Draw a line for each series, with a legend if `find_file`.
+    """Draw a line for each series, with a legend if `named`.
 
     `guide` is a dashed line's x and y values. `zero` keeps 0 on the y axis.
     """
     pairs = [*series.values(), *([guide] if guide else [])]
-    y_axis = Axis.fit([*(pair[1] for pair in pairs), [0] * zero], y_unit)
-    area = PlotArea(Axis.fit([pair[0] for pair in pairs], x_unit), y_axis, x, y, height)
+    area = PlotArea([p[0] for p in pairs], [*(p[1] for p in pairs), [0] * zero], **options)
     marks = [_draw_guide(area, guide)]
     legend = [(name, INK if name == bold else colour) for name, colour in assign_colours(series)]
     for name, colour in legend:
@@ -51,27 +45,17 @@ def lines(
         marks.append(tag("polyline", tag("title", name), class_="mark", fill="none", **line))
         if len(points) <= MAX_MARKERS:
             marks.append(_draw_dots(points, colour, 5, "1"))
-    return axes.wrap_figure(area.draw(marks, title), title, note, legend if named else ())
+    return area.draw(marks, legend if named else ())
 
 
 def scatter(
-    series: Points,
-    *,
-    title: str = "",
-    x: str = "",
-    y: str = "",
-    note: str = "",
-    guide: Sequence[Any] | None = None,
-    height: int = 230,
+    series: Points, *, guide: Sequence[Any] | None = None, height: int = 230, **options: Any
 ) -> Markup:
-    pairs = [*series.values(), *([guide] if guide else [])]
-    x_axis, y_axis = (Axis.fit([pair[side] for pair in pairs]) for side in (0, 1))
-    area, legend = PlotArea(x_axis, y_axis, x, y, height), assign_colours(series)
+    pairs, legend = [*series.values(), *([guide] if guide else [])], assign_colours(series)
+    area = PlotArea([p[0] for p in pairs], [p[1] for p in pairs], height=height, **options)
     size, opacity = (6, "0.8") if sum(len(p[0]) for p in pairs) < 150 else (4, "0.6")
     marks = [_draw_dots(area.format_points(*series[name]), c, size, opacity) for name, c in legend]
-    return axes.wrap_figure(
-        area.draw([*marks, _draw_guide(area, guide)], title), title, note, legend
-    )
+    return area.draw([*marks, _draw_guide(area, guide)], legend)
 
 
 def bars(
@@ -96,19 +80,10 @@ def bars(
 
 
 def columns(
-    names: Sequence[str],
-    series: Mapping[str, Any],
-    *,
-    title: str = "",
-    x: str = "",
-    y: str = "",
-    note: str = "",
-    y_unit: str = "",
-    level: float | None = None,
+    names: Sequence[str], series: Mapping[str, Any], *, level: float | None = None, **options: Any
 ) -> Markup:
     """Draw a group of vertical bars for each name. `level` is a dashed line's height."""
-    y_axis = Axis.fit([*series.values(), [0, level]], y_unit)
-    area = PlotArea(Axis.from_names(names), y_axis, x, y)
+    area = PlotArea(Axis.from_names(names), [*series.values(), [0, level]], **options)
     legend, width = assign_colours(series), 0.8 / len(series)
     marks = []
     for index, (name, colour) in enumerate(legend):
@@ -116,24 +91,12 @@ def columns(
         marks.append(_draw_columns(area, starts, starts + width, series[name], colour))
     if level is not None:
         marks.append(_draw_guide(area, ([-0.5, len(names) - 0.5], [level] * 2)))
-    return axes.wrap_figure(area.draw(marks, title), title, note, legend)
+    return area.draw(marks, legend)
 
 
-def histogram(
-    edges: Any,
-    series: Mapping[str, Any],
-    *,
-    title: str = "",
-    x: str = "",
-    y: str = "rows",
-    note: str = "",
-    x_unit: str = "",
-    y_unit: str = "",
-    width: int = WIDTH,
-) -> Markup:
+def histogram(edges: Any, series: Mapping[str, Any], *, y: str = "rows", **options: Any) -> Markup:
     """Overlay the series, each of which has a height for every bin between `edges`."""
-    y_axis = Axis.fit([*series.values(), [0]], y_unit)
-    area = PlotArea(Axis.fit([edges], x_unit), y_axis, x, y, width=width)
+    area = PlotArea([edges], [*series.values(), [0]], y=y, **options)
     legend = assign_colours(series)
     opacity, marks = {1: "0.6", 2: "0.16", 3: "0.1"}.get(len(series), "0"), []
     for name, colour in legend:
@@ -141,7 +104,7 @@ def histogram(
         points = " ".join(area.format_points(np.repeat(edges, 2), np.r_[0, heights, 0]))
         style = {"fill": colour, "fill_opacity": opacity, "stroke": colour}
         marks.append(tag("polyline", points=points, class_="mark", stroke_width="1.4", **style))
-    return axes.wrap_figure(area.draw(marks, title), title, note, legend)
+    return area.draw(marks, legend)
 
 
 @dataclass(frozen=True)
@@ -166,18 +129,10 @@ class Spread:
         return cls(percentiles, (edges[1:] + edges[:-1]) / 2, smooth / (smooth.max() or 1))
 
 
-def violins(
-    groups: Mapping[str, Spread],
-    *,
-    title: str = "",
-    x: str = "",
-    y: str = "",
-    note: str = "",
-    width: int = WIDTH,
-) -> Markup:
+def violins(groups: Mapping[str, Spread], **options: Any) -> Markup:
     """Draw a box plot inside a violin for each group."""
-    y_axis = Axis.fit([[*spread.percentiles, *spread.at] for spread in groups.values()])
-    area, marks = PlotArea(Axis.from_names(groups), y_axis, x, y, width=width), []
+    values = [[*spread.percentiles, *spread.at] for spread in groups.values()]
+    area, marks = PlotArea(Axis.from_names(groups), values, **options), []
     for index, (name, colour) in enumerate(assign_colours(groups)):
         spread = groups[name]
         half, at = 0.42 * np.asarray(spread.density), np.asarray(spread.at)
@@ -187,7 +142,7 @@ def violins(
         marks.append(tag("path", d=f"M{low}L{high}", stroke=INK))
         marks.append(tag("path", d=f"M{first}L{third}", stroke=INK, stroke_width=8))
         marks += [_draw_dots([median], INK, 8, "1"), _draw_dots([median], "#fff", 5, "1")]
-    return axes.wrap_figure(area.draw(marks, title), title, note)
+    return area.draw(marks)
 
 
 def heat_map(
@@ -220,9 +175,8 @@ def heat_map(
     overhang = 0.72 * min(heading, 110) if slanted else 0
     top, items = 12 + overhang if slanted else 20, []
     for index, name in enumerate(across):
-        rotation = (
-            f"translate({left + (index + 0.5) * width:.1f} {top - 6}) rotate({-45 * slanted})"
-        )
+        centre = left + (index + 0.5) * width
+        rotation = f"translate({centre:.1f} {top - 6}) rotate({-45 * slanted})"
         anchor, room = ("start", 110) if slanted else ("middle", width)
         items.append(tag("g", axes.draw_text(str(name), 0, 0, anchor, room), transform=rotation))
     for row, name in enumerate(rows):

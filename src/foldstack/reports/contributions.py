@@ -34,25 +34,16 @@ def explain(result: Predictions, threads: int) -> dict[str, Any]:
     rows, values = compute_contributions(result, threads)
     values, dense = values[:, :, :-1] * task.unit, rows.dense().astype(np.float64)
     sizes = np.abs(values).mean(axis=0)
-    order = [
-        index for index in np.argsort(-sizes.mean(axis=0))[:FEATURES_SHOWN] if sizes[:, index].any()
-    ]
-    drawn = []
+    largest = np.argsort(-sizes.mean(axis=0))[:FEATURES_SHOWN]
+    order, drawn = [index for index in largest if sizes[:, index].any()], []
     for index in order:
-        column, feature, output = (
-            rows.columns[index],
-            dense[:, index],
-            int(sizes[:, index].argmax()),
-        )
+        column, feature = rows.columns[index], dense[:, index]
         if not column.levels and np.isfinite(feature).sum() > 1:
             low, high = np.nanquantile(feature, [0.01, 0.99], method="nearest")
-            kept = (feature >= low) & (feature <= high)
-            points = [
-                (feature[kept] + column.offset).tolist(),
-                values[kept, output, index].tolist(),
-            ]
+            kept, output = (feature >= low) & (feature <= high), int(sizes[:, index].argmax())
+            points = (feature[kept] + column.offset).tolist(), values[kept, output, index].tolist()
             towards = task.classes[output] if task.outputs > 1 else None
-            drawn.append({"name": column.name, "towards": towards, "points": points})
+            drawn.append({"name": column.name, "towards": towards, "points": list(points)})
     units = {"binary": "log-odds", "multiclass": "logits", "regression": "the target's units"}
     unit = "log(1 + target)" if task.scale == "log" else units[task.kind]
     return {

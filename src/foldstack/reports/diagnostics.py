@@ -219,9 +219,8 @@ def _diagnose_ranking(labels: Labels, values: np.ndarray) -> Diagnostics:
     others = lengths - np.bincount(ranked.list, is_best)
 
     def compute_hit_rates(top: int) -> list[float]:
-        hits = np.maximum.reduceat(
-            ranked.weigh_places(lambda rank: rank <= top) * is_best, ranked.first
-        )
+        in_top = ranked.weigh_places(lambda rank: rank <= top)
+        hits = np.maximum.reduceat(in_top * is_best, ranked.first)
         missed = np.prod([(others - k).clip(0) / (lengths - k).clip(1) for k in range(top)], axis=0)
         return [ranked.mean(rate, counted, labels.weight) for rate in (hits, 1 - missed)]
 

@@ -54,9 +54,7 @@ def describe_gain(name: str, score: float, gain: float, margin: float | None) ->
 
 def describe_threshold(scores: RunScores) -> Findings:
     if threshold := scores.get("threshold"):
-        recall, precision = (
-            format_percent(threshold["oof"][name]) for name in ("recall", "precision")
-        )
+        recall, precision = (format_percent(threshold["oof"][n]) for n in ("recall", "precision"))
         text = f"That follows threshold.{threshold['rule']}={threshold['wanted']}. "
         text += f"Out of fold it gives a recall of {recall} at a precision of {precision}."
         yield f"Rows above {format_number(threshold['at'])} are classified as positive.", text
@@ -65,19 +63,15 @@ def describe_threshold(scores: RunScores) -> Findings:
 def describe_errors(oof: Diagnostics, task: Task) -> Findings:
     if curves := oof.get("binary"):
         predicted, observed = map(format_percent, oof["calibration"]["means"])
-        captured, error = (
-            format_percent(curves["cumulative_gain"][0]),
-            100 * oof["calibration"]["error"],
-        )
+        captured = format_percent(curves["cumulative_gain"][0])
+        error = 100 * oof["calibration"]["error"]
         text = f"KS is {curves['ks']:.3f}. The mean probability is {predicted}, against {observed} "
         text += f"observed. The expected calibration error is {error:.2g} percentage points."
         yield f"The top decile of predictions captures {captured} of class {task.classes[1]}.", text
     if lists := oof.get("lists"):
-        text = f"A random order would achieve {format_percent(lists['chance'][0])}."
-        yield (
-            f"The best item comes first in {format_percent(lists['shares'][0])} of the lists.",
-            text,
-        )
+        first, chance = format_percent(lists["shares"][0]), format_percent(lists["chance"][0])
+        text = f"A random order would achieve {chance}."
+        yield f"The best item comes first in {first} of the lists.", text
     if residuals := oof.get("residuals"):
         median, p90 = map(format_number, (residuals["median_error"], residuals["p90_error"]))
         text = f"90% are within {p90}. The worst 1% of the rows account for "
@@ -89,10 +83,8 @@ def describe_errors(oof: Diagnostics, task: Task) -> Findings:
         true, wrong = np.unravel_index(mistakes.argmax(), mistakes.shape)
         text = f"The commonest mistake is to predict {names[wrong]} for class {names[true]}, in "
         text += f"{format_percent(confusion['shares'][true][wrong])} of its rows."
-        yield (
-            f"Accuracy is {format_percent(confusion['accuracy'])}.",
-            text if mistakes.any() else "",
-        )
+        headline = f"Accuracy is {format_percent(confusion['accuracy'])}."
+        yield headline, text if mistakes.any() else ""
 
 
 def describe_importance(features: Sequence[tuple[str, float]]) -> Findings:
@@ -109,11 +101,8 @@ def describe_importance(features: Sequence[tuple[str, float]]) -> Findings:
 def describe_segments(segments: WeakestSegments | None, metric: str) -> Findings:
     if segments and segments["weakest"]:
         worst = segments["weakest"][0]
-        score, share = (
-            format_score(worst["score"]),
-            format_percent(worst["rows"] / segments["rows"]),
-        )
-        text = f"That segment has {share} of the rows, and its {metric} is {score}."
+        score, share = format_score(worst["score"]), worst["rows"] / segments["rows"]
+        text = f"That segment has {format_percent(share)} of the rows, and its {metric} is {score}."
         yield f"The stack is weakest where {worst['name']}.", text
 
 

@@ -138,9 +138,8 @@ class Report:
         best = self.scorer.scores(self.by_score[0])
         if len(self.by_score) > 1 and stack.oof is not None and best.oof is not None:
             build = partial(estimate_gain_margin, metric, self.labels, stack.scored, best.scored)
-            margin = self._cache(
-                estimate_gain_margin.__module__, ("gain", stack.key, best.key), build
-            )
+            inputs = "gain", stack.key, best.key
+            margin = self._cache(estimate_gain_margin.__module__, inputs, build)
             gain = metric.sign * (stack.oof - best.oof)
             yield from findings.describe_gain(name, best.oof, gain, margin)
 

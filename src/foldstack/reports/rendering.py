@@ -36,9 +36,8 @@ def render_table(columns: Mapping[str, Sequence[Any]] | Iterable[Mapping[str, An
 
     def render_row(cell: str, values: Iterable[Any]) -> Markup:
         pairs = zip(values, sides, strict=True)
-        return tag(
-            "tr", Markup().join(tag(cell, _format_cell(v), class_=side) for v, side in pairs)
-        )
+        cells = (tag(cell, _format_cell(value), class_=side) for value, side in pairs)
+        return tag("tr", Markup().join(cells))
 
     body = (render_row("td", values) for values in zip(*columns.values(), strict=True))
     table = tag("table", render_row("th", columns) + Markup().join(body))
