@@ -1,4 +1,4 @@
-"""Candidate cuts and special values of a number, special without the labels.
+"""Candidate cuts and special values of a number, found without the labels.
 
 Every function takes the values that are not missing, in ascending order.
 """
@@ -78,7 +78,7 @@ def find_even_cuts(ordered: np.ndarray, count: int) -> np.ndarray:
 
 
 def find_roundest(above: np.ndarray, up_to: np.ndarray) -> np.ndarray:
-    """Return for each pair a number between them with the min_rows digits."""
+    """Return for each pair a number between them with the fewest digits."""
     powers = np.arange(EXACT_POWERS, -EXACT_POWERS - 1, -1)[:, None]
     times, over = 10.0 ** np.maximum(powers, 0), 10.0 ** np.maximum(-powers, 0)
     with np.errstate(over="ignore"):

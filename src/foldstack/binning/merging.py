@@ -41,7 +41,7 @@ def merge_by_chi_square(counts: np.ndarray, max_bins: int, min_rows: float) -> l
                 break
             chi[np.minimum(sizes[:-1], sizes[1:]) >= min_rows] = np.inf
         bounds = np.delete(bounds, chi.argmin() + 1)
-    return list(bounds[1:-1].tolist())
+    return bounds[1:-1].tolist()
 
 
 def split_by_entropy(counts: np.ndarray, max_bins: int, min_rows: float) -> list[int]:
@@ -55,7 +55,7 @@ def split_by_entropy(counts: np.ndarray, max_bins: int, min_rows: float) -> list
         if gain.max() < SIGNIFICANT:
             break
         bounds = np.sort(np.append(bounds, gain.argmax()))
-    return list(bounds[1:-1].tolist())
+    return bounds[1:-1].tolist()
 
 
 def _accumulate(counts: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat, ValidationError
 from foldstack.config.spec import Names, OneOrMany, Removable, Spec
 from foldstack.errors import UserError
 
+Params = Mapping[str, Any] | None
 Method = Literal["monotone", "one_turn", "tree", "chi_merge", "equal_frequency", "equal_width"]
 Numbers = Annotated[tuple[FiniteFloat, ...], OneOrMany]
 # YAML reads the level True as a truth value.
@@ -48,7 +49,7 @@ class Options(Fitting):
     table: str | None = Field(default=None, min_length=1)
 
 
-def read_params(kind: type[Spec], params: Mapping[str, Any] | None, owner: str) -> Any:
+def read_params(kind: type[Spec], params: Params, owner: str) -> Any:
     """Validate the options of a learner or a fold step, which the settings leave unchecked."""
     try:
         return kind.model_validate(dict(params or {}))
@@ -56,7 +57,5 @@ def read_params(kind: type[Spec], params: Mapping[str, Any] | None, owner: str) 
         problem = error.errors()[0]
         if problem["type"] == "value_error":
             raise UserError(f"{owner} {problem['ctx']['error']}") from None
-        key = ".".join(map(str, problem["loc"]))
-        raise UserError(
-            f"{owner}: {key}={problem['input']} is not valid. {problem['msg']}."
-        ) from None
+        key, value = ".".join(map(str, problem["loc"])), problem["input"]
+        raise UserError(f"{owner}: {key}={value} is not valid. {problem['msg']}.") from None

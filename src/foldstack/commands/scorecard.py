@@ -45,11 +45,8 @@ def run(command: Command) -> StepResult:
 
     # A card is saved as a stack of one model, which is what the steps that read runs expect.
     oof = developed.oof_probabilities[:, None].astype(np.float32)
-    predicted, reference = (
-        ImportedPredictions(NAME, oof, oof[:0]),
-        record_reference_rows(features, [], {}),
-    )
-    branch = Branch(developed.train.inputs.plan, reference, {})
+    predicted = ImportedPredictions(NAME, oof, oof[:0])
+    branch = Branch(developed.train.inputs.plan, record_reference_rows(features, [], {}), {})
     models = Models(data, [], [predicted], [branch], features.notes, features.input_keys)
     fitted = FittedModel(Model(NAME, Recipe(LEARNER, {}), data.labels.task), ())
     saved_run = collect_run(command, models, predicted, fitted)

@@ -152,6 +152,5 @@ class Labels:
         if self.task.kind == "regression":
             return rows, subset
         weight = np.bincount(self.y)[subset.y] / np.bincount(subset.y)[subset.y]
-        return rows, replace(
-            subset, weight=weight if subset.weight is None else weight * subset.weight
-        )
+        weight *= 1 if subset.weight is None else subset.weight
+        return rows, replace(subset, weight=weight)

@@ -161,19 +161,15 @@ class View:
         """Return a new C-ordered array of all the columns."""
         if not self.step_outputs:
             return self.matrix.values[self.rows]
-        kept: list[slice | list[int]] = [slice(None)] * (1 + len(self.step_outputs))
+        sources = (self.matrix, *self.step_outputs)
+        kept: list[slice | list[int]] = [slice(None)] * len(sources)
         if any(source.dropped for source in self.step_outputs):
-            kept = [
-                [i for m, i in self._places if m is src]
-                for src in (self.matrix, *self.step_outputs)
-            ]
+            kept = [[index for m, index in self._places if m is source] for source in sources]
         dense = np.empty((len(self), len(self.columns)), dtype=np.float32)
         for start in range(0, len(self), ROWS_PER_COPY):
             chunk = slice(start, start + ROWS_PER_COPY)
-            pieces = [
-                self.matrix.values[self.rows[chunk]],
-                *(m.values[chunk] for m in self.step_outputs),
-            ]
+            pieces = [self.matrix.values[self.rows[chunk]]]
+            pieces += [output.values[chunk] for output in self.step_outputs]
             pieces = [piece[:, columns] for piece, columns in zip(pieces, kept, strict=True)]
             np.concatenate(pieces, axis=1, out=dense[chunk])
         return dense

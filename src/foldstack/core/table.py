@@ -25,8 +25,7 @@ class Table:
 
     @property
     def schema(self) -> Schema:
-        schema: Schema = self.entry["schema"]
-        return schema
+        return self.entry["schema"]
 
     @property
     def height(self) -> int:

@@ -15,15 +15,7 @@ CELLS_PER_CHUNK = 1_000_000
 OPERATIONS = {"plus": np.add, "minus": np.subtract, "times": np.multiply, "over": np.divide}
 
 
-class _Stateless:
-    def transform(self, rows: View, state: State, context: Context) -> Features:
-        raise NotImplementedError
-
-    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
-        return {}, self.transform(rows, {}, context)
-
-
-class Arithmetic(_Stateless):
+class Arithmetic:
     """Features from `formulas` of [column, operation, column], such as [debt, over, income]."""
 
     def __init__(self, formulas: Sequence[Sequence[str]]) -> None:
@@ -32,6 +24,9 @@ class Arithmetic(_Stateless):
                 raise UserError(f"Write the formula {formula} as [column, operation, column].")
             check_choice(self, "operation", formula[1], list(OPERATIONS))
         self.formulas = formulas
+
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
+        return {}, self.transform(rows, {}, context)
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         with np.errstate(all="ignore"):
@@ -42,8 +37,11 @@ class Arithmetic(_Stateless):
             }
 
 
-class RowStatistics(_Stateless):
+class RowStatistics:
     """Statistics across a row's numbers, which help where the columns are counts of one kind."""
+
+    def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
+        return {}, self.transform(rows, {}, context)
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         size = CELLS_PER_CHUNK // max(len(rows.columns), 1) + 1

@@ -7,8 +7,7 @@ from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, View
 from foldstack.errors import UserError
 from foldstack.fold_steps.checks import check_choice, check_positive
-from foldstack.fold_steps.column_names import Names, match_columns
-from foldstack.fold_steps.columnwise import Columnwise
+from foldstack.fold_steps.columns import Columnwise, Names, match_columns
 from foldstack.fold_steps.contract import Features, State
 from foldstack.learners.contract import Context
 
@@ -24,9 +23,8 @@ class Fences:
 
     def __init__(self, step: object, rule: str, factor: float | None) -> None:
         self.rule = check_choice(step, "rule", rule, list(DEFAULT_FACTORS))
-        self.factor = (
-            DEFAULT_FACTORS[rule] if factor is None else check_positive(step, "factor", factor)
-        )
+        factor = DEFAULT_FACTORS[rule] if factor is None else factor
+        self.factor = check_positive(step, "factor", factor)
 
     def fit(self, values: np.ndarray) -> np.ndarray:
         values = drop_missing(values)
@@ -103,12 +101,11 @@ class DropOutliers:
 class Impute(Columnwise):
     """Missing values filled in, a category's with its mode, and with `flag` also marked."""
 
+    kind = "all"
+
     def __init__(self, columns: Names = None, method: str = "median", flag: bool = False) -> None:
         self.columns, self.flag = columns, flag
         self.method = check_choice(self, "method", method, ["mean", "median", "mode"])
-
-    def choose_columns(self, rows: View) -> list[str]:
-        return match_columns(rows, self.columns, "all")
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         state, features = super().fit(rows, labels, context)
@@ -121,12 +118,10 @@ class Impute(Columnwise):
         elif column.levels or self.method == "mode":
             distinct, counts = np.unique(valid, return_counts=True)
             fill = distinct[np.argmax(counts)]
+        elif self.method == "mean":
+            fill = valid.mean(dtype=float)
         else:
-            fill = (
-                valid.mean(dtype=float)
-                if self.method == "mean"
-                else compute_quantiles(valid, [0.5])[0]
-            )
+            fill = compute_quantiles(valid, [0.5])[0]
         return np.array([fill, self.flag and len(valid) < len(values)], dtype=float)
 
     def transform_column(self, column: Column, values: np.ndarray, learned: np.ndarray) -> Features:

@@ -60,11 +60,12 @@ def make_targets(labels: Labels) -> tuple[list[str], np.ndarray]:
     return names, (labels.y[:, None] == commonest).astype(np.float64)
 
 
-def summarise_by_owner(features: Features, owner: np.ndarray, size: int) -> Features:
+def summarise_by_owner(details: str, features: Features, owner: np.ndarray, size: int) -> Features:
     """Return each main row's mean, maximum and minimum of its details' features, or NaN."""
     count = np.bincount(owner, minlength=size)
     summaries: Features = {}
-    for name, values in features.items():
+    for feature, values in features.items():
+        name = f"{details}_{feature}"
         highest, lowest = np.full((2, size), np.nan)
         np.fmax.at(highest, owner, values)
         np.fmin.at(lowest, owner, values)

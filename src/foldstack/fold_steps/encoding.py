@@ -8,8 +8,7 @@ from foldstack.core.column_statistics import drop_missing
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, View
 from foldstack.fold_steps.checks import check_integer
-from foldstack.fold_steps.column_names import Names, as_list, filter_groups, match_columns
-from foldstack.fold_steps.columnwise import Columnwise
+from foldstack.fold_steps.columns import Columnwise, Names, as_list, filter_groups, match_columns
 from foldstack.fold_steps.contract import Features, State
 from foldstack.fold_steps.grouping import GroupTable, find_groups, fit_groups
 from foldstack.learners.contract import Context
@@ -21,10 +20,7 @@ class Label(Columnwise):
     """A value's position among the training rows' values, as a number, or missing if it is new."""
 
     def __init__(self, columns: Names = None) -> None:
-        self.columns = columns
-
-    def choose_columns(self, rows: View) -> list[str]:
-        return match_columns(rows, self.columns, "categories" if self.columns is None else "all")
+        self.columns, self.kind = columns, "categories" if columns is None else "all"
 
     def fit_column(self, column: Column, values: np.ndarray) -> np.ndarray:
         return np.unique(drop_missing(values))
@@ -44,7 +40,8 @@ class OneHot(Label):
     skipped = 0
 
     def __init__(self, columns: Names = None, most: int = 50) -> None:
-        self.columns, self.most = columns, check_integer(self, "most", most, 1 + self.skipped)
+        super().__init__(columns)
+        self.most = check_integer(self, "most", most, 1 + self.skipped)
 
     def fit_column(self, column: Column, values: np.ndarray) -> np.ndarray:
         distinct, counts = np.unique(values, return_counts=True)
@@ -79,12 +76,10 @@ class Count:
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         singles = [name for name in self.columns if isinstance(name, str)]
-        columns = (
-            match_columns(rows, singles, "all")
-            if self.columns
-            else match_columns(rows, None, "categories")
-        )
-        groups = [[name] for name in columns]
+        if self.columns:
+            groups = [[name] for name in match_columns(rows, singles, "all")]
+        else:
+            groups = [[column.name] for column in rows.columns if column.levels]
         groups += filter_groups(rows, [g for g in self.columns if not isinstance(g, str)])
         state: dict[str, object] = {"groups": groups}
         features = {}
@@ -119,33 +114,27 @@ class Rank:
         names = match_columns(rows, self.columns, "numbers", strict=False) if has_groups else []
         groups, group = fit_groups(rows, self.within if names else [])
         state: dict[str, object] = {"names": names, "groups": groups}
-        features = {}
         for index, name in enumerate(names):
             values = rows[name]
             if levels := rows.get_column(name).levels:
                 codes = drop_missing(values).astype(np.int64)
                 sizes = np.bincount(codes, minlength=levels + 1).astype(np.float32)
                 state[f"sizes_{index}"], values = sizes, _look_up(values, sizes)
-            keys, counts = np.unique(
-                _make_keys(group, values)[~np.isnan(values)], return_counts=True
-            )
+            known = _make_keys(group, values)[~np.isnan(values)]
+            keys, counts = np.unique(known, return_counts=True)
             below = np.concatenate([[0], np.cumsum(counts)])
             state |= {f"keys_{index}": keys, f"below_{index}": below}
-            features[self._name_feature(name)] = _rank(group, values, keys, below)
-        return state, features
+        return state, self.transform(rows, state, context) if names else {}
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         group = find_groups(rows, self.within, state["groups"])
-        features = {}
+        features, suffix = {}, f"_in_{'_and_'.join(self.within)}" if self.within else ""
         for index, name in enumerate(state["names"]):
             sizes = state.get(f"sizes_{index}")
             values = rows[name] if sizes is None else _look_up(rows[name], sizes)
             keys, below = state[f"keys_{index}"], state[f"below_{index}"]
-            features[self._name_feature(name)] = _rank(group, values, keys, below)
+            features[f"{name}_rank{suffix}"] = _rank(group, values, keys, below)
         return features
-
-    def _name_feature(self, name: str) -> str:
-        return f"{name}_rank" + (f"_in_{'_and_'.join(self.within)}" if self.within else "")
 
 
 def _look_up(codes: np.ndarray, table: np.ndarray) -> np.ndarray:

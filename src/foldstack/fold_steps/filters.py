@@ -10,7 +10,7 @@ from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.errors import UserError
 from foldstack.fold_steps.checks import check_choice, check_positive, check_size
-from foldstack.fold_steps.column_names import Kind, Names, match_columns
+from foldstack.fold_steps.columns import Names, ReshapingStep, match_columns
 from foldstack.fold_steps.contract import Features, State, make_targets
 from foldstack.learners.contract import Context
 
@@ -21,13 +21,8 @@ METHODS = ["pearson", "spearman"]
 MIN_SHARED_ROWS = 20
 
 
-class Selector:
+class Selector(ReshapingStep):
     """A step that drops some of its `columns`, but never all of them."""
-
-    takes_patterns = True
-    reshapes = True
-    kind: Kind = "numbers"
-    columns: Names = None
 
     def select(self, rows: View, names: list[str], labels: Labels, context: Context) -> Selection:
         raise NotImplementedError

@@ -7,7 +7,7 @@ import numpy as np
 
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
-from foldstack.fold_steps.column_names import as_list, filter_groups
+from foldstack.fold_steps.columns import Groups, as_list, filter_groups
 from foldstack.fold_steps.contract import Features, State
 from foldstack.fold_steps.grouping import GroupTable, fit_groups, pack_tables, unpack_tables
 from foldstack.learners.contract import Context
@@ -19,9 +19,8 @@ class GroupStatistics:
     A training row is left out of its own group, so that the features mean the same for a new row.
     """
 
-    def __init__(self, groups: Sequence[str | Sequence[str]], columns: Sequence[str] = ()) -> None:
-        self.groups = as_list(groups)
-        self.columns = as_list(columns)
+    def __init__(self, groups: Groups, columns: Sequence[str] = ()) -> None:
+        self.groups, self.columns = as_list(groups), as_list(columns)
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         groups, measured = filter_groups(rows, self.groups), [n for n in self.columns if n in rows]

@@ -1,4 +1,4 @@
-"""Groups of rows that share the values of subset columns, and tables of statistics by group."""
+"""Groups of rows that share the values of some columns, and tables of statistics by group."""
 
 import math
 from collections.abc import Sequence
@@ -41,14 +41,13 @@ def unpack_tables(groups: list[list[str]], state: State, values: np.ndarray) -> 
 def fit_groups(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Return the groups' sorted keys and each row's group, with missing as one more value."""
     if (memo := ("groups", *names)) not in rows.memo:
-        levels = [rows.columns[rows.position[name]].levels for name in names]
+        levels = [rows.get_column(name).levels for name in names]
         if all(levels) and math.prod(count + 2 for count in levels) <= len(rows):
-            keys, codes = _group_categories(rows, names, levels)
+            keys, codes = _group_categories(rows, names)
         else:
             keys, codes = np.unique(_hash_rows(rows, names), return_inverse=True)
         rows.memo[memo] = keys, codes.astype(np.int32, copy=False)
-    keys, codes = rows.memo[memo]
-    return keys, codes
+    return rows.memo[memo]
 
 
 def find_groups(rows: View, names: Sequence[str], keys: np.ndarray) -> np.ndarray:
@@ -58,12 +57,11 @@ def find_groups(rows: View, names: Sequence[str], keys: np.ndarray) -> np.ndarra
     return np.where(keys[codes] == row_keys, codes, len(keys))[row_codes]
 
 
-def _group_categories(
-    rows: View, names: Sequence[str], levels: Sequence[int]
-) -> tuple[np.ndarray, np.ndarray]:
+def _group_categories(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Group by categories, whose combinations are so few that one row of each is hashed."""
     cell = np.zeros(len(rows), dtype=np.intp)
-    for name, count in zip(names, levels, strict=True):
+    for name in names:
+        count = rows.get_column(name).levels
         cell *= count + 2
         cell += np.fmin(rows[name], count + 1).astype(np.intp)
     example = np.full(cell.max() + 1, -1)

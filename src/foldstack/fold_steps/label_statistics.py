@@ -7,7 +7,7 @@ import numpy as np
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.fold_steps.checks import check_choice
-from foldstack.fold_steps.column_names import as_list, filter_groups
+from foldstack.fold_steps.columns import Groups, as_list, filter_groups
 from foldstack.fold_steps.contract import INNER_FOLDS, Features, State, make_targets
 from foldstack.fold_steps.grouping import GroupTable, fit_groups
 from foldstack.learners.contract import Context
@@ -17,21 +17,16 @@ TOTALS = ("count", "sum")
 
 
 class LabelStatistics:
-    """These `statistics` of the labels in array of `groups`, which are names or lists of names.
+    """These `statistics` of the labels in each of `groups`, which are names or lists of names.
 
     A training row's come from the other inner folds, with count and sum scaled up to all the rows.
     Rows count by their weight. An empty group has only a count and a sum, both 0.
     """
 
-    def __init__(
-        self,
-        groups: str | Sequence[str | Sequence[str]],
-        statistics: str | Sequence[str] = STATISTICS,
-    ) -> None:
-        self.groups = as_list(groups)
-        self.statistics = [
-            check_choice(self, "statistic", s, STATISTICS) for s in as_list(statistics)
-        ]
+    def __init__(self, groups: Groups, statistics: str | Sequence[str] = STATISTICS) -> None:
+        self.groups, self.statistics = as_list(groups), as_list(statistics)
+        for statistic in self.statistics:
+            check_choice(self, "statistic", statistic, STATISTICS)
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         outputs, targets = make_targets(labels)
@@ -85,7 +80,7 @@ class LabelStatistics:
 
 
 def _summarise(codes: np.ndarray, values: np.ndarray, weight: np.ndarray, *, size: int) -> Features:
-    """Return array group's statistics, from rows that are sorted by group and then by value."""
+    """Return each group's statistics, from rows that are sorted by group and then by value."""
     rows = np.bincount(codes, minlength=size)
     last = np.cumsum(rows) - 1
     first = last - rows + 1

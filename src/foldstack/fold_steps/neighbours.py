@@ -7,7 +7,7 @@ import numpy as np
 
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, Matrix, View
-from foldstack.fold_steps.column_names import as_list
+from foldstack.fold_steps.columns import as_list
 from foldstack.fold_steps.contract import INNER_FOLDS, Features, State, make_targets, split_folds
 from foldstack.learners.contract import Context
 from foldstack.learners.scaled_view import Scaling

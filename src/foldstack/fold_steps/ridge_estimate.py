@@ -11,7 +11,7 @@ from foldstack.core.labels import Labels
 from foldstack.core.matrix import ROWS_PER_COPY, View
 from foldstack.errors import UserError
 from foldstack.fold_steps.checks import check_positive
-from foldstack.fold_steps.column_names import as_list
+from foldstack.fold_steps.columns import as_list
 from foldstack.fold_steps.contract import INNER_FOLDS, Features, State, make_targets, split_folds
 from foldstack.learners.contract import Context
 
@@ -30,12 +30,8 @@ class RidgeEstimate:
     def __init__(
         self, columns: Sequence[str], products: bool = False, log: bool = False, penalty: float = 10
     ) -> None:
-        self.columns = as_list(columns)
-        self.products, self.log, self.penalty = (
-            products,
-            log,
-            check_positive(self, "penalty", penalty),
-        )
+        self.columns, self.products, self.log = as_list(columns), products, log
+        self.penalty = check_positive(self, "penalty", penalty)
         if products and len(self.columns) > MAX_COLUMNS_MULTIPLIED:
             raise UserError(
                 f"RidgeEstimate multiplies at most {MAX_COLUMNS_MULTIPLIED} columns, not "
@@ -73,9 +69,8 @@ class RidgeEstimate:
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         chunks = self._make_terms(rows, np.arange(len(rows)), state)
-        return self._make_features(
-            np.vstack([terms @ state["solution"] for _, terms in chunks]), state
-        )
+        estimates = np.vstack([terms @ state["solution"] for _, terms in chunks])
+        return self._make_features(estimates, state)
 
     def _make_terms(
         self, rows: View, positions: np.ndarray, state: State

@@ -56,6 +56,7 @@ class RowModel:
         return self._summarise(scores, owner, len(rows), task)
 
     def _summarise(self, scores: np.ndarray, owner: np.ndarray, size: int, task: Task) -> Features:
-        suffixes = [f"_{name}" for name in task.classes] if task.outputs > 1 else [""]
-        names = [f"{self.details}_score{suffix}" for suffix in suffixes]
-        return summarise_by_owner(dict(zip(names, scores.T, strict=True)), owner, size)
+        names = [f"score_{name}" for name in task.classes] if task.outputs > 1 else ["score"]
+        return summarise_by_owner(
+            self.details, dict(zip(names, scores.T, strict=True)), owner, size
+        )

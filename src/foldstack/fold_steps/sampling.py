@@ -24,9 +24,8 @@ class ClassWeights:
                 "ClassWeights' weights map classes to numbers, as in {1: 10}. "
                 "Leave them out to balance the classes."
             )
-        self.weights = {
-            str(k): check_positive(self, "weight", v) for k, v in (weights or {}).items()
-        }
+        given = (weights or {}).items()
+        self.weights = {str(name): check_positive(self, "weight", value) for name, value in given}
         self.corrects = corrects
 
     def resample(self, rows: View, labels: Labels, context: Context) -> tuple[View, Labels]:
@@ -118,10 +117,10 @@ class Smote(_Balancing):
         origins = np.concatenate([np.arange(len(rows)), near])
         parents = ResampledView.trace(rows).parents
         parents = np.vstack([parents, np.column_stack([parents[near, 0], parents[far, 0]])])
-        enlarged = ResampledView(
-            Matrix(values, rows.columns), np.arange(len(values)), parents=parents
+        enlarged = Matrix(values, rows.columns)
+        return ResampledView(enlarged, np.arange(len(values)), parents=parents), labels.take(
+            origins
         )
-        return enlarged, labels.take(origins)
 
     def _find_nearest(self, points: np.ndarray) -> np.ndarray:
         """Return each point's nearest neighbours, or the point itself if it is alone."""

@@ -11,8 +11,7 @@ from foldstack.core.column_statistics import (
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import ROWS_PER_COPY, Column, View
 from foldstack.fold_steps.checks import check_choice, check_integer, check_size
-from foldstack.fold_steps.column_names import Names, match_columns
-from foldstack.fold_steps.columnwise import Columnwise
+from foldstack.fold_steps.columns import Columnwise, Names, ReshapingStep, match_columns
 from foldstack.fold_steps.contract import Features, State
 from foldstack.learners.contract import Context
 
@@ -26,10 +25,8 @@ class Scale(Columnwise):
     """Scaled numbers, which `quantile` makes uniform from 0 to 1, and `normal` Gaussian."""
 
     def __init__(self, columns: Names = None, method: str = "standard") -> None:
-        self.columns = columns
-        self.method = check_choice(
-            self, "method", method, ["standard", "min_max", "quantile", "normal"]
-        )
+        methods = ["standard", "min_max", "quantile", "normal"]
+        self.columns, self.method = columns, check_choice(self, "method", method, methods)
 
     def fit_column(self, column: Column, values: np.ndarray) -> np.ndarray:
         if self.method == "standard":
@@ -67,11 +64,8 @@ class Bins(Columnwise):
         count: int = 10,
         replace: bool = False,
     ) -> None:
-        self.columns, self.count, self.replaces = (
-            columns,
-            check_integer(self, "count", count, 2),
-            replace,
-        )
+        self.columns, self.replaces = columns, replace
+        self.count = check_integer(self, "count", count, 2)
         self.method = check_choice(self, "method", method, ["frequency", "width"])
 
     def fit_column(self, column: Column, values: np.ndarray) -> np.ndarray:
@@ -93,14 +87,11 @@ class Bins(Columnwise):
         return {name: np.where(np.isnan(values), values, reached)}
 
 
-class PCA:
+class PCA(ReshapingStep):
     """The principal components of the standardised columns, with missing values at the mean.
 
     `components` is their number, or the share of the variance that they must explain.
     """
-
-    takes_patterns = True
-    reshapes = True
 
     def __init__(
         self,
@@ -115,7 +106,7 @@ class PCA:
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         from sklearn import decomposition
 
-        names = match_columns(rows, self.columns, "numbers")
+        names = match_columns(rows, self.columns, self.kind)
         values = rows.read_columns(names)
         moments = np.array([compute_moments(column) for column in values]).reshape(-1, 2)
         if not moments[:, 1].any():

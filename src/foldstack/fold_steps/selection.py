@@ -8,7 +8,7 @@ import numpy as np
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Matrix, View
 from foldstack.fold_steps.checks import check_integer, check_positive, check_size
-from foldstack.fold_steps.column_names import Kind, Names
+from foldstack.fold_steps.columns import Names
 from foldstack.fold_steps.contract import make_targets, split_folds
 from foldstack.fold_steps.filters import Selection, Selector, count_kept, keep_best
 from foldstack.fold_steps.small_booster import SmallBooster
@@ -26,7 +26,7 @@ ROUNDS = 40
 class _ModelSelector(Selector):
     """A selector that considers categories too, and fits its model on a sample of a large table."""
 
-    kind: Kind = "all"
+    kind = "all"
 
     def __init__(self, columns: Names = None, keep: float | None = None) -> None:
         self.columns = columns
@@ -106,10 +106,8 @@ class _Regression:
             alike = np.flatnonzero(sizes == size)
             inputs = np.array([candidates[index] for index in alike.tolist()])
             square = (slice(None), inputs[:, :, None], inputs[:, None, :])
-            slopes = np.linalg.solve(
-                self.fitted[square] + self.ridge * np.eye(size),
-                self.fitted[:, inputs, self.targets],
-            )
+            penalised = self.fitted[square] + self.ridge * np.eye(size)
+            slopes = np.linalg.solve(penalised, self.fitted[:, inputs, self.targets])
             gained = 2 * self.held[:, inputs, self.targets] - self.held[square] @ slopes
             gains[alike] = (slopes * gained).sum(axis=(0, 2, 3))
         return 1 - (self._sum_errors() - gains) / self.total
@@ -140,11 +138,10 @@ class Lasso(_ModelSelector):
         folds = PredefinedSplit(labels.partition(FOLDS, context.seed))
         for target in make_targets(labels)[1].T if inputs.size else ():
             context.check_clock()
-            lasso = (
-                linear_model.Lasso(self.alpha, precompute=len(inputs) > inputs.shape[1])
-                if self.alpha
-                else linear_model.LassoCV(alphas=30, cv=folds, tol=1e-3)
-            )
+            if self.alpha:
+                lasso = linear_model.Lasso(self.alpha, precompute=len(inputs) > inputs.shape[1])
+            else:
+                lasso = linear_model.LassoCV(alphas=30, cv=folds, tol=1e-3)
             lasso.fit(inputs, (target - target.mean()) / (target.std() or 1), labels.weight)
             sizes += np.bincount(scaling.source_columns, lasso.coef_**2, len(names))
         return keep_best(names, sizes, sizes > 0, self.keep), {}
@@ -173,9 +170,8 @@ class NullImportance(_ModelSelector):
         random = np.random.default_rng(context.seed)
         orders = (random.permutation(len(labels)) for _ in range(self.shuffles))
         null_gains = [_compute_gains(rows, labels.take(order), context) for order in orders]
-        excess = _compute_gains(rows, labels, context) - np.quantile(
-            null_gains, self.quantile, axis=0
-        )
+        threshold = np.quantile(null_gains, self.quantile, axis=0)
+        excess = _compute_gains(rows, labels, context) - threshold
         return keep_best(names, excess, excess > 0), {}
 
 

@@ -15,7 +15,7 @@ from foldstack.core.column_statistics import compute_quantiles
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import ROWS_PER_COPY, View
 from foldstack.errors import UserError
-from foldstack.fold_steps.column_names import Names, as_list, match_columns
+from foldstack.fold_steps.columns import Names, ReshapingStep, as_list, match_columns
 from foldstack.fold_steps.contract import INNER_FOLDS, Features, State, split_folds
 from foldstack.learners import estimators, skops_files
 from foldstack.learners.contract import Context
@@ -27,15 +27,12 @@ TRUSTED = (
 )  # fmt: skip
 
 
-class Transformer:
+class Transformer(ReshapingStep):
     """A transformer's outputs as features named PREFIX_OUTPUT; a selector only drops columns.
 
     It gets the labels only if it needs them or is declared `supervised`, and is then cross-fitted.
     Unless it accepts missing values, they are filled with the training rows' medians.
     """
-
-    takes_patterns = True
-    reshapes = True
 
     def __init__(
         self,
@@ -47,7 +44,7 @@ class Transformer:
         supervised: bool = False,
         trusted: Sequence[str] = (),
     ) -> None:
-        self.kind, self.columns, self.replace = transformer, columns, replace
+        self.target, self.columns, self.replace = transformer, columns, replace
         with self._explain_errors("Check the step's params."):
             self.template = estimators.build({**(params or {}), "_target_": transformer})
             nested = [self.template, *self.template.get_params().values()]
@@ -60,30 +57,26 @@ class Transformer:
         self.trusted = [*TRUSTED, *as_list(trusted)]
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
-        if not (names := match_columns(rows, self.columns, "numbers", strict=False)):
+        if not (names := match_columns(rows, self.columns, self.kind, strict=False)):
             return {}, {}
         fill = [np.nan if self.allows_nan else compute_quantiles(rows[n], [0.5])[0] for n in names]
         state: dict[str, Any] = {"names": names, "fill": np.array(fill)}
         inputs = _read_inputs(rows, state)
-        with (
-            self._explain_errors("Check the step's params and columns."),
-            estimators.limit_to_one_thread(),
-        ):
+        remedy = "Check the step's params and columns."
+        with self._explain_errors(remedy), estimators.limit_to_one_thread():
             fitted = self._fit_clone(inputs, labels, context)
             if isinstance(fitted, SelectorMixin):
                 return {"dropped": np.array(names)[~fitted.get_support()].tolist()}, {}
-            state["transformer.skops"] = skops_files.dump(fitted, [self.kind], self.trusted)
+            state["transformer.skops"] = skops_files.dump(fitted, [self.target], self.trusted)
             state["dropped"] = names if self.replace else []
             if self.is_supervised:
                 return state, self._cross_fit(fitted, inputs, names, labels, context)
             return state, self._apply(fitted, inputs, names)
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
-        fitted = skops_files.load(state["transformer.skops"], [self.kind], self.trusted)
-        with (
-            self._explain_errors("Set params that accept new values."),
-            estimators.limit_to_one_thread(),
-        ):
+        fitted = skops_files.load(state["transformer.skops"], [self.target], self.trusted)
+        remedy = "Set params that accept new values."
+        with self._explain_errors(remedy), estimators.limit_to_one_thread():
             return self._apply(fitted, _read_inputs(rows, state), state["names"])
 
     def _fit_clone(self, inputs: np.ndarray, labels: Labels, context: Context) -> Any:
@@ -128,7 +121,7 @@ class Transformer:
             yield
         except (AttributeError, TypeError, ValueError) as error:
             reason = str(error).strip().partition("\n")[0].rstrip(".")
-            raise UserError(f"The transformer {self.kind} failed: {reason}. {remedy}") from error
+            raise UserError(f"The transformer {self.target} failed: {reason}. {remedy}") from error
 
 
 def _check_params(estimator: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
-from foldstack.fold_steps.column_names import as_list, filter_groups
+from foldstack.fold_steps.columns import Groups, as_list, filter_groups
 from foldstack.fold_steps.contract import INNER_FOLDS, Features, State, make_targets
 from foldstack.fold_steps.grouping import GroupTable, fit_groups, pack_tables, unpack_tables
 from foldstack.learners.contract import Context
@@ -18,9 +18,8 @@ class TargetEncoding:
     A level is drawn towards the overall mean as if it had `prior_rows` more rows there.
     """
 
-    def __init__(self, columns: Sequence[str | Sequence[str]], prior_rows: float = 10) -> None:
-        self.columns = as_list(columns)
-        self.prior_rows = prior_rows
+    def __init__(self, columns: Groups, prior_rows: float = 10) -> None:
+        self.columns, self.prior_rows = as_list(columns), prior_rows
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         outputs, targets = make_targets(labels)

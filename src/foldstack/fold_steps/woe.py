@@ -1,20 +1,18 @@
 """Weights of evidence as features, and selection by information value."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from foldstack.binning.bins import Characteristic
 from foldstack.binning.fitting import bin_feature, check_params
-from foldstack.binning.options import Binning, Screening, read_params
+from foldstack.binning.options import Binning, Params, Screening, read_params
 from foldstack.binning.sample import Feature, Outcomes, check_binary, read_view
 from foldstack.binning.selection import screen
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.errors import UserError
-from foldstack.fold_steps.column_names import Names, match_columns
+from foldstack.fold_steps.columns import Names, ReshapingStep, match_columns
 from foldstack.fold_steps.contract import Features, State, split_folds
 from foldstack.learners.contract import Context
 
@@ -23,19 +21,14 @@ INNER_FOLDS = 5
 MAX_SHOWN = 20
 
 
-class WOE:
+class WOE(ReshapingStep):
     """The weight of evidence of each of `columns`, binned as `params` say.
 
     The labels choose the cuts too, so a training row gets both its bins and their weights from the
     other inner folds.
     """
 
-    takes_patterns = True
-    reshapes = True
-
-    def __init__(
-        self, columns: Names = None, replace: bool = False, params: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, columns: Names = None, replace: bool = False, params: Params = None) -> None:
         self.columns, self.replace = columns, replace
         self.options: Binning = read_params(Binning, params, "The WOE step")
 
@@ -58,20 +51,16 @@ class WOE:
         return {f"woe_{f.name}": _encode(t, f) for t, f in zip(tables, features, strict=True)}
 
 
-class IVSelection:
+class IVSelection(ReshapingStep):
     """A selector that drops columns with a low IV, or whose WOE correlates with a stronger's."""
 
-    takes_patterns = True
-    reshapes = True
-
-    def __init__(self, columns: Names = None, params: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, columns: Names = None, params: Params = None) -> None:
         self.columns = columns
         self.options: Screening = read_params(Screening, params, "The IVSelection step")
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
-        kept, dropped = screen(
-            _read_features(self, rows, labels), Outcomes.of(labels), self.options
-        )
+        features = _read_features(self, rows, labels)
+        kept, dropped = screen(features, Outcomes.of(labels), self.options)
         if len(dropped) == len(rows.columns):
             raise UserError(
                 f"No feature has an IV of {self.options.min_iv:g}, so IVSelection would leave "

@@ -27,13 +27,9 @@ class WordEncoding:
             return {}, {}
         group = np.arange(len(rows)) if labels.group is None else labels.group
         state, encoded = ENCODING.fit(words, replace(labels, group=group).take(owner), context)
-        return state, self._summarise(encoded, owner, len(rows))
+        return state, summarise_by_owner(self.details, encoded, owner, len(rows))
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         words, owner = rows.details(self.details)
-        return self._summarise(ENCODING.transform(words, state, context), owner, len(rows))
-
-    def _summarise(self, encoded: Features, owner: np.ndarray, size: int) -> Features:
-        return summarise_by_owner(
-            {f"{self.details}_{n}": v for n, v in encoded.items()}, owner, size
-        )
+        encoded = ENCODING.transform(words, state, context)
+        return summarise_by_owner(self.details, encoded, owner, len(rows))

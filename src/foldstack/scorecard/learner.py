@@ -1,13 +1,11 @@
 """The scorecard as a learner, so that it can join a stack."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from foldstack.binning.fitting import check_params
-from foldstack.binning.options import Fitting, read_params
+from foldstack.binning.options import Fitting, Params, read_params
 from foldstack.binning.sample import Outcomes, check_binary, read_view
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Task
@@ -34,7 +32,7 @@ class Scorecard(Learner):
         "min_iv": log_range(0.005, 0.2),
     }
 
-    def __init__(self, params: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, params: Params = None) -> None:
         self.options: Fitting = read_params(Fitting, params, "The scorecard model")
 
     def fit(self, job: Job) -> tuple[FittedCard, list[float]]:
@@ -54,10 +52,8 @@ class Scorecard(Learner):
     def importance(self, model: FittedCard, width: int) -> np.ndarray:
         """Return the variance of each feature's points."""
         sizes = np.zeros(width)
-        for position, characteristic in zip(
-            model.positions, model.card.characteristics, strict=True
-        ):
-            points, rows = characteristic.column("points"), characteristic.column("rows")
+        for position, feature in zip(model.positions, model.card.characteristics, strict=True):
+            points, rows = feature.column("points"), feature.column("rows")
             deviations = points - np.average(points, weights=rows)
             sizes[position] = np.average(deviations**2, weights=rows)
         return sizes

@@ -101,9 +101,7 @@ def _list_features(developed: DevelopedCard) -> list[dict[str, str]]:
             "code": code,
             "feature": feature.name,
             "bins": str(np.count_nonzero(feature.column("rows"))),
-            "points": " to ".join(
-                format_number(end(feature.column("points"))) for end in (min, max)
-            ),
+            "points": " to ".join(map(format_number, np.sort(feature.column("points"))[[0, -1]])),
             "IV": f"{feature.iv:.3f}",
             "coefficient": f"{feature.coefficient:.3f}",
             "risk trend": _describe_trend(feature),

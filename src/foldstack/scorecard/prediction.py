@@ -18,14 +18,9 @@ from foldstack.runs.prediction import Prediction
 from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import SavedRun
-from foldstack.scorecard import exports
+from foldstack.runs.scores import RunScores
+from foldstack.scorecard import exports, monitoring
 from foldstack.scorecard.inputs import Inputs, read_periods
-from foldstack.scorecard.monitoring import (
-    PeriodFigures,
-    describe_shifts,
-    group_by_period,
-    measure_stability,
-)
 from foldstack.scorecard.saved import SavedCard
 
 
@@ -52,13 +47,14 @@ class ScoredRows:
         card = self.saved.card
         return card.scale.to_probability(card.score(self.positions))[:, None]
 
-    def measure_stability(self, title: str) -> list[PeriodFigures]:
+    def measure_stability(self, title: str) -> list[monitoring.PeriodFigures]:
         """Measure all these rows, under `title`, and each period if there are several."""
         saved, periods = self.saved, {title: np.arange(self.table.height)}
         if saved.period:
-            new = group_by_period(read_periods(self.table, saved.period), saved.period_unit) or {}
+            column = read_periods(self.table, saved.period)
+            new = monitoring.group_by_period(column, saved.period_unit) or {}
             periods |= {f"{name} (new)": rows for name, rows in new.items() if len(new) > 1}
-        return list(measure_stability(saved.card, saved.bands, self.positions, periods))
+        return list(monitoring.measure_stability(saved.card, saved.bands, self.positions, periods))
 
     def describe_unseen(self) -> Iterator[str]:
         """Yield a sentence for each bin that has rows here, but had none in training."""
@@ -93,7 +89,7 @@ def predict_with_card(
         scored = ScoredRows.score(saved, inputs, rows.tables, store)
     periods = scored.measure_stability("the new rows")
     joins = note_empty_joins(plan.link(rows.tables), store)
-    shifts = describe_shifts(saved.card, saved.bands, periods)
+    shifts = monitoring.describe_shifts(saved.card, saved.bands, periods)
     for note in [*joins, *scored.describe_unseen(), *shifts]:
         source.terminal.note(note)
     ids, task = rows.test.ids, run.stack.model.task
@@ -103,7 +99,5 @@ def predict_with_card(
         scored.write(ids, rows.test.order, new)
         folder.copy_to(new, (OOF, exports.PAGE, exports.CSV, exports.SQL))
 
-    figures = {**folder.scores["scorecard"], "new_rows": periods}
-    return Prediction(
-        rows.file, submission, write_files, {"scorecard": figures}, (exports.APPLICANTS,)
-    )
+    scores: RunScores = {"scorecard": {**folder.scores["scorecard"], "new_rows": periods}}
+    return Prediction(rows.file, submission, write_files, scores, (exports.APPLICANTS,))
