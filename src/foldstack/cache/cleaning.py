@@ -12,8 +12,10 @@ from foldstack.errors import UserError
 from foldstack.system.staging import UNFINISHED, remove_abandoned, stage_folder
 
 KEY = re.compile(r"[0-9a-f]{20}|stand_in_[0-9a-f]{8}")
+STORED = [("features", "stand_in_*"), ("features", "*/*"), ("models", "*/*")]
 # Where unfinished folders can lie: beside stand-ins, entries, a sweep's trials' entries and runs.
 STAGED_IN = {"features": ("", "*/"), "models": ("*/", "trials/*/*/"), "submissions": ("",)}
+STAGED = [(kind, f"{place}{UNFINISHED}*") for kind in STAGED_IN for place in STAGED_IN[kind]]
 
 
 @contextmanager
@@ -23,7 +25,7 @@ def cache_in_use(output_dir: Path, competition: str) -> Iterator[None]:
     with ExitStack() as running:
         with _make_lock(commands):
             if not remove_abandoned(commands):
-                _remove(_find_unfinished(output_dir, competition))
+                _remove(_find_folders(output_dir, competition, STAGED))
             running.enter_context(stage_folder(commands))
         yield
 
@@ -37,14 +39,10 @@ def clean(output_dir: Path, competition: str) -> int:
                 f"Another command is using the cache of {competition} in {output_dir.absolute()}. "
                 "Clean it once that has ended."
             )
-        folders = [
-            *_find_folders(output_dir / "features", competition, "stand_in_*"),
-            *_find_folders(output_dir / "features", competition, "*/*"),
-            *_find_folders(output_dir / "models", competition, "*/*"),
-        ]
+        folders = _find_folders(output_dir, competition, STORED)
         # A folder that the user put here is theirs, so only what the store wrote is removed.
         stored = [folder for folder in folders if KEY.fullmatch(folder.name)]
-        return _remove([*_find_unfinished(output_dir, competition), *stored])
+        return _remove([*_find_folders(output_dir, competition, STAGED), *stored])
 
 
 def _locate_commands(output_dir: Path, competition: str) -> Path:
@@ -57,18 +55,10 @@ def _make_lock(commands: Path) -> FileLock:
     return FileLock(commands / "turn.lock")
 
 
-def _find_unfinished(output_dir: Path, competition: str) -> list[Path]:
-    return [
-        folder
-        for kind, places in STAGED_IN.items()
-        for place in places
-        for folder in _find_folders(output_dir / kind, competition, f"{place}{UNFINISHED}*")
-    ]
-
-
-def _find_folders(parent: Path, competition: str, pattern: str) -> list[Path]:
+def _find_folders(output_dir: Path, competition: str, globs: list[tuple[str, str]]) -> list[Path]:
     names = (competition, f"{competition}_demo")
-    return [path for name in names for path in (parent / name).glob(pattern) if path.is_dir()]
+    matches = ((output_dir / kind / name).glob(glob) for kind, glob in globs for name in names)
+    return [path for paths in matches for path in paths if path.is_dir()]
 
 
 def _remove(folders: list[Path]) -> int:

@@ -7,7 +7,7 @@ import sys
 import traceback
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -116,10 +116,6 @@ def _forget_edited_modules(sources: dict[str, str]) -> None:
         _imported_with_key.update(users)
 
 
-def _is_installed(root: Path) -> bool:
-    return root.name in ("site-packages", "dist-packages")
-
-
 def _find_root(top: str) -> Path | None:
     if top == PACKAGE:
         return PACKAGE_ROOT
@@ -148,7 +144,7 @@ def _follow_imports(target: str) -> tuple[dict[str, str], set[str]]:
         root = None if asked_by_package else _find_root(top)
         if top == PACKAGE:
             scanned = _scan_package_module(name)
-        elif root and not _is_installed(root):
+        elif root and root.name not in ("site-packages", "dist-packages"):
             scanned = _scan_module(name, root)
         else:
             libraries.add(top)
@@ -204,8 +200,6 @@ def _parse(source: bytes, package: str, file: Path) -> tuple[str, frozenset[str]
 @cache
 def library_version(library: str) -> str:
     for name in (DISTRIBUTIONS.get(library, library), library):
-        try:
+        with suppress(metadata.PackageNotFoundError):
             return metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
     return " ".join(map(metadata.version, metadata.packages_distributions().get(library, [])))

@@ -208,7 +208,7 @@ class Store:
         return self._raw_files[path][1]
 
     def check_unchanged(self, path: Path) -> None:
-        """Refuse a file that has changed since `file_key` hashed it."""
+        """Refuse a file that has changed since `hash_file` hashed it."""
         _check_stamp(path, self._raw_files[path][0])
 
 

@@ -6,19 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, PositiveFloat, model_serializer, model_validator
 
 from foldstack.config.reading import Reading
-from foldstack.config.spec import (
-    Names,
-    OneOrMany,
-    Probability,
-    Removable,
-    Seed,
-    Share,
-    Spec,
-    TargetSpec,
-)
+from foldstack.config.spec import Names, OneOrMany, Removable, Seed, Share, Spec, TargetSpec
 from foldstack.core.labels import Kind, Loss, Scale
 from foldstack.errors import UserError, suggest
 
+Probability = Annotated[float, Field(gt=0, le=1)]
 Reads = Literal["probabilities", "labels", "values", "lists"]
 Scheme = Literal[
     "stratified", "kfold", "group", "stratified_group", "time", "column", "holdout", "bootstrap",

@@ -23,7 +23,6 @@ Removable = BeforeValidator(_drop_nulls)
 OneOrMany = BeforeValidator(_to_sequence)
 Names = Annotated[tuple[str, ...], OneOrMany]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Probability = Annotated[float, Field(gt=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**30)]
 
 

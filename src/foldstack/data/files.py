@@ -45,7 +45,7 @@ class RawFile:
 
     @cached_property
     def key(self) -> str:
-        code = code_key(reading.__name__), code_key(add_id_values.__module__)
+        code = code_key(add_id_values.__module__)  # It imports all the code that reads a file.
         if isinstance(self.content, pl.DataFrame):
             return digest(frame_digest(self.content), code)
         return digest(self.store.hash_file(self.content.path), self.content.member, code)
@@ -126,7 +126,8 @@ class DataFolder:
         return raw
 
     def _find_by_role(self, role: str) -> RawFile | None:
-        named = getattr(self.competition, role)
+        competition = self.competition
+        named = getattr(competition, role)
         if role in self.frames:
             return self._open(self.frames[role], role)
         if named is False:
@@ -134,7 +135,6 @@ class DataFolder:
         if named is not None:
             names = named.split(OR_ELSE)
             return self.find_file(next(filter(self.has, names), names[0]), role)
-        competition = self.competition
         taken = [competition.train, competition.test, competition.sample]
         taken += [table.file for table in competition.tables.values()]
         spoken_for = {Path(name).name.casefold() for name in taken if isinstance(name, str)}
@@ -163,9 +163,8 @@ class DataFolder:
         matches = [] if is_path and path.is_file() else self._match_name(name)
         if not matches and path.is_file():
             return self._open(Source(path.resolve()), str(path.resolve()), read)
-        matches = matches or [
-            s for s in self.sources if _get_stem(s.name) == _get_stem(name) and "/" not in name
-        ]
+        if not matches and "/" not in name:
+            matches = [s for s in self.sources if _get_stem(s.name) == _get_stem(name)]
         if not matches:
             raise self._explain_absence(name, key)
         return self._open_only(matches, key, read)

@@ -120,17 +120,12 @@ def _infer_target(
 
 def _find_empty_columns(raw: RawFile) -> list[str]:
     blank = pl.all().str.to_lowercase().is_in(list(NO_NUMBER)).all()
-    return [
-        column.name for column in raw.read_as_text().scan().select(blank).collect() if column[0]
-    ]
+    is_blank = raw.read_as_text().scan().select(blank).collect()
+    return [column.name for column in is_blank if column[0]]
 
 
 def _infer_id(
-    roles: Roles,
-    columns: list[str],
-    train: RawFile,
-    test: RawFile | None,
-    sample: RawFile | None,
+    roles: Roles, columns: list[str], train: RawFile, test: RawFile | None, sample: RawFile | None
 ) -> list[str]:
     """Find the columns that the sample file shares with `columns`, or one named like an id."""
     in_sample = sample.header if sample else []
@@ -139,13 +134,12 @@ def _infer_id(
     named = [c for c in columns if ID_NAME.search(c) and not find_column(c, [roles.cv.group or ""])]
     if exact := [c for c in named if fold_name(c) == "id"]:
         return exact[:1]
-    if (
-        test
-        and sample
-        and len(in_sample) > 1
-        and (same := _find_renamed_id(columns, named, test, sample))
-    ):
-        return same
+    if test and sample and len(in_sample) > 1:
+        # The test file may hold the sample file's ids under another name.
+        wanted = sample.read_as_text().select(in_sample[:1]).to_series().sort()
+        for column in test.read_as_text().select([*named, *columns[:1]]):
+            if column.sort().equals(wanted):
+                return [column.name]
     shares = _measure_uniqueness(roles, named, train, test)
     likely = [c for c in named if shares[c] >= NEARLY_UNIQUE]
     likely = [c for c in likely if c != UNNAMED and c.lower() != "index"] or likely
@@ -154,15 +148,6 @@ def _infer_id(
     if len(likely) > 1:
         raise UserError(f"Cannot tell which column is the id: {format_names(likely)}. Set id=NAME.")
     return likely
-
-
-def _find_renamed_id(
-    columns: list[str], named: list[str], test: RawFile, sample: RawFile
-) -> list[str]:
-    """Find the test column that holds the sample file's ids under another name."""
-    wanted = sample.read_as_text().select(sample.header[:1]).to_series().sort()
-    present = test.read_as_text().select([*named, *columns[:1]])
-    return [column.name for column in present if column.sort().equals(wanted)][:1]
 
 
 def _measure_uniqueness(

@@ -12,8 +12,8 @@ from foldstack.system.staging import stage_folder
 
 
 def download(slug: str | None, folder: Path) -> None:
-    """Files appear in `folder` only once all have arrived."""
-    with _client(slug) as api, stage_folder(folder.resolve().parent) as staged:
+    """Download the files, which appear in `folder` only once all have arrived."""
+    with _open_client(slug) as api, stage_folder(folder.resolve().parent) as staged:
         api.competition_download_files(slug, path=str(staged), quiet=False)
         # Only the newest clients can unpack it themselves.
         for archive in list(staged.glob("*.zip")):
@@ -25,7 +25,7 @@ def download(slug: str | None, folder: Path) -> None:
 
 
 def submit(slug: str | None, file: Path, message: str) -> str:
-    with _client(slug) as api:
+    with _open_client(slug) as api:
         response = api.competition_submit(str(file), message, slug)
     # A failed upload is returned, not raised: it has a message but no reference number.
     if not getattr(response, "ref", None):
@@ -37,7 +37,7 @@ def submit(slug: str | None, file: Path, message: str) -> str:
 
 
 @contextmanager
-def _client(slug: str | None) -> Iterator[Any]:
+def _open_client(slug: str | None) -> Iterator[Any]:
     if not slug:
         raise UserError("Set competition.kaggle to the name in the competition's Kaggle address.")
     try:

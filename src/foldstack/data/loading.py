@@ -15,13 +15,8 @@ from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.infer_columns import Roles, infer_roles, read_training_table
 from foldstack.data.infer_task import infer_task
 from foldstack.data.patterns import matches_column
-from foldstack.data.split_columns import split_columns
-from foldstack.data.submission_format import (
-    SubmissionFormat,
-    check_ids,
-    find_sample_ids,
-    join_ids,
-)
+from foldstack.data.submission_format import SubmissionFormat, check_ids, find_sample_ids, join_ids
+from foldstack.data.tables.reading import type_frame
 from foldstack.data.test_set import TestSet, order_as_sample, read_submission_format, read_test_set
 from foldstack.errors import UserError
 from foldstack.validation.folds import Folds
@@ -30,6 +25,9 @@ from foldstack.validation.planning import decide_validation, make_folds
 from foldstack.validation.scoring import Scorer
 
 MIN_ROWS = 10
+MAX_GIVEN_FOLDS = 1_000
+
+Codes = np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -84,11 +82,8 @@ class CompetitionData:
 
 def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     """Read the main files, and resolve the competition from them and its YAML."""
-    given, train, test = (
-        folder.competition,
-        folder.find_main_file("train"),
-        folder.find_main_file("test"),
-    )
+    given = folder.competition
+    train, test = folder.find_main_file("train"), folder.find_main_file("test")
     sample = folder.find_main_file("sample") if test else None
     if train is None:
         raise UserError("There is no training file. Set train.")
@@ -115,7 +110,8 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     }
     competition = given.model_copy(update=vars(roles) | inferred)
 
-    group, time, given_folds = split_columns(cv, table, train)
+    keys = ("group", "time", "column")
+    group, time, given_folds = (_read_codes(key, getattr(cv, key), table, train) for key in keys)
     if task.is_ranking:
         time = _check_lists(y, group, time, given_folds, cv)
     labels = Labels(task, y, _read_weights(table, roles.weight), group, time)
@@ -125,9 +121,9 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     if test:
         unused = competition.unused(c for c in train.header if matches_column(roles.exclude, c))
         test_set = read_test_set(test, competition, table.schema, layout, unused)
-    if sample and test and test_set:
-        test_set = order_as_sample(test_set, layout, sample, test.name)
-        layout = layout.with_numbering_of(test_set.ids)
+        if sample:
+            test_set = order_as_sample(test_set, layout, sample, test.name)
+            layout = layout.with_numbering_of(test_set.ids)
     folds = make_folds(cv, labels, given_folds, fold_store, table)
     return CompetitionData(
         competition, folder, metric, labels, folds, table, ids, target, layout, test_set
@@ -146,17 +142,40 @@ def _check_extra_scores(competition: Competition, task: Task) -> None:
     if competition.threshold.to_plain() and task.kind != "binary":
         raise UserError(f"A threshold needs a binary target, not {task.kind}. Remove threshold.")
     for metric in map(get_metric, competition.also):
-        unfit = {"labels": not task.classes, "lists": not task.is_ranking}.get(
-            metric.reads, task.is_ranking
-        )
-        if unfit or task.kind not in metric.kinds:
+        unfit = {"labels": not task.classes, "lists": not task.is_ranking}
+        if unfit.get(metric.reads, task.is_ranking) or task.kind not in metric.kinds:
             raise UserError(f"{metric.name} cannot score this task. Remove it from also.")
 
 
-def _check_lists(
-    y: np.ndarray, group: np.ndarray | None, time: np.ndarray | None, given: np.ndarray | None,
-    cv: Validation,
-) -> np.ndarray | None:  # fmt: skip
+def _read_codes(key: str, name: str | None, table: Table, train: RawFile) -> Codes:
+    """Read the column that `cv.group`, `cv.time` or `cv.column` names, as codes in sorted order.
+
+    A given fold of -1 marks a row that is always trained on.
+    """
+    if name is None:
+        return None
+    column = table.select([name])
+    if key == "time" and table.schema[name]["type"] == "id":
+        column, _ = type_frame(column, train.name, train.options)
+    values = column.to_series()
+    if key == "column" and values.dtype.is_integer():
+        values = values.set(values < 0, None)
+    elif key != "column" and values.has_nulls():
+        raise UserError(f"cv.{key}={name} is empty in {values.null_count():,} rows. Fill them.")
+    if key == "time" and values.dtype == pl.String:
+        raise UserError(
+            f"cv.time={name} holds text such as {values[0]}, whose order in time is unknown. "
+            "Set competition.read.date_format, or use a column of dates or numbers."
+        )
+    if key == "column" and (count := values.n_unique()) > min(MAX_GIVEN_FOLDS, len(values) / 2):
+        raise UserError(
+            f"cv.column={name} has {count:,} different values, too many for fold numbers. "
+            f"To keep the rows that share a value together, set cv.group={name} instead."
+        )
+    return (values.rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy()
+
+
+def _check_lists(y: np.ndarray, group: Codes, time: Codes, given: Codes, cv: Validation) -> Codes:
     """Check that the lists can be ranked, and give each row its list's latest time.
 
     With one time for all its rows, no fold can cut a list in two.

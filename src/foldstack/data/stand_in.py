@@ -26,7 +26,7 @@ def is_empty(folder: Path) -> bool:
 
 
 def is_generated(file: RawFile | None) -> bool:
-    """Tell whether the marker lies beside this file, in its folder or in its zip."""
+    """Return whether the marker lies beside this file, in its folder or in its zip."""
     if file is None or not isinstance(source := file.content, Source):
         return False
     if source.member:

@@ -15,6 +15,8 @@ from foldstack.validation.thresholds import apply_thresholds
 
 RANK = "rank"
 
+IdColumns = dict[str, str | None]
+
 
 @dataclass(frozen=True)
 class SubmissionFormat:
@@ -26,7 +28,7 @@ class SubmissionFormat:
     """
 
     columns: tuple[str, ...]
-    ids: dict[str, str | None]
+    ids: IdColumns
     outputs: dict[str, int | None]
     first_number: int = 0
     within: str | None = None
@@ -39,12 +41,9 @@ class SubmissionFormat:
                 raise UserError(f"The sample file asks for ranks, but lacks {group}. Add it.")
             return replace(self, within=within)
         ids = self.ids if within else {group: group, **self.ids}
-        outputs = {("score" if fold_name(n) == RANK else n): None for n in self.outputs} | {
-            RANK: None
-        }
-        return SubmissionFormat(
-            (*ids, *outputs), ids, {**outputs}, self.first_number, within or group
-        )
+        names = ("score" if fold_name(name) == RANK else name for name in self.outputs)
+        outputs = dict.fromkeys([*names, RANK])
+        return SubmissionFormat((*ids, *outputs), ids, outputs, self.first_number, within or group)
 
     def with_numbering_of(self, sample_ids: pl.DataFrame) -> "SubmissionFormat":
         """Count rows from the sample's first number, if its ids are in no test column."""
@@ -58,9 +57,8 @@ class SubmissionFormat:
 
     def make_id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
         numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
-        return pl.DataFrame(
-            {name: test[column] if column else numbers for name, column in self.ids.items()}
-        )
+        columns = {name: test[column] if column else numbers for name, column in self.ids.items()}
+        return pl.DataFrame(columns)
 
     def fill(
         self, ids: pl.DataFrame, predicted: np.ndarray, task: Task, thresholds: list[float] | None
@@ -83,9 +81,8 @@ class SubmissionFormat:
                 rank = pl.col("score").rank("ordinal", descending=True).over("list")
                 columns[name] = lists.select(rank).to_series()
             elif thresholds is not None:
-                columns[name] = pl.Series(task.classes).gather(
-                    apply_thresholds(predicted, thresholds)
-                )
+                codes = apply_thresholds(predicted, thresholds)
+                columns[name] = pl.Series(task.classes).gather(codes)
             else:
                 columns[name] = pl.Series(by_class[:, -1 if code is None else code])
         return pl.DataFrame(
@@ -96,9 +93,8 @@ class SubmissionFormat:
         """List each id of a submission of probabilities, with its class under a threshold."""
         name, code = max(self.outputs.items(), key=lambda output: output[1] != 0)
         probability = 1 - submission[name] if code == 0 else submission[name]
-        classes = pl.Series(task.classes).gather(
-            apply_thresholds(probability.to_numpy()[:, None], [at])
-        )
+        codes = apply_thresholds(probability.to_numpy()[:, None], [at])
+        classes = pl.Series(task.classes).gather(codes)
         return submission.drop(self.outputs).with_columns(probability=probability, decision=classes)
 
 
@@ -106,7 +102,7 @@ def make_default_format(
     ids: Sequence[str], target: str, task: Task, as_labels: bool
 ) -> SubmissionFormat:
     """Use the id and then the target's name, or a column for each class."""
-    named: dict[str, str | None] = {"id" if name == UNNAMED else name: name for name in ids}
+    named: IdColumns = {"id" if name == UNNAMED else name: name for name in ids}
     named = named or {"id": None}
     outputs: dict[str, int | None] = {target: None}
     if task.kind == "multiclass" and not as_labels:
@@ -116,17 +112,15 @@ def make_default_format(
 
 def find_sample_ids(
     header: Sequence[str], ids: Sequence[str], target: str, test: Sequence[str]
-) -> tuple[list[str], dict[str, str | None]]:
+) -> tuple[list[str], IdColumns]:
     """Return the columns to write, and the test column behind each one that is an id.
 
     An id that the test file names otherwise, or lacks, comes first.
     """
     columns = [*ids, *(name for name in test if not find_column(name, ids))]
     named = [name for name in header if name != UNNAMED]
-    pairs = (
-        (name, find_column(name, columns)) for name in named if not find_column(name, [target])
-    )
-    shared: dict[str, str | None] = {name: column for name, column in pairs if column}
+    in_test = {n: find_column(n, columns) for n in named if not find_column(n, [target])}
+    shared: IdColumns = {name: column for name, column in in_test.items() if column}
     if shared:
         # Beside a named id, an unnamed column is the row number that pandas and R add.
         return named, shared
@@ -136,7 +130,7 @@ def find_sample_ids(
 
 
 def make_sample_format(
-    file: str, header: Sequence[str], ids: dict[str, str | None], task: Task, as_labels: bool
+    file: str, header: Sequence[str], ids: IdColumns, task: Task, as_labels: bool
 ) -> SubmissionFormat:
     values = [name for name in header if name not in ids]
     if not values:
@@ -160,11 +154,8 @@ def _find_class(column: str, classes: Sequence[str], exactly: bool = False) -> i
     """Find the class that a column is named after, as `Class_3` and `prob 3` are after 3."""
     if name := find_column(column, classes):
         return classes.index(name)
-    endings = [
-        name
-        for name in classes
-        if re.search(rf"\D{re.escape(fold_name(name))}$", fold_name(column))
-    ]
+    folded = fold_name(column)
+    endings = [name for name in classes if re.search(rf"\D{re.escape(fold_name(name))}$", folded)]
     return None if exactly or not endings else classes.index(max(endings, key=len))
 
 

@@ -33,7 +33,7 @@ def stage_folder(parent: Path) -> Iterator[Path]:
 
 
 def remove_abandoned(parent: Path) -> list[Path]:
-    """Remove the folders of `staging` that a kill left, and return those still in use."""
+    """Remove the folders of `stage_folder` that a kill left, and return those still in use."""
     in_use = []
     # A folder is locked before it gets this subfolder.
     for staged in list(parent.glob(f"{UNFINISHED}*/{STAGED}")):

@@ -105,9 +105,8 @@ def read_folds(table: pl.DataFrame, labels: Labels, refit: bool) -> Folds:
             "labels, so they cannot be scored. Validate more rows, or choose another cv."
         )
 
-    stopping = tuple(
-        {inner.key: inner for split in scored for inner in split.stopping_splits}.values()
-    )
+    by_key = {inner.key: inner for split in scored for inner in split.stopping_splits}
+    stopping = tuple(by_key.values())
     holdout = None
     if (held := rows.get((0, -1, "holdout"))) is not None:
         holdout = Split("holdout", rows[0, -1, "train"], held, stopping)
@@ -149,8 +148,7 @@ def _make_inner_split(split: Split, labels: Labels) -> Split:
         aside = train.time > np.quantile(train.time, 1 - 1 / INNER_FOLDS)
     if not aside.any() or len(np.unique(train.y[~aside])) < 2:
         # Too few groups or moments to keep them apart; this only chooses a number of rounds.
-        by_row = replace(train, group=None).partition(INNER_FOLDS, seed=0)
-        aside = by_row == 0
+        aside = replace(train, group=None).partition(INNER_FOLDS, seed=0) == 0
         aside[[train.y.argmin(), train.y.argmax()]] = False
         # With a handful of rows none can be spared, and the training loss has to serve.
         if not aside.any():

@@ -24,6 +24,9 @@ LIST_METRICS = ("ndcg", "ndcu", "mrr")
 # An empty bin counts as this share, which keeps the PSI finite.
 MIN_SHARE = 1e-4
 
+Weights = np.ndarray | None
+Curve = tuple[np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -84,9 +87,7 @@ class Metric:
             ) from error
 
 
-def _count_positives(
-    y: np.ndarray, predicted: np.ndarray, weight: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _count_positives(y: np.ndarray, predicted: np.ndarray, weight: Weights) -> Curve:
     """Count true and false positives above each distinct threshold, from zero upwards."""
     order = np.argsort(predicted)[::-1]
     last_of_tie = np.append(np.flatnonzero(np.diff(predicted[order])), len(y) - 1)
@@ -95,16 +96,14 @@ def _count_positives(
     return np.append(0, positives), np.append(0, np.cumsum(weights)[last_of_tie] - positives)
 
 
-def roc_curve(
-    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+def roc_curve(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> Curve:
     """Return the false and the true positive rates."""
     true, false = _count_positives(y, predicted, sample_weight)
     with np.errstate(invalid="ignore"):
         return false / false[-1], true / true[-1]
 
 
-def auc(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+def auc(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     """Return the AUC, or for many classes its mean over each class present against the rest."""
     if predicted.ndim == 2:
         return float(np.mean([auc(y == k, predicted[:, k], sample_weight) for k in np.unique(y)]))
@@ -112,49 +111,43 @@ def auc(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None =
     return float(np.trapezoid(true_rate, false_rate))
 
 
-def gini(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+def gini(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     return 2 * auc(y, predicted, sample_weight) - 1
 
 
-def ks(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+def ks(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     false_rate, true_rate = roc_curve(y, predicted, sample_weight)
     return float(np.max(np.abs(true_rate - false_rate)))
 
 
-def average_precision(
-    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
-) -> float:
+def average_precision(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     true, false = _count_positives(y, predicted, sample_weight)
     with np.errstate(invalid="ignore"):
         precision = np.nan_to_num(true / (true + false))[1:]
         return float(np.sum(np.diff(true) * precision) / true[-1])
 
 
-def true_class_probability(y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+def logloss(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    predicted = predicted.astype(np.float64)
     if predicted.ndim == 1:
-        return np.where(y == 1, predicted, 1 - predicted)
-    return predicted[np.arange(len(y)), y]
-
-
-def logloss(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
-    likelihood = true_class_probability(y, predicted.astype(np.float64))
+        likelihood = np.where(y == 1, predicted, 1 - predicted)
+    else:
+        likelihood = predicted[np.arange(len(y)), y]
     return float(np.average(-np.log(np.maximum(likelihood, 1e-15)), weights=sample_weight))
 
 
-def rmsle(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+def rmsle(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     errors = np.log1p(y) - np.log1p(np.maximum(predicted, 0))
     return float(np.sqrt(np.average(errors**2, weights=sample_weight)))
 
 
-def r2(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+def r2(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     spread = np.average((y - np.average(y, weights=sample_weight)) ** 2, weights=sample_weight)
     error = np.average((y - predicted) ** 2, weights=sample_weight)
     return float(1 - error / spread) if spread else np.nan
 
 
-def confusion(
-    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
-) -> np.ndarray:
+def confusion(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> np.ndarray:
     """Return the weighted counts of each true class by predicted class."""
     y = y.astype(np.int64)
     size = max(y.max(), predicted.max(), 1) + 1
@@ -162,14 +155,12 @@ def confusion(
     return counts.reshape(size, size).astype(np.float64)
 
 
-def accuracy(
-    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
-) -> float:
+def accuracy(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     return float(np.average(y == predicted, weights=sample_weight))
 
 
 def f1(
-    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None, *, macro: bool
+    y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None, *, macro: bool
 ) -> float:
     """Return the positive class's F1, or the mean over the classes that occur."""
     counts = confusion(y, predicted, sample_weight)
@@ -178,7 +169,7 @@ def f1(
     return float(by_class[seen > 0].mean() if macro else by_class[1])
 
 
-def mcc(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
+def mcc(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     counts = confusion(y, predicted, sample_weight)
     counts /= counts.sum()
     true, guess = counts.sum(1), counts.sum(0)
@@ -186,9 +177,7 @@ def mcc(y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None =
     return float((counts.trace() - true @ guess) / np.sqrt(spread)) if spread > 1e-15 else 0.0
 
 
-def quadratic_kappa(
-    y: np.ndarray, predicted: np.ndarray, sample_weight: np.ndarray | None = None
-) -> float:
+def quadratic_kappa(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     counts = confusion(y, predicted, sample_weight)
     distance = np.subtract.outer(*[np.arange(len(counts))] * 2) ** 2
     by_chance = (distance * np.outer(counts.sum(1), counts.sum(0))).sum() / counts.sum()
@@ -215,9 +204,8 @@ def _define_error(name: str, target: str, loss: Loss, scale: Scale = "plain") ->
 def _define_ranking(name: str) -> Metric:
     """Return a ranking metric by its name, such as `ndcg@10` for the top ten places."""
     function, _, top = name.partition("@")
-    recipe = Recipe(
-        f"foldstack.validation.ranking_metrics.{function}", {"top": int(top)} if top else {}
-    )
+    arguments = {"top": int(top)} if top else {}
+    recipe = Recipe(f"foldstack.validation.ranking_metrics.{function}", arguments)
     return Metric(name, recipe, True, "lists", ("regression",), "l2")
 
 

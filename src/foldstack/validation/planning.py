@@ -46,7 +46,7 @@ def _choose_scheme(cv: Validation, task: Task) -> Scheme:
 def make_folds(
     cv: Validation, labels: Labels, given: np.ndarray | None, store: Store, table: Table
 ) -> Folds:
-    """Build the folds, or read them from the store. The arguments are those of `fold_table`."""
+    """Build the folds, or read them from the store. For the arguments, see `build_fold_table`."""
     inputs: list[object] = [cv.to_plain(), labels.key, given, code_key(build_fold_table.__module__)]
     inputs += [code_key(cv.splitter), table.key] if cv.splitter else []
     rows = store.entry(

@@ -7,27 +7,30 @@ from collections.abc import Callable
 
 import numpy as np
 
+Array = np.ndarray
+Weights = Array | None
+
 
 class Ranked:
     """Rows in their lists, best predicted first."""
 
-    def __init__(self, predicted: np.ndarray, group: np.ndarray) -> None:
+    def __init__(self, predicted: Array, group: Array) -> None:
         self.order = np.lexsort((-predicted, group))
         starts = np.diff(group[self.order], prepend=-1) != 0
         self.first, self.list = np.flatnonzero(starts), np.cumsum(starts) - 1
         self.place = np.arange(1, len(group) + 1) - self.first[self.list]
         self.tie = np.cumsum(starts | (np.diff(predicted[self.order], prepend=np.nan) != 0)) - 1
 
-    def weigh_places(self, of_place: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def weigh_places(self, of_place: Callable[[Array], Array]) -> Array:
         """Return, for each row in `order`, the mean weight of the places that it is tied for."""
         return (np.bincount(self.tie, of_place(self.place)) / np.bincount(self.tie))[self.tie]
 
-    def sum_discounted(self, utility: np.ndarray, top: int | None = None) -> np.ndarray:
+    def sum_discounted(self, utility: Array, top: int | None = None) -> Array:
         """Return each list's sum of utility over log2(place + 1)."""
         worth = self.weigh_places(lambda place: (place <= (top or np.inf)) / np.log2(place + 1))
         return np.add.reduceat(utility[self.order] * worth, self.first)
 
-    def mean(self, by_list: np.ndarray, counted: np.ndarray, weight: np.ndarray | None) -> float:
+    def mean(self, by_list: Array, counted: Array, weight: Weights) -> float:
         """Average over the `counted` lists, each weighted by the mean of its rows' weights."""
         weights = counted.astype(np.float64)
         if weight is not None:
@@ -36,37 +39,24 @@ class Ranked:
 
 
 def ndcu(
-    y: np.ndarray,
-    predicted: np.ndarray,
-    group: np.ndarray,
-    sample_weight: np.ndarray | None = None,
-    top: int | None = None,
+    y: Array, predicted: Array, group: Array, sample_weight: Weights = None, top: int | None = None
 ) -> float:
     """Return discounted utility over that of the best order, for lists where that is above 0."""
     ranked, best = Ranked(predicted, group), Ranked(y, group).sum_discounted(y, top)
     counted = best > 0
-    return ranked.mean(
-        ranked.sum_discounted(y, top) / np.where(counted, best, 1), counted, sample_weight
-    )
+    by_list = ranked.sum_discounted(y, top) / np.where(counted, best, 1)
+    return ranked.mean(by_list, counted, sample_weight)
 
 
 def ndcg(
-    y: np.ndarray,
-    predicted: np.ndarray,
-    group: np.ndarray,
-    sample_weight: np.ndarray | None = None,
-    top: int | None = None,
+    y: Array, predicted: Array, group: Array, sample_weight: Weights = None, top: int | None = None
 ) -> float:
     """Return the NDCG. The gain is the utility, as in scikit-learn, and 0 for one below 0."""
     return ndcu(np.maximum(y, 0), predicted, group, sample_weight, top)
 
 
 def mrr(
-    y: np.ndarray,
-    predicted: np.ndarray,
-    group: np.ndarray,
-    sample_weight: np.ndarray | None = None,
-    top: int | None = None,
+    y: Array, predicted: Array, group: Array, sample_weight: Weights = None, top: int | None = None
 ) -> float:
     """Return the mean of one over the place of the first of each list's most useful rows."""
     ranked = Ranked(predicted, group)
@@ -77,7 +67,7 @@ def mrr(
 
 
 def by_utility(
-    y: np.ndarray, predicted: np.ndarray, group: np.ndarray, utilities: tuple[float, ...]
+    y: Array, predicted: Array, group: Array, utilities: tuple[float, ...]
 ) -> list[dict[str, float]]:
     """Return what the rows of each utility add to a list's discounted utility, on average."""
     ranked = Ranked(predicted, group)

@@ -122,9 +122,8 @@ class Scorer:
         """Return each row's class by the other folds' thresholds, and all the rows' thresholds."""
         classes = np.zeros(len(oof), dtype=np.int64)
         for split in self.inner_folds.validating:
-            classes[split.valid] = apply_thresholds(
-                oof[split.valid], self._fit_thresholds(oof, split.train)
-            )
+            thresholds = self._fit_thresholds(oof, split.train)
+            classes[split.valid] = apply_thresholds(oof[split.valid], thresholds)
         return classes, self._fit_thresholds(oof, self.inner_folds.predicting[0].train)
 
     def _compute_scores(self, oof: np.ndarray) -> Artifacts:

@@ -111,7 +111,7 @@ class _ColumnParser:
             return column, {"type": "date"}
         if kind in (None, *NUMERIC) and column.dtype not in (pl.String, DATETIME):
             stored = column.cast(pl.Float64 if column.dtype.is_float() else pl.Int64)
-            return self._to_numbers(Parsed(stored, _record_decimal(self.context.decimal)))
+            return self._to_numbers(stored, _record_decimal(self.context.decimal))
         text = column if column.dtype == pl.String else to_text(column)
         return self._parse_plain(text) or self._parse_distinct_values(text)
 
@@ -137,9 +137,7 @@ class _ColumnParser:
                     return None
         if self.kind is None and text.str.contains(CODE).any():
             return None
-        return self._to_numbers(
-            Parsed(_normalise(values, self.context.file), _record_decimal(mark))
-        )
+        return self._to_numbers(_normalise(values, self.context.file), _record_decimal(mark))
 
     def _parse_distinct_values(self, text: pl.Series) -> TypedColumn:
         distinct = text.drop_nulls().unique(maintain_order=True)
@@ -157,7 +155,7 @@ class _ColumnParser:
                 values = text.replace_strict(keys, parsed.values, default=None)
                 if values.dtype == DATETIME:
                     return values, {"type": "date", **parsed.spelling}
-                return self._to_numbers(Parsed(values, parsed.spelling))
+                return self._to_numbers(values, parsed.spelling)
         levels, entry = to_levels(words.set(~present, None), self.like.get("digits"))
         return text if levels.equals(distinct) else text.replace_strict(distinct, levels), entry
 
@@ -169,11 +167,8 @@ class _ColumnParser:
             truth = words.str.to_lowercase() == "true"
             spellings = [next(iter(words.filter(truth == v)), str(v)) for v in (False, True)]
             return Parsed(truth.cast(pl.Int64), {"boolean": spellings})
-        if (
-            kind is None
-            and not options.date_format
-            and not any(character.isdigit() for word in sample for character in word[:24])
-        ):
+        characters = (character for word in sample for character in word[:24])
+        if kind is None and not options.date_format and not any(map(str.isdigit, characters)):
             return None
         try:
             if kind == "date" or (kind is None and self._may_be_dates(sample)):
@@ -192,10 +187,10 @@ class _ColumnParser:
         return numbers if self._is_parsed(text, keys, numbers.values, "number") else None
 
     def _may_be_dates(self, sample: pl.Series) -> bool:
-        if self.context.options.date_format and sample.cast(pl.Float64, strict=False).has_nulls():
+        is_word = sample.cast(pl.Float64, strict=False).is_null()
+        if self.context.options.date_format and is_word.any():
             return True
-        figures = sample.cast(pl.Float64, strict=False).is_not_null()
-        return (sample.str.contains(DATE) & ~figures).sum() * 2 >= len(sample)
+        return (sample.str.contains(DATE) & is_word).sum() * 2 >= len(sample)
 
     def _is_parsed(self, text: pl.Series, keys: pl.Series, values: pl.Series, what: str) -> bool:
         """Return whether all values parsed. Refuse a few strays, which would make all levels."""
@@ -234,14 +229,12 @@ class _ColumnParser:
     def _guess_decimal(self) -> str | None:
         return self.context.decimal or (self.like.get("decimal", ".") if self.like else None)
 
-    def _to_numbers(self, parsed: Parsed) -> TypedColumn:
-        values = parsed.values
+    def _to_numbers(self, values: pl.Series, spelling: ColumnSchema) -> TypedColumn:
         for word in self.context.options.missing:
             with suppress(ValueError):
                 values = values.set(values == float(word), None)
         if values.null_count() == len(values):
             return _make_nulls(len(values), self.kind)
-        spelling = parsed.spelling.copy()
         values = values.cast(pl.Float64) if self.kind == "number" else narrow_to_integers(values)
         if values.dtype == pl.Float64 and 0 < find_max_abs(values) <= 1:
             spelling["within_one"] = True

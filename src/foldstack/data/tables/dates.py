@@ -31,6 +31,7 @@ LOOKALIKE = (
     r"^(?:[0-9]+\.[0-9]+|[0-9., ]*[, ][0-9., ]*"
     r"|[0-9]\.[0-9]+\.[0-9]{2}|[0-9]+\.[0-9]\.[0-9]{2})$"
 )
+UNSEPARATED = r"^([0-9]{4})([0-9]{2})([0-9]{2})$"
 ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
 
 
@@ -57,9 +58,7 @@ def read_dates(text: pl.Series, pattern: str | None, likely: str | None, sure: b
             likely = "dmy" if pattern.index("%d") < pattern.index("%m") else "mdy"
         if not values.has_nulls():
             return Parsed(values, {"format": pattern})
-    spelt = (
-        text.str.replace(r"^([0-9]{4})([0-9]{2})([0-9]{2})$", "${1}-${2}-${3}") if sure else text
-    )
+    spelt = text.str.replace(UNSEPARATED, "${1}-${2}-${3}") if sure else text
     groups = spelt.set(spelt.str.contains(LOOKALIKE), None).str.extract_groups(DATE).struct.unnest()
     dmy, mdy = groups.select(dmy=_build_datetime("dmy"), mdy=_build_datetime("mdy"))
     differing = text.filter(dmy.ne_missing(mdy))

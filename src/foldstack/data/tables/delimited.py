@@ -6,10 +6,9 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -19,9 +18,6 @@ from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Content
 from foldstack.data.tables.survey import ZERO_LED, Survey
 from foldstack.errors import UserError
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 CELLS_PER_BATCH = 10**6
 # After this many failures all columns are read as text, since each try may be a full pass.
@@ -33,12 +29,8 @@ PLAIN_NUMBERS = r"(?:(?:-?(?!0\d)\d{{1,15}}(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?)?\n
 class _Plain:
     """A column that polars can parse as numbers, and its one word for a missing value."""
 
-    is_whole: bool
+    dtype: type[pl.DataType]
     missing: str | None
-
-    @property
-    def dtype(self) -> pl.DataType:
-        return pl.Int64() if self.is_whole else pl.Float64()
 
 
 def read_body(
@@ -78,7 +70,7 @@ def _find_plain_columns(head: Head, kinds: Sequence[str | None]) -> dict[str, _P
         lines = "\n".join([*values, ""])
         if is_expected and is_plain(lines):
             is_whole = kinds[place] != "number" and not re.search("[.,eE]", lines)
-            columns[str(place)] = _Plain(is_whole, word)
+            columns[str(place)] = _Plain(pl.Int64 if is_whole else pl.Float64, word)
     return columns
 
 
@@ -111,7 +103,7 @@ def _parse(data: Path | bytes, head: Head, plain: dict[str, _Plain]) -> pl.DataF
                 plain = {}
             elif failed[1] == "i" and re.match(r"could not parse `[-+.,\deE]*\d`", str(error)):
                 # Where one column has a late 1.5 or 1e+05, others tend to. Floats take them all.
-                plain = {place: replace(column, is_whole=False) for place, column in plain.items()}
+                plain = {place: _Plain(pl.Float64, c.missing) for place, c in plain.items()}
             else:
                 del plain[failed[2]]
 
@@ -153,36 +145,34 @@ def _reread_doubtful(
 
 def _read_row_by_row(survey: Survey, file: str) -> pl.DataFrame:
     """Read row by row, as text. This is slow, but it takes stray quotes and names a ragged line."""
-    head = survey.head
-    width = len(head.layout.header)
-    min_width = width - (width - 1 in head.layout.spare)
+    width = len(survey.head.layout.header)
     schema = {str(place): pl.String for place in range(width)}
-
-    def check_rows(reader: "Reader") -> Iterator[list[str | None]]:
-        line = head.lines_above + 1
-        try:
-            for row in reader:
-                if "".join(row).strip():
-                    if len(row) < min_width or "".join(row[width:]).strip():
-                        raise UserError(
-                            f"{file}: line {line:,} has {len(row):,} cells, but the header "
-                            f"has {min_width:,}. Correct or delete that line, put values that "
-                            f"contain {head.separator!r} in quotes, or set "
-                            "competition.read.separator."
-                        )
-                    yield [cell or None for cell in (*row, "")[:width]]
-                line = head.lines_above + reader.line_num + 1
-        except csv.Error:
-            raise UserError(
-                f"{file}: line {line:,} opens a quote that is not closed at the end of a "
-                "cell. Close it, and double any quote inside the cell."
-            ) from None
-
     batches = [pl.DataFrame(schema=schema)]
     with io.TextIOWrapper(survey.stream(), "utf-8", newline="") as text:
-        rows = check_rows(
-            make_csv_reader(islice(text, head.lines_above, None), head.separator, strict=True)
-        )
+        rows = _split_rows(text, survey.head, file)
         while batch := list(islice(rows, CELLS_PER_BATCH // width)):
             batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
     return pl.concat(batches)
+
+
+def _split_rows(lines: Iterator[str], head: Head, file: str) -> Iterator[list[str | None]]:
+    width = len(head.layout.header)
+    min_width = width - (width - 1 in head.layout.spare)
+    reader = make_csv_reader(islice(lines, head.lines_above, None), head.separator, strict=True)
+    line = head.lines_above + 1
+    try:
+        for row in reader:
+            if "".join(row).strip():
+                if len(row) < min_width or "".join(row[width:]).strip():
+                    raise UserError(
+                        f"{file}: line {line:,} has {len(row):,} cells, but the header has "
+                        f"{min_width:,}. Correct or delete that line, put values that contain "
+                        f"{head.separator!r} in quotes, or set competition.read.separator."
+                    )
+                yield [cell or None for cell in (*row, "")[:width]]
+            line = head.lines_above + reader.line_num + 1
+    except csv.Error:
+        raise UserError(
+            f"{file}: line {line:,} opens a quote that is not closed at the end of a "
+            "cell. Close it, and double any quote inside the cell."
+        ) from None

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -68,9 +69,7 @@ def read_head(content: Content, options: ReadOptions, known: Collection[str]) ->
         starts.append(reader.line_num)
     if is_cut and len(rows) > 2:
         del rows[-1], starts[-1]  # it may stop inside a quoted line break
-    header = None
-    if options.header_row:
-        header = sum(start < options.header_row for start in starts) - 1
+    header = bisect_left(starts, options.header_row) - 1 if options.header_row else None
     layout = find_layout(rows, content.name, header, known)
     sample = [row for row in rows[layout.start :] if len(row) == len(layout.header)]
     cells = (cell for row in sample for cell in row)

@@ -60,11 +60,8 @@ def match_column_names(
             continue
         places = free.pop(fold_name(name), [])
         if not places and name in required:
-            places = [
-                place
-                for place, other in enumerate(names)
-                if fold_name(other) == fold_name(name) and other not in required
-            ]
+            alike = (i for i, other in enumerate(names) if fold_name(other) == fold_name(name))
+            places = [place for place in alike if names[place] not in required]
             if not places:
                 raise UserError(
                     f"{file} has no column {name} (found: {format_names(names)}). "

@@ -10,21 +10,8 @@ import polars as pl
 from foldstack.core.schema import ColumnSchema
 
 # Missing in any column but an id.
-NO_VALUE = (
-    "",
-    "-",
-    "NA",
-    "N/A",
-    "n/a",
-    "null",
-    "NULL",
-    "Null",
-    "nan",
-    "NaN",
-    "<NA>",
-    "#N/A",
-    "\\N",
-)
+NO_VALUE = ["", "-", "NA", "N/A", "n/a", "<NA>", "#N/A"]
+NO_VALUE += ["null", "NULL", "Null", "\\N", "nan", "NaN"]
 # Missing among numbers and dates, in any letter case. Among words, "None" and "?" are levels.
 NO_NUMBER = frozenset(
     {word.lower() for word in NO_VALUE}
@@ -63,13 +50,8 @@ def find_decimal_mark(cells: Iterable[str]) -> str | None:
     """Return the decimal mark that some cells need and none rules out."""
     point, comma = (re.compile(pattern).match for pattern in SPELLINGS.values())
     figures = (cell.strip("$€£¥% ") for cell in cells if "." in cell or "," in cell)
-    marks = set()
-    for figure in figures:
-        if bool(point(figure)) != bool(comma(figure)):
-            marks.add("." if point(figure) else ",")
-            if len(marks) > 1:
-                return None
-    return marks.pop() if marks else None
+    marks = {"." if point(f) else "," for f in figures if bool(point(f)) != bool(comma(f))}
+    return marks.pop() if len(marks) == 1 else None
 
 
 def read_numbers(text: pl.Series, given: str | None, likely: str | None, plain: bool) -> Parsed:

@@ -46,25 +46,23 @@ def read_table(
     decides what this file alone leaves open.
     """
     like = like or {}
-    known = [*options.types, *like]
+    kinds = {name: entry.get("type") for name, entry in like.items()} | options.types
     with open_source(source) as content:
         if content.kind == "parquet":
             with _explain_parquet_errors(source.name):
                 frame = pl.read_parquet(content.whole(), glob=False, hive_partitioning=False)
             return type_frame(frame, source.name, options, like)
         if content.kind == "workbook":
-            with open_sheet(content, options, known) as sheet:
+            with open_sheet(content, options, kinds) as sheet:
                 names = _name_columns(sheet.layout, source.name, options, like)
-                frame = read_cells(sheet, [_get_type(name, options, like) for name in names])
+                frame = read_cells(sheet, [kinds.get(name) for name in names])
             layout, context = sheet.layout, _make_context(frame, source.name, options)
         else:
-            head = read_head(content, options, known)
+            head = read_head(content, options, kinds)
             if head.decimal is None and any("decimal" in entry for entry in like.values()):
                 head = replace(head, decimal=",")
             names = _name_columns(head.layout, source.name, options, like)
-            frame = read_body(
-                content, head, options, [_get_type(name, options, like) for name in names]
-            )
+            frame = read_body(content, head, options, [kinds.get(name) for name in names])
             layout = head.layout
             context = Context(source.name, options, head.decimal, head.points_are_decimal)
     frame = drop_repeated_header(drop_blank_rows(frame), layout.header)
@@ -111,10 +109,6 @@ def _find_trained(name: str, options: ReadOptions, like: Schema) -> ColumnSchema
         return like.get(name, {})
     twins = [entry for other, entry in like.items() if fold_name(other) == fold_name(name)]
     return twins[0] if twins else {}
-
-
-def _get_type(name: str, options: ReadOptions, like: Schema) -> str | None:
-    return options.types.get(name) or like.get(name, {}).get("type")
 
 
 def _make_context(frame: pl.DataFrame, name: str, options: ReadOptions) -> Context:

@@ -22,12 +22,10 @@ MAX_FOLDER_DEPTH = 2
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq"}
 TABLE_SUFFIXES |= {".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"}
-ZIP, GZIP, PARQUET, OLD_EXCEL = (
-    (b"PK\x03\x04", b"PK\x05\x06"),
-    b"\x1f\x8b",
-    b"PAR1",
-    b"\xd0\xcf\x11\xe0",
-)
+ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+GZIP = b"\x1f\x8b"
+PARQUET = b"PAR1"
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 OTHER_ARCHIVES = (b"7z\xbc\xaf", b"Rar!\x1a", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh91AY")
 WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 

@@ -74,9 +74,9 @@ def open_sheet(content: Content, options: ReadOptions, known: Collection[str]) -
 
 def read_cells(sheet: Sheet, kinds: Sequence[str | None]) -> pl.DataFrame:
     """Read the rows under the header, as the sheet stores them. `kinds` are the known types."""
-    if sheet.layout.start >= sheet.height:
-        return pl.DataFrame(schema={str(place): pl.String for place in range(len(kinds))})
     start = sheet.layout.start
+    if start >= sheet.height:
+        return pl.DataFrame(schema={str(place): pl.String for place in range(len(kinds))})
 
     def load(dtypes: Any) -> pl.DataFrame:
         return sheet.book.load_sheet(
@@ -87,13 +87,8 @@ def read_cells(sheet: Sheet, kinds: Sequence[str | None]) -> pl.DataFrame:
     ids = {place: "string" for place, kind in enumerate(kinds) if kind == "id"}
     frame = load(ids or None)
     # Where numbers share a column with text they come rounded to nine decimals.
-    mixed = [
-        column
-        for column, kind in zip(frame, kinds, strict=True)
-        if column.dtype == pl.String
-        and kind != "id"
-        and column.cast(pl.Float64, strict=False).is_not_null().any()
-    ]
+    texts = (c for place, c in enumerate(frame) if c.dtype == pl.String and place not in ids)
+    mixed = [text for text in texts if text.cast(pl.Float64, strict=False).count()]
     if mixed:
         floats = load("float")
         for text in mixed:
