@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics, trend
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics
 from foldstack.blocks.column_names import AGE
+from foldstack.blocks.expressions import trend
 from foldstack.errors import UserError
 
 # A table's name, key, parent_key, time, windows and filters, and the plans of its children.

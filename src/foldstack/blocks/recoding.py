@@ -88,9 +88,8 @@ def cast_alike(values: pl.Series, levels: Sequence[object]) -> list[tuple[pl.Ser
         return [(values, dates.cast(values.dtype))]
     if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
         exact = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
-        return [
-            (values.cast(exact), pl.Series([_try_parse(float, v) for v in levels], dtype=exact))
-        ]
+        numbers = pl.Series([_try_parse(float, level) for level in levels], dtype=exact)
+        return [(values.cast(exact), numbers)]
     values = values.cast(pl.String)
     # Text pasted from a web page has no-break spaces.
     listed_texts = pl.Series([text.replace("\xa0", " ") for text in texts], dtype=pl.String)

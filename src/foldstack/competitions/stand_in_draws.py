@@ -57,7 +57,7 @@ class Draws:
 
 
 def make_table(**columns: Any) -> pl.DataFrame:
-    """Make a frame of arrays, series, constants and expressions, in the order given."""
+    """Call `pl.select`, whose overloads fail to type-check when columns come from a dict."""
     return pl.select(**columns)
 
 

@@ -44,13 +44,12 @@ def add_automatic_features(tables: LinkedTables, store: Store) -> Competition:
             "zeros": children.name_counts(plan),
             "plan": plan,
         }
-    return competition.model_copy(
-        update={
-            "blocks": {n: Block.model_validate(b) for n, b in blocks.items()} | competition.blocks,
-            "details": details | competition.details,
-            "fold_steps": steps | competition.fold_steps,
-        }
-    )
+    update = {
+        "blocks": {n: Block.model_validate(b) for n, b in blocks.items()} | competition.blocks,
+        "details": details | competition.details,
+        "fold_steps": steps | competition.fold_steps,
+    }
+    return competition.model_copy(update=update)
 
 
 def _find_text_columns(tables: LinkedTables, store: Store) -> dict[str, bool]:
@@ -60,11 +59,8 @@ def _find_text_columns(tables: LinkedTables, store: Store) -> dict[str, bool]:
     def build() -> Artifacts:
         return {"columns": text.find_free_text(tables.read_main().lazy())}
 
-    inputs, exclude = (
-        (tables.compute_key(ROWS), code_key(text.__name__)),
-        tables.competition.exclude,
-    )
-    columns = store.entry("text_columns", *inputs, build=build)["columns"]
+    key, exclude = tables.compute_key(ROWS), tables.competition.exclude
+    columns = store.entry("text_columns", key, code_key(text.__name__), build=build)["columns"]
     return {name: columns[name] for name in columns if not matches_column(exclude, name)}
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import polars as pl
 
@@ -135,13 +136,10 @@ class Blocks:
         if not is_details and keys.drop_nulls().is_duplicated().any():
             raise UserError(f"The block {name} gave several rows for one {block.key}. Group by it.")
         main_keys = self.tables.read_main_keys(block.key, block.tables, keys.dtype)
-        numbered = main_keys.to_frame("key").with_row_index(OWNER)
-        return numbered.join(
-            keys.to_frame("key").with_row_index("row"),
-            on="key",
-            how="inner" if is_details else "left",
-            maintain_order="left_right",
-        )
+        owners = main_keys.to_frame("key").with_row_index(OWNER)
+        rows = keys.to_frame("key").with_row_index("row")
+        how: Literal["inner", "left"] = "inner" if is_details else "left"
+        return owners.join(rows, on="key", how=how, maintain_order="left_right")
 
 
 def run_block(name: str, block: TargetSpec, inputs: Sequence[object], remedy: str) -> pl.DataFrame:

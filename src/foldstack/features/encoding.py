@@ -66,10 +66,8 @@ class Layout:
 
     def encode(self, features: Iterable[pl.Series], rows: int) -> Matrix:
         """Make the matrix from features that come in any order, holding only a few at a time."""
-        columns, levels = (
-            self.columns,
-            self.artifacts["levels"].partition_by("column", as_dict=True),
-        )
+        columns = self.columns
+        levels = self.artifacts["levels"].partition_by("column", as_dict=True)
         unfilled = {column.name: index for index, column in enumerate(columns)}
 
         def encode_column(values: pl.Series, column: Column) -> pl.Series:

@@ -27,7 +27,7 @@ def list_notes(
         notes.append(f"Like an id, with a new value in nearly every row: {format_names(id_like)}.")
     if respelt := [text for column in train if (text := find_respelling(column, test))]:
         notes.append(f"Levels that are spelt alike but count as two: {format_names(respelt)}.")
-    if fold is not None and (duplicates := _count_split_duplicates(train, fold)):
+    if fold is not None and train.columns and (duplicates := _count_split_duplicates(train, fold)):
         notes.append(
             f"{duplicates:,} training rows have a duplicate in another fold. If they are copies "
             "of one record, they flatter the OOF score; cv.group keeps such rows together."
@@ -64,8 +64,6 @@ def find_respelling(column: pl.Series, test: pl.DataFrame | None) -> str | None:
 
 
 def _count_split_duplicates(train: pl.DataFrame, fold: np.ndarray) -> int:
-    if not train.columns:
-        return 0
     rows = pl.DataFrame({"row": train.hash_rows(), "fold": fold})
     apart = pl.col("fold").min().over("row") != pl.col("fold").max().over("row")
     return int(rows.select(apart.sum()).item())

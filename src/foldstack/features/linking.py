@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from foldstack.blocks.column_names import AGE
+from foldstack.blocks.column_names import AGE, OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import digest
 from foldstack.config.competition import ROWS, Competition, TableSpec
@@ -15,7 +15,7 @@ from foldstack.core.table import Table
 from foldstack.data.tables.columns import DTYPES
 from foldstack.errors import UserError
 
-_CUTOFF, _OWNER = "_cutoff", "_owner"
+_CUTOFF = "_cutoff"
 
 
 class ColumnOrigin(NamedTuple):
@@ -158,9 +158,9 @@ class LinkedTables:
         # A grandchild may repeat its grandparent's key, which must be renumbered alike.
         above = self.competition.tables.get(table.parent)
         repeated = [above.key] if above and above.key in rows.collect_schema() else []
-        owners = parent.select(key, _CUTOFF, *repeated).with_row_index(_OWNER)
+        owners = parent.select(key, _CUTOFF, *repeated).with_row_index(OWNER)
         rows = rows.drop(repeated).join(owners, on=table.key, maintain_order="left_right")
-        rows = rows.with_columns(pl.col(_OWNER).cast(pl.Int64).alias(table.key)).drop(_OWNER)
+        rows = rows.with_columns(pl.col(OWNER).cast(pl.Int64).alias(table.key)).drop(OWNER)
         return _filter_before_cutoff(rows, table) if table.time else rows
 
     def _scan_joined(self, name: str) -> pl.LazyFrame:
@@ -173,14 +173,12 @@ class LinkedTables:
                 break
             lookup = self._scan_joined(child)
             lookup = lookup.with_columns(**self._blank(child, lookup, [table.key, *links]))
-            keyed = frame.with_columns(self._match_key(frame, child).alias(_OWNER))
-            frame = keyed.join(
-                lookup.rename({table.key: _OWNER}),
-                on=_OWNER,
-                how="left",
-                suffix=f"_{child}",
-                maintain_order="left",
-            ).drop(_OWNER)
+            keyed = frame.with_columns(self._match_key(frame, child).alias(OWNER))
+            lookup = lookup.rename({table.key: OWNER})
+            joined = keyed.join(
+                lookup, OWNER, how="left", suffix=f"_{child}", maintain_order="left"
+            )
+            frame = joined.drop(OWNER)
         return frame
 
     def _match_key(self, parent: pl.LazyFrame, child: str) -> pl.Expr:

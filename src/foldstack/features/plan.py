@@ -45,9 +45,8 @@ class FeaturePlan:
         origins = {column.name: column.source for column in layout.columns}
 
         def build() -> Artifacts:
-            return layout.encode(
-                gather_features(blocks, origins), tables[ROWS].height
-            ).to_artifacts()
+            features = gather_features(blocks, origins)
+            return layout.encode(features, tables[ROWS].height).to_artifacts()
 
         key, details = digest_sources(blocks, origins.values()), {}
         for name, entry in self.details.items():

@@ -103,9 +103,7 @@ def _check_honours_cutoff(competition: Competition, block: Block, key: str) -> N
 def _check_one_row_each(table: TableSpec, entry: Table, key: str) -> None:
     keys = entry.scan().select(table.key).collect().to_series().drop_nulls()
     if keys.n_unique() < len(keys):
-        repeated = format_names(
-            keys.filter(keys.is_duplicated()).unique(maintain_order=True).head(3)
-        )
+        repeated = format_names(keys.filter(keys.is_duplicated()).unique(maintain_order=True)[:3])
         raise UserError(
             f"{table.file} is a look-up table, but its {table.key} repeats ({repeated}). Remove "
             f"the repeats, or set {key}.lookup=false to aggregate them."

@@ -4,18 +4,8 @@ import polars as pl
 import pytest
 
 from foldstack import UserError
-from foldstack.blocks.aggregates import (
-    COUNT,
-    Slice,
-    aggregate,
-    change,
-    first_rows,
-    last_rows,
-    ratio,
-    statistics,
-    summarise,
-    trend,
-)
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics, summarise
+from foldstack.blocks.expressions import change, first_rows, last_rows, ratio, trend
 
 value, time = pl.col("value"), pl.col("time")
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.competitions.car_rental.world import DAY, DAYS, World, as_times, make_ids, make_world
-from foldstack.competitions.stand_in_draws import make_table
+from foldstack.competitions.stand_in_draws import logistic, make_table
 
 TRIPS, CHUNK_TRIPS = 67_000, 20_000
 RETRIEVED, SHOWN = 32, 12
@@ -74,9 +74,8 @@ def draw_tables(world: World, scale: float, seed: int = 0) -> dict[str, pl.DataF
 def _draw_searches(world: World, trips: int, rng: np.random.Generator) -> pl.DataFrame:
     """Draw trips: a few searches for one market and dates, of which the last may be booked."""
     renter, markets = rng.integers(len(world.home), size=trips), world.market[-1] + 1
-    market = np.where(
-        rng.random(trips) < 0.7, world.home[renter], rng.integers(markets, size=trips)
-    )
+    at_home = rng.random(trips) < 0.7
+    market = np.where(at_home, world.home[renter], rng.integers(markets, size=trips))
     wish = world.taste[renter] + rng.normal(0, 0.25, (trips, world.taste.shape[1]))
     counts = 1 + rng.poisson(2.2, trips)
     trip, ends = np.repeat(np.arange(trips), counts), np.cumsum(counts)
@@ -113,7 +112,7 @@ def _draw_searches(world: World, trips: int, rng: np.random.Generator) -> pl.Dat
 def _draw_events(world: World, searches: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     cars, liking = searches["cars"].to_numpy(), searches["liking"].to_numpy()
     time, renter = (searches[name].to_numpy()[:, None] for name in ("time", "renter"))
-    keen = 1 / (1 + np.exp(-liking))
+    keen = logistic(liking)
 
     def occur(probability: np.ndarray | float) -> np.ndarray:
         return np.asarray(rng.random(cars.shape) < probability)
@@ -139,15 +138,14 @@ def _draw_events(world: World, searches: pl.DataFrame, rng: np.random.Generator)
             action=pl.lit(action, pl.UInt8),
         )
 
-    return pl.concat(
-        [
-            make_rows(CLICK, clicked, left - dwell),
-            make_rows(WISHLIST, clicked & occur(0.12 * keen**4), left),
-            make_rows(CONTACT, clicked & occur(0.1 * keen**8), left + 1),
-            make_rows(REJECTION, asked & refused, answered),
-            make_rows(BOOKING, asked & ~refused, answered),
-        ]
-    )
+    events = [
+        make_rows(CLICK, clicked, left - dwell),
+        make_rows(WISHLIST, clicked & occur(0.12 * keen**4), left),
+        make_rows(CONTACT, clicked & occur(0.1 * keen**8), left + 1),
+        make_rows(REJECTION, asked & refused, answered),
+        make_rows(BOOKING, asked & ~refused, answered),
+    ]
+    return pl.concat(events)
 
 
 def _undo_overlaps(events: pl.DataFrame, searches: pl.DataFrame) -> pl.DataFrame:

@@ -82,18 +82,11 @@ def make_world(scale: float, seed: int = 0) -> World:
         "age": pl.Series(AGES).gather(age),
         "verified": verified.astype(int),
     }
-    return World(
-        pl.DataFrame(car_table),
-        pl.DataFrame(renter_table),
-        market,
-        listed,
-        style,
-        quality.astype(np.float32),
-        rng.random(cars) < wary_share,
-        home,
-        _normalise(of_age[age] + rng.normal(size=(renters, STYLES))),
-        (age == 0) | ~verified,
-    )
+    wary, risky = rng.random(cars) < wary_share, (age == 0) | ~verified
+    taste = _normalise(of_age[age] + rng.normal(size=(renters, STYLES)))
+    quality = quality.astype(np.float32)
+    public = pl.DataFrame(car_table), pl.DataFrame(renter_table)
+    return World(*public, market, listed, style, quality, wary, home, taste, risky)
 
 
 def make_ids(prefix: str, numbers: np.ndarray) -> pl.Series:

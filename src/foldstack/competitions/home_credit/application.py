@@ -2,13 +2,8 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import flag, ratio
-from foldstack.competitions.home_credit.lending import (
-    DAYS_PER_YEAR,
-    NO_DATE,
-    compute_rate,
-    parse_day,
-)
+from foldstack.blocks.expressions import flag, ratio
+from foldstack.competitions.home_credit.lending import DAYS_PER_YEAR, NO_DATE, as_day, compute_rate
 
 OFFERED_TERMS = range(6, 61, 6)  # months
 MIN_RATE = 0.085
@@ -34,50 +29,95 @@ credit = pl.col("AMT_CREDIT")
 annuity = pl.col("AMT_ANNUITY")
 income = pl.col("AMT_INCOME_TOTAL")
 goods = pl.col("AMT_GOODS_PRICE")
+family = pl.col("CNT_FAM_MEMBERS")
 born = pl.col("DAYS_BIRTH")
 age = -born / DAYS_PER_YEAR
-employed = parse_day("DAYS_EMPLOYED")
+employed = as_day("DAYS_EMPLOYED")
 phone_changed = pl.col("DAYS_LAST_PHONE_CHANGE").replace(0, None)
+
+PLACEHOLDERS = {
+    "DAYS_EMPLOYED": employed,
+    "not_employed": flag(pl.col("DAYS_EMPLOYED") == NO_DATE),
+    "DAYS_LAST_PHONE_CHANGE": phone_changed,
+    "CODE_GENDER": pl.col("CODE_GENDER").replace("XNA", None),
+}
+
+# These say whether the household can carry the loan, and how much of it buys nothing.
+AFFORDABILITY = {
+    "credit_to_annuity": ratio(credit, annuity),
+    "credit_to_goods": ratio(credit, goods),
+    "credit_minus_goods": credit - goods,
+    "credit_to_income": ratio(credit, income),
+    "annuity_to_income": ratio(annuity, income),
+    "goods_to_annuity": ratio(goods, annuity),
+    "goods_to_income": ratio(goods, income),
+    "income_minus_annuity": income - annuity,
+    "income_per_person": ratio(income, family),
+    "annuity_per_person": ratio(annuity, family),
+    "children_share": ratio(pl.col("CNT_CHILDREN"), family),
+    "credit_to_age": ratio(credit, age),
+    "income_to_age": ratio(income, age),
+}
+
+car_days = -pl.col("OWN_CAR_AGE") * DAYS_PER_YEAR
+# Long spells with one employer, address, document and phone are safer.
+STABILITY = {
+    "age_band": age // AGE_BAND_YEARS * AGE_BAND_YEARS,
+    "employed_to_age": ratio(employed, born),
+    "age_at_hiring": (employed - born) / DAYS_PER_YEAR,
+    "age_at_id_issue": (pl.col("DAYS_ID_PUBLISH") - born) / DAYS_PER_YEAR,
+    "age_at_registration": (pl.col("DAYS_REGISTRATION") - born) / DAYS_PER_YEAR,
+    "id_to_age": ratio(pl.col("DAYS_ID_PUBLISH"), born),
+    "registration_to_age": ratio(pl.col("DAYS_REGISTRATION"), born),
+    "phone_to_age": ratio(phone_changed, born),
+    "phone_to_employed": ratio(phone_changed, employed),
+    "car_to_age": ratio(car_days, born),
+    "car_to_employed": ratio(car_days, employed),
+    "income_to_days_employed": ratio(income, -employed),
+    "annuity_to_days_employed": ratio(annuity, -employed),
+}
+
+scores = [pl.col(name) for name in SCORE_WEIGHTS]
+score_1, score_2, score_3 = scores
+weighted = pl.sum_horizontal(pl.col(name) * w for name, w in SCORE_WEIGHTS.items())
+weights = pl.sum_horizontal(pl.col(name).is_not_null() * w for name, w in SCORE_WEIGHTS.items())
+# The scores are the strongest columns, but often missing, so combine whichever are known.
+OUTSIDE_SCORES = {
+    "ext_source_mean": pl.mean_horizontal(scores),
+    "ext_source_weighted": ratio(weighted, weights),
+    "ext_source_min": pl.min_horizontal(scores),
+    "ext_source_max": pl.max_horizontal(scores),
+    "ext_source_range": pl.max_horizontal(scores) - pl.min_horizontal(scores),
+    "ext_source_missing_count": pl.sum_horizontal(flag(each.is_null()) for each in scores),
+    "ext_source_product": score_1 * score_2 * score_3,
+    "ext_source_1_times_2": score_1 * score_2,
+    "ext_source_1_times_3": score_1 * score_3,
+    "ext_source_2_times_3": score_2 * score_3,
+    "ext_source_2_minus_3": score_2 - score_3,
+    "ext_source_1_to_age": ratio(score_1, age),
+}
+
+enquiries = [pl.col(name) for name in ENQUIRIES]
+if_enquiries_known = pl.when(pl.any_horizontal(each.is_not_null() for each in enquiries))
+# Rare flags say little alone, but together they show who can be traced.
+COUNTS = {
+    "document_count": pl.sum_horizontal(DOCUMENTS),
+    "contact_count": pl.sum_horizontal(CONTACTS),
+    "address_mismatch_count": pl.sum_horizontal(ADDRESS_MISMATCHES),
+    "home_size_mean": pl.mean_horizontal(HOME_MEASURES),
+    "enquiry_count_3m": if_enquiries_known.then(pl.sum_horizontal(enquiries[:-1])),
+    "enquiry_count_12m": if_enquiries_known.then(pl.sum_horizontal(enquiries)),
+    "social_default_share": ratio(
+        pl.col("DEF_30_CNT_SOCIAL_CIRCLE"), pl.col("OBS_30_CNT_SOCIAL_CIRCLE")
+    ),
+    # The relative population is the only trace of which region it is.
+    "region": pl.col("REGION_POPULATION_RELATIVE").round(6).cast(pl.String),
+}
 
 
 def features(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.select(
-        **_blank_placeholders(),
-        **_define_affordability(),
-        **_estimate_price(),
-        **_define_stability(),
-        **_combine_outside_scores(),
-        **_count_flags(),
-    )
-
-
-def _blank_placeholders() -> dict[str, pl.Expr]:
-    return {
-        "DAYS_EMPLOYED": employed,
-        "not_employed": flag(pl.col("DAYS_EMPLOYED") == NO_DATE),
-        "DAYS_LAST_PHONE_CHANGE": phone_changed,
-        "CODE_GENDER": pl.col("CODE_GENDER").replace("XNA", None),
-    }
-
-
-def _define_affordability() -> dict[str, pl.Expr]:
-    """Measure whether the household can carry the loan, and how much of it buys nothing."""
-    family = pl.col("CNT_FAM_MEMBERS")
-    return {
-        "credit_to_annuity": ratio(credit, annuity),
-        "credit_to_goods": ratio(credit, goods),
-        "credit_minus_goods": credit - goods,
-        "credit_to_income": ratio(credit, income),
-        "annuity_to_income": ratio(annuity, income),
-        "goods_to_annuity": ratio(goods, annuity),
-        "goods_to_income": ratio(goods, income),
-        "income_minus_annuity": income - annuity,
-        "income_per_person": ratio(income, family),
-        "annuity_per_person": ratio(annuity, family),
-        "children_share": ratio(pl.col("CNT_CHILDREN"), family),
-        "credit_to_age": ratio(credit, age),
-        "income_to_age": ratio(income, age),
-    }
+    price = _estimate_price()
+    return rows.select(**PLACEHOLDERS | AFFORDABILITY | price | STABILITY | OUTSIDE_SCORES | COUNTS)
 
 
 def _estimate_price() -> dict[str, pl.Expr]:
@@ -97,65 +137,4 @@ def _estimate_price() -> dict[str, pl.Expr]:
         "estimated_rate": pl.coalesce(rates),
         "plausible_rate_mean": pl.mean_horizontal(rates),
         "plausible_rate_max": pl.max_horizontal(rates),
-    }
-
-
-def _define_stability() -> dict[str, pl.Expr]:
-    """Measure the time with one employer, address, document and phone: long spells are safer."""
-    car_days = -pl.col("OWN_CAR_AGE") * DAYS_PER_YEAR
-    return {
-        "age_band": (age // AGE_BAND_YEARS * AGE_BAND_YEARS),
-        "employed_to_age": ratio(employed, born),
-        "age_at_hiring": (employed - born) / DAYS_PER_YEAR,
-        "age_at_id_issue": (pl.col("DAYS_ID_PUBLISH") - born) / DAYS_PER_YEAR,
-        "age_at_registration": (pl.col("DAYS_REGISTRATION") - born) / DAYS_PER_YEAR,
-        "id_to_age": ratio(pl.col("DAYS_ID_PUBLISH"), born),
-        "registration_to_age": ratio(pl.col("DAYS_REGISTRATION"), born),
-        "phone_to_age": ratio(phone_changed, born),
-        "phone_to_employed": ratio(phone_changed, employed),
-        "car_to_age": ratio(car_days, born),
-        "car_to_employed": ratio(car_days, employed),
-        "income_to_days_employed": ratio(income, -employed),
-        "annuity_to_days_employed": ratio(annuity, -employed),
-    }
-
-
-def _combine_outside_scores() -> dict[str, pl.Expr]:
-    """Combine whichever scores are known. They are the strongest columns, but often missing."""
-    scores = [pl.col(name) for name in SCORE_WEIGHTS]
-    first, second, third = scores
-    weighted = pl.sum_horizontal(pl.col(name) * w for name, w in SCORE_WEIGHTS.items())
-    weights = pl.sum_horizontal(pl.col(name).is_not_null() * w for name, w in SCORE_WEIGHTS.items())
-    return {
-        "ext_source_mean": pl.mean_horizontal(scores),
-        "ext_source_weighted": ratio(weighted, weights),
-        "ext_source_min": pl.min_horizontal(scores),
-        "ext_source_max": pl.max_horizontal(scores),
-        "ext_source_range": pl.max_horizontal(scores) - pl.min_horizontal(scores),
-        "ext_source_missing_count": pl.sum_horizontal(flag(each.is_null()) for each in scores),
-        "ext_source_product": first * second * third,
-        "ext_source_1_times_2": first * second,
-        "ext_source_1_times_3": first * third,
-        "ext_source_2_times_3": second * third,
-        "ext_source_2_minus_3": second - third,
-        "ext_source_1_to_age": ratio(first, age),
-    }
-
-
-def _count_flags() -> dict[str, pl.Expr]:
-    """Count the rare flags, which say little alone but together show who can be traced."""
-    enquiries = [pl.col(name) for name in ENQUIRIES]
-    asked = pl.when(pl.any_horizontal(each.is_not_null() for each in enquiries))
-    return {
-        "document_count": pl.sum_horizontal(DOCUMENTS),
-        "contact_count": pl.sum_horizontal(CONTACTS),
-        "address_mismatch_count": pl.sum_horizontal(ADDRESS_MISMATCHES),
-        "home_size_mean": pl.mean_horizontal(HOME_MEASURES),
-        "enquiry_count_3m": asked.then(pl.sum_horizontal(enquiries[:-1])),
-        "enquiry_count_12m": asked.then(pl.sum_horizontal(enquiries)),
-        "social_default_share": ratio(
-            pl.col("DEF_30_CNT_SOCIAL_CIRCLE"), pl.col("OBS_30_CNT_SOCIAL_CIRCLE")
-        ),
-        # The relative population is the only trace of which region it is.
-        "region": pl.col("REGION_POPULATION_RELATIVE").round(6).cast(pl.String),
     }

@@ -2,20 +2,8 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import (
-    COUNT,
-    Slice,
-    Statistic,
-    aggregate,
-    change,
-    flag,
-    last_rows,
-    ratio,
-    statistics,
-    summarise,
-    total,
-    trend,
-)
+from foldstack.blocks.aggregates import COUNT, Slice, Statistic, aggregate, statistics, summarise
+from foldstack.blocks.expressions import change, flag, last_rows, ratio, total, trend
 from foldstack.competitions.home_credit.lending import APPLICANT, BUREAU_CREDIT, DAYS_PER_MONTH
 
 WINDOW_DAYS = (180, 365, 730, 1460)
@@ -29,120 +17,88 @@ KINDS = {
     "microloan": "Microloan",
 }
 
-opened = pl.col("days_opened")
+opened, kind = pl.col("days_opened"), pl.col("kind")
 active = pl.col("status") == "Active"
 # How much of what was borrowed is still owed: the bureau's best single warning.
 DEBT_BURDEN = {"total_debt_to_credit": ratio(total(pl.col("debt")), total(pl.col("credit")))}
 
+OVERALL = statistics(
+    days_opened="min max mean std",
+    days_to_end="min max mean",
+    days_updated="max mean",
+    days_between="mean min",
+    credit="sum mean max min",
+    debt="sum mean max",
+    debt_to_credit="mean max",
+    repaid="sum mean",
+    limit="sum mean",
+    annuity="sum max",
+    overdue="sum",
+    overdue_days="max",
+    worst_overdue="max mean",
+    worst_overdue_to_credit="max",
+    prolongations="sum",
+    term_days="mean",
+    kind="distinct last",
+    status="last",
+)
+STANDING = {
+    "active_share": flag(active).mean(),
+    "written_off_count": total(flag(pl.col("status").is_in(["Sold", "Bad debt"]))),
+    "credit_trend": trend(pl.col("credit"), opened),
+}
+ARREARS = statistics(
+    months="sum mean",
+    late_share="mean max",
+    unknown_share="mean",
+    worst_arrears="max mean",
+    late_month="max",
+    recent_late_months="sum",
+    recent_arrears="max",
+)
+ACTIVE = statistics(
+    days_opened="min max mean",
+    days_to_end="min max mean",
+    days_updated="min max mean",
+    credit="sum mean max last",
+    debt="sum mean max last",
+    debt_to_credit="mean max min last",
+    repaid="sum mean min",
+    limit="sum",
+    annuity="sum",
+    monthly_debt="sum",
+    worst_overdue="max mean",
+    term_days="mean",
+    late_share="mean",
+)
+CLOSED = statistics(
+    days_opened="max mean",
+    days_closed="max mean",
+    days_updated="max",
+    closed_early_days="mean min max",
+    credit="sum mean max",
+    worst_overdue="max mean",
+    term_days="mean",
+)
+BY_KIND = COUNT | DEBT_BURDEN | statistics(credit="sum", debt="sum", days_opened="max")
+CARD_USE = statistics(debt_to_credit="max")
+RECENT = COUNT | DEBT_BURDEN | statistics(credit="sum", debt="sum", worst_overdue="max")
+LATEST = statistics(days_opened="mean", debt_to_credit="mean", credit="mean", days_to_end="mean")
+
 SLICES = [
-    Slice(
-        "bureau_{}",
-        COUNT
-        | DEBT_BURDEN
-        | statistics(
-            days_opened="min max mean std",
-            days_to_end="min max mean",
-            days_updated="max mean",
-            days_between="mean min",
-            credit="sum mean max min",
-            debt="sum mean max",
-            debt_to_credit="mean max",
-            repaid="sum mean",
-            limit="sum mean",
-            annuity="sum max",
-            overdue="sum",
-            overdue_days="max",
-            worst_overdue="max mean",
-            worst_overdue_to_credit="max",
-            prolongations="sum",
-            term_days="mean",
-            kind="distinct last",
-            status="last",
-        )
-        | {
-            "active_share": flag(active).mean(),
-            "written_off_count": total(flag(pl.col("status").is_in(["Sold", "Bad debt"]))),
-            "credit_trend": trend(pl.col("credit"), opened),
-        },
-    ),
+    Slice("bureau_{}", COUNT | DEBT_BURDEN | OVERALL | STANDING),
     # Arrears month by month.
-    Slice(
-        "bureau_balance_{}",
-        statistics(
-            months="sum mean",
-            late_share="mean max",
-            unknown_share="mean",
-            worst_arrears="max mean",
-            late_month="max",
-            recent_late_months="sum",
-            recent_arrears="max",
-        ),
-    ),
+    Slice("bureau_balance_{}", ARREARS),
     # What is owed now competes with the new loan for the same income.
-    Slice(
-        "bureau_active_{}",
-        COUNT
-        | DEBT_BURDEN
-        | statistics(
-            days_opened="min max mean",
-            days_to_end="min max mean",
-            days_updated="min max mean",
-            credit="sum mean max last",
-            debt="sum mean max last",
-            debt_to_credit="mean max min last",
-            repaid="sum mean min",
-            limit="sum",
-            annuity="sum",
-            monthly_debt="sum",
-            worst_overdue="max mean",
-            term_days="mean",
-            late_share="mean",
-        ),
-        active,
-    ),
+    Slice("bureau_active_{}", COUNT | DEBT_BURDEN | ACTIVE, active),
     # Loans seen through, and how early.
-    Slice(
-        "bureau_closed_{}",
-        COUNT
-        | statistics(
-            days_opened="max mean",
-            days_closed="max mean",
-            days_updated="max",
-            closed_early_days="mean min max",
-            credit="sum mean max",
-            worst_overdue="max mean",
-            term_days="mean",
-        ),
-        pl.col("status") == "Closed",
-    ),
+    Slice("bureau_closed_{}", COUNT | CLOSED, pl.col("status") == "Closed"),
     # A mortgage was vetted by a bank; a microloan is a last resort.
-    *(
-        Slice(
-            f"bureau_{name}_{{}}",
-            COUNT | DEBT_BURDEN | statistics(credit="sum", debt="sum", days_opened="max"),
-            pl.col("kind") == kind,
-        )
-        for name, kind in KINDS.items()
-    ),
-    Slice(
-        "bureau_active_card_{}",
-        DEBT_BURDEN | statistics(debt_to_credit="max"),
-        active & (pl.col("kind") == KINDS["card"]),
-    ),
+    *(Slice(f"bureau_{name}_{{}}", BY_KIND, kind == level) for name, level in KINDS.items()),
+    Slice("bureau_active_card_{}", DEBT_BURDEN | CARD_USE, active & (kind == KINDS["card"])),
     # A burst of new borrowing comes before a default.
-    *(
-        Slice(
-            f"bureau_{{}}_{days}d",
-            COUNT | DEBT_BURDEN | statistics(credit="sum", debt="sum", worst_overdue="max"),
-            opened >= -days,
-        )
-        for days in WINDOW_DAYS
-    ),
-    Slice(
-        "bureau_{}_last3",
-        statistics(days_opened="mean", debt_to_credit="mean", credit="mean", days_to_end="mean"),
-        last_rows(3, APPLICANT),
-    ),
+    *(Slice(f"bureau_{{}}_{days}d", RECENT, opened >= -days) for days in WINDOW_DAYS),
+    Slice("bureau_{}_last3", LATEST, last_rows(3, APPLICANT)),
 ]
 
 

@@ -2,17 +2,8 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import (
-    COUNT,
-    Slice,
-    Statistic,
-    aggregate,
-    flag,
-    ratio,
-    statistics,
-    total,
-    trend,
-)
+from foldstack.blocks.aggregates import COUNT, Slice, Statistic, aggregate, statistics
+from foldstack.blocks.expressions import flag, ratio, total, trend
 from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
 
 WINDOW_MONTHS = (3, 12, 24)
@@ -31,7 +22,7 @@ DELAYS = {"late_days": "SK_DPD", "material_late_days": "SK_DPD_DEF"}
 
 month = pl.col("MONTHS_BALANCE")
 COLUMNS = [APPLICANT, LOAN, month, *(pl.col(raw).alias(n) for n, raw in (AMOUNTS | DELAYS).items())]
-balance, drawn, paid = pl.col("balance"), pl.col("drawn"), pl.col("paid")
+balance, limit, drawn, paid = pl.col("balance"), pl.col("limit"), pl.col("drawn"), pl.col("paid")
 # A card near its limit, drawn in cash and repaid at the minimum, is a borrower short of money.
 USE = statistics(
     utilisation="mean max",
@@ -46,31 +37,24 @@ USE = statistics(
     "total_cash_to_drawn": ratio(total(pl.col("cash_drawn")), total(drawn)),
 }
 TRENDS = {f"{name}_trend": trend(pl.col(name), month) for name in ("utilisation", "balance")}
-RECORD = (
-    COUNT
-    | USE
-    | TRENDS
-    | statistics(
-        utilisation="last std",
-        balance="max last",
-        limit="mean max last",
-        drawn="max",
-        cash_drawn="mean",
-        drawings="max std",
-        paid="mean",
-        minimum_due="mean last",
-        charges="mean",
-        over_limit="share",
-        idle="share",
-        below_minimum="share",
-        late_days="max",
-        material_late_days="max",
-    )
-    | {
-        "month_max": month.max(),
-        "limit_growth": ratio(pl.col("limit").last(), pl.col("limit").first()),
-    }
+OVERALL = statistics(
+    utilisation="last std",
+    balance="max last",
+    limit="mean max last",
+    drawn="max",
+    cash_drawn="mean",
+    drawings="max std",
+    paid="mean",
+    minimum_due="mean last",
+    charges="mean",
+    over_limit="share",
+    idle="share",
+    below_minimum="share",
+    late_days="max",
+    material_late_days="max",
 )
+LIFE = {"month_max": month.max(), "limit_growth": ratio(limit.last(), limit.first())}
+RECORD = COUNT | USE | TRENDS | OVERALL | LIFE
 SLICES = [
     Slice("card_{}", RECORD | statistics(open_cards="max")),
     *(Slice(f"card_{{}}_{months}m", USE, month >= -months) for months in WINDOW_MONTHS),
@@ -95,9 +79,9 @@ def loans(cards: pl.DataFrame) -> pl.DataFrame:
 
 def _add_ratios(statements: pl.DataFrame) -> pl.DataFrame:
     return statements.with_columns(
-        utilisation=ratio(balance, pl.col("limit")),
+        utilisation=ratio(balance, limit),
         charges=balance - pl.col("principal"),
-        over_limit=flag(balance > pl.col("limit")),
+        over_limit=flag(balance > limit),
         idle=flag(balance <= 0),
         below_minimum=flag(paid < pl.col("minimum_due")),
         late=flag(pl.col("late_days") > 0),

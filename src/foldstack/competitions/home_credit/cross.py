@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import ratio
+from foldstack.blocks.expressions import ratio
 
 DEBTS = ["bureau_active_debt_sum", "previous_running_remaining_sum", "card_balance_last"]
 MONTHLY_PAYMENTS = [

@@ -2,19 +2,8 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import (
-    COUNT,
-    Slice,
-    Statistic,
-    aggregate,
-    flag,
-    in_batches,
-    last_rows,
-    ratio,
-    statistics,
-    total,
-    trend,
-)
+from foldstack.blocks.aggregates import COUNT, Slice, Statistic, aggregate, in_batches, statistics
+from foldstack.blocks.expressions import flag, last_rows, ratio, total, trend
 from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
 
 WINDOW_DAYS = (60, 180, 365, 730)
@@ -25,85 +14,64 @@ CARD_VERSION = 0  # the calendar version that marks a credit card's minimum paym
 
 day = pl.col("days_due")
 # Delay is signed, while late days stop at zero so that paying early cannot hide paying late.
-PUNCTUALITY = statistics(
-    late="share", late_days="max mean", delay="mean", unpaid_when_due="mean"
-) | {"total_paid_to_due": ratio(total(pl.col("paid")), total(pl.col("due")))}
+PUNCTUALITY = statistics(late="share", late_days="max mean", delay="mean", unpaid_when_due="mean")
+PUNCTUALITY |= {"total_paid_to_due": ratio(total(pl.col("paid")), total(pl.col("due")))}
 DRIFT = {"delay_trend": trend(pl.col("delay"), day)}
-RECORD = (
-    COUNT
-    | PUNCTUALITY
-    | DRIFT
-    | statistics(
-        days_due="min max",
-        delay="min std",
-        late_day="max",
-        due="mean max min",
-        paid="sum",
-        shortfall="sum",
-        split="share",
-        overpaid="share",
-        version="max",
-    )
+PAYMENTS = statistics(
+    days_due="min max",
+    delay="min std",
+    late_day="max",
+    due="mean max min",
+    paid="sum",
+    shortfall="sum",
+    split="share",
+    overpaid="share",
+    version="max",
 )
+RECORD = COUNT | PUNCTUALITY | DRIFT | PAYMENTS
+OVERALL = statistics(
+    days_due="mean",
+    late="count",
+    late_days="sum",
+    unpaid="count",
+    underpaid="share",
+    due="std last",
+    paid="mean",
+    smallest_payment="min mean",
+    delay="last",
+    version="mean",
+    number="max",
+)
+LONG_DELAYS = {
+    f"late_over_{days}_days_share": flag(pl.col("delay") > days).mean() for days in LATE_OVER_DAYS
+}
+DUE_TREND = {"due_trend": trend(pl.col("due"), day)}
+RECENT = COUNT | PUNCTUALITY | statistics(delay="max std", due="sum", smallest_payment="min")
+WHEN_LATE = statistics(delay="mean", due="mean sum", days_due="mean")
 
 INSTALMENT_SLICES = [
-    Slice(
-        "instalment_{}",
-        RECORD
-        | statistics(
-            days_due="mean",
-            late="count",
-            late_days="sum",
-            unpaid="count",
-            underpaid="share",
-            due="std last",
-            paid="mean",
-            smallest_payment="min mean",
-            delay="last",
-            version="mean",
-            number="max",
-        )
-        | {
-            f"late_over_{days}_days_share": flag(pl.col("delay") > days).mean()
-            for days in LATE_OVER_DAYS
-        }
-        | {"due_trend": trend(pl.col("due"), day)},
-    ),
+    Slice("instalment_{}", RECORD | OVERALL | LONG_DELAYS | DUE_TREND),
     # Recent conduct says more than old.
-    *(
-        Slice(
-            f"instalment_{{}}_{days}d",
-            COUNT | PUNCTUALITY | statistics(delay="max std", due="sum", smallest_payment="min"),
-            day >= -days,
-        )
-        for days in WINDOW_DAYS
-    ),
+    *(Slice(f"instalment_{{}}_{days}d", RECENT, day >= -days) for days in WINDOW_DAYS),
     Slice("instalment_{}_365d", DRIFT, day >= -365),
     *(
         Slice(f"instalment_{{}}_last{count}", PUNCTUALITY, last_rows(count, APPLICANT))
         for count in LAST_INSTALMENTS
     ),
-    Slice(
-        "instalment_when_late_{}",
-        statistics(delay="mean", due="mean sum", days_due="mean"),
-        pl.col("late") == 1,
-    ),
+    Slice("instalment_when_late_{}", WHEN_LATE, pl.col("late") == 1),
     # The target is trouble with a loan's first instalments.
     Slice("instalment_opening_{}", PUNCTUALITY, pl.col("number") <= OPENING_INSTALMENTS),
     Slice("instalment_fixed_term_{}", COUNT | PUNCTUALITY, pl.col("version") != CARD_VERSION),
 ]
 # One bad loan, or a bad latest loan, is lost in an average over many instalments.
-LOAN_SLICE = Slice(
-    "instalment_loan_{}",
-    COUNT
-    | statistics(
-        late_share="mean max last",
-        late_days_max="mean last",
-        delay_mean="max last",
-        total_paid_to_due="min last",
-        due_mean="last",
-    ),
+BY_LOAN = statistics(
+    late_share="mean max last",
+    late_days_max="mean last",
+    delay_mean="max last",
+    total_paid_to_due="min last",
+    due_mean="last",
 )
+LOAN_SLICE = Slice("instalment_loan_{}", COUNT | BY_LOAN)
 
 
 def features(payments: pl.DataFrame) -> pl.DataFrame:

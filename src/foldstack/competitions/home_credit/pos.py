@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import COUNT, Slice, aggregate, flag, ratio, statistics, trend
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics
+from foldstack.blocks.expressions import flag, ratio, trend
 from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
 
 WINDOW_MONTHS = (6, 12, 24)
@@ -14,44 +15,28 @@ month = pl.col("month")
 ARREARS = statistics(
     late="share", materially_late="share", late_days="max mean", material_late_days="max"
 )
+OVERALL = statistics(month="min max mean", late_month="max", instalments_left="mean std")
+TREND = {"late_days_trend": trend(pl.col("late_days"), month)}
+RECENT = COUNT | ARREARS | statistics(instalments_left="mean")
+BY_LOAN = statistics(
+    completed="share",
+    ever_late="share",
+    term="mean max last",
+    term_change="mean min max last",
+    late_share="last",
+    instalments_left="last",
+)
+RUNNING = statistics(instalments_left="sum max", left_to_term="mean max")
 
 STATEMENT_SLICES = [
-    Slice(
-        "pos_{}",
-        COUNT
-        | ARREARS
-        | statistics(month="min max mean", late_month="max", instalments_left="mean std")
-        | {"late_days_trend": trend(pl.col("late_days"), month)},
-    ),
-    *(
-        Slice(
-            f"pos_{{}}_{months}m",
-            COUNT | ARREARS | statistics(instalments_left="mean"),
-            month >= -months,
-        )
-        for months in WINDOW_MONTHS
-    ),
+    Slice("pos_{}", COUNT | ARREARS | OVERALL | TREND),
+    *(Slice(f"pos_{{}}_{months}m", RECENT, month >= -months) for months in WINDOW_MONTHS),
 ]
 LOAN_SLICES = [
     # A term cut short is an early repayment; a term extended is a loan in trouble.
-    Slice(
-        "pos_loan_{}",
-        COUNT
-        | statistics(
-            completed="share",
-            ever_late="share",
-            term="mean max last",
-            term_change="mean min max last",
-            late_share="last",
-            instalments_left="last",
-        ),
-    ),
+    Slice("pos_loan_{}", COUNT | BY_LOAN),
     # What is still to be paid competes with the new loan.
-    Slice(
-        "pos_running_{}",
-        COUNT | statistics(instalments_left="sum max", left_to_term="mean max"),
-        pl.col("running") == 1,
-    ),
+    Slice("pos_running_{}", COUNT | RUNNING, pl.col("running") == 1),
 ]
 
 

@@ -2,32 +2,16 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import (
-    COUNT,
-    Slice,
-    aggregate,
-    change,
-    first_rows,
-    flag,
-    last_rows,
-    ratio,
-    statistics,
-    trend,
-)
-from foldstack.competitions.home_credit.lending import (
-    APPLICANT,
-    DAYS_PER_MONTH,
-    LOAN,
-    NO_DATE,
-    compute_rate,
-    parse_day,
-)
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics
+from foldstack.blocks.expressions import change, first_rows, flag, last_rows, ratio, trend
+from foldstack.competitions.home_credit import lending
+from foldstack.competitions.home_credit.lending import APPLICANT, DAYS_PER_MONTH, LOAN, as_day
 
 WINDOW_DAYS = (90, 365, 730)
 LAST_APPLICATIONS = (3, 5)
 YIELD_GRADES = {"low_action": 1, "low_normal": 2, "middle": 3, "high": 4}
 KINDS = {"cash": "Cash loans", "consumer": "Consumer loans", "revolving": "Revolving loans"}
-SHARES = {
+LEVELS = {
     "approved": ("status", "Approved"),
     "cancelled": ("status", "Canceled"),
     "high_yield": ("yield_grade", YIELD_GRADES["high"]),
@@ -47,102 +31,75 @@ SHARES = {
     "unaccompanied": ("company", "Unaccompanied"),
 }
 
-decided = pl.col("days_decided")
+decided, kind = pl.col("days_decided"), pl.col("kind")
 refused = pl.col("status") == "Refused"
+REFUSED_SHARE = {"refused_share": flag(refused).mean()}
 # The lender's past verdicts sum up checks that are not in the data.
-VERDICTS = {"refused_share": flag(refused).mean()} | statistics(
+VERDICTS = REFUSED_SHARE | statistics(
     granted_to_asked="mean", yield_grade="mean", rate="mean", term="mean"
 )
+OVERALL = statistics(
+    days_decided="min max mean",
+    days_between="mean min",
+    asked="mean max",
+    credit="mean",
+    annuity="mean min",
+    granted_to_asked="min max std",
+    credit_to_goods="mean max",
+    down_payment_rate="mean max",
+    term="max std",
+    hour="mean",
+    seller_area="mean max",
+    product="distinct",
+)
+SHARES = {
+    f"{name}_share": flag(pl.col(column).eq(level)).mean()
+    for name, (column, level) in LEVELS.items()
+}
+TRENDS = {f"{name}_trend": trend(pl.col(name), decided) for name in ("asked", "rate")}
+LATEST = statistics(
+    status="last",
+    product="last",
+    reject_reason="last",
+    channel="last",
+    asked="last",
+    granted_to_asked="last",
+    term="last",
+)
+APPROVED = statistics(
+    days_decided="min max",
+    credit="sum mean max last",
+    annuity="mean max last",
+    credit_to_annuity="mean last",
+    granted_to_asked="mean max",
+    credit_to_goods="mean last",
+    down_payment="sum max",
+    down_payment_rate="last",
+    term="sum mean",
+    rate="mean min max last",
+    yield_grade="mean last",
+    insured="share",
+    days_planned_end="max mean",
+    days_ended="max",
+    repaid_early_days="mean max",
+    goods_category="last",
+)
+REFUSED = statistics(
+    days_decided="max mean", asked="mean max", granted_to_asked="mean", term="mean"
+)
+RUNNING = statistics(credit="sum", annuity="sum", remaining="sum", days_decided="max")
+BY_KIND = COUNT | REFUSED_SHARE | statistics(credit="mean", annuity="mean", days_decided="max")
 
 SLICES = [
-    Slice(
-        "previous_{}",
-        COUNT
-        | VERDICTS
-        | statistics(
-            days_decided="min max mean",
-            days_between="mean min",
-            asked="mean max",
-            credit="mean",
-            annuity="mean min",
-            granted_to_asked="min max std",
-            credit_to_goods="mean max",
-            down_payment_rate="mean max",
-            term="max std",
-            hour="mean",
-            seller_area="mean max",
-            product="distinct",
-        )
-        | {
-            f"{name}_share": flag(pl.col(column).eq(level)).mean()
-            for name, (column, level) in SHARES.items()
-        }
-        | {
-            "asked_trend": trend(pl.col("asked"), decided),
-            "rate_trend": trend(pl.col("rate"), decided),
-        },
-    ),
+    Slice("previous_{}", COUNT | VERDICTS | OVERALL | SHARES | TRENDS),
     # The latest application shows how the lender sees the applicant now.
-    Slice(
-        "previous_{}",
-        statistics(
-            status="last",
-            product="last",
-            reject_reason="last",
-            channel="last",
-            asked="last",
-            granted_to_asked="last",
-            term="last",
-        ),
-    ),
+    Slice("previous_{}", LATEST),
     # The size and price of loans that were actually carried.
-    Slice(
-        "previous_approved_{}",
-        COUNT
-        | statistics(
-            days_decided="min max",
-            credit="sum mean max last",
-            annuity="mean max last",
-            credit_to_annuity="mean last",
-            granted_to_asked="mean max",
-            credit_to_goods="mean last",
-            down_payment="sum max",
-            down_payment_rate="last",
-            term="sum mean",
-            rate="mean min max last",
-            yield_grade="mean last",
-            insured="share",
-            days_planned_end="max mean",
-            days_ended="max",
-            repaid_early_days="mean max",
-            goods_category="last",
-        ),
-        pl.col("status") == "Approved",
-    ),
-    Slice(
-        "previous_refused_{}",
-        COUNT
-        | statistics(
-            days_decided="max mean", asked="mean max", granted_to_asked="mean", term="mean"
-        ),
-        refused,
-    ),
+    Slice("previous_approved_{}", COUNT | APPROVED, pl.col("status") == "Approved"),
+    Slice("previous_refused_{}", COUNT | REFUSED, refused),
     # Loans still being repaid compete with the new one.
-    Slice(
-        "previous_running_{}",
-        COUNT | statistics(credit="sum", annuity="sum", remaining="sum", days_decided="max"),
-        pl.col("running") == 1,
-    ),
-    *(
-        Slice(
-            f"previous_{name}_{{}}",
-            COUNT
-            | {"refused_share": VERDICTS["refused_share"]}
-            | statistics(credit="mean", annuity="mean", days_decided="max"),
-            pl.col("kind") == kind,
-        )
-        for name, kind in KINDS.items()
-    ),
+    Slice("previous_running_{}", COUNT | RUNNING, pl.col("running") == 1),
+    *(Slice(f"previous_{name}_{{}}", BY_KIND, kind == level) for name, level in KINDS.items()),
     *(Slice(f"previous_{{}}_{days}d", COUNT | VERDICTS, decided >= -days) for days in WINDOW_DAYS),
     *(
         Slice(f"previous_{{}}_last{count}", VERDICTS, last_rows(count, APPLICANT))
@@ -160,9 +117,9 @@ def applications(previous: pl.DataFrame) -> pl.DataFrame:
     """Return one row per application, oldest first."""
     credit, annuity = pl.col("AMT_CREDIT"), pl.col("AMT_ANNUITY")
     term = pl.col("CNT_PAYMENT").replace(0, None)  # a card has no term
-    planned_end, ended = parse_day("DAYS_LAST_DUE_1ST_VERSION"), parse_day("DAYS_LAST_DUE")
+    planned_end, ended = as_day("DAYS_LAST_DUE_1ST_VERSION"), as_day("DAYS_LAST_DUE")
     # A card has no planned end, and its own statements say what is owed on it.
-    running = (pl.col("DAYS_LAST_DUE") == NO_DATE) & planned_end.is_not_null()
+    running = (pl.col("DAYS_LAST_DUE") == lending.NO_DATE) & planned_end.is_not_null()
     return previous.sort(APPLICANT, "DAYS_DECISION", LOAN, maintain_order=True).select(
         APPLICANT,
         status="NAME_CONTRACT_STATUS",
@@ -195,7 +152,7 @@ def applications(previous: pl.DataFrame) -> pl.DataFrame:
         down_payment="AMT_DOWN_PAYMENT",
         down_payment_rate="RATE_DOWN_PAYMENT",
         term=term,
-        rate=compute_rate(credit, annuity, term),
+        rate=lending.compute_rate(credit, annuity, term),
         yield_grade=pl.col("NAME_YIELD_GROUP").replace_strict(
             YIELD_GRADES, default=None, return_dtype=pl.Int8
         ),

@@ -61,13 +61,10 @@ def _draw_files(
     labels = draw.flag(logistic(log_odds))
     applications = draw_applications(draw, ids, labels, traits["poor_scores"])
     test = applications.filter(in_test).drop("TARGET")
-    bureau, balance = draw_bureau(
-        draw, ids, first_credit, traits["bureau_debt"], traits["bureau_arrears"]
-    )
+    bureau, balance = draw_bureau(draw, ids, first_credit, traits)
     previous = draw_previous(draw, ids, first_loan, traits["refusals"])
-    loans = previous.join(
-        pl.DataFrame({APPLICANT: ids} | traits), on=APPLICANT, maintain_order="left"
-    )
+    applicants = pl.DataFrame({APPLICANT: ids} | traits)
+    loans = previous.join(applicants, on=APPLICANT, maintain_order="left")
     pos, instalments, cards = draw_repayments(rng, loans)
     unordered = {
         "previous_application": previous,

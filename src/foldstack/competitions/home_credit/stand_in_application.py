@@ -6,10 +6,17 @@ import numpy as np
 import polars as pl
 
 from foldstack.competitions.home_credit.lending import NO_DATE
-from foldstack.competitions.home_credit.stand_in_constants import COMPANY, WEEKDAYS
 from foldstack.competitions.stand_in_draws import Draws, logistic, make_table, pick
 
 # fmt: off
+WEEKDAYS = {
+    "MONDAY": 16, "TUESDAY": 17, "WEDNESDAY": 17, "THURSDAY": 16, "FRIDAY": 16, "SATURDAY": 12,
+    "SUNDAY": 6,
+}
+COMPANY = {
+    "Unaccompanied": 81, "Family": 13, "Spouse, partner": 3.9, "Children": 1, "Other_B": 0.6,
+    "Other_A": 0.3, "Group of people": 0.1,
+}
 INCOME_TYPES = {
     "Working": 52, "Commercial associate": 23, "State servant": 7, "Unemployed": 0.007,
     "Student": 0.006, "Businessman": 0.003, "Maternity leave": 0.002,

@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from foldstack.competitions.home_credit.lending import DAYS_PER_MONTH
-from foldstack.competitions.home_credit.stand_in_constants import HISTORY_DAYS
+from foldstack.competitions.home_credit.lending import DAYS_PER_MONTH, HISTORY_DAYS
 from foldstack.competitions.stand_in_draws import Draws, logistic, make_table, pick
 
 KINDS = {
@@ -17,10 +16,11 @@ CENTURY_AGO = -41_850.0
 
 
 def draw_bureau(
-    applicants: Draws, ids: np.ndarray, first_id: int, debt: np.ndarray, arrears: np.ndarray
+    applicants: Draws, ids: np.ndarray, first_id: int, traits: dict[str, np.ndarray]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Draw the credits, and their monthly statuses."""
     draw, owner, _ = applicants.children(applicants.records(0.86, 5.6))
+    debt, arrears = traits["bureau_debt"][owner], traits["bureau_arrears"][owner]
     credit_ids = first_id + np.arange(draw.size)
     opened = -(HISTORY_DAYS * draw.uniform() ** 1.5).astype(int)
     due = opened + draw.level(TERM_DAYS).to_numpy()
@@ -28,7 +28,7 @@ def draw_bureau(
     closed = (ended < 0) & draw.chance(0.97)
     kind = draw.level(KINDS)
     credit = draw.amount(125_000, 1.2)
-    owed = (credit * logistic(draw.normal(1.2 * debt[owner], 0.7)) * ~closed).round(2)
+    owed = (credit * logistic(draw.normal(1.2 * debt, 0.7)) * ~closed).round(2)
     overdue = ~closed & draw.chance(0.007)
     open_status = draw.level({"Active": 99, "Sold": 1, "Bad debt": 0.003})
     bureau = make_table(
@@ -55,7 +55,7 @@ def draw_bureau(
     reported = applicants.chance(0.45)[owner]
     months = reported * (1 - opened / DAYS_PER_MONTH).astype(int)
     last_month = np.where(closed, ended / DAYS_PER_MONTH, 0)
-    return bureau, _draw_statuses(draw, months, credit_ids, last_month, arrears[owner])
+    return bureau, _draw_statuses(draw, months, credit_ids, last_month, arrears)
 
 
 def _draw_statuses(

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from foldstack.competitions.home_credit.lending import NO_DATE
-from foldstack.competitions.home_credit.stand_in_constants import COMPANY, HISTORY_DAYS, WEEKDAYS
+from foldstack.competitions.home_credit.lending import HISTORY_DAYS, NO_DATE
+from foldstack.competitions.home_credit.stand_in_application import COMPANY, WEEKDAYS
 from foldstack.competitions.stand_in_draws import Draws, logistic, make_table, pick
 
 PERIOD_DAYS = 30

@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
-from foldstack.competitions.home_credit.stand_in_constants import HISTORY_MONTHS
+from foldstack.competitions.home_credit.lending import APPLICANT, HISTORY_MONTHS, LOAN
 from foldstack.competitions.home_credit.stand_in_previous import PERIOD_DAYS
 from foldstack.competitions.stand_in_draws import Draws, logistic, make_table, pick
 

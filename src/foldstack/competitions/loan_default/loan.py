@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import ratio
+from foldstack.blocks.expressions import ratio
 
 MONTHS_PER_YEAR = 12
 DAYS_PER_YEAR = 365.25

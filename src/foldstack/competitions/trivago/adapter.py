@@ -9,10 +9,8 @@ def tables(log: pl.DataFrame, train_share: float = 0.7) -> dict[str, pl.DataFram
     """Split the log. A search is a click-out on a shown item; the latest sessions are the test."""
     starts = log.group_by("session_id").agg(pl.min("timestamp")).sort("timestamp", "session_id")
     in_test = starts["session_id"].slice(int(train_share * starts.height))
-    item = pl.col("reference").cast(pl.String)
-    is_search = (pl.col("action_type") == CLICK_OUT) & item.is_in(
-        pl.col("impressions").str.split("|")
-    )
+    item, shown = pl.col("reference").cast(pl.String), pl.col("impressions").str.split("|")
+    is_search = (pl.col("action_type") == CLICK_OUT) & item.is_in(shown)
     log = log.with_columns(
         renter_id="session_id",
         # Many actions share a second, and the step says which came first.

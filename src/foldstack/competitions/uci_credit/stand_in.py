@@ -7,13 +7,8 @@ import polars as pl
 
 from foldstack.competitions.stand_in_draws import Draws, logistic, make_table
 from foldstack.competitions.stand_in_files import format_like_r, write_files
-from foldstack.competitions.uci_credit.statements import (
-    BILL_COLUMNS,
-    PAID_IN_FULL,
-    PAYMENT_COLUMNS,
-    REVOLVING,
-    STATUS_COLUMNS,
-)
+from foldstack.competitions.uci_credit import statements
+from foldstack.competitions.uci_credit.statements import PAID_IN_FULL, REVOLVING, STATUS_COLUMNS
 
 SIZES = {"UCI_Credit_Card.csv": 30_000, "UCI_Credit_Card_test.csv": 10_000}
 TARGET = "default.payment.next.month"
@@ -37,7 +32,7 @@ def _draw_clients(draw: Draws, numbers: np.ndarray) -> pl.DataFrame:
         payments.insert(0, due.clip(0) * share)
         due = due - payments[0] + limit * draw.normal(0.04, 0.03)
         bills.insert(0, due)
-    amounts = zip([*BILL_COLUMNS, *PAYMENT_COLUMNS], [*bills, *payments], strict=True)
+    names = statements.BILL_COLUMNS + statements.PAYMENT_COLUMNS
     return make_table(
         ID=numbers + 1,
         LIMIT_BAL=format_like_r(limit),
@@ -46,6 +41,6 @@ def _draw_clients(draw: Draws, numbers: np.ndarray) -> pl.DataFrame:
         MARRIAGE=draw.level({0: 0.2, 1: 45, 2: 53, 3: 1}),
         AGE=20 + draw.amount(12, 0.6, step=1).clip(1, 59).astype(np.int64),
         **dict(zip(STATUS_COLUMNS, statuses, strict=True)),
-        **{name: format_like_r(values) for name, values in amounts},
+        **{name: format_like_r(sums) for name, sums in zip(names, bills + payments, strict=True)},
         **{TARGET: draw.flag(logistic(1.3 * strain + 0.4 * appetite - 1.7))},
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from foldstack.blocks.aggregates import ratio
+from foldstack.blocks.expressions import ratio
 
 # The latest status is called PAY_0, and there is no PAY_1.
 STATUS_COLUMNS = ["PAY_0", *(f"PAY_{month}" for month in range(2, 7))]

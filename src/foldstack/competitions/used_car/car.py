@@ -5,7 +5,7 @@ from itertools import combinations
 
 import polars as pl
 
-from foldstack.blocks.aggregates import ratio
+from foldstack.blocks.expressions import ratio
 
 MAX_POWER = 600
 DAYS_PER_YEAR = 365.25
