@@ -95,10 +95,10 @@ def test_other_data_folds_or_features_start_a_new_study(tmp_path):
 
 
 def test_rows_are_binned_once_for_all_trials(tmp_path, monkeypatch):
-    built, build = [], lightgbm._training_set
+    built, build = [], lightgbm._bin_rows
     monkeypatch.setattr(
         lightgbm,
-        "_training_set",
+        "_bin_rows",
         lambda job, params: built.append(job.rows_key) or build(job, params),
     )
     sweep(tmp_path, "sweep.prune=false")

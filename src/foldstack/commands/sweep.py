@@ -1,20 +1,19 @@
 """sweep=: search one model's parameters, then write the runs of the best trials."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import asdict, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from foldstack.cache.store import digest
 from foldstack.commands.command import Command
 from foldstack.commands.result import Result, StepResult
-from foldstack.commands.settings import Settings
 from foldstack.commands.stages import (
     build_features,
     check_models,
@@ -29,15 +28,13 @@ from foldstack.features.building import Features
 from foldstack.reports.summary import format_score
 from foldstack.runs.folders import SUBMISSION, RunFolder
 from foldstack.runs.saved import open_run
-from foldstack.runs.scores import RunScores
 from foldstack.runs.writer import check_name_is_free
 from foldstack.sweeps import analysis, page
 from foldstack.sweeps.search import Search
 from foldstack.sweeps.spaces import resolve_space
-from foldstack.sweeps.study import Study, Trial, has_search_failed
-from foldstack.sweeps.trials import MAX_KEPT_TRIALS, Trials, override_params, rank_trials
+from foldstack.sweeps.study import Study, Trial
+from foldstack.sweeps.trials import MAX_KEPT_TRIALS, Trials, override_params
 from foldstack.system.terminal import Terminal
-from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset
 
 # The rest of a time budget is for the trials then running, the test rows and the stack.
@@ -76,19 +73,14 @@ def run(command: Command) -> StepResult:
         return _resume(command, trials, features)
 
 
-@contextmanager
-def _lock_study(file: Path, terminal: Terminal) -> Iterator[None]:
+def _lock_study(file: Path, terminal: Terminal) -> AcquireReturnProxy:
     file.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(file.with_suffix(".lock"))
     try:
-        lock.acquire(blocking=False)
+        return lock.acquire(blocking=False)
     except Timeout:
         terminal.note("Another process is running this sweep. Waiting for it to end.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()
 
 
 def _resume(command: Command, trials: Trials, features: Features) -> StepResult:
@@ -107,8 +99,7 @@ def _resume(command: Command, trials: Trials, features: Features) -> StepResult:
         check_name_is_free(runs, settings.run)
 
     def print_trial(trial: Trial) -> None:
-        best = rank_trials(study.trials, trials.search.sign)
-        terminal.say(f"Trial {trial.number}", _describe_trial(trial, best[0] if best else None))
+        terminal.say(f"Trial {trial.number}", _describe_trial(trial, study))
 
     deadline = command.stopwatch.started + BUDGET_FOR_TRIALS * (settings.time_budget or math.inf)
     with command.stopwatch.stage("sweep"):
@@ -120,32 +111,29 @@ def _resume(command: Command, trials: Trials, features: Features) -> StepResult:
             f"time_budget ended the search after {len(study.trials)} of {sweep.trials} trials. "
             "The same command carries on."
         )
-    _check_some_worked(study.trials)
+    if study.has_failed():
+        reason = next(each.reason for each in [*study.trials[1:], study.trials[0]] if each.reason)
+        raise UserError(
+            f"Every trial of the search failed. The first reason: {reason} "
+            "Correct sweep.space or the model's params."
+        )
     is_written = earlier is not None and earlier["trials"] == len(study.trials)
     result = _reopen(RunFolder(runs / earlier["run"])) if earlier and is_written else None
     result = result or _write_runs(command, trials, features)
     assert result.folder is not None
     if not is_written:
         study.set_attribute(runs_key, {"trials": len(study.trials), "run": result.folder.name})
-    page.print_sweep(result.scores, study.trials, result.folder, terminal)
+    page.print_sweep(result.scores, study, result.folder, terminal)
     return replace(result, table=page.tabulate_trials(study.trials, study.space))
 
 
-def _describe_trial(trial: Trial, best: Trial | None) -> str:
+def _describe_trial(trial: Trial, study: Study) -> str:
     if trial.state == "failed":
         return f"failed: {trial.reason}"
     if trial.state == "pruned":
         return f"pruned after fold {len(trial.previews)}"
-    return f"OOF {format_score(trial.oof)}{', the best so far' if trial is best else ''}"
-
-
-def _check_some_worked(trials: Sequence[Trial]) -> None:
-    if has_search_failed(trials):
-        reason = next(each.reason for each in [*trials[1:], trials[0]] if each.reason)
-        raise UserError(
-            f"Every trial of the search failed. The first reason: {reason} "
-            "Correct sweep.space or the model's params."
-        )
+    is_best = trial is study.rank_trials()[0]
+    return f"OOF {format_score(trial.oof)}{', the best so far' if is_best else ''}"
 
 
 def _reopen(saved: RunFolder) -> StepResult:
@@ -153,36 +141,35 @@ def _reopen(saved: RunFolder) -> StepResult:
     submission = pl.read_csv(file, infer_schema=False, glob=False) if file.exists() else None
     if submission is not None and saved.scores["stack"]["thresholds"] is None:
         layout = open_run(saved.path).submission_format
-        dtypes = {
-            name: pl.UInt32 if layout.is_rank(name) else pl.Float64 for name in layout.outputs
-        }
+        dtypes = {n: pl.UInt32 if layout.is_rank(n) else pl.Float64 for n in layout.outputs}
         submission = submission.cast(pl.Schema(dtypes))
     return Result(saved.path, saved.scores, saved.oof, submission)
 
 
 def _write_runs(command: Command, trials: Trials, features: Features) -> StepResult:
     """Write a stack of good trials, and then the winner, so that the winner is the latest run."""
-    study, sign = trials.study, trials.search.sign
-    best = {trial.number: trial for trial in rank_trials(study.trials, sign)[:MAX_KEPT_TRIALS]}
+    study, model, settings = trials.study, trials.model, command.settings
+    best = {trial.number: trial for trial in study.rank_trials()[:MAX_KEPT_TRIALS]}
     winner = next(iter(best.values()))
-    trainings = {
-        number: trials.create_training(number, trial.params) for number, trial in best.items()
-    }
+    trainings = {number: trials.create_training(trial) for number, trial in best.items()}
     command.workspace.scheduler.run((each.plan_phases() for each in trainings.values()), len(best))
     rows = features.data.folds.covered
-    stacked = analysis.choose_diverse_trials(
-        {n: t.result.oof[rows] for n, t in trainings.items() if t.result}
-    )
+    oof = {number: each.result.oof[rows] for number, each in trainings.items() if each.result}
+    stacked = analysis.choose_diverse_trials(oof)
     for number in stacked:
         command.workspace.models.adopt(trials.locate_store(number))
 
+    def to_spec(trial: Trial) -> ModelSpec:
+        arguments = override_params(model, trial.params).learner.arguments
+        return ModelSpec.model_validate(settings.models[model.name].to_plain() | arguments)
+
     def write(name: str, chosen: dict[str, Trial], **more: Any) -> StepResult:
-        specs = {n: _to_spec(command.settings, trials.model, t) for n, t in chosen.items()}
+        specs = {label: to_spec(trial) for label, trial in chosen.items()}
         single = command.with_settings(models=specs, run=name, sweep=None, time_budget=None)
         models = train_models(single, features)
         return write_run(single, models, fit_stack(single, models), **more)
 
-    name = command.settings.run or f"sweep-{datetime.now():%Y%m%d-%H%M%S}"
+    name = settings.run or f"sweep-{datetime.now():%Y%m%d-%H%M%S}"
     figures: dict[str, Any] = {
         "study": study.file.relative_to(command.output_dir).as_posix(),
         "method": trials.search.sweep.method,
@@ -191,21 +178,13 @@ def _write_runs(command: Command, trials: Trials, features: Features) -> StepRes
         "params": winner.params,
         "defaults": study.trials[0].oof,
         "selected": winner.oof,
-        "unselected": analysis.estimate_unbiased_score(study.trials, sign),
+        "unselected": analysis.estimate_unbiased_score(study.trials, study.sign),
         "importance": analysis.compute_importances(study.trials, study.space),
     }
     if len(stacked) > 1:
         stack = write(f"{name}-stack", {f"trial_{n}": best[n] for n in stacked}, sweep=figures)
         assert stack.folder is not None
         figures["stack"] = {"run": stack.folder.name, "trials": stacked, "oof": stack.score}
-
-    def write_files(folder: Path, scores: RunScores) -> None:
-        spec = _to_spec(command.settings, trials.model, winner)
-        page.write_files(folder, scores, study, {trials.model.name: spec}, command.settings.seed)
-
-    return write(name, {trials.model.name: winner}, sweep=figures, write_more=write_files)
-
-
-def _to_spec(settings: Settings, model: Model, trial: Trial) -> ModelSpec:
-    arguments = override_params(model, trial.params).learner.arguments
-    return ModelSpec.model_validate(settings.models[model.name].to_plain() | arguments)
+    winning_model = to_spec(winner).to_plain() | {"name": model.name}
+    write_files = partial(page.write_files, study, winning_model, settings.seed)
+    return write(name, {model.name: winner}, sweep=figures, write_more=write_files)

@@ -18,7 +18,8 @@ from foldstack.learners.native_messages import without_native_messages
 from foldstack.learners.search_space import linear_range, log_range
 
 if TYPE_CHECKING:
-    import catboost
+    from catboost import CatBoost as Model
+    from catboost import Pool
 
 ALIASES = {
     "eta": "learning_rate",
@@ -44,6 +45,7 @@ class CatBoost(boosting.Booster):
     libraries = ("catboost",)
     cpu_only_params = ("rsm", "sampling_frequency")
     contribution_budget = 3.5e7
+    round_factor = 2.2  # A symmetric tree achieves less than a free one.
     # Its symmetric trees ignore min_data_in_leaf.
     search_space = {
         "depth": linear_range(3, 8, "depth and leaves"),
@@ -52,11 +54,6 @@ class CatBoost(boosting.Booster):
         "l2_leaf_reg": log_range(0.3, 100.0, "L1 and L2"),
         "random_strength": log_range(0.01, 10.0, "split gain"),
     }
-
-    @property
-    def round_factor(self) -> float:
-        """A symmetric tree achieves less than a free one."""
-        return 2.2
 
     def main_names(self) -> dict[str, str]:
         import catboost
@@ -109,7 +106,7 @@ class CatBoost(boosting.Booster):
             "logging_level": "Silent",
         }
 
-    def fit(self, job: Job) -> tuple["catboost.CatBoost", list[float]]:
+    def fit(self, job: Job) -> tuple["Model", list[float]]:
         import catboost
 
         params, job = self.resolve_params(job), lists.sort_by_list(job)
@@ -130,29 +127,27 @@ class CatBoost(boosting.Booster):
             return model, [-score for score in ndcg[0]]
         return model, next(iter(curves.values()), [])
 
-    def trim(self, model: "catboost.CatBoost", rounds: int) -> "catboost.CatBoost":
+    def trim(self, model: "Model", rounds: int) -> "Model":
         model.shrink(rounds)
         return model
 
-    def predict(
-        self, model: "catboost.CatBoost", rows: View, task: Task, threads: int
-    ) -> np.ndarray:
+    def predict(self, model: "Model", rows: View, task: Task, threads: int) -> np.ndarray:
         raw = model.predict(_build_pool(rows, None, threads), "RawFormulaVal", thread_count=threads)
         return activate(task, np.reshape(raw, (len(rows), task.outputs)))
 
-    def importance(self, model: "catboost.CatBoost", width: int) -> np.ndarray:
+    def importance(self, model: "Model", width: int) -> np.ndarray:
         changes = model.get_feature_importance(type="PredictionValuesChange", thread_count=1)
         return np.nan_to_num(changes)
 
-    def contributions(self, model: "catboost.CatBoost", rows: View, threads: int) -> np.ndarray:
+    def contributions(self, model: "Model", rows: View, threads: int) -> np.ndarray:
         pool = _build_pool(rows, None, threads)
         return np.asarray(model.get_feature_importance(pool, "ShapValues", thread_count=threads))
 
-    def save(self, model: "catboost.CatBoost") -> Artifacts:
+    def save(self, model: "Model") -> Artifacts:
         """Return the bytes directly, since `save_model` fails silently on a full disk."""
         return {"model.cbm": model.__getstate__()["__model"]}
 
-    def load(self, artifacts: Artifacts) -> "catboost.CatBoost":
+    def load(self, artifacts: Artifacts) -> "Model":
         import catboost
 
         return catboost.CatBoost().load_model(blob=artifacts["model.cbm"])
@@ -175,15 +170,13 @@ def _count_borders(shape: Shape) -> int:
     return 63 if shape.width * shape.task.outputs > 150 or shape.rows < 5_000 else 127
 
 
-def _build_pool(rows: View, labels: Labels | None, threads: int) -> "catboost.Pool":
+def _build_pool(rows: View, labels: Labels | None, threads: int) -> "Pool":
     import catboost
 
     arguments: dict[str, Any] = {}
     if labels is not None and labels.task.is_ranking:
-        arguments = {
-            "label": lists.scale_gains(labels)[lists.find_grades(labels)],
-            "group_id": labels.group,
-        }
+        gains = lists.scale_gains(labels)[lists.find_grades(labels)]
+        arguments = {"label": gains, "group_id": labels.group}
         if (weights := lists.average_weights(labels)) is not None:
             arguments["group_weight"] = np.repeat(weights, lists.count_rows(labels))
     elif labels is not None:

@@ -14,7 +14,7 @@ from foldstack.learners.native_messages import without_native_messages
 from foldstack.learners.search_space import linear_range, log_range
 
 if TYPE_CHECKING:
-    import lightgbm
+    from lightgbm import Booster, Dataset
 
 RESERVED = ("num_threads", "num_class", "categorical_feature", "device_type")
 MAX_IDLE_DRAWS = 50
@@ -106,7 +106,7 @@ class LightGBM(boosting.Booster):
             "device_type": context.device,
         }
 
-    def fit(self, job: Job) -> tuple["lightgbm.Booster", list[float]]:
+    def fit(self, job: Job) -> tuple["Booster", list[float]]:
         import lightgbm
 
         params, job = self.resolve_params(job), lists.sort_by_list(job)
@@ -116,16 +116,12 @@ class LightGBM(boosting.Booster):
         # These two also shape the bins, although the library does not list them.
         binning |= {name: params[name] for name in ("seed", "device_type")}
         key = None if params["feature_pre_filter"] else job.rows_key
-        with binned.borrow(key, binning, lambda: [_training_set(job, params)]) as sets:
+        with binned.borrow(key, binning, lambda: [_bin_rows(job, params)]) as sets:
             model = lightgbm.Booster(params, sets[0])
             if job.watched:
-                rows, labels = job.watched
-                # Without the parameters, it resets the process-wide thread count to all cores.
-                sets[1:] = sets[1:] or [
-                    sets[0].create_valid(
-                        rows.dense(), **_build_label_arguments(labels), params=params
-                    )
-                ]
+                if len(sets) == 1:
+                    # Without the parameters, it resets the process-wide thread count to all cores.
+                    sets.append(sets[0].create_valid(**_describe_rows(*job.watched), params=params))
                 model.add_valid(sets[1], "eval")
             for _ in range(job.rounds or max_rounds):
                 job.context.check_clock()
@@ -137,26 +133,24 @@ class LightGBM(boosting.Booster):
                         break
             return model.free_dataset(), curve.losses
 
-    def trim(self, model: "lightgbm.Booster", rounds: int) -> "lightgbm.Booster":
+    def trim(self, model: "Booster", rounds: int) -> "Booster":
         model.best_iteration = rounds
         return model
 
-    def predict(
-        self, model: "lightgbm.Booster", rows: View, task: Task, threads: int
-    ) -> np.ndarray:
+    def predict(self, model: "Booster", rows: View, task: Task, threads: int) -> np.ndarray:
         predicted = model.predict(rows.dense(), num_threads=threads)
         return np.reshape(predicted, (len(rows), task.outputs))
 
-    def importance(self, model: "lightgbm.Booster", width: int) -> np.ndarray:
+    def importance(self, model: "Booster", width: int) -> np.ndarray:
         return model.feature_importance("gain")
 
-    def contributions(self, model: "lightgbm.Booster", rows: View, threads: int) -> np.ndarray:
+    def contributions(self, model: "Booster", rows: View, threads: int) -> np.ndarray:
         return np.asarray(model.predict(rows.dense(), pred_contrib=True, num_threads=threads))
 
-    def save(self, model: "lightgbm.Booster") -> Artifacts:
+    def save(self, model: "Booster") -> Artifacts:
         return {"model.txt": model.model_to_string().encode()}
 
-    def load(self, artifacts: Artifacts) -> "lightgbm.Booster":
+    def load(self, artifacts: Artifacts) -> "Booster":
         import lightgbm
 
         return lightgbm.Booster(model_str=artifacts["model.txt"].decode())
@@ -168,9 +162,8 @@ class LightGBM(boosting.Booster):
     def seconds(self, shape: Shape) -> float:
         params = self._build_defaults(shape, Context(shape.rows)) | self.params
         columns = shape.width * params["feature_fraction"]
-        leaves = max(
-            2, min(params["num_leaves"], shape.rows / (3 * params["min_data_in_leaf"] + 1))
-        )
+        possible_leaves = shape.rows / (3 * params["min_data_in_leaf"] + 1)
+        leaves = max(2, min(params["num_leaves"], possible_leaves))
         histograms = shape.rows * (20e-9 + math.log2(leaves) * (8e-9 + columns * 0.35e-9))
         splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
         rounds = self.estimate_rounds(shape) * shape.task.outputs
@@ -192,28 +185,21 @@ def _build_ranking_params(labels: Labels) -> dict[str, Any]:
     }
 
 
-def _build_label_arguments(labels: Labels) -> dict[str, Any]:
-    if not labels.task.is_ranking:
-        return {"label": labels.y, "weight": labels.weight}
-    return {
-        "label": lists.find_grades(labels),
-        "weight": labels.weight,
-        "group": lists.count_rows(labels),
-    }
+def _describe_rows(rows: View, labels: Labels) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"data": rows.dense(), "label": labels.y, "weight": labels.weight}
+    if labels.task.is_ranking:
+        arguments |= {"label": lists.find_grades(labels), "group": lists.count_rows(labels)}
+    return arguments
 
 
-def _training_set(job: Job, params: dict[str, Any]) -> "lightgbm.Dataset":
+def _bin_rows(job: Job, params: dict[str, Any]) -> "Dataset":
     import lightgbm
 
-    return lightgbm.Dataset(
-        job.rows.dense(),
-        **_build_label_arguments(job.labels),
-        categorical_feature=boosting.find_native_categories(job.rows),
-        params=params,
-    )
+    rows, native = _describe_rows(job.rows, job.labels), boosting.find_native_categories(job.rows)
+    return lightgbm.Dataset(**rows, categorical_feature=native, params=params)
 
 
-def _add_tree(model: "lightgbm.Booster") -> bool:
+def _add_tree(model: "Booster") -> bool:
     """Try to add a tree. One draw of rows and columns may offer no split where the next does."""
     trees = model.current_iteration()
     for _ in range(MAX_IDLE_DRAWS):

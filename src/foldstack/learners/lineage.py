@@ -18,16 +18,12 @@ class ResampledView(View):
     def trace(cls, rows: View) -> "ResampledView":
         if isinstance(rows, ResampledView):
             return rows
-        index = np.arange(len(rows))
-        return cls(
-            rows.matrix, rows.rows, rows.step_outputs, parents=np.column_stack([index, index])
-        )
+        parents = np.column_stack([np.arange(len(rows))] * 2)
+        return cls(rows.matrix, rows.rows, rows.step_outputs, parents=parents)
 
     def take(self, positions: np.ndarray | slice) -> "ResampledView":
-        taken = super().take(positions)
-        return ResampledView(
-            taken.matrix, taken.rows, taken.step_outputs, parents=self.parents[positions]
-        )
+        taken, parents = super().take(positions), self.parents[positions]
+        return ResampledView(taken.matrix, taken.rows, taken.step_outputs, parents=parents)
 
 
 def split_by_parents(

@@ -4,7 +4,7 @@ Its rounds are a path of weaker and weaker penalties, so the other folds choose 
 they choose a booster's number of trees.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -37,13 +37,13 @@ class Linear(RoundLearner):
             raise UserError(f"The linear model's C must be above 0, not {self.inverse_penalty}.")
 
     def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
-        scaling = Scaling.fit(job.rows)
+        scaling, task = Scaling.fit(job.rows), job.labels.task
         inputs = scaling.apply(job.rows)
-        task = job.labels.task
         centre, spread = losses.fit_target_scale(job.labels)
         labels = losses.rescale(job.labels, centre, spread)
         loss = losses.build_objective(labels)
-        eval_inputs = job.watched and scaling.apply(job.watched[0])
+        if job.watched:
+            eval_inputs, truth = scaling.apply(job.watched[0]), job.watched[1]
 
         penalties = 1 / (len(inputs) * np.atleast_1d(self.inverse_penalty or INVERSE_PENALTIES))
         solution = np.zeros((inputs.shape[1] + 1, task.outputs))
@@ -54,22 +54,18 @@ class Linear(RoundLearner):
             solution = self._solve(inputs, loss, penalty, solution)
             intercept = solution[-1] * spread + centre
             path.append(np.vstack([solution[:-1] * spread, intercept]))
-            if job.watched and eval_inputs is not None:
-                predicted, truth = _predict(task, eval_inputs, path[-1]), job.watched[1]
-                if curve.is_done_after(
-                    losses.build_objective(truth)(predicted)[0]
-                    if task.is_ranking
-                    else losses.average_loss(truth, predicted)
-                ):
+            if job.watched:
+                predicted = _predict(task, eval_inputs, path[-1])
+                if task.is_ranking:
+                    eval_loss = losses.build_objective(truth)(predicted)[0]
+                else:
+                    eval_loss = losses.average_loss(truth, predicted)
+                if curve.is_done_after(eval_loss):
                     break
         return {**scaling.to_artifacts(), "path": np.array(path)}, curve.losses
 
     def _solve(
-        self,
-        inputs: np.ndarray,
-        loss: Callable[[np.ndarray], tuple[float, np.ndarray]],
-        penalty: float,
-        start: np.ndarray,
+        self, inputs: np.ndarray, loss: losses.Objective, penalty: float, start: np.ndarray
     ) -> np.ndarray:
         from scipy.optimize import minimize
 

@@ -11,6 +11,7 @@ from foldstack.learners.lists import Pairs
 MIN_PROBABILITY = 1e-7
 # L1 has a corner at zero; within this distance, in units of the target's spread, it is rounded off.
 L1_ROUNDING = 0.01
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 def activate(task: Task, raw: np.ndarray) -> np.ndarray:
@@ -48,7 +49,7 @@ def average_loss(labels: Labels, predicted: np.ndarray) -> float:
     return float(np.average(losses, weights=labels.weight))
 
 
-def build_objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+def build_objective(labels: Labels) -> Objective:
     """Return a function from raw scores to the mean loss and its gradient in them."""
     if labels.task.is_ranking:
         return Pairs.of(labels).loss_and_gradient
@@ -58,9 +59,8 @@ def build_objective(labels: Labels) -> Callable[[np.ndarray], tuple[float, np.nd
 
     def loss_and_gradient(raw: np.ndarray) -> tuple[float, np.ndarray]:
         predicted = activate(labels.task, raw)
-        return average_loss(labels, predicted), compute_gradients(
-            labels.task, targets, predicted
-        ) * share
+        gradient = compute_gradients(labels.task, targets, predicted) * share
+        return average_loss(labels, predicted), gradient
 
     return loss_and_gradient
 

@@ -55,9 +55,8 @@ class MLP(RoundLearner):
             "rounds": 40,
             "patience": 4,
         } | self.params
-        params["hidden"] = [
-            max(8, round(size / min(shape.hurry, 3) ** 0.5)) for size in params["hidden"]
-        ]
+        narrowing = min(shape.hurry, 3) ** 0.5
+        params["hidden"] = [max(8, round(size / narrowing)) for size in params["hidden"]]
         params["bins"] = min(params["bins"], MAX_BINNED_INPUTS // shape.width)
         return params
 
@@ -65,9 +64,8 @@ class MLP(RoundLearner):
         try:
             cupy = import_array_library("cuda")
         except ImportError:
-            raise gpu.explain_unusable(
-                "the MLP needs CuPy", "Run: pip install cupy-cuda12x"
-            ) from None
+            remedy = "Run: pip install cupy-cuda12x"
+            raise gpu.explain_unusable("the MLP needs CuPy", remedy) from None
         if not cupy.is_available():
             raise gpu.explain_unusable("CuPy finds no GPU")
         return True

@@ -86,8 +86,7 @@ class Trainer:
     def average_weights(self) -> np.ndarray:
         """Return the running average, with the inputs' scales folded into the first layer."""
         average = self.average.get() if self.device == "cuda" else self.average
-        weights, scales = np.split(average, [-len(self.scales)])
-        weights = weights.copy()
+        weights, scales = np.split(average.copy(), [-len(self.scales)])
         first = self.layers[0][0]
         weights[: first.size] *= np.repeat(1 + SCALE_PACE * scales, first.shape[1])
         return weights
@@ -107,9 +106,8 @@ class Trainer:
             gates.append(self._draw_window(self.mask, values.shape) * (values > 0))
             values *= gates[-1]
             activations.append(values)
-        predicted = losses.activate(
-            self.task, activations[-1] @ self.layers[-1][0] + self.layers[-1][1]
-        )
+        raw = activations[-1] @ self.layers[-1][0] + self.layers[-1][1]
+        predicted = losses.activate(self.task, raw)
         error = losses.compute_gradients(self.task, targets, predicted) * weight
         for index in reversed(range(len(self.layers))):
             np.matmul(activations[index].T, error, out=self.gradients[index][0])

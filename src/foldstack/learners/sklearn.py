@@ -77,10 +77,8 @@ class Estimator(Learner):
         calibrate: bool | None = None,
         trusted: Sequence[str] = (),
     ) -> None:
-        kinds = estimator if isinstance(estimator, list | tuple) else [estimator]
-        self.specs: list[Mapping[str, Any]] = [
-            kind if isinstance(kind, Mapping) else {"_target_": kind} for kind in kinds
-        ]
+        kinds: Sequence[Any] = estimator if isinstance(estimator, list | tuple) else [estimator]
+        self.specs = [kind if isinstance(kind, Mapping) else {"_target_": kind} for kind in kinds]
         if not self.specs or not all("_target_" in spec for spec in self.specs):
             raise UserError("A model's estimator must name a class, such as sklearn.svm.SVC.")
         self.kinds = [spec["_target_"] for spec in self.specs]
@@ -89,9 +87,8 @@ class Estimator(Learner):
         spaces = (space for start, space in SPACES_BY_PREFIX.items() if self.name.startswith(start))
         self.search_space = next(spaces, {})
         self.params, self.scoring, self.grid_folds = dict(params or {}), scoring, grid_folds
-        self.grid = {
-            k: v for k, v in (grid or {}).items() if v is not None and k not in self.params
-        }
+        grid = grid or {}
+        self.grid = {k: v for k, v in grid.items() if v is not None and k not in self.params}
         self.view, self.calibrate, self.trusted = view, calibrate, trusted
         if view not in (None, *VIEWS):
             raise UserError(f"There is no view {view}. {suggest(str(view), VIEWS)}")
@@ -105,9 +102,7 @@ class Estimator(Learner):
         job.context.check_clock()
         estimator, context = self._configure(job), job.context
         is_raw = self.view == "raw" if self.view else estimators.is_tree_based(estimator)
-        view = (
-            _fit_raw_view(job.rows, estimator) if is_raw else Scaling.fit(job.rows).to_artifacts()
-        )
+        view = _fit_fill(job.rows, estimator) if is_raw else Scaling.fit(job.rows).to_artifacts()
         # SVR's margin and Lasso's penalty are in the target's units.
         centre, spread = (0.0, 1.0) if is_raw else losses.fit_target_scale(job.labels)
         rows, labels = estimators.resample_by_weight(estimator, job)
@@ -138,14 +133,12 @@ class Estimator(Learner):
         names = {name: name for name in estimator.get_params(deep=False)}
         checked_params(type(estimator).__name__, top_level, names, ["n_jobs"])
         estimator = estimators.clone_with(estimator, top_level)
-        names = {name: name for name in estimator.get_params()}
-        checked_params(type(estimator).__name__, self.params | self.grid, names, ["n_jobs"])
-        seeds = {name: job.context.seed for name in names if name.endswith("random_state")}
         given = estimator.get_params()
-        seeds = {name: seed for name, seed in seeds.items() if given[name] is None}
-        return estimators.clone_with(
-            estimator, seeds | {k: v for k, v in self.params.items() if "__" in k}
-        )
+        names = {name: name for name in given}
+        checked_params(type(estimator).__name__, self.params | self.grid, names, ["n_jobs"])
+        unseeded = [name for name in given if name.endswith("random_state") and given[name] is None]
+        nested = {name: value for name, value in self.params.items() if "__" in name}
+        return estimators.clone_with(estimator, dict.fromkeys(unseeded, job.context.seed) | nested)
 
     def _search_grid(
         self, estimator: Any, rows: View, inputs: np.ndarray, labels: Labels, context: Context
@@ -245,7 +238,7 @@ class Estimator(Learner):
         return search + cost(1) + folds * cost(1 - 1 / CALIBRATION_FOLDS)
 
 
-def _fit_raw_view(rows: View, estimator: Any) -> Artifacts:
+def _fit_fill(rows: View, estimator: Any) -> Artifacts:
     from sklearn.utils import get_tags
 
     if get_tags(estimator).input_tags.allow_nan:
@@ -264,22 +257,18 @@ def _transform(view: Artifacts, rows: View) -> np.ndarray:
 
 def _measure_importance(fit: Fit, rows: View, task: Task) -> np.ndarray:
     """Return the estimator's importances, or how far shuffling a column moves predictions."""
-    width, estimator = len(rows.columns), fit.estimator
-    sources = (
-        np.arange(width) if "fill" in fit.view else Scaling.from_artifacts(fit.view).source_columns
-    )
+    width, estimator, view = len(rows.columns), fit.estimator, fit.view
+    sources = np.arange(width) if "fill" in view else Scaling.from_artifacts(view).source_columns
     if hasattr(estimator, "feature_importances_"):
         sizes = np.nan_to_num(estimator.feature_importances_).clip(0)
         return np.bincount(sources, sizes, width)
     size = min(len(rows), max(4, PERMUTED_PREDICTIONS // width))
-    inputs = _transform(fit.view, rows.take(np.linspace(0, len(rows) - 1, size).astype(np.int64)))
+    inputs = _transform(view, rows.take(np.linspace(0, len(rows) - 1, size).astype(np.int64)))
     baseline, moved = estimators.predict(estimator, inputs, task), []
     for columns in np.array_split(np.arange(width), math.ceil(width / 64)):
-        shuffled = np.where(
-            (sources == columns[:, None])[:, None], np.roll(inputs, 1, axis=0), inputs
-        )
+        is_shuffled = (sources == columns[:, None])[:, None]
+        shuffled = np.where(is_shuffled, np.roll(inputs, 1, axis=0), inputs)
         predicted = estimators.predict(estimator, shuffled.reshape(-1, inputs.shape[1]), task)
-        moved.append(
-            np.square(predicted.reshape(len(columns), size, -1) - baseline).mean(axis=(1, 2))
-        )
+        changes = predicted.reshape(len(columns), size, -1) - baseline
+        moved.append(np.square(changes).mean(axis=(1, 2)))
     return np.concatenate(moved)

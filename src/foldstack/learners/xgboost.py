@@ -15,7 +15,7 @@ from foldstack.learners.contract import Curve, Job, Shape, checked_params
 from foldstack.learners.search_space import linear_range, log_range
 
 if TYPE_CHECKING:
-    import xgboost
+    from xgboost import Booster, DMatrix
 
 ALIASES = {
     "eta": "learning_rate",
@@ -99,7 +99,7 @@ class XGBoost(boosting.Booster):
             "n_jobs": 1,
         } | given
 
-    def fit(self, job: Job) -> tuple["xgboost.Booster", list[float]]:
+    def fit(self, job: Job) -> tuple["Booster", list[float]]:
         import xgboost
 
         params, job = self.resolve_params(job), lists.sort_by_list(job)
@@ -117,35 +117,34 @@ class XGBoost(boosting.Booster):
                 model.update(sets[0], index)
                 if job.watched:
                     name, _, score = model.eval(sets[1]).split()[-1].rpartition(":")
-                    if curve.is_done_after(
-                        float(score) * (-1 if re.search(HIGHER_IS_BETTER, name) else 1)
-                    ):
+                    sign = -1 if re.search(HIGHER_IS_BETTER, name) else 1
+                    if curve.is_done_after(sign * float(score)):
                         break
         # A saved run predicts on the CPU, so its OOF values come from there too.
         model.set_param({"device": "cpu"})
         return model, curve.losses
 
-    def trim(self, model: "xgboost.Booster", rounds: int) -> "xgboost.Booster":
+    def trim(self, model: "Booster", rounds: int) -> "Booster":
         return model[:rounds]
 
-    def predict(self, model: "xgboost.Booster", rows: View, task: Task, threads: int) -> np.ndarray:
+    def predict(self, model: "Booster", rows: View, task: Task, threads: int) -> np.ndarray:
         model.set_param({"n_jobs": threads})
         return np.reshape(model.inplace_predict(rows.dense()), (len(rows), task.outputs))
 
-    def importance(self, model: "xgboost.Booster", width: int) -> np.ndarray:
+    def importance(self, model: "Booster", width: int) -> np.ndarray:
         gains = model.get_score(importance_type="total_gain")
         return np.array([gains.get(f"f{index}", 0.0) for index in range(width)])
 
-    def contributions(self, model: "xgboost.Booster", rows: View, threads: int) -> np.ndarray:
+    def contributions(self, model: "Booster", rows: View, threads: int) -> np.ndarray:
         import xgboost
 
         model.set_param({"n_jobs": threads})
         return model.predict(xgboost.DMatrix(**_describe_rows(rows)), pred_contribs=True)
 
-    def save(self, model: "xgboost.Booster") -> Artifacts:
+    def save(self, model: "Booster") -> Artifacts:
         return {"model.ubj": bytes(model.save_raw("ubj"))}
 
-    def load(self, artifacts: Artifacts) -> "xgboost.Booster":
+    def load(self, artifacts: Artifacts) -> "Booster":
         import xgboost
 
         return xgboost.Booster({"n_jobs": 1}, model_file=bytearray(artifacts["model.ubj"]))
@@ -167,17 +166,11 @@ def _describe_rows(rows: View) -> dict[str, Any]:
     return {"data": rows.dense(), "feature_types": types, "enable_categorical": True, "nthread": 1}
 
 
-def _bin_rows(
-    rows: View, labels: Labels, bins: int, reference: "xgboost.DMatrix | None" = None
-) -> "xgboost.DMatrix":
+def _bin_rows(rows: View, labels: Labels, bins: int, ref: "DMatrix | None" = None) -> "DMatrix":
     import xgboost
 
     arguments: dict[str, Any] = {"label": labels.y, "weight": labels.weight}
     if labels.task.is_ranking:
-        gains = lists.scale_gains(labels)[lists.find_grades(labels)]
-        arguments = {
-            "label": gains,
-            "weight": lists.average_weights(labels),
-            "group": lists.count_rows(labels),
-        }
-    return xgboost.QuantileDMatrix(**_describe_rows(rows), **arguments, max_bin=bins, ref=reference)
+        arguments["label"] = lists.scale_gains(labels)[lists.find_grades(labels)]
+        arguments |= {"weight": lists.average_weights(labels), "group": lists.count_rows(labels)}
+    return xgboost.QuantileDMatrix(**_describe_rows(rows), **arguments, max_bin=bins, ref=ref)

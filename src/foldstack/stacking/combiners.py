@@ -19,6 +19,7 @@ from foldstack.learners.lists import Pairs
 GREEDY_STEPS = 30
 # This precision of the prior that the weights are equal allows each about 0.2 either way.
 WEIGHT_PRECISION = 25.0
+BlendLoss = Callable[[np.ndarray], np.ndarray]
 
 
 class Mean(Learner):
@@ -108,23 +109,16 @@ def _split_by_model(rows: View, task: Task) -> np.ndarray:
     return task.scale_target(rows.dense().astype(np.float64)).reshape(len(rows), -1, task.outputs)
 
 
-def _softplus(values: np.ndarray) -> np.ndarray:
-    return np.asarray(np.log1p(np.exp(np.minimum(values, 50))))
-
-
-def _build_blend_loss(
-    inputs: np.ndarray, labels: Labels
-) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+def _build_blend_loss(inputs: np.ndarray, labels: Labels) -> tuple[np.ndarray, BlendLoss]:
     """Return a line of numbers for each model, and a function that gives each line's loss.
 
-    The numbers average as predictions do: the true class's probability, the error, or a pair's
-    lead.
+    The numbers average as predictions do: the true class's probability, an error or a pair's lead.
     """
     if labels.task.is_ranking:
         pairs = Pairs.of(labels)
         leads = (inputs[pairs.above, :, 0] - inputs[pairs.below, :, 0]).T
         leads = np.ascontiguousarray(leads, np.float32)
-        return leads, lambda lines: _softplus(-lines) @ pairs.share
+        return leads, lambda lines: np.log1p(np.exp(np.minimum(-lines, 50))) @ pairs.share
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
     weight = weight.astype(np.float32)
     if labels.task.kind == "regression":

@@ -58,10 +58,8 @@ def stack_models(
     train = store_stack_inputs(["oof", keys], lambda: [each.oof for each in inputs], store)
     test = None
     if has_test:
-        test_keys = [each.test_key for each in inputs]
-        test = store_stack_inputs(
-            ["test", test_keys], lambda: [each.test for each in inputs], store
-        )
+        keys = [each.test_key for each in inputs]
+        test = store_stack_inputs(["test", keys], lambda: [each.test for each in inputs], store)
     models = [
         Model(name, Recipe(f"{combiner.__module__}.{combiner.__name__}"), scorer.labels.task)
         for name, combiner in METHODS.items()

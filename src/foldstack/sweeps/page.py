@@ -3,14 +3,13 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from foldstack.config.models import ModelSpec
 from foldstack.data import stand_in
 from foldstack.learners.search_space import Space
 from foldstack.reports.rendering import render
@@ -20,7 +19,6 @@ from foldstack.runs.scores import RunScores
 from foldstack.runs.writer import write_yaml
 from foldstack.sweeps.analysis import to_coordinate
 from foldstack.sweeps.study import Params, Study, Trial
-from foldstack.sweeps.trials import rank_trials
 from foldstack.system.terminal import Terminal
 
 PAGE, TRIALS, EXPERIMENT = "sweep.html", "trials.parquet", "experiment.yaml"
@@ -48,23 +46,18 @@ def tabulate_trials(trials: Sequence[Trial], space: Space) -> pl.DataFrame:
     return table.with_columns(reason=pl.Series([trial.reason for trial in trials], dtype=pl.String))
 
 
-def write_files(
-    folder: Path, scores: RunScores, study: Study, winner: Mapping[str, ModelSpec], seed: int
-) -> None:
+def write_files(study: Study, model: Params, seed: int, folder: Path, scores: RunScores) -> None:
+    """Write the trials, the page, and an experiment that trains the winning `model`."""
     table = tabulate_trials(study.trials, study.space)
     table.write_parquet(folder / TRIALS)
-    ((name, spec),) = winner.items()
-    experiment = {"model": spec.to_plain() | {"name": name}, "seed": seed}
-    write_yaml(folder / EXPERIMENT, EXPERIMENT_HEADER, experiment)
-
-    sign = 1 if scores["higher_is_better"] else -1
-    complete = table.drop_nulls("oof")
+    write_yaml(folder / EXPERIMENT, EXPERIMENT_HEADER, {"model": model, "seed": seed})
+    sign, complete = study.sign, table.drop_nulls("oof")
     best = sign * np.maximum.accumulate(sign * complete["oof"].to_numpy())
     page = render(
         "sweeps/sweep.html",
         demo=scores["demo"],
         scores=scores,
-        model=name,
+        model=model["name"],
         sweep=scores["sweep"],
         findings=_list_findings(scores),
         counts=Counter(trial.state for trial in study.trials),
@@ -122,10 +115,8 @@ def _list_findings(scores: RunScores) -> Iterator[str]:
         )
 
 
-def print_sweep(
-    scores: RunScores, trials: Sequence[Trial], folder: Path, terminal: Terminal
-) -> None:
-    best = rank_trials(trials, 1 if scores["higher_is_better"] else -1)[:TRIALS_PRINTED]
+def print_sweep(scores: RunScores, study: Study, folder: Path, terminal: Terminal) -> None:
+    best = study.rank_trials()[:TRIALS_PRINTED]
     rows = [[str(t.number), format_score(t.oof), _format(t.params) or "defaults"] for t in best]
     terminal.table(["trial", f"OOF {scores['metric']}", "parameters"], rows)
     for finding in _list_findings(scores):

@@ -12,11 +12,17 @@ from dataclasses import dataclass
 import numpy as np
 import optuna
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
-from optuna.study import StudyDirection
 
 from foldstack.config.sweep import Sweep
 from foldstack.learners.search_space import Space
-from foldstack.sweeps.study import Params, Trial, from_optuna, to_distribution, to_optuna
+from foldstack.sweeps.study import (
+    DIRECTIONS,
+    Params,
+    Trial,
+    from_optuna,
+    to_distribution,
+    to_optuna,
+)
 
 STARTUP_TRIALS = 8
 MAX_REDRAWS = 500
@@ -36,9 +42,7 @@ class Search:
         is_greedy = self.sweep.method == "greedy"
         return max(lagging, self._find_stage(number)[0]) if is_greedy else lagging
 
-    def propose(
-        self, number: int, known: Sequence[Trial], tried: Sequence[Params]
-    ) -> Params | None:
+    def propose(self, number: int, known: Sequence[Trial], tried: list[Params]) -> Params | None:
         """Return a trial's parameters, starting with the defaults, or None if all are tried."""
         if number == 0:
             return {}
@@ -62,13 +66,11 @@ class Search:
         fold = len(previews) - 1
         others = [trial.previews[fold] for trial in known if len(trial.previews) > fold]
         better = sum(self.sign * other > self.sign * previews[-1] for other in others)
-        return self.sweep.prune and better >= max(
-            1, math.floor(SURVIVAL_SHARES[fold] * len(others))
-        )
+        survivors = max(1, math.floor(SURVIVAL_SHARES[fold] * len(others)))
+        return self.sweep.prune and better >= survivors
 
     def _make_study(self, sampler: BaseSampler, known: Sequence[Trial]) -> optuna.Study:
-        direction = StudyDirection.MAXIMIZE if self.sign > 0 else StudyDirection.MINIMIZE
-        study = optuna.create_study(sampler=sampler, direction=direction)
+        study = optuna.create_study(sampler=sampler, direction=DIRECTIONS[self.sign])
         # The defaults depend on the data, so they are not a point in the space.
         study.add_trials(to_optuna(t, self.space, t.seen) for t in known if t.params)
         return study

@@ -1,7 +1,5 @@
 """What a sweep searches: the learner's search space, as the user's keys change it."""
 
-from typing import Any
-
 import yaml
 
 from foldstack.config.models import ModelSpec
@@ -18,9 +16,8 @@ def resolve_space(name: str, spec: ModelSpec, sweep: Sweep, device: str = "cpu")
     names = learner.main_names()
     for given in sweep.space:
         if names and given not in names:
-            raise UserError(
-                f"sweep.space: {name} has no parameter {given}. {suggest(given, names)}"
-            )
+            hint = suggest(given, names)
+            raise UserError(f"sweep.space: {name} has no parameter {given}. {hint}")
 
     fixed = {names.get(given, given) for given in _list_users_params(name, spec)}
     fixed.update(learner.cpu_only_params if device == "cuda" else ())
@@ -43,6 +40,6 @@ def resolve_space(name: str, spec: ModelSpec, sweep: Sweep, device: str = "cpu")
 def _list_users_params(name: str, spec: ModelSpec) -> list[str]:
     """List the params that differ from the shipped model's, which only start a search."""
     file = CONF / "model" / f"{name}.yaml"
-    shipped: dict[str, Any] = yaml.safe_load(file.read_bytes()) if file.is_file() else {}
+    shipped = yaml.safe_load(file.read_bytes()) if file.is_file() else {}
     params = spec.recipe.arguments.get("params") or {}
     return [n for n, value in params.items() if value != shipped.get("params", {}).get(n)]

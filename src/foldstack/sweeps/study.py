@@ -5,7 +5,6 @@ half written: its unfinished trials are proposed again, and find their finished 
 """
 
 import json
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +28,7 @@ FORMAT_VERSION = 1
 NAME = "foldstack"
 State = Literal["complete", "pruned", "failed"]
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+DIRECTIONS = {1: StudyDirection.MAXIMIZE, -1: StudyDirection.MINIMIZE}
 Params = dict[str, Any]
 
 
@@ -63,12 +63,6 @@ class TrialRecord(Record):
     unseen: float | None
     reason: str | None
     seconds: float
-
-
-def has_search_failed(trials: Sequence[Trial]) -> bool:
-    """Return whether no trial is complete, or all but the defaults failed."""
-    states = {trial.state for trial in trials[1:] or trials}
-    return states <= {"failed"} or all(trial.oof is None for trial in trials)
 
 
 def to_distribution(dimension: Dimension) -> distributions.BaseDistribution:
@@ -107,8 +101,7 @@ def to_optuna(trial: Trial, space: Space, value: float | None, **more: Any) -> F
 class Study:
     def __init__(self, file: Path, space: Space, higher_is_better: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self.file, self.space = file, space
-        self._direction = StudyDirection.MAXIMIZE if higher_is_better else StudyDirection.MINIMIZE
+        self.file, self.space, self.sign = file, space, 1 if higher_is_better else -1
         url = URL.create("sqlite", database=str(file)).render_as_string()
         try:
             self._storage = optuna.storages.RDBStorage(url, skip_compatibility_check=True)
@@ -118,7 +111,7 @@ class Study:
                 self._check_tables()
                 self._open()
                 # A failed search starts again, since its cause, such as a bad install, may be gone.
-                if self.trials and has_search_failed(self.trials):
+                if self.trials and self.has_failed():
                     optuna.delete_study(study_name=NAME, storage=self._storage)
                     self._open()
                 on_failure.pop_all()
@@ -143,8 +136,9 @@ class Study:
             storage.upgrade()
 
     def _open(self) -> None:
+        direction = DIRECTIONS[self.sign]
         self._study = optuna.create_study(
-            storage=self._storage, study_name=NAME, direction=self._direction, load_if_exists=True
+            storage=self._storage, study_name=NAME, direction=direction, load_if_exists=True
         )
         if self.get_attribute("format") is None:
             self.set_attribute("format", FORMAT_VERSION)
@@ -157,6 +151,16 @@ class Study:
         attributes = {"trial": TrialRecord.model_validate(trial, from_attributes=True).model_dump()}
         self._study.add_trial(to_optuna(trial, self.space, trial.oof, user_attrs=attributes))
         self.trials.append(trial)
+
+    def rank_trials(self) -> list[Trial]:
+        """Return the complete trials, best first."""
+        complete = [trial for trial in self.trials if trial.oof is not None]
+        return sorted(complete, key=lambda trial: -self.sign * (trial.oof or 0))
+
+    def has_failed(self) -> bool:
+        """Return whether no trial is complete, or all but the defaults failed."""
+        searched = self.trials[1:] or self.trials
+        return all(trial.state == "failed" for trial in searched) or not self.rank_trials()
 
     def set_attribute(self, name: str, value: object) -> None:
         self._study.set_user_attr(name, value)

@@ -26,18 +26,13 @@ from foldstack.validation.thresholds import apply_thresholds, fit_thresholds
 
 # The best trials keep their fold models, for the stack to choose among.
 MAX_KEPT_TRIALS = 8
+Report = Callable[[Trial], None]
 
 
 def override_params(model: Model, params: Params) -> Model:
     arguments = model.learner.arguments
     merged = {"params": {**(arguments.get("params") or {}), **params}} if params else {}
     return replace(model, learner=Recipe(model.learner.target, arguments | merged))
-
-
-def rank_trials(trials: Sequence[Trial], sign: int) -> list[Trial]:
-    """Return the complete trials, best first."""
-    complete = [each for each in trials if each.oof is not None]
-    return sorted(complete, key=lambda each: -sign * (each.oof or 0))
 
 
 class Trials:
@@ -59,7 +54,7 @@ class Trials:
         self.ended: dict[int, Trial] = {}
         self.is_exhausted = False
 
-    def run(self, report: Callable[[Trial], None], until: float = math.inf) -> None:
+    def run(self, report: Report, until: float = math.inf) -> None:
         """Run the trials, of which none but the first begins after the time `until`."""
         try:
             self.workspace.scheduler.run(self._plan_trials(report, until))
@@ -72,13 +67,11 @@ class Trials:
         folder = models.entry("trials", self.study.file.name, number).path
         return Store(folder) if number else models
 
-    def create_training(self, number: int, params: Params) -> Training:
-        workspace = replace(self.workspace, models=self.locate_store(number))
-        return Training(override_params(self.model, params), self.data, workspace)
+    def create_training(self, trial: Trial) -> Training:
+        workspace = replace(self.workspace, models=self.locate_store(trial.number))
+        return Training(override_params(self.model, trial.params), self.data, workspace)
 
-    def _plan_trials(
-        self, report: Callable[[Trial], None], until: float
-    ) -> Iterator[Phases | None]:
+    def _plan_trials(self, report: Report, until: float) -> Iterator[Phases | None]:
         for number in range(len(self.study.trials), self.search.sweep.trials):
             while len(self.study.trials) < self.search.count_prerequisites(number):
                 yield None
@@ -91,9 +84,7 @@ class Trials:
             self.tried.append(params)
             yield self._run_and_record(Trial(number, params, "failed"), known, report)
 
-    def _run_and_record(
-        self, trial: Trial, known: Sequence[Trial], report: Callable[[Trial], None]
-    ) -> Phases:
+    def _run_and_record(self, trial: Trial, known: Sequence[Trial], report: Report) -> Phases:
         start = time.perf_counter()
         trial = yield from self._evaluate(trial, known)
         self.ended[trial.number] = replace(trial, seconds=round(time.perf_counter() - start, 2))
@@ -106,12 +97,11 @@ class Trials:
         self, trial: Trial, known: Sequence[Trial]
     ) -> Generator[Sequence[Unit], None, Trial]:
         try:
-            training = self.create_training(trial.number, trial.params)
+            training = self.create_training(trial)
             training.check_room()
         except UserError as error:
-            if (
-                not trial.number
-            ):  # A stored failure, such as too little memory, would outlive its fix.
+            # A stored failure of the defaults, such as too little memory, would outlive its fix.
+            if not trial.number:
                 raise
             return replace(trial, reason=str(error))
         scores: list[float] = []
@@ -156,10 +146,7 @@ class Trials:
             return math.nan
 
     def _remove_losers(self, latest: Trial) -> None:
-        complete = rank_trials(self.study.trials, self.search.sign)
-        for trial in [
-            *complete[MAX_KEPT_TRIALS : MAX_KEPT_TRIALS + 1],
-            *([] if latest.oof is not None else [latest]),
-        ]:
+        displaced = self.study.rank_trials()[MAX_KEPT_TRIALS : MAX_KEPT_TRIALS + 1]
+        for trial in [*displaced, latest] if latest.oof is None else displaced:
             if trial.number:
                 shutil.rmtree(self.locate_store(trial.number).root, ignore_errors=True)

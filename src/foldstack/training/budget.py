@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import pairwise
 
 from foldstack.cache.store import Entry, digest
 from foldstack.errors import UserError
@@ -45,15 +45,8 @@ class Candidate:
 
 
 class Budget:
-    def __init__(
-        self,
-        data: Dataset,
-        workspace: Workspace,
-        started: float,
-        seconds: float,
-        failures: dict[str, str],
-    ) -> None:
-        self.failures = failures
+    def __init__(self, data: Dataset, workspace: Workspace, started: float, seconds: float) -> None:
+        self.failures: dict[str, str] = {}
         self.data, self.workspace, self.started, self.seconds = data, workspace, started, seconds
         self.costs = Costs(workspace.scheduler.slots)
         # Each candidate's finished versions are under its name.
@@ -110,21 +103,19 @@ class Budget:
     def _rank_fallback(self, candidate: Candidate) -> tuple[bool, bool, float]:
         """Prefer cheap boosters, which are of some use even when cut very short."""
         training = Training(candidate.model, self.data, self.workspace)
-        cost = self.costs.estimate_steps(training) + self.costs.estimate_model(
-            training, HURRIES[-1]
-        )
+        cost = self.costs.estimate_steps(training)
+        cost += self.costs.estimate_model(training, HURRIES[-1])
         return training.model.name in self.failures, not isinstance(training.learner, Booster), cost
 
     def _attempt(self, model: Model, share: float, is_forced: bool = False) -> Phases:
         # The first model has no deadline, so that there is always a stack.
-        is_first = not self._list_begun()
+        is_first = self._count_begun() == 0
         deadline = None if is_first else self._compute_end() + GRACE * self.seconds
         training = Training(model, self.data, self.workspace, deadline)
         hurry = None
         if is_forced or self._choose_hurry(training, share):
-            yield from training.inputs.fit_steps(training.inputs.steps)
-            # The steps' width is known only now.
-            if training.inputs.has_steps(training.inputs.steps):
+            has_steps = yield from training.inputs.fit_steps(training.inputs.steps)
+            if has_steps:  # The steps' width is known only now.
                 hurry = self._choose_hurry(training, share) or is_forced * HURRIES[-1]
         self.is_deciding = False
         if not hurry:
@@ -170,19 +161,19 @@ class Budget:
         useful = [1.0, *(b for a, b in pairwise(HURRIES) if cost[b] < 0.88 * cost[a])]
         fitting = (hurry for hurry in useful if cost[hurry] <= _grow_share(share, hurry) * left)
         hurry = next(fitting, useful[-1])
-        if hurry > MAX_HURRY_AFTER_TWO_MODELS and len(self._list_begun()) >= 2:
+        if hurry > MAX_HURRY_AFTER_TWO_MODELS and self._count_begun() >= 2:
             return None
         finished = min(map(_measure_hurry, self.versions[training.model.name]), default=math.inf)
         gain = finished / (hurry * training.model.hurry)
         is_worth_it = gain >= 2 or (hurry == 1 and gain > 1)
         return hurry if is_worth_it and cost[hurry] <= left else None
 
-    def _list_begun(self) -> list[object]:
-        return [*self.running, *chain.from_iterable(self.versions.values())]
+    def _count_begun(self) -> int:
+        return len(self.running) + sum(map(len, self.versions.values()))
 
     def _compute_end(self) -> float:
         """Return when training must be over, to leave time for the stack and the report."""
-        begun, labels = len(self._list_begun()), self.data.labels
+        begun, labels = self._count_begun(), self.data.labels
         models = begun + STACK_COST_IN_MODELS if begun else 4
         values = len(labels) * labels.task.outputs**0.6 * models
         return self.started + self.seconds - FINISHING_SECONDS - values * SECONDS_PER_VALUE

@@ -25,9 +25,8 @@ class CacheKeys:
         return self._locate("early_stopping", uuid.uuid4().hex if is_cut_short else split.key)
 
     def locate_rounds(self, splits: Sequence[Split]) -> Entry:
-        return self._locate(
-            "rounds", [(s.name, s.key, [o.key for o in s.stopping_splits]) for s in splits]
-        )
+        keys = [(s.name, s.key, [other.key for other in s.stopping_splits]) for s in splits]
+        return self._locate("rounds", keys)
 
     def locate_final_fit(self, split: Split, rounds: int | None) -> Entry:
         return self._locate("folds", split.key, rounds)

@@ -28,7 +28,7 @@ class Costs:
 
     @property
     def slowness(self) -> float:
-        return median(self.ratios) if self.ratios else 1.0
+        return median(self.ratios or [1.0])
 
     def estimate_model(self, training: Training, hurry: float = 1) -> float:
         return self.slowness * self._estimate(training, median(self.paths or [DEFAULT_PATH]), hurry)

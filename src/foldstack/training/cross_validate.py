@@ -66,10 +66,10 @@ class Training:
         """Fit the fold steps, choose the rounds, fit the final models and predict the test rows."""
         rounds = self.selection.find_known_rounds()
         needed = self.inputs.steps if rounds is None else [split.key for split in self.splits]
-        yield from self.inputs.fit_steps(needed)
-        if rounds is None and self.inputs.has_steps(needed):
+        has_steps = yield from self.inputs.fit_steps(needed)
+        if has_steps and rounds is None:
             rounds = yield from self.selection.select(seconds_per_row)
-        if rounds is None or not self.inputs.has_steps(needed):
+        if not has_steps or rounds is None:
             return
         finals = {s: self.plan_final_fit(s, rounds.get(s.name)) for s in self.splits}
         cached = all_stored(finals.values())

@@ -1,6 +1,6 @@
 """What a learner is given on each split: its rows, its fold steps' columns and its context."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,7 @@ from foldstack.learners.contract import Context, Job, RoundLearner, Shape
 from foldstack.training import memory, step_work
 from foldstack.training.cache_keys import CacheKeys
 from foldstack.training.predictions import Dataset
-from foldstack.training.scheduler import Phases, Unit, Work, all_stored
+from foldstack.training.scheduler import Unit, Work, all_stored
 from foldstack.validation.folds import Split
 
 
@@ -26,21 +26,17 @@ class FoldInputs:
         self.errors: list[str] = []
         self.splits = list(dict.fromkeys((*data.folds.validating, *data.folds.predicting)))
         with_rounds = self.splits if isinstance(self.learner, RoundLearner) else []
-        self.early_stopping_splits = {
-            s.key: s for split in with_rounds for s in split.stopping_splits
-        }
-        every_split = (*self.early_stopping_splits.values(), *self.splits)
-        by_key = {split.key: split for split in every_split}
+        self.stopping_splits = {s.key: s for split in with_rounds for s in split.stopping_splits}
+        by_key = self.stopping_splits | {split.key: split for split in self.splits}
         self.steps = {key: self._plan_steps(split) for key, split in by_key.items()}
 
-    def fit_steps(self, split_keys: Iterable[str]) -> Phases:
+    def fit_steps(self, split_keys: Iterable[str]) -> Generator[Sequence[Unit], None, bool]:
+        """Fit these splits' fold steps, and return whether all of them are now stored."""
         for wave in self.model.group_in_waves([self.steps[key] for key in split_keys]):
             yield wave
             if not all_stored(wave):
-                return
-
-    def has_steps(self, split_keys: Iterable[str]) -> bool:
-        return all(all_stored(self.steps[key]) for key in split_keys)
+                return False
+        return True
 
     def measure_shape(self, hurry: float = 1) -> Shape:
         """Return the shape of a fit in this much more hurry, with the stored steps' columns."""
@@ -92,8 +88,7 @@ class FoldInputs:
 
     def _prepare_step(self, name: str, split: Split, earlier: Sequence[Entry]) -> Work:
         train, valid = (self.data.view(split, role, earlier) for role in ("train", "valid"))
-        labels = self.data.labels.take(split.train).prepare_for_learner(
-            self.data.labels.task.pointwise
-        )
+        labels = self.data.labels.take(split.train)
+        labels = labels.prepare_for_learner(labels.task.pointwise)
         step = self.model.steps[name]()
         return partial(step_work.fit_step, step, name, train, labels, valid, self.context)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from foldstack.config.competition import Competition
 from foldstack.config.models import ModelSpec, Property
 from foldstack.core.labels import Labels, Task
-from foldstack.errors import UserError
-from foldstack.learners.contract import Device
+from foldstack.errors import UserError, format_names
+from foldstack.learners.contract import Device, Learner
+from foldstack.learners.discovery import find_shipped_learners
 from foldstack.system.terminal import Terminal
 from foldstack.training.budget import VERSION_MARK, Budget, Candidate
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training, cross_validate
-from foldstack.training.devices import find_gpu_models
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
@@ -56,7 +56,7 @@ class Portfolio:
     def assign_devices(self, candidates: list[Candidate], scheduler: Scheduler) -> list[Candidate]:
         if self.device == "cpu" or not candidates:
             return candidates
-        able = find_gpu_models([candidate.model for candidate in candidates], scheduler)
+        able = _find_gpu_models([candidate.model for candidate in candidates], scheduler)
         return [
             replace(c, model=replace(c.model, device="cuda")) if c.model.name in able else c
             for c in candidates
@@ -82,7 +82,8 @@ class Portfolio:
                 _warn_if_slow(Training(model, data, workspace), terminal)
             trained = cross_validate(models, data, workspace, failures)
         else:
-            trained = Budget(data, workspace, started, self.time_budget, failures).spend(candidates)
+            budget = Budget(data, workspace, started, self.time_budget)
+            trained, failures = budget.spend(candidates), budget.failures
         notes = [f"The model {name} is left out: {reason}" for name, reason in failures.items()]
         if not trained:
             raise UserError(" ".join([*notes[:3], "No model is left. Choose another model."]))
@@ -94,23 +95,17 @@ class Portfolio:
         """Return the configuration that gives exactly these models, whatever the clock says."""
         specs = {}
         for model in models:
-            name = (
-                model.name if model.name in self.specs else model.name.rpartition(VERSION_MARK)[0]
-            )
+            spec = self.specs.get(model.name) or self.specs[model.name.rpartition(VERSION_MARK)[0]]
             conditions = {"when", "spare", "share", "hurry_beyond"}
-            given = self.specs[name].model_dump(by_alias=True, exclude=conditions)
+            given = spec.model_dump(by_alias=True, exclude=conditions)
             chosen = {"hurry": model.hurry, "rounds": model.rounds}
             specs[model.name] = ModelSpec.model_validate(given | chosen)
         return specs
 
     def _select(self, competition: Competition, data: Dataset) -> list[Candidate]:
-        columns = data.train.columns
-        cells, most_levels = len(data.labels) * len(columns), max(c.levels for c in columns)
-        matrix: dict[Property, float] = {
-            "width": len(columns),
-            "cells": cells,
-            "most_levels": most_levels,
-        }
+        width, levels = len(data.train.columns), max(c.levels for c in data.train.columns)
+        cells = len(data.labels) * width
+        matrix: dict[Property, float] = {"width": width, "cells": cells, "most_levels": levels}
         candidates = self.list_candidates(competition, data.labels)
         suited = [c for c in candidates if _is_suited(self.specs[c.model.name], matrix)]
         if not suited:
@@ -118,6 +113,20 @@ class Portfolio:
         if self.is_extended:
             return suited
         return [_speed_up_for_size(c, self.specs[c.model.name], cells) for c in suited]
+
+
+def _find_gpu_models(models: Sequence[Model], scheduler: Scheduler) -> set[str]:
+    """Name the models that can use a GPU wherever units run; the CPU is no silent fallback."""
+    learners = {model.learner.target: model.create_learner() for model in models}
+    able = {name for name, each in learners.items() if all(scheduler.broadcast(each.finds_gpu))}
+    if not able:
+        others = [c.__name__ for c in find_shipped_learners() if c.finds_gpu != Learner.finds_gpu]
+        raise UserError(
+            f"device=cuda, but none of {format_names(model.name for model in models)} can use a "
+            f"GPU here. These can, if built with CUDA: {format_names(others)}. Choose one, or set "
+            "device=cpu."
+        )
+    return {model.name for model in models if model.learner.target in able}
 
 
 def _choose_task(name: str, spec: ModelSpec, labels: Labels) -> Task:

@@ -46,13 +46,10 @@ class Predictor:
 
     def _take_rows(self, steps: Sequence[Unit], member: FoldModel) -> View:
         fitted = zip(steps, member.steps, strict=False)
-        return View.of(
-            self.rows.loaded, [make_step_matrix(u.entry["values"], s) for u, s in fitted]
-        )
+        outputs = [make_step_matrix(unit.entry["values"], state) for unit, state in fitted]
+        return View.of(self.rows.loaded, outputs)
 
-    def _plan_step(
-        self, name: str, state: Entry, earlier: Sequence[Unit], member: FoldModel
-    ) -> Unit:
+    def _plan_step(self, name: str, state: Entry, earlier: list[Unit], member: FoldModel) -> Unit:
         recipe = self.model.steps[name]
 
         def prepare() -> Work:
@@ -66,9 +63,8 @@ class Predictor:
     def _plan_member(self, member: FoldModel) -> tuple[Unit, list[Unit]]:
         model = self.model
         steps: list[Unit] = []
-        for name, state, visible in zip(
-            model.steps, member.steps, model.visible_step_counts, strict=True
-        ):
+        fitted = zip(model.steps, member.steps, model.visible_step_counts, strict=True)
+        for name, state, visible in fitted:
             steps.append(self._plan_step(name, state, steps[:visible], member))
 
         def prepare() -> Work:

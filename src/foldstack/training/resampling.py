@@ -14,15 +14,13 @@ from foldstack.learners.contract import Job
 
 def resample_job(job: Job) -> tuple[Job, list[float] | None]:
     """Return the resampled job, and the shift in each class's share that is to be corrected."""
-    rows, labels = job.rows, job.labels
-    shift = None
+    rows, labels, shift = job.rows, job.labels, None
     for sampler in job.samplers:
         before = labels
         rows, labels = sampler.resample(rows, labels, job.context)
         if getattr(sampler, "corrects", False) and labels.task.kind != "regression":
-            shift = (
-                (1 if shift is None else shift) * _measure_shares(labels) / _measure_shares(before)
-            )
+            so_far = 1 if shift is None else shift
+            shift = so_far * _measure_shares(labels) / _measure_shares(before)
     eval_set = job.watched
     if eval_set and shift is not None:
         # Otherwise the loss would favour the first rounds, before the new shares are learned.

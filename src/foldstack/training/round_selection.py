@@ -42,7 +42,7 @@ class RoundSelection:
     """One model's early-stopping fits, by their splits' keys, and the rounds that they choose."""
 
     def __init__(self, inputs: FoldInputs) -> None:
-        self.inputs, self.splits, keys = inputs, inputs.early_stopping_splits, inputs.keys
+        self.inputs, self.splits, keys = inputs, inputs.stopping_splits, inputs.keys
         self.entries = {key: keys.locate_early_stopping_fit(s) for key, s in self.splits.items()}
         self.cut_short: set[str] = set()
         self.stored_rounds = keys.locate_rounds(inputs.splits)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -141,7 +141,10 @@ class Scheduler:
         running: dict[Future[Artifacts], tuple[Unit, int]] = {}
         failure: BaseException | None = None
         threads_each, cluster = 1, self.cluster
-        with self._start_workers() as workers:
+        workers = ThreadPoolExecutor(self.threads)
+        with ExitStack() as on_exit, limit_blas():
+            # After Ctrl-C, do not wait for fits whose results nobody will store.
+            on_exit.callback(workers.shutdown, wait=False, cancel_futures=True)
             used = at_start = memory_in_use()
             while True:
                 used = used if running else memory_in_use()
@@ -180,30 +183,18 @@ class Scheduler:
 
     def check_room(self, title: str, memory: int, used: int | None = None) -> None:
         if self.cluster:
-            if self.cluster.memory and memory > self.cluster.memory:
-                raise UserError(
-                    f"{title} needs about {format_bytes(memory)} of memory, and a worker may use "
-                    f"{format_bytes(self.cluster.memory)}. Give workers more, or exclude some "
-                    "features."
-                )
-        elif (needed := (used or memory_in_use()) + memory) > self.memory:
-            is_near = needed - self.memory < memory_in_use() / 2
-            if not is_near or (needed := measure_memory_after_release() + memory) > self.memory:
-                raise UserError(
-                    f"{title} needs about {format_bytes(needed)} of memory, and "
-                    f"{format_bytes(self.memory)} may be used. Raise memory, or exclude some "
-                    "features."
-                )
-
-    @contextmanager
-    def _start_workers(self) -> Iterator[ThreadPoolExecutor]:
-        workers = ThreadPoolExecutor(self.threads)
-        try:
-            with limit_blas():
-                yield workers
-        finally:
-            # After Ctrl-C, do not wait for fits whose results nobody will store.
-            workers.shutdown(wait=False, cancel_futures=True)
+            needed, limit = memory, self.cluster.memory or memory
+            advice = f"a worker may use {format_bytes(limit)}. Give workers more"
+        else:
+            needed, limit = (used or memory_in_use()) + memory, self.memory
+            advice = f"{format_bytes(limit)} may be used. Raise memory"
+            if needed > limit and needed - limit < memory_in_use() / 2:
+                needed = measure_memory_after_release() + memory
+        if needed > limit:
+            raise UserError(
+                f"{title} needs about {format_bytes(needed)} of memory, and {advice}, or exclude "
+                "some features."
+            )
 
 
 def limit_blas() -> Any:

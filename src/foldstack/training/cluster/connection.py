@@ -49,13 +49,11 @@ class DaskCluster:
             self._remove_abandoned()
             opened.callback(self._remove_plugins)
             self._register(WorkerSetup(), "session")
-            present = self._list_workers()
+            present = self.client.scheduler_info(n_workers=-1)["workers"].values()
             self.threads: int = sum(worker["nthreads"] for worker in present)
             self.size = len(present)
-            self.memory: int | None = min(
-                (worker["memory_limit"] for worker in present if worker["memory_limit"]),
-                default=None,
-            )
+            limits = [worker["memory_limit"] for worker in present if worker["memory_limit"]]
+            self.memory: int | None = min(limits, default=None)
             self.close = opened.pop_all().close
 
     def submit(self, work: Callable[[], Any]) -> Future[Any]:
@@ -104,9 +102,6 @@ class DaskCluster:
             pass
         raise self._explain_loss()
 
-    def _list_workers(self) -> list[dict[str, Any]]:
-        return list(self.client.scheduler_info(n_workers=-1)["workers"].values())
-
     def _await_workers(self) -> None:
         end = time.time() + (WORKERLESS_SECONDS if self.plugins else FIRST_WORKER_SECONDS)
         while not self._count_threads():
@@ -118,10 +113,8 @@ class DaskCluster:
             time.sleep(0.1)
 
     def _explain_loss(self) -> ClusterLost:
-        return ClusterLost(
-            f"The scheduler at {self.address} was lost. Start it and its workers again. "
-            f"{RESUME_HINT}"
-        )
+        problem = f"The scheduler at {self.address} was lost."
+        return ClusterLost(f"{problem} Start it and its workers again. {RESUME_HINT}")
 
     def _hold(self, matrix: Matrix) -> str:
         return self._register(HeldMatrix(matrix), matrix.key)
