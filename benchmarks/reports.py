@@ -22,9 +22,9 @@ def time_report(keys: dict[str, Any]) -> float:
     from foldstack.system.resources import limit_polars_threads
 
     limit_polars_threads(keys["threads"])
-    import foldstack.commands.stages
+    import foldstack.commands.write_run
 
-    page, seconds = foldstack.commands.stages.render_report, []
+    page, seconds = foldstack.commands.write_run.render_report, []
 
     def render_timed(*arguments: Any) -> str:
         start = time.perf_counter()
@@ -32,7 +32,7 @@ def time_report(keys: dict[str, Any]) -> float:
         seconds.append(time.perf_counter() - start)
         return html
 
-    foldstack.commands.stages.render_report = render_timed
+    foldstack.commands.write_run.render_report = render_timed
     with redirect_stdout(io.StringIO()):
         foldstack.run(**keys)
     return sum(seconds)

@@ -11,7 +11,7 @@ class UserError(Exception):
 
 
 def check_format(found: int, newest: int, what: object) -> None:
-    """`newest` is the last version of that stored format which this release knows."""
+    """Refuse what was saved in a format that is newer than this release knows."""
     if found > newest:
         raise UserError(
             f"{what} was saved by a newer foldstack, in format {found}; this one reads up to "
@@ -20,14 +20,14 @@ def check_format(found: int, newest: int, what: object) -> None:
 
 
 def format_names(names: Iterable[object]) -> str:
-    """The first few names, for a message."""
+    """Join the first few names, for a message."""
     texts = [str(name) for name in names]
     more = f", and {len(texts) - MAX_NAMES_SHOWN:,} more" if len(texts) > MAX_NAMES_SHOWN else ""
     return ", ".join(texts[:MAX_NAMES_SHOWN]) + more
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence with the nearest choice, or with the choices if none is near."""
+    """Return a sentence with the nearest choice, or with all the choices if none is near."""
     names = list(choices)
     if nearest := get_close_matches(word, names, n=1):
         return f"Did you mean {nearest[0]}?"

@@ -11,7 +11,7 @@ from scipy.stats import ks_2samp
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_auc_score
 
-import foldstack.commands.stages
+import foldstack.commands.write_run
 import foldstack.reports.page
 import toy
 from foldstack.core.labels import Labels, Task
@@ -129,7 +129,7 @@ def test_each_boosters_contributions_add_up_to_its_oof_predictions(tmp_path, mon
     }
     trained = []
     monkeypatch.setattr(
-        foldstack.commands.stages,
+        foldstack.commands.write_run,
         "render_report",
         lambda report, *more: trained.extend(report.trained) or "",
     )

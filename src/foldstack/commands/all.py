@@ -9,8 +9,8 @@ from foldstack.commands.stages import (
     fit_stack,
     load_data,
     train_models,
-    write_run,
 )
+from foldstack.commands.write_run import write_run
 
 
 def run(command: Command) -> StepResult:

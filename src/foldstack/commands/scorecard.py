@@ -12,13 +12,8 @@ from foldstack.commands.command import Command
 from foldstack.commands.printing import print_result
 from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
-from foldstack.commands.stages import (
-    Models,
-    build_features,
-    collect_run,
-    load_data,
-    write_predictions,
-)
+from foldstack.commands.stages import Models, build_features, load_data
+from foldstack.commands.write_run import collect_run, write_predictions
 from foldstack.errors import UserError
 from foldstack.runs.imports import ImportedPredictions
 from foldstack.runs.reference_rows import record_reference_rows

@@ -3,7 +3,8 @@
 from foldstack.commands.command import Command
 from foldstack.commands.printing import print_result
 from foldstack.commands.result import StepResult
-from foldstack.commands.stages import Models, fit_stack, import_predictions, load_data, write_run
+from foldstack.commands.stages import Models, fit_stack, import_predictions, load_data
+from foldstack.commands.write_run import write_run
 from foldstack.runs.imports import import_run
 
 

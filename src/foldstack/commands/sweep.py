@@ -20,8 +20,8 @@ from foldstack.commands.stages import (
     fit_stack,
     load_data,
     train_models,
-    write_run,
 )
+from foldstack.commands.write_run import write_run
 from foldstack.config.models import ModelSpec
 from foldstack.errors import UserError
 from foldstack.features.building import Features

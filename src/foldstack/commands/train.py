@@ -3,13 +3,8 @@
 from foldstack.commands.command import Command
 from foldstack.commands.printing import print_result
 from foldstack.commands.result import StepResult
-from foldstack.commands.stages import (
-    build_features,
-    check_models,
-    load_data,
-    score_models,
-    train_models,
-)
+from foldstack.commands.stages import build_features, check_models, load_data, train_models
+from foldstack.commands.write_run import score_models
 from foldstack.errors import UserError
 
 

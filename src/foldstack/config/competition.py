@@ -207,7 +207,7 @@ class Competition(Spec):
 
     @property
     def log_blocks(self) -> dict[str, TargetSpec]:
-        """Those that make the main table's own columns."""
+        """The blocks that make the main table's columns from logs."""
         return self.logs.blocks if self.logs else {}
 
     @property
