@@ -1,6 +1,7 @@
 """Keys for code, worked out from source files so that a cached run imports nothing heavy."""
 
 import ast
+import hashlib
 import importlib
 import logging
 import sys
@@ -40,10 +41,18 @@ def code_key(target: str) -> str:
     It covers the module's source, the first-party modules that it imports and the versions of the
     libraries that they use. Code with no source file gets a new key each time.
     """
-    if _find_root(target.partition(".")[0]) is None:
-        return uuid.uuid4().hex
+    top = target.partition(".")[0]
+    if top == PACKAGE:
+        return _digest_package_code(target)
+    return _digest_code(target) if _find_root(top) else uuid.uuid4().hex
+
+
+def _digest_code(target: str) -> str:
     sources, libraries = _follow_imports(target)
     return digest(sources, {name: library_version(name) for name in libraries})
+
+
+_digest_package_code = cache(_digest_code)
 
 
 def load(target: str) -> Any:
@@ -194,7 +203,7 @@ def _parse(source: bytes, package: str, file: Path) -> tuple[str, frozenset[str]
             imports.update(".".join([*prefix, alias.name]) for alias in node.names)
         for field in ("body", "orelse", "finalbody", "handlers", "cases"):
             statements += getattr(node, field, ())
-    return digest(source.hex()), frozenset(imports)
+    return hashlib.sha256(source).hexdigest(), frozenset(imports)
 
 
 @cache
