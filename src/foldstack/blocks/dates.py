@@ -4,13 +4,13 @@ from itertools import combinations
 
 import polars as pl
 
-from foldstack.data.tables.names import fold_name
+from foldstack.data.tables.names import normalise_name
 
 MAX_DATES_COMPARED = 8
 
 
 def features(rows: pl.DataFrame) -> pl.DataFrame:
-    dates = sorted((c.name for c in rows if c.dtype == pl.Datetime), key=fold_name)
+    dates = sorted((c.name for c in rows if c.dtype == pl.Datetime), key=normalise_name)
     columns: dict[str, pl.Expr] = {}
     for name in dates:
         date = pl.col(name).dt

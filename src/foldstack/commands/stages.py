@@ -38,9 +38,9 @@ class Models:
         return [*self.trained, *self.imported]
 
 
-def load_data(command: Command, may_exist: bool = False) -> CompetitionData:
-    """Read the competition's files. Unless the run `may_exist`, its name must be free."""
-    if not may_exist:
+def load_data(command: Command, may_resume: bool = False) -> CompetitionData:
+    """Read the main files. Unless the command `may_resume` a run, its name must be new."""
+    if not may_resume:
         writer.check_name_is_free(command.folders.runs, command.settings.run)
     with command.stopwatch.stage("reading"):
         data = loading.load_data(command.open_folder(), command.workspace.models)

@@ -50,7 +50,7 @@ def run(command: Command) -> StepResult:
         )
     ((name, spec),) = settings.models.items()
     space, portfolio = resolve_space(name, spec, sweep, settings.device), settings.portfolio
-    data = load_data(command, may_exist=True)
+    data = load_data(command, may_resume=True)
     if not portfolio.list_candidates(data.competition, data.labels):
         raise UserError(f"The model {name} does not suit this data. Remove its when and spare.")
     check_models(command, data)

@@ -58,7 +58,9 @@ def write_run(
         comment = (
             f"What was decided. Edit a copy, then run: {get_program()} competition=THE_COPY.yaml"
         )
-        writer.write_yaml(folder / folders.COMPETITION, comment, _list_decisions(command, data))
+        writer.write_yaml(
+            folder / folders.COMPETITION, comment, _spell_out_competition(command, data)
+        )
         names = source.name_utilities(data.competition)
         page = render_report(report, section, names, _format_repeat_command(command))
         (folder / folders.REPORT).write_text(page, encoding="utf-8")
@@ -102,7 +104,7 @@ def write_predictions(folder: Path, run: SavedRun, result: StepResult) -> None:
     save_run(run, folder)
 
 
-def _list_decisions(command: Command, data: CompetitionData) -> dict[str, Any]:
+def _spell_out_competition(command: Command, data: CompetitionData) -> dict[str, Any]:
     """Spell out the resolved competition, with the type of each column that the files share."""
     competition, schema = record_competition(command, data.competition), data.train.schema
     if data.train.is_derived:

@@ -11,13 +11,13 @@ from foldstack.core.table import Table
 from foldstack.data.column_lookup import find_column, require_column
 from foldstack.data.files import RawFile
 from foldstack.data.patterns import matches_column
-from foldstack.data.tables.names import UNNAMED, fold_name
+from foldstack.data.tables.names import UNNAMED, normalise_name
 from foldstack.data.tables.numbers import NO_NUMBER
 from foldstack.errors import UserError, format_names
 
 TARGET_NAMES = ("target", "label", "class", "y", "标签")
 ID_NAME = re.compile(r"(?i:(^|[ _.])id($|[ _.])|^unnamed: 0$|^index$)|[a-z](ID|Id)$|编号$")
-# A column that is named like an id and is this unique is one, and its repeats are mistakes.
+# A column named like an id is taken for one if at least this share of its values is distinct.
 NEARLY_UNIQUE = 0.9
 
 
@@ -84,7 +84,7 @@ def _infer_target(
     """Find the column that the test file lacks or leaves empty, or that is named like a target."""
     columns = [c for c in train.header if c not in taken and not ID_NAME.search(c)]
     in_sample = sample.header if sample else []
-    # Beside x, y is a coordinate.
+    # A column named y is not taken for the target if there is also an x: it is a coordinate.
     usual = [name for name in TARGET_NAMES if name != "y" or not find_column("x", columns)]
 
     def single_out(candidates: list[str], *lists: Sequence[str]) -> str | None:
@@ -95,7 +95,9 @@ def _infer_target(
     if test:
         # A target may be named like an id, as `class_id` is, but an id is not the first guess.
         absent = [c for c in train.header if c not in taken and not find_column(c, test.header)]
-        absent = [c for c in absent if c in columns] or [c for c in absent if fold_name(c) != "id"]
+        absent = [c for c in absent if c in columns] or [
+            c for c in absent if normalise_name(c) != "id"
+        ]
         absent = [c for c in absent if c != UNNAMED]
         if target := single_out(absent, in_sample, usual):
             return target
@@ -132,7 +134,7 @@ def _infer_id(
     if shared := [c for name in in_sample if name != UNNAMED and (c := find_column(name, columns))]:
         return shared
     named = [c for c in columns if ID_NAME.search(c) and not find_column(c, [roles.cv.group or ""])]
-    if exact := [c for c in named if fold_name(c) == "id"]:
+    if exact := [c for c in named if normalise_name(c) == "id"]:
         return exact[:1]
     if test and sample and len(in_sample) > 1:
         # The test file may hold the sample file's ids under another name.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from foldstack.data.tables.names import fold_name
+from foldstack.data.tables.names import normalise_name
 from foldstack.errors import UserError, suggest
 
 
@@ -19,13 +19,15 @@ def matches_column(patterns: Sequence[str], name: str, *owners: str) -> bool:
 
 def matches_table(patterns: Sequence[str], *owners: str) -> bool:
     """Return whether a block or table is named in full. Otherwise r* would take all of `rows`."""
-    return any(fold_name(pattern) == fold_name(owner) for pattern in patterns for owner in owners)
+    return any(
+        normalise_name(pattern) == normalise_name(owner) for pattern in patterns for owner in owners
+    )
 
 
 def _is_match(pattern: str, name: str) -> bool:
     """Match a name. Only * and ? are wild, and with them underscores count: *_id is not paid."""
     if "*" not in pattern and "?" not in pattern:
-        return fold_name(name) == fold_name(pattern)
+        return normalise_name(name) == normalise_name(pattern)
     name, pattern = (re.sub("[ _]+", "_", text.casefold()) for text in (name, pattern))
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 

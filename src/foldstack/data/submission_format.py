@@ -9,7 +9,7 @@ import polars as pl
 
 from foldstack.core.labels import Task
 from foldstack.data.column_lookup import find_column
-from foldstack.data.tables.names import UNNAMED, fold_name
+from foldstack.data.tables.names import UNNAMED, normalise_name
 from foldstack.errors import UserError, format_names
 from foldstack.validation.thresholds import apply_thresholds
 
@@ -37,11 +37,11 @@ class SubmissionFormat:
         """Add the list's name and each row's rank, unless a sample file has given the columns."""
         within = next((name for name, column in self.ids.items() if column == group), None)
         if has_sample:
-            if within is None and any(fold_name(name) == RANK for name in self.outputs):
+            if within is None and any(normalise_name(name) == RANK for name in self.outputs):
                 raise UserError(f"The sample file asks for ranks, but lacks {group}. Add it.")
             return replace(self, within=within)
         ids = self.ids if within else {group: group, **self.ids}
-        names = ("score" if fold_name(name) == RANK else name for name in self.outputs)
+        names = ("score" if normalise_name(name) == RANK else name for name in self.outputs)
         outputs = dict.fromkeys([*names, RANK])
         return SubmissionFormat((*ids, *outputs), ids, outputs, self.first_number, within or group)
 
@@ -53,7 +53,7 @@ class SubmissionFormat:
         return replace(self, first_number=first if isinstance(first, int) else 0)
 
     def is_rank(self, output: str) -> bool:
-        return self.within is not None and fold_name(output) == RANK
+        return self.within is not None and normalise_name(output) == RANK
 
     def make_id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
         numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
@@ -154,8 +154,10 @@ def _find_class(column: str, classes: Sequence[str], exactly: bool = False) -> i
     """Find the class that a column is named after, as `Class_3` and `prob 3` are after 3."""
     if name := find_column(column, classes):
         return classes.index(name)
-    folded = fold_name(column)
-    endings = [name for name in classes if re.search(rf"\D{re.escape(fold_name(name))}$", folded)]
+    folded = normalise_name(column)
+    endings = [
+        name for name in classes if re.search(rf"\D{re.escape(normalise_name(name))}$", folded)
+    ]
     return None if exactly or not endings else classes.index(max(endings, key=len))
 
 

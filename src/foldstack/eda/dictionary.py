@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from foldstack.data.column_lookup import require_column
 from foldstack.data.files import DataFolder
-from foldstack.data.tables.names import fold_name
+from foldstack.data.tables.names import normalise_name
 
 
 class Descriptions(NamedTuple):
@@ -16,7 +16,7 @@ class Descriptions(NamedTuple):
 
     def look_up(self, column: str, file: str) -> str:
         """Return the column's description in this file, or else one that all tables agree on."""
-        pairs = self.entries.get(fold_name(column), [])
+        pairs = self.entries.get(normalise_name(column), [])
         exact = [text for table, text in pairs if _get_stem(file) in map(_get_stem, _expand(table))]
         texts = {text for _, text in pairs}
         return exact[0] if exact else texts.pop() if len(texts) == 1 else ""
@@ -36,7 +36,7 @@ def read_descriptions(folder: DataFolder) -> Descriptions:
     for row in raw.read_as_text().select(names.values()).iter_rows(named=True):
         cells = {key: (row[name] or "").strip() for key, name in names.items()}
         entry = (cells.get("table", ""), cells["description"])
-        entries.setdefault(fold_name(cells["column"]), []).append(entry)
+        entries.setdefault(normalise_name(cells["column"]), []).append(entry)
     return Descriptions(entries)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from foldstack.cache.store import Artifacts
 from foldstack.core.matrix import Column, Matrix, load_columns
-from foldstack.data.tables.names import fold_name
+from foldstack.data.tables.names import normalise_name
 from foldstack.errors import UserError, format_names
 
 EXACT_IN_FLOAT32 = 2**24
@@ -61,7 +61,7 @@ class Layout:
                 is_far = values.dtype.is_temporal() or (low > EXACT_IN_FLOAT32 and high < 2 * low)
                 columns.append(Column(name, source, offset=float(low) if is_far else 0.0))
         # The order breaks ties between splits, so it must not depend on the order in the file.
-        columns.sort(key=lambda column: (fold_name(column.name), column.name))
+        columns.sort(key=lambda column: (normalise_name(column.name), column.name))
         return cls({"columns": [asdict(c) for c in columns], "levels": pl.concat(levels)})
 
     def encode(self, features: Iterable[pl.Series], rows: int) -> Matrix:

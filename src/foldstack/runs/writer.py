@@ -50,10 +50,11 @@ def write_run_folder(
 def write_submission(
     submission: pl.DataFrame | None, run: SavedRun, scores: RunScores, folder: Path
 ) -> None:
-    """Write submission.csv, and decisions.csv if the run has a threshold for its probabilities."""
+    """Write submission.csv, and decisions.csv if the user asked for a threshold."""
     if submission is None:
         return
     submission.write_csv(folder / SUBMISSION)
+    # Under a metric on labels the run has thresholds, and the submission holds the decisions.
     if "threshold" in scores and run.thresholds is None:
         task, threshold = run.stack.model.task, scores["threshold"]["at"]
         run.submission_format.apply_threshold(submission, task, threshold).write_csv(

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from foldstack.data.tables import sources
-from foldstack.data.tables.names import fold_name
+from foldstack.data.tables.names import normalise_name
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.reading import read_table
 from foldstack.data.tables.sources import Source, find_sources
@@ -87,5 +87,5 @@ def test_archives_may_not_nest_without_end(load):
 
 def test_names_match_across_case_spaces_and_underscores_only():
     spellings = ["\ufeffSK_ID_CURR", " sk id  curr ", "skIdCurr"]
-    assert len(set(map(fold_name, spellings))) == 1
-    assert fold_name("v_1_1") != fold_name("v_11")
+    assert len(set(map(normalise_name, spellings))) == 1
+    assert normalise_name("v_1_1") != normalise_name("v_11")

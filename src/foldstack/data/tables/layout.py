@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from foldstack.data.tables.names import check_width, fold_name
+from foldstack.data.tables.names import check_width, normalise_name
 from foldstack.data.tables.numbers import NO_NUMBER
 from foldstack.errors import UserError, format_names
 
@@ -127,7 +127,7 @@ def _is_heading(row: Row, below: Sequence[Row]) -> bool:
 
 
 def _count_known(row: Row, known: Collection[str]) -> int:
-    return len(set(map(fold_name, row)).intersection(map(fold_name, known)))
+    return len(set(map(normalise_name, row)).intersection(map(normalise_name, known)))
 
 
 def _has_better_names(second: Row, first: Row, known: Collection[str]) -> bool:

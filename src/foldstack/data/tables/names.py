@@ -18,7 +18,7 @@ def clean_name(name: str) -> str:
 
 
 @lru_cache(2**16)
-def fold_name(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Fold a name for matching, so that `Loan Amount` is `loan_amount` and `loanAmount`."""
     plain = clean_name(unicodedata.normalize("NFKC", name)).casefold()
     # A gap between digits stays, or v_1_1 would be v_11.
@@ -53,14 +53,16 @@ def match_column_names(
     free = defaultdict(list)
     for place, name in enumerate(names):
         if name not in wanted:
-            free[fold_name(name)].append(place)
-    spelt = {fold_name(name) for name in required}
+            free[normalise_name(name)].append(place)
+    spelt = {normalise_name(name) for name in required}
     for name in wanted:
-        if name in present or (name not in required and fold_name(name) in spelt):
+        if name in present or (name not in required and normalise_name(name) in spelt):
             continue
-        places = free.pop(fold_name(name), [])
+        places = free.pop(normalise_name(name), [])
         if not places and name in required:
-            alike = (i for i, other in enumerate(names) if fold_name(other) == fold_name(name))
+            alike = (
+                i for i, other in enumerate(names) if normalise_name(other) == normalise_name(name)
+            )
             places = [place for place in alike if names[place] not in required]
             if not places:
                 raise UserError(

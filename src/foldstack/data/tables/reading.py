@@ -12,7 +12,7 @@ from foldstack.data.tables.columns import Context, TypedColumn, type_column
 from foldstack.data.tables.delimited import read_body
 from foldstack.data.tables.dialect import read_head
 from foldstack.data.tables.layout import Layout
-from foldstack.data.tables.names import fold_name, match_column_names
+from foldstack.data.tables.names import match_column_names, normalise_name
 from foldstack.data.tables.numbers import find_decimal_mark
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.rows import drop_blank_rows, drop_repeated_header, drop_totals
@@ -107,7 +107,9 @@ def _find_trained(name: str, options: ReadOptions, like: Schema) -> ColumnSchema
     """Find the column in the training file, even if `types` now spells its name another way."""
     if name in like or name not in options.types:
         return like.get(name, {})
-    twins = [entry for other, entry in like.items() if fold_name(other) == fold_name(name)]
+    twins = [
+        entry for other, entry in like.items() if normalise_name(other) == normalise_name(name)
+    ]
     return twins[0] if twins else {}
 
 

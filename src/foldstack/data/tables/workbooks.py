@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from foldstack.data.tables.layout import Layout, find_layout
-from foldstack.data.tables.names import fold_name
+from foldstack.data.tables.names import normalise_name
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Content
 from foldstack.errors import UserError, format_names, suggest
@@ -43,7 +43,9 @@ def open_sheet(content: Content, options: ReadOptions, known: Collection[str]) -
         book = fastexcel.read_excel(data.read_bytes() if isinstance(data, Path) else data)
         names = book.sheet_names
         if options.sheet is not None:
-            names = [name for name in names if fold_name(name) == fold_name(options.sheet)]
+            names = [
+                name for name in names if normalise_name(name) == normalise_name(options.sheet)
+            ]
             if not names:
                 raise UserError(
                     f"{content.name} has no sheet {options.sheet} (competition.read.sheet). "
