@@ -1,13 +1,14 @@
 """Writing a run's folder: submission.csv, scores.json, config.yaml and the step's other files."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from omegaconf import OmegaConf
+import yaml
 
 from foldstack.config.overrides import escape_interpolations
 from foldstack.errors import UserError
@@ -62,7 +63,16 @@ def write_submission(
         )
 
 
+class _Dumper(yaml.SafeDumper):
+    """Quotes the texts, such as 1e5, that OmegaConf reads as numbers although YAML 1.1 does not."""
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[\d_.]+[eE][-+]?\d+$"), None
+)
+
+
 def write_yaml(file: Path, comment: str, content: Mapping[str, Any]) -> None:
-    # OmegaConf quotes the texts, such as 1e5, that it would read back as numbers.
-    text = OmegaConf.to_yaml(escape_interpolations(content))
+    escaped = escape_interpolations(content)
+    text = yaml.dump(escaped, Dumper=_Dumper, allow_unicode=True, sort_keys=False)
     file.write_text(f"# {comment}\n{text}", encoding="utf-8")
