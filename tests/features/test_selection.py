@@ -117,3 +117,14 @@ def test_the_advice_to_allow_a_column_works_as_pasted_into_a_shell(tmp_path):
     (note,) = [note for note in toy.run(tmp_path).scores["notes"] if "likely leak" in note]
     (word,) = shlex.split(note.partition("To let it in, set ")[2])
     assert name in toy.run(tmp_path, word, step="features").table["feature"]
+
+
+def test_a_column_with_a_star_in_its_name_can_be_excluded_alone(features):
+    train = toy.table(60).rename({"x": "price*", "z": "price_paid"})
+    assert set(features({"train": train}, exclude="price[*]").columns) == {
+        "price_paid",
+        "noise",
+        "city",
+    }
+    with pytest.raises(UserError, match=r"also fits price_paid.* write price\[\*\]"):
+        features({"train": train}, exclude="price*")

@@ -14,7 +14,9 @@ from sklearn.metrics import roc_auc_score
 import foldstack
 import toy
 from foldstack import UserError
-from foldstack.runs import folders
+from foldstack.config.competition import Competition
+from foldstack.runs.catalogue import Catalogue
+from foldstack.runs.checksums import write_checksums
 from foldstack.runs.writer import write_run_folder
 
 ROWS = 3000
@@ -272,7 +274,7 @@ def test_history_steps_take_cards_and_pass_over_reports(home, built):
     assert (board["run"][0], board["run"][-1]) == ("card", "small")
     assert "look" not in board["run"]
     assert run(home, step="compare", against="card").table["high"][0] < 0
-    assert folders.find_run(home / "out", "custom", None, trained=False).name == "small"
+    assert Catalogue(home / "out", Competition()).find_run(None, trained=False).name == "small"
     for step in ("submit", "predict", "compare"):
         with pytest.raises(UserError, match="look is a report"):
             run(home, step=step, run="look")
@@ -287,6 +289,7 @@ def test_a_newer_or_damaged_card_is_refused(built, tmp_path, change, message):
     folder = shutil.copytree(built.folder, tmp_path / "out/submissions/custom/card")
     file = folder / "fitted/card.json"
     file.write_text(json.dumps(json.loads(file.read_bytes()) | change))
+    write_checksums(file.parents[1])
     with pytest.raises(UserError, match=message):
         run(tmp_path, step="predict")
 

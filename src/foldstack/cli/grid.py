@@ -51,7 +51,8 @@ def print_grid(jobs: Sequence[GridJob]) -> None:
         raise UserError(jobs[0].failure)
     if len(jobs) < 2 or not any(job.oof is not None or job.failure for job in jobs):
         return
-    from foldstack.reports.summary import format_score
+
+    from foldstack.reports.summary import format_oof
 
     def sort_key(job: GridJob) -> tuple[object, ...]:
         sign = 1 if job.scores.get("higher_is_better") else -1
@@ -62,8 +63,7 @@ def print_grid(jobs: Sequence[GridJob]) -> None:
         differing = " ".join(job.overrides)
         if job.failure:
             return [differing, "", "failed", job.failure]
-        demo = " (generated data)" if job.scores.get("demo") else ""
-        score = f"{job.scores.get('metric', '')} {format_score(job.oof)}{demo}"
+        score = format_oof(job.scores) if "stack" in job.scores else ""
         return [differing, job.scores.get("competition", ""), score, job.run]
 
     terminal, rows = Terminal(), map(to_row, sorted(jobs, key=sort_key))

@@ -17,7 +17,8 @@ from foldstack.config.competition import Competition
 from foldstack.data.files import DataFolder
 from foldstack.data.location import DataLocation, in_folder, locate_data
 from foldstack.errors import UserError
-from foldstack.runs.folders import OutputFolders, RunFolder, find_run
+from foldstack.runs.catalogue import Catalogue
+from foldstack.runs.folders import OutputFolders
 from foldstack.runs.row_source import RowSource
 from foldstack.system.resources import usable_memory, usable_threads
 from foldstack.system.stopwatch import Stopwatch
@@ -65,8 +66,9 @@ class Command:
         competition = in_folder(self.settings.competition, self.location.data_dir)
         return self.open_source(competition).open_folder(competition)
 
-    def find_run(self, name: str | None, trained: bool = True) -> RunFolder:
-        return find_run(self.output_dir, self.settings.competition.name, name, trained)
+    @property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.output_dir, self.settings.competition)
 
     def with_settings(self, **changes: Any) -> "Command":
         """Return a copy that shares this command's data and workspace, whatever the changes."""

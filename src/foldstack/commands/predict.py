@@ -1,24 +1,33 @@
 """step=predict: score new rows with a saved run or scorecard, into a new run folder."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from foldstack.cache.store import Store
 from foldstack.commands.command import Command
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.settings import Demo
-from foldstack.config.competition import Competition
+from foldstack.config.competition import ROWS, Competition
 from foldstack.data import stand_in
+from foldstack.data.column_lookup import find_column
+from foldstack.data.files import DataFolder
 from foldstack.data.location import DataLocation, in_folder, locate_data
-from foldstack.runs.folders import SUBMISSION, RunFolder
+from foldstack.errors import UserError, format_names
+from foldstack.reports.summary import format_score
+from foldstack.runs.folders import SUBMISSION, OutputFolders, RunFolder
 from foldstack.runs.prediction import predict_stack
-from foldstack.runs.saved import open_run
+from foldstack.runs.provenance import MIXED
 from foldstack.runs.scores import RunScores
 from foldstack.runs.writer import write_run_folder, write_submission
 
 
 def run(command: Command) -> StepResult:
-    trained = command.find_run(command.settings.run)
-    saved, given = open_run(trained.path), _locate_data(command, trained)
+    trained = command.catalogue.find_run(
+        command.settings.run, suits=partial(_fits_test_file, command)
+    )
+    saved, given = trained.open(), _locate_data(command, trained)
+    _check_one_meaning(trained)
     source = command.open_source(saved.branches[0].plan.competition)
     if "scorecard" in trained.scores:
         from foldstack.scorecard.prediction import predict_with_card
@@ -28,25 +37,67 @@ def run(command: Command) -> StepResult:
         prediction = predict_stack(saved, trained, given, source)
 
     is_demo = trained.scores["demo"] or stand_in.is_generated(prediction.file)
-    scores: RunScores = {**trained.scores, "demo": is_demo, "predicted_from": trained.name}
-    scores |= prediction.scores
+    scores = _describe_origin(trained) | prediction.scores | {"demo": is_demo}
     kaggle = given.kaggle or trained.config["competition"].get("kaggle")
     competition = given.model_copy(update={"kaggle": kaggle}).to_plain()
     config = {"step": "predict", "run": trained.name, "competition": competition}
 
     def write_files(folder: Path) -> None:
-        write_submission(prediction.submission, saved, scores, folder)
+        write_submission(prediction.submission, saved, trained.scores, folder)
         prediction.write_files(folder)
 
     runs = replace(command.folders, is_demo=is_demo).runs
     folder, say = write_run_folder(runs, None, scores, config, write_files), command.terminal.say
     rows = f"{prediction.submission.height:,} rows of {prediction.file.name}"
     say("Predicted", f"{rows} by {trained.name}")
+    for metric, score in scores.get("new_rows", {}).get("scores", {}).items():
+        say(
+            "Score",
+            f"{metric} {format_score(score)} on its {scores['new_rows']['rows']:,} labelled rows",
+        )
     for name in (SUBMISSION, *prediction.new_files):
         say("Wrote", str(folder / name))
     if is_demo:
         command.terminal.note(stand_in.LABEL)
     return Result(folder, scores, submission=prediction.submission)
+
+
+def _describe_origin(trained: RunFolder) -> RunScores:
+    """Keep what identifies the trained run, but none of its scores under their usual names."""
+    scores = trained.scores
+    return {
+        "competition": scores["competition"],
+        "data": trained.data_set,
+        "metric": scores["metric"],
+        "higher_is_better": scores["higher_is_better"],
+        "predicted_from": trained.name,
+        "trained_oof": scores["stack"]["oof"],
+        "tuned": trained.is_tuned,
+    }
+
+
+def _fits_test_file(command: Command, trained: RunFolder) -> bool:
+    """Return whether the file to predict has the columns that this run was trained on."""
+    plan, given = trained.open().branches[0].plan, command.settings.competition
+    needed = plan.schemas[ROWS].keys() - plan.competition.unused(plan.hidden_columns[ROWS])
+    store = Store(OutputFolders(command.output_dir, given.name).features)
+    if given.test and Path(given.test).expanduser().is_dir():
+        given = given.model_copy(update={"data_dir": given.test, "test": None})
+    try:
+        file = DataFolder(given, command.frames, store).find_main_file("test")
+    except UserError:
+        return True  # The name may be that of a file in any run's folder.
+    return file is None or all(find_column(name, file.header) for name in needed)
+
+
+def _check_one_meaning(trained: RunFolder) -> None:
+    digests = trained.provenance["train"] if trained.provenance else {}
+    if mixed := [name for name, value in digests.items() if value == MIXED]:
+        raise UserError(
+            f"The run {trained.name} stacks runs that were given different values of "
+            f"{format_names(mixed)}, so no one file suits them all. Train each with its own "
+            "version of the new rows as test, and stack those runs."
+        )
 
 
 def _locate_data(command: Command, trained: RunFolder) -> Competition:

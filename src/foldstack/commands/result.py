@@ -26,7 +26,9 @@ class Result(Generic[Frame]):
 
     @property
     def score(self) -> float | None:
-        """The stack's OOF score."""
+        """The stack's OOF score, or after `step=predict` the score on the new rows' labels."""
+        if "predicted_from" in self.scores:
+            return self.scores.get("new_rows", {}).get("scores", {}).get(self.scores["metric"])
         return self.scores.get("stack", {}).get("oof")
 
 

@@ -13,9 +13,10 @@ from foldstack.commands.printing import print_result
 from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import Models, build_features, load_data
-from foldstack.commands.write_run import collect_run, write_predictions
+from foldstack.commands.write_run import collect_run, identify_data, write_predictions
 from foldstack.errors import UserError
 from foldstack.runs.imports import ImportedPredictions
+from foldstack.runs.provenance import record_provenance
 from foldstack.runs.reference_rows import record_reference_rows
 from foldstack.runs.saved import Branch, SavedRun
 from foldstack.runs.scores import RunScores, collect_figures, collect_scores
@@ -42,7 +43,15 @@ def run(command: Command) -> StepResult:
     oof = developed.oof_probabilities[:, None].astype(np.float32)
     predicted = ImportedPredictions(NAME, oof, oof[:0])
     branch = Branch(developed.train.inputs.plan, record_reference_rows(features, [], {}), {})
-    models = Models(data, [], [predicted], [branch], features.notes, features.input_keys)
+    models = Models(
+        data,
+        [],
+        [predicted],
+        [branch],
+        record_provenance(data),
+        features.notes,
+        features.input_keys,
+    )
     fitted = FittedModel(Model(NAME, Recipe(LEARNER, {}), data.labels.task), ())
     saved_run = collect_run(command, models, predicted, fitted)
     result = _write_card(command, models, developed, saved_run)
@@ -65,7 +74,7 @@ def _score_card(command: Command, models: Models, developed: DevelopedCard) -> R
         "thresholds": scorer.scores(predicted).thresholds,
     }
     scores |= {"scorecard": developed.figures, "notes": models.notes, "inputs": models.input_keys}
-    return record_scores(command, fingerprint=models.data.fingerprint, **scores)
+    return record_scores(command, **(identify_data(models) | scores))
 
 
 def _write_card(
@@ -87,7 +96,7 @@ def _write_card(
     sql = exports.build_sql(card, sql_table, inputs.list_ids(scored.table), inputs.derived)
 
     def write_files(folder: Path) -> None:
-        write_predictions(folder, run, result)
+        write_predictions(folder, run, result, models)
         developed.saved.save(folder)
         scored.write(ids, order, folder)
         exports.write_for_spreadsheet(table, folder / exports.CSV)

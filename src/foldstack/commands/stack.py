@@ -1,19 +1,42 @@
-"""step=stack with stack.runs: stack the models of earlier runs, and train none."""
+"""step=stack with stack.runs: stack the stored predictions of earlier runs, and train nothing."""
 
 from foldstack.commands.command import Command
 from foldstack.commands.printing import print_result
 from foldstack.commands.result import StepResult
 from foldstack.commands.stages import Models, fit_stack, import_predictions, load_data
 from foldstack.commands.write_run import write_run
-from foldstack.runs.imports import import_run
+from foldstack.config.competition import Validation
+from foldstack.runs.folders import RunFolder
+from foldstack.runs.provenance import Provenance, merge_digests
+from foldstack.runs.stored_predictions import import_run
 
 
 def run(command: Command) -> StepResult:
+    folders = [
+        command.catalogue.find_run(name) for name in dict.fromkeys(command.settings.stack.runs)
+    ]
+    command = _use_folds_of(folders[0], command)
     data = load_data(command)
     from_files, source = import_predictions(command, data), command.open_source(data.competition)
-    names = dict.fromkeys(command.settings.stack.runs)
-    runs = [import_run(command.find_run(name), data, source) for name in names]
-    from_runs = [model for models, _ in runs for model in models]
-    branches = [branch for _, branches in runs for branch in branches]
-    models = Models(data, [], [*from_runs, *from_files], branches)
-    return print_result(command, write_run(command, models, fit_stack(command, models)))
+    runs = [import_run(folder, data, source) for folder in folders]
+    provenance: Provenance = {
+        **runs[0].provenance,
+        "train": merge_digests(each.provenance["train"] for each in runs),
+        "test": merge_digests(each.provenance["test"] for each in runs),
+    }
+    imported = [*(model for each in runs for model in each.models), *from_files]
+    branches = [branch for each in runs for branch in each.branches]
+    models = Models(data, [], imported, branches, provenance)
+    is_tuned = any(folder.is_tuned for folder in folders)
+    return print_result(
+        command, write_run(command, models, fit_stack(command, models), tuned=is_tuned)
+    )
+
+
+def _use_folds_of(first: RunFolder, command: Command) -> Command:
+    """Take the run's cv settings, which may have been inferred, unless the user gives others."""
+    competition = command.settings.competition
+    if competition.cv.model_fields_set:
+        return command
+    cv = Validation.model_validate(first.config["competition"].get("cv", {}))
+    return command.with_settings(competition=competition.model_copy(update={"cv": cv}))

@@ -11,6 +11,7 @@ from foldstack.features import building
 from foldstack.features.building import Features
 from foldstack.runs import writer
 from foldstack.runs.imports import import_files
+from foldstack.runs.provenance import Provenance, record_provenance
 from foldstack.runs.reference_rows import record_reference_rows
 from foldstack.runs.saved import Branch
 from foldstack.stacking.stack import Stack, stack_models
@@ -30,6 +31,7 @@ class Models:
     trained: list[Predictions]
     imported: list[Predicted]
     branches: list[Branch]
+    provenance: Provenance
     notes: list[str] = field(default_factory=list)
     input_keys: dict[str, str] = field(default_factory=dict)
 
@@ -83,9 +85,11 @@ def train_models(command: Command, features: Features) -> Models:
     fitted = {model.name: model.fitted for model in trained}
     source_tables = command.open_source(data.competition).select_reference_tables(data.folder)
     reference = record_reference_rows(features, fitted.values(), source_tables)
-    branch = Branch(plan, reference, fitted, {model.name: model.tested for model in trained})
+    branch = Branch(plan, reference, fitted)
     imported, notes = import_predictions(command, data), [*features.notes, *notes]
-    return Models(data, trained, imported, [branch], notes, features.input_keys)
+    return Models(
+        data, trained, imported, [branch], record_provenance(data), notes, features.input_keys
+    )
 
 
 def fit_stack(command: Command, models: Models) -> Stack:

@@ -14,8 +14,9 @@ from foldstack.reports.page import Report, render_report
 from foldstack.runs import folders, writer
 from foldstack.runs.history import record_outcome
 from foldstack.runs.names import find_free_name
+from foldstack.runs.provenance import list_test_ids
 from foldstack.runs.saved import SavedRun, save_run
-from foldstack.runs.scores import RunScores, collect_scores
+from foldstack.runs.scores import DataSet, RunScores, collect_scores
 from foldstack.stacking.stack import Stack
 from foldstack.system.installation import get_program, quote_command
 from foldstack.training.models import FittedModel
@@ -26,10 +27,18 @@ def score_models(command: Command, models: Models, stack: Stack | None, **more: 
     """Return the scores and the OOF predictions, with `more` figures added to the scores."""
     data, figures = models.data, collect_scores(models.inputs, stack, models.data.scorer)
     more |= {"notes": models.notes, "inputs": models.input_keys}
-    scores = record_scores(command, fingerprint=data.fingerprint, **figures, **more)
+    scores = record_scores(command, **(identify_data(models) | figures), **more)
     oof = {model.name: model.oof for model in models.inputs}
     oof |= {"stack": stack.chosen.oof} if stack else {}
     return Result(command.folders.models, scores, data.tabulate_oof(oof))
+
+
+def identify_data(models: Models) -> RunScores:
+    """Return the part of scores.json that says which data set and which folds a run is of."""
+    competition, rows = models.data.competition, models.provenance["rows"]
+    folder = None if "train" in models.data.folder.frames else competition.data_dir
+    data_set = DataSet(folder=folder, train=competition.train, target=competition.target, rows=rows)
+    return {"fingerprint": models.data.fingerprint, "data": data_set}
 
 
 def write_run(
@@ -54,7 +63,12 @@ def write_run(
     report = Report(result.scores, models.trained, stack, data, threads, deadline)
 
     def write_files(folder: Path) -> None:
-        write_predictions(folder, run, replace(result, submission=submission))
+        write_predictions(folder, run, replace(result, submission=submission), models)
+        if data.test:
+            test = {model.name: model.test for model in models.inputs} | {
+                "stack": stack.chosen.test
+            }
+            writer.write_test_predictions(list_test_ids(data), test, folder)
         comment = (
             f"What was decided. Edit a copy, then run: {get_program()} competition=THE_COPY.yaml"
         )
@@ -97,11 +111,12 @@ def collect_run(
     )
 
 
-def write_predictions(folder: Path, run: SavedRun, result: StepResult) -> None:
+def write_predictions(folder: Path, run: SavedRun, result: StepResult, models: Models) -> None:
     assert result.oof is not None
     writer.write_submission(result.submission, run, result.scores, folder)
     result.oof.write_parquet(folder / folders.OOF)
     save_run(run, folder)
+    writer.write_json(folder / folders.PROVENANCE, models.provenance)
 
 
 def _spell_out_competition(command: Command, data: CompetitionData) -> dict[str, Any]:

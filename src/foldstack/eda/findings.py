@@ -9,6 +9,7 @@ import yaml
 
 from foldstack.config.competition import Competition
 from foldstack.config.overrides import escape_interpolations, quote
+from foldstack.data.patterns import escape_pattern
 from foldstack.system.installation import quote_command
 
 SENTINELS = "foldstack.blocks.cleaning.sentinels"
@@ -49,7 +50,7 @@ def suggest_overrides(does: str, keys: Mapping[str, str]) -> Remedy:
 
 def suggest_names(does: str, key: str, names: Sequence[str], competition: Competition) -> Remedy:
     """Add names to `exclude` or `allow`, repeating its present ones as an override replaces it."""
-    every = list(dict.fromkeys([*getattr(competition, key), *names]))
+    every = list(dict.fromkeys([*getattr(competition, key), *map(escape_pattern, names)]))
     if any("'" in name and '"' in name for name in every):
         return _suggest_yaml(does, {key: every})
     mark = {name: "'" if '"' in name else '"' for name in every}

@@ -11,7 +11,7 @@ from foldstack.config.competition import RAW, ROWS
 from foldstack.config.spec import TargetSpec
 from foldstack.core.labels import Labels
 from foldstack.core.table import Table
-from foldstack.data.patterns import check_patterns, matches_column, matches_table
+from foldstack.data.patterns import check_patterns, escape_pattern, matches_column, matches_table
 from foldstack.errors import UserError, format_names
 from foldstack.features import exclusion, leaks
 from foldstack.features.blocks import BlockOutput, Blocks
@@ -181,5 +181,6 @@ class Planner:
 
 def _format_allow(name: str) -> str:
     """Write `allow=NAME` so that it can be pasted into a shell, whatever the name holds."""
+    name = escape_pattern(name)
     quoted = name if {",", "'", "["}.isdisjoint(name) else f'"{name}"'
     return f"allow={quoted if quoted.isalnum() else quote_command([quoted])}"

@@ -11,8 +11,8 @@ from foldstack.reports.axes import format_number
 from foldstack.reports.diagnostics import Diagnostics, PredictionShift
 from foldstack.reports.rendering import format_percent
 from foldstack.reports.segments import WeakestSegments
-from foldstack.reports.summary import METHOD_NAMES, format_score
-from foldstack.runs.scores import RunScores
+from foldstack.reports.summary import METHOD_NAMES, TUNED, format_score
+from foldstack.runs.scores import RunScores, is_tuned
 
 Findings = Iterator[tuple[str, str]]
 
@@ -28,6 +28,8 @@ def describe_score(scores: RunScores) -> Findings:
     if len(folds := [score for score in stack["folds"] if score is not None]) > 1:
         low, high, std = (format_score(statistic(folds)) for statistic in (min, max, stdev))
         text += f" The folds range from {low} to {high}, with a standard deviation of {std}."
+    if is_tuned(scores):
+        text += f" {TUNED}"
     if "holdout" in stack:
         text += f" On the holdout, which no fold saw, it scores {format_score(stack['holdout'])}."
     if (covered := scores["rows_validated"]) < (rows := scores["rows"]):

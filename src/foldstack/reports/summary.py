@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from statistics import stdev
 from typing import Any
 
-from foldstack.runs.scores import Figures, RunScores
+from foldstack.runs.scores import Figures, RunScores, is_tuned
 from foldstack.system.terminal import Terminal
 
 METHOD_NAMES = {
@@ -14,12 +14,20 @@ METHOD_NAMES = {
     "single": "best single model",
     "second_level": "second level",
 }
+TUNED = "A sweep chose these parameters by this OOF score, so the score is flattered."
 
 
 def format_score(score: float | None) -> str:
     if score is None:
         return "undefined"
     return f"{score:.5f}" if abs(score) < 10 else f"{score:,.2f}"
+
+
+def format_oof(scores: RunScores) -> str:
+    """Quote a run's OOF score, with all that a reader must know before comparing it."""
+    oof = scores["stack"]["oof"] if "stack" in scores else scores.get("trained_oof")
+    marks = ["generated data"] * scores["demo"] + ["flattered by tuning"] * is_tuned(scores)
+    return f"{scores['metric']} {format_score(oof)}" + (f" ({', '.join(marks)})" if marks else "")
 
 
 def format_fold_scores(folds: Sequence[float | None]) -> str:
@@ -62,6 +70,8 @@ def print_scores(scores: RunScores, terminal: Terminal) -> None:
     others = [*(["holdout"] if "holdout" in first else []), *first.get("also", ())]
     header = ["model", f"OOF {scores['metric']}", "fold mean ± std", *others, "weight", "training"]
     terminal.table(header, rows)
+    if is_tuned(scores):
+        terminal.note(TUNED)
     if threshold := scores.get("threshold"):
         rule = f"threshold.{threshold['rule']}={threshold['wanted']}"
         terminal.say("Threshold", f"{threshold['at']:.5g}, by {rule}")

@@ -1,7 +1,7 @@
-"""The folders under output_dir, and finding the runs that are saved there."""
+"""The folders under output_dir, and reading the files of one saved run."""
 
+import io
 import json
-import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,12 +12,14 @@ from typing import Any, cast
 import polars as pl
 import yaml
 
-from foldstack.errors import UserError, suggest
-from foldstack.runs.saved import is_trained
-from foldstack.runs.scores import RunScores
+from foldstack.runs.checksums import explain_damage, read_checked
+from foldstack.runs.provenance import Provenance
+from foldstack.runs.saved import FITTED, SavedRun, open_run
+from foldstack.runs.scores import DataSet, RunScores, is_tuned
 
 SUBMISSION, SCORES, CONFIG = "submission.csv", "scores.json", "config.yaml"
 OOF, REPORT, COMPETITION = "oof.parquet", "report.html", "competition.yaml"
+TEST_PREDICTIONS, PROVENANCE = "test_predictions.parquet", f"{FITTED}/provenance.json"
 
 
 @dataclass(frozen=True)
@@ -60,68 +62,51 @@ class RunFolder:
     def config(self) -> dict[str, Any]:
         return self._read(CONFIG, yaml.safe_load, "competition")
 
+    @cached_property
+    def provenance(self) -> Provenance | None:
+        """The digests of its rows, which a run of format 1 lacks."""
+        if "data" not in self.scores:
+            return None
+        return cast(Provenance, self._read(PROVENANCE, json.loads, "rows"))
+
     @property
-    def is_scored(self) -> bool:
-        return "stack" in self.scores
+    def data_set(self) -> DataSet:
+        keys = self.config["competition"] if "data" not in self.scores else {}
+        place = {"folder": keys.get("data_dir"), "train": keys.get("train")}
+        return self.scores.get("data") or cast(
+            DataSet, {**place, "target": keys.get("target"), "rows": None}
+        )
+
+    @property
+    def has_predictions(self) -> bool:
+        return "stack" in self.scores or "predicted_from" in self.scores
+
+    @property
+    def is_tuned(self) -> bool:
+        return is_tuned(self.scores)
 
     @property
     def oof(self) -> pl.DataFrame:
-        with suppress(FileNotFoundError, pl.exceptions.PolarsError):
-            return pl.read_parquet(self.path / OOF, glob=False)
-        raise self._damage_error(OOF)
+        return self.read_table(OOF)
+
+    def open(self) -> SavedRun:
+        for file in (self.path / FITTED).glob("*.json"):
+            read_checked(self.path, f"{FITTED}/{file.name}")
+        return open_run(self.path)
+
+    def read_table(self, name: str) -> pl.DataFrame:
+        with suppress(pl.exceptions.PolarsError):
+            return pl.read_parquet(io.BytesIO(read_checked(self.path, name)))
+        raise explain_damage(self.path / name)
 
     def copy_to(self, folder: Path, names: Iterable[str]) -> None:
         """Copy those of these files that the run still has; predicting needs none of them."""
         for name in names:
             if (self.path / name).exists():
-                shutil.copyfile(self.path / name, folder / name)
+                (folder / name).write_bytes(read_checked(self.path, name))
 
     def _read(self, name: str, parse: Callable[[bytes], Any], needed: str) -> dict[str, Any]:
-        with suppress(FileNotFoundError, ValueError, TypeError, yaml.YAMLError):
-            if needed in (content := dict(parse((self.path / name).read_bytes()))):
+        with suppress(ValueError, TypeError, yaml.YAMLError):
+            if needed in (content := dict(parse(read_checked(self.path, name)))):
                 return content
-        raise self._damage_error(name)
-
-    def _damage_error(self, name: str) -> UserError:
-        return UserError(f"{self.path / name} is damaged. Restore it, or remove that run.")
-
-
-def _list_all(output_dir: Path, competition: str) -> list[RunFolder]:
-    folders = [output_dir / "submissions" / name for name in (competition, f"{competition}_demo")]
-    return [RunFolder(file.parent) for folder in folders for file in folder.glob(f"*/{SCORES}")]
-
-
-def list_runs(output_dir: Path, competition: str, trained: bool = True) -> list[RunFolder]:
-    """List one or more runs, oldest first, with those on generated data before all real ones.
-
-    A run that scored no predictions, as `step=eda` does not, is never among them.
-    """
-    if runs := _sort_usable(_list_all(output_dir, competition), trained):
-        return runs
-    raise UserError(
-        f"There is no run of {competition} in {output_dir / 'submissions'}. Train one first, "
-        "or set output_dir."
-    )
-
-
-def find_run(
-    output_dir: Path, competition: str, name: str | None, trained: bool = True
-) -> RunFolder:
-    """Find the latest run, or the one of that name, which opens even if another is damaged."""
-    named = [run for run in _list_all(output_dir, competition) if run.name == name]
-    if usable := _sort_usable(named, trained):
-        return usable[-1]
-    if not all(run.is_scored for run in named):
-        raise UserError(
-            f"The run {name} is a report, with no model or predictions. Name another run."
-        )
-    runs = list_runs(output_dir, competition, trained)
-    if name is None:
-        return runs[-1]
-    hint = suggest(name, (run.name for run in reversed(runs)))
-    raise UserError(f"{competition} has no {'trained run' if trained else 'run'} {name}. {hint}")
-
-
-def _sort_usable(runs: list[RunFolder], trained: bool) -> list[RunFolder]:
-    runs = [run for run in runs if is_trained(run.path) or (not trained and run.is_scored)]
-    return sorted(runs, key=lambda run: (not run.scores["demo"], run.scores["created"]))
+        raise explain_damage(self.path / name)

@@ -11,8 +11,8 @@ from foldstack.cache.store import Entry, digest
 from foldstack.core.labels import Labels
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
+from foldstack.runs.catalogue import describe_data
 from foldstack.runs.folders import RunFolder
-from foldstack.runs.saved import open_run
 from foldstack.validation.intervals import estimate_gain_margin
 from foldstack.validation.metrics import Metric
 from foldstack.validation.scoring import Predicted
@@ -21,18 +21,23 @@ JACKKNIFE_PARTS = 50
 MAX_DIFFERENCES_SHOWN = 6
 
 
-def rank_runs(runs: Sequence[RunFolder]) -> pl.DataFrame:
+def rank_runs(runs: Sequence[RunFolder]) -> list[list[RunFolder]]:
     """List runs best first, within each group that shares its rows, folds and metric."""
     groups: dict[tuple[str, str], list[RunFolder]] = {}
     for run in reversed(runs):
         groups.setdefault((run.scores["fingerprint"], run.scores["metric"]), []).insert(0, run)
-    ranked = [sorted(group, key=_sort_key) for group in groups.values()]
+    return [sorted(group, key=_sort_key) for group in groups.values()]
+
+
+def tabulate_runs(ranked: Sequence[Sequence[RunFolder]]) -> pl.DataFrame:
     return pl.DataFrame(
         {
             "run": run.name,
             "metric": run.scores["metric"],
             "oof": run.scores["stack"]["oof"],
             "demo": run.scores["demo"],
+            "tuned": run.is_tuned,
+            "data": describe_data(run),
             "folds": run.scores["fingerprint"][:6],
             # A group's best is set beside the best of the first group.
             "differs": describe_differences(run, group[0] if run != group[0] else ranked[0][0]),
@@ -106,7 +111,7 @@ class Comparison:
 
 def compare_runs(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:
     """Compare two runs by a paired jackknife over rows, or over the groups of group folds."""
-    saved = [open_run(each.path) for each in (run, other)]
+    saved = [each.open() for each in (run, other)]
     first, second = (each.outcome for each in saved)
     same_rows = first["ids"] == second["ids"] and np.array_equal(first["y"], second["y"])
     if not same_rows or run.scores["metric"] != other.scores["metric"]:

@@ -1,7 +1,6 @@
-"""Predictions that this run did not train: those of earlier runs, and files made elsewhere."""
+"""Predictions that were made elsewhere, read from files so that they can join the stack."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -13,13 +12,7 @@ from foldstack.data.files import RawFile
 from foldstack.data.loading import CompetitionData
 from foldstack.data.submission_format import check_ids, join_ids, locate_ids
 from foldstack.errors import UserError, format_names
-from foldstack.features.side_tables import digest_test_files
-from foldstack.runs.folders import RunFolder
-from foldstack.runs.new_rows import read_new_rows
-from foldstack.runs.prediction import predict_branch
-from foldstack.runs.row_source import RowSource
-from foldstack.runs.saved import Branch, open_run
-from foldstack.training.predicting import average_predictions
+from foldstack.runs.provenance import list_test_ids
 
 
 @dataclass(frozen=True)
@@ -35,41 +28,6 @@ class ImportedPredictions:
     @property
     def test_key(self) -> str:
         return digest(self.test)
-
-
-def import_run(
-    run: RunFolder, data: CompetitionData, source: RowSource
-) -> tuple[list[ImportedPredictions], list[Branch]]:
-    """Return a run's models, named `run/model`, with predictions for the present test file."""
-    saved = open_run(run.path)
-    if "scorecard" in run.scores:
-        raise UserError(f"The run {run.name} is a card. To stack one, train model=scorecard.")
-    if saved.fingerprint != data.fingerprint:
-        raise UserError(
-            f"The run {run.name} has other rows, labels or folds than this command, so a stack "
-            "would leak. Use the same data and cv settings as its config.yaml, or leave it out."
-        )
-    oof, present = run.oof, digest_test_files(data.folder)
-    imported, branches = [], []
-    for branch in saved.branches:
-        stored = branch.test_predictions
-        tests: Mapping[str, np.ndarray] = {}
-        if data.test and stored and branch.plan.test_key == present:
-            # Stored predictions hold even if the run's feature code has been edited since.
-            tests = {name: average_predictions(entries) for name, entries in stored.items()}
-        elif data.test:
-            layout = saved.submission_format
-            rows = read_new_rows(branch.plan, run.name, layout, data.competition, source)
-            tests = predict_branch(branch, run.name, rows, source)
-        for name in branch.models:
-            values = oof[name].to_numpy().reshape(oof.height, -1)
-            imported.append(
-                ImportedPredictions(f"{run.name}/{name}", values, tests.get(name, values[:0]))
-            )
-        models = {f"{run.name}/{name}": fitted for name, fitted in branch.models.items()}
-        stored = {f"{run.name}/{name}": entries for name, entries in stored.items()}
-        branches.append(replace(branch, models=models, test_predictions=stored))
-    return imported, branches
 
 
 def import_files(name: str, files: Imported, data: CompetitionData) -> ImportedPredictions:
@@ -95,14 +53,15 @@ def import_files(name: str, files: Imported, data: CompetitionData) -> ImportedP
         )
     needed = np.concatenate([split.valid for split in data.folds.validating])
     values = _to_predictions(oof.drop(fold), needed, data, raw.name)
-    if np.allclose(values[needed], data.labels.columns()[needed]):
+    labels = data.labels.columns()[needed]
+    if np.allclose(values[needed], labels, rtol=0, atol=1e-6 * labels.std()):
         raise UserError(f"{raw.name} holds the labels themselves. Give out-of-fold predictions.")
     if data.test is None:
         return ImportedPredictions(name, values, values[:0])
     if files.test is None:
         raise UserError(f"There is a test file, so set {key}.test to the predictions for it.")
     raw = data.folder.find_file(files.test, f"{key}.test")
-    ids = join_ids(data.test.ids).gather(np.argsort(data.test.order))
+    ids = list_test_ids(data)
     test = _read_in_order(raw, ids, data, "the test file")
     return ImportedPredictions(
         name, values, _to_predictions(test, np.arange(len(ids)), data, raw.name)
@@ -134,7 +93,7 @@ def _to_predictions(
         raise UserError(
             f"{file} must have {wanted_text} of predictions; it has {format_names(table.columns)}."
         )
-    values = np.column_stack([table[str(c)].cast(pl.Float32, strict=False) for c in columns])
+    values = np.column_stack([table[str(c)].cast(pl.Float64, strict=False) for c in columns])
     low, high = (-np.inf, np.inf) if task.kind == "regression" else (0, 1)
     used = values[needed]
     if not (np.isfinite(used) & (used >= low) & (used <= high)).all():

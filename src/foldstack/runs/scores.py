@@ -37,12 +37,22 @@ class StackScores(MethodScores, total=False):
     candidates: dict[str, MethodScores]
 
 
+class DataSet(TypedDict):
+    """Where a run's training rows came from, and a digest of their ids and labels."""
+
+    folder: str | None
+    train: str | None
+    target: str | None
+    rows: str | None
+
+
 class RunScores(TypedDict, total=False):
     """The keys that several steps share. A step may add keys that only it reads."""
 
     competition: str
     demo: bool
     fingerprint: str
+    data: DataSet
     metric: str
     higher_is_better: bool
     rows: int
@@ -57,7 +67,11 @@ class RunScores(TypedDict, total=False):
     sweep: dict[str, Any]
     notes: list[str]
     inputs: dict[str, str]
+    tuned: bool
+    failed: dict[str, str]
     predicted_from: str
+    trained_oof: float | None
+    new_rows: dict[str, Any]
     stages: dict[str, dict[str, float]]
     seconds: float
     peak_memory: int
@@ -134,3 +148,8 @@ def _collect_step_tables(inputs: Sequence[Predicted]) -> dict[str, Any]:
                 f"{n}, {split.name}": e["shown"] for n, e in entries.items() if e.get("shown")
             }
     return tables
+
+
+def is_tuned(scores: RunScores) -> bool:
+    """Return whether a sweep chose the run's parameters by its OOF score, which flatters it."""
+    return "sweep" in scores or scores.get("tuned", False)

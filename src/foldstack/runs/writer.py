@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import yaml
 
 from foldstack.config.overrides import escape_interpolations
 from foldstack.errors import UserError
-from foldstack.runs.folders import CONFIG, SCORES, SUBMISSION
+from foldstack.runs.checksums import write_checksums
+from foldstack.runs.folders import CONFIG, SCORES, SUBMISSION, TEST_PREDICTIONS
 from foldstack.runs.names import propose_names
 from foldstack.runs.saved import SavedRun
 from foldstack.runs.scores import RunScores
@@ -41,9 +43,9 @@ def write_run_folder(
     with stage_folder(parent) as folder:
         write_files(folder)
         stamped = {**scores, "created": datetime.now(UTC).isoformat(timespec="microseconds")}
-        text = json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False)
-        (folder / SCORES).write_text(text + "\n", encoding="utf-8")
+        write_json(folder / SCORES, stamped)
         write_yaml(folder / CONFIG, f"To repeat this run: {get_program()} config=THIS_FILE", config)
+        write_checksums(folder)
         paths = (parent / each for each in propose_names(name))
         return next(path for path in paths if not path.exists() and publish(folder, path))
 
@@ -61,6 +63,18 @@ def write_submission(
         run.submission_format.apply_threshold(submission, task, threshold).write_csv(
             folder / DECISIONS
         )
+
+
+def write_test_predictions(
+    ids: pl.Series, by_model: Mapping[str, np.ndarray], folder: Path
+) -> None:
+    columns = {name: p[:, 0] if p.shape[1] == 1 else p for name, p in by_model.items()}
+    pl.DataFrame({"id": ids, **columns}).write_parquet(folder / TEST_PREDICTIONS)
+
+
+def write_json(file: Path, content: Mapping[str, Any]) -> None:
+    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
+    file.write_text(text + "\n", encoding="utf-8")
 
 
 class _Dumper(yaml.SafeDumper):
