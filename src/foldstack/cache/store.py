@@ -11,37 +11,63 @@ import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import partial
+from pathlib import Path, PurePath
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.lib import format as npy
 
+from foldstack.cache import binary
+from foldstack.cache.manifest import Manifest, read_manifest, write_artifacts
+from foldstack.cache.values import TAG, from_json, put_inline, tag, to_json
 from foldstack.errors import UserError
-from foldstack.system.garbage_collection import pause_garbage_collection
+from foldstack.system.checksums import checksum_file
 from foldstack.system.staging import make_unfinished_folder, publish
 
-# Frames are kept as Parquet, arrays as .npy, bytes under their own name and the rest as JSON.
-# An artifact whose name starts with "_" only saves time; a saved run does not keep it.
+# Any values that `to_json` takes, by name. They are read back equal in value and in type.
+# An artifact whose name starts with "_" only saves time; a saved run does not keep its files.
 Artifacts = Mapping[str, Any]
+T = TypeVar("T")
 
-MANIFEST = "manifest.json"
-MAPPED_FROM_BYTES = 2**20
 # A smaller file can be rewritten within one tick of a coarse file clock, and is quick to hash.
 HASH_REMEMBERED_FROM_BYTES = 2**20
 
 
 def digest(*inputs: object) -> str:
-    """Return a key for arrays and JSON-like values."""
+    """Return a key that differs with any value, type or order, except the order of a set.
+
+    An input that is itself a tuple counts as a list, as in the fingerprints that runs have saved.
+    One that is itself a dict of texts, such as modules' hashes by name, counts in any order.
+    """
     hashed = hashlib.sha256()
     for value in inputs:
-        if isinstance(value, np.ndarray):
-            hashed.update(f"{value.dtype}{value.shape}".encode())
-            hashed.update(_view_bytes(value))
+        if binary.find_kind(value) == "array":
+            array = np.asarray(value)
+            hashed.update(f"{array.dtype}{array.shape}".encode())
+            hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         else:
-            hashed.update(json.dumps(value, sort_keys=True, default=str).encode() + b"\n")
+            if type(value) is dict and all(type(each) is str for each in (*value, *value.values())):
+                value = dict(sorted(value.items()))
+            encoded = to_json(list(value) if type(value) is tuple else value, _put_digest)
+            hashed.update(json.dumps(encoded).encode() + b"\n")
     return hashed.hexdigest()[:20]
+
+
+def _put_digest(value: Any, name: str) -> Any:
+    if binary.find_kind(value) == "array":
+        return tag("array", digest(value))
+    if isinstance(value, PurePath | Enum):
+        return tag(type(value).__qualname__, str(value))
+    if is_dataclass(value):
+        return tag(
+            type(value).__qualname__, digest([getattr(value, f.name) for f in fields(value)])
+        )
+    if isinstance(value, tuple):
+        return tag(type(value).__qualname__, digest(list(value)))
+    return put_inline(value)
 
 
 def frame_digest(frame: pl.DataFrame) -> str:
@@ -49,28 +75,53 @@ def frame_digest(frame: pl.DataFrame) -> str:
     return digest(str(frame.schema), pl.__version__, frame.hash_rows().to_numpy())
 
 
-def _view_bytes(array: np.ndarray) -> memoryview:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+class DamagedCache(BaseException):
+    """A cached entry that only its step can make again is damaged, so the step must start over.
+
+    It is no Exception, so that no handler takes it for the failure of a block or a model.
+    """
+
+
+class _WrongChecksum(Exception):
+    pass
 
 
 class Entry(Mapping[str, Any]):
-    """One stored result. Given `build`, it builds itself when it is first read."""
+    """One stored result. Each of its files is checked when its content is first needed.
 
-    def __init__(self, path: Path, key: str, build: Callable[[], Artifacts] | None = None) -> None:
+    An entry of a `store` is removed if it is damaged. Given `build`, it builds itself when it is
+    read. An entry of no store belongs to a saved run, and is never changed.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        key: str,
+        build: Callable[[], Artifacts] | None = None,
+        store: "Store | None" = None,
+    ) -> None:
         self.path = path
         self.key = key
         self._build = build
-        self._manifest: dict[str, Any] | None = None
+        self._is_cached = store is not None
+        self._checked = store.checked_files if store else set()
+        self._manifest: Manifest | None = None
+        self._values: dict[str, Any] = {}
 
     def exists(self) -> bool:
         """Return whether the entry is there, with no file missing or cut short."""
-        if self._manifest is None:
-            with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-                manifest = json.loads((self.path / MANIFEST).read_bytes())
-                files = manifest["files"].values()
-                if all((self.path / file).stat().st_size == size for file, size in files):
-                    self._manifest = manifest
+        self._manifest = self._manifest or read_manifest(self.path)
         return self._manifest is not None
+
+    def is_whole(self) -> bool:
+        """Read every file afresh, and return whether all have their checksums."""
+        manifest = read_manifest(self.path)
+        with suppress(FileNotFoundError):
+            return manifest is not None and all(
+                file.checksum in (None, checksum_file(self.path / name))
+                for name, file in manifest.files.items()
+            )
+        return False
 
     def ensure(self) -> "Entry":
         self._load_manifest()
@@ -78,89 +129,100 @@ class Entry(Mapping[str, Any]):
 
     def write(self, artifacts: Artifacts) -> None:
         with make_unfinished_folder(self.path.parent) as folder:
-            files, values = {}, {}
-            for name, value in artifacts.items():
-                if file := _write_file(folder, name, value):
-                    files[name] = file
-                else:
-                    values[name] = value
-            self.take(folder, files, values)
+            self.take(folder, write_artifacts(artifacts, folder))
 
-    def take(self, staged: Path, files: Mapping[str, Path], values: Artifacts) -> None:
+    def take(self, staged: Path, manifest: Manifest) -> None:
         """Make the staged folder this entry, unless another process has written it first."""
-        sizes = {name: (file.name, file.stat().st_size) for name, file in files.items()}
-        _write_manifest(staged, sizes, values)
-        if not publish(staged, self.path) and not self.exists():
-            # The damaged one is moved aside first, so that no other writer's is half removed.
-            with make_unfinished_folder(self.path.parent) as aside, suppress(FileNotFoundError):
-                self.path.rename(aside / self.path.name)
+        manifest.write(staged)
+        if publish(staged, self.path):
+            self._checked.update(self.path / name for name in manifest.files)
+        elif self.remove_if_damaged():
             publish(staged, self.path)
+
+    def remove_if_damaged(self) -> bool:
+        """Look afresh, since another process may have mended it, and return whether it is gone."""
+        self._manifest, self._values = None, {}
+        if self.is_whole():
+            return False
+        # It is moved aside first, so that no other writer's is half removed.
+        with make_unfinished_folder(self.path.parent) as aside, suppress(FileNotFoundError):
+            self.path.rename(aside / self.path.name)
+        return True
 
     def save_to(self, folder: Path) -> None:
         """Copy the entry out of the store, without the artifacts that only save time.
 
         A hard link would let damage to the cache reach every run.
         """
-        manifest = self._load_manifest()
         folder.mkdir(parents=True)
-        files = {name: file for name, file in manifest["files"].items() if name[0] != "_"}
-        for file, _ in files.values():
-            shutil.copyfile(self.path / file, folder / file)
-        _write_manifest(folder, files, manifest["values"])
+        self._read(partial(self._copy, folder))
 
     def scan(self, name: str) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path / self._load_manifest()["files"][name][0], glob=False)
+        file = self._read(lambda manifest: self._check(manifest, manifest.values[name][TAG][-1]))
+        return pl.scan_parquet(file, glob=False)
 
     def __getitem__(self, name: str) -> Any:
-        manifest = self._load_manifest()
-        if name in manifest["values"]:
-            return manifest["values"][name]
-        file, size = manifest["files"][name]
-        if file.endswith(".parquet"):
-            return self.scan(name).collect()
-        if file.endswith(".npy"):
-            mapped = size >= MAPPED_FROM_BYTES
-            with pause_garbage_collection():
-                return np.asarray(np.load(self.path / file, mmap_mode="r" if mapped else None))
-        return (self.path / file).read_bytes()
+        return self._values[name] if name in self._values else self._read(partial(self._get, name))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._load_manifest().values
 
     def __iter__(self) -> Iterator[str]:
-        manifest = self._load_manifest()
-        return iter([*manifest["values"], *manifest["files"]])
+        return iter(self._load_manifest().values)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self._load_manifest().values)
 
-    def _load_manifest(self) -> dict[str, Any]:
+    def _get(self, name: str, manifest: Manifest) -> Any:
+        value = from_json(
+            manifest.values[name], lambda kind, file: binary.read(kind, self._check(manifest, file))
+        )
+        if all(file.artifact != name for file in manifest.files.values()):
+            self._values[name] = value
+        return value
+
+    def _copy(self, folder: Path, manifest: Manifest) -> None:
+        left = {file.artifact for file in manifest.files.values() if file.artifact.startswith("_")}
+        kept = Manifest({name: v for name, v in manifest.values.items() if name not in left})
+        for name, file in manifest.files.items():
+            if file.artifact not in left:
+                with (folder / name).open("wb") as copy:
+                    checksum = checksum_file(self.path / name, copy.write)
+                if file.checksum not in (None, checksum):
+                    raise _WrongChecksum
+                kept.files[name] = file._replace(checksum=checksum)
+        kept.write(folder)
+
+    def _check(self, manifest: Manifest, name: str) -> Path:
+        path, expected = self.path / name, manifest.files[name].checksum
+        if expected and path not in self._checked and checksum_file(path) != expected:
+            raise _WrongChecksum
+        self._checked.add(path)
+        return path
+
+    def _read(self, read: Callable[[Manifest], T]) -> T:
+        """Read from the entry's files, a second time if they were damaged and can be mended."""
+        for _ in range(2):
+            manifest = self._load_manifest()
+            try:
+                return read(manifest)
+            except (_WrongChecksum, FileNotFoundError):
+                if not self._is_cached:
+                    break
+                self.remove_if_damaged()
+        raise self._describe_damage()
+
+    def _load_manifest(self) -> Manifest:
         if not self.exists() and self._build:
             self.write(self._build())
         if not self.exists() or self._manifest is None:
-            raise UserError(f"{self.path} is missing or damaged. Restore it, or train again.")
+            raise self._describe_damage()
         return self._manifest
 
-
-def _write_file(folder: Path, name: str, value: object) -> Path | None:
-    if isinstance(value, pl.DataFrame):
-        file = folder / f"{name}.parquet"
-        value.write_parquet(file, compression="lz4", statistics=False)
-    elif isinstance(value, np.ndarray):
-        file = folder / f"{name}.npy"
-        # np.save can leave a small array cut short on a full disk, and raise nothing.
-        header = npy.header_data_from_array_1_0(value)
-        with file.open("wb") as opened:
-            npy.write_array_header_1_0(opened, header)
-            opened.write(_view_bytes(value.T if header["fortran_order"] else value))
-    elif isinstance(value, bytes):
-        file = folder / name
-        file.write_bytes(value)
-    else:
-        return None
-    return file
-
-
-def _write_manifest(folder: Path, files: Artifacts, values: Artifacts) -> None:
-    manifest = {"files": files, "values": values}
-    (folder / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+    def _describe_damage(self) -> BaseException:
+        if self._is_cached:
+            return DamagedCache(self.path)
+        return UserError(f"{self.path} is missing or damaged. Restore it, or train again.")
 
 
 class Store:
@@ -168,17 +230,18 @@ class Store:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.checked_files: set[Path] = set()
         self._raw_files: dict[Path, tuple[object, str]] = {}
 
     def entry(
         self, namespace: str, *inputs: object, build: Callable[[], Artifacts] | None = None
     ) -> Entry:
         key = digest(namespace, *inputs)
-        return Entry(self.root / re.sub(r"[^\w-]", "_", namespace) / key, key, build)
+        return Entry(self.root / re.sub(r"[^\w-]", "_", namespace) / key, key, build, self)
 
     def list_entries(self, namespace: str) -> list[Entry]:
         paths = self.entry(namespace).path.parent.glob("[!.]*")
-        entries = (Entry(path, path.name) for path in paths)
+        entries = (Entry(path, path.name, store=self) for path in paths)
         return [entry for entry in entries if entry.exists()]
 
     def adopt(self, other: "Store") -> None:

@@ -3,6 +3,7 @@
 import zipfile
 from pathlib import Path, PurePosixPath
 
+from foldstack.cache.manifest import Manifest
 from foldstack.cache.store import Entry, digest
 from foldstack.config.competition import Competition, StandIn
 from foldstack.data.files import RawFile
@@ -44,7 +45,10 @@ def generate_cached(competition: Competition, scale: float | None, output_dir: P
     if not (entry := Entry(folder, key)).exists():
         with stage_folder(folder.parent) as staged:
             _write(stand_in, scale, staged)
-            entry.take(staged, {file.name: file for file in staged.iterdir()}, {})
+            manifest = Manifest()
+            for file in sorted(staged.iterdir()):
+                manifest.add_file(file, "bytes", file.name)
+            entry.take(staged, manifest)
     return folder
 
 

@@ -1,0 +1,88 @@
+"""The file formats of arrays, frames, series and bytes."""
+
+from io import BytesIO
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.lib import format as npy
+
+from foldstack.system.garbage_collection import pause_garbage_collection
+
+# A larger array is mapped from its file, and so is read-only.
+MAPPED_FROM_BYTES = 2**20
+MAX_HEADER_BYTES = 2**24
+KINDS: dict[type, str] = {
+    np.ndarray: "array",
+    np.memmap: "array",
+    pl.DataFrame: "frame",
+    pl.Series: "series",
+    bytes: "bytes",
+}
+SUFFIXES = {"array": ".npy", "frame": ".parquet", "series": ".parquet", "bytes": ""}
+
+
+def find_kind(value: Any) -> str | None:
+    """Return the format that holds this value exactly, if any does."""
+    kind = KINDS.get(type(value))
+    if kind == "array":
+        return None if value.dtype.hasobject else kind
+    if kind == "frame":
+        return kind if all(map(_fits_parquet, value.dtypes)) else None
+    if kind == "series":
+        return kind if _fits_parquet(value.dtype) else None
+    return kind
+
+
+def _fits_parquet(dtype: Any) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return bool(dtype.fields) and all(_fits_parquet(field.dtype) for field in dtype.fields)
+    return _fits_parquet(dtype.inner) if dtype.is_nested() else not dtype.is_object()
+
+
+def write(value: Any, target: Path | BytesIO) -> None:
+    if isinstance(value, pl.DataFrame | pl.Series):
+        frame = value.to_frame() if isinstance(value, pl.Series) else value
+        frame.write_parquet(target, compression="lz4", statistics=False)
+    elif isinstance(target, Path):
+        with target.open("wb") as file:
+            # Given the file itself, NumPy can leave it cut short on a full disk, and raise nothing.
+            _write_stream(value, SimpleNamespace(write=file.write))
+    else:
+        _write_stream(value, target)
+
+
+def _write_stream(value: np.ndarray | bytes, stream: Any) -> None:
+    if isinstance(value, bytes):
+        stream.write(value)
+    else:
+        npy.write_array(stream, value, allow_pickle=False)
+
+
+def read(kind: str, source: Path | BytesIO) -> Any:
+    if kind == "bytes":
+        return source.read_bytes() if isinstance(source, Path) else source.getvalue()
+    if kind != "array":
+        frame = pl.scan_parquet(source, glob=False).collect()
+        return frame.to_series() if kind == "series" else frame
+    is_large = isinstance(source, Path) and source.stat().st_size >= MAPPED_FROM_BYTES
+    with pause_garbage_collection():
+        array = np.load(source, "r" if is_large else None, max_header_size=MAX_HEADER_BYTES)
+    return np.asarray(array) if is_large and array.nbytes >= MAPPED_FROM_BYTES else _copy(array)
+
+
+def round_trip(kind: str, value: Any) -> Any:
+    """Return what writing a value and reading it back would give."""
+    if kind in ("array", "bytes"):
+        return _copy(value) if kind == "array" else value
+    write(value, buffer := BytesIO())
+    buffer.seek(0)
+    return read(kind, buffer)
+
+
+def _copy(array: np.ndarray) -> np.ndarray:
+    copied = np.array(array, order="F" if np.isfortran(array) else "C")
+    copied.flags.writeable = copied.nbytes < MAPPED_FROM_BYTES
+    return copied
