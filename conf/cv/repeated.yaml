@@ -1,1 +1,2 @@
 repeats: 3
+infer: false

@@ -125,7 +125,7 @@ def test_uci_credit_reads_the_exported_workbook_and_gives_oof_alone_without_a_te
 
 
 @pytest.mark.parametrize(
-    ("overrides", "parted"), [([], False), (["competition.cv.group=null"], True)]
+    ("overrides", "parted"), [([], False), (["cv=stratified", "competition.cv.group=null"], True)]
 )
 def test_copies_of_a_transaction_share_a_fold(home, overrides, parted):
     result = run(home, "credit_fraud", *overrides)

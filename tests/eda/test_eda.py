@@ -144,7 +144,7 @@ def test_later_rows_new_groups_and_a_long_tail_get_remedies_that_run(tmp_path, o
         built=20_150_015 + pl.col("id") % 10 * 100,
     )
     toy.write(tmp_path / "data", rows, test_rows=200)
-    result = explore(tmp_path)
+    result = explore(tmp_path, cv="kfold")
     assert "Mean target over day" in open_page(result.folder / "eda.html").charts
     assert "built holds dates, but 10.0%" in select_kind(result, "dates")[0]["headline"]
     time, groups, skew = (

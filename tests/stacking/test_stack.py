@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels
 from foldstack.runs.imports import ImportedPredictions
 from foldstack.stacking.stack import stack_models
 from foldstack.training.cross_validate import cross_validate
+from foldstack.validation.folds import read_folds
 from foldstack.validation.metrics import METRICS
+from foldstack.validation.schemes import build_fold_table
 from foldstack.validation.scoring import Scorer
 from matrices import TASKS, dataset, model, sample, workspace
 
@@ -115,3 +118,29 @@ def test_on_labels_that_are_nearly_noise_no_method_is_picked_over_the_mean(tmp_p
     scores = {name: scorer.scores(each).oof for name, each in result.candidates.items()}
     assert scores["single"] > scores["mean"] + 0.015
     assert result.method == "mean"
+
+
+@pytest.mark.parametrize(("task", "metric"), [("multiclass", "accuracy"), ("l2", "rmse")])
+def test_each_method_learns_a_forward_folds_weights_from_its_past(task, metric, tmp_path):
+    labels, inputs = halves(task)
+    labels = replace(labels, time=np.arange(ROWS) // 30)
+    table = build_fold_table(Validation(scheme="time", folds=3), labels)
+    folds, space = read_folds(table, labels, True), workspace(tmp_path)
+    first, second, _ = folds.scored
+    changed = replace(labels, y=np.where(labels.time < 50, labels.y, labels.y[::-1]))
+    before, after = (
+        stack_models(
+            inputs, Scorer(METRICS[metric], each, folds, space.features), True, space, thorough=True
+        )
+        for each in (labels, changed)
+    )
+    assert before.method == after.method
+    for method, candidate in before.candidates.items():
+        for fold in (first, second):
+            np.testing.assert_array_equal(
+                after.candidates[method].oof[fold.valid], candidate.oof[fold.valid]
+            )
+    assert before.weights("meta") != after.weights("meta")
+    median = np.median([each.oof[first.valid] for each in inputs], axis=0)
+    median /= median.sum(axis=1, keepdims=True) if task == "multiclass" else 1
+    np.testing.assert_allclose(before.chosen.oof[first.valid], median, rtol=1e-5)

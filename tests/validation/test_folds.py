@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
 from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels, Task
@@ -78,6 +79,65 @@ def test_training_rows_come_before_validated_ones_by_more_than_the_gap(scheme):
         labels, gap = random_labels(seed, timed=True), seed % 3
         for split in folds_of(labels, scheme, folds=3, gap=gap, holdout=0.15).validating:
             assert labels.time[split.train].max() + gap < labels.time[split.valid].min()
+
+
+def timed(sizes):
+    time = np.repeat(np.arange(len(sizes)), sizes)
+    return Labels(Task("regression", loss="l2"), np.arange(len(time), dtype=float), time=time)
+
+
+def test_forward_folds_of_even_moments_are_scikit_learns():
+    for moments, count in ((12, 3), (47, 5), (100, 5)):
+        labels = timed([4] * moments)
+        ours = folds_of(labels, "time", folds=count).scored
+        theirs = TimeSeriesSplit(count).split(range(moments))
+        for split, (past, now) in zip(ours, theirs, strict=True):
+            assert (set(labels.time[split.train]), set(labels.time[split.valid])) == (
+                set(past),
+                set(now),
+            )
+
+
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_forward_folds_of_a_growing_business_all_have_rows_enough(horizon):
+    labels = timed([*np.ceil(1.2 ** np.arange(40)).astype(int), 30, 5])
+    folds = folds_of(labels, "time", refit=True, horizon=horizon)
+    assert len(folds.scored) >= 3
+    for split in folds.scored:
+        assert len(split.train) > len(labels) / 12
+        assert labels.time[split.train].max() < labels.time[split.valid].min()
+    (refit,) = folds.predicting
+    assert refit.stopping_splits[-1].key == folds.scored[-1].key
+    assert min(len(split.train) for split in refit.stopping_splits) > len(labels) / 2
+
+
+def test_each_fold_validates_the_horizon_after_the_gap():
+    labels = timed([50] * 60)
+    folds = folds_of(labels, "time", horizon=4, gap=2)
+    assert len(folds.scored) == 5 and labels.time[folds.scored[-1].valid].max() == 59
+    for split in folds.scored:
+        end = labels.time[split.train].max()
+        assert set(labels.time[split.valid]) == set(range(end + 3, end + 7))
+
+
+@pytest.mark.parametrize("gap", [0, 2])
+def test_a_forward_fold_takes_its_rounds_and_weights_from_its_training_rows(gap):
+    for seed in SEEDS:
+        labels = random_labels(seed, timed=True)
+        folds = folds_of(labels, "time", gap=gap)
+        stacked = folds.split_for_stacking(labels).scored
+        for split, for_stack in zip(folds.scored, stacked, strict=True):
+            used = [rows for inner in split.stopping_splits for rows in (inner.train, inner.valid)]
+            assert set(np.concatenate([*used, for_stack.train])) <= set(split.train)
+            assert set(for_stack.train) == set(split.train) & set(folds.covered)
+
+
+def test_rows_with_no_time_reach_only_the_refit():
+    labels = timed([10] * 20)
+    labels.time[::7] = -1
+    folds = folds_of(labels, "time", refit=True, holdout=0.1)
+    assert all(labels.time[[*s.train, *s.valid]].min() >= 0 for s in folds.validating)
+    assert len(folds.predicting[0].train) == len(labels)
 
 
 def test_stratified_folds_and_holdouts_share_out_a_rare_class():

@@ -52,7 +52,7 @@ def test_a_scheme_scores_the_rows_that_it_validates_and_predicts(tmp_path, schem
         (["cv.time=city"], "order in time is unknown"),
         (["cv=kfold", "cv.time=week"], "Add cv=time"),
         (["cv.column=x"], "too many for fold numbers"),
-        (["cv.gap=2"], r"Set cv\.time"),
+        (["cv=kfold", "cv.gap=2"], r"Set cv\.time"),
     ],
 )
 def test_settings_that_do_not_fit_are_refused(tmp_path, overrides, message):
@@ -132,3 +132,35 @@ def test_null_undoes_the_competitions_group(tmp_path):
     grouped = {"cv": {"group": "city", "folds": 2}}
     by_row = toy.run(tmp_path, "cv.group=null", competition=grouped)
     assert by_row.scores["fingerprint"] == toy.run(tmp_path, "cv.folds=2").scores["fingerprint"]
+
+
+@pytest.mark.parametrize("metric", ["auc", "f1"])
+def test_labels_after_a_forward_fold_change_none_of_its_predictions(tmp_path, metric):
+    frame = toy.table(600).with_columns(week=pl.col("id") // 10)
+    keys = {"test_rows": 0, "preset": "quick", "metric": metric, "cv": {"time": "week", "folds": 3}}
+    before = run(tmp_path / "a", frame, **keys)
+    is_later = before.oof["fold"].fill_null(0) == 2
+    flipped = frame.with_columns(pl.col("target") ^ is_later.cast(int))
+    after = run(tmp_path / "b", flipped, **keys)
+    # The last fold's own labels are among those changed, so its values must stay too.
+    assert after.oof.drop("target").equals(before.oof.drop("target"))
+    assert after.scores["stack"]["folds"][:2] == before.scores["stack"]["folds"][:2]
+    assert after.scores["stack"]["folds"][2] < before.scores["stack"]["folds"][2] - 0.3
+
+
+def test_inferred_folds_are_explained_repeated_and_declined(tmp_path, cli):
+    toy.write(tmp_path / "data", FRAME)
+    status, printed, _ = cli("competition=custom", "data_dir=data", "model=linear", "run=first")
+    assert status == 0 and "the test rows are later by week, with a horizon of 10" in printed
+    runs = tmp_path / "submissions" / "custom"
+
+    def read_folds(name, *overrides):
+        assert not overrides or cli(*overrides, f"run={name}")[0] == 0
+        return pl.read_parquet(runs / name / "oof.parquet")["fold"]
+
+    assert read_folds("first").to_list() == [None] * 100 + [0] * 100 + [1] * 100
+    config, recorded = (runs / "first" / name for name in ("config.yaml", "competition.yaml"))
+    assert read_folds("again", f"config={config}", "test=false").equals(read_folds("first"))
+    edited = (f"competition={recorded}", "model=linear")
+    assert read_folds("edited", *edited, "test=false").equals(read_folds("first"))
+    assert set(read_folds("declined", *edited, "cv=stratified")) == set(range(5))

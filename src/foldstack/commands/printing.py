@@ -45,6 +45,11 @@ def print_data(data: CompetitionData, terminal: Terminal) -> None:
     text += f"; {len(folds.holdout.valid):,} rows held out" if folds.holdout else ""
     is_refit = folds.predicting != folds.scored
     say("Folds", text + ("; test rows are predicted by a refit on all rows" if is_refit else ""))
+    if cv.reason:
+        decline = "stratified" if task.classes else "kfold"
+        say("Why", f"{cv.reason}; cv={decline} would shuffle the rows instead")
+    elif data.test and data.folder.competition.cv.is_undecided:
+        say("Why", "nothing shows the test rows to be later, or from new groups")
 
 
 def print_result(command: Command, result: StepResult) -> StepResult:

@@ -20,6 +20,9 @@ Step = Literal[
     "download", "submit", "clean", "eda", "scorecard", "similar",
 ]  # fmt: skip
 THOROUGH_REPEATS = 2
+# Any of the first keys decides how rows are split. A run sets the second when it infers that.
+SPLITTING_KEYS = {"scheme", "_target_", "group", "group_copies", "time", "column", "infer"}
+INFERRED_KEYS = {*SPLITTING_KEYS, "group_pattern", "horizon", "gap", "refit", "reason"}
 OOF_COLUMNS = {"id", "fold", "target", "stack"}
 # Top-level keys that stand for the competition's own.
 SHORTHANDS = (
@@ -102,6 +105,8 @@ def _combine(key: str, in_yaml: Any, given: Any) -> Any:
         in_yaml = {
             name: value for name, value in in_yaml.items() if name in Validation.model_fields
         }
+    if key == "cv" and in_yaml and in_yaml.get("reason") and _overrules(given, in_yaml):
+        in_yaml = {name: value for name, value in in_yaml.items() if name not in INFERRED_KEYS}
     if key in ("cv", "threshold"):
         merged = {**(in_yaml or {}), **given}
         return {name: value for name, value in merged.items() if value is not None}
@@ -110,6 +115,11 @@ def _combine(key: str, in_yaml: Any, given: Any) -> Any:
             name for part in (in_yaml, given) for name in (part if type(part) is list else [part])
         ]
     return given
+
+
+def _overrules(given: Mapping[str, Any], inferred: Mapping[str, Any]) -> bool:
+    """Return whether these keys decline the folds that an earlier run inferred and recorded."""
+    return any(given[key] != inferred.get(key) for key in SPLITTING_KEYS & given.keys())
 
 
 def _as_typed(path: list[str], models_section: str) -> str:

@@ -19,6 +19,7 @@ Scheme = Literal[
 # The names of the main table, and of the source of the features that are its own columns.
 ROWS, RAW = "rows", "raw"
 MAX_FOLDS = 1_000
+LABEL_DAYS = 7
 
 
 class Block(TargetSpec):
@@ -69,12 +70,17 @@ class Validation(Spec):
     seed: Seed = 0
     share: float = Field(default=0.2, gt=0, lt=1)
     gap: int = Field(default=0, ge=0)
+    horizon: int | None = Field(default=None, ge=1)
     holdout: Share = 0
     group: str | None = None
+    group_pattern: str | None = None
+    group_copies: bool = False
     time: str | None = None
     column: str | None = None
     refit: bool | None = None
     stratify: bool = True
+    infer: bool = True
+    reason: str | None = None
 
     @classmethod
     def _accepts_any_key(cls, given: dict[str, Any]) -> bool:
@@ -92,7 +98,15 @@ class Validation(Spec):
         return {key: getattr(self, key) for key in keys if key in self.model_fields_set}
 
     @property
+    def is_undecided(self) -> bool:
+        """Whether no key says how to split the rows, so that the files must."""
+        given = (self.splitter, self.scheme, self.group, self.group_copies, self.time, self.column)
+        return self.infer and not any(given)
+
+    @property
     def description(self) -> str:
+        if self.scheme == "time":
+            return f"forward, by {self.time}"
         name = self.splitter.rpartition(".")[2] if self.splitter else self.scheme
         return f"{name}, seed {(self.model_extra or {}).get('random_state', self.seed)}"
 
@@ -131,6 +145,11 @@ class LogSource(Spec):
 
     model_config = ConfigDict(extra="allow")
     blocks: Annotated[dict[str, TargetSpec], Removable] = {}
+
+    @property
+    def label_days(self) -> float:
+        """The days after a row's time in which the logs can still change its label."""
+        return float((self.model_extra or {}).get("label_days", LABEL_DAYS))
 
 
 class Competition(Spec):
@@ -213,7 +232,8 @@ class Competition(Spec):
     @property
     def not_features(self) -> set[str]:
         """The columns with another role, including the group: new rows come from new groups."""
-        roles = (*(self.id or ()), self.target, self.weight, self.cv.column, self.cv.group)
+        group = None if self.cv.group_pattern else self.cv.group
+        roles = (*(self.id or ()), self.target, self.weight, self.cv.column, group)
         return {name for name in (*roles, self.cv.time if self.logs else None) if name}
 
     def unused(self, excluded: Iterable[str]) -> set[str]:

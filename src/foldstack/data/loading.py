@@ -8,15 +8,16 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.store import Store, digest
-from foldstack.config.competition import Competition, CustomMetric, Validation
+from foldstack.config.competition import Competition, CustomMetric
 from foldstack.core.labels import Labels, Task
 from foldstack.core.table import Table
 from foldstack.data.files import DataFolder, RawFile
+from foldstack.data.fold_columns import keep_lists_whole, read_fold_columns
 from foldstack.data.infer_columns import Roles, infer_roles, read_training_table
+from foldstack.data.infer_folds import infer_folds
 from foldstack.data.infer_task import infer_task
 from foldstack.data.patterns import matches_column
 from foldstack.data.submission_format import SubmissionFormat, check_ids, find_sample_ids, join_ids
-from foldstack.data.tables.reading import type_frame
 from foldstack.data.test_set import TestSet, order_as_sample, read_submission_format, read_test_set
 from foldstack.errors import UserError
 from foldstack.validation.folds import Folds
@@ -25,9 +26,6 @@ from foldstack.validation.planning import decide_validation, make_folds
 from foldstack.validation.scoring import Scorer
 
 MIN_ROWS = 10
-MAX_GIVEN_FOLDS = 1_000
-
-Codes = np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,6 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     spellings = table.schema[roles.target].get("boolean", ())
     metric, task, y = infer_task(given, target, spellings, _read_examples(roles, sample, test))
     _check_extra_scores(given, task)
-    cv = decide_validation(roles.cv, task)
     inferred = {
         "train": train.name,
         "test": test.name if test else False,
@@ -106,17 +103,8 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
         "metric": given.metric if isinstance(given.metric, CustomMetric) else metric.name,
         "task": "ranking" if task.is_ranking else task.kind,
         "positive": task.classes[1] if task.kind == "binary" else None,
-        "cv": cv,
     }
     competition = given.model_copy(update=vars(roles) | inferred)
-
-    keys = ("group", "time", "column")
-    group, time, given_folds = (_read_codes(key, getattr(cv, key), table, train) for key in keys)
-    if task.is_ranking:
-        time = _check_lists(y, group, time, given_folds, cv)
-    labels = Labels(task, y, _read_weights(table, roles.weight), group, time)
-    if isinstance(given.metric, CustomMetric):
-        metric.dry_run(labels)
     layout, test_set = read_submission_format(competition, sample, test, task, metric), None
     if test:
         unused = competition.unused(c for c in train.header if matches_column(roles.exclude, c))
@@ -124,7 +112,17 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
         if sample:
             test_set = order_as_sample(test_set, layout, sample, test.name)
             layout = layout.with_numbering_of(test_set.ids)
-    folds = make_folds(cv, labels, given_folds, fold_store, table)
+
+    cv = infer_folds(competition, train, table, test_set.table if test_set else None)
+    cv = decide_validation(cv, task)
+    competition = competition.model_copy(update={"cv": cv})
+    columns = read_fold_columns(competition, table, train)
+    if task.is_ranking:
+        columns = keep_lists_whole(columns, y, cv)
+    labels = Labels(task, y, _read_weights(table, roles.weight), columns.group, columns.time)
+    if isinstance(given.metric, CustomMetric):
+        metric.dry_run(labels)
+    folds = make_folds(cv, labels, columns.given, fold_store, table, columns.min_gaps)
     return CompetitionData(
         competition, folder, metric, labels, folds, table, ids, target, layout, test_set
     )
@@ -145,58 +143,6 @@ def _check_extra_scores(competition: Competition, task: Task) -> None:
         unfit = {"labels": not task.classes, "lists": not task.is_ranking}
         if unfit.get(metric.reads, task.is_ranking) or task.kind not in metric.kinds:
             raise UserError(f"{metric.name} cannot score this task. Remove it from also.")
-
-
-def _read_codes(key: str, name: str | None, table: Table, train: RawFile) -> Codes:
-    """Read the column that `cv.group`, `cv.time` or `cv.column` names, as codes in sorted order.
-
-    A given fold of -1 marks a row that is always trained on.
-    """
-    if name is None:
-        return None
-    column = table.select([name])
-    if key == "time" and table.schema[name]["type"] == "id":
-        column, _ = type_frame(column, train.name, train.options)
-    values = column.to_series()
-    if key == "column" and values.dtype.is_integer():
-        values = values.set(values < 0, None)
-    elif key != "column" and values.has_nulls():
-        raise UserError(f"cv.{key}={name} is empty in {values.null_count():,} rows. Fill them.")
-    if key == "time" and values.dtype == pl.String:
-        raise UserError(
-            f"cv.time={name} holds text such as {values[0]}, whose order in time is unknown. "
-            "Set competition.read.date_format, or use a column of dates or numbers."
-        )
-    if key == "column" and (count := values.n_unique()) > min(MAX_GIVEN_FOLDS, len(values) / 2):
-        raise UserError(
-            f"cv.column={name} has {count:,} different values, too many for fold numbers. "
-            f"To keep the rows that share a value together, set cv.group={name} instead."
-        )
-    return (values.rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy()
-
-
-def _check_lists(y: np.ndarray, group: Codes, time: Codes, given: Codes, cv: Validation) -> Codes:
-    """Check that the lists can be ranked, and give each row its list's latest time.
-
-    With one time for all its rows, no fold can cut a list in two.
-    """
-    assert group is not None
-
-    def max_by_list(values: np.ndarray) -> np.ndarray:
-        by_list = np.full(group.max() + 1, values.min())
-        np.maximum.at(by_list, group, values)
-        return by_list[group]
-
-    if (max_by_list(y) == y).all():
-        raise UserError(
-            f"All the rows of each {cv.group} have the same target, so there is no order to "
-            "learn. Set cv.group to the column that names each list."
-        )
-    if given is not None and (max_by_list(given) != given).any():
-        raise UserError(
-            f"{cv.column} puts one {cv.group}'s rows in several folds. Keep each whole."
-        )
-    return None if time is None else max_by_list(time)
 
 
 def _read_ids(table: Table, ids: tuple[str, ...], file: str) -> pl.Series:

@@ -25,14 +25,29 @@ BlendLoss = Callable[[np.ndarray], np.ndarray]
 class Mean(Learner):
     """A weighted mean with equal weights, which the other combiners fit in their own ways."""
 
+    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
+        """Fit the combiner. A forward fold with no past to learn from takes the models' median.
+
+        Unlike the mean, that ignores a poor model, as fitted weights would.
+        """
+        if type(self) is Mean or (len(job.labels) and np.ptp(job.labels.y)):
+            return self.fit_combiner(job), []
+        return {**Mean().fit_combiner(job), "median": True}, []
+
+    def fit_combiner(self, job: Job) -> Artifacts:
+        inputs = _split_by_model(job.rows, job.labels.task)
+        return {"weights": self.fit_weights(inputs, job.labels).tolist()}
+
     def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
         return np.full(inputs.shape[1], 1 / inputs.shape[1])
 
-    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
-        inputs = _split_by_model(job.rows, job.labels.task)
-        return {"weights": self.fit_weights(inputs, job.labels).tolist()}, []
-
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
+        if "median" not in model:
+            return self.combine(model, rows, task, threads)
+        median = np.median(_split_by_model(rows, task), axis=1)
+        return median / median.sum(axis=1, keepdims=True) if task.outputs > 1 else median
+
+    def combine(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         return np.einsum("rmo,m->ro", _split_by_model(rows, task), model["weights"])
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
@@ -70,7 +85,7 @@ class MetaLearner(Mean):
     Its weights need not sum to one and it has an intercept, so it also calibrates.
     """
 
-    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
+    def fit_combiner(self, job: Job) -> Artifacts:
         from scipy.optimize import minimize
 
         labels, task = job.labels, job.labels.task
@@ -96,9 +111,9 @@ class MetaLearner(Mean):
         options = {"maxiter": 60, "ftol": 1e-8, "gtol": 1e-7}
         best = minimize(penalise, start, jac=True, bounds=bounds, options=options).x
         intercept = best[models:] * spread - best[:models].sum() * level
-        return {"weights": best[:models].tolist(), "intercept": intercept.tolist()}, []
+        return {"weights": best[:models].tolist(), "intercept": intercept.tolist()}
 
-    def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
+    def combine(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         raw = losses.to_raw_scores(task, _split_by_model(rows, task))
         combined = np.einsum("rmo,m->ro", raw, model["weights"]) + model["intercept"]
         return losses.activate(task, combined)
@@ -106,7 +121,8 @@ class MetaLearner(Mean):
 
 def _split_by_model(rows: View, task: Task) -> np.ndarray:
     """Return the predictions as rows by models by outputs."""
-    return task.scale_target(rows.dense().astype(np.float64)).reshape(len(rows), -1, task.outputs)
+    shape = len(rows), len(rows.columns) // task.outputs, task.outputs
+    return task.scale_target(rows.dense().astype(np.float64)).reshape(shape)
 
 
 def _build_blend_loss(inputs: np.ndarray, labels: Labels) -> tuple[np.ndarray, BlendLoss]:

@@ -16,8 +16,8 @@ class SecondLevel(MetaLearner):
 
     libraries = LightGBM.libraries
 
-    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
-        linear, _ = super().fit(job)
+    def fit_combiner(self, job: Job) -> Artifacts:
+        linear = super().fit_combiner(job)
         task = job.labels.task
         rows = _blank_unweighted(job.rows, linear, task)
         params: dict[str, object] = {"num_leaves": 8, "extra_trees": True, "learning_rate": 0.05}
@@ -25,12 +25,12 @@ class SecondLevel(MetaLearner):
             # As with negative weights, falling splits would score on noise. L1 takes no constraint.
             params["monotone_constraints"] = [1] * len(rows.columns)
         booster = SmallBooster.fit_with_early_stopping(rows, job.labels, job.context, **params)
-        return {**linear, "model.txt": booster.to_bytes()}, []
+        return {**linear, "model.txt": booster.to_bytes()}
 
-    def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
+    def combine(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         booster = SmallBooster.from_bytes(model["model.txt"], task)
         boosted = booster.predict(_blank_unweighted(rows, model, task), threads)
-        return (super().predict(model, rows, task, threads) + boosted) / 2
+        return (super().combine(model, rows, task, threads) + boosted) / 2
 
 
 def _blank_unweighted(rows: View, linear: Artifacts, task: Task) -> View:

@@ -28,6 +28,9 @@ METHODS = {
     "single": combiners.BestSingle,
     "second_level": SecondLevel,
 }
+# Under forward folds, a choice by score would let later labels decide an earlier fold's values.
+# A blend stays between its models, and learns no level that drift would make wrong.
+FORWARD_METHOD = "blend"
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ def stack_models(
     thorough: bool = False,
 ) -> Stack:
     """Fit the combiners, and unless told the `method`, choose by their cross-fitted scores."""
+    if scorer.inner_folds.is_forward and len(inputs) > 1:
+        method = method or FORWARD_METHOD
     keys, store = [each.key for each in inputs], workspace.features
     train = store_stack_inputs(["oof", keys], lambda: [each.oof for each in inputs], store)
     test = None

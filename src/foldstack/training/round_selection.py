@@ -1,6 +1,7 @@
 """Choosing each split's number of rounds, by early stopping on the other folds' curves.
 
-A fold that stopped on its own validation rows would flatter its score.
+A fold that stopped on its own validation rows would flatter its score. `validation/folds.py` says
+which folds those are: under forward folds, only the latest earlier ones.
 """
 
 import time
@@ -58,10 +59,11 @@ class RoundSelection:
         yield [self.plan_fit(split, seconds_per_row) for split in self.splits.values()]
         if not all(entry.exists() for entry in self.entries.values()):
             return None
-        rounds = {}
+        rounds, is_forward = {}, self.inputs.data.folds.is_forward
         for split in self.inputs.splits:
             their_rows = np.mean([len(other.train) for other in split.stopping_splits])
-            row_ratio = 1.0 if split.key in self.splits else float(len(split.train) / their_rows)
+            is_as_large = split.key in self.splits and not is_forward
+            row_ratio = 1.0 if is_as_large else float(len(split.train) / their_rows)
             chosen = self.choose_rounds(split.stopping_splits, row_ratio)
             if split.key in self.cut_short:  # There is no time to fit it again for more rounds.
                 chosen = min(chosen, max(len(FoldFit(self.entries[split.key]).curve), 1))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from foldstack.cache.source_code import code_key
-from foldstack.cache.store import Store
+from foldstack.cache.store import Artifacts, Store
 from foldstack.config.competition import Scheme, Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.core.table import Table
@@ -18,6 +18,10 @@ def decide_validation(cv: Validation, task: Task) -> Validation:
     """Fill in a scheme that uses the columns named, and a refit if the folds leave rows unseen."""
     if cv.splitter and cv.column:
         raise UserError("cv.column and cv._target_ both give the folds. Set one of them to null.")
+    if cv.group and cv.group_copies:
+        raise UserError("cv.group and cv.group_copies both give the groups. Remove one of them.")
+    if cv.group_pattern and not cv.group:
+        raise UserError("cv.group_pattern finds the group in a column. Set cv.group=NAME.")
     scheme = None if cv.splitter else _choose_scheme(cv, task)
     some_rows_unseen = scheme in ("time", "holdout", "leave_one_out") or cv.holdout > 0
     # "No refit" is not recorded, or a saved YAML edited to time folds would keep it.
@@ -28,30 +32,40 @@ def decide_validation(cv: Validation, task: Task) -> Validation:
 def _choose_scheme(cv: Validation, task: Task) -> Scheme:
     shuffled: Scheme = "stratified" if task.classes and cv.stratify else "kfold"
     scheme = cv.scheme or ("column" if cv.column else "time" if cv.time else shuffled)
-    if cv.group and scheme in ("stratified", "kfold"):
+    given = {"group": cv.group or cv.group_copies, "time": cv.time, "column": cv.column}
+    if given["group"] and scheme in ("stratified", "kfold"):
         scheme = "stratified_group" if scheme == "stratified" else "group"
     if cv.column and scheme != "column":
         raise UserError(f"cv.column is set, but the scheme is {scheme}. Add cv=column.")
     if cv.time and scheme not in ("time", "holdout") and not cv.holdout:
         raise UserError(f"cv.time is set, but the scheme is {scheme}. Add cv=time or cv.holdout.")
-    if scheme in REQUIRED_KEYS and not getattr(cv, REQUIRED_KEYS[scheme]):
+    if scheme in REQUIRED_KEYS and not given[REQUIRED_KEYS[scheme]]:
         raise UserError(f"cv={scheme} needs a column. Set cv.{REQUIRED_KEYS[scheme]}=NAME.")
     if cv.repeats > 1 and scheme in ("time", "column", "leave_one_out"):
         raise UserError(f"cv={scheme} gives the same folds each time. Set cv.repeats=1.")
     if cv.gap and not cv.time:
         raise UserError("cv.gap counts moments in time. Set cv.time=NAME, or cv.gap=0.")
+    if cv.horizon and scheme != "time":
+        raise UserError("cv.horizon is for cv=time. Set cv.time=NAME, or cv.horizon=null.")
     return scheme
 
 
 def make_folds(
-    cv: Validation, labels: Labels, given: np.ndarray | None, store: Store, table: Table
+    cv: Validation,
+    labels: Labels,
+    given: np.ndarray | None,
+    store: Store,
+    table: Table,
+    min_gaps: np.ndarray | None = None,
 ) -> Folds:
     """Build the folds, or read them from the store. For the arguments, see `build_fold_table`."""
-    inputs: list[object] = [cv.to_plain(), labels.key, given, code_key(build_fold_table.__module__)]
+
+    def build() -> Artifacts:
+        return {"folds": build_fold_table(cv, labels, given, table, min_gaps)}
+
+    inputs = [cv.to_plain(), labels.key, given, min_gaps, code_key(build_fold_table.__module__)]
     inputs += [code_key(cv.splitter), table.key] if cv.splitter else []
-    rows = store.entry(
-        "fold_tables", *inputs, build=lambda: {"folds": build_fold_table(cv, labels, given, table)}
-    )["folds"]
+    rows = store.entry("fold_tables", *inputs, build=build)["folds"]
     if cv.splitter:
         some_rows_unseen = rows.filter(role="train")["row"].n_unique() < len(labels)
     else:  # The user's one validation fold is a holdout by another name.

@@ -15,6 +15,7 @@ from foldstack.core.table import Table
 from foldstack.errors import UserError
 from foldstack.validation.folds import TrainValid
 from foldstack.validation.splitters import run_splitter
+from foldstack.validation.time_folds import split_forward
 
 ROLES = pl.Enum(["train", "valid", "holdout"])
 # Beyond this scikit-learn, which places groups one by one, takes seconds and then minutes.
@@ -22,20 +23,31 @@ MAX_GROUPS_FOR_SKLEARN = 2_000
 
 
 def build_fold_table(
-    cv: Validation, labels: Labels, given: np.ndarray | None = None, table: Table | None = None
+    cv: Validation,
+    labels: Labels,
+    given: np.ndarray | None = None,
+    table: Table | None = None,
+    min_gaps: np.ndarray | None = None,
 ) -> pl.DataFrame:
     """Build the table of (repeat, fold, row, role).
 
     `given` holds the codes of `cv.column`, with -1 for none. `table` is a splitter's `X`.
+    `min_gaps` has, for each moment, how many of those before it still wait for their labels.
     """
-    kept, pieces = np.arange(len(labels)), []
+    kept, pieces, gaps = np.arange(len(labels)), [], np.zeros(0)
+    if labels.time is not None:
+        # A row with no time may come after any fold, so only a refit learns from it.
+        kept, gaps = kept[labels.time >= 0], np.full(int(labels.time.max()) + 1, cv.gap)
+        gaps = gaps if min_gaps is None else np.maximum(gaps, min_gaps[: len(gaps)])
     if cv.holdout:
-        kept, held = _hold_out(labels, cv.holdout, cv)
+        kept, held = (kept[rows] for rows in _hold_out(labels.take(kept), cv.holdout, cv, gaps))
         kept = _drop_validated_groups(kept, held, labels)
         pieces += [_list_rows(0, -1, kept, "train"), _list_rows(0, -1, held, "holdout")]
     seeded = [cv.model_copy(update={"seed": cv.seed + repeat}) for repeat in range(cv.repeats)]
     kept_labels, given = labels.take(kept), None if given is None else given[kept]
-    repeats: Iterable[Iterable[TrainValid]] = (_split(each, kept_labels, given) for each in seeded)
+    repeats: Iterable[Iterable[TrainValid]] = (
+        _split(each, kept_labels, given, gaps) for each in seeded
+    )
     if cv.splitter:
         assert table is not None
         repeats = _repeat_splitter(seeded, kept_labels, table.read()[kept])
@@ -94,13 +106,14 @@ def _list_rows(repeat: int, fold: int, rows: np.ndarray, role: str) -> pl.DataFr
     )
 
 
-def _hold_out(labels: Labels, share: float, cv: Validation) -> TrainValid:
+def _hold_out(labels: Labels, share: float, cv: Validation, gaps: np.ndarray) -> TrainValid:
     """Set a share of the rows aside: the latest if rows have a time, else whole groups if any."""
     rows = np.arange(len(labels))
     if labels.time is not None:
         late = labels.time > np.quantile(labels.time, 1 - share, method="lower")
         late = late if late.any() else labels.time == labels.time.max()
-        kept = labels.time < labels.time[late].min() - cv.gap
+        start = int(labels.time[late].min())
+        kept = labels.time < start - gaps[start]
     else:
         late = _draw_holdout(labels, share, cv)
         kept = ~late
@@ -129,13 +142,17 @@ def _draw_holdout(labels: Labels, share: float, cv: Validation) -> np.ndarray:
     return np.isin(unit, drawn[1])
 
 
-def _split(cv: Validation, labels: Labels, given: np.ndarray | None) -> Iterable[TrainValid]:
+def _split(
+    cv: Validation, labels: Labels, given: np.ndarray | None, gaps: np.ndarray
+) -> Iterable[TrainValid]:
     rows = np.arange(len(labels))
     if given is not None:
         return [(rows[given != code], rows[given == code]) for code in np.unique(given[given >= 0])]
     match cv.scheme:
         case "holdout":
-            return [_hold_out(labels, cv.share, cv)]
+            return [_hold_out(labels, cv.share, cv, gaps)]
+        case "time":
+            return split_forward(cv, labels, gaps)
         case "bootstrap":
             return _bootstrap(cv, labels)
         case "leave_one_out":
@@ -153,11 +170,6 @@ def _split_k_fold(cv: Validation, labels: Labels) -> list[TrainValid]:
     from sklearn import model_selection
 
     rows = np.arange(len(labels))
-    if cv.scheme == "time" and labels.time is not None:
-        # Moments are split rather than rows, so that no moment lies on both sides.
-        moments, moment = np.unique(labels.time, return_inverse=True)
-        forward = model_selection.TimeSeriesSplit(cv.folds, gap=cv.gap).split(moments)
-        return [(rows[moment <= past[-1]], rows[np.isin(moment, now)]) for past, now in forward]
     strata = labels.y
     if not labels.task.classes:
         strata = np.argsort(np.argsort(labels.y, kind="stable")) * 10 // max(len(rows), 100)

@@ -18,6 +18,7 @@ from foldstack.validation.metrics import Metric, roc_curve
 from foldstack.validation.thresholds import (
     apply_thresholds,
     count_outcomes,
+    draw_labels,
     find_threshold,
     fit_thresholds,
     tabulate_outcomes,
@@ -122,9 +123,15 @@ class Scorer:
         """Return each row's class by the other folds' thresholds, and all the rows' thresholds."""
         classes = np.zeros(len(oof), dtype=np.int64)
         for split in self.inner_folds.validating:
-            thresholds = self._fit_thresholds(oof, split.train)
+            labels, predicted = self.labels.take(split.train), oof[split.train]
+            if self.inner_folds.is_forward and len(np.unique(labels.y)) < 2:
+                # With no past to learn from, a fold takes its own predictions at their word.
+                predicted = oof[split.valid]
+                labels = draw_labels(self.labels.take(split.valid), predicted)
+            thresholds = self._fit_thresholds(labels, predicted)
             classes[split.valid] = apply_thresholds(oof[split.valid], thresholds)
-        return classes, self._fit_thresholds(oof, self.inner_folds.predicting[0].train)
+        rows = self.inner_folds.predicting[0].train
+        return classes, self._fit_thresholds(self.labels.take(rows), oof[rows])
 
     def _compute_scores(self, oof: np.ndarray) -> Artifacts:
         labels, covered, holdout = self.labels, self.folds.covered, self.folds.holdout
@@ -154,10 +161,10 @@ class Scorer:
             "scored": scored[covered],
         }
 
-    def _fit_thresholds(self, oof: np.ndarray, rows: np.ndarray) -> list[float]:
+    def _fit_thresholds(self, labels: Labels, predicted: np.ndarray) -> list[float]:
         for rule, wanted in self.threshold.rules.items():
-            return [find_threshold(rule, wanted, self.labels.take(rows), oof[rows, 0])]
-        return fit_thresholds(self.metric, self.labels.take(rows), oof[rows])
+            return [find_threshold(rule, wanted, labels, predicted[:, 0])]
+        return fit_thresholds(self.metric, labels, predicted)
 
 
 def _compute_z_score(labels: Labels, predicted: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """From predictions to labels: for a metric on labels, or a wanted recall, precision or cost."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -66,6 +67,16 @@ def find_threshold(rule: str, wanted: float, labels: Labels, values: np.ndarray)
         return float(cuts[np.argmin(false - wanted * true)])
     precision = np.minimum(true / np.maximum(true + false, EPSILON), wanted)
     return float(cuts[np.argmax(np.where(precision == precision.max(), true, -1))])
+
+
+def draw_labels(labels: Labels, predicted: np.ndarray) -> Labels:
+    """Replace the rows' classes with those that they might have if the predictions were right."""
+    luck = np.random.default_rng(0).random((len(predicted), 1))
+    if predicted.shape[1] > 1:
+        drawn = (predicted.cumsum(axis=1) < luck).sum(axis=1)
+    else:
+        drawn = np.floor(predicted + luck)[:, 0]
+    return replace(labels, y=drawn.clip(0, len(labels.task.classes) - 1).astype(labels.y.dtype))
 
 
 def count_outcomes(labels: Labels, classes: np.ndarray) -> dict[str, float | None]:
