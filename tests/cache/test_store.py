@@ -1,4 +1,5 @@
 import gc
+import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from foldstack.cache.store import Entry, Store, digest
+from foldstack import UserError
+from foldstack.cache.store import DamagedCache, Entry, Store, digest
 
 quick = settings(max_examples=30, derandomize=True, database=None, deadline=None)
 plain = st.recursive(
@@ -59,6 +61,61 @@ def test_an_entry_with_a_truncated_file_is_built_again(tmp_path, file):
     os.truncate(entry().ensure().path / file, 20)
     assert not entry().exists()
     assert entry()["array"].tolist() == list(range(100))
+
+
+def flip(file, at):
+    content = bytearray(file.read_bytes())
+    content[at] ^= 1
+    file.write_bytes(content)
+
+
+def test_any_changed_byte_of_a_saved_entry_is_named_and_nothing_is_removed(tmp_path):
+    written = {"n": 7, "array": np.arange(3), "raw": b"abc", "frame": pl.DataFrame({"a": [1]})}
+    Store(tmp_path).entry("things", build=lambda: written).save_to(tmp_path / "run")
+    for file in list((tmp_path / "run").iterdir()):
+        for at in range(file.stat().st_size):
+            flip(file, at)
+            with pytest.raises(UserError, match="run is missing or damaged"):
+                dict(Entry(tmp_path / "run", "key"))
+            flip(file, at)
+    assert Entry(tmp_path / "run", "key")["n"] == 7
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_changed_file_is_built_again_only_when_it_is_needed(tmp_path, is_copied):
+    calls = []
+
+    def entry():
+        return Store(tmp_path).entry(
+            "things", build=lambda: calls.append(1) or {"a": b"a", "b": b"b"}
+        )
+
+    flip(entry().ensure().path / "b", 0)
+    assert (entry()["a"], "b" in entry(), calls) == (b"a", True, [1])
+    if is_copied:
+        entry().save_to(tmp_path / "run")
+    read = Entry(tmp_path / "run", "key") if is_copied else entry()
+    assert (read["b"], calls) == (b"b", [1, 1])
+
+
+def test_a_damaged_entry_that_cannot_build_itself_is_removed(tmp_path):
+    Store(tmp_path).entry("things").write({"a": b"a"})
+    flip((entry := Store(tmp_path).entry("things")).path / "a", 0)
+    with pytest.raises(DamagedCache):
+        entry["a"]
+    assert not entry.path.exists()
+
+
+def test_an_entry_of_format_1_opens_and_gains_checksums_when_it_is_copied(tmp_path):
+    (tmp_path / "model.txt").write_bytes(b"abc")
+    values = {"pair": [1, 2], "means": {"1": float("inf")}, "$foldstack": {"$foldstack": ["set"]}}
+    manifest = {"files": {"model.txt": ["model.txt", 3]}, "values": values}
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    Entry(tmp_path, "key").save_to(tmp_path / "copy")
+    for folder in (tmp_path, tmp_path / "copy"):
+        assert dict(Entry(folder, "key")) == values | {"model.txt": b"abc"}
+    flip(tmp_path / "copy/model.txt", 0)
+    assert not Entry(tmp_path / "copy", "key").is_whole()
 
 
 def test_a_failed_write_leaves_nothing(tmp_path):

@@ -24,7 +24,7 @@ from contextlib import chdir
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-KEPT = ("*.yaml", "*.py", "data/**/*", "submissions/**/*", "models/*/studies/*.db")
+KEPT = ("*.yaml", "*.py", "data/**/*", "submissions/**/*", "studies/*/*.db")
 
 
 def collect_files(train, checkout):

@@ -18,7 +18,9 @@ from foldstack.cache.store import Entry
 from foldstack.runs import run_file, saved
 from foldstack.scorecard import saved as saved_card
 from foldstack.sweeps import study
+from foldstack.sweeps.location import move_old_studies
 from foldstack.sweeps.study import Study
+from foldstack.system.terminal import Terminal
 
 slow = pytest.mark.slow
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
@@ -41,7 +43,8 @@ def stored(unpacked, monkeypatch):
 
 @pytest.fixture
 def own_copy(unpacked, tmp_path, monkeypatch):
-    for part in ("data", "submissions/binary/card", "models/binary/studies"):
+    move_old_studies(unpacked, Terminal())
+    for part in ("data", "submissions/binary/card", "studies/binary"):
         shutil.copytree(unpacked / part, tmp_path / part)
     shutil.copy(unpacked / "binary.yaml", tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -59,7 +62,7 @@ def assert_close(frame, file):
 
 
 def the_study():
-    (file,) = Path("models/binary/studies").glob("*.db")
+    (file,) = Path("studies/binary").glob("*.db")
     return file
 
 

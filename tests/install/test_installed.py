@@ -94,7 +94,7 @@ def test_a_bayesian_sweep_keeps_its_study_in_the_users_folder(installed):
     sweep = ("model=lightgbm", "sweep=bayes", "sweep.trials=3", "run=tuned")
     succeeded(installed("-m", *OWN, *sweep))
     assert (run_folder(installed, "tuned") / "submission.csv").is_file()
-    assert list(installed.folder.glob("models/*/studies/*.db"))
+    assert list(installed.folder.glob("studies/*/*.db"))
 
 
 def refusal(installed, *arguments, **variables):

@@ -1,8 +1,10 @@
 """Sweeps from start to end."""
 
 import os
+import shutil
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import optuna
 import polars as pl
@@ -31,7 +33,7 @@ def points(result):
 
 
 def load_study(folder):
-    (file,) = folder.glob("out/models/*/studies/*.db")
+    (file,) = folder.glob("out/studies/*/*.db")
     return optuna.load_study(study_name=None, storage=f"sqlite:///{file}")
 
 
@@ -83,6 +85,37 @@ def test_a_killed_sweep_ends_as_an_unbroken_one_on_other_threads(tmp_path):
     assert len(load_study(tmp_path).trials) == 12
     assert points(resumed).equals(points(whole))
     assert resumed.submission.equals(whole.submission)
+
+
+@pytest.mark.parametrize(("name", "written"), [("s", 1), ("s", 2), (None, 1), (None, 2)])
+def test_a_sweep_stopped_as_a_run_appears_ends_with_two_runs(tmp_path, monkeypatch, name, written):
+    runs, rename = tmp_path / "out/submissions/custom", Path.rename
+
+    def renaming(staged, path):
+        rename(staged, path)
+        if len(list(runs.glob("[!.]*"))) == written:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", renaming)
+        sweep(tmp_path, "sweep.prune=false", trials=3, run=name)
+    before = set(runs.iterdir())
+    shutil.rmtree(tmp_path / "out/models")
+    result = sweep(tmp_path, "sweep.prune=false", trials=3, run=name)
+    stack = runs / f"{result.folder.name}-stack"
+    assert before <= set(runs.iterdir()) == {result.folder, stack}
+    assert result.scores["sweep"]["stack"]["run"] == stack.name
+    assert result.folder.name == name or not name
+
+
+@pytest.mark.slow
+def test_the_same_sweep_twice_at_once_writes_its_two_runs_once(tmp_path):
+    toy.write(tmp_path / "data")
+    words = ["competition=custom", "data_dir=data", "output_dir=out", "model=lightgbm", "run=s"]
+    command = toy.command(*words, *QUICK, "sweep=random", "sweep.trials=3", "sweep.prune=false")
+    processes = [subprocess.Popen(command, cwd=tmp_path) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert {run.name for run in tmp_path.glob("out/submissions/*/*")} == {"s", "s-stack"}
 
 
 def test_other_data_folds_or_features_start_a_new_study(tmp_path):

@@ -1,13 +1,18 @@
-"""Files that were cut short: the cache is built again, and what is not cache is named."""
+"""Files that were cut or changed: the cache is built again, and what is not cache is named."""
 
 import os
 import shutil
+from random import Random
 
 import pytest
 
 from foldstack import UserError
+from foldstack.cache.store import Entry
 
 slow = pytest.mark.slow
+OTHER_JOBS = ["booster", "predict", "scorecard", "eda", "sweep"]
+# These hold timings, or the run's name.
+TIMED = (".json", ".html")
 
 
 def cut(file, share=0.5):
@@ -15,8 +20,13 @@ def cut(file, share=0.5):
 
 
 def cached(shop, pattern="*"):
-    files = shop.files(f"features/**/{pattern}") | shop.files(f"models/**/{pattern}")
-    return [file for file in files if file.parent.name != "studies"]
+    return sorted(shop.files(f"features/**/{pattern}") | shop.files(f"models/**/{pattern}"))
+
+
+def flip(file, random):
+    content = bytearray(file.read_bytes())
+    content[random.randrange(len(content))] ^= random.randrange(1, 256)
+    file.write_bytes(content)
 
 
 @pytest.mark.parametrize(
@@ -29,6 +39,68 @@ def test_damage_to_the_cache_is_mended_and_reaches_no_run(shop, undisturbed, pat
     assert files
     assert shop.files("submissions/**/*") == runs
     assert shop.product() == undisturbed()
+
+
+@pytest.mark.parametrize("job", ["job", *(pytest.param(job, marks=slow) for job in OTHER_JOBS)])
+def test_a_changed_byte_in_every_cached_file_changes_nothing(shop, undisturbed, job):
+    shop.run(job)
+    random = Random(0)
+    for file in cached(shop):
+        if file.name != "manifest.json":
+            flip(file, random)
+    if job == "sweep":
+        shutil.rmtree(shop.out / "submissions")
+    assert shop.product(job) == undisturbed(job)
+
+
+@slow
+def test_a_changed_byte_in_any_one_cached_file_changes_nothing(cold):
+    def run():
+        folder = cold.run("booster").folder
+        files = {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*.*")}
+        shutil.rmtree(folder)
+        return {name: content for name, content in files.items() if name.suffix not in TIMED}
+
+    expected, random = run(), Random(0)
+    whole = shutil.copytree(cold.out, cold.folder / "whole")
+    for file in cached(cold):
+        shutil.rmtree(cold.out)
+        shutil.copytree(whole, cold.out)
+        flip(file, random)
+        assert run() == expected, file
+
+
+@slow
+def test_a_changed_byte_in_any_fitted_file_is_named_or_unused(cold):
+    run = cold.run("booster", run="second").folder
+    expected, random, named = cold.product("predict", run="second"), Random(0), set()
+    for file in sorted(run.glob("fitted/*/*")):
+        for kind in ("features", "models"):
+            shutil.rmtree(cold.out / kind, ignore_errors=True)
+        before = file.read_bytes()
+        flip(file, random)
+        assert not Entry(file.parent, "").is_whole()
+        try:
+            assert cold.product("predict", run="second") == expected, file
+        except UserError as error:
+            assert f"{file.parent} is missing or damaged. Restore it" in str(error)
+            named.add(file.name)
+        assert file.read_bytes() != before
+        file.write_bytes(before)
+    assert {"model.txt", "manifest.json"} <= named
+
+
+def test_a_cache_that_stays_damaged_gives_one_message(cold, monkeypatch):
+    take = Entry.take
+
+    def taking(entry, staged, manifest):
+        take(entry, staged, manifest)
+        if entry.path.parent.name == "linear_folds":
+            flip(next(entry.path.glob("*.npy")), Random(0))
+
+    monkeypatch.setattr(Entry, "take", taking)
+    with pytest.raises(UserError, match=r"linear_folds.* although it was just written"):
+        cold.run()
 
 
 @slow
@@ -53,15 +125,16 @@ def test_every_step_mends_an_emptied_cache(shop, undisturbed, job):
     assert shop.product(job) == undisturbed(job)
 
 
-def test_generated_files_that_were_cut_short_are_generated_again(shop, undisturbed):
-    cut(shop.run("demo_data").folder / "train.csv")
+@pytest.mark.parametrize("damage", [cut, lambda file: flip(file, Random(0))])
+def test_generated_files_that_were_damaged_are_generated_again(shop, undisturbed, damage):
+    damage(shop.run("demo_data").folder / "train.csv")
     assert shop.product("demo_data") == undisturbed("demo_data")
 
 
 @slow
 def test_a_cut_study_is_named_and_an_emptied_one_is_run_again(shop, undisturbed):
     shop.run("sweep")
-    (file,) = shop.out.glob("models/shop/studies/*.db")
+    (file,) = shop.out.glob("studies/shop/*.db")
     size = file.stat().st_size
     for length in (size - 1, size - 4096, 100):
         os.truncate(file, length)

@@ -1,4 +1,4 @@
-"""Freeing cache space, when no other command is using it. No finished run is touched."""
+"""Freeing cache space, and removing damaged entries. No finished run is touched."""
 
 import re
 import shutil
@@ -8,6 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from foldstack.cache.manifest import MANIFEST
+from foldstack.cache.store import Entry
 from foldstack.errors import UserError
 from foldstack.system.staging import UNFINISHED, remove_abandoned, stage_folder
 
@@ -43,6 +45,13 @@ def clean(output_dir: Path, competition: str) -> int:
         # A folder that the user put here is theirs, so only what the store wrote is removed.
         stored = [folder for folder in folders if KEY.fullmatch(folder.name)]
         return _remove([*_find_folders(output_dir, competition, STAGED), *stored])
+
+
+def remove_damaged(output_dir: Path, competition: str) -> None:
+    """Read the whole cache and remove its damaged entries, since damage seldom comes alone."""
+    for folder in _find_folders(output_dir, competition, [*STORED, ("models", "trials/*/*/*")]):
+        if KEY.fullmatch(folder.name) and (folder / MANIFEST).exists():
+            Entry(folder, folder.name).remove_if_damaged()
 
 
 def _locate_commands(output_dir: Path, competition: str) -> Path:

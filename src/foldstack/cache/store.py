@@ -81,6 +81,10 @@ class DamagedCache(BaseException):
     It is no Exception, so that no handler takes it for the failure of a block or a model.
     """
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path
+
 
 class _WrongChecksum(Exception):
     pass
@@ -134,9 +138,7 @@ class Entry(Mapping[str, Any]):
     def take(self, staged: Path, manifest: Manifest) -> None:
         """Make the staged folder this entry, unless another process has written it first."""
         manifest.write(staged)
-        if publish(staged, self.path):
-            self._checked.update(self.path / name for name in manifest.files)
-        elif self.remove_if_damaged():
+        if not publish(staged, self.path) and self.remove_if_damaged():
             publish(staged, self.path)
 
     def remove_if_damaged(self) -> bool:
@@ -256,7 +258,7 @@ class Store:
     def hash_file(self, path: Path) -> str:
         """Hash a raw file, which must then stay as it is for as long as this store is used."""
         if path not in self._raw_files:
-            stamp = _read_stamp(path)
+            stamp = read_stamp(path)
 
             def build() -> Artifacts:
                 with path.open("rb") as file:
@@ -275,14 +277,14 @@ class Store:
         _check_stamp(path, self._raw_files[path][0])
 
 
-def _read_stamp(path: Path) -> object:
+def read_stamp(path: Path) -> object:
     """Identify a file's version. On Windows only the inode shows a replacement, not ctime."""
     stat = path.stat()
     return path.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def _check_stamp(path: Path, stamp: object) -> None:
-    if _read_stamp(path) != stamp:
+    if read_stamp(path) != stamp:
         raise UserError(
             f"{path} changed while this command was using it. Run the command again, once nothing "
             "is writing to that file."

@@ -1,18 +1,21 @@
 """Running the step that the settings ask for, which is `run` in the file of the step's name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from foldstack.cache.cleaning import cache_in_use
+from foldstack.cache.cleaning import cache_in_use, remove_damaged
 from foldstack.cache.source_code import allow_imports_from
+from foldstack.cache.store import DamagedCache
 from foldstack.commands.command import Command, choose_source
 from foldstack.commands.result import StepResult
 from foldstack.commands.settings import Settings, read_settings
 from foldstack.errors import UserError
+from foldstack.sweeps.location import move_old_studies
 from foldstack.system.faults import explain_faults
 from foldstack.system.stopwatch import Stopwatch
 from foldstack.system.terminal import Terminal
@@ -37,8 +40,27 @@ def execute(
         cleanup.callback(command.terminal.close)
         if uses_cache:
             cleanup.enter_context(cache_in_use(command.output_dir, competition.name))
-        result: StepResult = step.run(command)
-        return result
+            move_old_studies(command.output_dir, command.terminal)
+        return _run_mending_cache(step.run, command)
+
+
+def _run_mending_cache(run: Callable[[Command], StepResult], command: Command) -> StepResult:
+    """Run a step, and run it again without the cache's damaged entries if it meets one."""
+    met: set[Path] = set()
+    while True:
+        try:
+            # Each copy of the command opens the cache afresh.
+            return run(replace(command))
+        except DamagedCache as damage:
+            if damage.path in met:
+                raise UserError(
+                    f"{damage.path} is missing or damaged, although it was just written. Check "
+                    "that disk and what else writes to it, or set output_dir to another folder."
+                ) from None
+            met.add(damage.path)
+            command.terminal.close()
+            command.terminal.note(f"{damage.path} was damaged. Starting again to rebuild it.")
+        remove_damaged(command.output_dir, command.settings.competition.name)
 
 
 def _choose_step(settings: Settings) -> str:

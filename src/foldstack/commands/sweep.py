@@ -1,7 +1,7 @@
 """sweep=: search one model's parameters, then write the runs of the best trials."""
 
 import math
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from datetime import datetime
 from functools import partial
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import AcquireReturnProxy, Timeout
 
 from foldstack.cache.store import digest
 from foldstack.commands.command import Command
@@ -26,10 +26,11 @@ from foldstack.config.models import ModelSpec
 from foldstack.errors import UserError
 from foldstack.features.building import Features
 from foldstack.reports.summary import format_score
-from foldstack.runs.folders import SUBMISSION, RunFolder
-from foldstack.runs.saved import open_run
+from foldstack.runs.checksums import read_checked
+from foldstack.runs.folders import SCORES, SUBMISSION, RunFolder
 from foldstack.runs.writer import check_name_is_free
 from foldstack.sweeps import analysis, page
+from foldstack.sweeps.location import locate_study, make_lock
 from foldstack.sweeps.search import Search
 from foldstack.sweeps.spaces import resolve_space
 from foldstack.sweeps.study import Study, Trial
@@ -66,7 +67,7 @@ def run(command: Command) -> StepResult:
         data.scorer.threshold.rules, model.key, [(n, d.to_plain()) for n, d in space.items()],
         sweep.model_dump(include={"method", "prune", "parallel", "seed"}),
     )  # fmt: skip
-    file = command.folders.models / "studies" / f"{key}.db"
+    file = locate_study(command.output_dir, command.folders.runs.name, key)
     with _lock_study(file, command.terminal), closing(Study(file, space, metric.sign > 0)) as study:
         search = Search(sweep, space, metric.sign)
         trials = Trials(study, search, model, dataset, data.scorer, command.workspace)
@@ -75,7 +76,7 @@ def run(command: Command) -> StepResult:
 
 def _lock_study(file: Path, terminal: Terminal) -> AcquireReturnProxy:
     file.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(file.with_suffix(".lock"))
+    lock = make_lock(file)
     try:
         return lock.acquire(blocking=False)
     except Timeout:
@@ -90,12 +91,10 @@ def _resume(command: Command, trials: Trials, features: Features) -> StepResult:
     terminal.say("Study", f"{study.file}: {len(study.trials)} of {sweep.trials} trials done")
     # The runs depend on more than the study does, such as the test file.
     runs_key = digest(
-        features.test and features.test.key, asdict(data.submission_format),
+        study.file.name, features.test and features.test.key, asdict(data.submission_format),
         data.competition.to_plain(), settings.stack.to_plain(), settings.run,
     )  # fmt: skip
-    earlier = study.get_attribute(runs_key)
-    if earlier is None or not (runs / earlier["run"]).exists():
-        earlier = None
+    if not (earlier := _find_runs(runs, runs_key)):
         check_name_is_free(runs, settings.run)
 
     def print_trial(trial: Trial) -> None:
@@ -117,14 +116,24 @@ def _resume(command: Command, trials: Trials, features: Features) -> StepResult:
             f"Every trial of the search failed. The first reason: {reason} "
             "Correct sweep.space or the model's params."
         )
-    is_written = earlier is not None and earlier["trials"] == len(study.trials)
-    result = _reopen(RunFolder(runs / earlier["run"])) if earlier and is_written else None
-    result = result or _write_runs(command, trials, features)
+    winner, stack = (earlier.get((role, len(study.trials))) for role in ("winner", "stack"))
+    result = _reopen(winner) if winner else _write_runs(command, trials, features, runs_key, stack)
     assert result.folder is not None
-    if not is_written:
-        study.set_attribute(runs_key, {"trials": len(study.trials), "run": result.folder.name})
     page.print_sweep(result.scores, study, result.folder, terminal)
     return replace(result, table=page.tabulate_trials(study.trials, study.space))
+
+
+def _find_runs(runs: Path, key: str) -> dict[tuple[str, int], RunFolder]:
+    """Find the runs that this sweep has written, by their role and their number of trials.
+
+    Each run says so itself, so that no kill can come between writing it and recording that.
+    """
+    found = {}
+    for saved in (RunFolder(file.parent) for file in sorted(runs.glob(f"*/{SCORES}"))):
+        with suppress(UserError):  # A damaged run cannot be reused.
+            if (figures := saved.scores.get("sweep", {})).get("key") == key:
+                found[figures["role"], figures["trials"]] = saved
+    return found
 
 
 def _describe_trial(trial: Trial, study: Study) -> str:
@@ -137,17 +146,20 @@ def _describe_trial(trial: Trial, study: Study) -> str:
 
 
 def _reopen(saved: RunFolder) -> StepResult:
-    file = saved.path / SUBMISSION
-    submission = pl.read_csv(file, infer_schema=False, glob=False) if file.exists() else None
+    submission = None
+    if (saved.path / SUBMISSION).exists():
+        submission = pl.read_csv(read_checked(saved.path, SUBMISSION), infer_schema=False)
     if submission is not None and saved.scores["stack"]["thresholds"] is None:
-        layout = open_run(saved.path).submission_format
+        layout = saved.open().submission_format
         dtypes = {n: pl.UInt32 if layout.is_rank(n) else pl.Float64 for n in layout.outputs}
         submission = submission.cast(pl.Schema(dtypes))
     return Result(saved.path, saved.scores, saved.oof, submission)
 
 
-def _write_runs(command: Command, trials: Trials, features: Features) -> StepResult:
-    """Write a stack of good trials, and then the winner, so that the winner is the latest run."""
+def _write_runs(
+    command: Command, trials: Trials, features: Features, key: str, stack: RunFolder | None
+) -> StepResult:
+    """Write a `stack` of good trials if there is none, and the winner last, as the latest run."""
     study, model, settings = trials.study, trials.model, command.settings
     best = {trial.number: trial for trial in study.rank_trials()[:MAX_KEPT_TRIALS]}
     winner = next(iter(best.values()))
@@ -169,9 +181,12 @@ def _write_runs(command: Command, trials: Trials, features: Features) -> StepRes
         models = train_models(single, features)
         return write_run(single, models, fit_stack(single, models), **more)
 
-    name = settings.run or f"sweep-{datetime.now():%Y%m%d-%H%M%S}"
+    name = settings.run or (
+        stack.name.removesuffix("-stack") if stack else f"sweep-{datetime.now():%Y%m%d-%H%M%S}"
+    )
     figures: dict[str, Any] = {
         "study": study.file.relative_to(command.output_dir).as_posix(),
+        "key": key,
         "method": trials.search.sweep.method,
         "trials": len(study.trials),
         "winner": winner.number,
@@ -181,10 +196,18 @@ def _write_runs(command: Command, trials: Trials, features: Features) -> StepRes
         "unselected": analysis.estimate_unbiased_score(study.trials, study.sign),
         "importance": analysis.compute_importances(study.trials, study.space),
     }
-    if len(stacked) > 1:
-        stack = write(f"{name}-stack", {f"trial_{n}": best[n] for n in stacked}, sweep=figures)
-        assert stack.folder is not None
-        figures["stack"] = {"run": stack.folder.name, "trials": stacked, "oof": stack.score}
+    if len(stacked) > 1 and stack is None:
+        chosen = {f"trial_{number}": best[number] for number in stacked}
+        folder = write(f"{name}-stack", chosen, sweep=figures | {"role": "stack"}).folder
+        assert folder is not None
+        stack = RunFolder(folder)
+    if stack:
+        figures["stack"] = {
+            "run": stack.name,
+            "trials": stacked,
+            "oof": stack.scores["stack"]["oof"],
+        }
     winning_model = to_spec(winner).to_plain() | {"name": model.name}
     write_files = partial(page.write_files, study, winning_model, settings.seed)
+    figures["role"] = "winner"
     return write(name, {model.name: winner}, sweep=figures, write_more=write_files)

@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path, PurePosixPath
 
 from foldstack.cache.manifest import Manifest
-from foldstack.cache.store import Entry, digest
+from foldstack.cache.store import Entry, Store, digest, read_stamp
 from foldstack.config.competition import Competition, StandIn
 from foldstack.data.files import RawFile
 from foldstack.data.tables.sources import Source
@@ -42,14 +42,26 @@ def generate_cached(competition: Competition, scale: float | None, output_dir: P
     stand_in = _require_stand_in(competition)
     key = digest(stand_in.recipe.key, scale or stand_in.scale)
     folder = output_dir / "features" / f"{competition.name}_demo" / f"stand_in_{key[:8]}"
-    if not (entry := Entry(folder, key)).exists():
+    if not _is_whole(entry := Entry(folder, key)):
         with stage_folder(folder.parent) as staged:
             _write(stand_in, scale, staged)
             manifest = Manifest()
             for file in sorted(staged.iterdir()):
                 manifest.add_file(file, "bytes", file.name)
             entry.take(staged, manifest)
+        _is_whole(entry)  # The answer is stored, which spares the next command the reading.
     return folder
+
+
+def _is_whole(entry: Entry) -> bool:
+    """Check the checksums once for each version of the files, as a raw file is hashed once."""
+    if not entry.exists():
+        return False
+    stamps = [read_stamp(file) for file in sorted(entry.path.iterdir())]
+    store = Store(entry.path.parent)
+    return bool(
+        store.entry("file_checks", stamps, build=lambda: {"whole": entry.is_whole()})["whole"]
+    )
 
 
 def generate(competition: Competition, scale: float | None, folder: Path) -> None:

@@ -140,9 +140,9 @@ class Study:
         self._study = optuna.create_study(
             storage=self._storage, study_name=NAME, direction=direction, load_if_exists=True
         )
-        if self.get_attribute("format") is None:
-            self.set_attribute("format", FORMAT_VERSION)
-        check_format(self.get_attribute("format"), FORMAT_VERSION, self.file)
+        if "format" not in self._study.user_attrs:
+            self._study.set_user_attr("format", FORMAT_VERSION)
+        check_format(self._study.user_attrs["format"], FORMAT_VERSION, self.file)
         stored = (trial.user_attrs["trial"] for trial in self._study.get_trials(deepcopy=False))
         self.trials = [Trial(**dict(TrialRecord.model_validate(plain))) for plain in stored]
 
@@ -161,12 +161,6 @@ class Study:
         """Return whether no trial is complete, or all but the defaults failed."""
         searched = self.trials[1:] or self.trials
         return all(trial.state == "failed" for trial in searched) or not self.rank_trials()
-
-    def set_attribute(self, name: str, value: object) -> None:
-        self._study.set_user_attr(name, value)
-
-    def get_attribute(self, name: str) -> Any:
-        return self._study.user_attrs.get(name)
 
     def close(self) -> None:
         self._storage.remove_session()
