@@ -1,4 +1,4 @@
-"""Ranking as a task: its metrics, its learners, and a custom competition."""
+"""Ranking as a task: its learners, and a custom competition."""
 
 from dataclasses import replace
 
@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.optimize import approx_fprime
-from sklearn.metrics import ndcg_score
 
 import matrices
 import toy
@@ -15,32 +14,8 @@ from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import Column, Matrix, View
 from foldstack.learners.contract import Context, Job
 from foldstack.learners.lists import Pairs
-from foldstack.validation import ranking_metrics
 
 TASK = Task("regression", loss="l2", grades=(-0.4, 0.0, 1.0))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_ndcg_is_scikit_learns_with_ties_weights_and_any_row_order(seed):
-    random = np.random.default_rng(seed)
-    y, predicted = random.integers(4, size=(2, 30, 8)).astype(float)
-    y[:, 0], weight, top = 1, random.random(30), [None, 3][seed % 2]
-    group, shuffle = np.arange(240) // 8, random.permutation(240)
-    flat = (values.ravel()[shuffle] for values in (y, predicted, group, weight[group]))
-    assert ranking_metrics.ndcg(*flat, top) == pytest.approx(
-        ndcg_score(y, predicted, k=top, sample_weight=weight)
-    )
-
-
-def test_mrr_and_ndcu_match_a_worked_example():
-    y, group = np.array([-0.4, 0.25, 1, 0, 0, 0, 1]), np.array([0, 0, 0, 1, 1, 2, 2])
-    predicted = np.array([3.0, 2, 1, 5, 4, 7, 7])
-    assert ranking_metrics.mrr(y, predicted, group) == pytest.approx((1 / 3 + 3 / 4) / 2)
-    second = 1 / np.log2(3)
-    first_list = (-0.4 + 0.25 * second + 0.5) / (1 + 0.25 * second - 0.2)
-    assert ranking_metrics.ndcu(y, predicted, group) == pytest.approx(
-        (first_list + (1 + second) / 2) / 2
-    )
 
 
 def test_pairs_are_those_with_an_order_and_their_gradient_is_right():

@@ -1,6 +1,6 @@
-"""Metrics of ranked lists: each is a mean over the lists that hold something useful.
+"""Metrics of ranked lists, each a mean over the lists.
 
-Rows with equal predictions share their places, so the order of a file earns nothing.
+Tied rows score the mean over all their orders, so the order of a file earns nothing.
 """
 
 from collections.abc import Callable
@@ -42,28 +42,55 @@ def ndcu(
     y: Array, predicted: Array, group: Array, sample_weight: Weights = None, top: int | None = None
 ) -> float:
     """Return discounted utility over that of the best order, for lists where that is above 0."""
-    ranked, best = Ranked(predicted, group), Ranked(y, group).sum_discounted(y, top)
-    counted = best > 0
-    by_list = ranked.sum_discounted(y, top) / np.where(counted, best, 1)
-    return ranked.mean(by_list, counted, sample_weight)
+    ranked = Ranked(predicted, group)
+    return ranked.mean(*_compare_with_best(ranked, y, group, top), sample_weight)
 
 
 def ndcg(
     y: Array, predicted: Array, group: Array, sample_weight: Weights = None, top: int | None = None
 ) -> float:
-    """Return the NDCG. The gain is the utility, as in scikit-learn, and 0 for one below 0."""
-    return ndcu(np.maximum(y, 0), predicted, group, sample_weight, top)
+    """Return scikit-learn's NDCG, in which a list with no gain scores 0.
+
+    The gain is the utility, or 0 for one below 0.
+    """
+    ranked = Ranked(predicted, group)
+    by_list, has_gain = _compare_with_best(ranked, np.maximum(y, 0), group, top)
+    return ranked.mean(by_list, np.ones_like(has_gain), sample_weight)
 
 
 def mrr(
     y: Array, predicted: Array, group: Array, sample_weight: Weights = None, top: int | None = None
 ) -> float:
-    """Return the mean of one over the place of the first of each list's most useful rows."""
+    """Return one over the place of a list's first row of utility above 0, or 0 for none."""
     ranked = Ranked(predicted, group)
-    best = np.maximum.reduceat(y[ranked.order], ranked.first)
-    worth = ranked.weigh_places(lambda place: (place <= (top or np.inf)) / place)
-    reciprocal = np.maximum.reduceat(worth * (y[ranked.order] == best[ranked.list]), ranked.first)
-    return ranked.mean(reciprocal, best > 0, sample_weight)
+    probabilities = _locate_first(ranked, y[ranked.order] > 0)
+    worth = (ranked.place <= (top or np.inf)) / ranked.place
+    by_list = np.add.reduceat(probabilities * worth, ranked.first)
+    return ranked.mean(by_list, np.ones_like(by_list), sample_weight)
+
+
+def _compare_with_best(
+    ranked: Ranked, y: Array, group: Array, top: int | None
+) -> tuple[Array, Array]:
+    """Return each list's share of the best order's discounted utility, and if that is above 0."""
+    best = Ranked(y, group).sum_discounted(y, top)
+    return ranked.sum_discounted(y, top) / np.where(best > 0, best, 1), best > 0
+
+
+def _locate_first(ranked: Ranked, is_relevant: Array) -> Array:
+    """Return the probability that each place holds its list's first relevant row."""
+    from scipy.special import gammaln
+
+    sizes, counts = np.bincount(ranked.tie), np.bincount(ranked.tie, is_relevant)
+    first_tie = np.minimum.reduceat(np.where(is_relevant, ranked.tie, len(sizes)), ranked.first)
+    rows = np.flatnonzero(ranked.tie == first_tie[ranked.list])
+    tie = ranked.tie[rows]
+    # Of n tied rows with k relevant, the other k - 1 must be among the rows that come later.
+    n, k, later = sizes[tie], counts[tie], np.cumsum(sizes)[tie] - rows - 1
+    ways = gammaln(later + 1) - gammaln(np.maximum(later - k + 2, 0))
+    probabilities = np.zeros(len(is_relevant))
+    probabilities[rows] = k / n * np.exp(ways - (gammaln(n) - gammaln(n - k + 1)))
+    return probabilities
 
 
 def by_utility(
