@@ -140,15 +140,25 @@ def test_weights_count(name):
 
 
 @every_learner
-def test_a_class_absent_from_training_keeps_its_column(name):
-    def without_the_middle_class(job):
-        kept = np.flatnonzero(job.labels.y != 1)
-        return replace(job, rows=job.rows.take(kept), labels=job.labels.take(kept))
+@pytest.mark.parametrize(
+    ("task", "present"), [("multiclass", [0, 2]), ("multiclass", [1]), ("binary", [1])], ids=str
+)
+def test_a_class_absent_from_training_keeps_its_column(name, task, present, capfd):
+    def without_the_others(job):
+        kept = np.flatnonzero(np.isin(job.labels.y, present))
+        return replace(job, rows=job.rows.take(kept), labels=job.labels.take(kept), rounds=100)
 
-    learner, fitted, _, rows, labels = fit(name, "multiclass", change=without_the_middle_class)
+    learner, fitted, _, rows, labels = fit(name, task, change=without_the_others)
+    fitted = learner.load(learner.save(fitted))
     predicted = learner.predict(fitted, rows, labels.task, 1)
+    assert predicted.shape == (len(rows), labels.task.outputs)
+    predicted = np.hstack([1 - predicted, predicted]) if task == "binary" else predicted
     np.testing.assert_allclose(predicted.sum(axis=1), 1, rtol=1e-5)
-    assert predicted.mean(axis=0).argmin() == 1
+    assert predicted[:, present].sum(axis=1).mean() > 0.9
+    if learner.contribution_budget:
+        size = len(rows) * labels.task.outputs * (len(rows.columns) + 1)
+        assert learner.contributions(fitted, rows, 1).size == size
+    assert capfd.readouterr().err == ""
 
 
 @every_learner

@@ -1,15 +1,24 @@
 """Defaults that the three boosters share."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
-from foldstack.learners.contract import RoundLearner, Shape
+from foldstack.learners.contract import Curve, Job, RoundLearner, Shape
 
 RATE_NAMES = ("learning_rate", "eta", "shrinkage_rate")
 ROUNDS_NAMES = (
     "n_estimators", "num_boost_round", "iterations", "num_iterations", "num_iteration", "n_iter",
     "num_trees", "num_tree", "num_rounds", "num_round", "nrounds", "max_iter",
+)  # fmt: skip
+PATIENCE_NAMES = (
+    "early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change",
+    "od_wait",
 )  # fmt: skip
 MAX_ROUNDS = 10_000
 BASE_RATE, MAX_RATE = 0.03, 0.35
@@ -39,6 +48,22 @@ def find_native_categories(rows: View) -> list[int]:
     return [index for index, column in enumerate(rows.columns) if 2 < column.levels <= limit]
 
 
+def start_curve(job: Job, patience: int, min_delta: float = 0) -> Curve:
+    """Start a curve that never stalls if the patience is 0 or less, as in the libraries."""
+    return Curve(patience if patience > 0 else math.inf, job.context, min_delta=min_delta)
+
+
+def weigh_classes(labels: Labels, class_weights: Sequence[float]) -> Labels:
+    """Weigh an eval set's classes as a library weighs those that it trains on.
+
+    Otherwise the loss rises from the first round, as the model learns the weighted shares.
+    """
+    if all(weight == 1 for weight in class_weights):
+        return labels
+    weight = np.asarray(class_weights, dtype=np.float64)[labels.y]
+    return replace(labels, weight=weight if labels.weight is None else weight * labels.weight)
+
+
 class Booster(RoundLearner):
     """A gradient booster. No sweep searches its rate, as the slowest would win by a hair."""
 
@@ -48,10 +73,14 @@ class Booster(RoundLearner):
         return 1
 
     def choose_rate(self, shape: Shape) -> float:
-        """Raise the rate for many rows or classes, where small steps are slow and gain little."""
+        """Raise the rate for many rows or classes, where small steps are slow and gain little.
+
+        A hurry raises it further, but a rate that the user gave is never changed.
+        """
+        if given := self._find_param(RATE_NAMES):
+            return float(given)
         size = min(2.5, max(1, (shape.rows / 20_000) ** 0.3)) * shape.task.outputs**0.6
-        default = min(BASE_RATE * self.round_factor * size, 0.2)
-        rate = self._find_param(RATE_NAMES) or round(default, 3)
+        rate = round(min(BASE_RATE * self.round_factor * size, 0.2), 3)
         return float(rate if shape.hurry == 1 else max(rate, min(rate * shape.hurry, MAX_RATE)))
 
     def estimate_rounds(self, shape: Shape) -> float:
@@ -62,7 +91,12 @@ class Booster(RoundLearner):
         return rounds * self.choose_rate(shape) / self.round_factor
 
     def stretched(self, rounds: int, factor: float) -> int:
-        return min(round(rounds * factor), int(self._find_param(ROUNDS_NAMES) or MAX_ROUNDS))
+        """Keep all the rounds that the user gave if early stopping is off."""
+        given, patience = self._find_param(ROUNDS_NAMES), self._find_param(PATIENCE_NAMES)
+        if given and patience is not None and patience <= 0:
+            return int(given)
+        return min(round(rounds * factor), int(given or MAX_ROUNDS))
 
     def _find_param(self, names: tuple[str, ...]) -> Any:
-        return next((self.params[name] for name in names if name in self.params), None)
+        """Return the value of the last spelling given, which is the one that a fit uses."""
+        return next((self.params[name] for name in reversed(self.params) if name in names), None)

@@ -3,7 +3,8 @@
 import inspect
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +12,16 @@ import numpy as np
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
+from foldstack.errors import UserError, format_names
 from foldstack.learners import boosting, gpu, lists
-from foldstack.learners.contract import Context, Job, Shape, checked_params
+from foldstack.learners.booster_params import (
+    NEEDS_EVERY_ROUND,
+    READS_FILES,
+    WRITES_FILES,
+    ParamRules,
+    merge_defaults,
+)
+from foldstack.learners.contract import Context, Job, Shape
 from foldstack.learners.losses import activate
 from foldstack.learners.native_messages import without_native_messages
 from foldstack.learners.search_space import linear_range, log_range
@@ -32,11 +41,65 @@ ALIASES = {
     "min_child_samples": "min_data_in_leaf",
     "num_leaves": "max_leaves",
     "od_wait": "early_stopping_rounds",
+    "custom_loss": "custom_metric",
     **dict.fromkeys(["n_estimators", "num_boost_round", "num_trees"], "iterations"),
 }
-RESERVED = (
-    "thread_count", "cat_features", "use_best_model", "classes_count", "eval_metric", "task_type",
+LOG_OBJECTIVES = ("Poisson", "Tweedie")
+AMOUNT_OBJECTIVES = (
+    "RMSE", "MAE", "MAPE", "Quantile", "Expectile", "Huber", "LogCosh", "Lq", *LOG_OBJECTIVES,
 )  # fmt: skip
+RULES = ParamRules(
+    "CatBoost",
+    reserved=(
+        "thread_count", "task_type", "cat_features", "classes_count", "class_names",
+        "target_border",
+    ),
+    refused={
+        "it gets every feature as a number, and none as a category, text or embedding": (
+            "one_hot_max_size", "max_ctr_complexity", "simple_ctr", "combinations_ctr",
+            "per_feature_ctr", "ctr_description", "ctr_target_border_count", "ctr_history_unit",
+            "ctr_leaf_count_limit", "store_all_simple_ctr", "counter_calc_method",
+            "final_ctr_computation_mode", "model_size_reg", "gpu_cat_features_storage",
+            "text_features", "tokenizers", "dictionaries", "feature_calcers", "text_processing",
+            "embedding_features",
+        ),
+        "the other folds choose each fold's rounds": (
+            "use_best_model=false", "best_model_min_trees", "eval_fraction", "callback",
+        ),
+        "parameters are tried on the CPU first, where it fails": ("data_partition",),
+        NEEDS_EVERY_ROUND: ("metric_period=1",),
+        READS_FILES: ("input_borders",),
+        WRITES_FILES: (
+            "allow_writing_files=false", "train_dir", "output_borders", "save_snapshot=false",
+            "snapshot_file", "snapshot_interval",
+        ),
+    },
+    objective_name="loss_function",
+    objectives={
+        "binary": ("Logloss", "CrossEntropy", "Focal"),
+        "multiclass": ("MultiClass", "MultiClassOneVsAll"),
+        "regression": AMOUNT_OBJECTIVES,
+        "ranking": (
+            "YetiRank", "YetiRankPairwise", "PairLogit", "PairLogitPairwise", "LambdaMart",
+            "QueryRMSE", "QuerySoftMax", "QueryCrossEntropy", "GroupQuantile", "StochasticRank",
+            "StochasticFilter", "Logloss", "CrossEntropy", *AMOUNT_OBJECTIVES,
+        ),
+    },
+    metric_name="eval_metric",
+    per_column={
+        "monotone_constraints": 0, "feature_weights": 1, "first_feature_use_penalties": 0,
+        "per_object_feature_penalties": 0,
+    },
+    column_lists=("ignored_features", "fixed_binary_splits"),
+)  # fmt: skip
+# With any of these, each round shrinks the earlier trees.
+SHRINKING = (
+    "model_shrink_rate", "monotone_constraints", "langevin", "diffusion_temperature",
+    "posterior_sampling",
+)  # fmt: skip
+MAX_GPU_LIST_ROWS = 1023
+# Below 1e-8, auto_class_weights takes a class for empty, and does not scale it up.
+ABSENT_CLASS_WEIGHT = 1e-9
 RANKING = {"loss_function": "YetiRank:permutations=2", "eval_metric": "NDCG"}
 OBJECTIVES = {"binary": "Logloss", "multiclass": "MultiClass", "l2": "RMSE", "l1": "MAE"}
 
@@ -69,26 +132,51 @@ class CatBoost(boosting.Booster):
         return True
 
     def resolve_params(self, job: Job) -> dict[str, Any]:
-        given = checked_params("CatBoost", self.params, self.main_names(), RESERVED)
-        defaults = self._build_defaults(job, given)
-        if job.context.device == "cuda":
+        given, task = RULES.check(self.params, self.main_names(), job), job.labels.task
+        if "early_stopping_rounds" in given:
+            given["od_wait"] = given.pop("early_stopping_rounds")
+        if isinstance(given.get("class_weights"), Mapping):
+            given["class_weights"] = _order_class_weights(given["class_weights"], task)
+        defaults = self._build_defaults(job)
+        # Sampling by level needs the default kind of tree, and the rate goes with its method.
+        if "grow_policy" in given or "bootstrap_type" in given:
+            del defaults["sampling_frequency"]
+        if "bootstrap_type" in given:
+            del defaults["subsample"]
+        if on_gpu := job.context.device == "cuda":
             defaults = {n: value for n, value in defaults.items() if n not in self.cpu_only_params}
-            # It would otherwise skip rounds of the curve for some losses.
-            defaults |= {"task_type": "GPU", "metric_period": 1}
-        return defaults | given | {"learning_rate": self.choose_rate(job.shape)}
-
-    def _build_defaults(self, job: Job, given: dict[str, Any]) -> dict[str, Any]:
-        task, width = job.labels.task, len(job.rows.columns)
-        rate = self.choose_rate(job.shape)
-        sampled = {"bootstrap_type": "Bernoulli", "subsample": 0.8 if len(job.rows) > 50 else 1}
-        # Sampling once a tree keeps every column's histograms, at twice the memory and no gain.
-        sampled |= {} if "grow_policy" in given else {"sampling_frequency": "PerTreeLevel"}
-        return {
+        # These never give way, whatever they clash with.
+        required: dict[str, Any] = {
             "loss_function": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
             **({"class_names": list(range(task.outputs))} if task.kind == "multiclass" else {}),
-            **({} if "bootstrap_type" in given else sampled),
+            **(RANKING if task.is_ranking else {}),
+            # On a GPU it would otherwise skip rounds of the curve for some losses.
+            **({"task_type": "GPU", "metric_period": 1} if on_gpu else {}),
             "iterations": boosting.MAX_ROUNDS,
-            "early_stopping_rounds": boosting.choose_patience(rate / 1.5),
+            "learning_rate": self.choose_rate(job.shape),
+            "random_seed": job.context.seed,
+            "thread_count": job.context.threads,
+            "use_best_model": False,
+            "allow_writing_files": False,
+        }
+        params = required | given
+        if params.get("od_wait", 1) <= 0:
+            del params["od_wait"], defaults["od_wait"], defaults["od_type"]
+        return merge_defaults(defaults, params, _accepts)
+
+    def _build_defaults(self, job: Job) -> dict[str, Any]:
+        task, width = job.labels.task, len(job.rows.columns)
+        # The log-odds of a lone class are infinite.
+        has_average = task.outputs == 1 and not task.is_ranking and np.ptp(job.labels.y) > 0
+        return {
+            **({"boost_from_average": True} if has_average else {}),
+            "logging_level": "Silent",
+            "od_type": "Iter",
+            "od_wait": boosting.choose_patience(self.choose_rate(job.shape) / 1.5),
+            # Sampling once a tree keeps every column's histograms, at twice the memory and no gain.
+            "sampling_frequency": "PerTreeLevel",
+            "bootstrap_type": "Bernoulli",
+            "subsample": 0.8 if len(job.rows) > 50 else 1,
             "depth": 5 if boosting.is_shallow(job.shape) else 6,
             "rsm": boosting.choose_column_share(width),
             "l2_leaf_reg": 10.0,
@@ -97,35 +185,41 @@ class CatBoost(boosting.Booster):
             # would not be the start of a long one.
             "leaf_estimation_iterations": 1,
             "boosting_type": "Plain",
-            **({"boost_from_average": True} if task.outputs == 1 and not task.is_ranking else {}),
-            **(RANKING if task.is_ranking else {}),
-            "random_seed": job.context.seed,
-            "thread_count": job.context.threads,
-            "use_best_model": False,
-            "allow_writing_files": False,
-            "logging_level": "Silent",
         }
 
     def fit(self, job: Job) -> tuple["Model", list[float]]:
         import catboost
 
-        params, job = self.resolve_params(job), lists.sort_by_list(job)
+        params, threads = self.resolve_params(job), job.context.threads
+        job = lists.sort_by_list(job, MAX_GPU_LIST_ROWS if job.context.device == "cuda" else None)
+        job = _add_absent_classes(job)
         params["iterations"] = job.rounds or params["iterations"]
         if not job.watched:
-            del params["early_stopping_rounds"]
+            params = {name: value for name, value in params.items() if not name.startswith("od_")}
+        objective, start = params["loss_function"].partition(":")[0], None
+        if job.labels.task.kind == "regression" and not job.labels.task.is_ranking:
+            start = _choose_start(params, job.labels, objective in LOG_OBJECTIVES)
+        if start is not None and params.keys() & SHRINKING:
+            params["model_shrink_rate"] = 0  # It cannot shrink from a start, and would say so.
         model = catboost.CatBoost(params)
         is_timed = job.context.deadline or math.isfinite(job.context.time_limit.ends_at)
         is_timed = is_timed and job.context.device == "cpu"  # It takes no callbacks on a GPU.
         model.fit(
-            _build_pool(job.rows, job.labels, job.context.threads),
-            eval_set=_build_pool(*job.watched, job.context.threads) if job.watched else None,
+            _build_pool(job.rows, job.labels, threads, start),
+            eval_set=_build_pool(*job.watched, threads, start) if job.watched else None,
             callbacks=[_TimeCallback(job.context)] if is_timed else None,
         )
         job.context.check_clock()
-        curves = model.get_evals_result().get("validation", {})
-        if ndcg := [curve for name, curve in curves.items() if name.startswith("NDCG")]:
-            return model, [-score for score in ndcg[0]]
-        return model, next(iter(curves.values()), [])
+        curve = _read_curve(model, params.get("eval_metric", params["loss_function"]))
+        if start is not None:
+            model.set_scale_and_bias(1, start)
+        if objective in LOG_OBJECTIVES or objective == "MultiClassOneVsAll":
+            model.get_metadata()["link"] = "log" if objective in LOG_OBJECTIVES else "logit"
+        return model, curve
+
+    def can_trim(self) -> bool:
+        is_symmetric = self.params.get("grow_policy", "SymmetricTree") == "SymmetricTree"
+        return is_symmetric and not any(self.params.get(name) for name in SHRINKING)
 
     def trim(self, model: "Model", rounds: int) -> "Model":
         model.shrink(rounds)
@@ -133,7 +227,10 @@ class CatBoost(boosting.Booster):
 
     def predict(self, model: "Model", rows: View, task: Task, threads: int) -> np.ndarray:
         raw = model.predict(_build_pool(rows, None, threads), "RawFormulaVal", thread_count=threads)
-        return activate(task, np.reshape(raw, (len(rows), task.outputs)))
+        raw, link = np.reshape(raw, (len(rows), task.outputs)), model.get_metadata().get("link")
+        if link == "logit":
+            raw = -np.logaddexp(0, -raw)  # The softmax of these is each sigmoid over their sum.
+        return np.exp(raw) if link == "log" else activate(task, raw)
 
     def importance(self, model: "Model", width: int) -> np.ndarray:
         changes = model.get_feature_importance(type="PredictionValuesChange", thread_count=1)
@@ -170,7 +267,75 @@ def _count_borders(shape: Shape) -> int:
     return 63 if shape.width * shape.task.outputs > 150 or shape.rows < 5_000 else 127
 
 
-def _build_pool(rows: View, labels: Labels | None, threads: int) -> "Pool":
+def _accepts(params: dict[str, Any]) -> bool:
+    """Ask the library, which checks parameters with this function before it reads any rows."""
+    from catboost import CatBoostError, core
+
+    if "mvs_reg" in params and params.get("bootstrap_type") == "Bernoulli":
+        return False  # It would pass, and have no effect.
+    params = dict(params)
+    try:
+        core._process_synonyms(params)
+        core._check_train_params(core._params_type_cast(params))
+    except CatBoostError:
+        return False
+    return True
+
+
+def _order_class_weights(weights: Mapping[Any, float], task: Task) -> list[float]:
+    by_name = {str(name): weight for name, weight in weights.items()}
+    if set(by_name) != set(task.classes):
+        classes = format_names(task.classes)
+        raise UserError(f"CatBoost's class_weights must have each of the classes: {classes}.")
+    return [by_name[name] for name in task.classes]
+
+
+def _choose_start(params: dict[str, Any], labels: Labels, is_log: bool) -> float | None:
+    """Return a first prediction for a loss that the library would start from 0 with."""
+    must_shrink = params.get("model_shrink_rate") or params.get("posterior_sampling")
+    if "boost_from_average" in params or must_shrink:
+        return None
+    mean = float(np.average(labels.y, weights=labels.weight))
+    return math.log(mean) if is_log and mean > 0 else mean
+
+
+def _add_absent_classes(job: Job) -> Job:
+    """Add a row of next to no weight for each class that has none, so that the model keeps it.
+
+    Such a class leaves the eval set, where it would favour the rounds that have learned least.
+    """
+    labels, eval_set = job.labels, job.watched
+    classes = 0 if labels.task.kind == "regression" else len(labels.task.classes)
+    if not classes or not len(absent := np.setdiff1d(np.arange(classes), labels.y)):
+        return job
+    if eval_set and len(kept := np.flatnonzero(~np.isin(eval_set[1].y, absent))):
+        eval_set = eval_set[0].take(kept), eval_set[1].take(kept)
+    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
+    weight = np.append(weight, np.full(len(absent), ABSENT_CLASS_WEIGHT))
+    positions = np.append(np.arange(len(labels)), np.zeros_like(absent))
+    labels = replace(labels.take(positions), y=np.append(labels.y, absent), weight=weight)
+    return replace(job, rows=job.rows.take(positions), labels=labels, watched=eval_set)
+
+
+def _read_curve(model: "Model", metric: str) -> list[float]:
+    """Return the eval set's values of this metric, turned so that lower is better."""
+    from catboost.core import is_maximizable_metric
+
+    def split(text: str) -> tuple[str, set[str]]:
+        name, _, options = text.partition(":")
+        return name, set(options.split(";"))
+
+    # The curves come in no set order, and their names spell out some default options.
+    curves, (name, options) = model.get_evals_result().get("validation", {}), split(metric)
+    if not (matches := [each for each in curves if split(each)[0] == name]):
+        return []
+    nearest = min(matches, key=lambda each: (len(options - split(each)[1]), len(each)))
+    return [-value if is_maximizable_metric(metric) else value for value in curves[nearest]]
+
+
+def _build_pool(
+    rows: View, labels: Labels | None, threads: int, start: float | None = None
+) -> "Pool":
     import catboost
 
     arguments: dict[str, Any] = {}
@@ -181,6 +346,8 @@ def _build_pool(rows: View, labels: Labels | None, threads: int) -> "Pool":
             arguments["group_weight"] = np.repeat(weights, lists.count_rows(labels))
     elif labels is not None:
         arguments = {"label": labels.y, "weight": labels.weight}
+    if start is not None:
+        arguments["baseline"] = np.full(len(rows), start)
     return catboost.Pool(rows.dense(), **arguments, thread_count=threads)
 
 

@@ -99,16 +99,20 @@ class Job:
 
 @dataclass
 class Curve:
-    """The eval set's loss after each round, which says when to stop."""
+    """The eval set's loss after each round, which says when to stop.
 
-    patience: int
+    A round improves on the best only if its loss is lower by more than `min_delta`.
+    """
+
+    patience: float
     context: Context
     losses: list[float] = field(default_factory=list)
     best: int = 0
+    min_delta: float = 0
 
     def is_done_after(self, loss: float) -> bool:
         self.losses.append(loss)
-        if loss < self.losses[self.best]:
+        if loss < self.losses[self.best] - self.min_delta:
             self.best = len(self.losses) - 1
         has_stalled = len(self.losses) - 1 - self.best >= self.patience
         return has_stalled or self.context.time_limit.is_reached()
@@ -177,6 +181,10 @@ class Learner:
 
 class RoundLearner(Learner):
     """A learner that improves round by round, so other folds choose how many a fold keeps."""
+
+    def can_trim(self) -> bool:
+        """Return False if later rounds change earlier ones, so that a fold must be fitted anew."""
+        return True
 
     def trim(self, model: Any, rounds: int) -> Any:
         """Return the model that a fit of this many rounds gives."""

@@ -93,7 +93,16 @@ def resample_by_weight(estimator: Any, job: Job) -> tuple[View, Labels]:
     return ResampledView.trace(job.rows).take(drawn), replace(job.labels.take(drawn), weight=None)
 
 
+def has_one_class(labels: Labels) -> bool:
+    return labels.task.kind != "regression" and not np.ptp(labels.y)
+
+
 def fit(estimator: Any, inputs: np.ndarray, labels: Labels, context: Context) -> Any:
+    """Fit the estimator, or a constant if the rows have one class, which most would refuse."""
+    from sklearn.dummy import DummyClassifier
+
+    if has_one_class(labels):
+        return DummyClassifier().fit(inputs, labels.y)
     params, y = estimator.get_params(), labels.y
     weights = {} if labels.weight is None else {"sample_weight": labels.weight}
     if params.get("n_neighbors", 0) > len(y):

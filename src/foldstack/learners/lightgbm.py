@@ -8,18 +8,82 @@ import numpy as np
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
+from foldstack.errors import UserError
 from foldstack.learners import binned, boosting, gpu, lists
-from foldstack.learners.contract import Context, Curve, Job, Shape, checked_params
+from foldstack.learners.booster_params import (
+    NEEDS_EVERY_ROUND,
+    READS_FILES,
+    WRITES_FILES,
+    ParamRules,
+    merge_defaults,
+    split_metrics,
+)
+from foldstack.learners.contract import Context, Job, Shape
 from foldstack.learners.native_messages import without_native_messages
 from foldstack.learners.search_space import linear_range, log_range
+from foldstack.learners.thread_gate import ThreadGate
 
 if TYPE_CHECKING:
     from lightgbm import Booster, Dataset
 
-RESERVED = ("num_threads", "num_class", "categorical_feature", "device_type")
+AMOUNT_OBJECTIVES = (
+    "regression", "regression_l1", "huber", "fair", "poisson", "quantile", "mape", "gamma",
+    "tweedie", "cross_entropy", "xentropy", "regression_l2", "l2", "mean_squared_error", "mse",
+    "l2_root", "root_mean_squared_error", "rmse", "l1", "mean_absolute_error", "mae",
+    "mean_absolute_percentage_error",
+)  # fmt: skip
+ONE_VS_ALL = ("multiclassova", "multiclass_ova", "ova", "ovr")
+RULES = ParamRules(
+    "LightGBM",
+    reserved=("num_threads", "num_class", "categorical_feature", "device_type"),
+    refused={
+        "only its command line and its reader of files use that": (
+            "task=train", "config", "data", "valid", "header", "two_round", "label_column",
+            "weight_column", "group_column", "ignore_column", "precise_float_parser",
+            "parser_config_file", "is_provide_training_metric=false", "refit_decay_rate",
+        ),
+        "foldstack predicts with the whole model": (
+            "start_iteration_predict", "num_iteration_predict", "predict_raw_score",
+            "predict_leaf_index", "predict_contrib", "predict_disable_shape_check",
+            "pred_early_stop", "pred_early_stop_freq", "pred_early_stop_margin",
+        ),
+        "a fit runs on one machine": (
+            "tree_learner=serial", "num_machines=1", "machines", "machine_list_filename",
+            "local_listen_port", "time_out", "pre_partition", "top_k",
+        ),
+        "only OpenCL uses that, and device=cuda is CUDA": ("gpu_platform_id",),
+        "a run must repeat exactly": ("deterministic=true",),
+        NEEDS_EVERY_ROUND: ("metric_freq=1", "first_metric_only=true"),
+        READS_FILES: ("input_model", "forcedsplits_filename", "forcedbins_filename"),
+        WRITES_FILES: (
+            "output_model", "output_result", "snapshot_freq", "save_binary=false", "convert_model",
+            "convert_model_language", "saved_feature_importance_type",
+        ),
+    },
+    objective_name="objective",
+    objectives={
+        "binary": ("binary", "cross_entropy", "xentropy"),
+        "multiclass": ("multiclass", "softmax", *ONE_VS_ALL),
+        "regression": AMOUNT_OBJECTIVES,
+        "ranking": (
+            "lambdarank", "rank_xendcg", "binary", *AMOUNT_OBJECTIVES, "xendcg", "xe_ndcg",
+            "xe_ndcg_mart", "xendcg_mart",
+        ),
+    },
+    metric_name="metric",
+    per_column={
+        "monotone_constraints": 0, "feature_contri": 1, "max_bin_by_feature": 255,
+        "cegb_penalty_feature_lazy": 0, "cegb_penalty_feature_coupled": 0,
+    },
+    column_lists=("interaction_constraints",),
+)  # fmt: skip
+NO_METRIC = {"", "none", "na", "null", "custom"}
+MAX_LIST_ROWS = 10_000
 MAX_IDLE_DRAWS = 50
 NDCG_PLACES = 100
 MAX_SAMPLED_CELLS = 20_000_000
+
+_gate = ThreadGate()
 
 
 class LightGBM(boosting.Booster):
@@ -70,10 +134,16 @@ class LightGBM(boosting.Booster):
         return True
 
     def resolve_params(self, job: Job) -> dict[str, Any]:
-        given = checked_params("LightGBM", self.params, self.main_names(), RESERVED)
-        rate = {"learning_rate": self.choose_rate(job.shape)} if job.shape.hurry > 1 else {}
+        given = RULES.check(self.params, self.main_names(), job)
+        if NO_METRIC.issuperset(map(str.lower, split_metrics(given.get("metric")))):
+            given.pop("metric", None)  # Early stopping then follows the loss.
+        if given.get("force_col_wise") is False:
+            given["force_row_wise"] = True  # It would otherwise choose by timing both.
         ranking = _build_ranking_params(job.labels) if job.labels.task.is_ranking else {}
-        return self._build_defaults(job.shape, job.context) | ranking | given | rate
+        defaults = self._build_defaults(job.shape, job.context) | ranking
+        if _is_goss(given) or given.get("linear_tree") or given.get("use_quantized_grad"):
+            defaults["num_threads"] = 1  # These give another model for each thread count.
+        return merge_defaults(defaults, given, _accepts)
 
     def _build_defaults(self, shape: Shape, context: Context) -> dict[str, Any]:
         task, rows, rate = shape.task, shape.rows, self.choose_rate(shape)
@@ -88,7 +158,7 @@ class LightGBM(boosting.Booster):
             "feature_fraction": boosting.choose_column_share(shape.width),
             # A few large steps cannot average out the noise of sampling rows.
             "bagging_fraction": 0.8 if rate < 0.25 else 1.0,
-            "bagging_freq": 0 if "goss" in self.params.values() else 1,
+            "bagging_freq": 1,
             # Large steps overshoot in leaves that are nearly pure.
             "lambda_l2": round(max(5.0, 40 * rate), 1),
             "max_bin": 63 if shape.width > 200 else 127 if boosting.is_shallow(shape) else 255,
@@ -109,51 +179,73 @@ class LightGBM(boosting.Booster):
     def fit(self, job: Job) -> tuple["Booster", list[float]]:
         import lightgbm
 
-        params, job = self.resolve_params(job), lists.sort_by_list(job)
+        params, job = self.resolve_params(job), lists.sort_by_list(job, MAX_LIST_ROWS)
         max_rounds = params.pop("num_iterations")
-        curve = Curve(params.pop("early_stopping_round") or max_rounds, job.context)
+        min_delta = params.pop("early_stopping_min_delta", 0)
+        curve = boosting.start_curve(job, params.pop("early_stopping_round"), min_delta)
+        class_weights = _find_class_weights(params, job.labels)
         binning = lightgbm.Dataset(None, params=params).get_params()
         # These two also shape the bins, although the library does not list them.
         binning |= {name: params[name] for name in ("seed", "device_type")}
         key = None if params["feature_pre_filter"] else job.rows_key
-        with binned.borrow(key, binning, lambda: [_bin_rows(job, params)]) as sets:
+        with (
+            _gate.hold(params["num_threads"]),
+            binned.borrow(key, (binning, class_weights), lambda: [_bin_rows(job, params)]) as sets,
+        ):
             model = lightgbm.Booster(params, sets[0])
+            # The library passes over a metric that it does not know.
+            if "metric" in params and not model.eval_train():
+                raise UserError(f"LightGBM has no metric {params['metric']}. Change it in params.")
             if job.watched:
                 if len(sets) == 1:
+                    truth = boosting.weigh_classes(job.watched[1], class_weights)
+                    eval_set = _describe_rows(job.watched[0], truth)
                     # Without the parameters, it resets the process-wide thread count to all cores.
-                    sets.append(sets[0].create_valid(**_describe_rows(*job.watched), params=params))
+                    sets.append(sets[0].create_valid(**eval_set, params=params))
                 model.add_valid(sets[1], "eval")
             for _ in range(job.rounds or max_rounds):
                 job.context.check_clock()
                 if not _add_tree(model):
                     break
                 if job.watched:
-                    _, _, score, higher_is_better = model.eval_valid()[0][:4]
-                    if curve.is_done_after(-score if higher_is_better else score):
+                    _, metric, score, higher_is_better = model.eval_valid()[0][:4]
+                    # The library takes R2 for a loss.
+                    if curve.is_done_after(-score if higher_is_better or metric == "r2" else score):
                         break
+            model.params["normalise"] = params["objective"] in ONE_VS_ALL
             return model.free_dataset(), curve.losses
+
+    def can_trim(self) -> bool:
+        return str(self._find_param(("boosting", "boosting_type", "boost"))).lower() != "dart"
 
     def trim(self, model: "Booster", rounds: int) -> "Booster":
         model.best_iteration = rounds
         return model
 
     def predict(self, model: "Booster", rows: View, task: Task, threads: int) -> np.ndarray:
-        predicted = model.predict(rows.dense(), num_threads=threads)
+        with _gate.hold(threads):
+            predicted = model.predict(rows.dense(), num_threads=threads)
+        if model.params.get("normalise"):
+            predicted = predicted / np.sum(predicted, axis=1, keepdims=True)
         return np.reshape(predicted, (len(rows), task.outputs))
 
     def importance(self, model: "Booster", width: int) -> np.ndarray:
         return model.feature_importance("gain")
 
     def contributions(self, model: "Booster", rows: View, threads: int) -> np.ndarray:
-        return np.asarray(model.predict(rows.dense(), pred_contrib=True, num_threads=threads))
+        with _gate.hold(threads):
+            return np.asarray(model.predict(rows.dense(), pred_contrib=True, num_threads=threads))
 
     def save(self, model: "Booster") -> Artifacts:
-        return {"model.txt": model.model_to_string().encode()}
+        text = {"model.txt": model.model_to_string().encode()}
+        return {**text, "normalise": True} if model.params.get("normalise") else text
 
     def load(self, artifacts: Artifacts) -> "Booster":
         import lightgbm
 
-        return lightgbm.Booster(model_str=artifacts["model.txt"].decode())
+        model = lightgbm.Booster(model_str=artifacts["model.txt"].decode())
+        model.params["normalise"] = artifacts.get("normalise", False)
+        return model
 
     def memory(self, shape: Shape) -> int:
         by_row = 6 * shape.width + 40 * shape.task.outputs
@@ -168,6 +260,29 @@ class LightGBM(boosting.Booster):
         splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
         rounds = self.estimate_rounds(shape) * shape.task.outputs
         return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))
+
+
+def _is_goss(params: dict[str, Any]) -> bool:
+    return "goss" in (params.get("boosting"), params.get("data_sample_strategy"))
+
+
+def _accepts(params: dict[str, Any]) -> bool:
+    """Apply the library's two rules here, since it prints each error that it raises."""
+    is_bagged = params.get("bagging_freq") and params.get("bagging_fraction", 1) != 1
+    has_two_layouts = params.get("force_col_wise") and params.get("force_row_wise")
+    return not (_is_goss(params) and is_bagged) and not has_two_layouts
+
+
+def _find_class_weights(params: dict[str, Any], labels: Labels) -> tuple[float, ...]:
+    """Return how much the parameters make each of two classes count in training."""
+    if labels.task.kind != "binary" or params["objective"] != "binary":
+        return ()
+    weights = np.array([1, params.get("scale_pos_weight", 1)], dtype=np.float64)
+    if params.get("is_unbalance") and (counts := np.bincount(labels.y, minlength=2)).all():
+        weights *= counts.max() / counts
+    if params.get("bagging_freq"):
+        weights *= [params.get(f"{side}_bagging_fraction", 1) for side in ("neg", "pos")]
+    return tuple(weights)
 
 
 def _count_bin_sample(shape: Shape) -> int:

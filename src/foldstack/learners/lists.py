@@ -12,10 +12,12 @@ from foldstack.learners.contract import Job
 MAX_PAIRS_PER_ROW = 8
 
 
-def sort_by_list(job: Job) -> Job:
-    """Put each list's rows together, as the boosters need them."""
+def sort_by_list(job: Job, max_rows: int | None = None) -> Job:
+    """Put each list's rows together, as the boosters need them, in lists of up to `max_rows`."""
 
     def sort(rows: View, labels: Labels) -> tuple[View, Labels]:
+        if max_rows and count_rows(labels).max() > max_rows:
+            labels = _split_long_lists(labels, max_rows)
         order = np.argsort(_get_group(labels), kind="stable")
         return rows.take(order), labels.take(order)
 
@@ -23,6 +25,14 @@ def sort_by_list(job: Job) -> Job:
         return job
     rows, labels = sort(job.rows, job.labels)
     return replace(job, rows=rows, labels=labels, watched=job.watched and sort(*job.watched))
+
+
+def _split_long_lists(labels: Labels, max_rows: int) -> Labels:
+    """Deal a long list's rows into shorter lists, which get even shares of each grade."""
+    _, codes, sizes = np.unique(_get_group(labels), return_inverse=True, return_counts=True)
+    pieces = -(-sizes // max_rows)
+    turn = np.argsort(np.lexsort((labels.y, codes)))
+    return replace(labels, group=(np.cumsum(pieces) - pieces)[codes] + turn % pieces[codes])
 
 
 def count_rows(labels: Labels) -> np.ndarray:

@@ -147,7 +147,7 @@ class Estimator(Learner):
         from sklearn.model_selection import ParameterGrid
 
         points = list(ParameterGrid(self.grid))
-        if len(points) == 1:
+        if len(points) == 1 or estimators.has_one_class(labels):
             return points[0], None
         splits = split_by_parents(rows, labels, self.grid_folds, context.seed)
         trials = (estimators.clone_with(estimator, point) for point in points)
@@ -180,7 +180,7 @@ class Estimator(Learner):
 
         by_default = not hasattr(estimator, "predict_proba")
         is_wanted = by_default if self.calibrate is None else self.calibrate
-        if not is_wanted or labels.task.kind == "regression":
+        if not is_wanted or labels.task.kind == "regression" or estimators.has_one_class(labels):
             return estimator
         splits = split_by_parents(rows, labels, CALIBRATION_FOLDS, context.seed)
         # scikit-learn pools held-out scores only if each row has one. Otherwise each fold has a

@@ -2,7 +2,9 @@
 
 import inspect
 import json
+import math
 import re
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +12,10 @@ import numpy as np
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
+from foldstack.errors import UserError
 from foldstack.learners import binned, boosting, gpu, lists
-from foldstack.learners.contract import Curve, Job, Shape, checked_params
+from foldstack.learners.booster_params import NEEDS_EVERY_ROUND, ParamRules, merge_defaults
+from foldstack.learners.contract import Job, Shape
 from foldstack.learners.search_space import linear_range, log_range
 
 if TYPE_CHECKING:
@@ -25,15 +29,50 @@ ALIASES = {
     "seed": "random_state",
     "nthread": "n_jobs",
     "num_boost_round": "n_estimators",
-    "huber_slope": "huber_slope",
-    "lambdarank_pair_method": "lambdarank_pair_method",
-    "lambdarank_num_pair_per_sample": "lambdarank_num_pair_per_sample",
-    "tweedie_variance_power": "tweedie_variance_power",
 }
-# These belong to the scikit-learn wrapper, so the native API would ignore them.
-RESERVED = (
-    "n_jobs", "missing", "callbacks", "enable_categorical", "feature_types", "feature_weights",
-    "importance_type", "kwargs", "device",
+# The library has no list of its parameters. Its scikit-learn wrapper names all but these.
+NATIVE_NAMES = (
+    "huber_slope", "quantile_alpha", "tweedie_variance_power", "aft_loss_distribution",
+    "aft_loss_distribution_scale", "lambdarank_pair_method", "lambdarank_num_pair_per_sample",
+    "lambdarank_normalization", "lambdarank_score_normalization", "lambdarank_unbiased",
+    "lambdarank_bias_norm", "ndcg_exp_gain", "rate_drop", "one_drop", "skip_drop", "sample_type",
+    "normalize_type", "feature_selector", "top_k", "tolerance", "updater", "process_type",
+    "refresh_leaf", "max_cached_hist_node", "sparse_threshold", "default_direction",
+    "opt_dense_col", "boost_from_average", "disable_default_eval_metric", "seed_per_iteration",
+    "fail_on_invalid_gpu_id", "num_class",
+)  # fmt: skip
+AMOUNT_OBJECTIVES = (
+    "reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror",
+    "reg:squaredlogerror", "reg:gamma", "reg:tweedie", "count:poisson", "reg:logistic",
+    "reg:linear",
+)  # fmt: skip
+RULES = ParamRules(
+    "XGBoost",
+    reserved=(
+        "n_jobs", "device", "num_class", "missing", "enable_categorical", "feature_types",
+        "boost_from_average",
+    ),
+    refused={
+        "only its scikit-learn wrapper uses that": ("callbacks", "importance_type", "kwargs"),
+        "there is no earlier model to update": ("process_type=default", "refresh_leaf"),
+        "survival objectives need a range for each label": (
+            "aft_loss_distribution", "aft_loss_distribution_scale",
+        ),
+        "a run must repeat exactly": ("seed_per_iteration=true",),
+        NEEDS_EVERY_ROUND: ("disable_default_eval_metric=false",),
+    },
+    objective_name="objective",
+    objectives={
+        "binary": ("binary:logistic", "reg:logistic"),
+        "multiclass": ("multi:softprob",),
+        "regression": AMOUNT_OBJECTIVES,
+        "ranking": (
+            "rank:ndcg", "rank:pairwise", "rank:map", "binary:logistic", *AMOUNT_OBJECTIVES,
+        ),
+    },
+    metric_name="eval_metric",
+    per_column={"monotone_constraints": 0, "feature_weights": 1},
+    column_lists=("interaction_constraints",),
 )  # fmt: skip
 OBJECTIVES = {
     "binary": "binary:logistic",
@@ -42,12 +81,12 @@ OBJECTIVES = {
     "l1": "reg:absoluteerror",
 }
 RANKING = {"objective": "rank:ndcg", "ndcg_exp_gain": False, "eval_metric": "ndcg"}
-HIGHER_IS_BETTER = r"-(auc|ndcg|map(?!e)|pre)"
+LEAF_PENALTY = 10.0
+HIGHER_IS_BETTER = r"-(auc|ndcg|map(?!e)|pre|ams)"
 
 
 class XGBoost(boosting.Booster):
     libraries = ("xgboost",)
-    contribution_budget = 2e8
     search_space = {
         "max_depth": linear_range(2, 10, "depth and leaves"),
         "min_child_weight": log_range(0.1, 100.0, "leaf size and weight"),
@@ -58,10 +97,36 @@ class XGBoost(boosting.Booster):
         "gamma": log_range(1e-4, 5.0, "split gain"),
     }
 
+    @property
+    def _is_linear(self) -> bool:
+        return self.params.get("booster") == "gblinear"
+
+    @property
+    def _splits_categories(self) -> bool:
+        is_exact = self.params.get("tree_method") == "exact"
+        is_exact = is_exact or "colmaker" in self.params.get("updater", "")
+        return not (is_exact or self._is_linear or self._has_vector_leaves)
+
+    @property
+    def _takes_binned_rows(self) -> bool:
+        is_hist = self.params.get("tree_method", "auto") in ("auto", "hist")
+        is_tuned = "updater" in self.params or "sparse_threshold" in self.params
+        return is_hist and not (self._is_linear or is_tuned)
+
+    @property
+    def _has_vector_leaves(self) -> bool:
+        return self.params.get("multi_strategy") == "multi_output_tree"
+
+    @property
+    def contribution_budget(self) -> float:  # type: ignore[override]
+        """XGBoost has no contributions for leaves that hold all the classes."""
+        return 0 if self._has_vector_leaves else 2e8
+
     def main_names(self) -> dict[str, str]:
         import xgboost
 
-        return {name: name for name in inspect.signature(xgboost.XGBModel).parameters} | ALIASES
+        names = (*inspect.signature(xgboost.XGBModel).parameters, *NATIVE_NAMES)
+        return {name: name for name in names} | ALIASES
 
     def finds_gpu(self) -> bool:
         import xgboost
@@ -77,10 +142,23 @@ class XGBoost(boosting.Booster):
         return True
 
     def resolve_params(self, job: Job) -> dict[str, Any]:
-        given = checked_params("XGBoost", self.params, self.main_names(), RESERVED)
-        task, rows = job.labels.task, job.context.rows
-        rate = given["learning_rate"] = self.choose_rate(job.shape)
+        given = RULES.check(self.params, self.main_names(), job)
+        if np.size(given.get("quantile_alpha", 0)) > 1:
+            raise UserError("XGBoost's quantile_alpha must be one number, as a row has one value.")
+        # The library reads these two as text, and takes any other list for several settings.
+        if isinstance(signs := given.get("monotone_constraints"), list | tuple):
+            given["monotone_constraints"] = f"({','.join(map(str, signs))})"
+        if isinstance(groups := given.get("interaction_constraints"), list):
+            given["interaction_constraints"] = json.dumps(groups)
+        if given.get("objective") == "reg:pseudohubererror" and not job.labels.task.is_ranking:
+            # Its own start is one Newton step from 0, which overshoots beyond recovery.
+            given.setdefault("base_score", float(np.median(job.labels.y)))
+        return merge_defaults(self._build_defaults(job), given, _accepts)
+
+    def _build_defaults(self, job: Job) -> dict[str, Any]:
+        task, rows, rate = job.labels.task, job.context.rows, self.choose_rate(job.shape)
         return {
+            "learning_rate": rate,
             "objective": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
             **({"num_class": task.outputs} if task.kind == "multiclass" else {}),
             **(RANKING if task.is_ranking else {}),
@@ -90,27 +168,36 @@ class XGBoost(boosting.Booster):
             "min_child_weight": 0.5 if task.is_ranking else min(5, rows / 1000),
             "colsample_bytree": boosting.choose_column_share(len(job.rows.columns)),
             "subsample": 0.8,
-            "reg_lambda": 10.0,
+            "reg_lambda": LEAF_PENALTY,
             "max_bin": 64 if len(job.rows.columns) > 200 else 256,
             "random_state": job.context.seed,
             "verbosity": 0,
             "device": job.context.device,
             # Its quantile sketch, and so the model, changes with the thread count.
             "n_jobs": 1,
-        } | given
+            # Seeding each round by its number makes a fit independent of those running beside it.
+            "seed_per_iteration": True,
+        }
 
     def fit(self, job: Job) -> tuple["Booster", list[float]]:
         import xgboost
 
         params, job = self.resolve_params(job), lists.sort_by_list(job)
         max_rounds = params.pop("n_estimators")
-        curve = Curve(params.pop("early_stopping_rounds") or max_rounds, job.context)
-        # Seeding each round by its number makes a fit independent of those running beside it.
-        params["seed_per_iteration"] = True
-        bins, key = params["max_bin"], job.rows_key and f"xgboost {job.rows_key}"
-        with binned.borrow(key, bins, lambda: [_bin_rows(job.rows, job.labels, bins)]) as sets:
-            if job.watched:
-                sets[1:] = sets[1:] or [_bin_rows(*job.watched, bins, sets[0])]
+        curve = boosting.start_curve(job, params.pop("early_stopping_rounds"))
+        is_binary = job.labels.task.kind == "binary"
+        class_weights = (1, params.get("scale_pos_weight", 1)) if is_binary else ()
+        layout = _Layout(
+            params["max_bin"] if self._takes_binned_rows else None,
+            self._splits_categories,
+            params.pop("feature_weights", None),
+            has_raw_gains=bool(params.get("ndcg_exp_gain")),
+        )
+        key, binning = job.rows_key and f"xgboost {job.rows_key}", (layout, class_weights)
+        with binned.borrow(key, binning, lambda: [layout.build(job.rows, job.labels)]) as sets:
+            if job.watched and len(sets) == 1:
+                truth = boosting.weigh_classes(job.watched[1], class_weights)
+                sets.append(layout.build(job.watched[0], truth, sets[0]))
             model = xgboost.Booster(params, sets)
             for index in range(job.rounds or max_rounds):
                 job.context.check_clock()
@@ -124,22 +211,30 @@ class XGBoost(boosting.Booster):
         model.set_param({"device": "cpu"})
         return model, curve.losses
 
+    def can_trim(self) -> bool:
+        return self.params.get("booster", "gbtree") == "gbtree" and not any(
+            self.params.get(name) for name in ("rate_drop", "one_drop")
+        )
+
     def trim(self, model: "Booster", rounds: int) -> "Booster":
         return model[:rounds]
 
     def predict(self, model: "Booster", rows: View, task: Task, threads: int) -> np.ndarray:
         model.set_param({"n_jobs": threads})
-        return np.reshape(model.inplace_predict(rows.dense()), (len(rows), task.outputs))
+        if self._is_linear:
+            predicted = model.predict(_Layout(has_categories=False).build(rows))
+        else:
+            predicted = model.inplace_predict(rows.dense())
+        return np.reshape(predicted, (len(rows), task.outputs))
 
     def importance(self, model: "Booster", width: int) -> np.ndarray:
-        gains = model.get_score(importance_type="total_gain")
-        return np.array([gains.get(f"f{index}", 0.0) for index in range(width)])
+        gains = model.get_score(importance_type="weight" if self._is_linear else "total_gain")
+        return np.array([np.abs(gains.get(f"f{index}", 0.0)).sum() for index in range(width)])
 
     def contributions(self, model: "Booster", rows: View, threads: int) -> np.ndarray:
-        import xgboost
-
         model.set_param({"n_jobs": threads})
-        return model.predict(xgboost.DMatrix(**_describe_rows(rows)), pred_contribs=True)
+        layout = _Layout(has_categories=self._splits_categories)
+        return model.predict(layout.build(rows), pred_contribs=True)
 
     def save(self, model: "Booster") -> Artifacts:
         return {"model.ubj": bytes(model.save_raw("ubj"))}
@@ -160,17 +255,47 @@ class XGBoost(boosting.Booster):
         return float(shape.rows * shape.width * 60e-9 + rounds * (histograms + splits + 3e-4))
 
 
-def _describe_rows(rows: View) -> dict[str, Any]:
-    native = set(boosting.find_native_categories(rows))
-    types = ["c" if index in native else "q" for index in range(len(rows.columns))]
-    return {"data": rows.dense(), "feature_types": types, "enable_categorical": True, "nthread": 1}
+def _accepts(params: dict[str, Any]) -> bool:
+    """Return whether each parameter keeps its effect, since the library objects to none."""
+    if params.get("booster") == "gblinear":
+        # Its penalty is for each row, so one that suits a leaf would flatten every slope.
+        return params.get("reg_lambda", 0) < LEAF_PENALTY
+    return not 0 < params.get("max_depth", 0) < math.log2(params.get("max_leaves") or 1)
 
 
-def _bin_rows(rows: View, labels: Labels, bins: int, ref: "DMatrix | None" = None) -> "DMatrix":
-    import xgboost
+@dataclass(frozen=True)
+class _Layout:
+    """How the library gets its rows: in `bins`, which saves memory, or else as they are.
 
-    arguments: dict[str, Any] = {"label": labels.y, "weight": labels.weight}
-    if labels.task.is_ranking:
-        arguments["label"] = lists.scale_gains(labels)[lists.find_grades(labels)]
-        arguments |= {"weight": lists.average_weights(labels), "group": lists.count_rows(labels)}
-    return xgboost.QuantileDMatrix(**_describe_rows(rows), **arguments, max_bin=bins, ref=ref)
+    Exponential gains need the utilities themselves, in place of scaled ones.
+    """
+
+    bins: int | None = None
+    has_categories: bool = True
+    feature_weights: list[float] | None = None
+    has_raw_gains: bool = False
+
+    def build(
+        self, rows: View, labels: Labels | None = None, ref: "DMatrix | None" = None
+    ) -> "DMatrix":
+        import xgboost
+
+        native = set(boosting.find_native_categories(rows)) if self.has_categories else set()
+        arguments: dict[str, Any] = {
+            "feature_types": ["c" if i in native else "q" for i in range(len(rows.columns))],
+            "feature_weights": self.feature_weights,
+            "enable_categorical": True,
+            "nthread": 1,
+        }
+        if labels is not None:
+            arguments |= {"label": labels.y, "weight": labels.weight}
+        if labels is not None and labels.task.is_ranking:
+            arguments |= {
+                "weight": lists.average_weights(labels),
+                "group": lists.count_rows(labels),
+            }
+            if not self.has_raw_gains:
+                arguments["label"] = lists.scale_gains(labels)[lists.find_grades(labels)]
+        if self.bins is None:
+            return xgboost.DMatrix(rows.dense(), **arguments)
+        return xgboost.QuantileDMatrix(rows.dense(), **arguments, max_bin=self.bins, ref=ref)

@@ -45,7 +45,8 @@ def fit_final(
     learner: Learner, job: Job, early: FoldFit | None, valid: View, task: Task, threads: int
 ) -> Artifacts:
     """Trim the split's early-stopping fit to `job.rounds`, or fit anew if it stopped sooner."""
-    if early and job.rounds is not None and job.rounds <= len(early.curve):
+    can_trim = isinstance(learner, RoundLearner) and learner.can_trim()
+    if can_trim and early and job.rounds is not None and job.rounds <= len(early.curve):
         assert isinstance(learner, RoundLearner)
         model, shift = learner.trim(learner.load(early.artifacts), job.rounds), early.class_shift
     else:
