@@ -1,3 +1,4 @@
+import os
 import re
 
 import polars as pl
@@ -97,3 +98,78 @@ def test_a_function_with_no_source_file_is_never_served_stale(features, monkeypa
         monkeypatch.setattr("__main__.cell", typed_in_a_notebook, raising=False)
         result = features(FRAMES, blocks={"cell": {"_target_": "__main__.cell"}})
         assert result["y"].to_list() == pytest.approx((result["x"] * factor).to_list(), rel=1e-5)
+
+
+MANY = toy.table(3000).with_columns(
+    city=pl.when(pl.col("id") == 1501).then(pl.lit("Rare")).otherwise("city")
+)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "pl.len().over('phone')",
+        "pl.col('phone').cum_count().over('phone')",
+        "pl.col('x').mean().over('phone')",
+    ],
+)
+def test_a_block_that_looks_at_a_rare_twin_is_refused(features, value):
+    twins = MANY.with_columns(phone=pl.col("id").replace({2001: 7, 5: 11, 99: 13, 1234: 17}))
+    code, blocks = f"def f(rows): return rows.select(n={value})", {"mine": {"_target_": "mine.f"}}
+    with pytest.raises(UserError, match="use a fold step"):
+        features({"train": twins}, code, blocks=blocks)
+
+
+def test_details_that_look_across_rows_are_refused(features):
+    orders = pl.DataFrame({"id": list(range(80)) * 2, "amount": range(160)})
+    keys = {"tables": {"orders": {"file": "orders.csv", "key": "id"}}}
+    keys["details"] = {"mine": {"_target_": "mine.f", "tables": ["orders"], "key": "id"}}
+    code = "def f(orders): return orders.reverse().with_columns(a=pl.col('amount').rank(){})"
+    features(FRAMES | {"orders": orders}, code.format(".over('id')"), **keys)
+    with pytest.raises(UserError, match=r"block mine .* \(a\)"):
+        features(FRAMES | {"orders": orders}, code.format(""), **keys)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["pl.col('city') == 'Rare'", "pl.col('x') > 3", "pl.col('x').is_between(1, 1.003)"],
+    ids=["level", "extreme input", "rare output"],
+)
+def test_a_changed_value_that_no_key_covers_rebuilds_the_block(prepared, monkeypatch, condition):
+    code = f"""
+import os
+def f(rows):
+    os.environ["HEIGHTS"] += f" {{rows.height}}"
+    return rows.select(y=pl.col('z') * 0 + ({condition}) * float(os.environ["RA" + "TE"]))
+"""
+    frames = {"train": MANY, "test": MANY[1400:1900].drop("target")}
+
+    def build(rate):
+        monkeypatch.setenv("RATE", str(rate))
+        monkeypatch.setenv("HEIGHTS", "")
+        built = prepared(frames, code, blocks={"mine": {"_target_": "mine.f"}})
+        assert built.train.loaded.values[:, -2].max() == rate
+        assert (built.test.loaded.values == built.train.loaded.values[1400:1900]).all()
+        return built.train.key, max(map(int, os.environ["HEIGHTS"].split()))
+
+    first, second = build(1), build(2)
+    assert first[1] == second[1] == 3000
+    assert first[0] != second[0]
+    # Only the quick test rows are all computed again.
+    assert build(2) == (second[0], 500)
+    assert build(1) == (first[0], 500)
+
+
+def test_a_rare_level_of_a_child_table_is_among_the_reference_rows(features, monkeypatch):
+    orders = pl.DataFrame({"id": range(3000), "unit": ["a"] * 1501 + ["b"] + ["c"] * 1498})
+    code = """
+import os
+def f(orders):
+    rate = pl.col("unit").replace_strict({"a": 1, "b": int(os.environ["RA" + "TE"]), "c": 2})
+    return orders.select("id", y=rate)
+"""
+    keys = {"tables": {"orders": {"file": "orders.csv", "key": "id"}}}
+    keys["blocks"] = {"mine": {"_target_": "mine.f", "tables": ["orders"], "key": "id"}}
+    for rate in (1, 2):
+        monkeypatch.setenv("RATE", str(rate))
+        assert features({"train": MANY, "orders": orders}, code, **keys)["y"][1501] == rate

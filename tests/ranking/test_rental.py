@@ -88,7 +88,7 @@ def test_new_logs_continue_the_training_logs(market, home, trained, open_logs, t
         assert_frame_equal(actual.submission, trained.submission)
 
 
-def test_after_an_edit_to_a_block_a_run_still_stacks_but_does_not_predict(home, tmp_path):
+def test_after_an_edit_to_a_block_a_run_still_stacks_and_predicts(home, tmp_path):
     source = "import polars as pl\ndef make(lists): return pl.DataFrame({'own': lists.price * 1})"
     (tmp_path / "edited_log_block.py").write_text(source)
     overrides = (
@@ -99,8 +99,8 @@ def test_after_an_edit_to_a_block_a_run_still_stacks_but_does_not_predict(home, 
     before = run(home, *overrides, run="own")
     (tmp_path / "edited_log_block.py").write_text(source.replace("* 1", "* 2"))
     assert_frame_equal(run(home, *overrides, "stack.runs=own").submission, before.submission)
-    with pytest.raises(UserError, match="code of own has changed since the run own"):
-        run(home, *overrides, step="predict", run="own")
+    again = run(home, *overrides, step="predict", run="own")
+    assert_frame_equal(again.submission, before.submission)
 
 
 def test_a_sweep_that_is_reopened_gives_the_same_ranks(home):

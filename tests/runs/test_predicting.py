@@ -1,8 +1,11 @@
+import json
 import shutil
+import sys
 
 import numpy as np
 import polars as pl
 import pytest
+import yaml
 
 import foldstack
 import toy
@@ -89,13 +92,144 @@ def test_a_missing_column_is_named(project):
         project(step="predict", tables={"orders": pl.DataFrame({"id": [300]})})
 
 
-def test_changed_feature_code_is_refused_but_a_changed_comment_is_not(project, tmp_path):
-    batch, code = project(), tmp_path / "mine.py"
-    code.write_text(code.read_text() + "# A comment.\n")
-    assert project(step="predict").submission.equals(batch.submission)
-    code.write_text(code.read_text().replace("- 1", "- 2"))
-    with pytest.raises(UserError, match=r"code of gap has changed.*train again"):
-        project(step="predict")
-    code.write_text(code.read_text().replace("gap=", "other="))
-    with pytest.raises(UserError, match="no longer gives gap"):
-        project(step="predict")
+OWN_CODE = {
+    "kit/__init__.py": "",
+    "kit/power.py": "POWER = 2",
+    "rates.json": '{"Lyon": 2, "Porto": 5, "Graz": 1, "Turku": 9}',
+    "own.py": """
+import json
+import numpy as np, polars as pl
+
+def block(rows, files):
+    from kit.power import POWER
+    rates = json.load(open(files[0]["rates"]))
+    return rows.select(y=pl.col("x") ** POWER * pl.col("city").replace_strict(rates))
+
+class Step:
+    def fit(self, rows, labels, context): return {}, self.transform(rows, {}, context)
+    def transform(self, rows, state, context): return {"w": abs(rows["z"]) * 2}
+
+class Learner:
+    def fit(self, job): return np.linalg.lstsq(job.rows.dense() * 2, job.labels.y)[0], []
+    def predict(self, model, rows, task, threads): return (rows.dense() * 2 @ model)[:, None]
+    def importance(self, model, width): return np.zeros(width)
+    def save(self, model): return {"m": model}
+    def load(self, parts): return parts["m"]
+    def memory(self, shape): return 1000
+""",
+    "own.yaml": """
+blocks: {own: {_target_: own.block, files: [{rates: rates.json}]}}
+fold_steps: {step: {_target_: own.Step}}
+""",
+}
+
+
+@pytest.fixture
+def own(tmp_path, monkeypatch):
+    """Give a function that runs the user's project. Its `write` saves the files with edits."""
+    toy.write(tmp_path / "data", toy.table(200, "regression"), test_rows=40)
+    (tmp_path / "code/kit").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+
+    def write(*edits):
+        for name, text in OWN_CODE.items():
+            for old, new in edits:
+                text = text.replace(old, new)
+            (tmp_path / "code" / name).write_text(text)
+
+    def run(**keys):
+        if "step" not in keys:
+            keys |= {"model": {"name": "own", "_target_": "own.Learner"}}
+        competition = {"name": "own", "code_dir": str(tmp_path / "code"), "cv": {"folds": 2}}
+        if (file := tmp_path / "code/own.yaml").exists():
+            competition |= yaml.safe_load(file.read_text())
+        return toy.run(tmp_path, competition=competition, threads=1, **keys)
+
+    run.write = write
+    write()
+    return run
+
+
+def test_a_run_predicts_with_its_copy_of_code_that_was_edited_or_deleted(own, tmp_path):
+    batch = own(run="a")
+    (copy,) = batch.folder.glob("code/*/own.py")
+    assert copy.read_text() == OWN_CODE["own.py"]
+    own.write(("2", "3"))
+    assert own(step="predict", run="a").submission.equals(batch.submission)
+    shutil.rmtree(tmp_path / "code")
+    assert own(step="predict", run="a").submission.equals(batch.submission)
+    copy.write_text(OWN_CODE["own.py"].replace("2", "3"))
+    with pytest.raises(UserError, match=r"own\.py is damaged"):
+        own(step="predict", run="a")
+
+
+def test_each_branch_of_a_stack_has_its_own_modules_and_files(own, tmp_path):
+    first = own(run="a")
+    own.write(("POWER = 2", "POWER = 1"), ("9", "-4"), ("abs", "np.sin"))
+    second = own(run="b")
+    assert not np.allclose(values(first), values(second), atol=0.1)
+    own(step="stack", stack={"runs": ["a", "b"], "method": "mean"}, run="both")
+    shutil.rmtree(tmp_path / "code")
+    for name in "ab":
+        shutil.rmtree(first.folder.with_name(name))
+    new = pl.read_csv(tmp_path / "data/test.csv").reverse()
+    mean = (values(first) + values(second)) / 2
+    np.testing.assert_allclose(values(own(step="predict", run="both", test=new))[::-1], mean, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("source", "edit"),
+    [
+        ("own", ('"city").replace_strict(rates)', '"city").replace_strict(rates) * read()')),
+        ("step", ('abs(rows["z"]) * 2', 'abs(rows["z"]) * np.where(rows["z"] > 1.9, read(), 1)')),
+        ("own", ("@ model)[:, None]", "@ model)[:, None] * read()")),
+    ],
+    ids=["block", "rare rows of a step", "learner"],
+)
+def test_a_file_beside_the_code_is_checked_afresh(own, tmp_path, source, edit):
+    read = "def read(): return pl.read_csv(__file__.removesuffix('py') + 'csv').item()\n"
+    own.write(edit, ("def block", f"{read}def block"))
+    (file := tmp_path / "code/own.csv").write_text("factor\n1\n")
+    batch = own(run="a")
+    file.write_text("renamed\n1\n")
+    assert own(step="predict", run="a").submission.equals(batch.submission)
+    file.write_text("factor\n2\n")
+    with pytest.raises(UserError, match=rf"code of {source} has changed .* run a .*train again"):
+        own(step="predict", run="a")
+
+
+def test_a_notebook_function_that_was_redefined_is_refused(own, monkeypatch):
+    own.write(("own.block, files: [{rates: rates.json}]", "__main__.cell"))
+    notebook = sys.modules["__main__"]
+    monkeypatch.setattr(notebook, "cell", lambda rows: rows.select(y=pl.col("x") ** 2), False)
+    batch = own(run="a")
+    assert own(step="predict", run="a").submission.equals(batch.submission)
+    notebook.cell = lambda rows: rows.select(y=pl.col("x") ** 3)
+    with pytest.raises(UserError, match="code of own has changed"):
+        own(step="predict", run="a")
+
+
+def test_a_run_of_shipped_code_keeps_neither_code_nor_rows(tmp_path):
+    toy.write(tmp_path / "data")
+    folder = toy.run(tmp_path, "cv.folds=2").folder
+    (branch,) = json.loads((folder / "fitted/run.json").read_bytes())["run"]["branches"]
+    assert not branch["probe"]["tables"]
+    assert not (folder / "code").exists()
+
+
+def test_arguments_keep_their_key_types_and_order(own, tmp_path):
+    rules = "{3: .inf, '3': 1, b: 2, 0.5: 0, a: {2: 1, 1: 2}}"
+    check = (
+        f"assert repr(files) == {repr(yaml.safe_load(rules))!r}; rates = {OWN_CODE['rates.json']}"
+    )
+    own.write(
+        ("[{rates: rates.json}]", rules), ('rates = json.load(open(files[0]["rates"]))', check)
+    )
+    batch = own(run="a")
+    assert own(step="predict", run="a").submission.equals(batch.submission)
+    for file in ("config.yaml", "competition.yaml"):
+        saved = yaml.safe_load((batch.folder / file).read_text())
+        given = saved.get("competition", saved)["blocks"]["own"]["files"]
+        assert repr(given) == repr(yaml.safe_load(rules))
+    again = foldstack.run(batch.folder, output_dir=tmp_path / "again", threads=1)
+    assert again.submission.equals(batch.submission)

@@ -1,27 +1,26 @@
 """Keys for code, worked out from source files so that a cached run imports nothing heavy."""
 
-import ast
 import hashlib
-import importlib
 import logging
+import os
+import re
 import sys
 import traceback
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra.utils import get_object
 
+from foldstack.cache.module_search import INIT, PACKAGE, find_module_file, list_import_folders
+from foldstack.cache.source_scan import list_imports, list_literals, parse_source
 from foldstack.cache.store import digest
+from foldstack.cache.user_code import UserCode, find_named_file, get_user_code, is_active
 from foldstack.errors import UserError
-from foldstack.system.garbage_collection import pause_garbage_collection
 
-PACKAGE = "foldstack"
 PACKAGE_ROOT = Path(__file__).parents[2]
 # Asking importlib which distribution provides a module takes half a second.
 DISTRIBUTIONS = {
@@ -31,53 +30,66 @@ DISTRIBUTIONS = {
     "xgboost": "xgboost-cpu",
     "yaml": "pyyaml",
 }
+# A larger file that code names is known by its size and time, so that a cached run stays quick.
+MAX_HASHED_BYTES = 2**26
+IMPORTS_BY_NAME = re.compile(rb"import_module|__import__|__all__")
+READS_ENVIRONMENT = re.compile(rb"environ|getenv")
 
-_imported_with_key: dict[str, str] = {}
+
+class _Scan(NamedTuple):
+    module: str
+    key: str
+    imports: frozenset[str]
+
+
+def is_shipped(target: str) -> bool:
+    return target.partition(".")[0] == PACKAGE
 
 
 def code_key(target: str) -> str:
     """Return a key for the code that a dotted name stands for.
 
     It covers the module's source, the first-party modules that it imports and the versions of the
-    libraries that they use. Code with no source file gets a new key each time.
+    libraries that they use, and the files and environment variables that the user's modules name.
+    Code with no source file, and the user's code in a saved run, get a new key for each command.
     """
-    top = target.partition(".")[0]
-    if top == PACKAGE:
+    if is_shipped(target):
         return _digest_package_code(target)
-    return _digest_code(target) if _find_root(top) else uuid.uuid4().hex
+    code, top = get_user_code(), target.partition(".")[0]
+    if (code_key, target) not in code.memo:
+        is_users = code.read_module(top) is not None
+        is_library = top.isidentifier() and find_module_file(top, list_import_folders())
+        is_cached = not code.is_saved if is_users else is_library and top != "__main__"
+        code.memo[code_key, target] = _digest_code(target, code) if is_cached else code.nonce
+    return str(code.memo[code_key, target])
 
 
-def _digest_code(target: str) -> str:
-    sources, libraries = _follow_imports(target)
-    return digest(sources, {name: library_version(name) for name in libraries})
+@cache
+def _digest_package_code(target: str) -> str:
+    return _digest_code(target, UserCode())
 
 
-_digest_package_code = cache(_digest_code)
+def _digest_code(target: str, code: UserCode) -> str:
+    sources, libraries = _follow_imports(target, code)
+    return digest(sorted(sources.items()), [(n, library_version(n)) for n in sorted(libraries)])
 
 
 def load(target: str) -> Any:
-    """Import the object that a dotted name stands for, as its source file reads now."""
-    is_users = target.partition(".")[0] != PACKAGE
-    if is_users:
-        _forget_edited_modules(_follow_imports(target)[0])
-    # Python trusts a .pyc if the size and the second match, which a quick edit can leave unchanged.
-    before = sys.dont_write_bytecode
-    sys.dont_write_bytecode = before or is_users
+    """Import the object that a dotted name stands for, from the source that its key covers."""
+    code = get_user_code()
     logging.getLogger(get_object.__module__).disabled = True  # It would repeat the error below.
-    try:
-        return get_object(target)
-    except (ImportError, ValueError) as error:
-        raise UserError(
-            f"Cannot load {target}: {error.__cause__ or error}. Write _target_ as module.name, "
-            "with the module's file beside the competition's YAML or in the working folder."
-        ) from error
-    finally:
-        sys.dont_write_bytecode = before
-
-
-def list_user_modules() -> list[ModuleType]:
-    """Return the modules that `load` imported from the user's own files."""
-    return [sys.modules[name] for name in _imported_with_key if name in sys.modules]
+    with nullcontext() if is_shipped(target) or is_active(code) else code.activate():
+        if not is_shipped(target) and (load, target) not in code.memo:
+            _follow_imports(target, code)
+            code.take_over_imports()
+            code.memo[load, target] = True
+        try:
+            return get_object(target)
+        except (ImportError, ValueError) as error:
+            raise UserError(
+                f"Cannot load {target}: {error.__cause__ or error}. Write _target_ as module.name, "
+                "with the module's file beside the competition's YAML or in the working folder."
+            ) from error
 
 
 @contextmanager
@@ -85,9 +97,10 @@ def blame_user_code(what: str, module: str, remedy: str = "Mend that code.") -> 
     """Turn a failure in the user's code into a UserError that names its last line in `module`."""
     try:
         yield
-    except (UserError, OSError, MemoryError):
-        raise
     except Exception as error:
+        is_fault = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
+        if is_fault or isinstance(error, UserError | MemoryError):
+            raise
         places = [
             f" at {frame.f_code.co_filename}, line {line}"
             for frame, line in traceback.walk_tb(error.__traceback__)
@@ -100,110 +113,76 @@ def blame_user_code(what: str, module: str, remedy: str = "Mend that code.") -> 
         ) from error
 
 
-@contextmanager
-def allow_imports_from(code_dir: str | None) -> Iterator[None]:
-    """Let `_target_` name modules beside a competition's YAML, or in the working folder."""
-    before = list(sys.path)
-    folders = [Path(code_dir), Path(code_dir, "competition")] if code_dir else []
-    sys.path[:0] = map(str, [*folders, Path.cwd()])
-    try:
-        yield
-    finally:
-        sys.path[:] = before
+def allow_imports_from(code_dir: str | None) -> AbstractContextManager[None]:
+    """Let `_target_` name modules beside a YAML or in the working folder, and read each once."""
+    return UserCode().activate(code_dir)
 
 
-def _forget_edited_modules(sources: dict[str, str]) -> None:
-    """Drop a notebook's older imports, whose results must not be stored under the new key."""
-    users = {name: key for name, key in sources.items() if name.partition(".")[0] != PACKAGE}
-    if any(_imported_with_key.get(name) != key for name, key in users.items()):
-        for name in users:
-            sys.modules.pop(name, None)
-            parent, _, child = name.rpartition(".")
-            if parent in sys.modules:
-                vars(sys.modules[parent]).pop(child, None)
-        importlib.invalidate_caches()
-        _imported_with_key.update(users)
-
-
-def _find_root(top: str) -> Path | None:
-    if top == PACKAGE:
-        return PACKAGE_ROOT
-    roots = [Path(folder) for folder in sys.path]
-    with_file = (root for root in roots if _find_file(top, root))
-    namespace = (root for root in roots if (root / top).is_dir())
-    return None if top == "__main__" else next(with_file, None) or next(namespace, None)
-
-
-def _find_file(module: str, root: Path) -> Path | None:
-    base = root.joinpath(*module.split("."))
-    files = (base / "__init__.py", base.with_name(f"{base.name}.py"))
-    return next((file for file in files if file.is_file()), None)
-
-
-def _follow_imports(target: str) -> tuple[dict[str, str], set[str]]:
+def _follow_imports(target: str, code: UserCode) -> tuple[dict[str, str], set[str]]:
     """Find the first-party modules that a name needs, with their keys, and their libraries."""
     sources: dict[str, str] = {}
     libraries: set[str] = set()
     waiting, seen = [(target, False)], {target}
     while waiting:
         name, asked_by_package = waiting.pop()
-        top, _, rest = name.partition(".")
-        if top in sys.stdlib_module_names:
-            continue
-        root = None if asked_by_package else _find_root(top)
+        top = name.partition(".")[0]
         if top == PACKAGE:
-            scanned = _scan_package_module(name)
-        elif root and root.name not in ("site-packages", "dist-packages"):
-            scanned = _scan_module(name, root)
+            scan = _scan_package_module(name)
+        elif not asked_by_package and code.read_module(top):
+            scan = _scan_user_module(name, code)
         else:
-            libraries.add(top)
+            libraries |= {top} - sys.stdlib_module_names
             continue
-        if scanned is None:
-            continue
-        module, key, imports = scanned
-        sources[module] = key
-        if top != PACKAGE and rest:
-            imports |= {name.rpartition(".")[0]}  # Importing a module runs its package first.
-        waiting += [(imported, top == PACKAGE) for imported in imports - seen]
-        seen |= imports
+        sources[scan.module] = scan.key
+        waiting += [(imported, top == PACKAGE) for imported in scan.imports - seen]
+        seen |= scan.imports
     return sources, libraries
 
 
 @cache
-def _scan_package_module(name: str) -> tuple[str, str, frozenset[str]] | None:
+def _scan_package_module(name: str) -> _Scan:
     """Scan a foldstack module only once, as it is imported once whatever is edited afterwards."""
-    return _scan_module(name, PACKAGE_ROOT)
+    *parents, last = name.split(".")
+    file = find_module_file(last, [PACKAGE_ROOT.joinpath(*parents)]) if last else None
+    if file is None or not file.is_file():
+        return _scan_package_module(".".join(parents))
+    source = file.read_bytes()
+    imports = list_imports(parse_source(source, file), _get_package(name, file))
+    return _Scan(name, hashlib.sha256(source).hexdigest(), frozenset(imports))
 
 
-def _scan_module(name: str, root: Path) -> tuple[str, str, frozenset[str]] | None:
-    while name:
-        if file := _find_file(name, root):
-            package = name if file.name == "__init__.py" else name.rpartition(".")[0]
-            return name, *_parse(file.read_bytes(), package, file)
+def _scan_user_module(name: str, code: UserCode) -> _Scan:
+    while (file := code.read_module(name)) is None:
         name = name.rpartition(".")[0]
-    return None
+    if (_Scan, name) not in code.memo:
+        tree, package = parse_source(file.content, file.origin), _get_package(name, file.origin)
+        literals = sorted(list_literals(tree))
+        # Importing a module runs its package first.
+        imports = {*list_imports(tree, package), name.rpartition(".")[0] or name}
+        if IMPORTS_BY_NAME.search(file.content):
+            named = [n for text in literals for n in (text, f"{package}.{text.lstrip('.')}")]
+            imports |= {n for n in named if not is_shipped(n) and code.read_module(n)}
+        reads_environment = READS_ENVIRONMENT.search(file.content)
+        variables = [os.environ.get(text) for text in literals if reads_environment]
+        places = [[file.origin.parent], *([folder] for folder in code.folders)]
+        paths = (find_named_file(text, place) for text in literals for place in places)
+        files = [_identify_file(path) for path in dict.fromkeys(paths) if path]
+        key = digest(file.sha256, variables, files)
+        code.memo[_Scan, name] = _Scan(name, key, frozenset(imports))
+    scan: _Scan = code.memo[_Scan, name]
+    return scan
 
 
-@cache
-def _parse(source: bytes, package: str, file: Path) -> tuple[str, frozenset[str]]:
-    try:
-        with pause_garbage_collection():
-            statements: list[Any] = list(ast.parse(source).body)
-    except SyntaxError as error:
-        raise UserError(f"{file}, line {error.lineno}: {error.msg}. Mend that line.") from error
-    imports: set[str] = set()
-    while statements:
-        node = statements.pop()
-        if isinstance(node, ast.Import):
-            imports.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            parents = package.split(".")
-            base = parents[: len(parents) - node.level + 1] if node.level else []
-            prefix = [part for part in (*base, node.module) if part]
-            imports.update(".".join([*prefix, alias.name]) for alias in node.names)
-        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-            statements += getattr(node, field, ())
-    return hashlib.sha256(source).hexdigest(), frozenset(imports)
+def _get_package(module: str, file: Path) -> str:
+    return module if file.name == INIT else module.rpartition(".")[0]
+
+
+def _identify_file(path: Path) -> str:
+    stat = path.stat()
+    with suppress(OSError):
+        if 0 < stat.st_size <= MAX_HASHED_BYTES:
+            return hashlib.sha256(path.read_bytes()).hexdigest()
+    return f"{stat.st_size} {stat.st_mtime_ns if stat.st_size else 0}"
 
 
 @cache

@@ -1,5 +1,6 @@
 """What every section of the configuration shares: checked keys, common types and `_target_`."""
 
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -17,6 +18,14 @@ def _to_sequence(value: object) -> object:
 def _drop_nulls(given: object) -> object:
     """Drop null keys, so that an override can undo a YAML's key."""
     return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+
+def _to_yaml_types(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _to_yaml_types(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_to_yaml_types, value))
+    return str(value) if isinstance(value, PurePath) else value
 
 
 Removable = BeforeValidator(_drop_nulls)
@@ -46,7 +55,8 @@ class Spec(BaseModel):
 
     def to_plain(self) -> dict[str, Any]:
         """Return the keys as they would be written in YAML, without those at their defaults."""
-        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        # pydantic's JSON mode would turn keys into text, and NaN and infinity into null.
+        return dict(_to_yaml_types(self.model_dump(by_alias=True, exclude_defaults=True)))
 
 
 class TargetSpec(Spec):

@@ -1,31 +1,48 @@
 """Running feature blocks, checking what they return, and caching it."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from foldstack.blocks.column_names import OWNER
 from foldstack.cache.source_code import blame_user_code, code_key
-from foldstack.cache.store import Artifacts, Entry, Store
+from foldstack.cache.store import Artifacts, Entry, Store, digest, frame_digest
+from foldstack.cache.user_code import get_user_code
 from foldstack.config.competition import ROWS, Block
 from foldstack.config.spec import TargetSpec
 from foldstack.errors import UserError, format_names
 from foldstack.features.encoding import as_number
 from foldstack.features.exclusion import hide_columns
 from foldstack.features.linking import LinkedTables
+from foldstack.features.reference_rows import (
+    choose_reference_rows,
+    cover_features,
+    cover_tables,
+    find_changed_features,
+    select_rows,
+)
 from foldstack.system.terminal import Terminal
+
+# A user's block that is quicker on the test rows is run on all of them by every command.
+MIN_SLOW_SECONDS = 1
+ReadBlock = Callable[[str], pl.DataFrame]
 
 
 @dataclass(frozen=True)
 class BlockOutput:
-    """A block's stored features. The block runs when they are first read, unless it is cached."""
+    """A block's stored features. The block runs when they are first read, unless it is cached.
+
+    `seconds` is set if this command has run it already.
+    """
 
     name: str
     entry: Entry
+    seconds: float | None = None
 
     @staticmethod
     def to_artifacts(features: pl.DataFrame, unchanged: Sequence[str] = ()) -> Artifacts:
@@ -50,7 +67,8 @@ class BlockOutput:
 
     def announce(self, terminal: Terminal, unused: Collection[str] = ()) -> None:
         """Run the block if it is not cached, and say how many features it gives."""
-        start, is_cached = time.perf_counter(), self.entry.exists()
+        start = time.perf_counter() - (self.seconds or 0)
+        is_cached = self.seconds is None and self.entry.exists()
         count = sum(name not in unused for name in self.new_names)
         how = "cached" if is_cached else f"built in {time.perf_counter() - start:.1f} s"
         terminal.say("Block", f"{self.name}: {count} features, {how}")
@@ -66,26 +84,91 @@ class Blocks:
     tables: LinkedTables
     hidden: Mapping[str, Sequence[str]]
     store: Store
+    is_test: bool = False
 
     def get_output(self, name: str, is_details: bool = False) -> BlockOutput:
         """Return a block's output, which has one row for each main row.
 
         A `details` block has any number of rows for each, and its column OWNER says for which.
         """
-        competition = self.tables.competition
-        block = (competition.details if is_details else competition.blocks)[name]
+        block = self._get_block(name, is_details)
         upstream = [(self.get_output(b).entry.key, self.hidden.get(b)) for b in block.blocks]
         tables = [self.tables.compute_key(table) for table in block.tables]
         inputs = (block.recipe.key, block.key, block.zeros, is_details, tables, upstream)
-        build = partial(self._build, name, block, is_details)
-        entry = self.store.entry(f"block_{name}", *inputs, code_key(__name__), build=build)
-        return BlockOutput(name, entry)
+        key = digest(name, *inputs, code_key(__name__))
+        if block.recipe.is_shipped:
+            build = partial(self._build, name, is_details, self._read)
+            return BlockOutput(name, self.store.entry(f"block_{name}", key, build=build))
+        checked = get_user_code().memo
+        if (self.store.root, key) not in checked:
+            checked[self.store.root, key] = self._get_user_output(name, is_details, key)
+        output: BlockOutput = checked[self.store.root, key]
+        return output
 
-    def _build(self, name: str, block: Block, is_details: bool) -> Artifacts:
+    def compute_afresh(self, name: str, is_details: bool, rows: np.ndarray | None) -> pl.DataFrame:
+        """Run a block and those that feed it, on these main rows or on all, with no cache."""
+        blocks = self
+        if rows is not None:
+            blocks = replace(self, tables=select_rows(self.tables, rows, self.store))
+        computed: dict[str, pl.DataFrame] = {}
+
+        def read(other: str) -> pl.DataFrame:
+            if other not in computed:
+                computed[other] = blocks._build(other, False, read)["features"]
+            return computed[other]
+
+        features: pl.DataFrame = blocks._build(name, is_details, read)["features"]
+        return features
+
+    def cover_inputs(self, name: str, is_details: bool) -> Iterator[np.ndarray]:
+        """Yield the main rows that cover the values that a block is given."""
+        block = self._get_block(name, is_details)
+        yield from cover_tables(self.tables, block.tables)
+        for other in block.blocks:
+            yield from cover_features(self._read(other))
+
+    def _get_block(self, name: str, is_details: bool) -> Block:
+        competition = self.tables.competition
+        return (competition.details if is_details else competition.blocks)[name]
+
+    def _read(self, name: str) -> pl.DataFrame:
+        return self.get_output(name).read()
+
+    def _get_user_output(self, name: str, is_details: bool, key: str) -> BlockOutput:
+        """Reuse a user's block only if it still gives its reference rows the same values.
+
+        It may read what no key covers. Each other result is kept under a key of its own.
+        """
+        build = partial(self._build_with_reference, name, is_details)
+        while (entry := self.store.entry(f"block_{name}", key, build=build)).exists():
+            stored = entry["features" if entry["rows"] is None else "reference"]
+            fresh = self.compute_afresh(name, is_details, entry["rows"])
+            if not find_changed_features(stored, fresh, stored.columns) and (
+                set(fresh.columns) <= set(stored.columns)
+            ):
+                break
+            key = digest(key, digest_features(fresh))
+        seconds = None if entry.exists() else entry["seconds"]
+        # What is made from the block is keyed by its values, which outlast this entry's key.
+        by_values = Entry(entry.path, digest(entry.key, entry["digest"]), build, self.store)
+        return BlockOutput(name, by_values, seconds)
+
+    def _build_with_reference(self, name: str, is_details: bool) -> Artifacts:
+        start = time.perf_counter()
+        built = self._build(name, is_details, self._read)
+        features, seconds = built["features"], time.perf_counter() - start
+        built = {**built, "digest": digest_features(features), "seconds": seconds, "rows": None}
+        if get_user_code().is_saved or (self.is_test and seconds < MIN_SLOW_SECONDS):
+            return built
+        candidates = [*cover_features(features), *self.cover_inputs(name, is_details)]
+        rows = choose_reference_rows(self.tables.entries[ROWS].height, candidates)
+        return {**built, "rows": rows, "reference": self.compute_afresh(name, is_details, rows)}
+
+    def _build(self, name: str, is_details: bool, read: ReadBlock) -> Artifacts:
+        block = self._get_block(name, is_details)
         frames = self.tables.read_frames(block.tables)
         main = dict(zip(block.tables, frames, strict=True)).get(ROWS, pl.DataFrame())
-        for other in block.blocks:
-            frames.append(hide_columns(self.get_output(other).read(), self.hidden.get(other, ())))
+        frames += [hide_columns(read(other), self.hidden.get(other, ())) for other in block.blocks]
         inputs = format_names([*block.tables, *block.blocks])
         remedy = f"Its inputs are {inputs}, as polars frames without the target."
         result = run_block(name, block, frames, remedy)
@@ -140,6 +223,10 @@ class Blocks:
         rows = keys.to_frame("key").with_row_index("row")
         how: Literal["inner", "left"] = "inner" if is_details else "left"
         return owners.join(rows, on="key", how=how, maintain_order="left_right")
+
+
+def digest_features(features: pl.DataFrame) -> str:
+    return frame_digest(features) if features.width else ""
 
 
 def run_block(name: str, block: TargetSpec, inputs: Sequence[object], remedy: str) -> pl.DataFrame:

@@ -10,14 +10,14 @@ from foldstack.cache.store import Artifacts
 from foldstack.config.competition import ROWS
 from foldstack.config.spec import TargetSpec
 from foldstack.core.matrix import StoredMatrix
-from foldstack.core.table import Table
 from foldstack.data.loading import CompetitionData
 from foldstack.features import findings, side_tables
+from foldstack.features.across_rows import check_rows_stand_alone
 from foldstack.features.automatic import add_automatic_features
+from foldstack.features.blocks import Blocks
 from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan
 from foldstack.features.planning import Planner
-from foldstack.features.reference_rows import check_rows_stand_alone, select_reference_rows
 from foldstack.system.terminal import Terminal
 
 
@@ -25,14 +25,15 @@ from foldstack.system.terminal import Terminal
 class Features:
     """The matrices that models train on and predict, and the plan that made them.
 
-    `input_keys` has a key for each table and each block's code, to tell later how two runs differ.
+    `blocks` are those of the training rows. `input_keys` has a key for each table and each block's
+    code, to tell later how two runs differ.
     """
 
     data: CompetitionData
     plan: FeaturePlan
     train: StoredMatrix
     test: StoredMatrix | None
-    reference_tables: dict[str, Table]
+    blocks: Blocks
     notes: list[str]
     input_keys: dict[str, str]
 
@@ -51,9 +52,10 @@ def build_features(
     planner = Planner(LinkedTables(competition, tables), data.labels, store, terminal, model_steps)
     plan = planner.make_plan(data.test.table if data.test else None)
     plan = replace(plan, test_key=side_tables.digest_test_files(data.folder))
-    train, *test = [plan.build_matrix(rows.entries, store) for rows in linked]
-    reference_tables = select_reference_rows(plan, tables, store)
-    check_rows_stand_alone(train, plan.build_matrix(reference_tables, store), store)
+    blocks = Blocks(plan.link(tables), plan.hidden_features, store)
+    train = plan.build_matrix(tables, store, is_test=False)
+    check_rows_stand_alone(plan, blocks, train)
+    test = [plan.build_matrix(rows.entries, store) for rows in linked[1:]]
     terminal.say("Matrix", f"{len(data.labels):,} rows by {len(train.columns):,} features")
 
     visible = [plan.link(rows.entries) for rows in linked]
@@ -67,7 +69,7 @@ def build_features(
     input_keys |= {f"code of {name}": code_key(spec.target) for name, spec in specs.items()}
     for entry in (entry for matrix in test for entry in (matrix.main, *matrix.details.values())):
         entry.ensure()  # A block that fails on the test rows should do so before any training.
-    return Features(data, plan, train, next(iter(test), None), reference_tables, notes, input_keys)
+    return Features(data, plan, train, next(iter(test), None), blocks, notes, input_keys)
 
 
 def _inspect_main_table(data: CompetitionData, linked: list[LinkedTables]) -> list[str]:

@@ -1,7 +1,8 @@
 """The feature plan, which is made on the training rows and turns any rows into a matrix."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from foldstack.blocks.column_names import OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store, digest
+from foldstack.cache.user_code import UserCode, get_user_code
 from foldstack.config.competition import ROWS, Competition
 from foldstack.core.matrix import StoredMatrix
 from foldstack.core.schema import Schema
@@ -24,6 +26,7 @@ class FeaturePlan:
 
     `competition` includes the automatic features. `layout` and `details` are stored Layouts.
     `test_key` identifies the files from which the run's test rows got their features.
+    `code` is the user's code, for the models as well as the blocks.
     """
 
     competition: Competition
@@ -34,13 +37,29 @@ class FeaturePlan:
     layout: Entry
     details: dict[str, Entry]
     test_key: str | None = None
+    code: UserCode = field(default_factory=get_user_code, compare=False)
+
+    def use_code(self) -> AbstractContextManager[None]:
+        return self.code.activate(self.competition.code_dir)
+
+    def list_user_blocks(self) -> list[tuple[str, bool]]:
+        """List the blocks that are the user's or are fed by one, and whether each gives details."""
+        competition, found = self.competition, list[tuple[str, bool]]()
+        blocks = [(name, False, block) for name, block in competition.blocks.items()]
+        blocks += [(name, True, competition.details[name]) for name in self.details]
+        for name, is_details, block in blocks:
+            if not block.recipe.is_shipped or any((b, False) in found for b in block.blocks):
+                found.append((name, is_details))
+        return found
 
     def link(self, tables: Mapping[str, Table]) -> LinkedTables:
         hidden = self.hidden_columns
         return LinkedTables(self.competition, tables, hidden, self.emptied, self.schemas)
 
-    def build_matrix(self, tables: Mapping[str, Table], store: Store) -> StoredMatrix:
-        blocks = Blocks(self.link(tables), self.hidden_features, store)
+    def build_matrix(
+        self, tables: Mapping[str, Table], store: Store, is_test: bool = True
+    ) -> StoredMatrix:
+        blocks = Blocks(self.link(tables), self.hidden_features, store, is_test)
         layout = Layout(self.layout)
         origins = {column.name: column.source for column in layout.columns}
 

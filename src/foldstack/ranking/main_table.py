@@ -8,15 +8,17 @@ from typing import Any
 import polars as pl
 
 from foldstack.cache.source_code import code_key
-from foldstack.cache.store import Artifacts
+from foldstack.cache.store import Artifacts, digest
+from foldstack.cache.user_code import get_user_code
 from foldstack.config.competition import Competition
 from foldstack.config.spec import TargetSpec
+from foldstack.core.sampling import sample_rows
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.files import RawFile
 from foldstack.data.patterns import matches_table
 from foldstack.errors import UserError
-from foldstack.features.blocks import BlockOutput, normalise_feature, run_block
+from foldstack.features.blocks import BlockOutput, digest_features, normalise_feature, run_block
 from foldstack.features.exclusion import find_excluded_features
 from foldstack.ranking.attributes import PREFIXES
 from foldstack.ranking.lists import Lists, select_test_lists, select_training_lists
@@ -25,6 +27,7 @@ from foldstack.system.terminal import Terminal
 
 SEARCH, CAR, TIME, UTILITY = "search_id", "car_id", "search_time", "utility"
 BASE_TYPES = {SEARCH: "id", CAR: "id", TIME: "integer", UTILITY: "number"}
+MAX_CHECKED_SEARCHES = 256
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,9 @@ def build_main_table(
     for name, block in competition.log_blocks.items():
         if not matches_table(competition.exclude, name):
             run = partial(_run_on_lists, name, block, get_lists)
-            entry = logs.store.entry(f"block_{name}", *inputs, block.recipe.key, build=run)
+            key = digest(*inputs, block.recipe.key)
+            fresh = None if block.recipe.is_shipped else _digest_afresh(name, block, get_lists, key)
+            entry = logs.store.entry(f"block_{name}", key, fresh, build=run)
             outputs.append(BlockOutput(name, entry))
 
     def build() -> Artifacts:
@@ -108,6 +113,16 @@ def build_main_table(
 
     keys = {output.name: output.entry.key for output in outputs}
     return Table(logs.store.entry("tables", *inputs, keys, sorted(absent), build=build))
+
+
+def _digest_afresh(name: str, block: TargetSpec, get_lists: Callable[[], Lists], key: str) -> str:
+    """Digest a user's block on some of the searches, since it may read what no key covers."""
+    code = get_user_code()
+    if not code.is_saved and (name, key) not in code.memo and len((lists := get_lists()).searches):
+        chosen = lists.searches[sample_rows(len(lists.searches), MAX_CHECKED_SEARCHES)]
+        output = _run_on_lists(name, block, lambda: Lists(lists.logs, chosen))
+        code.memo[name, key] = digest_features(output["features"])
+    return str(code.memo.get((name, key)))
 
 
 def _run_on_lists(name: str, block: TargetSpec, get_lists: Callable[[], Lists]) -> Artifacts:

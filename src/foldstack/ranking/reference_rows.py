@@ -1,4 +1,4 @@
-"""An excerpt of the logs that a run keeps, to check that blocks still give the same features."""
+"""An excerpt of the logs that a run keeps, to check that the user's blocks give the same values."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,6 +24,10 @@ MAX_SEARCHES, MAX_EVENTS = 32, 300
 TOLERANCE = (1e-3, 1e-4)
 
 
+def list_user_blocks(competition: Competition) -> list[str]:
+    return [name for name, block in competition.log_blocks.items() if not block.recipe.is_shipped]
+
+
 def select_reference_tables(logs: Logs, competition: Competition) -> dict[str, Table]:
     inputs = (logs.entry.key, logs.options.to_plain(), code_key(__name__))
     excerpt = logs.store.entry("reference_rows", *inputs, build=lambda: _take_excerpt(logs))
@@ -34,11 +38,12 @@ def select_reference_tables(logs: Logs, competition: Competition) -> dict[str, T
 def check_unchanged(
     tables: Mapping[str, Table], competition: Competition, run: str, store: Store
 ) -> None:
-    expected, now = tables[EXPECTED], _build_features(tables[EXCERPT].entry, competition, store)
-    if now.key == expected.key:
+    if not (users := list_user_blocks(competition)):
         return
-    stored, table, schema = expected.read().get_columns(), now.read(), expected.schema
-    columns = [Column(c.name, schema[c.name].get("block", "the logs")) for c in stored]
+    expected, now = tables[EXPECTED], _build_features(tables[EXCERPT].entry, competition, store)
+    table, schema = now.read(), expected.schema
+    stored = [column for column in expected.read() if schema[column.name].get("block") in users]
+    columns = [Column(column.name, schema[column.name]["block"]) for column in stored]
     current = [table.get_column(c.name, default=None) for c in stored]
     check_same_features(run, columns, stored, current, TOLERANCE)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from foldstack.cache.source_code import allow_imports_from
 from foldstack.config.competition import Competition
 from foldstack.core.table import Table
 from foldstack.data.files import DataFolder, RawFile
@@ -27,12 +26,13 @@ class SearchLogs(RowSource):
     def convert_new_file(
         self, file: RawFile, usual: DataFolder, newer: DataFolder | None
     ) -> RawFile:
-        with allow_imports_from(usual.competition.code_dir):
-            rows = self.open_folder(usual.competition).build_test_file(file, newer)
-            rows.main_table.ensure()
+        rows = self.open_folder(usual.competition).build_test_file(file, newer)
+        rows.main_table.ensure()
         return rows
 
     def select_reference_tables(self, folder: DataFolder) -> dict[str, Table]:
+        if not reference_rows.list_user_blocks(folder.competition):
+            return {}
         logs = self.open_folder(folder.competition).logs
         return reference_rows.select_reference_tables(logs, folder.competition)
 

@@ -42,7 +42,8 @@ def read_new_rows(
     competition = trained.model_copy(update=changes | {"test": given.test or trained.test or None})
     usual = DataFolder(competition, source.frames, source.workspace.features)
     file, folders = _find_files(usual, trained)
-    file = source.convert_new_file(file, usual, folders[0] if len(folders) > 1 else None)
+    with plan.use_code():
+        file = source.convert_new_file(file, usual, folders[0] if len(folders) > 1 else None)
     unused = competition.unused(plan.hidden_columns[ROWS])
     test = read_test_set(file, competition, schema, layout, unused)
     tables = {ROWS: test.table, **read_tables(folders, plan.schemas)}

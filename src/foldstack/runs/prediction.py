@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldstack.cache.source_code import allow_imports_from
 from foldstack.cache.store import digest
 from foldstack.config.competition import Competition
 from foldstack.data.files import RawFile
@@ -71,9 +70,9 @@ def predict_stack(
 def predict_branch(
     branch: Branch, run_name: str, rows: NewRows, source: RowSource
 ) -> dict[str, np.ndarray]:
-    """Predict with each of a branch's models, once its feature code is shown to be unchanged."""
+    """Predict with each of a branch's models, by its own copy of the user's code."""
     plan, store, models = branch.plan, source.workspace.features, list(branch.models.values())
-    with allow_imports_from(plan.competition.code_dir):
+    with plan.use_code():
         source.check_unchanged(branch.reference.tables, plan.competition, run_name)
         check_unchanged(branch.reference, plan, models, run_name, store)
         values = predict(models, plan.build_matrix(rows.tables, store), source.workspace)

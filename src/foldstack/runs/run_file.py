@@ -3,10 +3,13 @@
 A field's name is the attribute that it saves. Where the file says otherwise, that is its alias.
 """
 
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
@@ -16,16 +19,40 @@ from pydantic import (
 )
 
 from foldstack.cache.store import Entry
+from foldstack.cache.user_code import UserCode
+from foldstack.cache.values import from_json, to_json
 from foldstack.config.competition import Competition
 from foldstack.core.labels import Kind, Loss, Scale
 from foldstack.core.table import Table
 from foldstack.learners.contract import Device
+from foldstack.runs.code_copy import list_code, read_code
 
 FORMAT_VERSION = 1
 
 
+@dataclass
+class Context:
+    """The folder of run.json, and in writing the entries and the user's files to copy."""
+
+    fitted: Path
+    entries: dict[str, Entry] = field(default_factory=dict)
+    code_files: dict[Path, bytes] = field(default_factory=dict)
+
+
 def _open_entry(value: Any, info: ValidationInfo[Any]) -> Entry:
-    return value if isinstance(value, Entry) else Entry(info.context / value, value)
+    return value if isinstance(value, Entry) else Entry(info.context.fitted / value, value)
+
+
+def _open_code(value: Any, info: ValidationInfo[Any]) -> UserCode:
+    return value if isinstance(value, UserCode) else read_code(value, info.context.fitted.parent)
+
+
+def _list_code(code: UserCode, info: SerializationInfo[Any]) -> Any:
+    return list_code(code, info.context.code_files)
+
+
+def _read_exact(value: Any, info: ValidationInfo[Any]) -> Any:
+    return from_json(value) if info.context else value
 
 
 def _open_table(value: Any, info: ValidationInfo[Any]) -> Table:
@@ -33,14 +60,22 @@ def _open_table(value: Any, info: ValidationInfo[Any]) -> Table:
 
 
 def _to_key(value: Entry | Table, info: SerializationInfo[Any]) -> str:
-    info.context[value.key] = value.entry if isinstance(value, Table) else value
+    info.context.entries[value.key] = value.entry if isinstance(value, Table) else value
     return value.key
 
 
-# The file holds an entry's key, which names a folder beside it. pydantic's context is that parent
-# folder in reading, and in writing a dict that collects the entries to copy there.
+# The file holds an entry's key, which names a folder beside it.
 SavedEntry = Annotated[Any, PlainValidator(_open_entry), PlainSerializer(_to_key)]
 SavedTable = Annotated[Any, PlainValidator(_open_table), PlainSerializer(_to_key)]
+# A run of format 1 has no copy of the user's code, so it uses what is there now.
+SavedCode = Annotated[
+    Any,
+    PlainValidator(_open_code),
+    PlainSerializer(_list_code),
+    Field(default_factory=lambda: UserCode(is_saved=True)),
+]
+# Plain JSON would turn the keys of an argument's mappings into text.
+Exact = BeforeValidator(_read_exact)
 
 
 class Record(BaseModel):
@@ -51,7 +86,7 @@ class Record(BaseModel):
 
 class RecipeRecord(Record):
     target: str
-    arguments: dict[str, Any]
+    arguments: Annotated[dict[str, Any], Exact, PlainSerializer(lambda value: to_json(value))]
 
 
 class TaskRecord(Record):
@@ -87,7 +122,7 @@ class FittedRecord(Record):
 
 
 class PlanRecord(Record):
-    competition: Annotated[Competition, PlainSerializer(Competition.to_plain)]
+    competition: Annotated[Competition, Exact, PlainSerializer(lambda c: to_json(c.to_plain()))]
     schemas: dict[str, Any]
     hidden_columns: dict[str, list[str]]
     hidden_features: dict[str, list[str]]
@@ -95,6 +130,7 @@ class PlanRecord(Record):
     layout: SavedEntry
     details: dict[str, SavedEntry]
     test_key: str | None
+    code: SavedCode
 
 
 class ReferenceRecord(Record):
@@ -125,3 +161,4 @@ class RunRecord(Record):
     submission_format: SubmissionRecord = Field(alias="form")
     fingerprint: str
     outcome: SavedEntry
+    code: SavedCode

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from foldstack.cache.recipe import Recipe
 from foldstack.cache.store import Entry
+from foldstack.cache.user_code import UserCode, get_user_code
 from foldstack.core.labels import Task
 from foldstack.data.submission_format import SubmissionFormat
 from foldstack.errors import UserError, check_format
@@ -39,6 +40,7 @@ class SavedRun:
 
     `inputs` names the stack's inputs in order; one that is in no branch was made elsewhere.
     `outcome` holds the validated rows' labels and predictions, for comparing two runs.
+    `code` has the user's metric. Each branch's plan has the code that the branch was trained with.
     """
 
     branches: tuple[Branch, ...]
@@ -48,6 +50,10 @@ class SavedRun:
     submission_format: SubmissionFormat
     fingerprint: str
     outcome: Entry
+    code: UserCode = field(default_factory=get_user_code, compare=False)
+
+    def use_code(self) -> AbstractContextManager[None]:
+        return self.code.activate(self.branches[0].plan.competition.code_dir)
 
 
 RESTORED: dict[type[run_file.Record], type] = {
@@ -65,17 +71,21 @@ RESTORED: dict[type[run_file.Record], type] = {
 
 
 def save_run(run: SavedRun, folder: Path) -> None:
-    entries: dict[str, Entry] = {}
-    content = run_file.RunRecord.model_validate(run).model_dump(by_alias=True, context=entries)
-    for key, entry in entries.items():
+    context = run_file.Context(folder / FITTED)
+    content = run_file.RunRecord.model_validate(run).model_dump(by_alias=True, context=context)
+    for key, entry in context.entries.items():
         entry.save_to(folder / FITTED / key)
+    for path, source in context.code_files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(source)
     index = {"format": run_file.FORMAT_VERSION, "run": content}
     (folder / FITTED / INDEX).write_text(json.dumps(index, indent=1), encoding="utf-8")
 
 
 def open_run(folder: Path) -> SavedRun:
     with read_versioned_json(folder / FITTED / INDEX, run_file.FORMAT_VERSION) as index:
-        return _restore(run_file.RunRecord.model_validate(index["run"], context=folder / FITTED))
+        context = run_file.Context(folder / FITTED)
+        return _restore(run_file.RunRecord.model_validate(index["run"], context=context))
 
 
 def is_trained(folder: Path) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from foldstack.binning.bins import format_number
-from foldstack.cache.source_code import allow_imports_from
 from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS, Competition
 from foldstack.core.table import Table
@@ -83,7 +82,7 @@ def predict_with_card(
     (branch,), saved, store = run.branches, SavedCard.open(folder.path), source.workspace.features
     plan, inputs = branch.plan, Inputs(branch.plan, saved.origins)
     rows = read_new_rows(plan, folder.name, run.submission_format, given, source)
-    with allow_imports_from(plan.competition.code_dir):
+    with plan.use_code():
         if inputs.derived:
             check_unchanged(branch.reference, plan, [], folder.name, store)
         scored = ScoredRows.score(saved, inputs, rows.tables, store)

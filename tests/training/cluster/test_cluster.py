@@ -85,6 +85,33 @@ def test_workers_give_the_local_submission_and_get_each_matrix_once(tmp_path, cl
     assert "cluster:" not in (there.folder / "config.yaml").read_text()
 
 
+def test_workers_run_the_code_and_read_the_files_that_the_command_read(tmp_path, client):
+    step = """
+from pathlib import Path
+
+class Scaled:
+    def __init__(self, file):
+        self.file = Path(file)
+        Path(__file__).with_name("sign.py").write_text("SIGN = -1")
+
+    def fit(self, rows, labels, context):
+        return {}, self.transform(rows, {}, context)
+
+    def transform(self, rows, state, context):
+        from sign import SIGN
+        assert (SIGN, self.file.read_text()) == (1, "3")
+        return {"product": rows["x"] * rows["z"]}
+"""
+    toy.write(tmp_path / "data")
+    for name, text in {"scaled.py": step, "sign.py": "SIGN = 1", "factor.txt": "3"}.items():
+        (tmp_path / name).write_text(text)
+    steps = {"product": {"_target_": "scaled.Scaled", "file": "factor.txt"}}
+    competition = {"fold_steps": steps, "code_dir": str(tmp_path), "cv": {"folds": 2}}
+    result = toy.run(tmp_path, competition=competition, cluster=client.scheduler.address)
+    assert [file.read_text() for file in result.folder.glob("code/*/sign.py")] == ["SIGN = 1"]
+    assert not any(client.run(eval, "'scaled' in __import__('sys').modules").values())
+
+
 @pytest.mark.slow
 def test_a_sweep_on_workers_tries_the_same_points(tmp_path, client):
     keys = {"sweep": "random", "model": "lightgbm"}

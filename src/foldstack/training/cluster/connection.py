@@ -16,10 +16,9 @@ from distributed.comm import CommClosedError
 from distributed.utils import silence_logging_cmgr
 from distributed.versions import VersionMismatchWarning
 
-from foldstack.core.matrix import Matrix
 from foldstack.errors import UserError
 from foldstack.system.installation import DOCS
-from foldstack.training.cluster.payloads import HeldMatrix, WorkerSetup, pack, run_payload
+from foldstack.training.cluster.payloads import WorkerSetup, pack, run_payload
 from foldstack.training.cluster.versions import VERSIONS_SOURCE, check_versions, versions
 from foldstack.training.scheduler import ClusterLost
 
@@ -69,7 +68,7 @@ class DaskCluster:
                 result.set_exception(self._explain_loss() if task.cancelled() else error)
 
         try:
-            payload = pack(work, self._hold)
+            payload = pack(work, self._register)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 task = self._send(payload)
@@ -87,7 +86,7 @@ class DaskCluster:
         return done
 
     def broadcast(self, function: Callable[[], Any]) -> list[Any]:
-        payload = pack(function, self._hold)
+        payload = pack(function, self._register)
         return self.client.gather([self._send(payload, worker) for worker in self._count_threads()])
 
     def _send(self, payload: bytes, worker: str | None = None) -> Any:
@@ -115,9 +114,6 @@ class DaskCluster:
     def _explain_loss(self) -> ClusterLost:
         problem = f"The scheduler at {self.address} was lost."
         return ClusterLost(f"{problem} Start it and its workers again. {RESUME_HINT}")
-
-    def _hold(self, matrix: Matrix) -> str:
-        return self._register(HeldMatrix(matrix), matrix.key)
 
     def _register(self, plugin: Any, what: str) -> str:
         if (name := f"{PREFIX} {self.client.id} {what}") not in self.plugins:

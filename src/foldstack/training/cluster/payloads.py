@@ -1,14 +1,16 @@
-"""A unit of work as bytes, with its matrices left out: a worker holds each, and gets it once."""
+"""A unit of work as bytes, less its matrices and the user's code, which a worker gets once."""
 
 import io
 import pickle
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 from distributed import Worker, WorkerPlugin, get_worker
 
-from foldstack.cache.source_code import list_user_modules
+from foldstack.cache.user_code import UserCode, get_user_code
 from foldstack.core.matrix import Matrix
 from foldstack.learners import binned
 from foldstack.training.cluster.versions import check_versions, versions
@@ -27,6 +29,15 @@ class HeldMatrix(WorkerPlugin):
         self.matrix = matrix
 
 
+class HeldCode(WorkerPlugin):
+    """The user's code as the command read it, so that a worker never reads it from a file."""
+
+    idempotent = True
+
+    def __init__(self, code: UserCode) -> None:
+        self.code = code
+
+
 class WorkerSetup(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         self.limit = limit_blas()
@@ -36,28 +47,39 @@ class WorkerSetup(WorkerPlugin):
         binned.forget()
 
 
-def pack(work: object, hold: Callable[[Matrix], str]) -> bytes:
-    """Pickle the work, with the user's code by value and matrices by the names from `hold`."""
+def pack(work: object, hold: Callable[[WorkerPlugin, str], str]) -> bytes:
+    """Pickle the work. `hold` gives the workers a plugin with this key, and returns its name."""
+    code = get_user_code()
+    arguments = {copy: argument for argument, copy in code.copies.items()}
 
     class Packer(cloudpickle.Pickler):
-        def persistent_id(self, value: object) -> str | None:
-            is_held = isinstance(value, Matrix) and value.nbytes >= MIN_HELD_BYTES
-            return hold(value) if is_held else None  # type: ignore[arg-type]
+        def persistent_id(self, value: object) -> tuple[str, str] | None:
+            if isinstance(value, Matrix) and value.nbytes >= MIN_HELD_BYTES:
+                return "matrix", hold(HeldMatrix(value), value.key)
+            # A worker writes its own copy of an argument's file.
+            if isinstance(value, str | Path) and str(value) in arguments:
+                return "text" if isinstance(value, str) else "path", arguments[str(value)]
+            return None
 
-    for module in list_user_modules():
-        cloudpickle.register_pickle_by_value(module)
-    Packer(file := io.BytesIO()).dump(work)
+    file = io.BytesIO()
+    pickle.dump(hold(HeldCode(code), code.key) if code.modules or code.files else None, file)
+    Packer(file).dump(work)
     return file.getvalue()
 
 
 def run_payload(payload: bytes, wanted: Mapping[str, str]) -> Any:
     """Check the versions again, since this worker may have joined in mid-run, and do the work."""
     check_versions(wanted, {get_worker().address: versions()})
+    file, plugins = io.BytesIO(payload), dict[str, Any](get_worker().plugins)
 
     class Unpacker(pickle.Unpickler):
-        def persistent_load(self, name: str) -> Matrix:
-            held = get_worker().plugins[name]
-            assert isinstance(held, HeldMatrix)
-            return held.matrix
+        def persistent_load(self, reference: tuple[str, str]) -> object:
+            kind, name = reference
+            if kind == "matrix":
+                return plugins[name].matrix
+            copy = plugins[code].code.write_copy(name)
+            return Path(copy) if kind == "path" else copy
 
-    return Unpacker(io.BytesIO(payload)).load()()
+    code = pickle.load(file)
+    with plugins[code].code.share() if code else nullcontext():
+        return Unpacker(file).load()()
