@@ -4,16 +4,19 @@ from itertools import combinations
 
 import polars as pl
 
-from foldstack.data.tables.names import normalise_name
+from foldstack.data.tables.names import LOCAL, normalise_name
 
 MAX_DATES_COMPARED = 8
 
 
 def features(rows: pl.DataFrame) -> pl.DataFrame:
-    dates = sorted((c.name for c in rows if c.dtype == pl.Datetime), key=normalise_name)
+    """Take calendar fields from a zoned column's local times, where the table has those."""
+    names = {column.name for column in rows if column.dtype == pl.Datetime}
+    local = {name: name + LOCAL for name in names if name + LOCAL in names}
+    dates = sorted((n for n in rows.columns if n in names - {*local.values()}), key=normalise_name)
     columns: dict[str, pl.Expr] = {}
     for name in dates:
-        date = pl.col(name).dt
+        date = pl.col(local.get(name, name)).dt
         columns |= {
             f"{name}_year": date.year(),
             f"{name}_month": date.month(),

@@ -11,4 +11,5 @@ class Reading(Spec):
     header_row: int | None = None
     sheet: str | None = None
     date_format: str | None = None
+    zone: str | None = None
     missing: Names = ()

@@ -1,12 +1,12 @@
 """A typed table in the store, and the schema that says how its columns were read."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import polars as pl
 
 from foldstack.cache.store import Artifacts, Entry
-from foldstack.core.schema import Schema
+from foldstack.core.schema import DroppedRows, Schema
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,11 @@ class Table:
     entry: Entry
 
     @staticmethod
-    def to_artifacts(frame: pl.DataFrame, schema: Schema) -> Artifacts:
-        return {"table": frame, "schema": schema, "rows": frame.height}
+    def to_artifacts(
+        frame: pl.DataFrame, schema: Schema, dropped: DroppedRows | None = None
+    ) -> Artifacts:
+        counts = astuple(dropped or DroppedRows())
+        return {"table": frame, "schema": schema, "rows": frame.height, "dropped": list(counts)}
 
     @property
     def key(self) -> str:
@@ -30,6 +33,10 @@ class Table:
     @property
     def height(self) -> int:
         return int(self.entry["rows"])
+
+    @property
+    def dropped(self) -> DroppedRows:
+        return DroppedRows(*self.entry.get("dropped", ()))
 
     @property
     def is_derived(self) -> bool:

@@ -10,15 +10,15 @@ import polars as pl
 
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store, digest, frame_digest
-from foldstack.config.competition import Competition
+from foldstack.config.competition import ROWS, Competition
 from foldstack.config.reading import Reading
-from foldstack.core.schema import Schema
+from foldstack.core.schema import DroppedRows, Schema
 from foldstack.core.table import Table
 from foldstack.data.tables import reading
 from foldstack.data.tables.id_values import add_id_values, name_id_copy
-from foldstack.data.tables.names import match_column_names
+from foldstack.data.tables.names import match_column_names, normalise_name, strip_companion
 from foldstack.data.tables.options import ReadOptions
-from foldstack.data.tables.sources import Source, find_sources
+from foldstack.data.tables.sources import Source, check_file_size, find_sources
 from foldstack.errors import UserError, format_names
 
 # The first pattern that matches a file's name gives its role: train_sample.csv is a training file.
@@ -35,19 +35,26 @@ ROUND = re.compile(r"(?:test|测试集?)[ _-]?(?P<round>[ab])(?![a-z])")
 
 @dataclass(frozen=True)
 class RawFile:
-    """A file, or a frame given in its place, with how to read it and how to spell its columns."""
+    """A file, or a frame given in its place, with how to read it and how to spell its columns.
+
+    `strict` names its columns that are not features, such as keys and times. If it is None, the
+    file is no table of features: all its columns are strict, and none gets a companion.
+    """
 
     name: str
     content: Source | pl.DataFrame
     options: ReadOptions
     store: Store
     spelling: tuple[str, ...] = ()
+    strict: tuple[str, ...] | None = None
+    is_to_predict: bool = False
 
     @cached_property
     def key(self) -> str:
         code = code_key(add_id_values.__module__)  # It imports all the code that reads a file.
         if isinstance(self.content, pl.DataFrame):
             return digest(frame_digest(self.content), code)
+        check_file_size(self.content)
         return digest(self.store.hash_file(self.content.path), self.content.member, code)
 
     @cached_property
@@ -67,27 +74,59 @@ class RawFile:
         like: Schema | None = None,
         valued: Sequence[str] = (),
         compound: bool = False,
+        strict: Sequence[str] = (),
+        may_be_ruined: bool = False,
     ) -> Table:
         """Read the file as a typed table.
 
-        The `valued` ids may each get a typed copy, as `add_id_values` decides.
+        The `valued` ids may each get a typed copy, as `add_id_values` decides. No word may stand
+        among the numbers of a `strict` column. If a feature `may_be_ruined`, such a one reads as
+        empty, and its schema says why.
         """
-        options = self.options.replace(types=dict(types))
+        # A run's config.yaml declares the companions too, but their types are fixed.
+        types = {c: t for c, t in types.items() if strip_companion(c) == c or c in self.header}
+        options = self.options.replace(
+            types=types,
+            companions=self.strict is not None,
+            predicted_ids=tuple(valued) if self.is_to_predict and like is not None else None,
+        )
         copies = {name_id_copy(name) for name in valued}
         in_file = options.replace(types={c: kind for c, kind in types.items() if c not in copies})
 
         def build() -> Artifacts:
+            dropped = DroppedRows()
             if isinstance(self.content, pl.DataFrame):
-                read = reading.type_frame(self.content, self.name, in_file, like)
+                frame, schema = reading.type_frame(self.content, self.name, in_file, like)
             else:
-                read = reading.read_table(self.content, in_file, like)
-            frame, schema = add_id_values(*read, self.name, options, like, valued, compound)
-            return Table.to_artifacts(frame, schema)
+                frame, schema, dropped = reading.read_table(self.content, in_file, like)
+            read = add_id_values(frame, schema, self.name, options, like, valued, compound)
+            return Table.to_artifacts(*read, dropped)
 
-        return Table(self._make_entry("tables", build, dict(options), like, list(valued), compound))
+        inputs = (dict(options), like, list(valued), compound)
+        table = Table(self._make_entry("tables", build, *inputs))
+        if self.strict is not None:
+            self._check_columns(table.schema, [*self.strict, *strict], may_be_ruined)
+        return table
+
+    def _check_columns(self, schema: Schema, strict: Sequence[str], may_be_ruined: bool) -> None:
+        """Check the table once it is stored, so that a change of roles reads no file again."""
+        roles = {normalise_name(name.replace(".", " ")) for name in strict}
+        for name, entry in schema.items():
+            if "ruined" not in entry and "words" not in entry:
+                continue
+            is_strict = normalise_name(name.replace(".", " ")) in roles
+            if "ruined" in entry and (is_strict or not may_be_ruined):
+                raise UserError(entry["ruined"])
+            if is_strict:
+                raise UserError(
+                    f"{self.name}: column {name} has {entry['words'][0][:60]!r} in data row "
+                    f"{entry['word_row']:,}, which is not a number, but other rows have numbers "
+                    "there. Correct it, list it in competition.read.missing, or set "
+                    f"competition.types.{name}=text."
+                )
 
     def read_as_text(self) -> Table:
-        """Read every value as typed, so that no doubt about a type can refuse the file."""
+        """Read every value as typed, such as `36 months` or `1.10`. No type can refuse the file."""
         return self.table(dict.fromkeys(self.header, "id"))
 
     def _make_entry(self, namespace: str, read: Callable[[], Artifacts], *inputs: object) -> Entry:
@@ -129,7 +168,7 @@ class DataFolder:
         competition = self.competition
         named = getattr(competition, role)
         if role in self.frames:
-            return self._open(self.frames[role], role)
+            return self._assign_role(self._open(self.frames[role], role), role)
         if named is False:
             return None
         if named is not None:
@@ -152,9 +191,16 @@ class DataFolder:
 
     def find_table_file(self, name: str) -> RawFile:
         table = self.competition.tables[name]
+        key = f"competition.tables.{name}.file"
         if name in self.frames:
-            return self._open(self.frames[name], name, table.read)
-        return self.find_file(table.file, f"competition.tables.{name}.file", table.read)
+            raw = self._open(self.frames[name], name, table.read)
+        else:
+            raw = self.find_file(table.file, key, table.read)
+        return replace(raw, strict=self._list_strict(name, table.key, table.time))
+
+    def _list_strict(self, table: str, *names: str | None) -> tuple[str, ...]:
+        links = (t.joins_on for t in self.competition.tables.values() if t.parent == table)
+        return tuple(name for name in (*names, *links) if name)
 
     def find_file(self, name: str, key: str, read: Reading | None = None) -> RawFile:
         """Find a file by its name in the folder, by its path, or by its name in another format."""
@@ -162,7 +208,9 @@ class DataFolder:
         is_path = path.name != name
         matches = [] if is_path and path.is_file() else self._match_name(name)
         if not matches and path.is_file():
-            return self._open(Source(path.resolve()), str(path.resolve()), read)
+            return self._assign_role(
+                self._open(Source(path.resolve()), str(path.resolve()), read), key
+            )
         if not matches and "/" not in name:
             matches = [s for s in self.sources if _get_stem(s.name) == _get_stem(name)]
         if not matches:
@@ -183,7 +231,7 @@ class DataFolder:
                 f"Several files could be {key}: {format_names(map(self._shorten_name, matches))}. "
                 f"Choose one with {key}=NAME."
             )
-        return self._open(matches[0], self._shorten_name(matches[0]), read)
+        return self._assign_role(self._open(matches[0], self._shorten_name(matches[0]), read), key)
 
     def _shorten_name(self, source: Source) -> str:
         """Return the shortest name by which `find_file` finds this file again."""
@@ -198,6 +246,14 @@ class DataFolder:
         encoding = competition.encodings.get(Path(name).name, competition.encoding)
         options = competition.read.to_plain() | (read.to_plain() if read else {})
         return RawFile(name, content, ReadOptions(encoding=encoding, **options), self.store)
+
+    def _assign_role(self, raw: RawFile, key: str) -> RawFile:
+        """Mark a training or test file as a table of features. Any other is left as it is."""
+        competition = self.competition
+        if key not in ("train", "test") or competition.logs:
+            return raw
+        roles = (*competition.not_features, competition.cv.time, competition.cutoff)
+        return replace(raw, strict=self._list_strict(ROWS, *roles), is_to_predict=key == "test")
 
     def _explain_absence(self, what: str, key: str) -> UserError:
         if self.competition.data_dir is None:

@@ -12,7 +12,7 @@ def load(tmp_path_factory):
     def load(content, like=None, **options):
         path = tmp_path_factory.mktemp("table") / "train.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(Source(path), ReadOptions(**options), like)
+        return read_table(Source(path), ReadOptions(**options), like)[:2]
 
     return load
 

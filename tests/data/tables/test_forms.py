@@ -231,6 +231,7 @@ def test_options_override_what_would_be_worked_out(load):
         ({"encoding": "chinese-windows"}, "encoding="),
         ({"separator": "::"}, "competition.read.separator"),
         ({"decimal": "comma"}, "competition.read.decimal"),
+        ({"zone": "Beijing"}, "competition.read.zone"),
         ({"header_row": 0}, "competition.read.header_row"),
         ({"header_row": 99}, "competition.read.header_row"),
         ({"date_format": "%d/%m/%Y %H"}, "competition.read.date_format"),

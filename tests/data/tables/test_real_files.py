@@ -31,7 +31,7 @@ def test_a_file_read_with_no_hints_equals_pandas_reading_with_them(real_data, pa
     assert paths
     for path in paths:
         expected = pl.from_pandas(pd.read_csv(path, **hints))
-        frame, _ = read_table(Source(path), ReadOptions())
+        frame, _, _ = read_table(Source(path), ReadOptions())
         assert [dtype.is_numeric() for dtype in frame.dtypes] == [
             dtype.is_numeric() for dtype in expected.dtypes
         ]
@@ -40,8 +40,8 @@ def test_a_file_read_with_no_hints_equals_pandas_reading_with_them(real_data, pa
 
 def test_workbooks_named_csv_are_read_with_their_dates(real_data):
     folder = real_data / "loan_default/xls_named_csv"
-    train, like = read_table(Source(folder / "train.csv"), ReadOptions())
-    test, _ = read_table(Source(folder / "testA.csv"), ReadOptions(), like)
+    train, like, _ = read_table(Source(folder / "train.csv"), ReadOptions())
+    test, _, _ = read_table(Source(folder / "testA.csv"), ReadOptions(), like)
     assert (train.shape, test.shape) == ((1999, 47), (999, 46))
     assert test.schema == train.drop("isDefault").schema
     first = train.select("id", "interestRate", "grade", "issueDate").row(0)
@@ -50,5 +50,5 @@ def test_workbooks_named_csv_are_read_with_their_dates(real_data):
 
 def test_parquet_keeps_its_values(real_data):
     path = real_data / "otto/train.parquet"
-    frame, _ = read_table(Source(path), ReadOptions())
+    frame, _, _ = read_table(Source(path), ReadOptions())
     assert_frame_equal(frame, pl.from_pandas(pd.read_parquet(path)), check_dtypes=False)

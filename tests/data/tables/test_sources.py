@@ -4,6 +4,8 @@ import zipfile
 
 import pytest
 
+from foldstack.cache.store import Store
+from foldstack.data.files import RawFile
 from foldstack.data.tables import sources
 from foldstack.data.tables.names import normalise_name
 from foldstack.data.tables.options import ReadOptions
@@ -83,6 +85,23 @@ def test_archives_may_not_nest_without_end(load):
     assert load(content)[0].item() == 1
     with pytest.raises(UserError, match="packed more than 3 deep"):
         load(gzip.compress(content))
+
+
+def test_a_download_that_nests_too_deep_says_so(tmp_path):
+    content = zipped({"train.csv": "x\n1\n"})
+    for _ in range(3):
+        content = zipped({"inner.zip": content})
+    (tmp_path / "download.zip").write_bytes(content)
+    with pytest.raises(UserError, match="packed more than 3 deep"):
+        read_table(*find_sources(tmp_path), ReadOptions())
+
+
+def test_a_file_beyond_the_size_limit_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_BYTES", 10)
+    (tmp_path / "train.csv").write_text("x\n" + "0\n" * 5)
+    raw = RawFile("train.csv", Source(tmp_path / "train.csv"), ReadOptions(), Store(tmp_path))
+    with pytest.raises(UserError, match="more than its limit"):
+        _ = raw.key
 
 
 def test_names_match_across_case_spaces_and_underscores_only():

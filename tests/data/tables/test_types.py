@@ -47,6 +47,14 @@ def typed(values):
         ),
         (["2020年1月2日", "Jan 2nd, 2020", "2020/1/2 12:00 AM"], [datetime(2020, 1, 2)] * 3),
         (["2020-01-02T01:00:00.25+08:00"], [datetime(2020, 1, 1, 17, 0, 0, 250_000)]),
+        (
+            ["2024-03-01-10:00:00", "2024-03-01-10.00.00.000000", "20240301T100000"],
+            [datetime(2024, 3, 1, 10)] * 3,
+        ),
+        (
+            ["0001-01-01", "NA", "1/1/0001", "0001-01-01T00:00:00Z", "4712-12-31", "0000-00-00"],
+            [datetime.min, None, datetime.min, datetime.min, datetime(4712, 12, 31), None],
+        ),
         (["01/01/2020", "02/02/2020"], [datetime(2020, 1, 1), datetime(2020, 2, 2)]),
     ],
 )
@@ -100,6 +108,10 @@ def test_an_unnamed_column_with_a_late_value_is_kept(load):
         (["2020-01-01", "2020-01-02", "2020-02-30", "2020-03-01"], {}, "'2020-02-30'.*not a date"),
         (["01/01/2020", "01/02/2020"], {}, "'01/02/2020' in data row 2.*read.date_format"),
         (["13/01/2020", "14/01/2020", "01/13/2020"], {}, "'01/13/2020'.*other way round"),
+        (["01/03/2021", "03/25/2021"], {"date_format": "%d/%m/%Y"}, "'03/25/2021'.*does not fit"),
+        (["03/24/2021", "03/25/2021"], {"date_format": "%d/%m/%Y"}, "'03/24/2021'.*does not fit"),
+        (["21/03/05", "21-03-06"], {"date_format": "%y/%m/%d"}, "'21-03-06'.*does not fit"),
+        (["2021|03|05", "2021|03"], {"date_format": "%Y|%m|%d"}, "row 2, which is not a date"),
         (["1.234", "5"], {"separator": ";"}, "'1.234' in data row 1.*competition.read.decimal"),
         (["1,234", "5"], {"separator": "\t"}, "'1,234' in data row 1.*competition.read.decimal"),
         (["1", "x"], {"types": {"x": "integer"}}, "row 2.*competition.types.x is integer"),
@@ -136,6 +148,17 @@ def test_what_cannot_be_decided_is_refused_by_column_and_value(column, cells, op
         (["20200131"], {"types": {"x": "date"}}, [datetime(2020, 1, 31)]),
         (["01/02/2020"], {"date_format": "%m/%d/%Y"}, [datetime(2020, 1, 2)]),
         (["01/02/2020 10:00"], {"date_format": "%d/%m/%Y"}, [datetime(2020, 2, 1, 10)]),
+        (
+            ["21/03/05", "21/03/05 10:30"],
+            {"date_format": "%y/%m/%d"},
+            [datetime(2021, 3, 5), datetime(2021, 3, 5, 10, 30)],
+        ),
+        (["01/02/20", "2020-02-01"], {"date_format": "%d/%m/%Y"}, [datetime(2020, 2, 1)] * 2),
+        (
+            ["1|2|2020 9h30+0800"],
+            {"date_format": "%d|%m|%Y %Hh%M%z"},
+            [datetime(2020, 2, 1, 1, 30)],
+        ),
         (["65/01/02"], {"date_format": "%y/%m/%d"}, [datetime(1965, 1, 2)]),
         (["1.234"], {"separator": ";", "decimal": ","}, [1234]),
         (["1.234"], {"separator": ";", "decimal": "."}, [1.234]),

@@ -4,12 +4,14 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
 from foldstack.core.schema import ColumnSchema
-from foldstack.data.tables.dates import DATE, DATETIME, parse_iso_dates, read_dates, to_naive
+from foldstack.data.tables.dates import DateClues, match_dates, parse_iso_dates, read_dates
 from foldstack.data.tables.levels import CODE, to_levels, to_text
+from foldstack.data.tables.names import LOCAL, WORD
 from foldstack.data.tables.numbers import (
     NO_NUMBER,
     NO_VALUE,
@@ -18,13 +20,16 @@ from foldstack.data.tables.numbers import (
     cast_numbers,
     find_max_abs,
     has_other_unit,
+    is_number,
     narrow_to_integers,
+    read_marked_numbers,
     read_numbers,
 )
 from foldstack.data.tables.options import ReadOptions
+from foldstack.data.tables.years import find_years
+from foldstack.data.tables.yes_no import find_yes_no, respell_yes_no
+from foldstack.data.tables.zones import DATETIME, Times, settle_zone, to_naive
 from foldstack.errors import UserError
-
-TypedColumn = tuple[pl.Series, ColumnSchema]
 
 NUMERIC = ("integer", "number")
 DTYPES = {"integer": pl.Int64(), "number": pl.Float64(), "date": DATETIME}
@@ -33,6 +38,9 @@ DTYPES |= {"text": pl.String(), "id": pl.String()}
 MAX_NUMERIC_LEVELS = 20
 MAX_STRAY_WORDS = 3
 STRAY_SHARE = 0.1
+MAX_WORDS_RECORDED = 100
+# In fewer rows than this, new words may be most of a column by chance.
+MIN_RUINED_ROWS = 5
 SAMPLE_ROWS = 200
 FIGURE = re.compile(r"[-+−(\s$€£¥￥₹₩]*(?:[.,]?\d|(?i:inf))")
 
@@ -46,23 +54,55 @@ class Context:
     decimal: str | None = None
     points_are_decimal: bool = True
     date_order: str | None = None
+    other_years: tuple[int, ...] = ()
+
+
+class TypedColumn(NamedTuple):
+    """A typed column and its schema, with its words or its local times if it has any."""
+
+    values: pl.Series
+    entry: ColumnSchema
+    companion: pl.Series | None = None
+    offsets: pl.Series | None = None
+
+
+class RuinedError(UserError):
+    """Most of a later file's column is not of the training file's type."""
 
 
 def type_column(column: pl.Series, context: Context, like: ColumnSchema) -> TypedColumn:
-    """Return the typed column and its schema. `like` is its schema in the training file, if any."""
-    declared = context.options.types.get(column.name)
+    """Type a column. `like` is its schema in the training file, if any."""
+    name, options = column.name, context.options
+    declared = options.types.get(name)
     kind = declared or like.get("type")
     parser = _ColumnParser(_normalise(column, context.file), context, like, kind)
     try:
-        values, entry = parser.parse()
-    except UserError:
-        if declared or not like.get("empty"):
+        values, entry, companion, offsets = parser.parse()
+    except UserError as error:
+        # If training saw no value here, there is nothing to disagree with and nothing to use.
+        is_unused = like.get("empty") and not declared
+        if not is_unused and not (isinstance(error, RuinedError) and options.companions):
             raise
-        # Training saw no value here, so there is nothing to disagree with and nothing to use.
-        values, entry = _make_nulls(len(column), kind)
+        values, entry, companion, offsets = _make_nulls(len(column), kind)
+        if not is_unused:
+            entry["ruined"] = str(error)
     if column.dtype == pl.Boolean and entry["type"] in NUMERIC:
         entry["boolean"] = ["False", "True"]
-    return values.alias(column.name), entry
+    if entry["type"] == "date" and "empty" not in entry and (not like or "zoned" in like):
+        times = Times(values, offsets, getattr(column.dtype, "time_zone", None))
+        values, keys, local = settle_zone(
+            times, like, options.zone, f"{context.file}: column {name}"
+        )
+        entry |= keys
+        entry["years"] = find_years(values)
+        companion = None if local is None else local.alias(name + LOCAL)
+    elif entry["type"] == "integer" and "boolean" not in entry and _is_zero_or_one(values):
+        entry["yes_no"] = ["0", "1"]
+    return TypedColumn(values.alias(name), entry, companion)
+
+
+def _is_zero_or_one(values: pl.Series) -> bool:
+    return find_max_abs(values.head(SAMPLE_ROWS)) <= 1 and (values.min(), values.max()) == (0, 1)
 
 
 def _normalise(column: pl.Series, file: str) -> pl.Series:
@@ -89,9 +129,13 @@ def _record_decimal(decimal: str | None) -> ColumnSchema:
     return {"decimal": decimal} if decimal == "," else {}
 
 
+def _count_rows(text: pl.Series, values: pl.Series) -> int:
+    return int(text.is_in(values.implode()).sum())
+
+
 def _make_nulls(length: int, kind: str | None) -> TypedColumn:
     values = pl.Series([None], dtype=DTYPES[kind or "number"]).new_from_index(0, length)
-    return values, {"type": kind or "number", "empty": True}
+    return TypedColumn(values, {"type": kind or "number", "empty": True})
 
 
 @dataclass(frozen=True)
@@ -106,9 +150,9 @@ class _ColumnParser:
         if column.null_count() == len(column):
             return _make_nulls(len(column), kind)
         if kind == "id":
-            return to_text(column).replace("", None), {"type": "id"}
+            return TypedColumn(to_text(column).replace("", None), {"type": "id"})
         if column.dtype == DATETIME and kind in (None, "date"):
-            return column, {"type": "date"}
+            return TypedColumn(column, {"type": "date"})
         if kind in (None, *NUMERIC) and column.dtype not in (pl.String, DATETIME):
             stored = column.cast(pl.Float64 if column.dtype.is_float() else pl.Int64)
             return self._to_numbers(stored, _record_decimal(self.context.decimal))
@@ -121,7 +165,7 @@ class _ColumnParser:
         if self.kind in (None, "date") and not options.missing and not options.date_format:
             dates = parse_iso_dates(text)
             if dates is not None:
-                return dates, {"type": "date"}
+                return TypedColumn(dates, {"type": "date"})
         if self.kind not in (None, *NUMERIC):
             return None
         mark = options.decimal or self._guess_decimal()
@@ -145,19 +189,44 @@ class _ColumnParser:
         present = ~words.is_in([*NO_VALUE, *self.context.options.missing])
         if not present.any():
             return _make_nulls(len(text), self.kind)
+        words = respell_yes_no(words.set(~present, None), self.like)
         if self.kind != "text":
             meant = present & ~words.str.to_lowercase().is_in(list(NO_NUMBER))
             if self.kind and not meant.any():
                 return _make_nulls(len(text), self.kind)
             keys = distinct.filter(meant)
             parsed = self._parse_words(text, keys, words.filter(meant)) if len(keys) else None
+            if parsed and parsed.offsets is not None:
+                values, offsets = (
+                    text.replace_strict(keys, part, default=None) if part.count() else None
+                    for part in (parsed.values, parsed.offsets)
+                )
+                assert values is not None
+                return TypedColumn(values, {"type": "date", **parsed.spelling}, offsets=offsets)
             if parsed:
-                values = text.replace_strict(keys, parsed.values, default=None)
-                if values.dtype == DATETIME:
-                    return values, {"type": "date", **parsed.spelling}
-                return self._to_numbers(values, parsed.spelling)
-        levels, entry = to_levels(words.set(~present, None), self.like.get("digits"))
-        return text if levels.equals(distinct) else text.replace_strict(distinct, levels), entry
+                return self._split_words(text, keys, parsed)
+        levels, entry = to_levels(words, self.like.get("digits"))
+        if len(levels) <= SAMPLE_ROWS:
+            entry |= find_yes_no(levels.drop_nulls().unique())
+        is_same = levels.equals(distinct)
+        return TypedColumn(text if is_same else text.replace_strict(distinct, levels), entry)
+
+    def _split_words(self, text: pl.Series, keys: pl.Series, parsed: Parsed) -> TypedColumn:
+        """Return the numbers, with any words that stood among them as their companion."""
+        numbers = parsed.values
+        if not numbers.has_nulls():
+            values = text.replace_strict(keys, numbers, default=None)
+            return self._to_numbers(values, parsed.spelling)
+        words, _ = to_levels(to_text(keys).set(numbers.is_not_null(), None), None)
+        numbers = numbers.fill_null(read_marked_numbers(words).cast(numbers.dtype))
+        values, companion = (text.replace_strict(keys, v, default=None) for v in (numbers, words))
+        values, entry, *_ = self._to_numbers(values, parsed.spelling)
+        entry.pop("empty", None)
+        entry["words"] = (
+            words.drop_nulls().unique(maintain_order=True).head(MAX_WORDS_RECORDED).to_list()
+        )
+        entry["word_row"] = companion.is_not_null().arg_true()[0] + 1
+        return TypedColumn(values, entry, companion.alias(self.column.name + WORD))
 
     def _parse_words(self, text: pl.Series, keys: pl.Series, words: pl.Series) -> Parsed | None:
         """Parse distinct words as booleans, dates or numbers. Return None if they are levels."""
@@ -172,9 +241,9 @@ class _ColumnParser:
             return None
         try:
             if kind == "date" or (kind is None and self._may_be_dates(sample)):
-                date_format = options.date_format or self.like.get("format")
-                dates = read_dates(words, date_format, self.context.date_order, sure=kind == "date")
-                if self._is_parsed(text, keys, dates.values, "date"):
+                known = (options.date_format, self.context.date_order, self.context.other_years)
+                dates = read_dates(words, DateClues(text.name, self.like, *known, kind == "date"))
+                if self._is_parsed(text, keys, dates, "date"):
                     return dates
             if kind is None and (
                 not any(map(FIGURE.match, sample)) or words.str.contains(CODE).any()
@@ -184,40 +253,62 @@ class _ColumnParser:
             numbers = read_numbers(words, options.decimal, self._guess_decimal(), plain)
         except UndecidedError as error:
             raise self._make_error(text, keys.filter(words == error.value), error.doubt) from None
-        return numbers if self._is_parsed(text, keys, numbers.values, "number") else None
+        return numbers if self._is_parsed(text, keys, numbers, "number") else None
 
     def _may_be_dates(self, sample: pl.Series) -> bool:
         is_word = sample.cast(pl.Float64, strict=False).is_null()
         if self.context.options.date_format and is_word.any():
             return True
-        return (sample.str.contains(DATE) & is_word).sum() * 2 >= len(sample)
+        return (match_dates(sample) & is_word).sum() * 2 >= len(sample)
 
-    def _is_parsed(self, text: pl.Series, keys: pl.Series, values: pl.Series, what: str) -> bool:
-        """Return whether all values parsed. Refuse a few strays, which would make all levels."""
-        strays, parsed = keys.filter(values.is_null()), values.drop_nulls()
+    def _is_parsed(self, text: pl.Series, keys: pl.Series, parsed: Parsed, what: str) -> bool:
+        """Return whether the column is dates or numbers. Refuse strays that cannot be kept."""
+        strays = keys.filter(parsed.values.is_null())
         if not len(strays):
             return True
-        if self.kind is None:
-            is_measure = what == "date" or narrow_to_integers(parsed).dtype == pl.Float64
-            is_many = len(parsed) > MAX_NUMERIC_LEVELS
-            if not is_many and not (is_measure and len(parsed) >= MAX_STRAY_WORDS * len(strays)):
-                return False
-            rows, odd = (int(text.is_in(some.implode()).sum()) for some in (keys, strays))
-            is_rare = odd <= rows * (STRAY_SHARE if is_many else 0.5)
-            if not is_rare and not (is_many and len(strays) <= MAX_STRAY_WORDS):
-                return False
-        name = self.column.name
+        if self.kind is None and self._is_levels(text, keys, parsed, what):
+            return False
+        name, is_ruined = self.column.name, self._is_ruined(text, keys, strays)
+        if what == "number" and self.context.options.companions and not is_ruined:
+            # An amount in another currency, or with another decimal mark, is no word.
+            strays = strays.filter(is_number(to_text(strays)))
+            if not len(strays):
+                return True
         if name in self.context.options.types:
             reason = f"competition.types.{name} is {self.kind}"
         else:
             reason = f"the {'training file has' if self.kind else 'other rows have'} {what}s there"
         option = "competition.read.date_format or " if what == "date" else ""
-        raise self._make_error(
+        error = self._make_error(
             text,
             strays,
             f"which is not a {what}, but {reason}. Correct it, list it in "
             f"competition.read.missing, or set {option}competition.types.{name}=text",
         )
+        raise RuinedError(str(error)) if is_ruined and self.like else error
+
+    def _is_levels(self, text: pl.Series, keys: pl.Series, parsed: Parsed, what: str) -> bool:
+        """Return whether the cells that parsed are levels like the rest, as in 0, 1, 2, C, X."""
+        strays, values = keys.filter(parsed.values.is_null()), parsed.values.drop_nulls()
+        if "format" in parsed.spelling and len(values) >= len(strays):
+            return False
+        is_measure = what == "date" or narrow_to_integers(values).dtype == pl.Float64
+        is_many = len(values) > MAX_NUMERIC_LEVELS
+        if not is_many and not (is_measure and len(values) >= MAX_STRAY_WORDS * len(strays)):
+            return True
+        if _count_rows(text, strays) <= _count_rows(text, keys) * (STRAY_SHARE if is_many else 0.5):
+            return False
+        # Words with digits in them may be codes, as the whole numbers beside them then are.
+        may_split = what == "number" and self.context.options.companions
+        may_split = may_split and (is_measure or not strays.str.contains("[0-9]").any())
+        most = max(MAX_STRAY_WORDS, len(values) * STRAY_SHARE if may_split else 0)
+        return not is_many or len(strays) > most
+
+    def _is_ruined(self, text: pl.Series, keys: pl.Series, strays: pl.Series) -> bool:
+        """Return whether most cells hold what neither the type nor the training file explains."""
+        new = _count_rows(text, strays.filter(~to_text(strays).is_in(self.like.get("words", []))))
+        is_expected = bool(self.like) or len(strays) == len(keys)
+        return is_expected and new >= MIN_RUINED_ROWS and new * 2 > _count_rows(text, keys)
 
     def _make_error(self, text: pl.Series, values: pl.Series, problem: str) -> UserError:
         row = text.is_in(values.implode()).arg_true()[0]
@@ -244,4 +335,5 @@ class _ColumnParser:
                 f"{self.context.file}: column {self.column.name} is in {here}, but the training "
                 f"file has it in {there}. Save both in one unit."
             )
-        return values, {"type": "integer" if values.dtype == pl.Int64 else "number", **spelling}
+        kind = "integer" if values.dtype == pl.Int64 else "number"
+        return TypedColumn(values, {"type": kind, **spelling})

@@ -1,13 +1,21 @@
 """Dates as people write them, with the order of day and month proven and never assumed."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
 import polars as pl
 
+from foldstack.core.schema import ColumnSchema
 from foldstack.data.tables.numbers import Parsed, UndecidedError
+from foldstack.data.tables.years import choose_years, find_years, move_century
+from foldstack.data.tables.zones import HOUR, MINUTE, to_naive
 from foldstack.errors import UserError
 
-DATETIME = pl.Datetime("us")
-# Two-digit years run from 1940 to 2039: birth dates are commoner than far maturities.
-FIRST_SHORT_YEAR = 40
+# Dates as `value` (the clock time), `offset` and `is_short`, and how they were spelt.
+Spelt = tuple[pl.DataFrame, ColumnSchema]
+
 MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -19,12 +27,13 @@ MONTHS = {
 _WORD = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _FIELD = rf"[0-9]{{1,4}}|{_WORD}"
 _GAP = r"(?:st|nd|rd|th)?[-/., 年月]+"
+ZONE = r"(?<zone>Z|UTC|GMT|(?<sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)"
 DATE = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     rf"(?<a>{_FIELD}){_GAP}(?<b>{_FIELD})(?:{_GAP}(?<c>[0-9]{{1,4}}))?[月日]?"
     r"(?:[T, ]+(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9])"
     r"(?:[.,](?<fraction>[0-9]+))?)? ?(?<half>am|pm)?"
-    r" ?(?:Z|UTC|GMT|(?<sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?$"
+    rf" ?{ZONE}?)?$"
 )
 # Decimals, grouped digits, version numbers and ranges have the shape of a date too.
 LOOKALIKE = (
@@ -33,6 +42,25 @@ LOOKALIKE = (
 )
 UNSEPARATED = r"^([0-9]{4})([0-9]{2})([0-9]{2})$"
 ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
+SHORT_FIELDS = r"^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{1,2}\b"
+# Logs, databases and file names join a time to its date in ways of their own.
+ODD_TIMES = {
+    r"^([0-9]{1,4}[-/.][0-9A-Za-z]{1,3}[-/.][0-9]{1,4})[-_:]([0-9]{1,2}:[0-9]{2})": "${1} ${2}",
+    r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[-_T ]([0-9]{2})[-.]([0-9]{2})[-.]": "${1} ${2}:${3}:",
+    r"^([0-9]{4})([0-9]{2})([0-9]{2})T([0-9]{2})([0-9]{2})": "${1}-${2}-${3} ${4}:${5}:",
+}
+
+
+@dataclass(frozen=True)
+class DateClues:
+    """What settles the dates that a column's own cells leave open."""
+
+    name: str
+    like: ColumnSchema
+    pattern: str | None  # The user's strptime pattern.
+    order: str | None  # dmy or mdy, to take if both fit.
+    other_years: Sequence[int]  # The years of the file's other dates.
+    is_sure: bool  # The column holds dates, so 20200131 is one.
 
 
 def parse_iso_dates(text: pl.Series) -> pl.Series | None:
@@ -46,24 +74,59 @@ def parse_iso_dates(text: pl.Series) -> pl.Series | None:
     return values if same_shape and values.null_count() == text.null_count() else None
 
 
-def read_dates(text: pl.Series, pattern: str | None, likely: str | None, sure: bool) -> Parsed:
-    """Parse stripped text, by the strptime `pattern` if that fits it all.
+def match_dates(text: pl.Series) -> pl.Series:
+    """Return which cells have the shape of a date."""
+    return _respell_times(text).str.contains(DATE)
 
-    `likely` is the order ("dmy", "mdy") to take if both fit. If the column is `sure` to hold
-    dates, `20200131` is one.
-    """
-    if pattern:
-        values = _parse_pattern(text, pattern)
-        if "%d" in pattern and "%m" in pattern and not pattern.lower().startswith("%y"):
-            likely = "dmy" if pattern.index("%d") < pattern.index("%m") else "mdy"
-        if not values.has_nulls():
-            return Parsed(values, {"format": pattern})
-    spelt = text.str.replace(UNSEPARATED, "${1}-${2}-${3}") if sure else text
+
+def read_dates(text: pl.Series, clues: DateClues) -> Parsed:
+    """Parse stripped text. Zoned times become UTC, and a cell that is no date becomes null."""
+    pattern, like = clues.pattern or clues.like.get("format"), clues.like
+    # A run that was saved before zones were recorded must go on reading dates as it did.
+    is_old = bool(like) and "zoned" not in like
+    spelling: ColumnSchema
+    if not pattern:
+        dates, spelling = _parse_any(text, clues.order, clues.is_sure)
+    elif not (dates := _parse_pattern(text, pattern, is_old))["value"].has_nulls():
+        spelling = {"format": pattern}
+    elif is_old or not clues.pattern:
+        dates, spelling = _parse_any(text, _find_order(pattern) or clues.order, clues.is_sure)
+    else:
+        dates, spelling = _parse_misfits(text, dates, pattern, clues)
+    values, offsets, is_short = dates["value"], dates["offset"], dates["is_short"].fill_null(False)
+    if (short := values.filter(is_short).drop_nulls()).len():
+        others = [*clues.other_years, *find_years(values.filter(~is_short))]
+        years = like.get("years", []) if like else choose_years(clues.name, short.dt.year(), others)
+        values = move_century(values, is_short, clues.name, years)
+        spelling["short_years"] = True
+    return Parsed(values - offsets.fill_null(0).cast(pl.Duration("us")), spelling, offsets)
+
+
+def _respell_times(text: pl.Series) -> pl.Series:
+    for odd, usual in ODD_TIMES.items():
+        text = text.str.replace(odd, usual)
+    return text
+
+
+def _find_order(pattern: str) -> str | None:
+    if "%d" in pattern and "%m" in pattern and not pattern.lower().startswith("%y"):
+        return "dmy" if pattern.index("%d") < pattern.index("%m") else "mdy"
+    return None
+
+
+def _parse_both_orders(text: pl.Series, is_sure: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+    spelt = _respell_times(text.str.replace(UNSEPARATED, "${1}-${2}-${3}") if is_sure else text)
     groups = spelt.set(spelt.str.contains(LOOKALIKE), None).str.extract_groups(DATE).struct.unnest()
-    dmy, mdy = groups.select(dmy=_build_datetime("dmy"), mdy=_build_datetime("mdy"))
+    return groups.select(**_build_datetime("dmy")), groups.select(**_build_datetime("mdy"))
+
+
+def _parse_any(text: pl.Series, order: str | None, is_sure: bool) -> Spelt:
+    """Parse dates in the order that they prove, or in `order` if both fit."""
+    day_first, month_first = _parse_both_orders(text, is_sure)
+    dmy, mdy = day_first["value"], month_first["value"]
     differing = text.filter(dmy.ne_missing(mdy))
     if differing.is_empty():
-        return Parsed(dmy, {})
+        return day_first, {}
     if dmy.has_nulls() and mdy.has_nulls() and not dmy.fill_null(mdy).has_nulls():
         commoner = min(dmy, mdy, key=pl.Series.null_count)
         raise UndecidedError(
@@ -72,39 +135,79 @@ def read_dates(text: pl.Series, pattern: str | None, likely: str | None, sure: b
             "Save them all in one order",
         )
     if dmy.has_nulls() or mdy.has_nulls():
-        likely = "dmy" if dmy.null_count() <= mdy.null_count() else "mdy"
-    elif likely is None:
+        order = "dmy" if dmy.null_count() <= mdy.null_count() else "mdy"
+    elif order is None:
         raise UndecidedError(
             differing[0],
             "and no date in it shows whether the day or the month comes first. "
             "Set competition.read.date_format, for example to '%d/%m/%Y' or '%m/%d/%Y'",
         )
-    return Parsed(dmy if likely == "dmy" else mdy, {"order": likely})
+    return day_first if order == "dmy" else month_first, {"order": order}
 
 
-def to_naive(values: pl.Series) -> pl.Series:
-    """Cast dates and times to microseconds with no zone; zoned times become UTC."""
-    if getattr(values.dtype, "time_zone", None):
-        values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    return values.cast(DATETIME)
-
-
-def _parse_pattern(text: pl.Series, pattern: str) -> pl.Series:
+def _parse_pattern(text: pl.Series, pattern: str, is_old: bool = False) -> pl.DataFrame:
     try:
-        values = to_naive(text.str.to_datetime(pattern, time_unit="us", strict=False))
+        parsed = text.str.to_datetime(pattern, time_unit="us", strict=False)
     except pl.exceptions.PolarsError:
         raise UserError(
             f"competition.read.date_format={pattern} is not a date format. Write it like "
             "'%d/%m/%Y'."
         ) from None
-    if "%y" in pattern:
-        late = values.dt.year() >= 2000 + FIRST_SHORT_YEAR
-        return values.dt.offset_by("-100y").zip_with(late.fill_null(False), values)
-    return values
+    frame = text.str.extract_groups(rf"{ZONE}(?: [0-9]{{4}})?$").struct.unnest()
+    is_zoned = getattr(parsed.dtype, "time_zone", None) is not None
+    offset = _build_offset().fill_null(0) if is_zoned else pl.lit(None, pl.Int64)
+    frame = frame.with_columns(value=to_naive(parsed), offset=offset)
+    value = pl.col("value") + pl.col("offset").fill_null(0).cast(pl.Duration("us"))
+    # Asked for four digits, polars takes 20 for the year 20.
+    lacks_century = (value.dt.year() < 100) & pl.lit(~text.str.contains("[0-9]{4}")) & (not is_old)
+    return frame.select(value, "offset", is_short=lacks_century | ("%y" in pattern))
 
 
-def _build_datetime(order: str) -> pl.Expr:
-    """Build the time that DATE's groups spell, taking dates like 01/02/03 in this order."""
+def _parse_misfits(text: pl.Series, dates: pl.DataFrame, pattern: str, clues: DateClues) -> Spelt:
+    """Fill in the cells that the user's pattern missed, but never in a way that contradicts it."""
+    day, time = text.str.extract_groups(r"^(.*?)([T, ]+[0-9]{1,2}:[0-9]{2}.*)?$").struct.unnest()
+    days = _parse_pattern(day, pattern).with_columns(pl.col("value").dt.truncate("1d"))
+    times, _ = _parse_both_orders("2000-01-01" + time, False)
+    clock = times["value"] - datetime(2000, 1, 1)
+    timed = days.with_columns(pl.col("value") + clock, offset=times["offset"])
+    dates = _fill_dates(dates, timed)
+    is_missed, order = dates["value"].is_null(), _find_order(pattern)
+    spelling: ColumnSchema = {} if is_missed.all() else {"format": pattern}
+    day_first, month_first = _parse_both_orders(text, clues.is_sure)
+    is_date = is_missed & (day_first["value"].is_not_null() | month_first["value"].is_not_null())
+    if order:
+        rest = day_first if order == "dmy" else month_first
+        is_contrary = is_date & rest["value"].is_null()
+    else:
+        # These would be read with the year last, or with the month before the day.
+        shape = SHORT_FIELDS if pattern.startswith("%y") else "^$"
+        shape = "^[0-9]{4}" if spelling and re.match("%Y.*%d.*%m", pattern) else shape
+        is_contrary = is_date & text.str.contains(shape)
+    if is_contrary.any():
+        raise UndecidedError(
+            text.filter(is_contrary)[0],
+            f"which does not fit competition.read.date_format={pattern}. Correct one of them",
+        )
+    if not order:
+        unread = text.set(~is_missed, "2000-01-01")
+        rest, found = _parse_any(unread, clues.order, clues.is_sure)
+        spelling |= found
+    return _fill_dates(dates, rest), spelling
+
+
+def _fill_dates(dates: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    is_missed = dates["value"].is_null()
+    return pl.DataFrame([others[column.name].zip_with(is_missed, column) for column in dates])
+
+
+def _build_offset() -> pl.Expr:
+    hours, minutes = (pl.col(n).cast(pl.Int64).fill_null(0) for n in ("zone_hour", "zone_minute"))
+    east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    return pl.when(pl.col("zone").is_not_null()).then(east * (hours * HOUR + minutes * MINUTE))
+
+
+def _build_datetime(order: str) -> dict[str, pl.Expr]:
+    """Build the clock time that DATE's groups spell, taking dates like 01/02/03 in this order."""
     a, b, c = (pl.col(name).str.to_lowercase() for name in "abc")
     long_first = a.str.contains("^[0-9]{4}$")
     word_first, word_second = a.str.contains("^[a-z]"), b.str.contains("^[a-z]")
@@ -126,11 +229,15 @@ def _build_datetime(order: str) -> pl.Expr:
         .otherwise(by_order[order])
     )
     year, month, day = (date.struct.field(name) for name in ("year", "month", "day"))
-    century = pl.when(year < str(FIRST_SHORT_YEAR)).then(pl.lit("20")).otherwise(pl.lit("19"))
-    year = pl.when(year.str.len_bytes() == 2).then(century + year).otherwise(year)
+    is_short = year.str.len_bytes() == 2
+    year = pl.when(is_short).then("20" + year).otherwise(year)
     month = month.replace({name: str(number) for name, number in MONTHS.items()})
     iso = pl.concat_str(year, month.str.zfill(2), day.str.zfill(2), separator="-")
-    iso = pl.when(iso.str.contains("^(1[6-9]|2[0-9]|99)[0-9]{2}-..-..$")).then(iso)
+    # Any other year makes it a code, unless it is written in full or as a placeholder is.
+    is_full = pl.concat_str(a, b, c, separator="-") == iso
+    is_far = is_full | (c.is_not_null() & iso.str.contains("^.{4}-(01-01|12-31)$"))
+    iso = pl.when(is_far | iso.str.contains("^(1[6-9]|2[0-9]|99)[0-9]{2}-..-..$")).then(iso)
+    iso = pl.when(iso.str.len_bytes() == 10).then(iso)
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64).fill_null(0)
@@ -138,12 +245,12 @@ def _build_datetime(order: str) -> pl.Expr:
     half = pl.col("half").str.to_lowercase()
     afternoon = 12 * (half == "pm").cast(pl.Int64)
     hour = (number("hour") % 12 + afternoon).fill_null(number("hour"))
-    east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     micro = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     time = pl.duration(
         hours=pl.when(number("hour") <= 24).then(hour),
-        minutes=number("minute") - east * (60 * number("zone_hour") + number("zone_minute")),
+        minutes=number("minute"),
         seconds=number("second"),
         microseconds=micro,
     )
-    return iso.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False) + time
+    value = iso.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False) + time
+    return {"value": value, "offset": _build_offset(), "is_short": is_short}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from foldstack.core.schema import Schema
-from foldstack.data.tables.dates import DATE
+from foldstack.data.tables.dates import match_dates
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.reading import type_frame
 from foldstack.errors import UserError
@@ -48,4 +48,4 @@ def add_id_values(
 
 
 def _may_be_dates(text: pl.Series) -> bool:
-    return text.head(SAMPLE_ROWS).str.contains(DATE).all()
+    return match_dates(text.head(SAMPLE_ROWS)).all()

@@ -24,6 +24,7 @@ class Layout:
     header: list[str]
     start: int
     spare: list[int]  # columns with no name and, so far, no value
+    extra_headers: int
 
     @property
     def kept(self) -> list[str]:
@@ -44,7 +45,8 @@ def find_layout(
     top = filled.index(header) if header is not None else _count_titles([rows[i] for i in filled])
     first, *below = (rows[index] for index in filled[top : top + ROWS_COMPARED])
     names = first
-    if below and _is_heading(below[0], below[1:]):
+    is_double = bool(below) and _is_heading(below[0], below[1:])
+    if is_double:
         if header is None and _has_better_names(below[0], first, known):
             names = below[0]
         top += 1
@@ -65,7 +67,7 @@ def find_layout(
         for place, name in enumerate(names)
         if not name and (body or place) and not any(any(row[place : place + 1]) for row in body)
     ]
-    return Layout(_number_copies(names, body), filled[top + 1] if body else len(rows), spare)
+    return Layout(_number_copies(names, body), filled[top] + 1, spare, int(is_double))
 
 
 def _number_copies(names: list[str], body: Sequence[Row]) -> list[str]:

@@ -10,6 +10,13 @@ from foldstack.errors import UserError, format_names
 
 MAX_COLUMNS = 50_000
 UNNAMED = "Unnamed: 0"
+# These end the names of a column's companions, which hold its words and its local times.
+WORD, LOCAL = " (word)", " (local)"
+
+
+def strip_companion(name: str) -> str:
+    """Return the name of the column that a companion belongs to, and any other name as it is."""
+    return name.removesuffix(WORD).removesuffix(LOCAL)
 
 
 def clean_name(name: str) -> str:

@@ -16,6 +16,7 @@ NO_VALUE += ["null", "NULL", "Null", "\\N", "nan", "NaN"]
 NO_NUMBER = frozenset(
     {word.lower() for word in NO_VALUE}
     | {"none", "nat", "?", ".", "--", "\u2013", "\u2014", "#div/0!", "#value!", "#num!", "#ref!"}
+    | {"0000-00-00", "0000-00-00 00:00:00"}
 )
 EXACT_IN_FLOAT = 2**53
 CURRENCY = "[$€£¥₹₩]"
@@ -44,6 +45,7 @@ class Parsed:
 
     values: pl.Series
     spelling: ColumnSchema
+    offsets: pl.Series | None = None  # Those of times from UTC, in microseconds.
 
 
 def find_decimal_mark(cells: Iterable[str]) -> str | None:
@@ -78,6 +80,17 @@ def read_numbers(text: pl.Series, given: str | None, likely: str | None, plain: 
         spelling["decimal"] = mark
     valid = fits[mark or "."] | bare.str.contains("^(?i)[-+]?inf(inity)?$")
     return Parsed(cast_numbers(digits.set(~valid, None)), spelling)
+
+
+def is_number(text: pl.Series) -> pl.Series:
+    """Return which cells are numbers with some decimal mark, and with any currency or none."""
+    bare = text.str.replace_all(rf"{CURRENCY}|[%()]", "").str.strip_chars()
+    return bare.str.contains("|".join(SPELLINGS.values()))
+
+
+def read_marked_numbers(words: pl.Series) -> pl.Series:
+    """Read the whole number in `1976A` or `10+`. A k, an m or a B may multiply it, so is left."""
+    return words.str.extract(r"^([0-9]{1,15})[[A-Za-z+*]--[kKmMB]]$").cast(pl.Int64)
 
 
 def cast_numbers(digits: pl.Series) -> pl.Series:

@@ -5,16 +5,23 @@ from typing import Any, Self
 from pydantic import field_validator, model_validator
 
 from foldstack.config.reading import Reading
+from foldstack.data.tables.zones import is_zone
 from foldstack.errors import UserError, suggest
 
 TYPES = ("integer", "number", "text", "date", "id")
 
 
 class ReadOptions(Reading):
-    """The `read` keys, with the file's encoding and the types declared for its columns."""
+    """The `read` keys, with the file's encoding and the types declared for its columns.
+
+    With `companions`, the words among a column's numbers and the local times of a zoned column
+    get columns of their own. `predicted_ids` is set for a file to predict, to its id columns.
+    """
 
     encoding: str = "utf-8"
     types: dict[str, str] = {}
+    companions: bool = False
+    predicted_ids: tuple[str, ...] | None = None
 
     def replace(self, **changes: Any) -> "ReadOptions":
         return ReadOptions(**dict(self) | changes)
@@ -40,6 +47,11 @@ class ReadOptions(Reading):
             )
         if self.decimal not in (None, ".", ","):
             raise UserError(f"competition.read.decimal is {self.decimal!r}. Give '.' or ','.")
+        if self.zone is not None and not is_zone(self.zone):
+            raise UserError(
+                f"competition.read.zone is {self.zone!r}. Give a name such as Asia/Shanghai or "
+                "UTC, or an offset such as '+08:00'."
+            )
         row = self.header_row
         if row is not None and row < 1:
             raise UserError(f"competition.read.header_row is {row!r}. Give a row number from 1 up.")

@@ -7,20 +7,23 @@ from dataclasses import replace
 
 import polars as pl
 
-from foldstack.core.schema import ColumnSchema, Schema
-from foldstack.data.tables.columns import Context, TypedColumn, type_column
+from foldstack.core.schema import ColumnSchema, DroppedRows, Schema
+from foldstack.data.tables.columns import DTYPES, Context, TypedColumn, type_column
 from foldstack.data.tables.delimited import read_body
 from foldstack.data.tables.dialect import read_head
 from foldstack.data.tables.layout import Layout
 from foldstack.data.tables.names import match_column_names, normalise_name
 from foldstack.data.tables.numbers import find_decimal_mark
 from foldstack.data.tables.options import ReadOptions
-from foldstack.data.tables.rows import drop_blank_rows, drop_repeated_header, drop_totals
+from foldstack.data.tables.rows import drop_non_records
 from foldstack.data.tables.sources import Source, open_source
 from foldstack.data.tables.workbooks import open_sheet, read_cells
+from foldstack.data.tables.years import BIRTH
 from foldstack.errors import UserError
 
 ROWS_WORTH_THREADS = 100_000
+# Two-digit years that were read as these are sure enough to settle those of other columns.
+SURE_SHORT_YEARS = range(1970, 2030)
 
 
 def read_header(source: Source, options: ReadOptions) -> list[str]:
@@ -39,8 +42,8 @@ def read_header(source: Source, options: ReadOptions) -> list[str]:
 
 def read_table(
     source: Source, options: ReadOptions, like: Schema | None = None
-) -> tuple[pl.DataFrame, Schema]:
-    """Return the typed table and its schema.
+) -> tuple[pl.DataFrame, Schema, DroppedRows]:
+    """Return the typed table, its schema, and the count of rows that were no records.
 
     `like` is the training file's schema: matching columns take its spellings and types, and it
     decides what this file alone leaves open.
@@ -51,7 +54,7 @@ def read_table(
         if content.kind == "parquet":
             with _explain_parquet_errors(source.name):
                 frame = pl.read_parquet(content.whole(), glob=False, hive_partitioning=False)
-            return type_frame(frame, source.name, options, like)
+            return *type_frame(frame, source.name, options, like), DroppedRows()
         if content.kind == "workbook":
             with open_sheet(content, options, kinds) as sheet:
                 names = _name_columns(sheet.layout, source.name, options, like)
@@ -65,14 +68,16 @@ def read_table(
             frame = read_body(content, head, options, [kinds.get(name) for name in names])
             layout = head.layout
             context = Context(source.name, options, head.decimal, head.points_are_decimal)
-    frame = drop_repeated_header(drop_blank_rows(frame), layout.header)
-    frame = drop_totals(frame, source.name, context.decimal)
+    ids = options.predicted_ids
+    places = None if ids is None else [names.index(name) for name in ids]
+    frame, dropped = drop_non_records(frame, layout.header, places, source.name, context.decimal)
+    dropped = replace(dropped, headers=dropped.headers + layout.extra_headers)
     columns = [column.alias(name) for column, name in zip(frame, names, strict=True)]
     del frame
     for place in reversed(layout.spare):
         if not columns[place].cast(pl.String).str.contains(r"\S").any():
             del columns[place]
-    return _type_columns(columns, context, like)
+    return *_type_columns(columns, context, like), dropped
 
 
 def type_frame(
@@ -124,14 +129,17 @@ def _type_columns(
     """Type the columns, emptying the list meanwhile so that the table is never held twice."""
     trained = {column.name: _find_trained(column.name, context.options, like) for column in columns}
     typed: dict[str, TypedColumn] = {}
-    refused: dict[int, pl.Series] = {}
+    unsettled: dict[int, pl.Series] = {}
 
     def type_at(place: int) -> None:
         column, columns[place] = columns[place], placeholder
         try:
             typed[column.name] = type_column(column, context, trained[column.name])
         except UserError:
-            refused[place] = column
+            unsettled[place] = column
+        else:
+            if "short_years" in typed[column.name].entry and not trained[column.name]:
+                unsettled[place] = column
 
     placeholder = pl.Series()
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
@@ -141,12 +149,51 @@ def _type_columns(
     # columns prove if the training file's differs, or else in the training file's.
     proven = {
         entry["order"]
-        for name, (_, entry) in typed.items()
+        for name, (_, entry, *_) in typed.items()
         if entry.get("order") not in (None, trained[name].get("order"))
     }
-    for _, column in sorted(refused.items()):
+    for _, column in sorted(unsettled.items()):
         entry = trained[column.name]
         order = min(proven) if len(proven) == 1 else entry.get("order")
-        typed[column.name] = type_column(column, replace(context, date_order=order), entry)
-    frame = pl.DataFrame([typed[name][0] for name in trained])
-    return frame, {name: typed[name][1] for name in trained}
+        years = _list_other_years(typed, column.name)
+        known = replace(context, date_order=order, other_years=years)
+        typed[column.name] = type_column(column, known, entry)
+    return _add_companions({name: typed[name] for name in trained}, context, like)
+
+
+def _list_other_years(typed: dict[str, TypedColumn], name: str) -> tuple[int, ...]:
+    """List the years of the other columns that can date the file, which births cannot."""
+    entries = (c.entry for other, c in typed.items() if other != name and not BIRTH.search(other))
+    return tuple(
+        year
+        for entry in entries
+        for year in entry.get("years", ())
+        if "short_years" not in entry or year in SURE_SHORT_YEARS
+    )
+
+
+def _add_companions(
+    typed: dict[str, TypedColumn], context: Context, like: Schema
+) -> tuple[pl.DataFrame, Schema]:
+    """Put each companion after its column. A later file gets those that training had."""
+    trained = {entry.get("companion_of"): name for name, entry in like.items()}
+    columns, schema = [], {}
+    for name, (values, entry, companion, _) in typed.items():
+        columns.append(values)
+        schema[name] = entry
+        if name in trained and (companion is None or companion.name != trained[name]):
+            dtype = DTYPES[like[trained[name]]["type"]]
+            companion = pl.Series(trained[name], dtype=dtype).clear(len(values))
+        if companion is None or not (name in trained if like else context.options.companions):
+            continue
+        if companion.name in typed:
+            raise UserError(
+                f"{context.file} has a column {companion.name}, but that name is needed for a "
+                f"part of {name}. Rename it."
+            )
+        columns.append(companion)
+        kind = "text" if companion.dtype == pl.String else "date"
+        schema[companion.name] = {"type": kind, "companion_of": name}
+        if "empty" in entry:
+            schema[companion.name]["empty"] = True
+    return pl.DataFrame(columns), schema

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from foldstack.core.schema import DroppedRows
 from foldstack.data.tables.levels import PADDING
 from foldstack.data.tables.numbers import read_numbers
 from foldstack.errors import UserError
@@ -16,7 +17,26 @@ MIN_TERMS = 2
 MIN_TOTAL = 1000
 
 
-def drop_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+def drop_non_records(
+    frame: pl.DataFrame,
+    header: Sequence[str],
+    ids: Sequence[int] | None,
+    file: str,
+    decimal: str | None,
+) -> tuple[pl.DataFrame, DroppedRows]:
+    """Drop blank rows, repeated headers and a final total.
+
+    `ids` are the places of the id columns in a file to predict, and None for any other file. A row
+    to predict may have nothing but missing values, so only the lack of its id rules it out.
+    """
+    filled = frame if ids is not None and not ids else _drop_blank_rows(frame)
+    body = _drop_repeated_header(filled, header)
+    is_total = _ends_with_total(body, ids, file, decimal)
+    dropped = DroppedRows(frame.height - filled.height, filled.height - body.height, int(is_total))
+    return body.head(-1) if is_total else body, dropped
+
+
+def _drop_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
     # One full column of numbers rules them out, which is the usual case.
     if any(column.dtype != pl.String and not column.has_nulls() for column in frame):
         return frame
@@ -31,7 +51,7 @@ def drop_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
     return frame if blank is None else frame.filter(~blank)
 
 
-def drop_repeated_header(frame: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
+def _drop_repeated_header(frame: pl.DataFrame, header: Sequence[str]) -> pl.DataFrame:
     """Drop the headers of files that were joined end to end, which make every column text."""
     if frame.width < 2 or set(frame.dtypes) != {pl.String}:
         return frame
@@ -39,10 +59,15 @@ def drop_repeated_header(frame: pl.DataFrame, header: Sequence[str]) -> pl.DataF
     return frame.remove(*(cell == name for cell, name in zip(cells, header, strict=True)))
 
 
-def drop_totals(frame: pl.DataFrame, file: str, decimal: str | None) -> pl.DataFrame:
-    """Drop a last row that is labelled as a total, or has no label, if it holds a column's sum."""
+def _ends_with_total(
+    frame: pl.DataFrame, ids: Sequence[int] | None, file: str, decimal: str | None
+) -> bool:
+    """Return whether the last row is labelled as a total, or has no label, and holds a sum."""
     if frame.height < 2:
-        return frame
+        return False
+    own_ids = (str(frame[-1, place] or "").strip() for place in ids or ())
+    if any(value and not TOTAL.fullmatch(value) for value in own_ids):
+        return False
     first = frame[:, 0]
     last = first[-1]
     labels = frame.row(-1) if last is None else [last]
@@ -50,12 +75,12 @@ def drop_totals(frame: pl.DataFrame, file: str, decimal: str | None) -> pl.DataF
     is_marked = (
         first.null_count() == 1 if last is None else is_labelled and (first == last).sum() == 1
     )
-    if not is_marked:
-        return frame
+    if not is_marked or (ids is not None and not ids and not is_labelled):
+        return False
     if any(_has_sum_last(column, decimal, is_labelled) for column in frame):
-        return frame.head(-1)
+        return True
     if last is None:
-        return frame
+        return False
     raise UserError(
         f"{file} ends with a row labelled {last!r} that is not the sum of the rows above it. "
         "Delete that row if it is a summary, or change its label if it is a record."

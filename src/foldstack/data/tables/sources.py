@@ -82,13 +82,20 @@ def find_sources(folder_or_zip: Path) -> list[Source]:
     return sorted(sources, key=lambda s: (s.member is not None, s.path, s.member or ""))
 
 
+def check_file_size(source: Source) -> int:
+    """Refuse a file that is too large, without reading it. Return the most it may unpack to."""
+    with _explain_errors(source.name):
+        limit = _compute_limit(source.path)
+        _check_size(source.path.stat().st_size, limit, source.name)
+    return limit
+
+
 @contextmanager
 def open_source(source: Source) -> Iterator[Content]:
     """Open a source, telling its kind and its packing by content: names often lie."""
     with _explain_errors(source.name), ExitStack() as stack:
         file = stack.enter_context(source.path.open("rb"))
-        limit = _compute_limit(source.path)
-        _check_size(source.path.stat().st_size, limit, source.name)
+        limit = check_file_size(source)
         stream: IO[bytes] = file
         member = source.member
         for _ in range(MAX_ARCHIVE_DEPTH + 1):
@@ -171,7 +178,10 @@ def _walk_members(archive: zipfile.ZipFile, limit: int, depth: int) -> Iterator[
     for entry in _list_visible(archive):
         if _is_table(entry.filename):
             yield entry.filename
-        elif _is_zip(entry.filename) and depth < MAX_ARCHIVE_DEPTH:
+        elif _is_zip(entry.filename):
+            if depth == MAX_ARCHIVE_DEPTH:
+                yield entry.filename  # It may be clutter, so it is refused only if it is opened.
+                continue
             with _open_entry(archive, entry, limit) as stream, zipfile.ZipFile(stream) as inner:
                 yield from (f"{entry.filename}/{m}" for m in _walk_members(inner, limit, depth + 1))
 
