@@ -80,7 +80,7 @@ def run_step(tool: Any) -> Case:
         context = Context(len(train))
         if hasattr(tool, "resample"):
             return tool.resample(train, replace(rows.labels), context)
-        return fit_step(tool, "step", train, rows.labels, new, context, 1)
+        return fit_step(tool, tool, "step", train, rows.labels, new, context, 1)
 
     return run
 

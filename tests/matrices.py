@@ -1,7 +1,12 @@
 """Matrices, labels and workspaces for tests below the pipeline."""
 
+import inspect
+import pkgutil
+from importlib import import_module
+
 import numpy as np
 
+from foldstack import fold_steps
 from foldstack.cache.recipe import Recipe
 from foldstack.cache.store import Store, digest
 from foldstack.config.competition import Validation
@@ -78,3 +83,40 @@ def dataset(matrix, labels, folder, test=None, folds=None, scheme="kfold"):
 def model(learner, labels, steps=None, **params):
     recipe = Recipe(LEARNERS.get(learner, learner), {"params": params} if params else {})
     return Model(learner, recipe, labels.task, steps or {})
+
+
+# What a step gets for each argument that has no default. They suit `sample` and `toy.table`.
+STEP_ARGUMENTS = {
+    "columns": ["x", "z"],
+    "groups": ["city"],
+    "formulas": [["x", "over", "z"]],
+    "details": "loans",
+    "transformer": "sklearn.cross_decomposition.PLSRegression",
+}
+STEP_ARGUMENTS_BY_CLASS = {
+    "Correlation": {"keep": 2},
+    "GroupStatistics": {"columns": ["x"]},
+    "NullImportance": {"shuffles": 2},
+    "TargetEncoding": {"columns": ["city", "shop", ["city", "shop"]]},
+    "WordEncoding": {"details": "words"},
+}
+
+
+def find_shipped_steps():
+    """A recipe for each public class in the package that is a fold step or a sampler."""
+    names = [f"{fold_steps.__name__}.{m.name}" for m in pkgutil.iter_modules(fold_steps.__path__)]
+    classes = [
+        kind
+        for module in names
+        for name, kind in inspect.getmembers(import_module(module), inspect.isclass)
+        if kind.__module__ == module and not name.startswith("_")
+    ]
+    recipes = {}
+    for kind in classes:
+        is_contract = kind.__name__ in ("FoldStep", "Columnwise", "Selector")
+        if (hasattr(kind, "transform") or hasattr(kind, "resample")) and not is_contract:
+            parameters = inspect.signature(kind).parameters.values()
+            arguments = {p.name: STEP_ARGUMENTS[p.name] for p in parameters if p.default is p.empty}
+            arguments |= STEP_ARGUMENTS_BY_CLASS.get(kind.__name__, {})
+            recipes[kind.__name__] = Recipe(f"{kind.__module__}.{kind.__name__}", arguments)
+    return recipes

@@ -31,7 +31,7 @@ def stepped(view, tmp_path):
         views = view(train), view(train if new is None else new)
         labels = Labels(TASKS[task], np.zeros(len(train)) if y is None else np.asarray(y))
         context = Context(len(train))
-        fitted = step_work.fit_step(step, "step", views[0], labels, views[1], context, 1)
+        fitted = step_work.fit_step(step, step, "step", views[0], labels, views[1], context, 1)
         state = Store(tmp_path).entry("step", next(count), build=lambda: fitted)
         outputs = (
             fitted["_train"],

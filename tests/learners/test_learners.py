@@ -20,8 +20,8 @@ from foldstack.learners import losses
 from foldstack.learners.contract import Context, Job, OutOfTime, TimeLimit
 from foldstack.learners.network import SCALE_PACE, Trainer, forward, split_layers
 from foldstack.learners.scaled_view import Scaling
-from foldstack.training.dry_run import dry_run
-from matrices import LEARNERS, TASKS, model, sample
+from foldstack.training.dry_run import dry_run_models
+from matrices import LEARNERS, TASKS, dataset, model, sample, workspace
 from toy import ROOT
 
 # For each of scikit-learn's, the parameters that make it quick.
@@ -220,8 +220,10 @@ def test_fitting_writes_no_file(name, tmp_path, monkeypatch):
     ],
 )
 def test_a_bad_parameter_is_refused_in_the_dry_run(name, params, message, tmp_path):
+    matrix, labels = sample()
+    data = dataset(matrix, labels, tmp_path)
     with pytest.raises(UserError, match=message):
-        dry_run([model(name, sample()[1], **params)], Store(tmp_path))
+        dry_run_models([model(name, labels, **params)], data, workspace(tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import numpy as np
 
 from foldstack.core.matrix import View
 from foldstack.core.sampling import sample_rows
-from foldstack.training.models import read_artifacts
 from foldstack.training.predictions import Predictions
+from foldstack.training.user_code import blame
 
 FEATURES_SHOWN, FEATURES_DRAWN = 15, 6
 MIN_ROWS, MAX_ROWS = 24, 400
@@ -20,12 +20,13 @@ def can_explain(result: Predictions) -> bool:
 def compute_contributions(result: Predictions, threads: int) -> tuple[View, np.ndarray]:
     """Return some rows that the first split's model never saw, and their SHAP values."""
     split, member = next(iter(result.validated.items()))
-    learner, saved = result.fitted.model.create_learner(), read_artifacts(member.model)
-    size = sum(len(value) for value in saved.values() if isinstance(value, bytes))
+    learner, saved = result.fitted.model.create_learner(), member.fit.state
+    size = sum(len(value) for value in saved.values() if isinstance(value, bytes)) or 1
     count = int(np.clip(learner.contribution_budget / size, MIN_ROWS, MAX_ROWS))
     rows = result.view(split).take(sample_rows(len(split.valid), count))
-    values = learner.contributions(learner.load(saved), rows, threads)
-    return rows, values.reshape(len(rows), result.fitted.model.task.outputs, len(rows.columns) + 1)
+    shape = len(rows), result.fitted.model.task.outputs, len(rows.columns) + 1
+    with blame("learner", learner):
+        return rows, learner.contributions(learner.load(saved), rows, threads).reshape(shape)
 
 
 def explain(result: Predictions, threads: int) -> dict[str, Any]:

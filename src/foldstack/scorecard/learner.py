@@ -39,9 +39,7 @@ class Scorecard(Learner):
         check_binary(job.labels.task, "The scorecard model")
         job.context.check_clock()
         features = read_view(job.rows, job.rows.columns)
-        # A dry run's made-up columns have no source, and none of the user's names.
-        if any(column.source for column in job.rows.columns):
-            check_params(job.rows, features, self.options, "model.params")
+        check_params(job.rows, features, self.options, "model.params")
         card = fit_card(features, Outcomes.of(job.labels), self.options)
         return FittedCard(card, [job.rows.position[name] for name in card.names]), []
 

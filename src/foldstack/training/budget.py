@@ -53,16 +53,21 @@ class Budget:
         self.versions: dict[str, list[Predictions]] = {}
         # Each model in training has its start time and its expected cost.
         self.running: dict[Training, tuple[float, float]] = {}
+        self.model_keys: list[str] = []
         self.is_deciding = False
 
     def spend(self, candidates: Sequence[Candidate]) -> list[Predictions]:
         """Train within the budget, after taking for free what earlier budgets finished."""
         self.versions = {candidate.model.name: [] for candidate in candidates}
+        self.model_keys = [candidate.model.key for candidate in candidates]
         earlier = [version for each in candidates for version in self._find_earlier(each.model)]
         self.workspace.scheduler.run(map(self._train, earlier), len(earlier))
         if not (earlier and self._locate_spent_mark().exists()):
             self.workspace.scheduler.run(self._plan_attempts(candidates), len(candidates))
-            self._locate_spent_mark().write({})
+            self._locate_spent_mark().write({"failures": self.failures})
+        # A model that failed only in a second attempt still has its first version.
+        failures = self._locate_spent_mark()["failures"]
+        self.failures = {name: why for name, why in failures.items() if not self.versions[name]}
         return [
             _name_version(result, number)
             for results in self.versions.values()
@@ -72,7 +77,7 @@ class Budget:
     def _locate_spent_mark(self) -> Entry:
         """Locate the mark that this budget was spent, so that repeating it trains nothing."""
         keys = {name: sorted(each.key for each in done) for name, done in self.versions.items()}
-        return self.workspace.models.entry("budgets", keys, self.seconds)
+        return self.workspace.models.entry("budgets", keys, self.seconds, self.model_keys)
 
     def _name_namespace(self, model: Model) -> str:
         """Name the place in the store where a candidate's versions are listed."""
@@ -118,6 +123,8 @@ class Budget:
             if has_steps:  # The steps' width is known only now.
                 hurry = self._choose_hurry(training, share) or is_forced * HURRIES[-1]
         self.is_deciding = False
+        if training.errors:
+            self.failures[model.name] = training.errors[0]
         if not hurry:
             return
         hurried = replace(model, hurry=model.hurry * hurry)

@@ -93,7 +93,8 @@ class Training:
             early = FoldFit(read_artifacts(entry)) if entry is not None and entry.exists() else None
             job = replace(self.inputs.build_job(split), rounds=rounds)
             valid = self.inputs.take_rows(split, "valid")
-            return partial(fit_final, self.learner, job, early, valid, self.model.task)
+            learner, fresh = self.model.create_learner(), self.model.create_learner()
+            return partial(fit_final, learner, fresh, job, early, valid, self.model.task)
 
         return self.inputs.plan_fit(split, self.keys.locate_final_fit(split, rounds), prepare)
 

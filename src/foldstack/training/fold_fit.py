@@ -1,17 +1,26 @@
 """Fitting a learner on one split, and what is kept of that fit. Nothing here touches the store."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from foldstack.cache.store import Artifacts
+from foldstack.cache.values import round_trip
 from foldstack.core.labels import Task
 from foldstack.core.matrix import View
+from foldstack.errors import UserError
 from foldstack.learners import gpu
 from foldstack.learners.contract import FitFailed, Job, Learner, RoundLearner
+from foldstack.training import user_code
 from foldstack.training.resampling import correct_probabilities, resample_job
 from foldstack.training.scheduler import EARLIER_SECONDS
+from foldstack.training.state import pack_state, read_state
+
+KIND = "learner"
+NOTHING_ON_SELF = "Mend that code. predict gets what was saved, but nothing that fit kept on self."
 
 
 def _stored(key: str) -> Any:
@@ -19,7 +28,7 @@ def _stored(key: str) -> Any:
 
 
 class FoldFit:
-    """A fit's results, which lie beside the learner's own artifacts and are read on demand."""
+    """A fit's results, which lie beside the learner's `state` and are read on demand."""
 
     seconds: float = _stored("seconds")
     class_shift: list[float] | None = _stored("class_shift")
@@ -34,53 +43,95 @@ class FoldFit:
     def __init__(self, artifacts: Artifacts) -> None:
         self.artifacts = artifacts
 
+    @property
+    def state(self) -> Artifacts:
+        return read_state(self.artifacts)
+
 
 def fit_with_early_stopping(learner: Learner, job: Job, threads: int) -> Artifacts:
-    model, curve, shift = _fit(learner, job, threads)
-    was_cut = job.context.time_limit.was_reached
-    return {**learner.save(model), "curve": np.array(curve), "cut": was_cut, "class_shift": shift}
+    with _explain_errors(learner):
+        model, curve, shift = _fit(learner, job, threads)
+        results = {"curve": np.array(curve), "cut": job.context.time_limit.was_reached}
+        return {**_save(learner, model), **results, "class_shift": shift}
 
 
 def fit_final(
-    learner: Learner, job: Job, early: FoldFit | None, valid: View, task: Task, threads: int
-) -> Artifacts:
-    """Trim the split's early-stopping fit to `job.rounds`, or fit anew if it stopped sooner."""
-    can_trim = isinstance(learner, RoundLearner) and learner.can_trim()
-    if can_trim and early and job.rounds is not None and job.rounds <= len(early.curve):
-        assert isinstance(learner, RoundLearner)
-        model, shift = learner.trim(learner.load(early.artifacts), job.rounds), early.class_shift
-    else:
-        model, _, shift = _fit(learner, job, threads)
-    return {
-        **learner.save(model),
-        "rounds": job.rounds,
-        "class_shift": shift,
-        "valid": correct_probabilities(_predict(learner, model, valid, task, threads), shift),
-        "importance": learner.importance(model, len(job.rows.columns)).astype(np.float32),
-        EARLIER_SECONDS: early.seconds if early else 0,
-    }
+    learner: Learner, fresh: Learner, job: Job, early: FoldFit | None, valid: View, task: Task,
+    threads: int,
+) -> Artifacts:  # fmt: skip
+    """Trim the split's early-stopping fit to `job.rounds`, or fit anew if it stopped sooner.
+
+    The validation rows are predicted as new rows are: by a `fresh` instance, from what is stored.
+    """
+    with _explain_errors(learner):
+        can_trim = isinstance(learner, RoundLearner) and learner.can_trim()
+        if can_trim and early and job.rounds is not None and job.rounds <= len(early.curve):
+            assert isinstance(learner, RoundLearner)
+            model, shift = learner.trim(learner.load(early.state), job.rounds), early.class_shift
+        else:
+            model, _, shift = _fit(learner, job, threads)
+        stored = {**_save(learner, model), "rounds": job.rounds, "class_shift": shift}
+        importance = learner.importance(model, len(job.rows.columns)).astype(np.float32)
+
+        def predict_stored(rows: View) -> np.ndarray:
+            fit = FoldFit(round_trip(stored))
+            return np.asarray(predict_rows(fresh, fit, rows, task, threads)["values"])
+
+        if user_code.is_users(learner) and len(valid):
+            first = valid.take(slice(user_code.ROWS_COMPARED))
+            user_code.check_nothing_is_lost(
+                user_code.describe(KIND, learner),
+                lambda: _predict(learner, model, shift, first, task, threads),
+                lambda: predict_stored(first),
+            )
+        model = None  # Its loaded copy takes its place in memory.
+        results = {"valid": predict_stored(valid), "importance": importance}
+    return {**stored, **results, EARLIER_SECONDS: early.seconds if early else 0}
 
 
 def predict_rows(learner: Learner, fit: FoldFit, rows: View, task: Task, threads: int) -> Artifacts:
-    values = _predict(learner, learner.load(fit.artifacts), rows, task, threads)
-    return {"values": correct_probabilities(values, fit.class_shift)}
-
-
-def _predict(learner: Learner, model: object, rows: View, task: Task, threads: int) -> np.ndarray:
     if len(rows) == 0:
-        return np.empty((0, task.outputs), dtype=task.dtype)
-    return task.unscale_target(learner.predict(model, rows, task, threads).astype(task.dtype))
+        return {"values": np.empty((0, task.outputs), dtype=task.dtype)}
+    with user_code.blame(KIND, learner, NOTHING_ON_SELF):
+        model = learner.load(fit.state)
+        return {"values": _predict(learner, model, fit.class_shift, rows, task, threads)}
+
+
+def _predict(
+    learner: Learner, model: object, shift: list[float] | None, rows: View, task: Task, threads: int
+) -> np.ndarray:
+    values = learner.predict(model, rows, task, threads)
+    if np.shape(values) != (len(rows), task.outputs):
+        raise UserError(
+            f"{user_code.describe(KIND, learner)} predicted an array of shape {np.shape(values)}. "
+            f"Return rows by outputs, which here is {len(rows), task.outputs}."
+        )
+    return correct_probabilities(task.unscale_target(values.astype(task.dtype)), shift)
+
+
+def _save(learner: Learner, model: object) -> Artifacts:
+    saved = learner.save(model)
+    packed = pack_state(saved, user_code.describe(KIND, learner))
+    # A stack reads its combiner's weights from the top of the entry.
+    return packed | ({"weights": saved["weights"]} if type(saved.get("weights")) is list else {})
 
 
 def _fit(learner: Learner, job: Job, threads: int) -> tuple[Any, list[float], list[float] | None]:
     """Return the model, its curve, and the shift that samplers gave the classes' shares."""
     job, shift = resample_job(job)
     job.context.check_clock()
-    try:
-        with gpu.reserve(job.context):
-            return *learner.fit(replace(job, context=replace(job.context, threads=threads))), shift
-    except Exception as error:
-        # Each library has an error type of its own; anything built in is a fault to be seen.
-        if type(error).__module__.lstrip("_").startswith(learner.libraries):
-            raise FitFailed(str(error).strip().partition("\n")[0]) from error
-        raise
+    with gpu.reserve(job.context):
+        model, curve = learner.fit(replace(job, context=replace(job.context, threads=threads)))
+    return model, curve, shift
+
+
+@contextmanager
+def _explain_errors(learner: Learner) -> Iterator[None]:
+    with user_code.blame(KIND, learner):
+        try:
+            yield
+        except Exception as error:
+            # Each library has an error type of its own; anything built in is a fault to be seen.
+            if type(error).__module__.lstrip("_").startswith(learner.libraries):
+                raise FitFailed(str(error).strip().partition("\n")[0]) from error
+            raise

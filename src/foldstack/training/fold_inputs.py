@@ -7,7 +7,7 @@ from functools import partial
 from foldstack.cache.store import Entry
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
-from foldstack.learners.contract import Context, Job, RoundLearner, Shape
+from foldstack.learners.contract import Context, Job, Learner, RoundLearner, Shape
 from foldstack.training import memory, step_work
 from foldstack.training.cache_keys import CacheKeys
 from foldstack.training.predictions import Dataset
@@ -20,15 +20,20 @@ class FoldInputs:
 
     def __init__(self, data: Dataset, keys: CacheKeys, deadline: float | None) -> None:
         self.data, self.keys, self.model = data, keys, keys.model
-        self.learner = self.model.create_learner()
+        self._unfitted = self.model.create_learner()
         self.context = Context(len(data.labels), keys.workspace.seed, deadline=deadline)
         self.subsample_factor = self.model.choose_subsample_factor(len(data.labels))
         self.errors: list[str] = []
         self.splits = list(dict.fromkeys((*data.folds.validating, *data.folds.predicting)))
-        with_rounds = self.splits if isinstance(self.learner, RoundLearner) else []
+        with_rounds = self.splits if isinstance(self._unfitted, RoundLearner) else []
         self.stopping_splits = {s.key: s for split in with_rounds for s in split.stopping_splits}
         by_key = self.stopping_splits | {split.key: split for split in self.splits}
         self.steps = {key: self._plan_steps(split) for key, split in by_key.items()}
+
+    @property
+    def learner(self) -> Learner:
+        """A new instance each time, so that nothing passes from one fit to another on `self`."""
+        return self.model.create_learner()
 
     def fit_steps(self, split_keys: Iterable[str]) -> Generator[Sequence[Unit], None, bool]:
         """Fit these splits' fold steps, and return whether all of them are now stored."""
@@ -51,7 +56,7 @@ class FoldInputs:
         return Shape(model.task, rows, max(width, 1), model.hurry / factor, balance=balance)
 
     def estimate_memory(self) -> int:
-        return memory.estimate_fit(self.learner, self.measure_shape())
+        return memory.estimate_fit(self._unfitted, self.measure_shape())
 
     def plan_fit(self, split: Split, entry: Entry, prepare: Callable[[], Work]) -> Unit:
         title = f"{self.model.name}, {split.name}"
@@ -90,5 +95,5 @@ class FoldInputs:
         train, valid = (self.data.view(split, role, earlier) for role in ("train", "valid"))
         labels = self.data.labels.take(split.train)
         labels = labels.prepare_for_learner(labels.task.pointwise)
-        step = self.model.steps[name]()
-        return partial(step_work.fit_step, step, name, train, labels, valid, self.context)
+        step, fresh = self.model.steps[name](), self.model.steps[name]()
+        return partial(step_work.fit_step, step, fresh, name, train, labels, valid, self.context)

@@ -14,6 +14,7 @@ from foldstack.system.terminal import Terminal
 from foldstack.training.budget import VERSION_MARK, Budget, Candidate
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training, cross_validate
+from foldstack.training.dry_run import dry_run_models
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
@@ -22,6 +23,12 @@ from foldstack.training.workspace import Workspace
 # Medians survive a logarithm, so under absolute error a long tail can be tamed at no cost.
 LONG_TAIL_SKEW = 2
 MAX_SPEEDUP_FOR_SIZE = 4
+
+
+class Trained(tuple[list[Predictions], list[str]]):
+    """The models' predictions and the notes, with each model that failed and its reason."""
+
+    failures: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -69,15 +76,16 @@ class Portfolio:
         workspace: Workspace,
         terminal: Terminal,
         started: float,
-    ) -> tuple[list[Predictions], list[str]]:
+    ) -> Trained:
         """Return the models' predictions, and a note on each model that could not be fitted."""
         candidates = self.assign_devices(self._select(competition, data), workspace.scheduler)
         for device in dict.fromkeys(c.model.device for c in candidates if self.device != "cpu"):
             names = ", ".join(c.model.name for c in candidates if c.model.device == device)
             terminal.say("Device", f"{device}: {names}")
+        models = [candidate.model for candidate in candidates]
+        dry_run_models(models, data, workspace, self.time_budget and started + self.time_budget)
         failures: dict[str, str] = {}
         if self.time_budget is None:
-            models = [candidate.model for candidate in candidates]
             for model in models:
                 _warn_if_slow(Training(model, data, workspace), terminal)
             trained = cross_validate(models, data, workspace, failures)
@@ -89,7 +97,9 @@ class Portfolio:
             raise UserError(" ".join([*notes[:3], "No model is left. Choose another model."]))
         for note in notes:
             terminal.note(note)
-        return trained, notes
+        result = Trained((trained, notes))
+        result.failures = failures
+        return result
 
     def record(self, models: Sequence[Model]) -> dict[str, ModelSpec]:
         """Return the configuration that gives exactly these models, whatever the clock says."""

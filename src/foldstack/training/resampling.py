@@ -10,6 +10,7 @@ import numpy as np
 
 from foldstack.core.labels import Labels
 from foldstack.learners.contract import Job
+from foldstack.training.user_code import blame
 
 
 def resample_job(job: Job) -> tuple[Job, list[float] | None]:
@@ -17,7 +18,8 @@ def resample_job(job: Job) -> tuple[Job, list[float] | None]:
     rows, labels, shift = job.rows, job.labels, None
     for sampler in job.samplers:
         before = labels
-        rows, labels = sampler.resample(rows, labels, job.context)
+        with blame("sampler", sampler):
+            rows, labels = sampler.resample(rows, labels, job.context)
         if getattr(sampler, "corrects", False) and labels.task.kind != "regression":
             so_far = 1 if shift is None else shift
             shift = so_far * _measure_shares(labels) / _measure_shares(before)

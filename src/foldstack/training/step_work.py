@@ -1,56 +1,80 @@
 """Fitting and applying one fold step. Nothing here touches the store."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from foldstack.cache.source_code import PACKAGE, blame_user_code
 from foldstack.cache.store import Artifacts
+from foldstack.cache.values import round_trip
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View, load_columns
 from foldstack.errors import UserError
-from foldstack.fold_steps.contract import FoldStep, as_matrix
+from foldstack.fold_steps.contract import FoldStep, State, as_matrix
 from foldstack.learners.contract import Context
+from foldstack.training import user_code
+from foldstack.training.state import STATE, pack_state, read_state
+
+KIND = "fold step"
+NOTHING_ON_SELF = "Mend that code. transform gets the state, but nothing that fit kept on self."
 
 
 def fit_step(
-    step: FoldStep, name: str, train: View, labels: Labels, valid: View, context: Context,
-    threads: int,
+    step: FoldStep, fresh: FoldStep, name: str, train: View, labels: Labels, valid: View,
+    context: Context, threads: int,
 ) -> Artifacts:  # fmt: skip
-    """Fit a step and transform the validation rows, whose labels it is never given."""
-    context = replace(context, threads=threads)
+    """Fit `step`, and transform the validation rows as new rows are: by a `fresh` instance."""
+    context, owner = replace(context, threads=threads), f"The fold step {name}"
     context.check_clock()
-    with _blame_user_step(step):
+    with user_code.blame(KIND, step):
         state, features = step.fit(train, labels, context)
-    names, levels = list(features), state.get("levels", {})
-    if not names and set(train.position) <= set(state.get("dropped", ())):
-        raise UserError(f"The fold step {name} drops every column. Make it keep more.")
-    return {
-        **state,
-        "columns": [{"name": n, "source": name, "levels": int(levels.get(n, 0))} for n in names],
-        "_train": as_matrix(features, names, len(train)),
-        "_valid": _transform(step, state, valid, names, context),
-    }
+        names = list(features)
+        train_values = as_matrix(features, names, len(train))
+    stored = pack_state(state, owner) | _describe_columns(name, names, state)
+    stored["context"] = {"rows": context.rows, "seed": context.seed}
+    if not names and set(train.position) <= set(stored["dropped"]):
+        raise UserError(f"{owner} drops every column. Make it keep more.")
+
+    def apply(rows: View) -> np.ndarray:
+        return np.asarray(apply_step(fresh, round_trip(stored), rows, context, threads)["values"])
+
+    valid_values = apply(valid)
+    if user_code.is_users(step) and len(valid):
+        first = slice(user_code.ROWS_COMPARED)
+        user_code.check_nothing_is_lost(
+            owner,
+            lambda: _transform(step, state, valid.take(first), names, context),
+            lambda: apply(valid.take(first)),
+        )
+    return {**stored, "_train": train_values, "_valid": valid_values}
 
 
 def apply_step(
-    step: FoldStep, state: Artifacts, rows: View, context: Context, threads: int
+    step: FoldStep, stored: Artifacts, rows: View, context: Context, threads: int
 ) -> Artifacts:
-    names = [column.name for column in load_columns(state)]
-    return {"values": _transform(step, state, rows, names, replace(context, threads=threads))}
+    """Transform rows with a stored step, under the seed and the row count of its fit."""
+    names = [column.name for column in load_columns(stored)]
+    context = replace(context, threads=threads, **(stored["context"] if STATE in stored else {}))
+    return {"values": _transform(step, read_state(stored), rows, names, context)}
 
 
 def _transform(
-    step: FoldStep, state: Artifacts, rows: View, names: list[str], context: Context
+    step: FoldStep, state: State, rows: View, names: list[str], context: Context
 ) -> np.ndarray:
-    with _blame_user_step(step):
+    with user_code.blame(KIND, step, NOTHING_ON_SELF):
         features = step.transform(rows, state, context) if len(rows) and names else {}
-    return as_matrix(features, names, len(rows))
+        return as_matrix(features, names, len(rows))
 
 
-def _blame_user_step(step: FoldStep) -> AbstractContextManager[None]:
-    kind = type(step)
-    if kind.__module__.startswith(f"{PACKAGE}."):
-        return nullcontext()
-    return blame_user_code(f"The fold step {kind.__name__}", kind.__module__)
+def _describe_columns(source: str, names: Iterable[str], state: State) -> dict[str, Any]:
+    """Describe the columns that a step adds and drops, from its `levels` and `dropped`."""
+    levels, dropped = state.get("levels", {}), state.get("dropped", ())
+    try:
+        columns = [{"name": n, "source": source, "levels": int(levels.get(n, 0))} for n in names]
+        return {"columns": columns, "dropped": [str(name) for name in dropped]}
+    except (AttributeError, TypeError, ValueError):
+        raise UserError(
+            f"In the state of the fold step {source}, levels must map features to their numbers of "
+            "levels, and dropped must list columns. Keep anything else under another key."
+        ) from None
