@@ -41,7 +41,9 @@ def test_target_encoding_within_a_group_never_uses_that_groups_labels():
     matrix, labels = sample()
     grouped = replace(labels, group=matrix.values[:, -1].astype(int))
     _, trained = TargetEncoding(["shop"]).fit(View.of(matrix), grouped, CONTEXT)
-    np.testing.assert_allclose(trained["mean_label_by_shop"], labels.y.mean())
+    fold = replace(labels, group=View.of(matrix)["shop"]).partition(10, seed=0)
+    prior = np.array([labels.y[fold != number].mean() for number in range(10)])
+    np.testing.assert_allclose(trained["mean_label_by_shop"], prior[fold], rtol=1e-6)
 
 
 def test_group_statistics_leave_a_training_row_out():

@@ -21,6 +21,7 @@ MAX_CLASSES_ENCODED = 12
 class FoldStep(Protocol):
     """A step that learns features from one fold's training rows, and itself holds only parameters.
 
+    Another instance transforms all other rows, from the state as it is stored.
     With `reshapes = True`, it sees the features of all earlier steps, and later steps see its.
     Three keys of the state have a meaning: `dropped` names columns that go, `levels` counts the
     codes of features that are categories, and `shown` is a small table for the run's scores.

@@ -44,10 +44,11 @@ class RidgeEstimate:
             return {}, {}
         outputs, targets = make_targets(labels)
         weight = np.ones(len(rows)) if labels.weight is None else labels.weight
+        size = np.ones(len(rows))
         if self.log:
             if labels.task.kind != "regression" or targets.min() < 0:
                 raise UserError("RidgeEstimate's log needs amounts of 0 or more. Set it to false.")
-            weight = weight * (1 + labels.y) / (1 + labels.y.mean())
+            size = 1 + labels.y
             targets = np.log1p(targets)
         state: dict[str, object] = {
             "names": names,
@@ -56,15 +57,21 @@ class RidgeEstimate:
             "spread": np.array([np.nanstd(rows[name], dtype=np.float64) for name in names]),
             "range": np.array([targets.min(axis=0), targets.max(axis=0)]),
         }
-        folds = [held for _, held in split_folds(labels.partition(INNER_FOLDS, context.seed))]
+        folds, weight = [*split_folds(labels.partition(INNER_FOLDS, context.seed))], weight * size
         # Each fold's normal equations are summed once, and serve every fit that includes the fold.
-        equations = np.array([self._sum_equations(rows, f, state, targets, weight) for f in folds])
+        equations = np.array(
+            [self._sum_equations(rows, f, state, targets, weight) for _, f in folds]
+        )
         estimates = np.empty_like(targets)
-        for number, held in enumerate(folds):
-            solution = self._solve(np.delete(equations, number, axis=0).sum(axis=0))
+        for number, (others, held) in enumerate(folds):
+            # The weights' scale and the range come from labels too, so not from the held rows'.
+            others = others if len(others) else held
+            summed = np.delete(equations, number, axis=0).sum(axis=0)
+            solution = self._solve(summed / size[others].mean())
+            limits = targets[others].min(axis=0), targets[others].max(axis=0)
             for chunk, terms in self._make_terms(rows, held, state):
-                estimates[chunk] = terms @ solution
-        state["solution"] = self._solve(equations.sum(axis=0))
+                estimates[chunk] = (terms @ solution).clip(*limits)
+        state["solution"] = self._solve(equations.sum(axis=0) / size.mean())
         return state, self._make_features(estimates, state)
 
     def transform(self, rows: View, state: State, context: Context) -> Features:

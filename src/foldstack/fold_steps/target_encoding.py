@@ -15,7 +15,8 @@ from foldstack.learners.contract import Context
 class TargetEncoding:
     """The cross-fitted mean label of each of `columns`, which are names or lists of names.
 
-    A level is drawn towards the overall mean as if it had `prior_rows` more rows there.
+    A level is drawn towards the overall mean as if it had `prior_rows` more rows there. For a
+    training row, that mean too comes from the other inner folds.
     """
 
     def __init__(self, columns: Groups, prior_rows: float = 10) -> None:
@@ -27,6 +28,7 @@ class TargetEncoding:
         overall = np.average(targets, axis=0, weights=weight)
         excess = (targets - overall) * weight[:, None]
         fold = labels.partition(INNER_FOLDS, context.seed)
+        prior_excess = [_average_out_of_fold(fold, values, weight) for values in excess.T]
         tables, features = [], {}
         for names in filter_groups(rows, self.columns):
             keys, codes = fit_groups(rows, names)
@@ -36,6 +38,7 @@ class TargetEncoding:
             for index, output in enumerate(outputs):
                 total, oof_total = _sum_out_of_fold(cell, codes, excess[:, index])
                 table.values[index] = overall[index] + total / (count + self.prior_rows)
+                oof_total += self.prior_rows * prior_excess[index]
                 encoded = overall[index] + oof_total / (oof_count + self.prior_rows)
                 features[_name_feature(output, names)] = encoded.astype(np.float32)
         state = pack_tables(tables, "means", head=overall[None].astype(np.float32))
@@ -54,6 +57,13 @@ def _sum_out_of_fold(cell: np.ndarray, codes: np.ndarray, values: np.ndarray) ->
     """Return each level's total, and for each row its level's total over the other inner folds."""
     by_level = np.bincount(codes, values)
     return [by_level, by_level[codes] - np.bincount(cell, values)[cell]]
+
+
+def _average_out_of_fold(fold: np.ndarray, weighted: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return for each row the mean over the other inner folds, or 0 if they have no weight."""
+    by_fold = np.bincount(fold, weighted), np.bincount(fold, weight)
+    totals, weights = (sums.sum() - sums for sums in by_fold)
+    return np.asarray(totals / np.where(weights > 0, weights, np.inf))[fold]
 
 
 def _name_feature(output: str, names: Sequence[str]) -> str:
