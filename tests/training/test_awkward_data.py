@@ -54,6 +54,14 @@ def test_a_model_that_its_library_cannot_fit_is_left_out_and_named(tmp_path):
         toy.run(tmp_path, model="catboost")
 
 
+def test_a_repeated_time_budget_still_names_the_model_that_failed(tmp_path):
+    toy.write(tmp_path / "data", toy.table().select("id", "target", x=pl.col("id") == 0))
+    models = {name: {"_target_": LEARNERS[name]} for name in ("linear", "catboost")}
+    for _ in range(2):
+        scores = toy.run(tmp_path, models=models, preset="quick", time_budget=10**6).scores
+        assert sum("catboost is left out" in note for note in scores["notes"]) == 1
+
+
 @pytest.mark.parametrize("model", BOOSTERS)
 def test_a_refit_keeps_to_the_users_number_of_trees(model, tmp_path):
     toy.write(tmp_path / "data")
