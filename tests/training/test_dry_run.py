@@ -34,12 +34,12 @@ def test_what_only_the_real_rows_and_columns_allow_is_not_refused(tmp_path):
     matrix, labels = sample(rows=1500)
     data = dataset(matrix, labels, tmp_path)
     # A sample has fewer of the shops than a fold has, and so gets fewer flags.
-    width = 3 + 4 + len(np.unique(matrix.values[data.folds.scored[0].train, -1]))
+    widths = [3 + 4 + len(np.unique(matrix.values[s.train, -1])) for s in data.folds.scored]
     models = [
         make_estimator(labels, "neighbors.KNeighbors", {}, n_neighbors=500),
         model("lightgbm", labels, monotone_constraints=[1, -1, 0, 0, 0]),
-        make_estimator(labels, "tree.DecisionTree", FLAGS, monotonic_cst=[0] * width),
-        model("lightgbm", labels, FLAGS, monotone_constraints=[0] * width),
+        make_estimator(labels, "tree.DecisionTree", FLAGS, monotonic_cst=[0] * widths[0]),
+        model("lightgbm", labels, FLAGS, monotone_constraints=[0] * widths[1]),
         make_clustered(labels, 450),
     ]
     dry_run.dry_run_models(models, data, workspace(tmp_path))

@@ -15,7 +15,6 @@ MODULE = """
 import numpy as np
 
 KEYS = ["seconds", "columns", "_scale", "_valid", "valid", "rounds", "context", "a/b", 7, (1, 2)]
-SIZES = []
 
 
 def make_state():
@@ -49,7 +48,7 @@ class Learner:
         self.fault = fault
 
     def fit(self, job):
-        SIZES.append(len(job.rows))
+        print("fitting", len(job.rows))
         if self.fault == "small" and len(job.rows) < 1500:
             raise ValueError("Too few rows.")
         self.learned = job.rows["absent" if self.fault == "name" else "x"].mean()
@@ -130,11 +129,9 @@ def test_a_deadline_in_a_users_step_is_no_fault_of_the_step(tmp_path):
 
 
 @pytest.mark.parametrize("fault", [None, "small"])
-def test_the_dry_run_costs_one_sample_even_if_that_is_too_small(fault, tmp_path):
+def test_the_dry_run_costs_one_sample_even_if_that_is_too_small(fault, tmp_path, capsys):
     matrix, labels = sample("l2", rows=3000)
     data, tried = dataset(matrix, labels, tmp_path), Model("m", own("Learner", fault), labels.task)
-    fitted = Recipe("own_state.Learner")().fit.__globals__["SIZES"]
-    fitted.clear()
     for train in (dry_run_models, dry_run_models, cross_validate):
         train([tried], data, workspace(tmp_path))
-    assert fitted == [400, 2000, 2000, 2000]
+    assert capsys.readouterr().out.split()[1::2] == ["400", "2000", "2000", "2000"]
