@@ -93,5 +93,5 @@ def gather_features(blocks: Blocks, origins: Mapping[str, str]) -> Iterator[pl.S
 def digest_sources(blocks: Blocks, sources: Iterable[str]) -> str:
     """Return a key that changes with the main table or with any of these blocks."""
     names = blocks.tables.competition.blocks.keys() & sources
-    keys = {name: blocks.get_output(name).entry.key for name in names}
+    keys = {name: blocks.get_output(name).entry.key for name in sorted(names)}
     return digest(blocks.tables.compute_key(ROWS), keys, code_key(Layout.__module__))
