@@ -98,6 +98,19 @@ def test_a_changed_file_is_built_again_only_when_it_is_needed(tmp_path, is_copie
     assert (read["b"], calls) == (b"b", [1, 1])
 
 
+@pytest.mark.parametrize(("at", "builds"), [(10, 1), (-20, 2), (-6, 2), (-1, 2)])
+def test_a_frames_columns_need_only_its_footer_to_be_whole(tmp_path, at, builds):
+    frame, calls = pl.DataFrame({"a": range(100), "b": "text"}), []
+
+    def entry():
+        return Store(tmp_path).entry("things", build=lambda: calls.append(1) or {"frame": frame})
+
+    flip(entry().ensure().path / "frame.parquet", at)
+    empty = entry().scan_empty("frame").collect()
+    assert (empty.schema, empty.height, len(calls)) == (frame.schema, 0, builds)
+    assert entry().scan("frame").collect().equals(frame)
+
+
 def test_a_damaged_entry_that_cannot_build_itself_is_removed(tmp_path):
     Store(tmp_path).entry("things").write({"a": b"a"})
     flip((entry := Store(tmp_path).entry("things")).path / "a", 0)

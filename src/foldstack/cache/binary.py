@@ -1,5 +1,6 @@
 """The file formats of arrays, frames, series and bytes."""
 
+import os
 from io import BytesIO
 from pathlib import Path
 from types import SimpleNamespace
@@ -71,6 +72,14 @@ def read(kind: str, source: Path | BytesIO) -> Any:
     with pause_garbage_collection():
         array = np.load(source, "r" if is_large else None, max_header_size=MAX_HEADER_BYTES)
     return np.asarray(array) if is_large and array.nbytes >= MAPPED_FROM_BYTES else _copy(array)
+
+
+def read_parquet_footer(path: Path) -> bytes:
+    """Return the end of a Parquet file: its metadata, the length of that, and four magic bytes."""
+    with path.open("rb") as file:
+        end = file.seek(-8, os.SEEK_END)
+        file.seek(max(0, end - int.from_bytes(file.read(4), "little")))
+        return file.read()
 
 
 def round_trip(kind: str, value: Any) -> Any:

@@ -26,6 +26,8 @@ class File(NamedTuple):
     artifact: str
     size: int
     checksum: str | None
+    # A frame's footer has one of its own, so that its columns can be read without its rows.
+    footer_checksum: str | None = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Manifest:
 
     def add_file(self, path: Path, kind: str, artifact: str) -> Any:
         """List a written file, and return the JSON that stands for its content."""
-        self.files[path.name] = File(artifact, path.stat().st_size, checksum_file(path))
+        footer = checksum_bytes(binary.read_parquet_footer(path)) if kind == "frame" else None
+        self.files[path.name] = File(artifact, path.stat().st_size, checksum_file(path), footer)
         return tag("outside", kind, path.name)
 
     def write(self, folder: Path) -> None:

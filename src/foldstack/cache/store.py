@@ -24,7 +24,7 @@ from foldstack.cache import binary
 from foldstack.cache.manifest import Manifest, read_manifest, write_artifacts
 from foldstack.cache.values import TAG, from_json, put_inline, tag, to_json
 from foldstack.errors import UserError
-from foldstack.system.checksums import checksum_file
+from foldstack.system.checksums import checksum_bytes, checksum_file
 from foldstack.system.staging import make_unfinished_folder, publish
 
 # Any values that `to_json` takes, by name. They are read back equal in value and in type.
@@ -162,6 +162,17 @@ class Entry(Mapping[str, Any]):
     def scan(self, name: str) -> pl.LazyFrame:
         file = self._read(lambda manifest: self._check(manifest, manifest.values[name][TAG][-1]))
         return pl.scan_parquet(file, glob=False)
+
+    def scan_empty(self, name: str) -> pl.LazyFrame:
+        """Return a frame's columns with no rows, having read and checked only its footer."""
+
+        def check_footer(manifest: Manifest) -> Path:
+            file = manifest.values[name][TAG][-1]
+            footer = binary.read_parquet_footer(self.path / file)
+            is_whole = checksum_bytes(footer) == manifest.files[file].footer_checksum
+            return self.path / file if is_whole else self._check(manifest, file)
+
+        return pl.scan_parquet(self._read(check_footer), glob=False).clear()
 
     def __getitem__(self, name: str) -> Any:
         return self._values[name] if name in self._values else self._read(partial(self._get, name))
