@@ -40,7 +40,7 @@ def digest(*inputs: object) -> str:
     """Return a key that differs with any value, type or order, except the order of a set.
 
     An input that is itself a tuple counts as a list, as in the fingerprints that runs have saved.
-    One that is itself a dict of texts, such as modules' hashes by name, counts in any order.
+    One that is itself a dict of texts, such as blocks' keys by name, counts in any order.
     """
     hashed = hashlib.sha256()
     for value in inputs:

@@ -36,6 +36,7 @@ from foldstack.sweeps.spaces import resolve_space
 from foldstack.sweeps.study import Study, Trial
 from foldstack.sweeps.trials import MAX_KEPT_TRIALS, Trials, override_params
 from foldstack.system.terminal import Terminal
+from foldstack.training.dry_run import dry_run_models
 from foldstack.training.predictions import Dataset
 
 # The rest of a time budget is for the trials then running, the test rows and the stack.
@@ -62,6 +63,8 @@ def run(command: Command) -> StepResult:
         command.terminal.say("Device", f"{model.device}: {name}")
 
     metric, dataset = data.metric, Dataset(features.train, data.labels, data.folds, features.test)
+    deadline = settings.time_budget and command.stopwatch.started + settings.time_budget
+    dry_run_models([model], dataset, command.workspace, deadline)
     key = digest(
         features.train.key, data.labels.key, data.folds.fingerprint, metric.key,
         data.scorer.threshold.rules, model.key, [(n, d.to_plain()) for n, d in space.items()],
