@@ -49,7 +49,7 @@ def test_a_model_that_its_library_cannot_fit_is_left_out_and_named(tmp_path):
     models = {name: {"_target_": LEARNERS[name]} for name in ("catboost", "linear")}
     scores = toy.run(tmp_path, models=models, preset="quick").scores
     assert list(scores["models"]) == ["linear"]
-    assert any("catboost is left out" in note and "constant" in note for note in scores["notes"])
+    assert "constant" in scores["failed"]["catboost"]
     with pytest.raises(UserError, match="No model is left"):
         toy.run(tmp_path, model="catboost")
 
@@ -59,7 +59,7 @@ def test_a_repeated_time_budget_still_names_the_model_that_failed(tmp_path):
     models = {name: {"_target_": LEARNERS[name]} for name in ("linear", "catboost")}
     for _ in range(2):
         scores = toy.run(tmp_path, models=models, preset="quick", time_budget=10**6).scores
-        assert sum("catboost is left out" in note for note in scores["notes"]) == 1
+        assert list(scores["failed"]) == ["catboost"]
 
 
 @pytest.mark.parametrize("model", BOOSTERS)

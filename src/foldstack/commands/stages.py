@@ -15,7 +15,7 @@ from foldstack.runs.provenance import Provenance, record_provenance
 from foldstack.runs.reference_rows import record_reference_rows
 from foldstack.runs.saved import Branch
 from foldstack.stacking.stack import Stack, stack_models
-from foldstack.training.dry_run import dry_run
+from foldstack.training.dry_run import check_parameters
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.validation.scoring import Predicted
 
@@ -24,7 +24,7 @@ from foldstack.validation.scoring import Predicted
 class Models:
     """The models to stack: those that this command `trained`, and those that it `imported`.
 
-    `branches` can predict with them again.
+    `branches` can predict with them again. `failed` has the reason for each model that is missing.
     """
 
     data: CompetitionData
@@ -34,6 +34,7 @@ class Models:
     provenance: Provenance
     notes: list[str] = field(default_factory=list)
     input_keys: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
 
     @property
     def inputs(self) -> list[Predicted]:
@@ -59,7 +60,7 @@ def check_models(command: Command, data: CompetitionData) -> None:
     if twice := settings.models.keys() & settings.stack.imports.keys():
         raise UserError(f"stack.imports.{min(twice)} has the name of a model. Rename it.")
     candidates = settings.portfolio.list_candidates(data.competition, data.labels)
-    dry_run((candidate.model for candidate in candidates), workspace.features)
+    check_parameters((candidate.model for candidate in candidates), workspace.features)
     settings.portfolio.assign_devices(candidates, workspace.scheduler)
 
 
@@ -79,16 +80,16 @@ def train_models(command: Command, features: Features) -> Models:
     data, plan, workspace = features.data, features.plan, command.workspace
     dataset = Dataset(features.train, data.labels, data.folds, features.test)
     with command.stopwatch.stage("training"):
-        trained, notes = command.settings.portfolio.train(
+        trained, failed = command.settings.portfolio.train(
             plan.competition, dataset, workspace, command.terminal, command.stopwatch.started
         )
     fitted = {model.name: model.fitted for model in trained}
     source_tables = command.open_source(data.competition).select_reference_tables(data.folder)
     reference = record_reference_rows(features, fitted.values(), source_tables)
     branch = Branch(plan, reference, fitted)
-    imported, notes = import_predictions(command, data), [*features.notes, *notes]
+    imported, provenance = import_predictions(command, data), record_provenance(data)
     return Models(
-        data, trained, imported, [branch], record_provenance(data), notes, features.input_keys
+        data, trained, imported, [branch], provenance, features.notes, features.input_keys, failed
     )
 
 

@@ -70,6 +70,14 @@ class ParamRules:
         return None
 
     def _place_columns(self, name: str, value: Any, rows: View) -> Any:
+        width = len(rows.columns)
+        # LightGBM aborts the process on a list that is too short. The others fill it up.
+        is_list = name in self.per_column and isinstance(value, list | tuple)
+        if is_list and self.library == "LightGBM" and len(value) != width:
+            raise UserError(
+                f"LightGBM's {name} has {len(value)} values for {width} features. Give one for "
+                "each, or map the features' names to their values."
+            )
         is_by_name = name in self.per_column and isinstance(value, Mapping)
         if not is_by_name and not (name in self.column_lists and isinstance(value, list | tuple)):
             return value

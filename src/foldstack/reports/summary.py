@@ -63,6 +63,7 @@ def print_scores(scores: RunScores, terminal: Terminal) -> None:
         weight = f"{stack['weights'][name]:.2f}" if stack else ""
         cost = "cached" if model["cached"] else f"{model['seconds']:.1f} s"
         rows.append([*_format_row(name, model), weight, cost + ", hurried" * model["hurried"]])
+    rows += [[name, "failed"] for name in scores.get("failed", ())]
     for method, candidate in stack.get("candidates", {}).items():
         chosen = "chosen" if method == stack["method"] else ""
         rows.append([*_format_row(f"stack: {METHOD_NAMES[method]}", candidate), chosen, ""])
@@ -70,6 +71,8 @@ def print_scores(scores: RunScores, terminal: Terminal) -> None:
     others = [*(["holdout"] if "holdout" in first else []), *first.get("also", ())]
     header = ["model", f"OOF {scores['metric']}", "fold mean ± std", *others, "weight", "training"]
     terminal.table(header, rows)
+    for name, reason in scores.get("failed", {}).items():
+        terminal.say("Failed", f"{name} is left out: {reason}")
     if is_tuned(scores):
         terminal.note(TUNED)
     if threshold := scores.get("threshold"):

@@ -40,10 +40,6 @@ def check_parameters(models: Iterable[Model], store: Store) -> None:
         store.entry("checked_models", model.key, build=partial(_check_parameters, model)).ensure()
 
 
-# The name under which commands/stages.py imports it.
-dry_run = check_parameters
-
-
 def _check_parameters(model: Model) -> Artifacts:
     for step in (model.steps | model.samplers).values():
         step()

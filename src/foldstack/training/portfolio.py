@@ -25,12 +25,6 @@ LONG_TAIL_SKEW = 2
 MAX_SPEEDUP_FOR_SIZE = 4
 
 
-class Trained(tuple[list[Predictions], list[str]]):
-    """The models' predictions and the notes, with each model that failed and its reason."""
-
-    failures: dict[str, str]
-
-
 @dataclass(frozen=True)
 class Portfolio:
     """The configured models, and the options that decide which of them are trained."""
@@ -76,8 +70,8 @@ class Portfolio:
         workspace: Workspace,
         terminal: Terminal,
         started: float,
-    ) -> Trained:
-        """Return the models' predictions, and a note on each model that could not be fitted."""
+    ) -> tuple[list[Predictions], dict[str, str]]:
+        """Return the models' predictions, and the reason for each model that failed."""
         candidates = self.assign_devices(self._select(competition, data), workspace.scheduler)
         for device in dict.fromkeys(c.model.device for c in candidates if self.device != "cpu"):
             names = ", ".join(c.model.name for c in candidates if c.model.device == device)
@@ -92,14 +86,10 @@ class Portfolio:
         else:
             budget = Budget(data, workspace, started, self.time_budget)
             trained, failures = budget.spend(candidates), budget.failures
-        notes = [f"The model {name} is left out: {reason}" for name, reason in failures.items()]
         if not trained:
+            notes = [f"The model {name} is left out: {why}" for name, why in failures.items()]
             raise UserError(" ".join([*notes[:3], "No model is left. Choose another model."]))
-        for note in notes:
-            terminal.note(note)
-        result = Trained((trained, notes))
-        result.failures = failures
-        return result
+        return trained, failures
 
     def record(self, models: Sequence[Model]) -> dict[str, ModelSpec]:
         """Return the configuration that gives exactly these models, whatever the clock says."""
@@ -148,7 +138,12 @@ def _choose_task(name: str, spec: ModelSpec, labels: Labels) -> Task:
             f"The model {name} has scale=log, but some targets are negative. Remove it."
         )
     loss = spec.loss or task.loss
-    is_tamed = loss == "l1" and labels.skew >= LONG_TAIL_SKEW and (task.offset, task.unit) == (0, 1)
+    is_long_tailed = labels.skew >= LONG_TAIL_SKEW and (task.offset, task.unit) == (0, 1)
+    # An absolute error of logarithms is nearly a relative one, and needs no weights, which would
+    # starve the large values. The scale is log(1 + y), so that holds only for targets above 1.
+    if is_long_tailed and not (spec.loss or spec.scale) and loss == "mape" and labels.y.min() >= 1:
+        loss = "l1"
+    is_tamed = loss == "l1" and is_long_tailed
     return replace(task, loss=loss, scale=spec.scale or ("log" if is_tamed else task.scale))
 
 
