@@ -233,3 +233,28 @@ def test_arguments_keep_their_key_types_and_order(own, tmp_path):
         assert repr(given) == repr(yaml.safe_load(rules))
     again = foldstack.run(batch.folder, output_dir=tmp_path / "again", threads=1)
     assert again.submission.equals(batch.submission)
+
+
+def test_a_step_is_fitted_again_only_if_what_it_reads_by_itself_has_changed(own, monkeypatch):
+    power = "** int(__import__('os').environ['PO' + 'WER'])"
+    own.write(('abs(rows["z"]) * 2', f'rows["z"] {power}'))
+    results = []
+    for value in "223":
+        monkeypatch.setenv("POWER", value)
+        results.append(own())
+    assert [each.scores["models"]["own"]["cached"] for each in results] == [False, True, False]
+    assert own(step="predict").submission.equals(results[-1].submission)
+
+
+def test_runs_are_compared_by_their_copy_of_a_metric_and_of_its_file(own, tmp_path):
+    metric = "{_target_: own.error, file: unit.txt, reads: values, higher_is_better: false}"
+    source = "def error(y, p, file): return abs(y - p).mean() * int(open(file).read())\n"
+    edits = ("fold_steps:", f"metric: {metric}\nfold_steps:"), ("def block", f"{source}def block")
+    (tmp_path / "code/unit.txt").write_text("10")
+    own.write(*edits)
+    first = own(run="a")
+    own.write(*edits, ("POWER = 2", "POWER = 1"))
+    second = own(run="b")
+    shutil.rmtree(tmp_path / "code")
+    difference = own(step="compare", run="a", against="b").table["difference"][0]
+    assert difference == pytest.approx(first.score - second.score, rel=1e-4)

@@ -40,7 +40,6 @@ def digest(*inputs: object) -> str:
     """Return a key that differs with any value, type or order, except the order of a set.
 
     An input that is itself a tuple counts as a list, as in the fingerprints that runs have saved.
-    One that is itself a dict of texts, such as blocks' keys by name, counts in any order.
     """
     hashed = hashlib.sha256()
     for value in inputs:
@@ -49,8 +48,6 @@ def digest(*inputs: object) -> str:
             hashed.update(f"{array.dtype}{array.shape}".encode())
             hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         else:
-            if type(value) is dict and all(type(each) is str for each in (*value, *value.values())):
-                value = dict(sorted(value.items()))
             encoded = to_json(list(value) if type(value) is tuple else value, _put_digest)
             hashed.update(json.dumps(encoded).encode() + b"\n")
     return hashed.hexdigest()[:20]

@@ -10,6 +10,7 @@ from foldstack.errors import UserError
 from foldstack.features import building
 from foldstack.features.building import Features
 from foldstack.runs import writer
+from foldstack.runs.fresh_steps import key_steps_by_results
 from foldstack.runs.imports import import_files
 from foldstack.runs.provenance import Provenance, record_provenance
 from foldstack.runs.reference_rows import record_reference_rows
@@ -73,7 +74,13 @@ def import_predictions(command: Command, data: CompetitionData) -> list[Predicte
 def build_features(command: Command, data: CompetitionData) -> Features:
     steps = {name: spec.fold_steps for name, spec in command.settings.models.items()}
     with command.stopwatch.stage("features"):
-        return building.build_features(data, command.terminal, steps)
+        features = building.build_features(data, command.terminal, steps)
+        # A scorecard, and the features step, fit no fold step.
+        if command.settings.step not in ("scorecard", "features"):
+            portfolio = command.settings.portfolio
+            candidates = portfolio.list_candidates(features.plan.competition, data.labels)
+            key_steps_by_results(features, (each.model for each in candidates), command.workspace)
+    return features
 
 
 def train_models(command: Command, features: Features) -> Models:

@@ -120,11 +120,13 @@ def compare_runs(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison
             "difference means nothing. Choose two such runs with run= and against=."
         )
     labels = Labels(saved[0].stack.model.task, first["y"], first["weight"], first["group"])
-    scored, score = (first["scored"], second["scored"]), metric.load_score_function()
-    margin = estimate_gain_margin(metric, labels, *scored, JACKKNIFE_PARTS)
+    with saved[0].use_code():
+        scored, score = (first["scored"], second["scored"]), metric.load_score_function()
+        margin = estimate_gain_margin(metric, labels, *scored, JACKKNIFE_PARTS)
+        scores = score(labels, scored[0]), score(labels, scored[1])
     if margin is None:
         raise UserError(
             f"{metric.name} cannot be taken on parts of these {len(labels):,} rows, so there is no "
             "interval: the groups or a class are too few. step=leaderboard shows both scores."
         )
-    return Comparison((score(labels, scored[0]), score(labels, scored[1])), margin)
+    return Comparison(scores, margin)

@@ -49,7 +49,8 @@ def score_new_rows(run: SavedRun, file: RawFile, predicted: np.ndarray) -> dict[
         if metric.reads != "labels" or (not scores and run.thresholds is not None):
             is_decided = metric.reads == "labels" and run.thresholds is not None
             scored = apply_thresholds(predicted, run.thresholds or []) if is_decided else predicted
-            score = metric.load_score_function()(labels, scored)
+            with run.use_code():
+                score = metric.load_score_function()(labels, scored)
             scores[metric.name] = score if math.isfinite(score) else None
     return {"rows": len(rows), "scores": scores}
 

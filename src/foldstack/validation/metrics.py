@@ -8,12 +8,11 @@ not NaN where undefined, and some differ in the last bit. The tests hold ours to
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from foldstack.cache.recipe import Recipe
-from foldstack.cache.source_code import code_key, load
+from foldstack.cache.source_code import code_key
 from foldstack.cache.store import digest
 from foldstack.config.competition import Reads
 from foldstack.core.labels import Kind, Labels, Loss, Scale
@@ -54,7 +53,7 @@ class Metric:
 
     def load_score_function(self) -> Callable[[Labels, np.ndarray], float]:
         """Return the metric as a function of labels and predictions; NaN means undefined."""
-        function = partial(load(self.function.target), **self.function.arguments)
+        function = self.function.bind()
 
         def score(labels: Labels, predicted: np.ndarray) -> float:
             if predicted.ndim == 2 and predicted.shape[1] == 1:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from foldstack.cache.recipe import Recipe
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Store
 from foldstack.config.competition import Scheme, Validation
@@ -64,7 +65,7 @@ def make_folds(
         return {"folds": build_fold_table(cv, labels, given, table, min_gaps)}
 
     inputs = [cv.to_plain(), labels.key, given, min_gaps, code_key(build_fold_table.__module__)]
-    inputs += [code_key(cv.splitter), table.key] if cv.splitter else []
+    inputs += [Recipe(cv.splitter, cv.model_extra or {}).key, table.key] if cv.splitter else []
     rows = store.entry("fold_tables", *inputs, build=build)["folds"]
     if cv.splitter:
         some_rows_unseen = rows.filter(role="train")["row"].n_unique() < len(labels)
