@@ -16,6 +16,7 @@ from foldstack.data.location import DataLocation, in_folder, locate_data
 from foldstack.errors import UserError, format_names
 from foldstack.reports.summary import format_score
 from foldstack.runs.folders import SUBMISSION, OutputFolders, RunFolder
+from foldstack.runs.new_scores import score_new_rows
 from foldstack.runs.prediction import predict_stack
 from foldstack.runs.provenance import MIXED
 from foldstack.runs.scores import RunScores
@@ -38,6 +39,10 @@ def run(command: Command) -> StepResult:
 
     is_demo = trained.scores["demo"] or stand_in.is_generated(prediction.file)
     scores = _describe_origin(trained) | prediction.scores | {"demo": is_demo}
+    try:
+        scores["new_rows"] = score_new_rows(saved, prediction.file, prediction.values)
+    except UserError as error:
+        command.terminal.note(f"The predictions are not scored. {error}")
     kaggle = given.kaggle or trained.config["competition"].get("kaggle")
     competition = given.model_copy(update={"kaggle": kaggle}).to_plain()
     config = {"step": "predict", "run": trained.name, "competition": competition}

@@ -36,6 +36,7 @@ class Task:
     offset: float = 0.0
     unit: float = 1.0
     grades: tuple[float, ...] = ()
+    bounds: tuple[float | None, float | None] = (None, None)
 
     @property
     def is_ranking(self) -> bool:

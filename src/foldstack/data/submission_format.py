@@ -32,6 +32,7 @@ class SubmissionFormat:
     outputs: dict[str, int | None]
     first_number: int = 0
     within: str | None = None
+    labels: tuple[str, ...] = ()
 
     def with_ranks(self, group: str, has_sample: bool) -> "SubmissionFormat":
         """Add the list's name and each row's rank, unless a sample file has given the columns."""

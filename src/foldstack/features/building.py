@@ -1,7 +1,7 @@
 """Building the features: from a competition's tables to its training and test matrices."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -51,7 +51,6 @@ def build_features(
     competition, tables = add_automatic_features(linked[0], store), linked[0].entries
     planner = Planner(LinkedTables(competition, tables), data.labels, store, terminal, model_steps)
     plan = planner.make_plan(data.test.table if data.test else None)
-    plan = replace(plan, test_key=side_tables.digest_test_files(data.folder))
     blocks = Blocks(plan.link(tables), plan.hidden_features, store)
     train = plan.build_matrix(tables, store, is_test=False)
     check_rows_stand_alone(plan, blocks, train)

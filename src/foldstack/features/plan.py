@@ -25,7 +25,6 @@ class FeaturePlan:
     """All that was learned from the training rows, so that any rows get the same features.
 
     `competition` includes the automatic features. `layout` and `details` are stored Layouts.
-    `test_key` identifies the files from which the run's test rows got their features.
     `code` is the user's code, for the models as well as the blocks.
     """
 
@@ -36,7 +35,6 @@ class FeaturePlan:
     emptied: list[str]
     layout: Entry
     details: dict[str, Entry]
-    test_key: str | None = None
     code: UserCode = field(default_factory=get_user_code, compare=False)
 
     def use_code(self) -> AbstractContextManager[None]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from foldstack.cache.store import digest
 from foldstack.config.competition import Competition
 from foldstack.data.files import RawFile
 from foldstack.errors import UserError, format_names
-from foldstack.runs.folders import OOF, REPORT, RunFolder
+from foldstack.runs.folders import RunFolder
 from foldstack.runs.new_rows import NewRows, note_empty_joins, read_new_rows
 from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
@@ -24,15 +23,15 @@ from foldstack.training.predicting import predict
 
 @dataclass(frozen=True)
 class Prediction:
-    """A submission for `file`, and what else goes in its run folder.
+    """The `values` that were predicted for `file`, and what goes in their run folder.
 
-    `scores` replace those of the trained run. `write_files` writes `new_files`, and copies some of
-    the trained run's.
+    `scores` are added to scores.json, and `write_files` writes `new_files`.
     """
 
     file: RawFile
+    values: np.ndarray
     submission: pl.DataFrame
-    write_files: Callable[[Path], None]
+    write_files: Callable[[Path], None] = lambda folder: None
     scores: RunScores = field(default_factory=RunScores)
     new_files: tuple[str, ...] = ()
 
@@ -42,7 +41,7 @@ def predict_stack(
 ) -> Prediction:
     """Predict the file or folder that `given.test` names."""
     workspace, name = source.workspace, folder.name
-    weights = dict(zip(run.inputs, run.stack.members[0].model["weights"], strict=True))
+    weights = dict(zip(run.inputs, run.stack.members[0].fit.state["weights"], strict=True))
     saved = {model for branch in run.branches for model in branch.models}
     if imported := [model for model in run.inputs if model not in saved and weights[model]]:
         raise UserError(
@@ -64,7 +63,7 @@ def predict_stack(
     matrix = store_stack_inputs(digest(*inputs), lambda: inputs, workspace.features)
     (stacked,) = predict([run.stack], matrix, workspace)
     submission = run.submission_format.fill(rows.test.ids, stacked, task, run.thresholds)
-    return Prediction(rows.file, submission, partial(folder.copy_to, names=(OOF, REPORT)))
+    return Prediction(rows.file, stacked, submission)
 
 
 def predict_branch(

@@ -83,6 +83,10 @@ class Record(BaseModel):
         extra="forbid", defer_build=True, from_attributes=True, populate_by_name=True
     )
 
+    def list_current(self) -> dict[str, Any]:
+        """Return the fields, without the excluded ones, which only format 1 wrote."""
+        return {name: value for name, value in self if not type(self).model_fields[name].exclude}
+
 
 class RecipeRecord(Record):
     target: str
@@ -97,6 +101,7 @@ class TaskRecord(Record):
     offset: float
     unit: float
     grades: tuple[float, ...]
+    bounds: tuple[float | None, float | None] = (None, None)
 
 
 class ModelRecord(Record):
@@ -129,7 +134,7 @@ class PlanRecord(Record):
     emptied: list[str]
     layout: SavedEntry
     details: dict[str, SavedEntry]
-    test_key: str | None
+    test_key: str | None = Field(default=None, exclude=True)
     code: SavedCode
 
 
@@ -142,7 +147,7 @@ class BranchRecord(Record):
     plan: PlanRecord
     reference: ReferenceRecord = Field(alias="probe")
     models: dict[str, FittedRecord]
-    test_predictions: dict[str, tuple[SavedEntry, ...]] = Field(alias="tested")
+    tested: dict[str, list[str]] = Field(default={}, exclude=True)
 
 
 class SubmissionRecord(Record):
@@ -151,6 +156,7 @@ class SubmissionRecord(Record):
     outputs: dict[str, int | None]
     first_number: int
     within: str | None
+    labels: tuple[str, ...] = ()
 
 
 class RunRecord(Record):

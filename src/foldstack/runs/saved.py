@@ -23,15 +23,11 @@ FITTED, INDEX = "fitted", "run.json"
 
 @dataclass(frozen=True)
 class Branch:
-    """Models that share their features. A stack of several runs has one branch for each run.
-
-    `test_predictions` has each model's predictions for the run's test rows, one for each fold.
-    """
+    """Models that share their features. A stack of several runs has one branch for each run."""
 
     plan: FeaturePlan
     reference: ReferenceRows
     models: dict[str, FittedModel]
-    test_predictions: dict[str, tuple[Entry, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -106,7 +102,7 @@ def read_versioned_json(file: Path, newest_format: int) -> Iterator[dict[str, An
 def _restore(value: Any) -> Any:
     """Turn each record into the object that it was saved from."""
     if isinstance(value, run_file.Record):
-        return RESTORED[type(value)](**_restore(dict(value)))
+        return RESTORED[type(value)](**_restore(value.list_current()))
     if isinstance(value, dict):
         return {name: _restore(item) for name, item in value.items()}
     return tuple(map(_restore, value)) if isinstance(value, tuple) else value

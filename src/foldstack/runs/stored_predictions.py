@@ -57,7 +57,6 @@ def import_run(run: RunFolder, data: CompetitionData, source: RowSource) -> Impo
         replace(
             branch,
             models={f"{run.name}/{n}": model for n, model in branch.models.items()},
-            test_predictions={},
         )
         for branch in saved.branches
     ]

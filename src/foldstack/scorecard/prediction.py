@@ -11,7 +11,7 @@ from foldstack.binning.bins import format_number
 from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS, Competition
 from foldstack.core.table import Table
-from foldstack.runs.folders import OOF, RunFolder
+from foldstack.runs.folders import RunFolder
 from foldstack.runs.new_rows import note_empty_joins, read_new_rows
 from foldstack.runs.prediction import Prediction
 from foldstack.runs.reference_rows import check_unchanged
@@ -92,11 +92,12 @@ def predict_with_card(
     for note in [*joins, *scored.describe_unseen(), *shifts]:
         source.terminal.note(note)
     ids, task = rows.test.ids, run.stack.model.task
-    submission = run.submission_format.fill(ids, scored.probabilities, task, run.thresholds)
+    values = scored.probabilities
+    submission = run.submission_format.fill(ids, values, task, run.thresholds)
 
     def write_files(new: Path) -> None:
         scored.write(ids, rows.test.order, new)
-        folder.copy_to(new, (OOF, exports.PAGE, exports.CSV, exports.SQL))
+        folder.copy_to(new, (exports.PAGE, exports.CSV, exports.SQL))
 
-    scores: RunScores = {"scorecard": {**folder.scores["scorecard"], "new_rows": periods}}
-    return Prediction(rows.file, submission, write_files, scores, (exports.APPLICANTS,))
+    scores: RunScores = {"scorecard": {"new_rows": periods}}
+    return Prediction(rows.file, values, submission, write_files, scores, (exports.APPLICANTS,))
