@@ -24,6 +24,7 @@ SMALL_ROWS = 7_000
 # Format -> the file's name, and its rows as a share of the large CSV's.
 FORMATS = {
     "csv": ("table.csv", 1),
+    "numbers": ("numbers.csv", 1 / 2),
     "narrow": ("narrow.csv", 8),
     "wide": ("wide.csv", 1 / 1000),
     "semicolons": ("semicolons.csv", 1 / 4),
@@ -35,7 +36,7 @@ FORMATS = {
 
 
 def table(kind: str, rows: int) -> Any:
-    """Loan-like rows. `narrow` is a monthly status history and `wide` has 5,000 columns."""
+    """Loan-like rows. `narrow` is a status history; `numbers` and `wide` hold floats alone."""
     import numpy as np
     import polars as pl
 
@@ -48,6 +49,8 @@ def table(kind: str, rows: int) -> Any:
         values = rng.lognormal(8, 2, rows).round(2)
         return pl.Series(np.where(rng.random(rows) < blank, np.nan, values), nan_to_null=True)
 
+    if kind == "numbers":
+        return pl.DataFrame(rng.normal(size=(rows, 32)).round(4))
     if kind == "wide":
         return pl.DataFrame(rng.normal(size=(rows, 5_000)).round(3))
     columns = {
@@ -104,7 +107,7 @@ def pandas_reader(kind: str, dates: bool = False) -> Callable[[Path], Any] | Non
 
     import pandas as pd
 
-    if dates and kind in ("narrow", "wide", "parquet", "excel"):
+    if dates and kind in ("numbers", "narrow", "wide", "parquet", "excel"):
         return None
     if kind == "excel":
         engines = {"python_calamine": "calamine", "openpyxl": "openpyxl"}

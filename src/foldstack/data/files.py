@@ -38,7 +38,8 @@ class RawFile:
     """A file, or a frame given in its place, with how to read it and how to spell its columns.
 
     `strict` names its columns that are not features, such as keys and times. If it is None, the
-    file is no table of features: all its columns are strict, and none gets a companion.
+    file is no table of features: all its columns are strict, and none gets a companion. A file to
+    predict has `predicted_ids`, which are its id columns so far as they are known.
     """
 
     name: str
@@ -47,7 +48,7 @@ class RawFile:
     store: Store
     spelling: tuple[str, ...] = ()
     strict: tuple[str, ...] | None = None
-    is_to_predict: bool = False
+    predicted_ids: tuple[str, ...] | None = None
 
     @cached_property
     def key(self) -> str:
@@ -88,7 +89,9 @@ class RawFile:
         options = self.options.replace(
             types=types,
             companions=self.strict is not None,
-            predicted_ids=tuple(valued) if self.is_to_predict and like is not None else None,
+            predicted_ids=None
+            if like is None or self.predicted_ids is None
+            else tuple(valued) or self.predicted_ids,
         )
         copies = {name_id_copy(name) for name in valued}
         in_file = options.replace(types={c: kind for c, kind in types.items() if c not in copies})
@@ -253,7 +256,8 @@ class DataFolder:
         if key not in ("train", "test") or competition.logs:
             return raw
         roles = (*competition.not_features, competition.cv.time, competition.cutoff)
-        return replace(raw, strict=self._list_strict(ROWS, *roles), is_to_predict=key == "test")
+        ids = (competition.id or ()) if key == "test" else None
+        return replace(raw, strict=self._list_strict(ROWS, *roles), predicted_ids=ids)
 
     def _explain_absence(self, what: str, key: str) -> UserError:
         if self.competition.data_dir is None:

@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
+from foldstack.data.tables import batches, dialect
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.reading import read_header
 from foldstack.data.tables.sources import Source
@@ -39,16 +40,16 @@ ROWS = [
 ]
 
 
-def saved(rows, **dialect):
+def saved(rows, **form):
     text = io.StringIO()
-    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    csv.writer(text, **{"lineterminator": "\n", **form}).writerows(rows)
     return text.getvalue()
 
 
-def respelt(name, *cells, **dialect):
+def respelt(name, *cells, **form):
     place = HEADER.index(name)
     rows = [[*row[:place], cell, *row[place + 1 :]] for row, cell in zip(ROWS, cells, strict=True)]
-    return saved([HEADER, *rows], **dialect)
+    return saved([HEADER, *rows], **form)
 
 
 def zipped(content):
@@ -168,6 +169,8 @@ def test_text_in_another_encoding_is_refused_wherever_it_shows(load, text):
         ('a,b,c\n1,"x,y",3\n\n4,5\n,,\n', "line 4 has 2 cells"),
         ("a,b,c\n" + "1,2,\n" * 40_000 + "1,2\n1,2,3\n", "line 40,002 has 2 cells"),
         ('a,b\n1,"open\n2,x\n', "line 2 opens a quote"),
+        ('a,b\n1,x\n2,"open\n3,"y"\n', "line 3 opens a quote"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8,9\n1,2,3\n", "line 3 has 2 cells"),
         ("a,b,a\n1,2,3\n", "more than one column named a"),
         ("7,Oslo,0.5\n8,Lima,0.25\n9,Rome,3\n", "starts with values"),
         ("a,b\nx,1\ny,2\nTotal,1.5\n", "labelled 'Total' that is not the sum"),
@@ -280,3 +283,24 @@ def test_a_row_with_a_cell_too_few_or_too_many_is_always_refused(load, records, 
     records[place] = data.draw(st.sampled_from([records[place][:2], (*records[place], 1)]))
     with pytest.raises(UserError, match="cells, but the header has 3"):
         load(saved([("n", "word", "x"), *records]))
+
+
+CELL_TEXTS = st.sampled_from(["", "7", "1.10", "007", "NA", "x", 'a "b"', "c,,d", "e\n\nf"])
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(CELL_TEXTS, CELL_TEXTS), max_size=12), st.sampled_from(["\n", "\r\n", "\r"])
+)
+def test_no_cell_depends_on_where_the_sample_and_the_batches_end(load, pairs, line_end):
+    rows = [(n, *pair) for n, pair in enumerate([("1", "2.50")] * 3 + pairs + [("y", "z")] * 9)]
+    text = saved([("n", "a", "b"), *rows], lineterminator="\r\n").replace("\r\n", line_end)
+    expected = [(n, *(None if cell in ("", "NA") else cell for cell in pair)) for n, *pair in rows]
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("PIECE_BYTES", "MIN_BATCH_BYTES", "MIN_BYTES_PER_COLUMN"):
+            patch.setattr(batches, name, 5)
+        patch.setattr(dialect, "HEAD_CHARACTERS", 1)
+        patch.setattr(dialect, "HEAD_LINES", 5)
+        assert load(text)[0].rows() == expected
+        with pytest.raises(UserError, match=f"line {len(text.splitlines()) + 1} has 2 cells"):
+            load(text + "1,2")

@@ -228,6 +228,7 @@ TRAIN = "id,a,b\n1,2,3\n"
     [
         ("a,b\n,\n1,0\n,\nNA,NA\n2,0\n", (), 5, DroppedRows()),
         ("a,b\n1,500\n2,500\n,1000\n", (), 3, DroppedRows()),
+        ("a,b\n1,0\n\n2,0\n\n", (), 2, DroppedRows()),
         ("a\n1\n\n2\n", (), 3, DroppedRows()),
         ("a,b,id\n1,500,7\n2,500,8\n,1000,9\n", ("id",), 3, DroppedRows()),
         ("a,b,id\n1,500,7\n2,500,8\nTotal,1000,9\n", ("id",), 3, DroppedRows()),

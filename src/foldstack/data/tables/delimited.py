@@ -1,178 +1,115 @@
-"""The rows of separated text. Polars parses them, and the csv module what polars cannot."""
+"""The cells of separated text, which polars parses a batch of rows at a time."""
 
-import codecs
-import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from contextlib import closing
 
 import polars as pl
 
-from foldstack.data.tables.dialect import Head, explain_decoding_errors, make_csv_reader
+from foldstack.data.tables.batches import Batch, read_batches
+from foldstack.data.tables.dialect import Head, explain_decoding_errors
 from foldstack.data.tables.numbers import EXACT_IN_FLOAT, NO_VALUE, find_max_abs
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Content
-from foldstack.data.tables.survey import ZERO_LED, Survey
-from foldstack.errors import UserError
 
-CELLS_PER_BATCH = 10**6
-# After this many failures all columns are read as text, since each try may be a full pass.
-MAX_WIDENINGS = 2
-PLAIN_NUMBERS = r"(?:(?:-?(?!0\d)\d{{1,15}}(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?)?\n)*+"
+PLAIN_NUMBERS = r"(?:-?(?!0\d)\d{{1,15}}(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?\n)*+"
 
-
-@dataclass(frozen=True)
-class _Plain:
-    """A column that polars can parse as numbers, and its one word for a missing value."""
-
-    dtype: type[pl.DataType]
-    missing: str | None
+Types = dict[str, pl.DataType]
 
 
 def read_body(
     content: Content, head: Head, options: ReadOptions, kinds: Sequence[str | None]
 ) -> pl.DataFrame:
-    """Read every row, plain numbers as numbers and the rest as text. `kinds` are known types."""
-    data = content.whole()
+    """Read every row, plain numbers as numbers and the rest as text. `kinds` are known types.
+
+    No value fails the parse: what is not a number gives null. If that leaves more nulls than empty
+    cells, the columns that have nulls are cast from their text, which loses nothing.
+    """
+    numbers, doubtful = _find_plain_columns(head, kinds), set[str]()
+    may_be_codes = {p for p, kind in enumerate(kinds) if not (kind and head.points_are_decimal)}
+    frames = []
     with explain_decoding_errors(content.name, options):
-        if codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
-            data = data.read_bytes() if isinstance(data, Path) else data
-            data = data.decode(options.encoding).encode()
-        survey = Survey(data, head)
-        if head.is_regular and head.sample:
-            plain = _find_plain_columns(head, kinds)
-            with ThreadPoolExecutor(1) as pool:
-                if pl.thread_pool_size() > 1 and any(not kinds[int(place)] for place in plain):
-                    # It will be asked for, and would otherwise leave all cores but one idle.
-                    pool.submit(survey.has_cell, ZERO_LED)
-                frame = _parse(data, head, plain)
-            if frame is not None and _is_rectangular(frame, survey):
-                return _reread_doubtful(frame, survey, kinds)
-        return _read_row_by_row(survey, content.name)
+        for batch in _read_ahead(content, head, options):
+            for place in batch.coded & may_be_codes:
+                numbers.pop(str(place), None)
+            sure = {name: dtype for name, dtype in numbers.items() if name not in doubtful}
+            frame = _parse(batch, head, sure)
+            nulls = frame.null_count().row(0, named=True)
+            if sum(nulls.values()) > batch.empty_cells and (found := [n for n in sure if nulls[n]]):
+                doubtful.update(found)
+                frame = frame.with_columns(_parse(batch, head, {}).select(found))
+            for name in doubtful & numbers.keys():
+                frame.replace_column(int(name), _cast(frame[name], numbers[name], head.decimal))
+                if frame[name].dtype == pl.String:
+                    del numbers[name]
+            frames.append(frame)
+        if not frames:
+            return pl.DataFrame(schema={str(place): pl.String for place in range(len(kinds))})
+        frame = pl.concat(frames, how="vertical_relaxed") if len(frames) > 1 else frames[0]
+        # These lost their spelling before they turned out to be text, or have too many digits.
+        lost = [c.name for c in frames[0] if c.dtype != pl.String and not _is_exact(frame[c.name])]
+        if not lost:
+            return frame
+        texts = (_parse(b, head, {}).select(lost) for b in _read_ahead(content, head, options))
+        return frame.with_columns(pl.concat(texts))
 
 
-def _find_plain_columns(head: Head, kinds: Sequence[str | None]) -> dict[str, _Plain]:
+def _find_plain_columns(head: Head, kinds: Sequence[str | None]) -> Types:
     """Find the columns whose sample is plain numbers, by position."""
-    if head.decimal == head.separator:
-        return {}
     is_plain = re.compile(PLAIN_NUMBERS.format(mark=head.decimal or "."), re.ASCII).fullmatch
-    columns = {}
+    numbers: Types = {}
     for place, cells in enumerate(zip(*head.sample, strict=True)):
-        values = set(cells) - {""}
-        # The first column keeps its words, so that a row of them is not taken for a blank one.
-        word = min(values.intersection(NO_VALUE), default=None) if place else None
-        values.discard(word)
-        is_expected = kinds[place] in ("integer", "number") or (values and not kinds[place])
-        lines = "\n".join([*values, ""])
-        if is_expected and is_plain(lines):
+        lines = "\n".join([*set(cells).difference(NO_VALUE), ""])
+        is_expected = kinds[place] in ("integer", "number") or (lines and not kinds[place])
+        if is_expected and is_plain(lines) and head.decimal != head.separator:
             is_whole = kinds[place] != "number" and not re.search("[.,eE]", lines)
-            columns[str(place)] = _Plain(pl.Int64 if is_whole else pl.Float64, word)
-    return columns
+            numbers[str(place)] = pl.Int64() if is_whole else pl.Float64()
+    return numbers
 
 
-def _scan(data: Path | bytes, head: Head, plain: dict[str, _Plain]) -> pl.LazyFrame:
-    places = map(str, range(len(head.layout.header)))
-    return pl.scan_csv(
-        data,
+def _read_ahead(content: Content, head: Head, options: ReadOptions) -> Iterator[Batch]:
+    """Read and check the next batch while the caller parses this one."""
+    batches = read_batches(content, head, options.encoding)
+    with closing(batches), ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while batch := coming.result():
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
+def _parse(batch: Batch, head: Head, numbers: Types) -> pl.DataFrame:
+    """Parse a batch. Its rows were checked, so any cell too many or too few is empty."""
+    frame = pl.read_csv(
+        batch.data,
         has_header=False,
         separator=head.separator,
-        skip_lines=head.lines_above,
-        schema={place: plain[place].dtype if place in plain else pl.String for place in places},
-        null_values={place: c.missing for place, c in plain.items() if c.missing} or None,
-        decimal_comma=bool(plain) and head.decimal == ",",
-        glob=False,
+        skip_lines=1,
+        schema={n: numbers.get(n, pl.String) for n in map(str, range(len(head.layout.header)))},
+        decimal_comma=bool(numbers) and head.decimal == ",",
+        ignore_errors=True,
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+        raise_if_empty=False,
     )
+    return frame.remove(pl.row_index().is_in(batch.empty_rows)) if batch.empty_rows else frame
 
 
-def _parse(data: Path | bytes, head: Head, plain: dict[str, _Plain]) -> pl.DataFrame | None:
-    """Parse the `plain` columns strictly as numbers, widening what fails."""
-    widenings = 0
-    while True:
-        try:
-            return _scan(data, head, plain).collect()
-        except pl.exceptions.PolarsError as error:
-            failed = re.search(r"as dtype `([if])64` at column '(\d+)'", str(error))
-            if not failed or failed[2] not in plain:
-                return None
-            widenings += 1
-            if widenings > MAX_WIDENINGS:
-                plain = {}
-            elif failed[1] == "i" and re.match(r"could not parse `[-+.,\deE]*\d`", str(error)):
-                # Where one column has a late 1.5 or 1e+05, others tend to. Floats take them all.
-                plain = {place: _Plain(pl.Float64, c.missing) for place, c in plain.items()}
-            else:
-                del plain[failed[2]]
+def _cast(text: pl.Series, dtype: pl.DataType, decimal: str | None) -> pl.Series:
+    """Cast text to numbers, or leave it if that would lose a value."""
+    digits = text.str.replace(",", ".", literal=True) if decimal == "," else text
+    # The first column keeps its words, so that a row of them is not taken for a blank one.
+    missing = [""] if text.name == "0" else NO_VALUE
+    for attempt in (dtype, pl.Float64()):
+        values = digits.cast(attempt, strict=False)
+        is_whole = values.null_count() == text.null_count()
+        if is_whole or text.filter(values.is_null()).is_in(missing).all():
+            return values
+    return text
 
 
-def _is_rectangular(frame: pl.DataFrame, survey: Survey) -> bool:
-    """Return whether no row is lost or short. Polars pads short rows, so count separators."""
-    if frame.height < len(survey.head.sample):
-        return False  # polars takes a file that starts with `x^` for a compressed one
-    if frame.width == 1 or not frame[:, -1].has_nulls():
-        return True
-    texts = (column for column in frame if column.dtype == pl.String)
-    quoted = sum(int(t.str.count_matches(survey.head.separator, literal=True).sum()) for t in texts)
-    lacking = (frame.width - 1) * frame.height + quoted - survey.separators()
-    return not lacking or lacking == (frame.width - 1) * survey.blank_lines()
-
-
-def _reread_doubtful(
-    frame: pl.DataFrame, survey: Survey, kinds: Sequence[str | None]
-) -> pl.DataFrame:
-    """Read again the columns in which a number may have lost something on the way.
-
-    That is digits beyond a float's, the zeros of a code, or a point that marks thousands.
-    """
-    data, head = survey.data, survey.head
-    numbers = [column for column in frame if column.dtype != pl.String]
-    floats = (column for column in numbers if column.dtype == pl.Float64)
-    again = [column.name for column in floats if find_max_abs(column) >= EXACT_IN_FLOAT]
-    suspects = {ZERO_LED: [column.name for column in numbers if not kinds[int(column.name)]]}
-    if not head.points_are_decimal:
-        suspects[r"-?[1-9][0-9]{0,2}\.[0-9]{3}"] = [column.name for column in numbers]
-    for value, names in suspects.items():
-        if names and survey.has_cell(value):
-            matches = _scan(data, head, {}).select(pl.col(names).str.contains(f"^ *{value}$").any())
-            again += [column.name for column in matches.collect() if column[0]]
-    if not again:
-        return frame
-    return frame.with_columns(_scan(data, head, {}).select(*dict.fromkeys(again)).collect())
-
-
-def _read_row_by_row(survey: Survey, file: str) -> pl.DataFrame:
-    """Read row by row, as text. This is slow, but it takes stray quotes and names a ragged line."""
-    width = len(survey.head.layout.header)
-    schema = {str(place): pl.String for place in range(width)}
-    batches = [pl.DataFrame(schema=schema)]
-    with io.TextIOWrapper(survey.stream(), "utf-8", newline="") as text:
-        rows = _split_rows(text, survey.head, file)
-        while batch := list(islice(rows, CELLS_PER_BATCH // width)):
-            batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
-    return pl.concat(batches)
-
-
-def _split_rows(lines: Iterator[str], head: Head, file: str) -> Iterator[list[str | None]]:
-    width = len(head.layout.header)
-    min_width = width - (width - 1 in head.layout.spare)
-    reader = make_csv_reader(islice(lines, head.lines_above, None), head.separator, strict=True)
-    line = head.lines_above + 1
-    try:
-        for row in reader:
-            if "".join(row).strip():
-                if len(row) < min_width or "".join(row[width:]).strip():
-                    raise UserError(
-                        f"{file}: line {line:,} has {len(row):,} cells, but the header has "
-                        f"{min_width:,}. Correct or delete that line, put values that contain "
-                        f"{head.separator!r} in quotes, or set competition.read.separator."
-                    )
-                yield [cell or None for cell in (*row, "")[:width]]
-            line = head.lines_above + reader.line_num + 1
-    except csv.Error:
-        raise UserError(
-            f"{file}: line {line:,} opens a quote that is not closed at the end of a "
-            "cell. Close it, and double any quote inside the cell."
-        ) from None
+def _is_exact(column: pl.Series) -> bool:
+    if column.dtype == pl.Float64:
+        return find_max_abs(column) < EXACT_IN_FLOAT
+    return column.dtype == pl.Int64

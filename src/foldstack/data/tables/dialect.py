@@ -34,7 +34,7 @@ class Head:
     decimal: str | None
     sample: list[list[str]]
     lines_above: int
-    is_regular: bool  # polars splits it as the csv module does
+    has_bare_returns: bool  # Lines end as they did on old Macs.
 
     @property
     def points_are_decimal(self) -> bool:
@@ -62,7 +62,7 @@ def read_head(content: Content, options: ReadOptions, known: Collection[str]) ->
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0])):
         separator, lines[0] = separator or hint[1], "\n"
     separator = separator or _find_separator(lines[(options.header_row or 1) - 1 :][:HEAD_LINES])
-    reader = make_csv_reader(lines, separator)
+    reader = _make_csv_reader(lines, separator)
     rows, starts = [], [0]
     for row in reader:
         rows.append([cell.strip() for cell in row])
@@ -74,9 +74,9 @@ def read_head(content: Content, options: ReadOptions, known: Collection[str]) ->
     sample = [row for row in rows[layout.start :] if len(row) == len(layout.header)]
     cells = (cell for row in sample for cell in row)
     decimal = options.decimal or find_decimal_mark(islice(cells, 5000))
-    is_regular = not any(line.endswith("\r") or f'{separator} "' in line for line in lines)
+    has_bare_returns = any(line.endswith("\r") for line in lines)
     decimal = decimal or ("." if separator == "," else None)
-    return Head(layout, separator, decimal, sample, starts[layout.start], is_regular)
+    return Head(layout, separator, decimal, sample, starts[layout.start], has_bare_returns)
 
 
 @contextmanager
@@ -90,10 +90,10 @@ def explain_decoding_errors(file: str, options: ReadOptions) -> Iterator[None]:
         ) from None
 
 
-def make_csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
+def _make_csv_reader(lines: Iterable[str], separator: str) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     # Between single spaces, a second space is an empty cell.
-    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
 
 
 def _find_separator(lines: Sequence[str]) -> str:
@@ -102,7 +102,7 @@ def _find_separator(lines: Sequence[str]) -> str:
     for separator in SEPARATORS:
         if not any(separator in line for line in lines):
             continue
-        rows = [row for row in make_csv_reader(lines, separator) if "".join(row).strip()]
+        rows = [row for row in _make_csv_reader(lines, separator) if "".join(row).strip()]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             continue

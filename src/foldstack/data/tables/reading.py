@@ -9,7 +9,6 @@ import polars as pl
 
 from foldstack.core.schema import ColumnSchema, DroppedRows, Schema
 from foldstack.data.tables.columns import DTYPES, Context, TypedColumn, type_column
-from foldstack.data.tables.delimited import read_body
 from foldstack.data.tables.dialect import read_head
 from foldstack.data.tables.layout import Layout
 from foldstack.data.tables.names import match_column_names, normalise_name
@@ -61,6 +60,8 @@ def read_table(
                 frame = read_cells(sheet, [kinds.get(name) for name in names])
             layout, context = sheet.layout, _make_context(frame, source.name, options)
         else:
+            from foldstack.data.tables.delimited import read_body  # It imports NumPy.
+
             head = read_head(content, options, kinds)
             if head.decimal is None and any("decimal" in entry for entry in like.values()):
                 head = replace(head, decimal=",")
@@ -69,7 +70,11 @@ def read_table(
             layout = head.layout
             context = Context(source.name, options, head.decimal, head.points_are_decimal)
     ids = options.predicted_ids
-    places = None if ids is None else [names.index(name) for name in ids]
+    places = (
+        None
+        if ids is None
+        else [p for p, n in enumerate(names) if normalise_name(n) in map(normalise_name, ids)]
+    )
     frame, dropped = drop_non_records(frame, layout.header, places, source.name, context.decimal)
     dropped = replace(dropped, headers=dropped.headers + layout.extra_headers)
     columns = [column.alias(name) for column, name in zip(frame, names, strict=True)]

@@ -60,9 +60,12 @@ class Content:
         unpacked = io.BytesIO()
         while piece := self.stream.read(2**24):
             unpacked.write(piece)
-            # A gzip file's stated size wraps at 4 GB, so only counting tells.
-            _check_size(unpacked.tell(), self.limit, self.name)
+            self.check_size(unpacked.tell())
         return unpacked.getvalue()
+
+    def check_size(self, unpacked: int) -> None:
+        """Refuse to unpack more. The size that a gzip file states wraps at 4 GB."""
+        _check_size(unpacked, self.limit, self.name)
 
 
 def find_sources(folder_or_zip: Path) -> list[Source]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from itertools import pairwise
 
 import polars as pl
@@ -12,18 +13,17 @@ LAST_BIRTH_YEAR, MAX_AGE = 2029, 130
 NEAR_YEARS = 20
 # A later file's years may run this far beyond the training file's.
 MARGIN_YEARS = 10
-# Years outside this range are placeholders, as in 0001-01-01 and 9999-12-31.
-REAL_YEARS = (1800, 2200)
+# Dates outside this range are placeholders, as in 0001-01-01 and 9999-12-31.
+REAL_DATES = (datetime(1800, 1, 1), datetime(2200, 1, 1))
 BIRTH = re.compile(r"(?i)birth|born|(?<![a-z])dob(?![a-z])|出生|生日")
 MATURITY = re.compile(r"(?i)matur|expir|到期")
 
 
 def find_years(values: pl.Series) -> list[int]:
     """Return the first and last real year of these dates, or nothing if they have none."""
-    first, last = REAL_YEARS
-    date = pl.first().filter(pl.first().is_between(pl.date(first, 1, 1), pl.date(last, 1, 1)))
-    years = values.to_frame().select(a=date.min().dt.year(), b=date.max().dt.year()).row(0)
-    return [year for year in years if year]
+    real = values.filter(values.is_between(*REAL_DATES))
+    ends = pl.Series([real.to_physical().min(), real.to_physical().max()]).cast(values.dtype)
+    return ends.dt.year().drop_nulls().to_list()
 
 
 def choose_years(name: str, short: Iterable[int], others: Sequence[int]) -> list[int]:
