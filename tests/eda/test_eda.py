@@ -103,7 +103,8 @@ def to_arguments(remedy, folder):
 @pytest.mark.parametrize(
     ("kinds", "gained", "lost"),
     [
-        (["leak", "drift"], {HOSTILE}, {"price"}),
+        (["leak"], set(), {HOSTILE}),
+        (["drift"], set(), {"price"}),
         (["duplicate columns"], set(), {ODD_NAME, "z copy, too"}),
         (
             ["sentinel", "id-like"],
@@ -117,7 +118,7 @@ def test_remedies_change_just_the_features_that_they_name(untidy, kinds, gained,
     remedies = [finding["remedy"] for kind in kinds for finding in select_kind(result, kind)]
     words = [word for remedy in remedies for word in to_arguments(remedy, folder)]
     features = set(toy.run(folder, *words, step="features").table["feature"])
-    usual = set(make_untidy_rows().columns) - {"id", "target", "same", HOSTILE}
+    usual = set(make_untidy_rows().columns) - {"id", "target", "same"}
     assert (features - usual, usual - features) == (gained, lost)
 
 

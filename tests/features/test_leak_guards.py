@@ -87,7 +87,48 @@ def test_psi_follows_its_definition(levels):
     assert measure_psi(train, test) == pytest.approx(expected, rel=0.01)
 
 
-def test_a_level_respelt_in_the_test_file_is_pointed_out():
+def test_levels_spelt_alike_are_pointed_out_unless_the_test_file_is_respelt():
     train, test = (pl.DataFrame({"city": [name, "Graz"]}) for name in ("Lyon", "LYON"))
-    (note,) = list_notes(train, test, np.arange(2))
+    assert list_notes(train, test, None) == []
+    (note,) = list_notes(pl.concat([train, test]), test, None)
     assert "city (LYON and Lyon)" in note
+
+
+def make_prices(in_test=None):
+    """Rows whose target is nearly their last price. `in_test` replaces that in the test rows."""
+    random = np.random.default_rng(0)
+    last = random.lognormal(4, 1, 400)
+    frame = toy.table().with_columns(last=last, target=last * random.normal(1, 0.02, 400))
+    if in_test is not None:
+        frame = frame.with_columns(last=pl.when(pl.col("id") < 300).then("last").otherwise(in_test))
+    return {"train": frame.head(300), "test": frame.tail(100).drop("target")}
+
+
+def test_a_very_strong_column_and_its_features_stay_if_the_test_file_has_it_filled(prepared):
+    code = "def log(rows): return rows.select(log_last=pl.col('last').log())"
+    built = prepared(make_prices(), code, blocks={"log": {"_target_": "mine.log"}})
+    assert {"last", "log_last"} <= {column.name for column in built.train.columns}
+    assert any("Very strong: last" in note and "exclude=last" in note for note in built.notes)
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        {"train": make_prices()["train"]},
+        make_prices(0.0),
+        make_prices(pl.when(pl.col("id") % 10 == 0).then("last")),
+    ],
+    ids=["no test file", "placeholder", "mostly blank"],
+)
+def test_a_very_strong_column_stays_out_unless_test_rows_have_it(prepared, frames):
+    built = prepared(frames)
+    assert "last" not in {column.name for column in built.train.columns}
+    assert any("likely leak: last" in note for note in built.notes)
+
+
+def test_a_status_that_only_open_cases_have_does_not_count_as_filled(prepared):
+    closed = pl.when(pl.col("target") == 1).then(pl.lit("lost")).otherwise(pl.col("city") + " paid")
+    train = toy.table(300).with_columns(status=closed)
+    test = toy.table(100, seed=1).drop("target").with_columns(status=pl.col("city") + " open")
+    built = prepared({"train": train, "test": test}, cv={"scheme": "stratified"})
+    assert any("likely leak: status" in note for note in built.notes)

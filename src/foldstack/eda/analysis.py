@@ -1,12 +1,14 @@
 """Everything that step=eda measures, before it is put into findings and charts."""
 
+import polars as pl
+
 from foldstack.blocks.text import find_free_text
 from foldstack.eda import drift
 from foldstack.eda.associations import correlate_columns, measure_associations
 from foldstack.eda.frames import Frames
 from foldstack.eda.joins import measure_joins
 from foldstack.features.findings import is_id_like
-from foldstack.features.leaks import find_leaks
+from foldstack.features.leaks import explain_leak, find_leaks
 
 MAX_CORRELATED = 200
 
@@ -17,6 +19,12 @@ class Analysis:
     def __init__(self, frames: Frames, threads: int) -> None:
         self.frames, self.joins = frames, measure_joins(frames)
         self.leaks = find_leaks(frames.train, frames.data.labels)
+        labels = frames.data.labels
+        test = pl.DataFrame() if frames.test is None else frames.test
+        self.leak_reasons = {
+            name: explain_leak(frames.train[name], test.get_column(name, default=None), labels)
+            for name in self.leaks
+        }
         self.associations = measure_associations(frames)
         usable = [column for column in self.associations if column.name not in self.leaks]
         self.strong = [column for column in usable if column.strength > 0]

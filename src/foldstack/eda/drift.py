@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from foldstack.config.competition import RAW
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import Column, Matrix, View
 from foldstack.core.sampling import sample_rows, shuffle_rows
@@ -66,7 +67,7 @@ def validate_adversarially(
         return None
     sides = [f[names][sample_rows(f.height, MAX_ROWS)] for f in (frames.sample, test)]
     both, sizes = pl.concat(sides, how="vertical_relaxed"), (sides[0].height, sides[1].height)
-    layout = Layout.fit(("", column) for column in both)
+    layout = Layout.fit((RAW, column) for column in both)
     # Without their levels, categories are split on as numbers.
     if not (columns := tuple(Column(column.name, "") for column in layout.columns)):
         return None

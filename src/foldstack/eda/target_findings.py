@@ -26,13 +26,19 @@ def _check_leaks(analysis: Analysis) -> Iterator[Finding]:
     metric = "R2" if analysis.frames.labels.task.kind == "regression" else "AUC"
     for name, score in analysis.leaks.items():
         text, remedy = f"Alone it gives an out-of-fold {metric} of {score:.4f}.", None
+        headline = f"{name} is likely a leak."
         if matches_column(competition.allow, name):
             text += " Training uses it, because allow names it."
-        else:
-            text += " Training drops it."
+        elif reason := analysis.leak_reasons[name]:
+            text += f" Training drops it: {reason}."
             does = "If it is known when the prediction is made, keep it"
             remedy = findings.suggest_names(does, "allow", [name], competition)
-        yield Finding("leak", 100, f"{name} is likely a leak.", text, [name], remedy)
+        else:
+            headline = f"{name} alone nearly gives the target."
+            text += " Training uses it, because the test file has it filled."
+            does = "If it is known only after the outcome, leave it out"
+            remedy = findings.suggest_names(does, "exclude", [name], competition)
+        yield Finding("leak", 100, headline, text, [name], remedy)
 
 
 def _describe_trends(columns: list[Association], is_binary: bool) -> str:

@@ -1,6 +1,5 @@
 """Encoding features as a float32 matrix, by a layout that is learned from the training rows."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -9,22 +8,16 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.store import Artifacts
+from foldstack.config.competition import RAW
 from foldstack.core.matrix import Column, Matrix, load_columns
 from foldstack.data.tables.names import normalise_name
 from foldstack.errors import UserError, format_names
+from foldstack.features.numbers import NumberEncoding, as_exact
+from foldstack.features.numbers import as_number as as_number
+from foldstack.features.spellings import respell
 
-EXACT_IN_FLOAT32 = 2**24
-MICROSECONDS_PER_DAY = 86_400e6
 COLUMNS_PER_COPY, ROWS_PER_COPY = 32, 4096
-
-
-def as_number(values: pl.Series) -> pl.Series:
-    """Convert values to numbers, with dates as days and what is not finite as null."""
-    if values.dtype.is_temporal():
-        return values.cast(pl.Datetime("us")).cast(pl.Int64) / MICROSECONDS_PER_DAY
-    if not values.dtype.is_float():
-        return values.cast(pl.Float64, strict=False)
-    return values if math.isfinite(values.sum()) else values.set(~values.is_finite(), None)
+NO_BOUNDS = (np.nan, np.nan)
 
 
 def is_constant(values: pl.Series) -> bool:
@@ -35,7 +28,10 @@ def is_constant(values: pl.Series) -> bool:
 
 @dataclass(frozen=True)
 class Layout:
-    """The matrix's columns, and the levels of each category in the order of their codes."""
+    """The matrix's columns, each category's levels in code order, and each number's encoding.
+
+    A layout of format 1 has no `bounds`: it respells no level, and reads infinity as missing.
+    """
 
     artifacts: Artifacts
 
@@ -47,36 +43,48 @@ class Layout:
     def fit(cls, features: Iterable[tuple[str, pl.Series]]) -> "Layout":
         """Learn the layout from pairs of a source and a feature, leaving out constant features."""
         columns, levels = [], [pl.DataFrame(schema={"column": pl.String, "level": pl.String})]
+        bounds, knots = {}, {}
         for source, values in features:
             name, is_text = values.name, values.dtype == pl.String
-            numbers = values if is_text else as_number(values)
-            if is_constant(numbers):
+            if is_constant(values if is_text else as_exact(values)):
                 continue
             if is_text:
                 levels.append(pl.DataFrame({"column": name, "level": _sort_levels(values)}))
                 columns.append(Column(name, source, levels[-1].height))
             else:
-                low, high = numbers.to_frame("x").select(a=pl.min("x"), b=pl.max("x")).row(0)
-                # Times and long codes lie close together far from zero, where float32 is coarse.
-                is_far = values.dtype.is_temporal() or (low > EXACT_IN_FLOAT32 and high < 2 * low)
-                columns.append(Column(name, source, offset=float(low) if is_far else 0.0))
+                encoding = NumberEncoding.fit(values, source != RAW)
+                columns.append(Column(name, source, offset=encoding.offset))
+                bounds[name] = encoding.bounds
+                if encoding.knots is not None:
+                    knots[name] = encoding.knots, encoding.codes
         # The order breaks ties between splits, so it must not depend on the order in the file.
         columns.sort(key=lambda column: (normalise_name(column.name), column.name))
-        return cls({"columns": [asdict(c) for c in columns], "levels": pl.concat(levels)})
+        return cls(
+            {
+                "columns": [asdict(column) for column in columns],
+                "levels": pl.concat(levels),
+                "bounds": np.array([bounds.get(column.name, NO_BOUNDS) for column in columns]),
+                "knots": knots,
+            }
+        )
 
     def encode(self, features: Iterable[pl.Series], rows: int) -> Matrix:
         """Make the matrix from features that come in any order, holding only a few at a time."""
         columns = self.columns
         levels = self.artifacts["levels"].partition_by("column", as_dict=True)
+        bounds, knots = self.artifacts.get("bounds"), self.artifacts.get("knots", {})
         unfilled = {column.name: index for index, column in enumerate(columns)}
 
-        def encode_column(values: pl.Series, column: Column) -> pl.Series:
-            if not column.levels:
-                numbers = as_number(values) - column.offset if column.offset else as_number(values)
-                return as_number(numbers.cast(pl.Float32, strict=False))
-            known = pl.Enum(levels[column.name,]["level"])
-            codes = values.cast(pl.String).cast(known, strict=False).to_physical()
-            return codes.cast(pl.Float32).fill_null(column.levels).set(values.is_null(), None)
+        def encode_column(values: pl.Series, position: int) -> np.ndarray:
+            column = columns[position]
+            if column.levels:
+                known = levels[column.name,]["level"]
+                # A block's levels are spelt by its code, whichever program saved the file.
+                may_respell = bounds is not None and column.source == RAW
+                return _encode_levels(values.cast(pl.String), known, may_respell)
+            low, high = NO_BOUNDS if bounds is None else bounds[position]
+            encoding = NumberEncoding(column.offset, (low, high), *knots.get(column.name, ()))
+            return encoding.encode(values, column.source != RAW)
 
         matrix = np.empty((rows, len(columns)), dtype=np.float32)
         by_column = np.empty((min(COLUMNS_PER_COPY, len(columns)), rows), dtype=np.float32)
@@ -84,7 +92,7 @@ class Layout:
         while batch := list(islice(wanted, COLUMNS_PER_COPY)):
             positions = [unfilled.pop(values.name) for values in batch]
             for index, (values, position) in enumerate(zip(batch, positions, strict=True)):
-                by_column[index] = encode_column(values, columns[position]).to_numpy()
+                by_column[index] = encode_column(values, position)
             for start in range(0, rows, ROWS_PER_COPY):
                 chunk = slice(start, start + ROWS_PER_COPY)
                 matrix[chunk, positions] = by_column[: len(batch), chunk].T
@@ -96,6 +104,14 @@ class Layout:
                 "again."
             )
         return Matrix(matrix, columns)
+
+
+def _encode_levels(values: pl.Series, levels: pl.Series, may_respell: bool) -> np.ndarray:
+    codes = values.cast(pl.Enum(levels), strict=False)
+    if may_respell and codes.null_count() > values.null_count():
+        codes = respell(values, levels).cast(codes.dtype, strict=False)
+    numbers = codes.to_physical().cast(pl.Float32).fill_null(len(levels))
+    return numbers.set(values.is_null(), None).to_numpy()
 
 
 def _sort_levels(values: pl.Series) -> pl.Series:

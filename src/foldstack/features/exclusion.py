@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from foldstack.config.competition import RAW, ROWS, Competition
-from foldstack.data.patterns import matches_column, matches_table
+from foldstack.data.patterns import escape_pattern, matches_column, matches_table
 from foldstack.features.linking import LinkedTables
+from foldstack.system.installation import quote_command
 
 
 def find_excluded_tables(competition: Competition) -> list[str]:
@@ -40,3 +41,10 @@ def get_source(tables: LinkedTables, column: str) -> str:
 def hide_columns(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     """Make these columns null, so that code can still read them but they feed no feature."""
     return frame.with_columns(frame[name].clear(frame.height) for name in names)
+
+
+def format_override(key: str, name: str) -> str:
+    """Write `allow=NAME` or the like so that it can be pasted into a shell, whatever the name."""
+    name = escape_pattern(name)
+    quoted = name if {",", "'", "["}.isdisjoint(name) else f'"{name}"'
+    return f"{key}={quoted if quoted.isalnum() else quote_command([quoted])}"

@@ -5,7 +5,9 @@ import polars as pl
 
 from foldstack.core.column_statistics import find_quantile_edges
 from foldstack.errors import format_names
-from foldstack.features.encoding import as_number, is_constant
+from foldstack.features.encoding import is_constant
+from foldstack.features.numbers import as_number
+from foldstack.features.spellings import respell
 from foldstack.validation.metrics import psi
 
 ID_LIKE_SHARE = 0.99
@@ -52,10 +54,12 @@ def find_respelling(column: pl.Series, test: pl.DataFrame | None) -> str | None:
     """Name two levels that are spelt alike. They stay apart, as `a` and `A` may be two codes."""
     if column.dtype != pl.String:
         return None
-    both = [column, *([test[column.name]] if test is not None and column.name in test else [])]
-    levels = pl.concat([values.cast(pl.String).unique() for values in both]).drop_nulls().unique()
+    levels = column.drop_nulls().unique()
     if len(levels) > SAMPLE_ROWS:
         return None
+    if test is not None and column.name in test:
+        new = respell(test[column.name].cast(pl.String).drop_nulls().unique(), levels)
+        levels = pl.concat([levels, new]).unique()
     plain = levels.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
     alike = plain.filter(plain.is_duplicated())
     if alike.is_empty():
@@ -74,7 +78,8 @@ def measure_psi(train: pl.Series, test: pl.Series) -> float:
     if train.dtype == pl.String:
         counts = train.drop_nulls().alias("level").value_counts(name="count")
         common = counts.sort("count", "level", descending=True)["level"].head(BINS)
-        levels = [s.cast(pl.String).cast(pl.Enum(common), strict=False) for s in (train, test)]
+        texts = train, respell(test.cast(pl.String), counts["level"])
+        levels = [text.cast(pl.Enum(common), strict=False) for text in texts]
         bins = [level.to_physical().fill_null(BINS).to_numpy() for level in levels]
     else:
         numbers = [as_number(series).to_numpy() for series in (train, test)]

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -11,16 +13,23 @@ from foldstack.config.competition import RAW, ROWS
 from foldstack.config.spec import TargetSpec
 from foldstack.core.labels import Labels
 from foldstack.core.table import Table
-from foldstack.data.patterns import check_patterns, escape_pattern, matches_column, matches_table
+from foldstack.data.patterns import check_patterns, matches_column, matches_table
 from foldstack.errors import UserError, format_names
-from foldstack.features import exclusion, leaks
+from foldstack.features import column_values, exclusion, leaks, ruined
 from foldstack.features.blocks import BlockOutput, Blocks
 from foldstack.features.encoding import Layout
+from foldstack.features.exclusion import format_override
 from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan, digest_sources, gather_features
 from foldstack.features.step_names import check_step_names
-from foldstack.system.installation import quote_command
 from foldstack.system.terminal import Terminal
+
+
+class _Features(NamedTuple):
+    """Some features' cache key, and the way to read them if the cache lacks a result."""
+
+    key: str
+    read: Callable[[], pl.DataFrame]
 
 
 @dataclass
@@ -40,11 +49,20 @@ class Planner:
         self.competition = self.tables.competition
         self.columns = {name: self.tables.trace_columns(name) for name in self.tables.entries}
         self.notes: list[str] = []
+        train, competition = self.tables.entries[ROWS], self.competition
+        links = [table.joins_on for table in competition.tables.values()]
+        roles = (sorted(competition.not_features), competition.cv.time, competition.cv.group)
+        self.values = self.store.entry(
+            "column_values",
+            *(train.key, roles, competition.cutoff, links, code_key(column_values.__name__)),
+            build=lambda: {"values": column_values.learn_values(train, competition)},
+        )
 
     def make_plan(self, test: Table | None) -> FeaturePlan:
         competition, tables = self.competition, self._hide_columns(test)
         hidden: dict[str, list[str]] = {}
         blocks, kept_out = Blocks(tables, hidden, self.store), tables.hidden[ROWS]
+        test_blocks = test and Blocks(_link_test(tables, test), hidden, self.store)
         raw = [name for name in self.columns[ROWS] if name not in competition.not_features]
         features = [(name, exclusion.get_source(tables, name)) for name in raw]
         for name in competition.blocks:
@@ -53,7 +71,8 @@ class Planner:
             excluded = exclusion.find_excluded_features(competition.exclude, output.names, name)
             hidden[name] = [f for f in output.names if f in excluded or f in kept_out]
             skipped = hidden[name] + output.unchanged
-            hidden[name] += self._find_leaks(output.entry.key, output.read, skipped)
+            read_test = partial(_read_block, test_blocks, name) if test_blocks else None
+            hidden[name] += self._find_leaks(_read_block(blocks, name), read_test, skipped)
             features += [(feature, name) for feature in output.new_names]
         details = [
             blocks.get_output(name, is_details=True)
@@ -74,17 +93,19 @@ class Planner:
         )
 
     def _hide_columns(self, test: Table | None) -> LinkedTables:
-        """Hide what is excluded, what the test rows lack, and what gives the target away."""
+        """Hide what is excluded, lacking or ruined in the test rows, or gives the target away."""
         exclude = self.competition.exclude
         emptied = exclusion.find_excluded_tables(self.competition)
         hidden = {t: exclusion.find_named_columns(exclude, self.tables, t) for t in self.columns}
         hidden[ROWS] += self._find_missing_in_test(test, hidden[ROWS]) if test else []
         tables = replace(self.tables, hidden=hidden, emptied=emptied)
-        for column in self._find_leaks(tables.compute_key(ROWS), tables.read_main, hidden[ROWS]):
+        read_test = partial(_read_main, _link_test(tables, test)) if test else None
+        for column in self._find_leaks(_read_main(tables), read_test, hidden[ROWS]):
             name, (table, *_) = self.columns[ROWS][column]
             hidden[ROWS].append(column)
             if table != ROWS:
                 hidden[table].append(name)  # A block may read the look-up table itself.
+        hidden[ROWS] += self._find_ruined(test, hidden[ROWS]) if test else []
         return tables
 
     def _find_missing_in_test(self, test: Table, hidden: list[str]) -> list[str]:
@@ -102,24 +123,76 @@ class Planner:
         if empty:
             self.notes.append(
                 f"Kept out, since they are empty in the test file: {format_names(empty)}. "
-                f"To let one in, set {_format_allow(empty[0])}"
+                f"To let one in, set {format_override('allow', empty[0])}"
             )
         return absent + empty
 
-    def _find_leaks(self, key: str, read: Callable[[], pl.DataFrame], skip: list[str]) -> list[str]:
-        def build() -> Artifacts:
-            return {"scores": leaks.find_leaks(read(), self.labels)}
+    def _find_ruined(self, test: Table, hidden: list[str]) -> list[str]:
+        """Return the ruined columns that the models can do without, and refuse any other."""
+        competition, train = self.competition, self.tables.entries[ROWS]
+        skipped = [n for n in train.schema if n in hidden or matches_column(competition.allow, n)]
+        if competition.include and not competition.blocks:
+            included = exclusion.find_named_columns(competition.include, self.tables, ROWS)
+            skipped += [name for name in train.schema if name not in included]
 
-        inputs, allow = (key, self.labels.key, code_key(leaks.__name__)), self.competition.allow
-        scores = self.store.entry("guards", *inputs, build=build)["scores"]
-        names = [name for name in scores if name not in skip and not matches_column(allow, name)]
-        measure = "R2" if self.labels.task.kind == "regression" else "AUC"
+        def build() -> Artifacts:
+            found = ruined.find_ruined(self.values["values"], test, competition, skipped)
+            columns = train.select(ruin.name for ruin in found if not ruin.is_empty)
+            needed = [column.name for column in columns if leaks.is_useful(column, self.labels)]
+            return {"problems": {ruin.name: ruin.problem for ruin in found}, "needed": needed}
+
+        blocks = [(block.target, block.tables) for block in competition.blocks.values()]
+        code = [code_key(module.__name__) for module in (ruined, leaks)]
+        inputs = (self.values.key, test.key, self.labels.key, skipped, blocks, code)
+        found = self.store.entry("guards", *inputs, build=build)
+        problems: dict[str, str] = found["problems"]
+        if needed := found["needed"]:
+            name, others = needed[0], format_names(needed[1:])
+            raise UserError(
+                f"In the test file, {name} {problems[name]}, and the models would lean on it. "
+                f"Correct the file, or set {format_override('exclude', name)} to do without it, "
+                f"or {format_override('allow', name)} to use it as it is."
+                + (f" Also unlike the training file: {others}." if others else "")
+            )
         self.notes += [
-            f"Kept out as a likely leak: {name} alone gives an out-of-fold {measure} of "
-            f"{scores[name]:.4f}. To let it in, set {_format_allow(name)}"
-            for name in names
+            f"Kept out, since in the test file {name} {problem}. "
+            f"To let it in, set {format_override('allow', name)}"
+            for name, problem in problems.items()
         ]
-        return names
+        return list(problems)
+
+    def _find_leaks(
+        self, train: _Features, get_test: Callable[[], _Features] | None, skip: list[str]
+    ) -> list[str]:
+        """Return the nearly perfect features that must stay out, and name those that stay in."""
+        labels, allow = self.labels, self.competition.allow
+        inputs = (train.key, labels.key, code_key(leaks.__name__))
+        scores = self.store.entry(
+            "guards", *inputs, build=lambda: {"scores": leaks.find_leaks(train.read(), labels)}
+        )["scores"]
+        names = [name for name in scores if name not in skip and not matches_column(allow, name)]
+        if not names:
+            return []
+        test = get_test() if get_test else None
+
+        def build() -> Artifacts:
+            here, there = train.read(), test.read() if test else pl.DataFrame()
+            pairs = ((here[name], there.get_column(name, default=None)) for name in names)
+            return {"reasons": [leaks.explain_leak(*pair, labels) for pair in pairs]}
+
+        judged = self.store.entry("guards", *inputs, test and test.key, names, build=build)
+        reasons = dict(zip(names, judged["reasons"], strict=True))
+        measure = "R2" if labels.task.kind == "regression" else "AUC"
+        for name, reason in reasons.items():
+            evidence = f"{name} alone gives an out-of-fold {measure} of {scores[name]:.4f}"
+            self.notes.append(
+                f"Kept out as a likely leak: {evidence}, and {reason}. "
+                f"To let it in, set {format_override('allow', name)}"
+                if reason
+                else f"Very strong: {evidence}. It is used, since the test file has it filled. "
+                f"If it is known only after the outcome, set {format_override('exclude', name)}"
+            )
+        return [name for name in names if reasons[name]]
 
     def _check_names(self, features: list[tuple[str, str]], details: list[BlockOutput]) -> None:
         """Check that each name in `include`, `exclude`, `allow` and the fold steps exists."""
@@ -157,10 +230,12 @@ class Planner:
     def _fit_layout(self, blocks: Blocks, origins: Mapping[str, str]) -> Entry:
         def build() -> Artifacts:
             features = gather_features(blocks, origins)
-            return Layout.fit((origins[feature.name], feature) for feature in features).artifacts
+            layout = Layout.fit((origins[feature.name], feature) for feature in features)
+            # A run saves its layout, and so with it what new files are held to.
+            return {**layout.artifacts, "values": self.values["values"]}
 
         key = digest_sources(blocks, origins.values())
-        layout = self.store.entry("layouts", key, origins, build=build)
+        layout = self.store.entry("layouts", key, origins, self.values.key, build=build)
         if not Layout(layout).columns:
             raise UserError(
                 "No feature is left: every column is constant, excluded or kept out. "
@@ -179,8 +254,15 @@ class Planner:
         return self.store.entry("layouts", *inputs, build=build)
 
 
-def _format_allow(name: str) -> str:
-    """Write `allow=NAME` so that it can be pasted into a shell, whatever the name holds."""
-    name = escape_pattern(name)
-    quoted = name if {",", "'", "["}.isdisjoint(name) else f'"{name}"'
-    return f"allow={quoted if quoted.isalnum() else quote_command([quoted])}"
+def _link_test(tables: LinkedTables, test: Table) -> LinkedTables:
+    schemas = {name: table.schema for name, table in tables.entries.items()}
+    return replace(tables, entries={**tables.entries, ROWS: test}, schemas=schemas)
+
+
+def _read_main(tables: LinkedTables) -> _Features:
+    return _Features(tables.compute_key(ROWS), tables.read_main)
+
+
+def _read_block(blocks: Blocks, name: str) -> _Features:
+    output = blocks.get_output(name)
+    return _Features(output.entry.key, output.read)
