@@ -164,3 +164,14 @@ def test_inferred_folds_are_explained_repeated_and_declined(tmp_path, cli):
     edited = (f"competition={recorded}", "model=linear")
     assert read_folds("edited", *edited, "test=false").equals(read_folds("first"))
     assert set(read_folds("declined", *edited, "cv=stratified")) == set(range(5))
+
+
+def test_a_side_tables_key_that_is_new_in_the_test_file_groups_the_folds_and_still_joins(tmp_path):
+    owners = toy.table(100).rename({"id": "owner"}).with_columns(pl.col("owner") * 37 % 1009)
+    frame = owners.select("owner", "target")[np.arange(400) // 4].with_row_index("id")
+    toy.write(tmp_path / "data", frame.with_columns(toy.table(seed=1)["noise"]))
+    owners.select("owner", "x", "z").write_csv(tmp_path / "data" / "owners.csv")
+    tables = {"owners": {"file": "owners.csv", "key": "owner", "lookup": True}}
+    result = toy.run(tmp_path, competition={"tables": tables}, allow=["x", "z"], threads=1)
+    assert result.oof.with_columns(frame["owner"].head(300)).n_unique(["owner", "fold"]) == 75
+    assert roc_auc_score(frame["target"].tail(100), result.submission["target"]) > 0.75
