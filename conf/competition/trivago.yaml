@@ -4,6 +4,8 @@ defaults: [car_rental, _self_]
 train: events.parquet
 metric: mrr
 also: [ndcg]
+# A search's label is its click-out, which is known at once, so folds need not wait for it.
+cv: {gap: 1}
 stand_in: null
 # The logs span two days, so these would only say when a search was made.
 exclude: [query_hour, query_weekday]

@@ -42,6 +42,7 @@ class FilePair:
         competition = self.competition
         copies = map(name_id_copy, competition.id or ())
         skipped = {competition.target, competition.weight, *copies}
+        skipped |= {name for name, entry in self.train.schema.items() if "companion_of" in entry}
         return [
             name for name in self.train.schema if name in self.test.schema and name not in skipped
         ]

@@ -51,7 +51,7 @@ def read_fold_columns(competition: Competition, table: Table, train: RawFile) ->
         values = _read_times(cv.time, table, train)
         time = _to_codes(values)
         # The logs' own times are in microseconds; a block's column has no known unit.
-        if competition.logs and "block" not in table.schema[cv.time]:
+        if competition.logs and not cv.gap and "block" not in table.schema[cv.time]:
             delay = competition.logs.label_days * MICROSECONDS_PER_DAY
             min_gaps = count_gaps(values.drop_nulls().unique().sort().to_numpy(), delay)
     if cv.column:

@@ -29,8 +29,8 @@ METHODS = {
     "second_level": SecondLevel,
 }
 # Under forward folds, a choice by score would let later labels decide an earlier fold's values.
-# A blend stays between its models, and learns no level that drift would make wrong.
-FORWARD_METHOD = "blend"
+# The meta-learner also corrects how far the models fell short of the earlier folds' futures.
+FORWARD_METHOD = "meta"
 
 
 @dataclass(frozen=True)
