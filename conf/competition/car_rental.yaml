@@ -12,6 +12,8 @@ stand_in: {_target_: foldstack.competitions.car_rental.stand_in.write, scale: 0.
 
 logs:
   utilities: {booking: 1, contact: 0.25, click: 0.01, rejection: -0.4}
+  # Further columns are used only if they are named here or in the types.
+  cars: {features: [photos, listed]}
   car_types:
     columns: {type: categorical, price: [40, 56, 70, 84, 101, 130, 190], seats: [4, 6]}
   renter_types:

@@ -1,14 +1,15 @@
 """Look-up and child tables, against values worked out row by row in plain Python."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from statistics import mean
 
 import numpy as np
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 
 from foldstack import UserError
+from foldstack.features.side_tables import read_tables
 
 START = datetime(2021, 1, 1)
 ORDERS = {"file": "orders", "key": "customer", "time": "placed"}
@@ -64,15 +65,15 @@ def shop(rows=60):
 
 
 def known(frames, row):
-    """A row's orders and items up to its date."""
+    """A row's orders and items from before its date."""
     orders = [
         order
         for order in frames["orders"].to_dicts()
-        if order["customer"] == row["customer"] and order["placed"] <= row["asked"]
+        if order["customer"] == row["customer"] and order["placed"] < row["asked"]
     ]
     numbers = {order["order"] for order in orders}
     items = frames["items"].to_dicts()
-    return orders, [i for i in items if i["order"] in numbers and i["shipped"] <= row["asked"]]
+    return orders, [i for i in items if i["order"] in numbers and i["shipped"] < row["asked"]]
 
 
 def test_aggregates_windows_filters_and_grandchildren_match_a_count_by_hand(features):
@@ -110,26 +111,77 @@ def test_the_users_blocks_see_each_rows_own_past(features):
         )
 
 
-@pytest.mark.parametrize("blocks", [{}, USER_BLOCKS], ids=["automatic", "own"])
-def test_a_child_or_grandchild_after_the_cutoff_changes_no_feature(features, blocks):
-    frames = shop()
-    last = frames["train"].group_by("customer").agg(pl.col("asked").max()).sort("customer")
+def scramble_the_future(frames, asked, random):
+    """Remove, change and add rows and dates that do not surely precede the time `asked`."""
 
-    def with_rows(seconds):
-        when = pl.col("asked") + pl.duration(seconds=seconds)
-        order = pl.col("customer") + 9000
-        orders = last.select("customer", order=order, placed=when, amount=999, status=pl.lit("new"))
-        old = frames["orders"].join(last, on="customer")
-        items = old.select("order", "customer", shipped=when, price=999)
-        more = {"orders": orders, "items": items}
-        grown = {n: pl.concat([frames[n], f], how="diagonal_relaxed") for n, f in more.items()}
-        return [frames | {name: frame} for name, frame in grown.items()]
+    def draw_later(count):
+        """The same moment, the same day with no time, or up to a week later."""
+        later = [asked + timedelta(seconds=int(s)) for s in random.integers(600_000, size=count)]
+        same_day = datetime.combine(asked, datetime.min.time())
+        return pl.Series([[asked, same_day, time][random.integers(3)] for time in later])
 
-    keys = {"cutoff": "asked", "tables": {"orders": ORDERS, "items": ITEMS}, "blocks": blocks}
-    before = features(frames, SPENT, **keys)
-    for later, in_time in zip(with_rows(1), with_rows(0), strict=True):
-        assert_frame_equal(features(later, **keys), before, check_exact=True)
-        assert not features(in_time, **keys).equals(before)
+    def is_future(column):
+        time = pl.col(column)
+        return (time >= asked) | (time == pl.lit(asked).dt.truncate("1d")) | time.is_null()
+
+    def scramble(frame, time, value):
+        future = pl.concat([frame.filter(is_future(time)), frame.sample(40, seed=0)])
+        future = future.filter(random.random(future.height) < 0.7)
+        new = {time: draw_later(future.height), value: random.integers(999, size=future.height)}
+        return pl.concat([frame.filter(~is_future(time)), future.with_columns(**new)])
+
+    def move_dates(frame):
+        later = draw_later(frame.height).scatter(range(0, frame.height, 4), None)
+        return frame.with_columns(
+            closed=pl.when(is_future("closed")).then(later).otherwise("closed")
+        )
+
+    return frames | {
+        "orders": move_dates(scramble(frames["orders"], "placed", "amount")),
+        "items": move_dates(scramble(frames["items"], "shipped", "price")),
+        "customers": move_dates(frames["customers"]),
+    }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nothing_at_or_after_a_rows_cutoff_changes_its_features(prepared, seed):
+    random, frames = np.random.default_rng(seed), shop()
+
+    def add_hours(name, column, is_timed):
+        hours = pl.Series(random.integers(24 if is_timed else 1, size=frames[name].height))
+        return frames[name].with_columns(pl.col(column) + pl.duration(hours=hours))
+
+    frames["train"] = add_hours("train", "asked", seed % 2)
+    for name, time in (("orders", "placed"), ("items", "shipped")):
+        wait = pl.duration(days=pl.Series(random.integers(30, size=frames[name].height)))
+        frames[name] = add_hours(name, time, seed // 2).with_columns(closed=pl.col(time) + wait)
+    frames["customers"] = pl.DataFrame(
+        {"customer": range(100, 125), "closed": days(range(0, 125, 5))}
+    )
+    tables = {
+        "customers": {"file": "customers", "key": "customer", "lookup": True},
+        "orders": ORDERS | {"windows": 14, "filters": {"open": "closed IS NULL"}},
+        "items": ITEMS,
+    }
+    blocks = USER_BLOCKS if seed % 3 == 0 else {}
+    built = prepared(frames, SPENT, cutoff="asked", tables=tables, blocks=blocks)
+    before, asked = built.train.loaded.values, frames["train"]["asked"]
+    assert "closed_day" in [column.name for column in built.train.columns]
+
+    for row in random.choice(len(asked), 2):
+        changed = scramble_the_future(frames, asked[int(row)], random)
+        after = rebuild(built, changed)
+        is_earlier = (asked <= asked[int(row)]).to_numpy()
+        np.testing.assert_array_equal(after[is_earlier], before[is_earlier])
+        assert not np.array_equal(after, before, equal_nan=True)
+
+
+def rebuild(built, frames):
+    """The training matrix under the plan that was made, from other side tables."""
+    folder = replace(built.data.folder, frames=frames)
+    tables = {"rows": built.data.train, **read_tables([folder], built.plan.schemas)}
+    with built.plan.use_code():
+        return built.plan.build_matrix(tables, folder.store).loaded.values
 
 
 def test_a_block_keyed_by_the_main_tables_name_for_the_key_lines_up_under_a_cutoff(features):
@@ -173,12 +225,6 @@ def test_times_with_no_cutoff_must_count_up_to_zero(features):
     assert timed(-120)["orders_count_last_30"].to_list() == expected
     with pytest.raises(UserError, match=r"Set competition\.cutoff"):
         timed(0)
-
-
-def test_dated_children_with_no_time_are_pointed_out(prepared):
-    tables = {"orders": {"file": "orders", "key": "customer"}}
-    notes = prepared(shop(), cutoff="asked", tables=tables).notes
-    assert any("tables.orders.time" in note for note in notes)
 
 
 def test_a_child_file_with_only_a_header_is_valid(features, tmp_path):

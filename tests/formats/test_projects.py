@@ -95,7 +95,8 @@ def test_a_stored_run_predicts_what_it_predicted(project, run):
 @each_archives("own_code")
 def test_a_users_code_still_trains(project):
     stored = Path("submissions/toy/probabilities")
-    again = foldstack.run(stored, data_dir="data/toy", threads=1)
+    timeless = "competition.tables.items.time=false"
+    again = foldstack.run(stored, timeless, data_dir="data/toy", threads=1)
     scores = json.loads((stored / "scores.json").read_bytes())
     assert again.scores["models"].keys() == scores["models"].keys()
     assert again.scores["tables"] == scores["tables"]

@@ -75,6 +75,26 @@ def test_further_columns_and_prices_that_end_in_a_separator_are_read(open_logs):
     assert rows["query_days"].to_list() == [3] * 7
 
 
+def test_a_further_column_of_the_cars_is_a_feature_only_if_named(open_logs):
+    frames = small(cars=small()["cars"].with_columns(reviews=pl.row_index(), seats=4))
+
+    def list_features(logs=None):
+        return set(
+            open_logs(frames, logs, exclude=["history", "embeddings"])
+            .find_main_file("train")
+            .header
+        )
+
+    assert "car_seats" in list_features()
+    assert list_features({"cars": {"features": "reviews"}}) - list_features() == {"car_reviews"}
+
+
+def test_zoned_events_beside_bare_searches_are_refused(market, open_logs):
+    events = market["events"].with_columns(pl.col("time").dt.replace_time_zone("Asia/Shanghai"))
+    with pytest.raises(UserError, match=r"events have a zone.*competition\.read\.zone"):
+        read_table(open_logs(market | {"events": events}), "train")
+
+
 def test_without_bookings_any_useful_list_trains_and_unknown_cars_have_no_attributes(open_logs):
     events = small()["events"].filter(action="click")
     rows = read_table(open_logs(small(events=events)), "train").filter(search_id="s2")
@@ -172,7 +192,7 @@ def test_mapped_names_unix_times_and_shuffled_rows_give_the_same_table(market, o
     }
     logs = {
         "events": {"columns": {"time": "ts", "car_id": "vehicle"}},
-        "cars": {"columns": {"market": "city"}},
+        "cars": {"columns": {"market": "city"}, "features": ["photos", "listed"]},
         "actions": {"click": "viewed"},
     }
     shuffled = {name: f.sample(fraction=1, shuffle=True, seed=0) for name, f in frames.items()}

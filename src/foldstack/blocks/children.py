@@ -8,6 +8,7 @@ import polars as pl
 from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics
 from foldstack.blocks.column_names import AGE
 from foldstack.blocks.expressions import trend
+from foldstack.data.tables.names import LOCAL
 from foldstack.errors import UserError
 
 # A table's name, key, parent_key, time, windows and filters, and the plans of its children.
@@ -39,6 +40,8 @@ def _name_slices(plan: ChildPlan) -> list[str]:
 def _summarise(tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]) -> pl.DataFrame:
     events, name, key = tables.pop(0), plan["name"], plan["key"]
     links = {key, plan["time"], AGE, *(child["parent_key"] for child in plan["children"])}
+    # A zoned time's local twin would only repeat its features.
+    links |= {column.name + LOCAL for column in events if column.dtype == pl.Datetime}
     columns = [column for column in events.columns if column not in links | keys_above]
     inherited = []
     for child in plan["children"]:

@@ -27,7 +27,8 @@ OOF_COLUMNS = {"id", "fold", "target", "stack"}
 # Top-level keys that stand for the competition's own.
 SHORTHANDS = (
     "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
-    "encoding", "include", "exclude", "allow", "cv", "also", "threshold",
+    "encoding", "include", "exclude", "allow", "cv", "also", "threshold", "cutoff",
+    "allow_unjoined",
 )  # fmt: skip
 
 

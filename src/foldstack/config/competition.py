@@ -3,7 +3,15 @@
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, PositiveFloat, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PositiveFloat,
+    model_serializer,
+    model_validator,
+)
 
 from foldstack.config.reading import Reading
 from foldstack.config.spec import Names, OneOrMany, Removable, Seed, Share, Spec, TargetSpec
@@ -20,6 +28,13 @@ Scheme = Literal[
 ROWS, RAW = "rows", "raw"
 MAX_FOLDS = 1_000
 LABEL_DAYS = 7
+
+# A column's name, or `false` to say that there is none. That is held as "", which is false too.
+Declinable = Annotated[
+    str,
+    BeforeValidator(lambda given: "" if given is False or given == "false" else given),
+    PlainSerializer(lambda name: name or False),
+]
 
 
 class Block(TargetSpec):
@@ -48,7 +63,8 @@ class TableSpec(Spec):
     parent: str = ROWS
     parent_key: str | None = None
     lookup: bool = False
-    time: str | None = None
+    exact_keys: bool = False
+    time: Declinable | None = None
     windows: Annotated[tuple[PositiveFloat, ...], OneOrMany] = ()
     filters: dict[str, str] = {}
     types: dict[str, str] = {}
@@ -57,6 +73,15 @@ class TableSpec(Spec):
     @property
     def joins_on(self) -> str:
         return self.parent_key or self.key
+
+    @property
+    def is_timeless(self) -> bool:
+        return self.time == ""
+
+    @property
+    def link(self) -> tuple[object, ...]:
+        """The keys that decide which of its rows and dates a parent's row gets."""
+        return self.key, self.joins_on, self.exact_keys, self.time
 
 
 class Validation(Spec):
@@ -171,7 +196,8 @@ class Competition(Spec):
     also: Names = ()
     threshold: Threshold = Threshold()
     weight: str | None = None
-    cutoff: str | None = None
+    cutoff: Declinable | None = None
+    allow_unjoined: bool = False
     cv: Validation = Validation()
     include: Names = ()
     exclude: Names = ()

@@ -8,8 +8,7 @@ import polars as pl
 from foldstack.config.competition import ROWS, TableSpec
 from foldstack.eda.frames import SAMPLE_ROWS, Frames
 from foldstack.eda.profiles import Profile, profile_column
-from foldstack.features.linking import as_key
-from foldstack.features.side_tables import count_joined
+from foldstack.features.joins import count_linked_rows, scan_distinct_keys
 from foldstack.reports.rendering import format_percent
 
 
@@ -36,18 +35,16 @@ def measure_joins(frames: Frames) -> list[Join]:
 
 def _measure_join(frames: Frames, name: str) -> Join:
     training, table = frames.batches[0], frames.competition.tables[name]
-    source = training.entries[name]
-    parent = training.scan_linked(table.parent)
-    if table.joins_on not in parent.collect_schema():  # A look-up table brings the key.
-        parent = training.read_frames([table.parent])[0].lazy()
-    keys = source.scan().select(table.key).unique().collect().to_series()
-    wanted = as_key(pl.col(table.joins_on), parent.collect_schema()[table.joins_on], keys.dtype)
-    is_matched = parent.select(wanted.is_in(keys.implode()).fill_null(False)).collect().to_series()
+    source, store = training.entries[name], frames.data.folder.store
+    keys = training.respell(name, scan_distinct_keys(training, name, store)).collect()[table.key]
+    is_matched = (
+        training.scan_keys(name).collect().to_series().is_in(keys.implode()).fill_null(False)
+    )
     # A filter on row numbers streams, so that a large table is never whole in memory.
     is_sampled = pl.col("_row") % (source.height // (SAMPLE_ROWS + 1) + 1) == 0
     numbered = source.scan().with_row_index("_row")
     sample = numbered.filter(is_sampled).drop("_row").collect(engine="streaming")
-    joined = count_joined(name, frames.batches, frames.data.folder.store)
+    joined = count_linked_rows(name, frames.batches, store)
     profiles = [profile_column(column) for column in sample]
     return Join(name, table, source.height, joined, is_matched.to_numpy(), profiles, sample.height)
 

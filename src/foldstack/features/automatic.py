@@ -67,5 +67,6 @@ def _find_text_columns(tables: LinkedTables, store: Store) -> dict[str, bool]:
 def _describe_child(competition: Competition, name: str) -> children.ChildPlan:
     table = competition.tables[name]
     below = [_describe_child(competition, child) for child in competition.children(name)]
-    plan = table.model_dump(mode="json", include={"key", "time", "windows", "filters"})
+    plan = table.model_dump(mode="json", include={"key", "windows", "filters"})
+    plan |= {"time": table.time or None}
     return plan | {"name": name, "parent_key": table.joins_on, "children": below}

@@ -1,7 +1,7 @@
 """Building the features: from a competition's tables to its training and test matrices."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -11,13 +11,15 @@ from foldstack.config.competition import ROWS
 from foldstack.config.spec import TargetSpec
 from foldstack.core.matrix import StoredMatrix
 from foldstack.data.loading import CompetitionData
-from foldstack.features import findings, side_tables
+from foldstack.features import findings, joins, side_tables
 from foldstack.features.across_rows import check_rows_stand_alone
 from foldstack.features.automatic import add_automatic_features
 from foldstack.features.blocks import Blocks
+from foldstack.features.cutoffs import check_cutoff
 from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan
 from foldstack.features.planning import Planner
+from foldstack.features.unfilled import find_unfilled_columns
 from foldstack.system.terminal import Terminal
 
 
@@ -48,17 +50,27 @@ def build_features(
     The models' fold steps are given only so that the columns they name can be checked.
     """
     store, linked = data.folder.store, side_tables.link_tables(data)
+    check_cutoff(linked[0], store)
     competition, tables = add_automatic_features(linked[0], store), linked[0].entries
+    if unfilled := find_unfilled_columns(linked, store):
+        competition = competition.model_copy(update={"exclude": (*competition.exclude, *unfilled)})
     planner = Planner(LinkedTables(competition, tables), data.labels, store, terminal, model_steps)
     plan = planner.make_plan(data.test.table if data.test else None)
+    visible = [plan.link(rows.entries) for rows in linked]
+    counts = _report_joins(data, visible, terminal)
+    plan = replace(plan, joins=counts)
     blocks = Blocks(plan.link(tables), plan.hidden_features, store)
     train = plan.build_matrix(tables, store, is_test=False)
     check_rows_stand_alone(plan, blocks, train)
     test = [plan.build_matrix(rows.entries, store) for rows in linked[1:]]
     terminal.say("Matrix", f"{len(data.labels):,} rows by {len(train.columns):,} features")
 
-    visible = [plan.link(rows.entries) for rows in linked]
-    notes = planner.notes + side_tables.report_joins(visible, store, terminal)
+    notes = [*planner.notes, *side_tables.note_unused_rows(visible, store)]
+    notes += [
+        f"Kept out, since it seems to be filled in later: {name} has one value for all the test "
+        "rows, but not for the training rows. To let it in, name it in allow."
+        for name in unfilled
+    ]
     notes += _inspect_main_table(data, visible)
     for note in notes:
         terminal.note(note)
@@ -69,6 +81,17 @@ def build_features(
     for entry in (entry for matrix in test for entry in (matrix.main, *matrix.details.values())):
         entry.ensure()  # A block that fails on the test rows should do so before any training.
     return Features(data, plan, train, next(iter(test), None), blocks, notes, input_keys)
+
+
+def _report_joins(
+    data: CompetitionData, linked: list[LinkedTables], terminal: Terminal
+) -> joins.JoinCounts:
+    """Print the joins, hold the test rows to those of the training rows, and return the latter."""
+    counts = [joins.count_joins(tables, data.folder.store) for tables in linked]
+    joins.print_joins(linked[0], dict(zip(("training", "test"), counts, strict=False)), terminal)
+    if data.test and not data.competition.allow_unjoined:
+        joins.check_joins(linked[1], counts[0], counts[1], str(data.competition.test))
+    return counts[0]
 
 
 def _inspect_main_table(data: CompetitionData, linked: list[LinkedTables]) -> list[str]:

@@ -1,7 +1,8 @@
 """Linking side tables to one set of main rows, by keys and by the cut-off."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
@@ -9,13 +10,15 @@ import polars as pl
 from foldstack.blocks.column_names import AGE, OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import digest
-from foldstack.config.competition import ROWS, Competition, TableSpec
+from foldstack.config.competition import ROWS, Competition
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.tables.columns import DTYPES
 from foldstack.errors import UserError
+from foldstack.features.keys import as_key, find_respellings, keep_keys
+from foldstack.features.times import TimeColumn
 
-_CUTOFF = "_cutoff"
+CUTOFF = "_cutoff"
 
 
 class ColumnOrigin(NamedTuple):
@@ -25,18 +28,6 @@ class ColumnOrigin(NamedTuple):
     tables: list[str]
 
 
-def as_key(column: pl.Expr, dtype: pl.DataType, other: pl.DataType) -> pl.Expr:
-    """Cast a key to another table's type. A key that this would change, like 007, becomes null."""
-    if dtype == other:
-        return column
-    if dtype.is_float():
-        whole = column.cast(pl.Int64, strict=False)
-        return pl.when(whole == column).then(whole).cast(other)
-    if dtype == pl.String and other.is_numeric():
-        return pl.when(~column.str.contains(r"^0\d")).then(column.cast(other, strict=False))
-    return column.cast(other, strict=False)
-
-
 @dataclass(frozen=True)
 class LinkedTables:
     """A main table, and the side tables cut down to the rows that belong to it.
@@ -44,6 +35,9 @@ class LinkedTables:
     `hidden` columns read as null, in their types in the training `schemas`, and `emptied` tables
     have no rows. With a cut-off, rows that share a key may each see different children, so blocks
     get the parent's row number as the key, and need know nothing about time.
+
+    Runs of format 1 are not `is_strict`: they keep rows at the cut-off, blank no date, and match
+    keys only as they are spelt.
     """
 
     competition: Competition
@@ -51,40 +45,68 @@ class LinkedTables:
     hidden: Mapping[str, Sequence[str]] = field(default_factory=dict)
     emptied: Sequence[str] = ()
     schemas: Mapping[str, Schema] = field(default_factory=dict)
+    is_strict: bool = True
 
     def compute_key(self, name: str) -> str:
         """Return a cache key that changes with anything that changes the table as blocks get it."""
         competition = self.competition
         hidden = (self.hidden.get(name, ()), sorted(competition.not_features))
         below = [t.joins_on for t in competition.children(name).values()]
-        return digest(self._digest_links(name), hidden, below, code_key(__name__))
+        return digest(self._digest_links(name), hidden, below, self.is_strict, code_key(__name__))
 
     def _digest_links(self, name: str) -> str:
         table = self.competition.tables.get(name)
-        link = table and (table.key, table.joins_on, table.time, self._digest_links(table.parent))
+        link = table and (table.link, self._digest_links(table.parent))
         return digest(self._digest_table(name), link, self.competition.cutoff)
 
     def _digest_table(self, name: str) -> str:
         lookups = self.competition.lookups(name)
         joined = [
-            (n, t.key, t.joins_on, self.hidden.get(n, ()), self._digest_table(n))
-            for n, t in lookups.items()
+            (n, t.link, self.hidden.get(n, ()), self._digest_table(n)) for n, t in lookups.items()
         ]
         return digest(self.entries[name].key, name in self.emptied, joined)
 
     def collect_schema(self, name: str) -> pl.Schema:
         """Return a table's columns, with those of its look-up tables."""
-        return self._scan_joined(name).collect_schema()
+        # Matching the spellings of keys would read the tables.
+        return replace(self, is_strict=False).scan_joined(name).collect_schema()
 
     def trace_columns(self, name: str) -> dict[str, ColumnOrigin]:
         """Return the origin of each column of a table and of its look-up tables."""
-        origins = {c: ColumnOrigin(c, [name]) for c in self._scan(name).collect_schema()}
+        origins = {c: ColumnOrigin(c, [name]) for c in self.entries[name].scan().collect_schema()}
         for lookup, table in self.competition.lookups(name).items():
             for column, (first_name, tables) in self.trace_columns(lookup).items():
                 if column != table.key:
                     joined = f"{column}_{lookup}" if column in origins else column
                     origins[joined] = ColumnOrigin(first_name, [*tables, name])
         return origins
+
+    def describe_times(self, name: str) -> dict[str, TimeColumn]:
+        """Describe each column of a table and of its look-up tables as one that may hold times."""
+        origins = self.trace_columns(name)
+        trained = self.schemas or {table: entry.schema for table, entry in self.entries.items()}
+        schemas = {c: trained[o.tables[0]].get(o.name, {}) for c, o in origins.items()}
+        local = {(origins[c].tables[0], s.get("companion_of")): c for c, s in schemas.items()}
+        return {
+            column: TimeColumn(column, schemas[column], local.get((origin.tables[0], origin.name)))
+            for column, origin in origins.items()
+            if "companion_of" not in schemas[column]
+        }
+
+    @cached_property
+    def cutoff(self) -> TimeColumn:
+        return self.describe_times(ROWS)[str(self.competition.cutoff)]
+
+    def find_latest_time(self, name: str) -> pl.Expr:
+        """Return the moment that must precede a cut-off for a row of a child table to count."""
+        time = self.describe_times(name)[str(self.competition.tables[name].time)]
+        latest = time.find_latest(self.cutoff) if self.is_strict else pl.col(time.name)
+        # The cast is for a file with no rows, whose columns are taken for numbers.
+        return latest.cast(DTYPES["date"]) if self.cutoff.is_date else latest
+
+    def precedes_cutoff(self, latest: pl.Expr) -> pl.Expr:
+        """Compare with the column CUTOFF. A missing time gives null, as it may be later too."""
+        return latest < pl.col(CUTOFF) if self.is_strict else latest <= pl.col(CUTOFF)
 
     def read_frames(self, names: Sequence[str]) -> list[pl.DataFrame]:
         """Read the tables that one block takes, with their keys made to match."""
@@ -100,7 +122,7 @@ class LinkedTables:
         children = self.competition.children(ROWS)
         read = [table for name, table in children.items() if name in names]
         child = next((t for t in read if key in (t.key, t.joins_on)), None)
-        rows = self._scan_joined(ROWS)
+        rows = self.scan_joined(ROWS)
         if child and self.competition.cutoff:
             return rows.select(pl.row_index().cast(dtype)).collect().to_series()
         name = child.joins_on if child else key
@@ -117,7 +139,7 @@ class LinkedTables:
         """Scan the values of the table's key that belong to some main row."""
         above = self.competition.tables[name].parent
         parent = self._join_lookups(self.scan_linked(above), above, until=name)
-        return parent.select(self._match_key(parent, name))
+        return parent.select(self.match_key(parent, name))
 
     def _scan_for_block(self, name: str, beside: Sequence[str]) -> pl.LazyFrame:
         competition = self.competition
@@ -126,7 +148,7 @@ class LinkedTables:
         keys = {
             table.joins_on: pl.row_index().cast(pl.Int64)
             if competition.cutoff
-            else self._match_key(frame, child)
+            else self.match_key(frame, child)
             for child, table in children.items()
         }
         table = competition.tables.get(name)
@@ -135,7 +157,7 @@ class LinkedTables:
             nulls[AGE] = pl.lit(None, pl.Float64)
         frame = frame.with_columns(**keys, **nulls)
         labels = () if table else (competition.target, competition.weight, competition.cv.column)
-        return frame.drop(pl.selectors.by_name(*filter(None, labels), _CUTOFF, require_all=False))
+        return frame.drop(pl.selectors.by_name(*filter(None, labels), CUTOFF, require_all=False))
 
     def _blank(self, name: str, frame: pl.LazyFrame, kept: Collection[str]) -> dict[str, pl.Expr]:
         trained = {c: DTYPES[entry["type"]] for c, entry in self.schemas.get(name, {}).items()}
@@ -144,26 +166,56 @@ class LinkedTables:
         return {column: pl.lit(None, dtypes.get(column, pl.Float64)) for column in hidden}
 
     def _link_to_parent(self, name: str) -> pl.LazyFrame:
-        rows, cutoff = self._scan_joined(name), self.competition.cutoff
+        rows, cutoff = self.scan_joined(name), self.competition.cutoff
         table = self.competition.tables.get(name)
         if table is None:
-            return rows.with_columns(pl.col(cutoff).alias(_CUTOFF)) if cutoff else rows
+            if not cutoff:
+                return rows
+            return self._blank_later_dates(name, rows.with_columns(pl.col(cutoff).alias(CUTOFF)))
         if table.lookup:
             return rows
         parent = self._link_to_parent(table.parent)
-        key = self._match_key(parent, name)
+        key = self.match_key(parent, name)
         if not cutoff:
             rows = keep_keys(rows, [parent.select(key)])
             return rows.with_columns((-pl.col(table.time)).alias(AGE)) if table.time else rows
         # A grandchild may repeat its grandparent's key, which must be renumbered alike.
         above = self.competition.tables.get(table.parent)
         repeated = [above.key] if above and above.key in rows.collect_schema() else []
-        owners = parent.select(key, _CUTOFF, *repeated).with_row_index(OWNER)
+        owners = parent.select(key, CUTOFF, *repeated).with_row_index(OWNER)
         rows = rows.drop(repeated).join(owners, on=table.key, maintain_order="left_right")
         rows = rows.with_columns(pl.col(OWNER).cast(pl.Int64).alias(table.key)).drop(OWNER)
-        return _filter_before_cutoff(rows, table) if table.time else rows
+        if table.time:
+            rows = rows.filter(self.precedes_cutoff(self.find_latest_time(name)))
+            rows = rows.with_columns(self._measure_age(name, table.time).alias(AGE))
+        return self._blank_later_dates(name, rows)
 
-    def _scan_joined(self, name: str) -> pl.LazyFrame:
+    def _measure_age(self, name: str, column: str) -> pl.Expr:
+        time = self.describe_times(name)[column]
+        values = time.convert(self.cutoff) if self.is_strict else pl.col(column)
+        if not self.cutoff.is_date:
+            return pl.col(CUTOFF) - values
+        age = pl.col(CUTOFF) - values.cast(DTYPES["date"])
+        return age.dt.total_seconds(fractional=True) / 86_400
+
+    def _blank_later_dates(self, name: str, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """Blank the side tables' dates that do not precede the cut-off, such as a later closing."""
+        if not self.is_strict or not self.cutoff.is_date:
+            return rows
+        tables, origins = self.competition.tables, self.trace_columns(name)
+        keys = {table.joins_on for table in self.competition.children(name).values()}
+        keys |= {tables[name].key, tables[name].time or ""} if name in tables else set()
+        blanked = []
+        for column, time in self.describe_times(name).items():
+            table = tables.get(origins[column].tables[0])
+            if time.is_date and table and not table.is_timeless and column not in keys:
+                is_earlier = self.precedes_cutoff(time.find_latest(self.cutoff))
+                parts = filter(None, (column, time.local))
+                blanked += [pl.when(is_earlier).then(pl.col(part)) for part in parts]
+        return rows.with_columns(blanked)
+
+    def scan_joined(self, name: str) -> pl.LazyFrame:
+        """Scan all of a table's rows, with the columns of its look-up tables."""
         return self._join_lookups(self._scan(name), name)
 
     def _join_lookups(self, frame: pl.LazyFrame, name: str, until: str = "") -> pl.LazyFrame:
@@ -171,9 +223,9 @@ class LinkedTables:
         for child, table in self.competition.lookups(name).items():
             if child == until:
                 break
-            lookup = self._scan_joined(child)
+            lookup = self.scan_joined(child)
             lookup = lookup.with_columns(**self._blank(child, lookup, [table.key, *links]))
-            keyed = frame.with_columns(self._match_key(frame, child).alias(OWNER))
+            keyed = frame.with_columns(self.match_key(frame, child).alias(OWNER))
             lookup = lookup.rename({table.key: OWNER})
             joined = keyed.join(
                 lookup, OWNER, how="left", suffix=f"_{child}", maintain_order="left"
@@ -181,7 +233,8 @@ class LinkedTables:
             frame = joined.drop(OWNER)
         return frame
 
-    def _match_key(self, parent: pl.LazyFrame, child: str) -> pl.Expr:
+    def match_key(self, parent: pl.LazyFrame, child: str) -> pl.Expr:
+        """Return the parent's key in the child's type, and under the child's name for it."""
         table = self.competition.tables[child]
         dtype = parent.collect_schema()[table.joins_on]
         other = self._scan(child).collect_schema()[table.key]
@@ -189,20 +242,29 @@ class LinkedTables:
 
     def _scan(self, name: str) -> pl.LazyFrame:
         frame = self.entries[name].scan()
-        return frame.clear() if name in self.emptied else frame
+        return frame.clear() if name in self.emptied else self.respell(name, frame)
 
+    def respell(self, name: str, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """Spell the key of rows of the table `name` as its parent does."""
+        table = self.competition.tables.get(name)
+        if table is None or table.exact_keys or not self.is_strict:
+            return frame
+        if name not in self._respellings:
+            keys = self.entries[name].scan().select(table.key)
+            self._respellings[name] = find_respellings(keys, self.scan_parent_keys(name))
+        if not self._respellings[name]:
+            return frame
+        text = as_key(pl.col(table.key), frame.collect_schema()[table.key], pl.String())
+        return frame.with_columns(text.replace(self._respellings[name]).alias(table.key))
 
-def keep_keys(frame: pl.LazyFrame, keys: Sequence[pl.LazyFrame]) -> pl.LazyFrame:
-    """Keep the rows whose key is in `keys`. Unlike a join, a filter skips decoding the others."""
-    known = pl.concat(keys).collect().to_series()
-    return frame.filter(pl.col(known.name).is_in(known.implode()))
+    def scan_parent_keys(self, name: str) -> pl.LazyFrame:
+        """Scan the column that the table joins on, in all the rows of its parent."""
+        table = self.competition.tables[name]
+        parent = self._scan(table.parent)
+        if table.joins_on not in parent.collect_schema():
+            parent = self._join_lookups(parent, table.parent, until=name)
+        return parent.select(table.joins_on)
 
-
-def _filter_before_cutoff(frame: pl.LazyFrame, table: TableSpec) -> pl.LazyFrame:
-    """Drop the rows after the cut-off, and those with no time, which may be after it too."""
-    time, dtype = pl.col(str(table.time)), frame.collect_schema()[_CUTOFF]
-    age = pl.col(_CUTOFF) - time
-    if dtype.is_temporal():
-        # The cast is for a file with no rows, whose columns are taken for numbers.
-        age = (pl.col(_CUTOFF) - time.cast(dtype)).dt.total_seconds(fractional=True) / 86_400
-    return frame.with_columns(age.alias(AGE)).filter(pl.col(AGE) >= 0)
+    @cached_property
+    def _respellings(self) -> dict[str, dict[str, str]]:
+        return {}

@@ -17,6 +17,7 @@ from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.features.blocks import BlockOutput, Blocks
 from foldstack.features.encoding import Layout
+from foldstack.features.joins import JoinCounts
 from foldstack.features.linking import LinkedTables
 
 
@@ -26,6 +27,7 @@ class FeaturePlan:
 
     `competition` includes the automatic features. `layout` and `details` are stored Layouts.
     `code` is the user's code, for the models as well as the blocks.
+    `joins` are the training rows' counts, and `is_strict` is as in LinkedTables.
     """
 
     competition: Competition
@@ -35,6 +37,8 @@ class FeaturePlan:
     emptied: list[str]
     layout: Entry
     details: dict[str, Entry]
+    joins: JoinCounts = field(default_factory=dict)
+    is_strict: bool = True
     code: UserCode = field(default_factory=get_user_code, compare=False)
 
     def use_code(self) -> AbstractContextManager[None]:
@@ -51,8 +55,8 @@ class FeaturePlan:
         return found
 
     def link(self, tables: Mapping[str, Table]) -> LinkedTables:
-        hidden = self.hidden_columns
-        return LinkedTables(self.competition, tables, hidden, self.emptied, self.schemas)
+        hidden, strict = self.hidden_columns, self.is_strict
+        return LinkedTables(self.competition, tables, hidden, self.emptied, self.schemas, strict)
 
     def build_matrix(
         self, tables: Mapping[str, Table], store: Store, is_test: bool = True

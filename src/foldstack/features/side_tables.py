@@ -1,10 +1,11 @@
 """Reading and checking a competition's look-up and child tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
-from foldstack.cache.store import Store, digest
+from foldstack.cache.source_code import code_key
+from foldstack.cache.store import Artifacts, Store, digest
 from foldstack.config.competition import ROWS, Block, Competition, TableSpec
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
@@ -14,8 +15,9 @@ from foldstack.data.loading import CompetitionData
 from foldstack.data.tables.options import ReadOptions
 from foldstack.errors import UserError, format_names
 from foldstack.features.exclusion import find_excluded_tables
-from foldstack.features.linking import LinkedTables, keep_keys
-from foldstack.system.terminal import Terminal
+from foldstack.features.joins import count_linked_rows
+from foldstack.features.keys import is_spelling_significant
+from foldstack.features.linking import LinkedTables
 
 MIN_JOINED_SHARE = 0.5
 
@@ -23,7 +25,7 @@ MIN_JOINED_SHARE = 0.5
 def link_tables(data: CompetitionData) -> list[LinkedTables]:
     """Read and check the side tables, and link them to the training rows, then to any test rows."""
     tables = {ROWS: data.train, **read_tables([data.folder])}
-    competition = _check_links(data.competition, tables)
+    competition = _check_links(data.competition, tables, data.folder.store)
     if data.test is None:
         return [LinkedTables(competition, tables)]
     keys = [table.joins_on for table in data.competition.tables.values() if table.parent == ROWS]
@@ -54,7 +56,9 @@ def read_tables(
     }
 
 
-def _check_links(competition: Competition, entries: Mapping[str, Table]) -> Competition:
+def _check_links(
+    competition: Competition, entries: Mapping[str, Table], store: Store
+) -> Competition:
     """Check the tables' keys and times, and return the competition with the files' spellings."""
     tables: dict[str, TableSpec] = {}
     for name, table in competition.tables.items():
@@ -67,6 +71,9 @@ def _check_links(competition: Competition, entries: Mapping[str, Table]) -> Comp
         time = table.time and require_column(table.time, f"{key}.time", columns, table.file)
         spelt = {"key": link, "parent_key": None if above == link else above, "time": time}
         tables = {**tables, name: table.model_copy(update=spelt)}
+        linked = LinkedTables(competition.model_copy(update={"tables": tables}), entries)
+        if _needs_exact_keys(linked, name, store):
+            tables[name] = tables[name].model_copy(update={"exact_keys": True})
         if table.lookup:
             _check_one_row_each(tables[name], entries[name], key)
         _check_time(competition, tables[name], entries[ROWS].schema, entries[name], key)
@@ -75,6 +82,18 @@ def _check_links(competition: Competition, entries: Mapping[str, Table]) -> Comp
         for name, block in getattr(competition, section).items():
             _check_honours_cutoff(checked, block, f"competition.{section}.{name}")
     return checked
+
+
+def _needs_exact_keys(tables: LinkedTables, name: str, store: Store) -> bool:
+    """Return whether the table or its parent tells keys apart by their spelling alone."""
+
+    def build() -> Artifacts:
+        keys = tables.entries[name].scan().select(tables.competition.tables[name].key)
+        return {"exact": is_spelling_significant(keys, tables.scan_parent_keys(name))}
+
+    return bool(
+        store.entry("joins", tables.compute_key(name), code_key(__name__), build=build)["exact"]
+    )
 
 
 def _check_honours_cutoff(competition: Competition, block: Block, key: str) -> None:
@@ -115,7 +134,7 @@ def _check_time(
 ) -> None:
     if table.lookup and (table.time or table.filters):
         raise UserError(f"{key} is a look-up table, which has no time or filters. Remove them.")
-    if table.time is None:
+    if not table.time:
         if table.windows:
             raise UserError(f"{key}.windows need a time. Set {key}.time to its column.")
         return
@@ -142,33 +161,14 @@ def digest_test_files(folder: DataFolder) -> str | None:
     return digest(test.key, {name: folder.find_table_file(name).key for name in used})
 
 
-def report_joins(linked: list[LinkedTables], store: Store, terminal: Terminal) -> list[str]:
-    """Say how many of each table's rows belong to these main rows, and return what looks wrong."""
-    notes, competition = [], linked[0].competition
-    for name, table in competition.tables.items():
-        if name in linked[0].emptied:
+def note_unused_rows(batches: Sequence[LinkedTables], store: Store) -> Iterator[str]:
+    """Yield a note for each table of which suspiciously few rows belong to any main row."""
+    for name, table in batches[0].competition.tables.items():
+        if name in batches[0].emptied:
             continue
-        entry, joined = linked[0].entries[name], count_joined(name, linked, store)
-        rows = entry.height
-        terminal.say("Table", f"{name}: {joined:,} of {rows:,} rows joined")
+        rows, joined = batches[0].entries[name].height, count_linked_rows(name, batches, store)
         if rows and (joined == 0 if table.lookup else joined < MIN_JOINED_SHARE * rows):
-            notes.append(
+            yield (
                 f"Only {joined:,} of the {rows:,} rows of {table.file} ({joined / rows:.1%}) join "
                 f"on {table.key}. Check that the files belong together."
             )
-        dated = [column for column in entry.schema if entry.schema[column]["type"] == "date"]
-        if competition.cutoff and dated and not (table.time or table.lookup):
-            notes.append(
-                f"{table.file} has dates ({format_names(dated)}) but no time, so the cutoff drops "
-                f"none of its rows. If they are events, set competition.tables.{name}.time."
-            )
-    return notes
-
-
-def count_joined(name: str, linked: list[LinkedTables], store: Store) -> int:
-    def build() -> dict[str, int]:
-        rows = keep_keys(linked[0].entries[name].scan(), [t.scan_keys(name) for t in linked])
-        return {"rows": rows.select(pl.len()).collect().item()}
-
-    keys = [tables.compute_key(name) for tables in linked]
-    return int(store.entry("joins", keys, build=build)["rows"])

@@ -3,7 +3,9 @@
 import numpy as np
 import polars as pl
 
+from foldstack.data.patterns import matches_column
 from foldstack.ranking.lists import Lists, ratio
+from foldstack.ranking.log_tables import COLUMNS
 from foldstack.ranking.logs import BOOKING, CLICK, CONTACT, DAY, NONE, REJECTION, Logs
 
 # Each table's columns become features of this block, with its name as their prefix.
@@ -144,11 +146,34 @@ def count_past_bookings(logs: Logs, renters: np.ndarray, times: np.ndarray) -> p
     return totals.select(counts, pl.col("booked_price").fill_nan(None)).cast(pl.Float32)
 
 
+def find_unnamed_columns(logs: Logs, table: str) -> list[str]:
+    """Return the further columns of the cars or renters that no key names.
+
+    These tables have no times, so such a column may hold what was counted after the searches.
+    """
+    options = logs.options
+    sides = {
+        "cars": (options.cars, options.car_types),
+        "renters": (options.renters, options.renter_types),
+    }
+    if table not in sides:
+        return []
+    keys, types = sides[table]
+    known = {
+        *COLUMNS[table],
+        *NOT_FEATURES,
+        *logs.hidden.get(table, ()),
+        *(types.columns if types else ()),
+    }
+    columns = logs.entry.scan(table).collect_schema()
+    return [c for c in columns if c not in known and not matches_column(keys.features, c)]
+
+
 def _copy_columns(lists: Lists, table: str, rows: np.ndarray) -> dict[str, pl.Series]:
     """Return a table's columns as features, with each date as the days since it."""
     frame: pl.DataFrame = getattr(lists.logs, table)
     features = {}
-    for column in frame.drop(NOT_FEATURES, strict=False):
+    for column in frame.drop(*NOT_FEATURES, *find_unnamed_columns(lists.logs, table), strict=False):
         if column.dtype.is_temporal():
             days = (pl.Series(lists.time[lists.owner]) - column.cast(pl.Int64).gather(rows)) / DAY
             # A car's or renter's date that lay in the future was unknown at the search.

@@ -15,9 +15,15 @@ from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError, format_names
 from foldstack.ranking.assembly import assemble
-from foldstack.ranking.attributes import PAST_BOOKINGS
+from foldstack.ranking.attributes import PAST_BOOKINGS, find_unnamed_columns
 from foldstack.ranking.log_options import LogOptions, parse_log_options
-from foldstack.ranking.log_tables import COLUMNS, KEYS, match_columns, read_log_table
+from foldstack.ranking.log_tables import (
+    COLUMNS,
+    KEYS,
+    check_one_clock,
+    match_columns,
+    read_log_table,
+)
 from foldstack.ranking.logs import Logs
 from foldstack.ranking.main_table import MainFile, build_main_table, hide_excluded
 from foldstack.system.terminal import Terminal
@@ -42,8 +48,11 @@ class LogFolder(DataFolder):
 
     def find_main_file(self, role: str) -> RawFile | None:
         raw = self._find_searches(role)
+        if role in ("train", "test") and raw and not self.options.adapter:
+            check_one_clock(raw, self.files["events"][0], self.options)
         if role == "train" and raw:
             self._note_unused_rules()
+            self._note_unnamed_columns()
             table = build_main_table(self.logs, self.competition, False, terminal=self.terminal)
             return MainFile.wrap(raw, table, _hash_files({**self.files, "test": []}))
         if role == "test" and self.options.adapter and self.competition.test is not False:
@@ -58,6 +67,15 @@ class LogFolder(DataFolder):
             if lacking and self.terminal:
                 names = format_names(lacking)
                 self.terminal.note(f"The {table} have no {names}, so types ignore that.")
+
+    def _note_unnamed_columns(self) -> None:
+        for table in ("cars", "renters"):
+            if (unnamed := find_unnamed_columns(self.logs, table)) and self.terminal:
+                self.terminal.note(
+                    f"Kept out, since they may be newer than the searches: the {table}' "
+                    f"{format_names(unnamed)}. List those that were known at each search in "
+                    f"competition.logs.{table}.features."
+                )
 
     def _find_searches(self, role: str) -> RawFile | None:
         raw, read = super().find_main_file(role), self.options.searches.read

@@ -23,6 +23,12 @@ class LogTable(Spec):
     read: Reading | None = None
 
 
+class AttributeTable(LogTable):
+    """A table with no times. `features` names those of its further columns that may be used."""
+
+    features: Names = ()
+
+
 class Snapshots(Spec):
     first: int = Field(default=2_000, ge=1)
     growth: float = Field(default=0.5, ge=0.01)
@@ -39,8 +45,8 @@ class LogOptions(Spec):
     adapter: TargetSpec | None = None
     searches: LogTable = LogTable()
     events: LogTable = LogTable()
-    cars: LogTable = LogTable()
-    renters: LogTable = LogTable()
+    cars: AttributeTable = AttributeTable()
+    renters: AttributeTable = AttributeTable()
     availability: LogTable = LogTable()
     separator: str = Field(default="|", min_length=1)
     time_unit: Literal["s", "ms", "us"] | None = None

@@ -30,9 +30,7 @@ UNIX_SECONDS = (1e8, 1e10)
 def read_log_table(name: str, raw: RawFile, options: LogOptions) -> pl.DataFrame:
     """Read a table, with documented times as microseconds and further columns unchanged."""
     matched = match_columns(name, raw, options)
-    kinds = COLUMNS[name]
-    types = {in_file: kinds[column] for column, in_file in matched.items() if kinds[column] != TIME}
-    types = options.get_table(name).types | types
+    kinds, types = COLUMNS[name], _choose_types(name, matched, options)
     frame: pl.DataFrame = raw.table(types).read()
     for column, in_file in matched.items():
         if kinds[column] == TIME:
@@ -52,6 +50,26 @@ def read_log_table(name: str, raw: RawFile, options: LogOptions) -> pl.DataFrame
     others = [c for c in frame.columns if c not in {*matched.values(), *kinds} and name in KEYS]
     renamed = [frame[in_file].alias(column) for column, in_file in matched.items()]
     return pl.DataFrame([*renamed, *(frame[other] for other in others)])
+
+
+def _choose_types(name: str, matched: dict[str, str], options: LogOptions) -> dict[str, str]:
+    kinds = COLUMNS[name]
+    types = {in_file: kinds[column] for column, in_file in matched.items() if kinds[column] != TIME}
+    return options.get_table(name).types | types
+
+
+def check_one_clock(searches: RawFile, events: RawFile, options: LogOptions) -> None:
+    """Refuse zoned times beside bare ones, which could put a search's outcome before it."""
+    files = {}
+    for name, raw in (("searches", searches), ("events", events)):
+        matched = match_columns(name, raw, options)
+        schema = raw.table(_choose_types(name, matched, options)).schema
+        files[schema[matched[TIME]].get("zoned")] = raw.name
+    if True in files and False in files:
+        raise UserError(
+            f"The times in {files[True]} have a zone, but those in {files[False]} have none. Set "
+            "competition.read.zone to the zone of the times that have none, such as Asia/Shanghai."
+        )
 
 
 def match_columns(name: str, raw: RawFile, options: LogOptions) -> dict[str, str]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS, Competition, TableSpec
 from foldstack.core.table import Table
 from foldstack.data.files import DataFolder, RawFile
@@ -11,13 +10,13 @@ from foldstack.data.submission_format import SubmissionFormat
 from foldstack.data.tables.sources import Source, find_sources
 from foldstack.data.test_set import TestSet, read_test_set
 from foldstack.errors import UserError, format_names
-from foldstack.features.linking import LinkedTables
+from foldstack.features.joins import check_joins, count_joins, print_joins
 from foldstack.features.plan import FeaturePlan
-from foldstack.features.side_tables import count_joined, read_tables
+from foldstack.features.side_tables import read_tables
 from foldstack.runs.row_source import RowSource
 
 # These keys describe the new files, so the command's values replace the run's.
-FILE_KEYS = {"encoding", "encodings", "read", "data_dir"}
+FILE_KEYS = {"encoding", "encodings", "read", "data_dir", "allow_unjoined"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,9 @@ def read_new_rows(
             raise UserError(
                 f"{where} lacks {format_names(absent)}, which {run_name} was trained on. Add them."
             )
-    return NewRows(file, test, tables)
+    rows = NewRows(file, test, tables)
+    _report_joins(plan, rows, competition.allow_unjoined, source)
+    return rows
 
 
 def _find_files(usual: DataFolder, trained: Competition) -> tuple[RawFile, list[DataFolder]]:
@@ -102,11 +103,17 @@ def _find_test_file(folder: DataFolder, trained: Competition) -> RawFile:
     return folder.find_file(names[0], "test")
 
 
-def note_empty_joins(tables: LinkedTables, store: Store) -> list[str]:
-    return [
-        f"No row of {table.file} belongs to these rows. If they came with a {table.file} of their "
-        "own, put it beside their file."
-        for name, table in tables.competition.tables.items()
-        if table.parent == ROWS and name not in tables.emptied
-        if not count_joined(name, [tables], store)
-    ]
+def _report_joins(plan: FeaturePlan, rows: NewRows, is_allowed: bool, source: RowSource) -> None:
+    """Print the new rows' joins, and refuse far fewer than in training unless that is allowed."""
+    tables = plan.link(rows.tables)
+    counts = count_joins(tables, source.workspace.features)
+    print_joins(tables, {"new": counts}, source.terminal)
+    if not is_allowed:
+        check_joins(tables, plan.joins, counts, rows.file.name)
+    for name, count in counts.items():
+        table = plan.competition.tables[name]
+        if table.parent == ROWS and not count["joined"] and not count["dated"]:
+            source.terminal.note(
+                f"No row of {table.file} belongs to these rows. If they came with a {table.file} "
+                "of their own, put it beside their file."
+            )

@@ -12,7 +12,7 @@ from foldstack.config.competition import Competition
 from foldstack.data.files import RawFile
 from foldstack.errors import UserError, format_names
 from foldstack.runs.folders import RunFolder
-from foldstack.runs.new_rows import NewRows, note_empty_joins, read_new_rows
+from foldstack.runs.new_rows import NewRows, read_new_rows
 from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import Branch, SavedRun
@@ -52,8 +52,6 @@ def predict_stack(
     predicted: dict[str, np.ndarray] = {}
     for branch in run.branches:
         rows = read_new_rows(branch.plan, name, run.submission_format, given, source)
-        for note in note_empty_joins(branch.plan.link(rows.tables), workspace.features):
-            source.terminal.note(note)
         used = {model: fitted for model, fitted in branch.models.items() if weights[model]}
         predicted |= predict_branch(replace(branch, models=used), name, rows, source)
     task = run.stack.model.task

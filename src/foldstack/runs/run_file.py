@@ -16,6 +16,7 @@ from pydantic import (
     PlainValidator,
     SerializationInfo,
     ValidationInfo,
+    model_validator,
 )
 
 from foldstack.cache.store import Entry
@@ -136,6 +137,18 @@ class PlanRecord(Record):
     details: dict[str, SavedEntry]
     test_key: str | None = Field(default=None, exclude=True)
     code: SavedCode
+    joins: dict[str, dict[str, int | float]] = {}
+    is_strict: bool = False
+
+    @model_validator(mode="after")
+    def _keep_log_columns(self) -> "PlanRecord":
+        """Name all the columns of the cars and renters for a run from before they had to be."""
+        if self.competition.logs and not self.is_strict:
+            keys = self.competition.to_plain()
+            for table in ("cars", "renters"):
+                keys["logs"][table] = (keys["logs"].get(table) or {}) | {"features": ["*"]}
+            self.competition = Competition.model_validate(keys)
+        return self
 
 
 class ReferenceRecord(Record):

@@ -12,7 +12,7 @@ from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS, Competition
 from foldstack.core.table import Table
 from foldstack.runs.folders import RunFolder
-from foldstack.runs.new_rows import note_empty_joins, read_new_rows
+from foldstack.runs.new_rows import read_new_rows
 from foldstack.runs.prediction import Prediction
 from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
@@ -87,9 +87,8 @@ def predict_with_card(
             check_unchanged(branch.reference, plan, [], folder.name, store)
         scored = ScoredRows.score(saved, inputs, rows.tables, store)
     periods = scored.measure_stability("the new rows")
-    joins = note_empty_joins(plan.link(rows.tables), store)
     shifts = monitoring.describe_shifts(saved.card, saved.bands, periods)
-    for note in [*joins, *scored.describe_unseen(), *shifts]:
+    for note in [*scored.describe_unseen(), *shifts]:
         source.terminal.note(note)
     ids, task = rows.test.ids, run.stack.model.task
     values = scored.probabilities
