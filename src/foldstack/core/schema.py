@@ -16,6 +16,7 @@ class ColumnSchema(TypedDict, total=False):
     format: str  # The strptime pattern that fitted every date.
     order: str  # dmy or mdy, if the dates could be read either way.
     digits: int  # The width of codes with leading zeros, which a spreadsheet would drop.
+    plain_spaces: bool  # No-break spaces in text became spaces. Older runs lack this key.
     yes_no: list[str]  # The levels for no and yes, then any others, if it is such an answer.
     words: list[str]  # The first few different words that stood among the numbers.
     word_row: int  # The data row of the first of those words, counted from 1.

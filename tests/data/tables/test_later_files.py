@@ -184,8 +184,9 @@ def test_a_given_zone_settles_bare_times(read):
     assert not read(["2024-07-01"], keys=keys).schema["x"]["zoned"]
 
 
-def test_a_schema_from_an_older_run_reads_dates_as_it_did(read):
+def test_a_schema_from_an_older_run_reads_as_it_did(read):
     old = {"n": {"type": "integer"}, "x": {"type": "date"}}
+    assert values(read(["La\xa0Paz"], {"x": {"type": "text"}})) == ["La\xa0Paz"]
     assert read(EAST, old).read().rows() == [(0, MORNING)]
     assert [date.year for date in values(read(["15/03/35", "20/07/62"], old))] == [2035, 1962]
 

@@ -34,6 +34,7 @@ def typed(values):
         (["0", "1", "C", "X", "1.0"], ["0", "1", "C", "X", "1"]),
         (["None", "Brick", "?", "NA", " Brick "], ["None", "Brick", "?", None, "Brick"]),
         (["caf\u00e9", "cafe\u0301"], ["caf\u00e9", "caf\u00e9"]),
+        (["La Paz", "La\xa0Paz"], ["La Paz", "La Paz"]),
         (["1,234", "12,34,567", "5-", "\uff11\uff12"], [1234, 1_234_567, -5, 12]),
         ([" $5.50 ", " $-   ", "$(2)"], [5.5, 0.0, -2.0]),
         (["2 years", "10+ years", "1 year"], ["2 years", "10+ years", "1 year"]),

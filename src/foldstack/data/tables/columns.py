@@ -205,7 +205,7 @@ class _ColumnParser:
                 return TypedColumn(values, {"type": "date", **parsed.spelling}, offsets=offsets)
             if parsed:
                 return self._split_words(text, keys, parsed)
-        levels, entry = to_levels(words, self.like.get("digits"))
+        levels, entry = to_levels(words, self.like)
         if len(levels) <= SAMPLE_ROWS:
             entry |= find_yes_no(levels.drop_nulls().unique())
         is_same = levels.equals(distinct)
@@ -217,7 +217,7 @@ class _ColumnParser:
         if not numbers.has_nulls():
             values = text.replace_strict(keys, numbers, default=None)
             return self._to_numbers(values, parsed.spelling)
-        words, _ = to_levels(to_text(keys).set(numbers.is_not_null(), None), None)
+        words, _ = to_levels(to_text(keys).set(numbers.is_not_null(), None), {})
         numbers = numbers.fill_null(read_marked_numbers(words).cast(numbers.dtype))
         values, companion = (text.replace_strict(keys, v, default=None) for v in (numbers, words))
         values, entry, *_ = self._to_numbers(values, parsed.spelling)

@@ -5,6 +5,7 @@ import polars as pl
 from foldstack.core.schema import ColumnSchema
 
 PADDING = " \t\r\n\0\xa0\u3000\ufeff\u200b"
+HARD_SPACES = ["\xa0", "\u202f"]
 # Leading zeros, or more digits than Int64 holds: a code, not an amount.
 CODE = r"^(0[0-9]+|[0-9]{20,}|9[3-9][0-9]{17})$"
 
@@ -24,8 +25,12 @@ def to_text(column: pl.Series) -> pl.Series:
     return text
 
 
-def to_levels(words: pl.Series, digits: int | None) -> tuple[pl.Series, ColumnSchema]:
-    """Return the levels and their schema. `digits` is the width of the training file's codes."""
+def to_levels(words: pl.Series, like: ColumnSchema) -> tuple[pl.Series, ColumnSchema]:
+    """Return the levels and their schema. `like` is the column's schema in training, if any."""
+    entry: ColumnSchema = {"type": "text"}
+    if not like or "plain_spaces" in like:
+        words = words.str.replace_many(HARD_SPACES, [" "])
+        entry["plain_spaces"] = True
     level = (
         pl.first()
         .str.normalize("NFC")
@@ -36,11 +41,11 @@ def to_levels(words: pl.Series, digits: int | None) -> tuple[pl.Series, ColumnSc
     )
     levels = words.to_frame().select(level).to_series()
     is_digits = levels.str.contains("^[0-9]+$")
-    if digits:
+    if digits := like.get("digits"):
         # A spreadsheet drops the zeros of a fixed-width code.
         levels = levels.str.zfill(digits).zip_with(is_digits.fill_null(False), levels)
     if is_digits.all():
         widths = levels.drop_nulls().str.len_bytes().unique()
         if len(widths) == 1 and levels.str.contains(CODE).any():
-            return levels, {"type": "text", "digits": widths[0]}
-    return levels, {"type": "text"}
+            entry["digits"] = widths[0]
+    return levels, entry
