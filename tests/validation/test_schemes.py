@@ -172,6 +172,6 @@ def test_a_side_tables_key_that_is_new_in_the_test_file_groups_the_folds_and_sti
     toy.write(tmp_path / "data", frame.with_columns(toy.table(seed=1)["noise"]))
     owners.select("owner", "x", "z").write_csv(tmp_path / "data" / "owners.csv")
     tables = {"owners": {"file": "owners.csv", "key": "owner", "lookup": True}}
-    result = toy.run(tmp_path, competition={"tables": tables}, allow=["x", "z"], threads=1)
+    result = toy.run(tmp_path, competition={"tables": tables}, threads=1)
     assert result.oof.with_columns(frame["owner"].head(300)).n_unique(["owner", "fold"]) == 75
     assert roc_auc_score(frame["target"].tail(100), result.submission["target"]) > 0.75

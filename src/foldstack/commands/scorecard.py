@@ -14,6 +14,7 @@ from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import Models, build_features, load_data
 from foldstack.commands.write_run import collect_run, identify_data, write_predictions
+from foldstack.data.classes import explain_unknown_positive
 from foldstack.errors import UserError
 from foldstack.runs.imports import ImportedPredictions
 from foldstack.runs.provenance import record_provenance
@@ -34,6 +35,8 @@ def run(command: Command) -> StepResult:
         raise UserError("A scorecard needs a binary target, not a ranking. Remove step=scorecard.")
     data, options = load_data(command), command.settings.scorecard
     check_binary(data.labels.task, "A scorecard")
+    if data.competition.positive is None:
+        raise explain_unknown_positive(data.competition.target, data.labels.task.classes)
     period = choose_period_column(data.competition, data.train, options)
     features = build_features(command, drop_unused_tables(data, options))
     with command.stopwatch.stage("training"):

@@ -36,7 +36,8 @@ def run(command: Command) -> StepResult:
 def _use_folds_of(first: RunFolder, command: Command) -> Command:
     """Take the run's cv settings, which may have been inferred, unless the user gives others."""
     competition = command.settings.competition
-    if competition.cv.model_fields_set:
+    if not competition.cv.is_undecided:
         return command
-    cv = Validation.model_validate(first.config["competition"].get("cv", {}))
+    given = competition.cv.model_dump(by_alias=True, exclude_unset=True)
+    cv = Validation.model_validate(first.config["competition"].get("cv", {}) | given)
     return command.with_settings(competition=competition.model_copy(update={"cv": cv}))

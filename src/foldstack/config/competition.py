@@ -30,6 +30,8 @@ MAX_FOLDS = 1_000
 LABEL_DAYS = 7
 
 # A column's name, or `false` to say that there is none. That is held as "", which is false too.
+# YAML reads the labels yes and no as truth values.
+Label = Annotated[str, BeforeValidator(str)]
 Declinable = Annotated[
     str,
     BeforeValidator(lambda given: "" if given is False or given == "false" else given),
@@ -136,6 +138,12 @@ class Validation(Spec):
         return f"{name}, seed {(self.model_extra or {}).get('random_state', self.seed)}"
 
 
+class Submission(Spec):
+    """`labels` maps each class to what a submission of labels says for it."""
+
+    labels: dict[Label, Label] = {}
+
+
 class Threshold(Spec):
     """At most one rule for a threshold. `cost` is a false negative's, in false positives."""
 
@@ -191,7 +199,8 @@ class Competition(Spec):
     id: Names | None = None
     target: str | None = None
     task: Kind | Literal["ranking"] | None = None
-    positive: str | None = None
+    positive: Label | None = None
+    submission: Submission = Submission()
     metric: str | CustomMetric | None = None
     also: Names = ()
     threshold: Threshold = Threshold()

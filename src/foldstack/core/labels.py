@@ -16,6 +16,7 @@ Scale = Literal["plain", "log"]
 
 FAR_FROM_ZERO = 1e3
 USUAL_SPREADS = (0.05, 1e7)
+MIN_PILE_ROWS, MIN_PILE_SHARE = 10, 0.02
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Task:
     A regression with classes is ordinal: it predicts a class's position. `offset` and `unit`
     bring a target that is too far from zero, or too small or large, into a booster's range.
     A task with `grades`, the utilities in rising order, ranks the rows of each group; a learner
-    that cannot rank predicts the utility instead.
+    that cannot rank predicts the utility instead. Predictions are kept within `bounds`.
     """
 
     kind: Kind
@@ -52,12 +53,12 @@ class Task:
         return np.float64 if self.kind == "regression" else np.float32
 
     def fit_range(self, y: np.ndarray) -> "Task":
-        """Return the task with the offset and unit that these values need, which is rarely any."""
+        """Return the task with the offset, unit and bounds that these values call for."""
         mean, spread = float(y.mean()), float(y.std())
         offset = float(f"{mean:.12g}") if abs(mean) > FAR_FROM_ZERO * spread else 0.0
         is_usual = USUAL_SPREADS[0] <= spread <= USUAL_SPREADS[1]
         unit = 1.0 if is_usual else 10.0 ** round(math.log10(spread))
-        return replace(self, offset=offset, unit=unit)
+        return replace(self, offset=offset, unit=unit, bounds=_find_bounds(y))
 
     @property
     def outputs(self) -> int:
@@ -70,9 +71,21 @@ class Task:
         return (values - self.offset) / self.unit if self.kind == "regression" else values
 
     def unscale_target(self, values: np.ndarray) -> np.ndarray:
-        if self.scale == "log":
-            return np.expm1(np.maximum(values, 0))
-        return values * self.unit + self.offset if self.kind == "regression" else values
+        if self.kind != "regression":
+            return values
+        is_log = self.scale == "log"
+        values = np.expm1(np.maximum(values, 0)) if is_log else values * self.unit + self.offset
+        return np.clip(values, *self.bounds) if self.bounds != (None, None) else values
+
+
+def _find_bounds(y: np.ndarray) -> tuple[float | None, float | None]:
+    """Return the limits that the target evidently has: a value that rows pile up at, or else 0."""
+
+    def find_pile(value: float) -> float | None:
+        return value if np.sum(y == value) >= max(MIN_PILE_ROWS, MIN_PILE_SHARE * len(y)) else None
+
+    low, high = find_pile(float(y.min())), find_pile(float(y.max()))
+    return 0.0 if low is None and y.min() >= 0 else low, high
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,10 @@ class Table:
     def scan(self) -> pl.LazyFrame:
         return self.entry.scan("table")
 
+    def scan_empty(self) -> pl.LazyFrame:
+        """Return its columns with no rows, which spares reading the file to check it."""
+        return self.entry.scan_empty("table")
+
     def read(self) -> pl.DataFrame:
         return self.scan().collect()
 

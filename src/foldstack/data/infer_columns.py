@@ -48,6 +48,7 @@ def infer_roles(
     splitting = {k: require(getattr(given.cv, k), f"cv.{k}") for k in ("group", "time", "column")}
     weight, cutoff = require(given.weight, "weight"), require(given.cutoff, "cutoff")
     taken = {*(given.id or ()), weight, cutoff, *splitting.values()}
+    _check_one_target(train, test, sample)
     target = require(given.target, "target") or _infer_target(taken, train, test, sample)
     if target in (weight, *splitting.values()):
         raise UserError(f"{target} is the target, so it cannot be the weight or split the folds.")
@@ -72,10 +73,24 @@ def infer_roles(
     return roles
 
 
+def _check_one_target(train: RawFile, test: RawFile | None, sample: RawFile | None) -> None:
+    in_both = [
+        name for name in (sample.header if sample else ()) if find_column(name, train.header)
+    ]
+    targets = [name for name in in_both if test and not find_column(name, test.header)]
+    targets = [name for name in targets if not ID_NAME.search(name)]
+    if sample and len(targets) > 1:
+        raise UserError(
+            f"{sample.name} asks for several targets ({format_names(targets)}), and a run predicts "
+            "one. Run each with target=NAME sample=false, and join the submissions."
+        )
+
+
 def read_training_table(train: RawFile, roles: Roles) -> Table:
     ids = [name for name in roles.id if name in train.header]
     usable = [name for name in ids if not matches_column(roles.exclude, name)]
-    return train.table(roles.types | dict.fromkeys(ids, "id"), None, usable, len(roles.id) > 1)
+    types = roles.types | dict.fromkeys(ids, "id")
+    return train.table(types, None, usable, len(roles.id) > 1, strict=[roles.target])
 
 
 def _infer_target(

@@ -1,32 +1,51 @@
 """Inferring the task, the metric and the positive class, where the YAML does not give them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from foldstack.config.competition import Competition, CustomMetric
 from foldstack.core.labels import Kind, Task
+from foldstack.core.schema import ColumnSchema
+from foldstack.data.classes import choose_positive, explain_unknown_positive, strip_zeros
 from foldstack.data.column_lookup import find_column
 from foldstack.data.tables.levels import to_text
-from foldstack.errors import UserError, format_names, suggest
+from foldstack.errors import UserError, format_names
 from foldstack.validation.metrics import CLASSES, Metric, get_metric
 
-YES_WORDS = ("yes", "y", "true", "t", "positive", "pos", "是")
 # Whole numbers with more distinct values than this are amounts, unless the metric says otherwise.
 MAX_GUESSED_CLASSES = 10
 MAX_CLASSES = 500
 MAX_GRADES = 200
+# These give the same score whichever of two classes is the positive one.
+SYMMETRIC = {"auc", "gini", "ks", "logloss", "accuracy", "macro_f1", "mcc"}
+
+
+class InferredTask(NamedTuple):
+    """`typed` are the classes as the training file spells them. `positive` is None if unknown."""
+
+    metric: Metric
+    task: Task
+    y: np.ndarray
+    typed: tuple[str, ...] = ()
+    positive: str | None = None
 
 
 def infer_task(
-    competition: Competition, target: pl.Series, spellings: Sequence[str], examples: pl.DataFrame
-) -> tuple[Metric, Task, np.ndarray]:
-    """Return the metric, the task and the encoded labels.
+    competition: Competition,
+    target: pl.Series,
+    column: ColumnSchema,
+    read_typed: Callable[[], pl.Series],
+    examples: pl.DataFrame,
+) -> InferredTask:
+    """Infer the task from the target's values and schema, and from those that the sample shows.
 
-    `examples` are the values that the sample submission shows.
+    `read_typed` reads the target again as text, which is needed only for some classes.
     """
+    spellings = column.get("boolean", ())
     where = f"The target {target.name}"
     if missing := target.null_count():
         raise UserError(
@@ -59,7 +78,13 @@ def infer_task(
         )
     if kind == "regression" and metric.reads == "values":
         y = _read_amounts(target, metric)
-        return metric, Task(kind, (), metric.loss, metric.scale).fit_range(y), y
+        return InferredTask(metric, Task(kind, (), metric.loss, metric.scale).fit_range(y), y)
+    is_shares = target.dtype.is_float() and len(values) > 2 and values.is_between(0, 1).all()
+    if is_shares and metric.reads == "probabilities" and competition.task is None:
+        raise UserError(
+            f"{where} holds shares between 0 and 1, but {metric.name} needs classes. Set "
+            "metric=rmse to predict the shares, or task=multiclass if they are classes."
+        )
     if len(values) > min(MAX_CLASSES, len(target) / 2):
         raise UserError(
             f"{where} has {len(values):,} classes in {len(target):,} rows; the limit is "
@@ -68,17 +93,46 @@ def infer_task(
     if kind == "regression" and target.dtype == pl.String:
         raise UserError(f"{metric.name} needs ordered classes. Write {target.name} as numbers.")
     kind = "binary" if kind == "multiclass" and len(values) == 2 else kind
-    classes = list(spellings or to_text(values))
-    if kind == "binary" and _choose_positive(classes, competition.positive) == classes[0]:
-        values, classes = values.reverse(), classes[::-1]
+    typed = list(spellings or to_text(values))
     codes = target.replace_strict(values, range(len(values)), return_dtype=pl.Int64).to_numpy()
+    is_plain = target.dtype == pl.String or (target.dtype.is_integer() and len(column) == 1)
+    if not (spellings or (is_plain and metric.reads != "labels")):
+        typed, codes = _number_as_typed(target, read_typed())
+    kind = "multiclass" if kind == "binary" and len(typed) > 2 else kind
+    positive = None
+    if kind == "binary":
+        positive = choose_positive(typed, competition.positive, examples.columns)
+        if positive is None and _depends_on_positive(competition, metric, examples):
+            raise explain_unknown_positive(target.name, typed)
+        if positive == typed[0]:
+            typed, codes = typed[::-1], 1 - codes
+    task = Task(kind, tuple(map(strip_zeros, typed)), metric.loss)
     y = codes.astype(np.float64) if kind == "regression" else codes
-    return metric, Task(kind, tuple(classes), metric.loss), y
+    return InferredTask(metric, task, y, tuple(typed), positive and strip_zeros(positive))
 
 
-def _infer_ranking(
-    competition: Competition, target: pl.Series, metric: Metric
-) -> tuple[Metric, Task, np.ndarray]:
+def _number_as_typed(target: pl.Series, texts: pl.Series) -> tuple[list[str], np.ndarray]:
+    """Return the classes as the file spells them, in order of value, and each row's code.
+
+    1.1 and 1.10 are two classes, as versions are, but 1 and 1.0 are one.
+    """
+    is_whole = target.dtype.is_numeric() and (target == target.round()).all()
+    rows = pl.DataFrame({"value": target, "text": texts})
+    key = pl.struct("value" if is_whole or target.dtype == pl.String else ["value", "text"])
+    rows = rows.with_columns(code=key.rank("dense").cast(pl.Int64) - 1)
+    typed = rows.unique("code", keep="first").sort("code")["text"]
+    return typed.to_list(), rows["code"].to_numpy()
+
+
+def _depends_on_positive(competition: Competition, metric: Metric, examples: pl.DataFrame) -> bool:
+    if competition.threshold.to_plain() or not SYMMETRIC.issuperset(
+        [metric.name, *competition.also]
+    ):
+        return True
+    return metric.reads != "labels" and examples.width != 2
+
+
+def _infer_ranking(competition: Competition, target: pl.Series, metric: Metric) -> InferredTask:
     if metric.reads != "lists" or competition.task not in (None, "ranking"):
         raise UserError(
             f"metric={metric.name} does not fit task={competition.task}. Ranking goes with ndcg, "
@@ -91,7 +145,7 @@ def _infer_ranking(
         raise UserError(f"No {target.name} is above 0, so no list has a useful row. Shift them.")
     grades = np.unique(y)
     grades = grades[np.unique(np.linspace(0, len(grades) - 1, MAX_GRADES).round().astype(int))]
-    return metric, Task("regression", loss="l2", grades=tuple(grades.tolist())), y
+    return InferredTask(metric, Task("regression", loss="l2", grades=tuple(grades.tolist())), y)
 
 
 def resolve_metric(competition: Competition) -> Metric | None:
@@ -127,14 +181,6 @@ def _choose_metric(kind: Kind, classes: Sequence[str] | pl.Series, examples: pl.
         if kind == "multiclass" or any(find_column(word, list(classes)) for word in words):
             return "accuracy"
     return "auc" if kind == "binary" else "logloss"
-
-
-def _choose_positive(classes: list[str], given: str | None) -> str:
-    if given is None:
-        return next((name for name in classes if name.lower() in YES_WORDS), classes[1])
-    if (positive := find_column(given, classes)) is None:
-        raise UserError(f"positive={given} is not a class. {suggest(given, classes)}")
-    return positive
 
 
 def _read_amounts(target: pl.Series, metric: Metric) -> np.ndarray:

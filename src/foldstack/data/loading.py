@@ -1,8 +1,8 @@
 """Loading a competition: its main files are read and checked, and the rest is inferred."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,8 @@ from foldstack.cache.store import Store, digest
 from foldstack.config.competition import Competition, CustomMetric
 from foldstack.core.labels import Labels, Task
 from foldstack.core.table import Table
+from foldstack.data.classes import check_sample_takes_numbers, spell_labels
+from foldstack.data.count_weights import number_copies, write_out_counts
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.fold_columns import keep_lists_whole, read_fold_columns
 from foldstack.data.infer_columns import Roles, infer_roles, read_training_table
@@ -93,8 +95,9 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
             "Check that it is the whole training file."
         )
     ids, target = _read_ids(table, roles.id, train.name), table.select([roles.target]).to_series()
-    spellings = table.schema[roles.target].get("boolean", ())
-    metric, task, y = infer_task(given, target, spellings, _read_examples(roles, sample, test))
+    examples, column = _read_examples(roles, sample, test), table.schema[roles.target]
+    read_typed = partial(_read_as_typed, train, roles.target)
+    metric, task, y, typed, positive = infer_task(given, target, column, read_typed, examples)
     _check_extra_scores(given, task)
     inferred = {
         "train": train.name,
@@ -102,13 +105,14 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
         "sample": sample.name if sample else False,
         "metric": given.metric if isinstance(given.metric, CustomMetric) else metric.name,
         "task": "ranking" if task.is_ranking else task.kind,
-        "positive": task.classes[1] if task.kind == "binary" else None,
+        "positive": positive,
     }
     competition = given.model_copy(update=vars(roles) | inferred)
     layout, test_set = read_submission_format(competition, sample, test, task, metric), None
+    layout = _match_sample_values(layout, given, metric, typed, examples)
     if test:
-        unused = competition.unused(c for c in train.header if matches_column(roles.exclude, c))
-        test_set = read_test_set(test, competition, table.schema, layout, unused)
+        unused = competition.unused(c for c in table.schema if matches_column(roles.exclude, c))
+        test_set = read_test_set(test, competition, table.schema, layout, unused, True)
         if sample:
             test_set = order_as_sample(test_set, layout, sample, test.name)
             layout = layout.with_numbering_of(test_set.ids)
@@ -116,6 +120,9 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     cv = infer_folds(competition, train, table, test_set.table if test_set else None)
     cv = decide_validation(cv, task)
     competition = competition.model_copy(update={"cv": cv})
+    if (written := write_out_counts(table, roles, folder.store)) is not None:
+        table, rows = written
+        ids, target, y = number_copies(ids, rows), target.gather(rows), y[rows]
     columns = read_fold_columns(competition, table, train)
     if task.is_ranking:
         columns = keep_lists_whole(columns, y, cv)
@@ -134,6 +141,26 @@ def _read_examples(roles: Roles, sample: RawFile | None, test: RawFile | None) -
         return pl.DataFrame()
     header, ids = find_sample_ids(sample.header, roles.id, roles.target, test.header)
     return sample.read_as_text().select(name for name in header if name not in ids)
+
+
+def _read_as_typed(train: RawFile, target: str) -> pl.Series:
+    return train.read_as_text().select([target]).to_series()
+
+
+def _match_sample_values(
+    layout: SubmissionFormat,
+    given: Competition,
+    metric: Metric,
+    typed: Sequence[str],
+    examples: pl.DataFrame,
+) -> SubmissionFormat:
+    """Spell labels as the submission needs them, and refuse a sample that shows other values."""
+    shown = examples.to_series() if examples.width == 1 else None
+    if metric.reads != "labels":
+        if shown is not None:
+            check_sample_takes_numbers(shown, typed, metric.name)
+        shown = None
+    return replace(layout, labels=spell_labels(typed, given.submission.labels, shown))
 
 
 def _check_extra_scores(competition: Competition, task: Task) -> None:

@@ -4,12 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from foldstack.data.tables.names import normalise_name
+from foldstack.data.tables.names import normalise_name, strip_companion
 from foldstack.errors import UserError, format_names, suggest
 
 
 def matches_column(patterns: Sequence[str], name: str, *owners: str) -> bool:
-    """Return whether a pattern fits the name or `owner.name`, or names its block or table."""
+    """Return whether a pattern fits the name or `owner.name`, or names its block or table.
+
+    What names a column names its companion too.
+    """
+    if strip_companion(name) != name and matches_column(patterns, strip_companion(name), *owners):
+        return True
     return matches_table(patterns, *owners) or any(
         _is_match(pattern, name)
         or ("." in pattern and any(_is_match(pattern, f"{owner}.{name}") for owner in owners))

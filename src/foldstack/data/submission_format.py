@@ -25,6 +25,7 @@ class SubmissionFormat:
     `ids` maps some to a column of the test file, or to None for a row number that counts from
     `first_number`. `outputs` maps the others to a class's code, or to None for the one prediction.
     An output named RANK gets a row's place among the rows that share the id column `within`.
+    `labels` spell the classes, where that differs from the task's spelling.
     """
 
     columns: tuple[str, ...]
@@ -83,7 +84,7 @@ class SubmissionFormat:
                 columns[name] = lists.select(rank).to_series()
             elif thresholds is not None:
                 codes = apply_thresholds(predicted, thresholds)
-                columns[name] = pl.Series(task.classes).gather(codes)
+                columns[name] = pl.Series(self.labels or task.classes).gather(codes)
             else:
                 columns[name] = pl.Series(by_class[:, -1 if code is None else code])
         return pl.DataFrame(
@@ -95,7 +96,7 @@ class SubmissionFormat:
         name, code = max(self.outputs.items(), key=lambda output: output[1] != 0)
         probability = 1 - submission[name] if code == 0 else submission[name]
         codes = apply_thresholds(probability.to_numpy()[:, None], [at])
-        classes = pl.Series(task.classes).gather(codes)
+        classes = pl.Series(self.labels or task.classes).gather(codes)
         return submission.drop(self.outputs).with_columns(probability=probability, decision=classes)
 
 

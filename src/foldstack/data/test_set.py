@@ -40,13 +40,17 @@ def read_test_set(
     schema: Schema,
     layout: SubmissionFormat,
     unused: Collection[str],
+    may_be_ruined: bool = False,
 ) -> TestSet:
     """Read the rows to predict in the file's order, typed as the training rows were."""
     ids = list(competition.id or ())
     # What no model reads is left as text, so that nothing in it can stop the run.
     unread = {c for c in unused if c != competition.cv.group and find_column(c, raw.header)}
+    unread -= {entry.get("companion_of", "") for c, entry in schema.items() if c not in unused}
     like = {name: entry for name, entry in schema.items() if name not in unread}
-    table = raw.table(dict.fromkeys([*ids, *sorted(unread)], "id"), like, ids)
+    table = raw.table(
+        dict.fromkeys([*ids, *sorted(unread)], "id"), like, ids, may_be_ruined=may_be_ruined
+    )
     if table.height == 0:
         raise UserError(f"{raw.name} has no rows to predict. Check the file, or set test=false.")
     check_ids(table.select(ids), raw.name)
@@ -54,7 +58,9 @@ def read_test_set(
     if layout.within and not find_column(str(layout.ids[layout.within]), raw.header):
         raise UserError(f"{raw.name} lacks {layout.within}, which names each row's list. Add it.")
     # The sample file may go by a column that is not the id, and so is not in the table as typed.
-    as_typed = table if set(written) <= set(ids) else raw.table(dict.fromkeys(written, "id"), like)
+    as_typed = table
+    if not set(written) <= set(ids):
+        as_typed = raw.table(dict.fromkeys([*written, *ids], "id"), like, ids, may_be_ruined=True)
     written_ids = as_typed.select(written)
     if as_typed is not table and not layout.within:
         check_ids(written_ids, raw.name)

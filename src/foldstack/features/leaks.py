@@ -16,6 +16,7 @@ NEARLY_PERFECT = 0.995
 # Each pass has a sample size and the score that keeps a column suspect. The first clears most.
 PASSES = ((600, 0.85), (20_000, NEARLY_PERFECT))
 # With fewer rows of a class, an honest column can rank them all first by luck.
+MIN_GROUPS = 50
 MIN_CLASS_ROWS = 5
 FOLDS = 5
 ROWS_PER_BIN = 8
@@ -106,6 +107,10 @@ def _score_alone(
 
 def _sample_rows(labels: Labels, size: int) -> np.ndarray:
     order = shuffle_rows(len(labels), seed=0)
+    if labels.group is not None and not labels.task.is_ranking:
+        # Among a group's rows, any attribute of the group would give its label away.
+        first = np.sort(np.unique(labels.group[order], return_index=True)[1])
+        order = order[first] if len(first) >= MIN_GROUPS else order
     if labels.task.kind == "regression":
         return order[:size]
     # A class too rare to be learned out of fold would pull the mean AUC of a real leak down.

@@ -68,12 +68,17 @@ class LinkedTables:
 
     def collect_schema(self, name: str) -> pl.Schema:
         """Return a table's columns, with those of its look-up tables."""
-        # Matching the spellings of keys would read the tables.
-        return replace(self, is_strict=False).scan_joined(name).collect_schema()
+        # With the tables emptied and no spellings of keys to match, no rows are read.
+        return (
+            replace(self, emptied=list(self.entries), is_strict=False)
+            .scan_joined(name)
+            .collect_schema()
+        )
 
     def trace_columns(self, name: str) -> dict[str, ColumnOrigin]:
         """Return the origin of each column of a table and of its look-up tables."""
-        origins = {c: ColumnOrigin(c, [name]) for c in self.entries[name].scan().collect_schema()}
+        columns = self.entries[name].scan_empty().collect_schema()
+        origins = {c: ColumnOrigin(c, [name]) for c in columns}
         for lookup, table in self.competition.lookups(name).items():
             for column, (first_name, tables) in self.trace_columns(lookup).items():
                 if column != table.key:
@@ -241,8 +246,8 @@ class LinkedTables:
         return as_key(pl.col(table.joins_on), dtype, other).alias(table.key)
 
     def _scan(self, name: str) -> pl.LazyFrame:
-        frame = self.entries[name].scan()
-        return frame.clear() if name in self.emptied else self.respell(name, frame)
+        table = self.entries[name]
+        return table.scan_empty() if name in self.emptied else self.respell(name, table.scan())
 
     def respell(self, name: str, frame: pl.LazyFrame) -> pl.LazyFrame:
         """Spell the key of rows of the table `name` as its parent does."""

@@ -14,6 +14,7 @@ from foldstack.config.spec import TargetSpec
 from foldstack.core.labels import Labels
 from foldstack.core.table import Table
 from foldstack.data.patterns import check_patterns, matches_column, matches_table
+from foldstack.data.tables.names import strip_companion
 from foldstack.errors import UserError, format_names
 from foldstack.features import column_values, exclusion, leaks, ruined
 from foldstack.features.blocks import BlockOutput, Blocks
@@ -100,7 +101,8 @@ class Planner:
         hidden[ROWS] += self._find_missing_in_test(test, hidden[ROWS]) if test else []
         tables = replace(self.tables, hidden=hidden, emptied=emptied)
         read_test = partial(_read_main, _link_test(tables, test)) if test else None
-        for column in self._find_leaks(_read_main(tables), read_test, hidden[ROWS]):
+        leaking = set(self._find_leaks(_read_main(tables), read_test, hidden[ROWS]))
+        for column in (c for c in self.columns[ROWS] if {c, strip_companion(c)} & leaking):
             name, (table, *_) = self.columns[ROWS][column]
             hidden[ROWS].append(column)
             if table != ROWS:
@@ -120,12 +122,14 @@ class Planner:
         ]
         if absent:
             self.notes.append(f"Kept out, since the test file lacks them: {format_names(absent)}.")
-        if empty:
+        unread = [name for name in used if "ruined" in test.schema.get(name, {})]
+        self.notes += [f"Kept out {name}. {test.schema[name]['ruined']}" for name in unread]
+        if blank := [name for name in empty if name not in unread]:
             self.notes.append(
-                f"Kept out, since they are empty in the test file: {format_names(empty)}. "
-                f"To let one in, set {format_override('allow', empty[0])}"
+                f"Kept out, since they are empty in the test file: {format_names(blank)}. "
+                f"To let one in, set {format_override('allow', blank[0])}"
             )
-        return absent + empty
+        return absent + blank + unread
 
     def _find_ruined(self, test: Table, hidden: list[str]) -> list[str]:
         """Return the ruined columns that the models can do without, and refuse any other."""

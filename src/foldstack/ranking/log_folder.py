@@ -62,7 +62,7 @@ class LogFolder(DataFolder):
     def _note_unused_rules(self) -> None:
         sides = {"cars": self.options.car_types, "renters": self.options.renter_types}
         for table, rules in sides.items():
-            present = {*self.logs.entry.scan(table).collect_schema(), *PAST_BOOKINGS}
+            present = {*self.logs.entry.scan_empty(table).collect_schema(), *PAST_BOOKINGS}
             lacking = [name for name in (rules.columns if rules else ()) if name not in present]
             if lacking and self.terminal:
                 names = format_names(lacking)

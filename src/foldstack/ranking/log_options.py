@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat, PositiveFloat, ValidationError
 
-from foldstack.config.competition import Competition
+from foldstack.config.competition import LABEL_DAYS, Competition
 from foldstack.config.reading import Reading
 from foldstack.config.spec import Names, Removable, Spec, TargetSpec, explain_invalid
 from foldstack.errors import UserError
@@ -52,7 +52,7 @@ class LogOptions(Spec):
     time_unit: Literal["s", "ms", "us"] | None = None
     actions: Annotated[dict[Action, Names], Removable] = {}
     utilities: Annotated[dict[Outcome, FiniteFloat], Removable] = {}
-    label_days: PositiveFloat = 7
+    label_days: PositiveFloat = LABEL_DAYS
     booked_only: bool = True
     train_days: PositiveFloat | None = None
     history_days: PositiveFloat = 14

@@ -60,7 +60,7 @@ def hide_excluded(logs: Logs, exclude: Sequence[str]) -> Logs:
     """Make excluded columns read as null to every block, so that they feed no other feature."""
     hidden = {}
     for table, block in PREFIXES.items() if exclude else ():
-        columns = logs.entry.scan(table).collect_schema().names()
+        columns = logs.entry.scan_empty(table).collect_schema().names()
         columns = [c for c in columns if c not in (f"{block}_id", SEARCH, "time") and c[0] != "_"]
         if named := find_excluded_features(exclude, columns, block, prefix=f"{block}_"):
             hidden[table] = named

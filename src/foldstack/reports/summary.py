@@ -20,6 +20,8 @@ TUNED = "A sweep chose these parameters by this OOF score, so the score is flatt
 def format_score(score: float | None) -> str:
     if score is None:
         return "undefined"
+    if 0 < abs(score) < 1e-4:
+        return f"{score:.3e}"
     return f"{score:.5f}" if abs(score) < 10 else f"{score:,.2f}"
 
 

@@ -9,10 +9,10 @@ import polars as pl
 from foldstack.config.competition import ROWS
 from foldstack.core.labels import Labels, Task
 from foldstack.core.schema import Schema
+from foldstack.data.classes import find_class
 from foldstack.data.column_lookup import find_column
 from foldstack.data.files import RawFile
 from foldstack.data.infer_task import resolve_metric
-from foldstack.data.tables.levels import to_text
 from foldstack.errors import UserError
 from foldstack.runs.saved import SavedRun
 from foldstack.validation.metrics import get_metric
@@ -30,7 +30,8 @@ def score_new_rows(run: SavedRun, file: RawFile, predicted: np.ndarray) -> dict[
     if not find_column(target, file.header):
         return {}
     names = [n for n in (target, competition.weight, group) if n and find_column(n, file.header)]
-    table = _read_columns(file, {name: schema[name] for name in names})
+    as_text: Schema = {target: {"type": "id"}} if task.classes else {}
+    table = _read_columns(file, {name: schema[name] for name in names} | as_text)
     rows = table[target].is_not_null().arg_true().to_numpy()
     table, predicted = table[rows], predicted[rows]
     # Test files often come with a placeholder in the target's column.
@@ -39,7 +40,7 @@ def score_new_rows(run: SavedRun, file: RawFile, predicted: np.ndarray) -> dict[
     weight = table.get_column(competition.weight or "", default=None)
     labels = Labels(
         task,
-        _encode(table[target], task, schema[target].get("boolean", ()), file.name),
+        _encode(table[target], task, file.name),
         None if weight is None else weight.fill_null(0).cast(pl.Float64).to_numpy(),
         (table[group].rank("dense") - 1).cast(pl.Int64).to_numpy() if group else None,
     )
@@ -61,14 +62,11 @@ def _read_columns(file: RawFile, schema: Schema) -> pl.DataFrame:
     return file.table(dict.fromkeys(others, "id"), schema).select(schema)
 
 
-def _encode(
-    target: pl.Series, task: Task, spellings: list[str] | tuple[()], file: str
-) -> np.ndarray:
+def _encode(target: pl.Series, task: Task, file: str) -> np.ndarray:
     if not task.classes:
         return target.cast(pl.Float64).to_numpy()
-    texts = pl.Series(spellings).gather(target.cast(pl.Int64)) if spellings else to_text(target)
-    codes = texts.replace_strict(task.classes, range(len(task.classes)), default=None)
-    if codes.has_nulls():
-        unknown = texts.filter(codes.is_null())[0]
-        raise UserError(f"{file} has the label {unknown}, which is not a class of the run.")
+    classes = {text: find_class(text, task.classes) for text in target.unique().sort()}
+    if unknown := [text for text, name in classes.items() if name is None]:
+        raise UserError(f"{file} has the label {unknown[0]}, which is not a class of the run.")
+    codes = target.replace_strict({t: task.classes.index(str(name)) for t, name in classes.items()})
     return codes.cast(pl.Float64 if task.kind == "regression" else pl.Int64).to_numpy()
