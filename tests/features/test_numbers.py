@@ -5,7 +5,9 @@ from sklearn.metrics import roc_auc_score
 
 import toy
 from foldstack.config.competition import RAW
+from foldstack.core.matrix import View
 from foldstack.features.encoding import Layout
+from foldstack.fold_steps.arithmetic import Arithmetic
 
 RANDOM = np.random.default_rng(0)
 STEPS = np.arange(300)
@@ -90,3 +92,23 @@ def test_learners_find_signals_that_float32_would_lose(tmp_path, model):
     toy.write(tmp_path / "data", frame, 300)
     result = toy.run(tmp_path, model=model, threads=1, cv={"folds": 2})
     assert roc_auc_score(target[600:], result.submission["target"]) > 0.98
+
+
+@pytest.mark.parametrize("kind", ["codes and a placeholder", "tiny", "huge", "infinite"])
+def test_a_blocks_values_stay_distinct_too(prepared, kind):
+    values = np.sort(AWKWARD[kind])
+    train = toy.table(len(values)).with_columns(x=values)
+    code = "def twice(rows): return rows.select(twice=pl.col('x') * 2)"
+    blocks = {"mine": {"_target_": "mine.twice"}}
+    matrix = prepared({"train": train}, code, blocks=blocks, include="twice").train.loaded
+    assert (np.diff(matrix.values[:, 0]) > 0).all()
+
+
+def test_arithmetic_sees_the_files_own_numbers():
+    columns = {"debt": np.append(4e11 + STEPS, -1), "income": 3e7 + np.arange(301) * 1e4}
+    frame = pl.DataFrame(columns)
+    rows = View.of(Layout.fit((RAW, column) for column in frame).encode(frame, frame.height))
+    assert all(column.offset for column in rows.columns)
+    _, features = Arithmetic([["debt", "over", "income"]]).fit(rows, None, None)
+    expected = columns["debt"] / columns["income"]
+    assert np.allclose(features["debt_over_income"], expected, rtol=1e-6, atol=1e-3)

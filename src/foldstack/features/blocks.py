@@ -16,9 +16,9 @@ from foldstack.cache.user_code import get_user_code
 from foldstack.config.competition import ROWS, Block
 from foldstack.config.spec import TargetSpec
 from foldstack.errors import UserError, format_names
-from foldstack.features.encoding import as_number
 from foldstack.features.exclusion import hide_columns
 from foldstack.features.linking import LinkedTables
+from foldstack.features.numbers import drop_rounding_noise, to_float32
 from foldstack.features.reference_rows import (
     choose_reference_rows,
     cover_features,
@@ -168,7 +168,10 @@ class Blocks:
         block = self._get_block(name, is_details)
         frames = self.tables.read_frames(block.tables)
         main = dict(zip(block.tables, frames, strict=True)).get(ROWS, pl.DataFrame())
-        frames += [hide_columns(read(other), self.hidden.get(other, ())) for other in block.blocks]
+        for other in block.blocks:
+            # What a later block computes must not depend on the type that other rows called for.
+            earlier = pl.DataFrame(list(map(to_float32, read(other))))
+            frames.append(hide_columns(earlier, self.hidden.get(other, ())))
         inputs = format_names([*block.tables, *block.blocks])
         remedy = f"Its inputs are {inputs}, as polars frames without the target."
         result = run_block(name, block, frames, remedy)
@@ -240,7 +243,7 @@ def run_block(name: str, block: TargetSpec, inputs: Sequence[object], remedy: st
 
 
 def normalise_feature(block: str, values: pl.Series) -> pl.Series:
-    """Convert a feature to text, a date or float32, which drops a float64 sum's rounding noise."""
+    """Convert a feature to text, a date or a number, which is float32 wherever that can hold it."""
     dtype = values.dtype
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         raise UserError(f"The block {block} gave {values.name} as {dtype}. Give numbers or text.")
@@ -250,4 +253,4 @@ def normalise_feature(block: str, values: pl.Series) -> pl.Series:
         return values
     if dtype == pl.Duration:
         values = values.dt.total_seconds(fractional=True) / 86_400
-    return as_number(values.cast(pl.Float32))
+    return drop_rounding_noise(values)

@@ -26,12 +26,17 @@ class Arithmetic:
         self.formulas = formulas
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
-        return {}, self.transform(rows, {}, context)
+        state = {"adds_offsets": True}  # A step that was saved in format 1 does not.
+        return state, self.transform(rows, state, context)
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
+        def read(name: str) -> np.ndarray:
+            offset = rows.get_column(name).offset if state.get("adds_offsets") else 0
+            return rows[name].astype(float) + offset if offset else rows[name]
+
         with np.errstate(all="ignore"):
             return {
-                f"{first}_{operation}_{second}": OPERATIONS[operation](rows[first], rows[second])
+                f"{first}_{operation}_{second}": OPERATIONS[operation](read(first), read(second))
                 for first, operation, second in self.formulas
                 if first in rows and second in rows
             }

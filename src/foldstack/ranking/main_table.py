@@ -20,6 +20,7 @@ from foldstack.data.patterns import matches_table
 from foldstack.errors import UserError
 from foldstack.features.blocks import BlockOutput, digest_features, normalise_feature, run_block
 from foldstack.features.exclusion import find_excluded_features
+from foldstack.features.numbers import to_float32
 from foldstack.ranking.attributes import PREFIXES
 from foldstack.ranking.lists import Lists, select_test_lists, select_training_lists
 from foldstack.ranking.logs import Logs
@@ -130,4 +131,5 @@ def _run_on_lists(name: str, block: TargetSpec, get_lists: Callable[[], Lists]) 
     result = run_block(name, block, [lists], "It is given a foldstack.ranking.lists.Lists.")
     if result.width and result.height != len(lists.car):
         raise UserError(f"The block {name} must return a row for each car shown.")
-    return BlockOutput.to_artifacts(pl.DataFrame([normalise_feature(name, c) for c in result]))
+    features = [to_float32(normalise_feature(name, column)) for column in result]
+    return BlockOutput.to_artifacts(pl.DataFrame(features))
