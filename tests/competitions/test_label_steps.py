@@ -82,12 +82,12 @@ def test_the_ridge_estimate_is_scikit_learns_from_the_other_rows(products, log):
     values, y = matrix.values[:, :3].astype(float), labels.y
     scores = (values - np.nanmean(values[TRAIN], axis=0)) / np.nanstd(values[TRAIN], axis=0)
     terms = PolynomialFeatures(1 + products).fit_transform(np.nan_to_num(scores))
-    weight = (1 + y) / (1 + y[TRAIN].mean()) if log else np.ones(600)
 
     def expected(rows, asked):
+        weight = (1 + y) / (1 + y[rows].mean()) if log else np.ones(600)
         model = Ridge(10).fit(terms[rows], (np.log1p(y) if log else y)[rows], weight[rows])
         predicted = model.predict(terms[asked])
-        return (np.expm1(predicted) if log else predicted).clip(y[TRAIN].min(), y[TRAIN].max())
+        return (np.expm1(predicted) if log else predicted).clip(y[rows].min(), y[rows].max())
 
     np.testing.assert_allclose(new["ridge_label"], expected(TRAIN, NEW), rtol=1e-6)
     inside = labels.take(TRAIN).partition(INNER_FOLDS, CONTEXT.seed) == 3

@@ -80,7 +80,7 @@ def test_numbers_that_differ_only_as_typed_are_different_classes(run):
 
 def test_a_sample_with_other_labels_asks_for_their_spellings(run):
     rows, sample = relabel("Good", "Bad"), {"target": 1}
-    with pytest.raises(UserError, match=r"has 1 where .* submission\.labels"):
+    with pytest.raises(UserError, match=r"has 1 where .*submission\.labels"):
         run(rows, sample, metric="accuracy")
     labels = {"labels": {"Good": 1, "Bad": 0}}
     submitted = run(rows, sample, metric="accuracy", submission=labels).submission["target"]

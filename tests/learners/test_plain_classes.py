@@ -86,7 +86,7 @@ def test_each_method_of_a_plain_class_is_used(tmp_path):
     scores = result.scores["models"]["descent"]
     assert (scores["rounds"], scores["device"]) == ([7, 7, 7], "cuda")
     assert result.score > 0.85
-    assert any("huge needs about" in note for note in result.scores["notes"])
+    assert "huge needs about" in result.scores["failed"]["huge"]
     assert toy.run(tmp_path, step="predict", test="test.csv").submission.equals(result.submission)
 
 

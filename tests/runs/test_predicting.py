@@ -258,3 +258,21 @@ def test_runs_are_compared_by_their_copy_of_a_metric_and_of_its_file(own, tmp_pa
     shutil.rmtree(tmp_path / "code")
     difference = own(step="compare", run="a", against="b").table["difference"][0]
     assert difference == pytest.approx(first.score - second.score, rel=1e-4)
+
+
+@pytest.mark.parametrize("step", ["all", "scorecard"])
+def test_a_ruined_column_that_carries_weight_is_refused_at_predict(tmp_path, step):
+    toy.write(tmp_path / "data")
+    toy.run(tmp_path, step=step)
+    scaled = toy.table().tail(100).with_columns(pl.col("x") * 1000 + 50_000)
+    with pytest.raises(UserError, match="allow=x"):
+        toy.run(tmp_path, step="predict", test=scaled)
+    assert toy.run(tmp_path, step="predict", test=scaled, allow="x").submission.height == 100
+
+
+def test_rows_that_are_dropped_from_a_file_are_counted(tmp_path, capsys):
+    train = toy.write(tmp_path / "data") / "train.csv"
+    lines = train.read_text().splitlines()
+    train.write_text("\n".join([*lines[:50], ",,,,,", lines[0], *lines[50:]]))
+    toy.run(tmp_path, step="features")
+    assert "1 blank row, 1 extra header row of train.csv" in capsys.readouterr().out

@@ -101,4 +101,4 @@ def test_a_model_with_no_room_in_memory_is_left_out(run, monkeypatch):
     models = {"first": LIGHTGBM, "huge": {"_target_": "foldstack.learners.mlp.MLP"}}
     result = run(AMPLE, models=models)
     assert list(hurried(result)) == ["first"]
-    assert any("huge needs about" in note for note in result.scores["notes"])
+    assert "huge needs about" in result.scores["failed"]["huge"]

@@ -17,6 +17,7 @@ from foldstack.learners.discovery import find_shipped_learners
 from foldstack.runs.new_rows import read_new_rows
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import open_run
+from foldstack.system.terminal import Terminal
 from foldstack.training.predicting import predict
 from matrices import LEARNERS, find_shipped_steps, workspace
 
@@ -111,7 +112,7 @@ def test_a_folds_saved_model_gives_its_validation_rows_their_oof_values(
         file = tmp_path / f"fold_{fold}_{order}.csv"
         frame[oof["id"].cast(int)].drop("target").write_csv(file)
         given = branch.plan.competition.model_copy(update={"test": str(file)})
-        source = RowSource({}, empty, terminal=None)
+        source = RowSource({}, empty, Terminal())
         rows = read_new_rows(branch.plan, "saved", run.submission_format, given, source)
         members = [replace(each, members=(each.members[fold],)) for each in branch.models.values()]
         matrix = branch.plan.build_matrix(rows.tables, empty.features)

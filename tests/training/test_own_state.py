@@ -86,7 +86,9 @@ def test_any_key_is_the_users_in_validation_rows_test_rows_and_a_later_file(tmp_
     models = {"own": {"_target_": "own_state.Learner"}, "linear": {"_target_": LEARNERS["linear"]}}
     keys = {"models": models, "preset": "quick", "seed": 5}
     result = toy.run(tmp_path, competition={"fold_steps": steps}, **keys)
-    assert result.oof["own"].to_numpy() == pytest.approx(TOTAL * frame["x"].to_numpy(), rel=1e-6)
+    assert result.oof["own"].to_numpy() == pytest.approx(
+        TOTAL * frame["x"].to_numpy().clip(0), rel=1e-6
+    )
     assert result.scores["models"]["linear"]["oof"] < 1.1
     assert (result.submission["target"] - frame["target"]).std() < 1.1
     assert toy.run(tmp_path, step="predict", test="test.csv").submission.equals(result.submission)

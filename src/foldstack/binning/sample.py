@@ -11,7 +11,7 @@ import polars as pl
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import Column, View
 from foldstack.errors import UserError
-from foldstack.features.encoding import as_number
+from foldstack.features.numbers import as_number
 
 Kind = Literal["number", "category", "flag"]
 

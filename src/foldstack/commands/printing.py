@@ -5,6 +5,7 @@ from foldstack.commands.result import StepResult
 from foldstack.data import stand_in
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import format_names
+from foldstack.features.side_tables import note_reading
 from foldstack.reports.summary import print_scores
 from foldstack.system.resources import format_bytes
 from foldstack.system.terminal import Terminal
@@ -19,6 +20,9 @@ def print_data(data: CompetitionData, terminal: Terminal) -> None:
     files += [f"test {competition.test} ({len(data.test.order):,} rows)"] if data.test else []
     files += [f"sample {competition.sample}"] if competition.sample else []
     say("Files", ", ".join(files) + ("" if data.test else "; no test file, so OOF results only"))
+    note_reading(str(competition.train), data.train, terminal)
+    if data.test:
+        note_reading(str(competition.test), data.test.table, terminal)
     kind = f"{len(task.classes)} classes" if len(task.classes) > 2 else task.kind
     kind = f"ranking within each {competition.cv.group}" if task.is_ranking else kind
     kind += f", positive class {competition.positive}" if competition.positive else ""

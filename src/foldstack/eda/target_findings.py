@@ -154,6 +154,8 @@ def _check_test_split(analysis: Analysis) -> Iterator[Finding]:
             remedy = _suggest_folds(frames, "To validate on later rows", keys, name)
             yield Finding("time", 92, headline, text, [name], remedy)
     for name, _, share, _ in analysis.new_levels:
+        if frames.competition.cv.group == name:
+            continue
         if share > NEARLY_ALL and frames.profiles[name].distinct < frames.train.height / 2:
             percent = format_percent(share)
             headline = f"{name} repeats in training, but is new in {percent} of test rows."

@@ -13,7 +13,6 @@ from foldstack.core.matrix import Column, Matrix, load_columns
 from foldstack.data.tables.names import normalise_name
 from foldstack.errors import UserError, format_names
 from foldstack.features.numbers import NumberEncoding, as_exact
-from foldstack.features.numbers import as_number as as_number
 from foldstack.features.spellings import respell
 
 COLUMNS_PER_COPY, ROWS_PER_COPY = 32, 4096

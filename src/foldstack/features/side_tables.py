@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from foldstack.cache.source_code import code_key
-from foldstack.cache.store import Artifacts, Store, digest
+from foldstack.cache.store import Artifacts, Store
 from foldstack.config.competition import ROWS, Block, Competition, TableSpec
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
@@ -18,6 +18,7 @@ from foldstack.features.exclusion import find_excluded_tables
 from foldstack.features.joins import count_linked_rows
 from foldstack.features.keys import is_spelling_significant
 from foldstack.features.linking import LinkedTables
+from foldstack.system.terminal import Terminal
 
 MIN_JOINED_SHARE = 0.5
 
@@ -152,15 +153,6 @@ def _check_time(
         )
 
 
-def digest_test_files(folder: DataFolder) -> str | None:
-    """Return a key for the test file and the side tables that its features come from."""
-    competition, test = folder.competition, folder.find_main_file("test")
-    if test is None:
-        return None
-    used = [name for name in competition.tables if name not in find_excluded_tables(competition)]
-    return digest(test.key, {name: folder.find_table_file(name).key for name in used})
-
-
 def note_unused_rows(batches: Sequence[LinkedTables], store: Store) -> Iterator[str]:
     """Yield a note for each table of which suspiciously few rows belong to any main row."""
     for name, table in batches[0].competition.tables.items():
@@ -172,3 +164,14 @@ def note_unused_rows(batches: Sequence[LinkedTables], store: Store) -> Iterator[
                 f"Only {joined:,} of the {rows:,} rows of {table.file} ({joined / rows:.1%}) join "
                 f"on {table.key}. Check that the files belong together."
             )
+
+
+def note_reading(file: str, table: Table, terminal: Terminal) -> None:
+    """Say which rows of a file were dropped, and which of its words were read as missing."""
+    if table.dropped:
+        terminal.say("Dropped", f"{table.dropped} of {file}")
+    kept = {column.get("companion_of") for column in table.schema.values()}
+    for name, column in table.schema.items():
+        if column.get("words") and name not in kept and "ruined" not in column:
+            words = format_names(column["words"][:3])
+            terminal.note(f"In {file}, the numbers of {name} include {words}, read as missing.")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.core.column_statistics import assign_quantile_bins
-from foldstack.features.encoding import as_number
+from foldstack.features.numbers import as_number
 from foldstack.reports.axes import EPOCH
 
 MISSING, OTHER = "(missing)", "(other)"

@@ -12,7 +12,7 @@ from foldstack.data.test_set import TestSet, read_test_set
 from foldstack.errors import UserError, format_names
 from foldstack.features.joins import check_joins, count_joins, print_joins
 from foldstack.features.plan import FeaturePlan
-from foldstack.features.side_tables import read_tables
+from foldstack.features.side_tables import note_reading, read_tables
 from foldstack.runs.row_source import RowSource
 
 # These keys describe the new files, so the command's values replace the run's.
@@ -53,6 +53,9 @@ def read_new_rows(
             raise UserError(
                 f"{where} lacks {format_names(absent)}, which {run_name} was trained on. Add them."
             )
+    note_reading(file.name, test.table, source.terminal)
+    for name, spec in competition.tables.items():
+        note_reading(spec.file, tables[name], source.terminal)
     rows = NewRows(file, test, tables)
     _report_joins(plan, rows, competition.allow_unjoined, source)
     return rows

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldstack.cache.source_code import allow_imports_from
 from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS
 from foldstack.core.matrix import list_columns_after, load_columns
@@ -14,6 +13,7 @@ from foldstack.core.table import Table
 from foldstack.data.patterns import matches_column
 from foldstack.errors import UserError, format_names
 from foldstack.features.exclusion import format_override
+from foldstack.features.plan import FeaturePlan
 from foldstack.features.ruined import find_ruined
 from foldstack.runs.saved import Branch, SavedRun
 
@@ -44,10 +44,12 @@ def check_new_values(
     # New rows often come one year or one branch at a time, and the models suit those.
     if not (ruins := [ruin for ruin in found if not ruin.may_be_segment]):
         return notes
-    importance = _compute_importance(run, branch)
+    importance = _compute_importance(run, branch) if branch.models else {}
 
     def weigh(*columns: str) -> float:
-        sources = _find_dependent_features(branch, columns, store)
+        if not branch.models:
+            return 1.0  # Every column that a scorecard uses gives points.
+        sources = _find_dependent_features(plan, tables, columns, store)
         # A fold step names its features after those that it made them from.
         return sum(
             share
@@ -68,7 +70,7 @@ def check_new_values(
 
 def _compute_importance(run: SavedRun, branch: Branch) -> dict[str, float]:
     """Return each of a branch's features' share of the whole stack's importance."""
-    weights = np.abs(run.stack.members[0].model["weights"])
+    weights = np.abs(run.stack.members[0].fit.state["weights"])
     by_model = dict(zip(run.inputs, weights / (weights.sum() or 1), strict=True))
     matrix, shares = load_columns(branch.plan.layout), defaultdict[str, float](float)
     for name, fitted in branch.models.items():
@@ -80,12 +82,12 @@ def _compute_importance(run: SavedRun, branch: Branch) -> dict[str, float]:
     return shares
 
 
-def _find_dependent_features(branch: Branch, columns: Sequence[str], store: Store) -> set[str]:
-    """Return the columns, and the features of the reference rows that change without them."""
-    plan, tables = branch.plan, branch.reference.tables
+def _find_dependent_features(
+    plan: FeaturePlan, tables: Mapping[str, Table], columns: Sequence[str], store: Store
+) -> set[str]:
+    """Return the columns, and the features of these rows that change without them."""
     hidden = plan.hidden_columns | {ROWS: [*plan.hidden_columns[ROWS], *columns]}
-    with allow_imports_from(plan.competition.code_dir):
-        whole = plan.build_matrix(tables, store).loaded
-        without = replace(plan, hidden_columns=hidden).build_matrix(tables, store).loaded
+    whole = plan.build_matrix(tables, store).loaded
+    without = replace(plan, hidden_columns=hidden).build_matrix(tables, store).loaded
     is_same = np.isclose(whole.values, without.values, equal_nan=True).all(axis=0)
     return {*columns, *(c.name for c, same in zip(whole.columns, is_same, strict=True) if not same)}

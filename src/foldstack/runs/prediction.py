@@ -1,6 +1,6 @@
 """Predicting new rows with a saved run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from foldstack.data.files import RawFile
 from foldstack.errors import UserError, format_names
 from foldstack.runs.folders import RunFolder
 from foldstack.runs.new_rows import NewRows, read_new_rows
+from foldstack.runs.new_values import check_new_values
 from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import Branch, SavedRun
@@ -52,6 +53,7 @@ def predict_stack(
     predicted: dict[str, np.ndarray] = {}
     for branch in run.branches:
         rows = read_new_rows(branch.plan, name, run.submission_format, given, source)
+        check_new_rows(run, branch, rows, given.allow, source)
         used = {model: fitted for model, fitted in branch.models.items() if weights[model]}
         predicted |= predict_branch(replace(branch, models=used), name, rows, source)
     task = run.stack.model.task
@@ -62,6 +64,16 @@ def predict_stack(
     (stacked,) = predict([run.stack], matrix, workspace)
     submission = run.submission_format.fill(rows.test.ids, stacked, task, run.thresholds)
     return Prediction(rows.file, stacked, submission)
+
+
+def check_new_rows(
+    run: SavedRun, branch: Branch, rows: NewRows, allow: Sequence[str], source: RowSource
+) -> None:
+    store = source.workspace.features
+    with branch.plan.use_code():
+        notes = check_new_values(run, branch, rows.tables, rows.file.name, allow, store)
+    for note in notes:
+        source.terminal.note(note)
 
 
 def predict_branch(

@@ -12,7 +12,7 @@ from foldstack.errors import UserError, format_names
 from foldstack.runs.folders import OOF, TEST_PREDICTIONS, RunFolder
 from foldstack.runs.imports import ImportedPredictions
 from foldstack.runs.new_rows import read_new_rows
-from foldstack.runs.prediction import predict_branch
+from foldstack.runs.prediction import check_new_rows, predict_branch
 from foldstack.runs.provenance import Provenance, list_differing, list_test_ids, record_provenance
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import Branch, SavedRun
@@ -95,6 +95,7 @@ def _predict_again(
     for branch in saved.branches:
         layout = saved.submission_format
         rows = read_new_rows(branch.plan, run.name, layout, data.competition, source)
+        check_new_rows(saved, branch, rows, data.competition.allow, source)
         predicted |= predict_branch(branch, run.name, rows, source)
     return predicted
 

@@ -36,7 +36,13 @@ class Inputs:
         if not derived:
             origins = {name: RAW for name in origins if name in schema}
         for name, source in list(origins.items()):
-            if name == period or (source == "dates" and name.startswith(f"{period}_")):
+            # The SQL would find no column in the user's table for the words among its numbers.
+            is_companion = "companion_of" in schema.get(name, {})
+            if (
+                is_companion
+                or name == period
+                or (source == "dates" and name.startswith(f"{period}_"))
+            ):
                 del origins[name]
         return cls(plan, origins)
 

@@ -11,9 +11,10 @@ from foldstack.binning.bins import format_number
 from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS, Competition
 from foldstack.core.table import Table
+from foldstack.data.patterns import escape_pattern
 from foldstack.runs.folders import RunFolder
 from foldstack.runs.new_rows import read_new_rows
-from foldstack.runs.prediction import Prediction
+from foldstack.runs.prediction import Prediction, check_new_rows
 from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import SavedRun
@@ -82,6 +83,8 @@ def predict_with_card(
     (branch,), saved, store = run.branches, SavedCard.open(folder.path), source.workspace.features
     plan, inputs = branch.plan, Inputs(branch.plan, saved.origins)
     rows = read_new_rows(plan, folder.name, run.submission_format, given, source)
+    unused = [escape_pattern(name) for name in plan.schemas[ROWS] if name not in saved.origins]
+    check_new_rows(run, branch, rows, [*given.allow, *unused], source)
     with plan.use_code():
         if inputs.derived:
             check_unchanged(branch.reference, plan, [], folder.name, store)

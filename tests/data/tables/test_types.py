@@ -254,7 +254,8 @@ def test_dressed_amounts_equal_pythons_floats(column, amounts, dress, marks):
 
 @PROPERTY
 @given(
-    st.lists(st.datetimes(datetime(1941, 1, 1), datetime(2038, 12, 31)), max_size=4),
+    # Two-digit years are settled by the other dates, so these span under fifty years.
+    st.lists(st.datetimes(datetime(1990, 1, 1), datetime(2038, 12, 31)), max_size=4),
     st.sampled_from(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d-%b-%y", "%a, %d %B %Y", "%b %d, %Y"]),
     st.sampled_from([" %H:%M:%S.%f", "T%H:%M:%S.%f%z", " %I:%M:%S.%f %p"]),
 )
