@@ -125,7 +125,8 @@ def _has_other_levels(column: ColumnValues, values: pl.Series) -> bool:
         return False
     # The next period or group is named as the earlier ones were: 2024-Q1, or store 51.
     moves_on = column.persistence >= SUCCESSIVE and len(levels) > MIN_EVIDENCE
-    is_open = moves_on or len(levels) > MANY_LEVELS
+    # One or two rows may just have a new level, unless it is written quite differently.
+    is_open = moves_on or len(levels) > MANY_LEVELS or len(unknown) < MIN_EVIDENCE
     forms = [_find_forms(texts, is_open) for texts in (levels, unknown.unique())]
     if forms[1].is_in(forms[0].implode()).sum() * 2 >= len(forms[1]):
         return False

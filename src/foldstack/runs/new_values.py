@@ -87,7 +87,8 @@ def _find_dependent_features(
 ) -> set[str]:
     """Return the columns, and the features of these rows that change without them."""
     hidden = plan.hidden_columns | {ROWS: [*plan.hidden_columns[ROWS], *columns]}
-    whole = plan.build_matrix(tables, store).loaded
-    without = replace(plan, hidden_columns=hidden).build_matrix(tables, store).loaded
+    with plan.use_code():
+        whole = plan.build_matrix(tables, store).loaded
+        without = replace(plan, hidden_columns=hidden).build_matrix(tables, store).loaded
     is_same = np.isclose(whole.values, without.values, equal_nan=True).all(axis=0)
     return {*columns, *(c.name for c, same in zip(whole.columns, is_same, strict=True) if not same)}

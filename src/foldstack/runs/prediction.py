@@ -70,9 +70,7 @@ def check_new_rows(
     run: SavedRun, branch: Branch, rows: NewRows, allow: Sequence[str], source: RowSource
 ) -> None:
     store = source.workspace.features
-    with branch.plan.use_code():
-        notes = check_new_values(run, branch, rows.tables, rows.file.name, allow, store)
-    for note in notes:
+    for note in check_new_values(run, branch, rows.tables, rows.file.name, allow, store):
         source.terminal.note(note)
 
 
