@@ -145,6 +145,17 @@ def test_count_weights_give_what_the_rows_written_out_give(tmp_path):
     )
 
 
+@pytest.mark.parametrize("outcomes", [2, 10**6])
+def test_a_surveys_rows_are_not_copied_across_folds(tmp_path, outcomes):
+    random = np.random.default_rng(0)
+    answers = {name: random.choice(list("abcd"), 200) for name in "pqrs"}
+    people = pl.DataFrame(
+        answers | {"w": random.integers(1, 9, 200), "target": random.integers(outcomes, size=200)}
+    )
+    usual = {"test": people.drop("target"), "model": "linear", "output_dir": tmp_path, "threads": 1}
+    assert foldstack.run("custom", train=people, weight="w", **usual).oof.height == people.height
+
+
 def test_predict_scores_a_labelled_file_and_never_repeats_the_oof_score(run, tmp_path):
     rows = relabel("Good", "Bad")
     trained = run(rows, also="logloss")

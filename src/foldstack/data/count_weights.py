@@ -47,17 +47,19 @@ def number_copies(ids: pl.Series, rows: np.ndarray) -> pl.Series:
 def _count_copies(table: Table, roles: Roles) -> np.ndarray | None:
     """Return how many rows each becomes, or None for weights that are not counts of records.
 
-    A survey's weights are whole numbers too, but its rows are individuals, which seldom repeat.
+    A survey's weights are whole numbers too, but its rows are individuals, whose copies would
+    leak across folds. Only a summary lists each outcome of a pattern once, from a few outcomes.
     """
     counts = table.select([roles.weight]).to_series().cast(pl.Float64, strict=False).to_numpy()
     if not (np.isfinite(counts) & (counts >= 0) & (counts % 1 == 0)).all() or counts.max() <= 1:
         return None
     others = {roles.weight, roles.target, *roles.id}
     patterns = table.select(name for name in table.schema if name not in others)
-    if (
-        not patterns.width
-        or np.average(patterns.is_duplicated(), weights=counts) < MIN_REPEATED_SHARE
-    ):
+    outcomes = table.select([roles.target])
+    if not patterns.width or patterns.hstack(outcomes).is_duplicated().any():
+        return None
+    repeated = (np.average(each.is_duplicated(), weights=counts) for each in (patterns, outcomes))
+    if min(repeated) < MIN_REPEATED_SHARE:
         return None
     records_per_row = max(1, counts.sum() / max(MAX_ROWS, table.height))
     return np.ceil(counts / records_per_row).astype(np.int64)
