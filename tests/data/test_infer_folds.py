@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import foldstack
 from foldstack.errors import UserError
 
 ROWS = 1200
@@ -203,3 +204,14 @@ def test_a_scheme_declines_and_other_keys_are_kept(decide):
 def test_keys_that_do_not_fit_are_refused(decide, cv, message):
     with pytest.raises(UserError, match=message):
         decide({"train": make_rows()}, cv=cv)
+
+
+def test_an_id_that_holds_the_group_stays_the_id_when_its_run_is_stacked(tmp_path):
+    random = np.random.default_rng(0)
+    ids = [f"{row // 4:04}_{row % 4:02}" for row in range(400)]
+    rows = pl.DataFrame({"id": ids, "x": random.normal(size=400), "y": random.normal(size=400)})
+    files = {"train": rows[:300], "test": rows[300:].drop("y"), "output_dir": tmp_path}
+    trained = foldstack.run("custom", **files, model="linear", run="first", threads=1)
+    stacked = foldstack.run("custom", **files, step="stack", stack={"runs": ["first"]}, threads=1)
+    assert stacked.submission["id"].to_list() == ids[300:]
+    assert stacked.oof["fold"].equals(trained.oof["fold"])

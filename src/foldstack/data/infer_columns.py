@@ -148,7 +148,9 @@ def _infer_id(
     in_sample = sample.header if sample else []
     if shared := [c for name in in_sample if name != UNNAMED and (c := find_column(name, columns))]:
         return shared
-    named = [c for c in columns if ID_NAME.search(c) and not find_column(c, [roles.cv.group or ""])]
+    # A column that repeats as the group is no id, but one that holds the group as a part may be.
+    group = None if roles.cv.group_pattern else roles.cv.group
+    named = [c for c in columns if ID_NAME.search(c) and not find_column(c, [group or ""])]
     if exact := [c for c in named if normalise_name(c) == "id"]:
         return exact[:1]
     if test and sample and len(in_sample) > 1:
