@@ -22,6 +22,8 @@ def test_a_pandas_frame_may_have_an_index_categories_and_mixed_columns(tmp_path)
     frame = toy.table().to_pandas().set_index("id").astype({"city": "category"})
     frame["mixed"] = np.array([1, "a", None, 2.5] * 100, dtype=object)
     frame[7] = frame["x"] > 0
+    frame["band"] = pd.cut(frame["x"], 3)
+    frame["month"] = pd.PeriodIndex(["2020-01", "2020-02", None, "2020-03"] * 100, freq="M")
     train, test = frame.iloc[:300], frame.iloc[:299:-1].drop(columns="target")
     result = toy.run(tmp_path, data_dir=None, train=train, test=test)
     assert list(result.submission["id"]) == [str(number) for number in range(399, 299, -1)]

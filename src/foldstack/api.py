@@ -74,6 +74,16 @@ def _to_polars(name: str, frame: Any) -> pl.DataFrame:
         frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
     if frame.columns.has_duplicates:
         raise UserError(f"{name} has two columns with the same name. Rename one of them.")
+    return pl.from_pandas(pd.DataFrame({str(name): _to_plain(c) for name, c in frame.items()}))
+
+
+def _to_plain(column: Any) -> Any:
+    """Convert the pandas types that polars lacks."""
+    import pandas as pd
+
+    dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
+    if isinstance(dtype, pd.PeriodDtype):
+        return column.astype(dtype).dt.to_timestamp()
     # Arrow refuses a column that mixes numbers and text; as text, it is typed as a file's would be.
-    mixed = [column for column, dtype in frame.dtypes.items() if dtype == "object"]
-    return pl.from_pandas(frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str))
+    is_text = dtype == "object" or isinstance(dtype, pd.IntervalDtype)
+    return column.astype("string") if is_text else column
