@@ -215,3 +215,15 @@ def test_an_id_that_holds_the_group_stays_the_id_when_its_run_is_stacked(tmp_pat
     stacked = foldstack.run("custom", **files, step="stack", stack={"runs": ["first"]}, threads=1)
     assert stacked.submission["id"].to_list() == ids[300:]
     assert stacked.oof["fold"].equals(trained.oof["fold"])
+
+
+@pytest.mark.parametrize("cv", [None, {"group": "customer"}])
+def test_groups_may_be_words_among_numbers(tmp_path, cv):
+    name = pl.when(CUSTOMER % 14 == 0).then(pl.format("X{}Y", CUSTOMER)).otherwise(CUSTOMER)
+    files = split(make_rows(customer=name), IS_NEW)
+    usual = {"output_dir": tmp_path, "threads": 1}
+    trained = foldstack.run("custom", **files, cv=cv, model="linear", **usual)
+    pairs = pl.DataFrame([files["train"]["customer"], trained.oof["fold"]])
+    assert pairs.n_unique() == pairs["customer"].n_unique()
+    predicted = foldstack.run("custom", step="predict", test=files["test"], **usual)
+    assert predicted.submission.equals(trained.submission)

@@ -255,7 +255,10 @@ class DataFolder:
         competition = self.competition
         if key not in ("train", "test") or competition.logs:
             return raw
-        roles = (*competition.not_features, competition.cv.time, competition.cutoff)
+        # A group is a name, which may be a word, and a time that was inferred is a feature as read.
+        cv = competition.cv
+        keys = competition.not_features - {cv.group}
+        roles = (*keys, None if cv.reason else cv.time, competition.cutoff)
         ids = (competition.id or ()) if key == "test" else None
         return replace(raw, strict=self._list_strict(ROWS, *roles), predicted_ids=ids)
 

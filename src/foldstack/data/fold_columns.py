@@ -11,6 +11,7 @@ from foldstack.cache.store import Artifacts
 from foldstack.config.competition import Competition, Validation
 from foldstack.core.table import Table
 from foldstack.data.files import RawFile
+from foldstack.data.tables.names import WORD
 from foldstack.data.tables.reading import type_frame
 from foldstack.errors import UserError
 from foldstack.validation.time_folds import count_gaps
@@ -42,7 +43,7 @@ def read_fold_columns(competition: Competition, table: Table, train: RawFile) ->
     if cv.group_copies:
         group = _read_copies(competition, table, train)
     if cv.group:
-        values = extract_groups(table.select([cv.group]).to_series(), cv.group_pattern)
+        values = extract_groups(_read_groups(cv.group, table), cv.group_pattern)
         _check_filled(values, "group", 0 if competition.task == "ranking" else MAX_BLANK_SHARE)
         group = _to_codes(values)
         # A row with no group is a group of its own.
@@ -125,6 +126,14 @@ def number_copies(table: Table, names: Sequence[str], is_shuffled: bool = False)
             return np.arange(table.height)
     _, first, copy = np.unique(hashed.to_numpy(), return_index=True, return_inverse=True)
     return first[copy]
+
+
+def _read_groups(name: str, table: Table) -> pl.Series:
+    """Read the groups' names, putting back any words that stood among the numbers."""
+    if name + WORD not in table.schema:
+        return table.select([name]).to_series()
+    numbers, words = table.select([name, name + WORD])
+    return words.fill_null(numbers.cast(pl.String)).alias(name)
 
 
 def _read_copies(competition: Competition, table: Table, train: RawFile) -> np.ndarray:
