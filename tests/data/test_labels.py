@@ -8,7 +8,7 @@ from sklearn.metrics import mean_absolute_percentage_error, roc_auc_score
 import foldstack
 import toy
 from foldstack import UserError
-from foldstack.data.classes import choose_positive
+from foldstack.data.classes import choose_positive, find_class_by_figure
 from foldstack.reports.summary import format_score
 
 ROWS = toy.table(300)
@@ -166,3 +166,17 @@ def test_predict_scores_a_labelled_file_and_never_repeats_the_oof_score(run, tmp
     expected = roc_auc_score(rows["target"][-100:] == "Bad", trained.submission["target"])
     assert labelled.score == pytest.approx(expected)
     assert list(labelled.scores["new_rows"]["scores"]) == ["auc", "logloss"]
+
+
+@pytest.mark.parametrize(
+    ("text", "classes", "meant"),
+    [
+        ("60", ("36 months", "60 months"), "60 months"),
+        ("60 months", ("36", "60"), "60"),
+        ("1.1", ("1.10", "2.20"), "1.10"),
+        ("1", ("1 day", "1 year"), None),
+        ("60 days", ("36 months", "60 months"), None),
+    ],
+)
+def test_a_class_that_an_older_run_stored_without_its_unit_is_found(text, classes, meant):
+    assert find_class_by_figure(text, classes) == meant

@@ -37,6 +37,16 @@ def find_class(text: str, classes: Sequence[str]) -> str | None:
     return next((name for name in classes if name.lower() in synonyms), None)
 
 
+def find_class_by_figure(text: str, classes: Sequence[str]) -> str | None:
+    """Find a class even if only one side has a unit, since format 1 stored 36 months as 36."""
+    if (name := find_class(text, classes)) is not None:
+        return name
+    if _to_number(text) is None:
+        return find_class(_strip_unit(text), classes)
+    found = [name for name in classes if _to_number(_strip_unit(name)) == _to_number(text)]
+    return found[0] if len(found) == 1 else None
+
+
 def choose_positive(
     classes: Sequence[str], given: str | None, columns: Sequence[str]
 ) -> str | None:
@@ -45,7 +55,7 @@ def choose_positive(
     `columns` are those that the sample submission has for predictions.
     """
     if given is not None:
-        if (positive := find_class(given, classes)) is None:
+        if (positive := find_class_by_figure(given, classes)) is None:
             raise UserError(f"positive={given} is not a class. {suggest(given, classes)}")
         return positive
     if all(_to_number(name) is not None for name in classes):
@@ -126,6 +136,10 @@ def _rate_as_event(name: str) -> int:
     bare, negations = NEGATION.subn("", words.replace("didn t", "didnt"))
     rating = 2 if EVENTS.search(bare) else -2 if NON_EVENTS.search(bare) else 0
     return (-rating or -1) if negations else rating
+
+
+def _strip_unit(text: str) -> str:
+    return re.sub(r"^[$€£¥]|(?<=\d)\s*(%|[^\W\d]+)$", "", text.strip())
 
 
 def _to_number(text: str) -> float | None:

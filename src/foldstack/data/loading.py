@@ -57,8 +57,11 @@ class CompetitionData:
     @cached_property
     def fingerprint(self) -> str:
         """A key that is equal for runs that can be stacked: same rows, labels and folds."""
-        ids = "\n".join(self.ids)
-        return digest(ids, self.labels.y, self.labels.task.classes, self.folds.fingerprint)
+        return self.compute_fingerprint(self.labels.task.classes)
+
+    def compute_fingerprint(self, classes: tuple[str, ...]) -> str:
+        """Return the key of a run that spelt the classes in this way."""
+        return digest("\n".join(self.ids), self.labels.y, classes, self.folds.fingerprint)
 
     def fill_submission(
         self, predicted: np.ndarray, thresholds: list[float] | None

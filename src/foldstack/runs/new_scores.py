@@ -9,7 +9,7 @@ import polars as pl
 from foldstack.config.competition import ROWS
 from foldstack.core.labels import Labels, Task
 from foldstack.core.schema import Schema
-from foldstack.data.classes import find_class
+from foldstack.data.classes import find_class_by_figure
 from foldstack.data.column_lookup import find_column
 from foldstack.data.files import RawFile
 from foldstack.data.infer_task import resolve_metric
@@ -30,7 +30,8 @@ def score_new_rows(run: SavedRun, file: RawFile, predicted: np.ndarray) -> dict[
     if not find_column(target, file.header):
         return {}
     names = [n for n in (target, competition.weight, group) if n and find_column(n, file.header)]
-    as_text: Schema = {target: {"type": "id"}} if task.classes else {}
+    named = filter(None, [group, target if task.classes else None])
+    as_text: Schema = {name: {"type": "id"} for name in named}
     table = _read_columns(file, {name: schema[name] for name in names} | as_text)
     rows = table[target].is_not_null().arg_true().to_numpy()
     table, predicted = table[rows], predicted[rows]
@@ -38,6 +39,8 @@ def score_new_rows(run: SavedRun, file: RawFile, predicted: np.ndarray) -> dict[
     if table[target].n_unique() < 2:
         return {}
     weight = table.get_column(competition.weight or "", default=None)
+    if weight is not None and not weight.sum():  # A test file may have the column, but empty.
+        weight = None
     labels = Labels(
         task,
         _encode(table[target], task, file.name),
@@ -65,7 +68,7 @@ def _read_columns(file: RawFile, schema: Schema) -> pl.DataFrame:
 def _encode(target: pl.Series, task: Task, file: str) -> np.ndarray:
     if not task.classes:
         return target.cast(pl.Float64).to_numpy()
-    classes = {text: find_class(text, task.classes) for text in target.unique().sort()}
+    classes = {text: find_class_by_figure(text, task.classes) for text in target.unique().sort()}
     if unknown := [text for text, name in classes.items() if name is None]:
         raise UserError(f"{file} has the label {unknown[0]}, which is not a class of the run.")
     codes = target.replace_strict({t: task.classes.index(str(name)) for t, name in classes.items()})

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.config.competition import ROWS
+from foldstack.data.classes import find_class_by_figure
 from foldstack.data.loading import CompetitionData
 from foldstack.data.submission_format import locate_ids
 from foldstack.errors import UserError, format_names
@@ -36,7 +37,7 @@ def import_run(run: RunFolder, data: CompetitionData, source: RowSource) -> Impo
         raise UserError(f"The run {run.name} is a card. To stack one, train model=scorecard.")
     stored = run.provenance
     is_same = stored and (stored["rows"], stored["folds"]) == (present["rows"], present["folds"])
-    if not (is_same or saved.fingerprint == data.fingerprint):
+    if not (is_same or _has_same_fingerprint(saved, data)):
         raise UserError(
             f"The run {run.name} has other rows, labels or folds than this command, so a stack "
             "would leak. Use the same data and cv settings as its config.yaml, or leave it out."
@@ -61,6 +62,13 @@ def import_run(run: RunFolder, data: CompetitionData, source: RowSource) -> Impo
         for branch in saved.branches
     ]
     return ImportedRun(models, branches, provenance)
+
+
+def _has_same_fingerprint(saved: SavedRun, data: CompetitionData) -> bool:
+    """Allow for format 1, which stored a class such as 1.10 or 36 months as a number."""
+    stored, classes = saved.stack.model.task.classes, data.labels.task.classes
+    meant = tuple(find_class_by_figure(name, classes) for name in stored)
+    return meant == classes and saved.fingerprint == data.compute_fingerprint(stored)
 
 
 def _line_up(table: pl.DataFrame, ids: pl.Series, saved: SavedRun) -> ByModel:
