@@ -20,11 +20,12 @@ import sys
 import tarfile
 import tempfile
 import zipfile
+import zlib
 from contextlib import chdir
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-KEPT = ("*.yaml", "*.py", "data/**/*", "submissions/**/*", "studies/*/*.db")
+KEPT = ("*.yaml", "*.py", "*.txt", "data/**/*", "submissions/**/*", "studies/*/*.db")
 
 
 def collect_files(train, checkout):
@@ -37,12 +38,18 @@ def collect_files(train, checkout):
             if file.is_dir() or file.suffix == ".html" or file.name == "preset.yaml":
                 continue
             content = file.read_bytes()
-            if file.suffix in (".json", ".yaml"):
+            if file.suffix in (".json", ".yaml") and file.name != "manifest.json":
                 content = content.replace(bytes(here), b".").replace(bytes(checkout), b".")
             for path in (here, checkout, HERE, Path(sys.prefix), Path.home()):
                 assert bytes(path) not in content, f"{file} holds {path}"
             files[file] = content
-    return files
+    return files | {f: update_checksums(f, files) for f in files if f.name == "checksums.json"}
+
+
+def update_checksums(index, files):
+    """A run's checksums, for its files as they are once their paths are relative."""
+    kept = (name for name in json.loads(files[index]) if index.parent / name in files)
+    return json.dumps({n: zlib.crc32(files[index.parent / n]) for n in kept}, indent=1).encode()
 
 
 def archive_path(files, ending):

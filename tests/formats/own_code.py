@@ -3,13 +3,16 @@
 Each archive holds the copy that its runs were made with, and the tests run that copy.
 """
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 
 from foldstack.blocks.aggregates import COUNT, Slice, statistics, summarise
 
 
-def order_summary(orders, days):
+def order_summary(orders, days_file):
+    days = int(Path(days_file).read_text(encoding="utf-8"))
     amounts = COUNT | statistics(amount="sum mean min max var std first last distinct")
     recent = pl.col("time_before_cutoff") <= days
     parts = Slice("order_{}", amounts), Slice("order_{}_recent", amounts, recent)

@@ -194,7 +194,7 @@ def write_shop(**keys):
     tables = {
         "cities": {"file": "cities.csv", "key": "city", "lookup": True},
         "orders": orders | {"filters": {"late": "status = 'late'"}},
-        "items": {"file": "items.csv", "parent": "orders", "key": "order_id"},
+        "items": {"file": "items.csv", "parent": "orders", "key": "order_id", "time": False},
     }
     data = write(rows, cutoff="applied", tables=tables, **keys)
     pl.DataFrame({"city": toy.CITIES, "people": [5, 2, 3, 1]}).write_csv(data / "cities.csv")
@@ -229,7 +229,9 @@ def copy_own_code():
 
 def own_code():
     copy_own_code()
-    summary = {"_target_": "own_code.order_summary", "tables": ["orders"], "key": "id", "days": 90}
+    Path("days.txt").write_text("90", encoding="utf-8")
+    summary = {"_target_": "own_code.order_summary", "tables": ["orders"], "key": "id"}
+    summary |= {"days_file": "days.txt"}
     profit = {"_target_": "own_code.profit", "higher_is_better": True, "reads": "labels"}
     write_shop(blocks={"summary": summary}, metric=profit, exclude=["title"])
     steps = {

@@ -16,6 +16,7 @@ import foldstack
 from foldstack import UserError
 from foldstack.cache.store import Entry
 from foldstack.runs import run_file, saved
+from foldstack.runs.checksums import write_checksums
 from foldstack.scorecard import saved as saved_card
 from foldstack.sweeps import study
 from foldstack.sweeps.location import move_old_studies
@@ -82,8 +83,10 @@ def test_every_run_opens_whole():
     assert len(indexes) >= 8
     for index in indexes:
         assert saved.open_run(index.parents[1]).inputs
-        for folder in filter(Path.is_dir, index.parent.iterdir()):
-            assert dict(Entry(folder, folder.name))
+        folders = filter(Path.is_dir, index.parent.iterdir())
+        entries = [dict(Entry(folder, folder.name)) for folder in folders]
+        # Only the reference rows' entry may be empty, as it is in a run with no user's code.
+        assert entries.count({}) <= 1 < len(entries)
 
 
 @pytest.mark.usefixtures("stored")
@@ -183,6 +186,7 @@ def test_a_study_in_an_older_optunas_tables_is_upgraded():
 @pytest.mark.parametrize("name", ["run.json", "card.json"])
 def test_a_run_or_card_of_a_newer_format_is_refused(name):
     Path("submissions/binary/card/fitted", name).write_text('{"format": 99}')
+    write_checksums(Path("submissions/binary/card"))
     with pytest.raises(UserError, match=f"{name} was saved by a newer foldstack, in format 99"):
         run("binary", step="predict")
 

@@ -17,6 +17,7 @@ from polars.testing import assert_frame_equal
 
 import foldstack
 import toy
+from foldstack.training.state import read_state
 
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 HERE, CONF = Path(__file__).parent, toy.ROOT / "conf"
@@ -95,8 +96,8 @@ def test_a_stored_run_predicts_what_it_predicted(project, run):
 @each_archives("own_code")
 def test_a_users_code_still_trains(project):
     stored = Path("submissions/toy/probabilities")
-    timeless = "competition.tables.items.time=false"
-    again = foldstack.run(stored, timeless, data_dir="data/toy", threads=1)
+    upgrade = ["competition.tables.items.time=false"] if "version_1" in project[0] else []
+    again = foldstack.run(stored, *upgrade, data_dir="data/toy", threads=1)
     scores = json.loads((stored / "scores.json").read_bytes())
     assert again.scores["models"].keys() == scores["models"].keys()
     assert again.scores["tables"] == scores["tables"]
@@ -122,8 +123,8 @@ def used_parts(project, run):
     yield index["stack"]["model"]
     weights = {}
     for member in index["stack"]["members"]:
-        manifest = json.loads(files[f"{run}/fitted/{member['model']}/manifest.json"])
-        weights = dict(zip(index["inputs"], manifest["values"]["weights"], strict=True))
+        values = json.loads(files[f"{run}/fitted/{member['model']}/manifest.json"])["values"]
+        weights = dict(zip(index["inputs"], read_state(values)["weights"], strict=True))
     for branch in index["branches"]:
         yield branch["plan"]["competition"]
         yield from (one["model"] for name, one in branch["models"].items() if weights.get(name))

@@ -7,6 +7,7 @@ from foldstack.data.loading import CompetitionData
 from foldstack.errors import format_names
 from foldstack.features.side_tables import note_reading
 from foldstack.reports.summary import print_scores
+from foldstack.runs.checksums import CHECKSUMS
 from foldstack.system.resources import format_bytes
 from foldstack.system.terminal import Terminal
 
@@ -62,7 +63,7 @@ def print_result(command: Command, result: StepResult) -> StepResult:
     assert result.folder is not None
     is_run = "stack" in result.scores
     files = sorted(path for path in result.folder.iterdir() if path.is_file()) if is_run else []
-    for path in files or [result.folder]:
+    for path in [file for file in files if file.name != CHECKSUMS] or [result.folder]:
         command.terminal.say("Wrote", str(path))
     memory = format_bytes(result.scores["peak_memory"])
     command.terminal.say("Done", f"in {command.stopwatch.elapsed:.1f} s, with a peak of {memory}")

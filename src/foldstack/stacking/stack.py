@@ -44,8 +44,8 @@ class Stack:
         return self.candidates[self.method]
 
     def weights(self, method: str | None = None) -> dict[str, float]:
-        fit = self.candidates[method or self.method].fitted.members[0].model
-        return dict(zip((each.name for each in self.inputs), fit["weights"], strict=True))
+        state = self.candidates[method or self.method].fitted.members[0].fit.state
+        return dict(zip((each.name for each in self.inputs), state["weights"], strict=True))
 
 
 def stack_models(

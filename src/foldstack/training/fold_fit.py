@@ -110,10 +110,7 @@ def _predict(
 
 
 def _save(learner: Learner, model: object) -> Artifacts:
-    saved = learner.save(model)
-    packed = pack_state(saved, user_code.describe(KIND, learner))
-    # A stack reads its combiner's weights from the top of the entry.
-    return packed | ({"weights": saved["weights"]} if type(saved.get("weights")) is list else {})
+    return pack_state(learner.save(model), user_code.describe(KIND, learner))
 
 
 def _fit(learner: Learner, job: Job, threads: int) -> tuple[Any, list[float], list[float] | None]:
