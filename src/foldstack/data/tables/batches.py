@@ -8,6 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foldstack.data.tables.bitmaps import (
+    Bitmap,
+    count_before,
+    locate,
+    mark_enclosed,
+    mark_next,
+    mark_previous,
+    pack,
+)
 from foldstack.data.tables.dialect import Head
 from foldstack.data.tables.sources import Content
 from foldstack.errors import UserError
@@ -42,7 +51,7 @@ class _Rows(NamedTuple):
 def read_batches(content: Content, head: Head, encoding: str) -> Generator[Batch]:
     """Yield the rows under the header. Refuse an unclosed quote or a row of the wrong length."""
     size = max(MIN_BATCH_BYTES, MIN_BYTES_PER_COLUMN * len(head.layout.header))
-    pieces, empty_rows, coded = list[memoryview](), list[int](), set[int]()
+    batch, empty_rows, coded = io.BytesIO(), list[int](), set[int]()
     line, height, empty_cells, rest = head.lines_above, 0, 0, b""
     for text in _read_lines(content, head, encoding):
         data = b"\n" + rest + text
@@ -53,18 +62,18 @@ def read_batches(content: Content, head: Head, encoding: str) -> Generator[Batch
         empty_rows += [height + row for row in _check_rows(data, rows, head, content.name, line)]
         # A piece may end inside a quoted cell, whose row then goes to the next.
         end = rows.breaks[-1] + 1
-        pieces.append(memoryview(data)[1:end])
+        batch.write(memoryview(data)[1 if batch.tell() else 0 : end])
         rest = data[end:]
         empty_cells += rows.empty_cells * bool((rows.widths == len(head.layout.header)).all())
         coded.update(rows.coded)
         line, height = line + rows.lines - rest.count(NEWLINE), height + len(rows.widths)
-        if sum(map(len, pieces)) >= size:
-            yield Batch(b"".join([b"\n", *pieces]), empty_rows, empty_cells, coded)
-            pieces, empty_rows, coded, height, empty_cells = [], [], set(), 0, 0
+        if height and batch.tell() >= size:
+            yield Batch(batch.getvalue(), empty_rows, empty_cells, coded)
+            batch, empty_rows, coded, height, empty_cells = io.BytesIO(), [], set(), 0, 0
     if rest:
         raise UserError(UNCLOSED.format(content.name, line + 1))
     if height:
-        yield Batch(b"".join([b"\n", *pieces]), empty_rows, empty_cells, coded)
+        yield Batch(batch.getvalue(), empty_rows, empty_cells, coded)
 
 
 def _read_lines(content: Content, head: Head, encoding: str) -> Iterator[bytes]:
@@ -87,46 +96,34 @@ def _read_lines(content: Content, head: Head, encoding: str) -> Iterator[bytes]:
 
 
 def _find_rows(data: bytes, head: Head) -> _Rows:
-    """Count the cells between marks: line breaks, quotes, and the signs of a code."""
-    signs, separator = np.frombuffer(data, np.uint8), ord(head.separator)
-    is_separator, is_newline = signs == separator, signs == NEWLINE
-    is_edge, is_mark = is_separator | is_newline, is_newline | (signs == QUOTE)
-    is_start = is_separator[:-2] | (signs[:-2] <= QUOTE)  # Line breaks and spaces are below it.
-    is_mark[1:-1] |= is_start & (signs[1:-1] == ZERO) & (signs[2:] - ZERO < 10)
-    if not head.points_are_decimal:
-        is_mark |= signs == POINT
-    marks = np.flatnonzero(is_mark)
-    sign = signs[marks]
-    is_quoted = np.logical_xor.accumulate(sign == QUOTE)
-    is_break = (sign == NEWLINE) & ~is_quoted
-    is_empty = is_edge[:-1] & (is_edge[1:] | (signs[1:] == RETURN))
-    separators = _count_unquoted(is_separator, marks, is_quoted)
-    columns = separators - np.maximum.accumulate(separators * is_break)
+    """Find where the rows end, count their cells, and look for stray quotes and for codes."""
+    signs = np.frombuffer(data, np.uint8)
+    newlines = pack(signs == NEWLINE)
+
+    def find(sign: int) -> Bitmap:
+        return pack(signs == sign) if sign in data else np.zeros_like(newlines)
+
+    separators, returns, quotes = find(ord(head.separator)), find(RETURN), find(QUOTE)
+    unquoted = ~(mark_enclosed(quotes) if QUOTE in data else quotes)
+    ends = separators | newlines | returns
     # On its outer side, a quote must have the edge of a cell or another quote.
-    quotes = marks[sign == QUOTE]
-    outer = signs[quotes + np.where(is_quoted[sign == QUOTE], -1, 1)]
-    strays = quotes[
-        (outer != separator) & (outer != QUOTE) & (outer != NEWLINE) & (outer != RETURN)
-    ]
+    edges = ends | quotes
+    strays = locate(quotes & ~(mark_previous(edges) & unquoted | mark_next(edges) & ~unquoted))
+    starts = mark_next(separators | pack(signs <= QUOTE))  # Line breaks and spaces are below it.
+    codes = starts & find(ZERO) & mark_previous(pack(signs - ZERO < 10))
+    coded = locate(codes if head.points_are_decimal else codes | find(POINT))
+    empty = (separators | newlines) & unquoted & mark_previous(ends)
+    breaks, separators = locate(newlines & unquoted), separators & unquoted
+    above = count_before(separators, breaks)
+    columns = count_before(separators, coded) - above[breaks.searchsorted(coded) - 1]
     return _Rows(
-        marks[is_break],
-        np.diff(separators[is_break]) + 1,
-        int(_count_unquoted(is_empty, marks, is_quoted)[is_break][-1]),
-        int(np.count_nonzero(sign == NEWLINE)) - 1,
-        np.flatnonzero(np.bincount(columns[sign > QUOTE])).tolist(),
+        breaks,
+        np.diff(above) + 1,
+        int(count_before(empty, breaks[-1:])[0]),
+        int(np.bitwise_count(newlines).sum()) - 1,
+        np.flatnonzero(np.bincount(columns)).tolist(),
         int(strays[0]) if strays.size else None,
     )
-
-
-def _count_unquoted(is_found: np.ndarray, marks: np.ndarray, is_quoted: np.ndarray) -> np.ndarray:
-    """Count what is found outside quotes before each mark, 64 bytes at a time."""
-    bits = np.packbits(is_found, bitorder="little")
-    words = np.concatenate([bits, np.zeros(8 - len(bits) % 8, np.uint8)]).view("<u8")
-    word, bit = marks >> 6, (marks & 63).astype(np.uint64)
-    totals = np.cumsum(np.bitwise_count(words), dtype=np.int64)
-    before = totals[word] - np.bitwise_count(words[word] >> bit)
-    before[1:] -= np.cumsum(np.diff(before) * is_quoted[:-1])
-    return before
 
 
 def _standardise(data: bytes, separator: str) -> bytes:

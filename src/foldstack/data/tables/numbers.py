@@ -119,14 +119,12 @@ def find_max_abs(values: pl.Series) -> float:
 
 def narrow_to_integers(values: pl.Series) -> pl.Series:
     """Cast whole floats to integers, so that `3.0` and `3` give one frame."""
-    if values.dtype == pl.Int64:
+    first: Any = values.first(ignore_nulls=True)
+    # Most columns with fractions show one at once.
+    if values.dtype == pl.Int64 or (first and first % 1):
         return values
-    # Most columns with fractions show one early.
-    for rows in (values.head(100), values):
-        whole = rows.cast(pl.Int64, strict=False)
-        if not whole.cast(pl.Float64).equals(rows):
-            return values
-    return whole
+    whole = values.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.Float64).equals(values) else values
 
 
 def _strip_units(text: pl.Series) -> tuple[pl.Series, ColumnSchema]:
