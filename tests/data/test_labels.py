@@ -156,6 +156,14 @@ def test_a_surveys_rows_are_not_copied_across_folds(tmp_path, outcomes):
     assert foldstack.run("custom", train=people, weight="w", **usual).oof.height == people.height
 
 
+def test_predict_scores_answers_that_are_spelt_as_the_submission_is(run, tmp_path):
+    labels = {"labels": {"Good": 1, "Bad": 0}}
+    trained = run(relabel("Bad", "Good"), metric="accuracy", submission=labels)
+    answers = ROWS[-100:]
+    expected = (trained.submission["target"].cast(pl.Int64) == answers["target"]).mean()
+    assert toy.run(tmp_path, step="predict", test=answers).score == pytest.approx(expected)
+
+
 def test_predict_scores_a_labelled_file_and_never_repeats_the_oof_score(run, tmp_path):
     rows = relabel("Good", "Bad")
     trained = run(rows, also="logloss")

@@ -1,6 +1,7 @@
 """Scoring a saved run on a new file that has labels."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def score_new_rows(run: SavedRun, file: RawFile, predicted: np.ndarray) -> dict[
         weight = None
     labels = Labels(
         task,
-        _encode(table[target], task, file.name),
+        _encode(table[target], task, run.submission_format.labels, file.name),
         None if weight is None else weight.fill_null(0).cast(pl.Float64).to_numpy(),
         (table[group].rank("dense") - 1).cast(pl.Int64).to_numpy() if group else None,
     )
@@ -65,11 +66,15 @@ def _read_columns(file: RawFile, schema: Schema) -> pl.DataFrame:
     return file.table(dict.fromkeys(others, "id"), schema).select(schema)
 
 
-def _encode(target: pl.Series, task: Task, file: str) -> np.ndarray:
+def _encode(target: pl.Series, task: Task, submitted: Sequence[str], file: str) -> np.ndarray:
     if not task.classes:
         return target.cast(pl.Float64).to_numpy()
-    classes = {text: find_class_by_figure(text, task.classes) for text in target.unique().sort()}
+    texts, names = target.unique().sort(), task.classes
+    # The answers may be spelt as the submission is, and not as the training file.
+    if not any(find_class_by_figure(text, names) for text in texts):
+        names = tuple(submitted) or names
+    classes = {text: find_class_by_figure(text, names) for text in texts}
     if unknown := [text for text, name in classes.items() if name is None]:
         raise UserError(f"{file} has the label {unknown[0]}, which is not a class of the run.")
-    codes = target.replace_strict({t: task.classes.index(str(name)) for t, name in classes.items()})
+    codes = target.replace_strict({t: names.index(str(name)) for t, name in classes.items()})
     return codes.cast(pl.Float64 if task.kind == "regression" else pl.Int64).to_numpy()
