@@ -227,3 +227,10 @@ def test_groups_may_be_words_among_numbers(tmp_path, cv):
     assert pairs.n_unique() == pairs["customer"].n_unique()
     predicted = foldstack.run("custom", step="predict", test=files["test"], **usual)
     assert predicted.submission.equals(trained.submission)
+
+
+def test_forward_folds_start_once_the_event_has_occurred(decide):
+    event = ((pl.col("luck") < 0.2) & (ROW > 450)).cast(pl.Int64)
+    data = decide(split(make_rows(date=days(ROW // 10), target=event), IS_LAST))
+    assert data.competition.cv.scheme == "time"
+    assert {data.labels.y[fold.train].max() for fold in data.folds.scored} == {1}

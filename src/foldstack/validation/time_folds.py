@@ -29,10 +29,12 @@ def split_forward(cv: Validation, labels: Labels, gaps: np.ndarray) -> list[Trai
             f"Cannot make time folds of {len(rows):,} rows: too few of them come before the latest "
             f"{cv.time}. Lower cv.gap, or choose another cv."
         )
-    return [
+    folds = [
         (rows[time < start - gaps[start]], rows[(time >= start) & (time < stop)])
         for start, stop in windows
     ]
+    # A rare event may first occur after the earliest folds' training rows, which teach nothing.
+    return [(train, valid) for train, valid in folds if np.ptp(labels.y[train])] or folds
 
 
 def plan_windows(
