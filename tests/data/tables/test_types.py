@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -234,6 +235,12 @@ def test_a_frame_in_memory_is_brought_to_the_four_dtypes(values, dtype, kind, ex
     frame, _ = type_frame(pl.Series("x", values, dtype).to_frame(), "train", options)
     assert typed(frame["x"]) == typed(expected)
     assert frame["x"].dtype in (pl.Int64, pl.Float64, pl.String, pl.Datetime("us", None))
+
+
+def test_a_column_of_a_type_that_only_pandas_reads_is_refused(tmp_path):
+    pd.DataFrame({"x": pd.PeriodIndex(["2020-01"], freq="M")}).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(UserError, match=r"column x is of the type pandas\.period"):
+        type_frame(pl.read_parquet(tmp_path / "a.parquet"), "train", ReadOptions())
 
 
 def test_a_column_of_lists_is_refused():
