@@ -52,6 +52,15 @@ def test_a_stack_of_earlier_runs_combines_their_predictions_and_predicts_again(t
     np.testing.assert_allclose(last.submission.drop("id"), expected[-1:], atol=1e-5)
 
 
+def test_a_stack_of_runs_is_labelled_and_scored_as_they_were(tmp_path):
+    toy.write(tmp_path / "data", toy.table().with_columns(w=pl.col("id") % 7 / 3 + 0.5))
+    first = toy.run(tmp_path, run="first", metric="logloss", weight="w", positive=0)
+    stacked = toy.run(tmp_path, "stack.runs=first", step="stack")
+    assert stacked.score == pytest.approx(first.score)
+    np.testing.assert_allclose(stacked.submission["target"], first.submission["target"], atol=1e-6)
+    assert toy.run(tmp_path, "stack.runs=first", step="stack", metric="auc").score > 0.7
+
+
 def test_runs_from_before_and_after_an_edit_to_a_block_can_be_stacked(project, tmp_path):
     before, code = project(run="before"), tmp_path / "mine.py"
     code.write_text(code.read_text().replace("- 1", "+ 1"))
