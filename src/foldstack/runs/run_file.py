@@ -40,27 +40,27 @@ class Context:
     code_files: dict[Path, bytes] = field(default_factory=dict)
 
 
-def _open_entry(value: Any, info: ValidationInfo[Any]) -> Entry:
+def _open_entry(value: Any, info: "ValidationInfo[Any]") -> Entry:
     return value if isinstance(value, Entry) else Entry(info.context.fitted / value, value)
 
 
-def _open_code(value: Any, info: ValidationInfo[Any]) -> UserCode:
+def _open_code(value: Any, info: "ValidationInfo[Any]") -> UserCode:
     return value if isinstance(value, UserCode) else read_code(value, info.context.fitted.parent)
 
 
-def _list_code(code: UserCode, info: SerializationInfo[Any]) -> Any:
+def _list_code(code: UserCode, info: "SerializationInfo[Any]") -> Any:
     return list_code(code, info.context.code_files)
 
 
-def _read_exact(value: Any, info: ValidationInfo[Any]) -> Any:
+def _read_exact(value: Any, info: "ValidationInfo[Any]") -> Any:
     return from_json(value) if info.context else value
 
 
-def _open_table(value: Any, info: ValidationInfo[Any]) -> Table:
+def _open_table(value: Any, info: "ValidationInfo[Any]") -> Table:
     return value if isinstance(value, Table) else Table(_open_entry(value, info))
 
 
-def _to_key(value: Entry | Table, info: SerializationInfo[Any]) -> str:
+def _to_key(value: Entry | Table, info: "SerializationInfo[Any]") -> str:
     info.context.entries[value.key] = value.entry if isinstance(value, Table) else value
     return value.key
 
