@@ -12,6 +12,8 @@ import pytest
 pytestmark = pytest.mark.install
 
 SMALL = ("demo.scale=0.002", "cv.folds=2", "threads=1")
+# With fewer test rows there is no adversarial validation, and so no need of LightGBM.
+LARGER_EDA = "step=eda demo.scale=0.005"
 OWN = ("competition=我的.yaml", "include=[application,burden]", *SMALL)
 
 
@@ -119,7 +121,7 @@ def test_a_missing_extra_gives_its_command(installed, module, typed, command):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it hides a library from Linux's loader")
-@pytest.mark.parametrize("typed", ["model=lightgbm model.params.num_leaves=9", "step=eda"])
+@pytest.mark.parametrize("typed", ["model=lightgbm model.params.num_leaves=9", LARGER_EDA])
 def test_a_missing_openmp_gives_its_command(installed, tmp_path, typed):
     (tmp_path / "libgomp.so.1").touch()
     errors = refusal(installed, *typed.split(), LD_LIBRARY_PATH=str(tmp_path))

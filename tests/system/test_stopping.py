@@ -17,12 +17,11 @@ slow = pytest.mark.slow
 posix = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
 # The second fold says that it has begun, and never ends.
 STALLING = """
-import itertools, os, threading
+import glob, os, threading
 from foldstack.learners.linear import Linear
-fits = itertools.count()
 class Stalling(Linear):
     def fit(self, job):
-        if job.rounds != 1 and next(fits) and os.environ.get("STALL"):
+        if os.environ.get("STALL") and glob.glob("out/models/*/stalling_*/*/manifest.json"):
             os.write(1, b"\\nstalled\\n")
             threading.Event().wait()
         return super().fit(job)
