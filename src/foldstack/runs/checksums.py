@@ -1,10 +1,10 @@
 """Checksums of a run's own files. The entries under fitted/ have theirs in their manifests."""
 
 import json
-import zlib
 from pathlib import Path
 
 from foldstack.errors import UserError
+from foldstack.system.checksums import checksum_bytes, checksum_file
 
 CHECKSUMS = "checksums.json"
 
@@ -13,7 +13,7 @@ def write_checksums(folder: Path) -> None:
     files = sorted(
         file for pattern in ("*", "*/*") for file in folder.glob(pattern) if file.is_file()
     )
-    checksums = {f.relative_to(folder).as_posix(): zlib.crc32(f.read_bytes()) for f in files}
+    checksums = {f.relative_to(folder).as_posix(): int(checksum_file(f), 16) for f in files}
     (folder / CHECKSUMS).write_text(json.dumps(checksums, indent=1), encoding="utf-8")
 
 
@@ -28,7 +28,7 @@ def read_checked(folder: Path, name: str) -> bytes:
         content = (folder / name).read_bytes()
     except FileNotFoundError:
         raise explain_damage(folder / name) from None
-    if name in checksums and checksums[name] != zlib.crc32(content):
+    if name in checksums and checksums[name] != int(checksum_bytes(content), 16):
         raise explain_damage(folder / name)
     return content
 
