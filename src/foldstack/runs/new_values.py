@@ -70,7 +70,7 @@ def check_new_values(
 
 def _compute_importance(run: SavedRun, branch: Branch) -> dict[str, float]:
     """Return each of a branch's features' share of the whole stack's importance."""
-    weights = np.abs(run.stack.members[0].fit.state["weights"])
+    weights = np.abs(list(run.read_weights().values()))
     by_model = dict(zip(run.inputs, weights / (weights.sum() or 1), strict=True))
     matrix, shares = load_columns(branch.plan.layout), defaultdict[str, float](float)
     for name, fitted in branch.models.items():

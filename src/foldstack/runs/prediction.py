@@ -42,7 +42,7 @@ def predict_stack(
 ) -> Prediction:
     """Predict the file or folder that `given.test` names."""
     workspace, name = source.workspace, folder.name
-    weights = dict(zip(run.inputs, run.stack.members[0].fit.state["weights"], strict=True))
+    weights = run.read_weights()
     saved = {model for branch in run.branches for model in branch.models}
     if imported := [model for model in run.inputs if model not in saved and weights[model]]:
         raise UserError(

@@ -48,6 +48,10 @@ class SavedRun:
     outcome: Entry
     code: UserCode = field(default_factory=get_user_code, compare=False)
 
+    def read_weights(self) -> dict[str, float]:
+        """Return each input's weight in the stack."""
+        return dict(zip(self.inputs, self.stack.members[0].fit.state["weights"], strict=True))
+
     def use_code(self) -> AbstractContextManager[None]:
         return self.code.activate(self.branches[0].plan.competition.code_dir)
 
