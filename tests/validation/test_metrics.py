@@ -28,6 +28,11 @@ def ks(y, predicted, sample_weight):
     return stats.ks_2samp(predicted[y == 0], predicted[y == 1], method="asymp").statistic
 
 
+def smape(y, predicted, sample_weight):
+    errors = [abs(a - b) / ((abs(a) + abs(b)) / 2) for a, b in zip(y, predicted, strict=True)]
+    return 100 * np.average(errors, weights=sample_weight)
+
+
 REFERENCES = [
     ("auc", BINARY, reference.roc_auc_score),
     ("auc", THREE, partial(reference.roc_auc_score, multi_class="ovr")),
@@ -37,6 +42,7 @@ REFERENCES = [
     ("logloss", BINARY, reference.log_loss),
     ("logloss", THREE, reference.log_loss),
     ("accuracy", THREE, reference.accuracy_score),
+    ("error_rate", THREE, reference.zero_one_loss),
     ("f1", BINARY, reference.f1_score),
     ("macro_f1", THREE, partial(reference.f1_score, average="macro")),
     ("mcc", BINARY, reference.matthews_corrcoef),
@@ -47,6 +53,7 @@ REFERENCES = [
     ("mae", AMOUNT, reference.mean_absolute_error),
     ("mape", AMOUNT, reference.mean_absolute_percentage_error),
     ("rmsle", AMOUNT, reference.root_mean_squared_log_error),
+    ("smape", AMOUNT, smape),
 ]
 
 

@@ -21,7 +21,7 @@ MAX_GUESSED_CLASSES = 10
 MAX_CLASSES = 500
 MAX_GRADES = 200
 # These give the same score whichever of two classes is the positive one.
-SYMMETRIC = {"auc", "gini", "ks", "logloss", "accuracy", "macro_f1", "mcc"}
+SYMMETRIC = {"auc", "gini", "ks", "logloss", "accuracy", "error_rate", "macro_f1", "mcc"}
 
 
 class InferredTask(NamedTuple):
@@ -78,7 +78,8 @@ def infer_task(
         )
     if kind == "regression" and metric.reads == "values":
         y = _read_amounts(target, metric)
-        return InferredTask(metric, Task(kind, (), metric.loss, metric.scale).fit_range(y), y)
+        scale = metric.scale if y.min() >= 0 else "plain"
+        return InferredTask(metric, Task(kind, (), metric.loss, scale).fit_range(y), y)
     is_shares = target.dtype.is_float() and len(values) > 2 and values.is_between(0, 1).all()
     if is_shares and metric.reads == "probabilities" and competition.task is None:
         raise UserError(
@@ -190,7 +191,7 @@ def _read_amounts(target: pl.Series, metric: Metric) -> np.ndarray:
             f"{target[0]}. Set metric or target."
         )
     y = target.cast(pl.Float64).to_numpy()
-    if metric.scale == "log" and y.min() < 0:
+    if metric.scale == "log" and metric.name != "smape" and y.min() < 0:
         raise UserError(f"{metric.name} is undefined where {target.name} is negative. Use rmse.")
     if metric.loss == "mape" and (y == 0).any():
         raise UserError(f"{metric.name} is undefined where {target.name} is 0. Use mae.")

@@ -140,6 +140,13 @@ def rmsle(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -
     return float(np.sqrt(np.average(errors**2, weights=sample_weight)))
 
 
+def smape(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    """Return the symmetric MAPE in percent, as Kaggle does; 0 for a true 0 is no error."""
+    size = np.abs(y) + np.abs(predicted)
+    errors = np.abs(y - predicted) / np.where(size > 0, size, 1)
+    return float(200 * np.average(errors, weights=sample_weight))
+
+
 def r2(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     spread = np.average((y - np.average(y, weights=sample_weight)) ** 2, weights=sample_weight)
     error = np.average((y - predicted) ** 2, weights=sample_weight)
@@ -156,6 +163,10 @@ def confusion(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = Non
 
 def accuracy(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     return float(np.average(y == predicted, weights=sample_weight))
+
+
+def error_rate(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    return float(np.average(y != predicted, weights=sample_weight))
 
 
 def f1(
@@ -217,6 +228,7 @@ METRICS = {
         _define("average_precision", "probabilities", ("binary",)),
         Metric("logloss", Recipe(f"{__name__}.logloss"), False, "probabilities"),
         _define("accuracy", "labels"),
+        Metric("error_rate", Recipe(f"{__name__}.error_rate"), False, "labels"),
         Metric("f1", Recipe(f"{__name__}.f1", {"macro": False}), True, "labels", ("binary",)),
         Metric("macro_f1", Recipe(f"{__name__}.f1", {"macro": True}), True, "labels"),
         _define("mcc", "labels"),
@@ -226,6 +238,7 @@ METRICS = {
         _define_error("mae", "sklearn.metrics.mean_absolute_error", "l1"),
         _define_error("mape", "sklearn.metrics.mean_absolute_percentage_error", "mape"),
         _define_error("rmsle", f"{__name__}.rmsle", "l2", "log"),
+        _define_error("smape", f"{__name__}.smape", "l1", "log"),
     ]
 }
 METRICS |= {name: _define_ranking(name) for name in LIST_METRICS}
