@@ -1,0 +1,4 @@
+from benchmarks.contests.comparing import main
+
+if __name__ == "__main__":
+    main()
