@@ -70,7 +70,11 @@ def _check_links(
         link = require_column(table.key, f"{key}.key", columns, table.file)
         above = require_column(table.joins_on, f"{key}.parent_key", parent_columns, parent_file)
         time = table.time and require_column(table.time, f"{key}.time", columns, table.file)
-        spelt = {"key": link, "parent_key": None if above == link else above, "time": time}
+        spelt = {
+            "key_columns": (link,),
+            "parent_key": () if above == link else (above,),
+            "time": time,
+        }
         tables = {**tables, name: table.model_copy(update=spelt)}
         linked = LinkedTables(competition.model_copy(update={"tables": tables}), entries)
         if _needs_exact_keys(linked, name, store):
