@@ -28,7 +28,7 @@ OOF_COLUMNS = {"id", "fold", "target", "stack"}
 SHORTHANDS = (
     "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
     "encoding", "include", "exclude", "allow", "cv", "also", "threshold", "cutoff",
-    "allow_unjoined", "submission",
+    "allow_unjoined", "submission", "find_tables", "train_labels",
 )  # fmt: skip
 
 

@@ -37,6 +37,14 @@ Declinable = Annotated[
     BeforeValidator(lambda given: "" if given is False or given == "false" else given),
     PlainSerializer(lambda name: name or False),
 ]
+# One column is written as its name, and several as a list.
+KeyColumns = Annotated[Names, PlainSerializer(lambda names: names if names[1:] else "".join(names))]
+
+
+def _to_pivots(given: object) -> object:
+    """Read a column or a list of them as pivots with no numbers to sum."""
+    names = [given] if isinstance(given, str) else given
+    return dict.fromkeys(names, ()) if isinstance(names, list | tuple) else given
 
 
 class Block(TargetSpec):
@@ -60,21 +68,44 @@ class CustomMetric(TargetSpec):
 
 
 class TableSpec(Spec):
-    file: str
-    key: str
+    """A side table. With no `file`, its keys amend the table of its name that is found."""
+
+    file: str = ""
+    test_file: str | None = None
+    pooled: bool = False
+    key_columns: KeyColumns = Field(default=(), alias="key")
     parent: str = ROWS
-    parent_key: str | None = None
+    parent_key: KeyColumns = ()
     lookup: bool = False
+    keep_first: bool = False
     exact_keys: bool = False
     time: Declinable | None = None
     windows: Annotated[tuple[PositiveFloat, ...], OneOrMany] = ()
     filters: dict[str, str] = {}
+    pivot: Annotated[dict[str, Names], BeforeValidator(_to_pivots)] = {}
     types: dict[str, str] = {}
     read: Reading | None = None
 
     @property
+    def key(self) -> str:
+        """The key's name. A composite key is one column of this name while tables are linked."""
+        return ", ".join(self.key_columns)
+
+    @property
+    def parent_columns(self) -> tuple[str, ...]:
+        return self.parent_key or self.key_columns
+
+    @property
     def joins_on(self) -> str:
-        return self.parent_key or self.key
+        return ", ".join(self.parent_columns)
+
+    @property
+    def is_composite(self) -> bool:
+        return len(self.key_columns) > 1
+
+    @property
+    def files(self) -> list[str]:
+        return [name for name in (self.file, self.test_file) if name]
 
     @property
     def is_timeless(self) -> bool:
@@ -193,6 +224,7 @@ class Competition(Spec):
     code_dir: str | None = None
     kaggle: str | None = None
     train: str | None = None
+    train_labels: Literal[False] | str | None = None
     test: Literal[False] | str | None = None
     sample: Literal[False] | str | None = None
     last_round: bool = False
@@ -214,6 +246,7 @@ class Competition(Spec):
     encoding: str = "utf-8"
     encodings: dict[str, str] = {}
     read: Reading = Reading()
+    find_tables: bool | None = None
     tables: Annotated[dict[str, TableSpec], Removable] = {}
     blocks: Annotated[dict[str, Block], Removable] = {}
     details: Annotated[dict[str, Block], Removable] = {}
@@ -228,6 +261,10 @@ class Competition(Spec):
         """Check that a table's parent and a block's inputs come before it, so there is no cycle."""
         tables, blocks = [ROWS], list[str]()
         for name, table in self.tables.items():
+            if not table.file:
+                tables.append(name)  # It is checked once it has been found.
+                continue
+            _check_key(f"competition.tables.{name}", table)
             _check_known(f"tables.{name}.parent", [table.parent], tables)
             if name == ROWS:
                 raise UserError(f"The name {ROWS} is the main table's. Rename tables.{ROWS}.")
@@ -260,6 +297,11 @@ class Competition(Spec):
         return {n: t for n, t in self.tables.items() if t.parent == parent and t.lookup}
 
     @property
+    def join_columns(self) -> list[str]:
+        """The columns on which any table joins its parent."""
+        return [name for table in self.tables.values() for name in table.parent_columns]
+
+    @property
     def log_blocks(self) -> dict[str, TargetSpec]:
         """The blocks that make the main table's columns from logs."""
         return self.logs.blocks if self.logs else {}
@@ -273,8 +315,15 @@ class Competition(Spec):
 
     def unused(self, excluded: Iterable[str]) -> set[str]:
         """Return the main table's columns that rows to predict need not have, ids aside."""
-        links = {self.cutoff, *(table.joins_on for table in self.tables.values())}
+        links = {self.cutoff, *self.join_columns}
         return {name for name in (*self.not_features, *excluded) if name not in links}
+
+
+def _check_key(where: str, table: TableSpec) -> None:
+    if not table.key_columns:
+        raise UserError(f"{where}.key is missing. Set it to the column or columns that join it.")
+    if len(table.parent_columns) != len(table.key_columns):
+        raise UserError(f"{where}.parent_key must have as many columns as its key, in that order.")
 
 
 def _check_known(where: str, names: tuple[str, ...] | list[str], known: list[str]) -> None:

@@ -13,13 +13,14 @@ from foldstack.errors import UserError
 
 # Hydra would read 007 or 1e5 as a number, and refuse Chinese or parentheses.
 TEXT_KEYS = re.compile(
-    r"(competition\.)?(data_dir|code_dir|train|test|sample|target|positive|weight|cutoff|name"
+    r"(competition\.)?(data_dir|code_dir|train(_labels)?|test|sample|target|positive|weight|cutoff|name"
     r"|cv\.(group|time|column))|output_dir|cluster|run|against|message|demo\.dir|stack\.imports\.\w+\..*"
-    r"|.*\.(file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
+    r"|.*\.((test_)?file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
     r"|similar\.(car|start|end)|competition\.logs\.(searches|events|cars|renters)\.columns\.\w+"
 )
 LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow|also)|stack\.runs")
-FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "competition.test", "competition.sample")
+TABLE_KEYS = re.compile(r"competition\.tables\.\w+\.(parent_)?key")
+FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "train_labels")
 SWEEP_FUNCTION = re.compile(r"(interval|range|choice|tag|int|float)\(")
 LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
 
@@ -33,9 +34,11 @@ def build_override(key: str, value: str, sweeping: bool) -> str:
     if not key.isascii() or " " in key or not key:
         raise UserError(f"Hydra cannot take the key {key} as an override. Set it in a YAML.")
     values = value.split(",") if sweeping and key != "message" else [value]
-    if value == "null" or (value == "false" and key in FILES_THAT_MAY_BE_ABSENT):
+    if value == "null" or (
+        value == "false" and key.removeprefix("competition.") in FILES_THAT_MAY_BE_ABSENT
+    ):
         return f"++{key}={value}"
-    if LIST_KEYS.fullmatch(key):
+    if LIST_KEYS.fullmatch(key) or (TABLE_KEYS.fullmatch(key) and value.startswith("[")):
         if value.startswith("[") and value.endswith("]"):
             values = re.split(r"\],\s*\[", value[1:-1]) if sweeping else [value[1:-1]]
         return f"++{key}={','.join(map(_quote_list, values))}"

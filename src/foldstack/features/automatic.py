@@ -11,6 +11,7 @@ from foldstack.config.competition import ROWS, Block, Competition
 from foldstack.config.spec import TargetSpec
 from foldstack.data.patterns import matches_column
 from foldstack.errors import UserError
+from foldstack.features.child_plans import plan_child
 from foldstack.features.linking import LinkedTables
 
 WORD_ENCODING = "foldstack.fold_steps.word_encoding.WordEncoding"
@@ -36,7 +37,7 @@ def add_automatic_features(tables: LinkedTables, store: Store) -> Competition:
     for name in (name for name in competition.children(ROWS) if name not in read):
         if name in competition.blocks and name != "dates":
             raise UserError(f"The block {name} has a child table's name. Rename it.")
-        plan = _describe_child(competition, name)
+        plan = plan_child(tables, name, store)
         blocks[name] = {
             "_target_": f"{children.__name__}.features",
             "tables": children.list_tables(plan),
@@ -62,11 +63,3 @@ def _find_text_columns(tables: LinkedTables, store: Store) -> dict[str, bool]:
     key, exclude = tables.compute_key(ROWS), tables.competition.exclude
     columns = store.entry("text_columns", key, code_key(text.__name__), build=build)["columns"]
     return {name: columns[name] for name in columns if not matches_column(exclude, name)}
-
-
-def _describe_child(competition: Competition, name: str) -> children.ChildPlan:
-    table = competition.tables[name]
-    below = [_describe_child(competition, child) for child in competition.children(name)]
-    plan = table.model_dump(mode="json", include={"key", "windows", "filters"})
-    plan |= {"time": table.time or None}
-    return plan | {"name": name, "parent_key": table.joins_on, "children": below}

@@ -56,7 +56,14 @@ def build_features(
         side_tables.note_reading(spec.file, tables[name], terminal)
     if unfilled := find_unfilled_columns(linked, store):
         competition = competition.model_copy(update={"exclude": (*competition.exclude, *unfilled)})
-    planner = Planner(LinkedTables(competition, tables), data.labels, store, terminal, model_steps)
+    planner = Planner(
+        LinkedTables(competition, tables),
+        data.labels,
+        store,
+        terminal,
+        model_steps,
+        linked[-1].entries,
+    )
     plan = planner.make_plan(data.test.table if data.test else None)
     visible = [plan.link(rows.entries) for rows in linked]
     counts = _report_joins(data, visible, terminal)

@@ -45,6 +45,7 @@ class Planner:
     store: Store
     terminal: Terminal
     model_steps: Mapping[str, dict[str, TargetSpec | None]]
+    test_tables: Mapping[str, Table]  # A side table may have a file of its own for the test rows.
 
     def __post_init__(self) -> None:
         self.competition = self.tables.competition
@@ -63,7 +64,7 @@ class Planner:
         competition, tables = self.competition, self._hide_columns(test)
         hidden: dict[str, list[str]] = {}
         blocks, kept_out = Blocks(tables, hidden, self.store), tables.hidden[ROWS]
-        test_blocks = test and Blocks(_link_test(tables, test), hidden, self.store)
+        test_blocks = test and Blocks(self._link_test(tables), hidden, self.store)
         raw = [name for name in self.columns[ROWS] if name not in competition.not_features]
         features = [(name, exclusion.get_source(tables, name)) for name in raw]
         for name in competition.blocks:
@@ -93,6 +94,10 @@ class Planner:
             {output.name: self._fit_details_layout(output) for output in details},
         )
 
+    def _link_test(self, tables: LinkedTables) -> LinkedTables:
+        schemas = {name: table.schema for name, table in tables.entries.items()}
+        return replace(tables, entries=self.test_tables, schemas=schemas)
+
     def _hide_columns(self, test: Table | None) -> LinkedTables:
         """Hide what is excluded, lacking or ruined in the test rows, or gives the target away."""
         exclude = self.competition.exclude
@@ -100,7 +105,7 @@ class Planner:
         hidden = {t: exclusion.find_named_columns(exclude, self.tables, t) for t in self.columns}
         hidden[ROWS] += self._find_missing_in_test(test, hidden[ROWS]) if test else []
         tables = replace(self.tables, hidden=hidden, emptied=emptied)
-        read_test = partial(_read_main, _link_test(tables, test)) if test else None
+        read_test = partial(_read_main, self._link_test(tables)) if test else None
         leaking = set(self._find_leaks(_read_main(tables), read_test, hidden[ROWS]))
         for column in (c for c in self.columns[ROWS] if {c, strip_companion(c)} & leaking):
             name, (table, *_) = self.columns[ROWS][column]
@@ -256,11 +261,6 @@ class Planner:
 
         inputs = (output.entry.key, wanted, code_key(Layout.__module__))
         return self.store.entry("layouts", *inputs, build=build)
-
-
-def _link_test(tables: LinkedTables, test: Table) -> LinkedTables:
-    schemas = {name: table.schema for name, table in tables.entries.items()}
-    return replace(tables, entries={**tables.entries, ROWS: test}, schemas=schemas)
 
 
 def _read_main(tables: LinkedTables) -> _Features:
