@@ -102,9 +102,9 @@ def test_two_numbered_targets_are_not_taken_for_classes(tmp_path):
         foldstack.run("custom", **frames, target="label_0", output_dir=tmp_path)
 
 
-def test_shares_under_log_loss_are_not_taken_for_classes(run):
+def test_shares_under_a_metric_of_classes_are_not_taken_for_classes(run):
     with pytest.raises(UserError, match=r"holds shares .* metric=rmse"):
-        run(ROWS.with_columns(target=(pl.col("id") % 11) / 10), metric="logloss")
+        run(ROWS.with_columns(target=(pl.col("id") % 11) / 10), metric="auc")
 
 
 def test_predictions_keep_within_the_limits_that_the_target_piles_up_at(run):

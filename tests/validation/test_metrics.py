@@ -9,7 +9,7 @@ from foldstack.cache.store import Store, digest
 from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.validation.folds import read_folds
-from foldstack.validation.metrics import LIST_METRICS, METRICS
+from foldstack.validation.metrics import LIST_METRICS, METRICS, get_metric
 from foldstack.validation.schemes import build_fold_table
 from foldstack.validation.scoring import Scorer
 from foldstack.validation.thresholds import apply_thresholds, fit_thresholds
@@ -33,6 +33,28 @@ def smape(y, predicted, sample_weight):
     return 100 * np.average(errors, weights=sample_weight)
 
 
+def repeat_rows(function):
+    """SciPy takes no weights, so a row is repeated as many times as it weighs."""
+
+    def score(y, predicted, sample_weight):
+        times = 1 if sample_weight is None else sample_weight.astype(int)
+        return function(np.repeat(y, times), np.repeat(predicted, times)).statistic
+
+    return score
+
+
+def map_at_2(y, predicted, sample_weight):
+    lists = [sorted(range(3), key=lambda code: -row[code])[:2] for row in predicted]
+    pairs = zip(y, lists, strict=True)
+    precisions = [1 / (listed.index(true) + 1) if true in listed else 0 for true, listed in pairs]
+    return np.average(precisions, weights=sample_weight)
+
+
+def pinball_at_90(y, predicted, sample_weight):
+    losses = np.where(y > predicted, 0.9 * (y - predicted), 0.1 * (predicted - y))
+    return np.average(losses, weights=sample_weight)
+
+
 REFERENCES = [
     ("auc", BINARY, reference.roc_auc_score),
     ("auc", THREE, partial(reference.roc_auc_score, multi_class="ovr")),
@@ -54,17 +76,33 @@ REFERENCES = [
     ("mape", AMOUNT, reference.mean_absolute_percentage_error),
     ("rmsle", AMOUNT, reference.root_mean_squared_log_error),
     ("smape", AMOUNT, smape),
+    ("brier", BINARY, reference.brier_score_loss),
+    ("brier", THREE, reference.brier_score_loss),
+    ("map@2", THREE, map_at_2),
+    ("balanced_accuracy", BINARY, reference.balanced_accuracy_score),
+    ("balanced_accuracy", THREE, reference.balanced_accuracy_score),
+    ("micro_f1", THREE, partial(reference.f1_score, average="micro")),
+    ("weighted_f1", THREE, partial(reference.f1_score, average="weighted")),
+    ("mse", AMOUNT, reference.mean_squared_error),
+    ("mcrmse", AMOUNT, reference.root_mean_squared_error),
+    ("msle", AMOUNT, reference.mean_squared_log_error),
+    ("wmae", AMOUNT, reference.mean_absolute_error),
+    ("medae", AMOUNT, reference.median_absolute_error),
+    ("pinball@0.9", AMOUNT, pinball_at_90),
+    ("pearson", AMOUNT, repeat_rows(stats.pearsonr)),
+    ("spearman", AMOUNT, repeat_rows(stats.spearmanr)),
 ]
 
 
 def test_every_metric_has_a_reference():
-    assert {name for name, _, _ in REFERENCES} == set(METRICS) - set(LIST_METRICS)
+    names = {*METRICS, "map@2", "pinball@0.9"} - set(LIST_METRICS)
+    assert {name for name, _, _ in REFERENCES} == names
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("name", "task", "expected"), REFERENCES)
 def test_a_metric_agrees_with_its_reference_on_tied_values(name, task, expected, weighted):
-    random, metric, classes = np.random.default_rng(0), METRICS[name], len(task.classes)
+    random, metric, classes = np.random.default_rng(0), get_metric(name), len(task.classes)
     y = random.integers(classes, size=300) if classes else random.integers(1, 50, 300) * 1.0
     if metric.reads == "probabilities":
         counts = random.integers(1, 4, (300, classes)) + np.eye(classes)[y]
@@ -75,6 +113,19 @@ def test_a_metric_agrees_with_its_reference_on_tied_values(name, task, expected,
     weight = random.integers(4, size=300) * 1.0 if weighted else None
     actual = metric.load_score_function()(Labels(task, y, weight), predicted)
     assert actual == pytest.approx(expected(y, predicted, sample_weight=weight), rel=1e-9)
+
+
+def test_log_loss_of_a_soft_label_is_that_of_a_weighted_row_of_each_class():
+    shares, predicted, weight = np.random.default_rng(0).random((3, 50))
+    labels = Labels(Task("regression", loss="cross_entropy"), shares, weight)
+    both = np.r_[weight * (1 - shares), weight * shares]
+    expected = reference.log_loss(np.repeat([0, 1], 50), np.tile(predicted, 2), sample_weight=both)
+    assert METRICS["logloss"].load_score_function()(labels, predicted) == pytest.approx(expected)
+
+
+def test_smape_takes_zero_for_zero_as_no_error():
+    labels = Labels(AMOUNT, np.array([0.0, 0.0]))
+    assert METRICS["smape"].load_score_function()(labels, np.array([0, 0.1])) == 100
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -8,15 +8,15 @@ from typing import Literal
 import numpy as np
 
 from foldstack.cache.store import digest
+from foldstack.core import target_range
 from foldstack.core.sampling import shuffle_rows
 
 Kind = Literal["binary", "multiclass", "regression"]
-Loss = Literal["logloss", "l2", "l1", "mape"]
-Scale = Literal["plain", "log"]
+Loss = Literal["logloss", "l2", "l1", "mape", "cross_entropy"]
+Scale = Literal["plain", "log", "rank"]
 
 FAR_FROM_ZERO = 1e3
 USUAL_SPREADS = (0.05, 1e7)
-MIN_PILE_ROWS, MIN_PILE_SHARE = 10, 0.02
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,11 @@ class Task:
     A regression with classes is ordinal: it predicts a class's position. `offset` and `unit`
     bring a target that is too far from zero, or too small or large, into a booster's range.
     A task with `grades`, the utilities in rising order, ranks the rows of each group; a learner
-    that cannot rank predicts the utility instead. Predictions are kept within `bounds`.
+    that cannot rank predicts the utility instead. Predictions are kept within `bounds`, and
+    those nearer to 0 than `zero_below` become 0.
+
+    The loss l1 aims at the `quantile`, so away from 0.5 it is the pinball loss. The log scale is
+    log(1 + target / `log_unit`), and the rank scale interpolates the target's `percentiles`.
     """
 
     kind: Kind
@@ -38,6 +42,19 @@ class Task:
     unit: float = 1.0
     grades: tuple[float, ...] = ()
     bounds: tuple[float | None, float | None] = (None, None)
+    quantile: float = 0.5
+    log_unit: float = 1.0
+    zero_below: float = 0.0
+    percentiles: tuple[float, ...] = ()
+
+    @property
+    def predicts_probabilities(self) -> bool:
+        """Whether raw scores are log odds, as they are for classes and for soft labels."""
+        return self.kind != "regression" or self.loss == "cross_entropy"
+
+    @property
+    def is_pinball(self) -> bool:
+        return self.loss == "l1" and self.quantile != 0.5
 
     @property
     def is_ranking(self) -> bool:
@@ -53,12 +70,19 @@ class Task:
         return np.float64 if self.kind == "regression" else np.float32
 
     def fit_range(self, y: np.ndarray) -> "Task":
-        """Return the task with the offset, unit and bounds that these values call for."""
+        """Return the task with the offset, unit, bounds and percentiles that these values need."""
+        if self.loss == "cross_entropy":
+            bounds = target_range.find_share_bounds(y)
+            return replace(self, scale="plain", offset=0.0, unit=1.0, bounds=bounds)
         mean, spread = float(y.mean()), float(y.std())
-        offset = float(f"{mean:.12g}") if abs(mean) > FAR_FROM_ZERO * spread else 0.0
         is_usual = USUAL_SPREADS[0] <= spread <= USUAL_SPREADS[1]
-        unit = 1.0 if is_usual else 10.0 ** round(math.log10(spread))
-        return replace(self, offset=offset, unit=unit, bounds=_find_bounds(y))
+        return replace(
+            self,
+            offset=float(f"{mean:.12g}") if abs(mean) > FAR_FROM_ZERO * spread else 0.0,
+            unit=1.0 if is_usual else 10.0 ** round(math.log10(spread)),
+            bounds=target_range.find_bounds(y),
+            percentiles=target_range.find_percentiles(y) if self.scale == "rank" else (),
+        )
 
     @property
     def outputs(self) -> int:
@@ -67,25 +91,23 @@ class Task:
     def scale_target(self, values: np.ndarray) -> np.ndarray:
         """Return target values on the scale that a learner sees."""
         if self.scale == "log":
-            return np.log1p(np.maximum(values, 0))
+            return np.log1p(np.maximum(values, 0) / self.log_unit)
+        if self.scale == "rank":
+            return np.interp(values, *target_range.tabulate_ranks(self.percentiles))
         return (values - self.offset) / self.unit if self.kind == "regression" else values
 
     def unscale_target(self, values: np.ndarray) -> np.ndarray:
         if self.kind != "regression":
             return values
-        is_log = self.scale == "log"
-        values = np.expm1(np.maximum(values, 0)) if is_log else values * self.unit + self.offset
+        if self.scale == "log":
+            values = np.expm1(np.maximum(values, 0)) * self.log_unit
+        elif self.scale == "rank":
+            values = np.interp(values, *target_range.tabulate_ranks(self.percentiles)[::-1])
+        else:
+            values = values * self.unit + self.offset
+        if self.zero_below:
+            values = np.where(np.abs(values) < self.zero_below, 0.0, values)
         return np.clip(values, *self.bounds) if self.bounds != (None, None) else values
-
-
-def _find_bounds(y: np.ndarray) -> tuple[float | None, float | None]:
-    """Return the limits that the target evidently has: a value that rows pile up at, or else 0."""
-
-    def find_pile(value: float) -> float | None:
-        return value if np.sum(y == value) >= max(MIN_PILE_ROWS, MIN_PILE_SHARE * len(y)) else None
-
-    low, high = find_pile(float(y.min())), find_pile(float(y.max()))
-    return 0.0 if low is None and y.min() >= 0 else low, high
 
 
 @dataclass(frozen=True)

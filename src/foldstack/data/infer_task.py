@@ -10,8 +10,10 @@ import polars as pl
 from foldstack.config.competition import Competition, CustomMetric
 from foldstack.core.labels import Kind, Task
 from foldstack.core.schema import ColumnSchema
+from foldstack.core.target_range import find_small_size
 from foldstack.data.classes import choose_positive, explain_unknown_positive, strip_zeros
 from foldstack.data.column_lookup import find_column
+from foldstack.data.label_lists import count_listed_classes
 from foldstack.data.tables.levels import to_text
 from foldstack.errors import UserError, format_names
 from foldstack.validation.metrics import CLASSES, Metric, get_metric
@@ -21,7 +23,10 @@ MAX_GUESSED_CLASSES = 10
 MAX_CLASSES = 500
 MAX_GRADES = 200
 # These give the same score whichever of two classes is the positive one.
-SYMMETRIC = {"auc", "gini", "ks", "logloss", "accuracy", "error_rate", "macro_f1", "mcc"}
+SYMMETRIC = {
+    "auc", "gini", "ks", "logloss", "brier", "accuracy", "error_rate", "balanced_accuracy",
+    "macro_f1", "micro_f1", "weighted_f1", "mcc",
+}  # fmt: skip
 
 
 class InferredTask(NamedTuple):
@@ -64,12 +69,25 @@ def infer_task(
     metric = resolve_metric(competition)
     if competition.task == "ranking" or (metric and metric.reads == "lists"):
         return _infer_ranking(competition, target, metric or get_metric("ndcg"))
+    if metric and metric.name == "wmae" and not competition.weight:
+        raise UserError("metric=wmae needs the column of weights. Set weight=NAME.")
+    may_be_shares = competition.task == "regression" if competition.task else len(values) > 2
+    is_shares = may_be_shares and target.dtype.is_numeric() and values.is_between(0, 1).all()
+    if metric and metric.takes_shares and is_shares:
+        y = target.cast(pl.Float64).to_numpy()
+        return InferredTask(metric, Task("regression", loss="cross_entropy").fit_range(y), y)
     kind = competition.task or _infer_kind(values, metric, examples)
     metric = metric or get_metric(_choose_metric(kind, spellings or to_text(values), examples))
     if metric.kinds == ("regression",) and metric.reads == "labels":
         kind = "regression"
     if metric.name == "f1" and kind == "multiclass":
         metric = get_metric("macro_f1")
+    if metric.top and len(values) == 2:
+        raise UserError(
+            f"metric={metric.name} lists each row's likeliest classes, but {target.name} has only "
+            f"two. To rank the rows of each list instead, set metric=mrr@{metric.top}, which is "
+            "the same where a list has one right row, and cv.group to the list's column."
+        )
     if kind not in metric.kinds or (kind == "binary" and len(values) > 2):
         raise UserError(
             f"metric={metric.name} and a {kind} task do not fit {target.name}, which has "
@@ -78,13 +96,12 @@ def infer_task(
         )
     if kind == "regression" and metric.reads == "values":
         y = _read_amounts(target, metric)
-        scale = metric.scale if y.min() >= 0 else "plain"
-        return InferredTask(metric, Task(kind, (), metric.loss, scale).fit_range(y), y)
-    is_shares = target.dtype.is_float() and len(values) > 2 and values.is_between(0, 1).all()
-    if is_shares and metric.reads == "probabilities" and competition.task is None:
+        return InferredTask(metric, _fit_regression(metric, y), y)
+    if is_shares and metric.reads == "probabilities":
         raise UserError(
             f"{where} holds shares between 0 and 1, but {metric.name} needs classes. Set "
-            "metric=rmse to predict the shares, or task=multiclass if they are classes."
+            "metric=logloss or metric=rmse to predict the shares, or task=multiclass if they are "
+            "classes."
         )
     if len(values) > min(MAX_CLASSES, len(target) / 2):
         raise UserError(
@@ -97,7 +114,7 @@ def infer_task(
     typed = list(spellings or to_text(values))
     codes = target.replace_strict(values, range(len(values)), return_dtype=pl.Int64).to_numpy()
     is_plain = target.dtype == pl.String or (target.dtype.is_integer() and len(column) == 1)
-    if not (spellings or (is_plain and metric.reads != "labels")):
+    if not (spellings or (is_plain and not metric.submits_labels)):
         typed, codes = _number_as_typed(target, read_typed())
     kind = "multiclass" if kind == "binary" and len(typed) > 2 else kind
     positive = None
@@ -110,6 +127,22 @@ def infer_task(
     task = Task(kind, tuple(map(strip_zeros, typed)), metric.loss)
     y = codes.astype(np.float64) if kind == "regression" else codes
     return InferredTask(metric, task, y, tuple(typed), positive and strip_zeros(positive))
+
+
+def _fit_regression(metric: Metric, y: np.ndarray) -> Task:
+    task = Task("regression", (), metric.loss, metric.scale, quantile=metric.quantile).fit_range(y)
+    if not metric.is_relative:
+        return task
+    small = find_small_size(y)
+    return replace(
+        task,
+        # Far from zero, a relative error is an absolute one, and logarithms lose its digits.
+        scale=task.scale if y.min() >= 0 and not task.offset else "plain",
+        # log(1 + target) measures relative errors only where the target is above 1.
+        log_unit=min(small, 1.0),
+        # Anything but 0 for a true 0 is the largest relative error that there is.
+        zero_below=small / 2 if (y == 0).any() else 0.0,
+    )
 
 
 def _number_as_typed(target: pl.Series, texts: pl.Series) -> tuple[list[str], np.ndarray]:
@@ -126,9 +159,8 @@ def _number_as_typed(target: pl.Series, texts: pl.Series) -> tuple[list[str], np
 
 
 def _depends_on_positive(competition: Competition, metric: Metric, examples: pl.DataFrame) -> bool:
-    if competition.threshold.to_plain() or not SYMMETRIC.issuperset(
-        [metric.name, *competition.also]
-    ):
+    names = [metric.name, *(get_metric(name).name for name in competition.also)]
+    if competition.threshold.to_plain() or not SYMMETRIC.issuperset(names):
         return True
     return metric.reads != "labels" and examples.width != 2
 
@@ -176,6 +208,8 @@ def _choose_metric(kind: Kind, classes: Sequence[str] | pl.Series, examples: pl.
     if kind == "regression":
         return "rmse"
     if examples.width == 1:
+        if (top := count_listed_classes(examples.to_series(), list(classes))) > 1:
+            return f"map@{top}"
         # Whole zeros may stand for probabilities, but `False` and `cat` cannot.
         example = examples.to_series().drop_nulls().head(1)
         words = example.filter(example.cast(pl.Float64, strict=False).is_null())
@@ -191,8 +225,10 @@ def _read_amounts(target: pl.Series, metric: Metric) -> np.ndarray:
             f"{target[0]}. Set metric or target."
         )
     y = target.cast(pl.Float64).to_numpy()
-    if metric.scale == "log" and metric.name != "smape" and y.min() < 0:
+    if metric.scale == "log" and not metric.is_relative and y.min() < 0:
         raise UserError(f"{metric.name} is undefined where {target.name} is negative. Use rmse.")
     if metric.loss == "mape" and (y == 0).any():
         raise UserError(f"{metric.name} is undefined where {target.name} is 0. Use mae.")
+    if metric.loss == "cross_entropy" and (y.min() < 0 or y.max() > 1):
+        raise UserError(f"metric.loss=cross_entropy needs {target.name} within 0 and 1. Use l2.")
     return y

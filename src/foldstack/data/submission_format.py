@@ -25,7 +25,8 @@ class SubmissionFormat:
     `ids` maps some to a column of the test file, or to None for a row number that counts from
     `first_number`. `outputs` maps the others to a class's code, or to None for the one prediction.
     An output named RANK gets a row's place among the rows that share the id column `within`.
-    `labels` spell the classes, where that differs from the task's spelling.
+    `labels` spell the classes, where that differs from the task's spelling. With `top`, the output
+    lists that many of them, likeliest first.
     """
 
     columns: tuple[str, ...]
@@ -34,6 +35,7 @@ class SubmissionFormat:
     first_number: int = 0
     within: str | None = None
     labels: tuple[str, ...] = ()
+    top: int = 0
 
     def with_ranks(self, group: str, has_sample: bool) -> "SubmissionFormat":
         """Add the list's name and each row's rank, unless a sample file has given the columns."""
@@ -82,6 +84,10 @@ class SubmissionFormat:
                 lists = pl.DataFrame({"list": ids[self.within], "score": predicted[:, 0]})
                 rank = pl.col("score").rank("ordinal", descending=True).over("list")
                 columns[name] = lists.select(rank).to_series()
+            elif self.top:
+                likeliest = np.argsort(-predicted, axis=1, kind="stable")[:, : self.top]
+                places = [pl.lit(pl.Series(self.labels).gather(codes)) for codes in likeliest.T]
+                columns[name] = pl.select(pl.concat_str(places, separator=" ")).to_series()
             elif thresholds is not None:
                 codes = apply_thresholds(predicted, thresholds)
                 columns[name] = pl.Series(self.labels or task.classes).gather(codes)

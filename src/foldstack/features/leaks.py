@@ -10,7 +10,8 @@ from foldstack.core.labels import Labels
 from foldstack.core.sampling import shuffle_rows
 from foldstack.features.numbers import as_exact
 from foldstack.features.spellings import respell
-from foldstack.validation.metrics import auc, r2
+from foldstack.validation.metrics import auc
+from foldstack.validation.regression_metrics import r2
 
 NEARLY_PERFECT = 0.995
 # Each pass has a sample size and the score that keeps a column suspect. The first clears most.

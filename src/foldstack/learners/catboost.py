@@ -101,7 +101,13 @@ MAX_GPU_LIST_ROWS = 1023
 # Below 1e-8, auto_class_weights takes a class for empty, and does not scale it up.
 ABSENT_CLASS_WEIGHT = 1e-9
 RANKING = {"loss_function": "YetiRank:permutations=2", "eval_metric": "NDCG"}
-OBJECTIVES = {"binary": "Logloss", "multiclass": "MultiClass", "l2": "RMSE", "l1": "MAE"}
+OBJECTIVES = {
+    "binary": "Logloss",
+    "multiclass": "MultiClass",
+    "l2": "RMSE",
+    "l1": "MAE",
+    "cross_entropy": "CrossEntropy",
+}
 
 
 class CatBoost(boosting.Booster):
@@ -147,7 +153,7 @@ class CatBoost(boosting.Booster):
             defaults = {n: value for n, value in defaults.items() if n not in self.cpu_only_params}
         # These never give way, whatever they clash with.
         required: dict[str, Any] = {
-            "loss_function": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
+            "loss_function": _choose_objective(task),
             **({"class_names": list(range(task.outputs))} if task.kind == "multiclass" else {}),
             **(RANKING if task.is_ranking else {}),
             # On a GPU it would otherwise skip rounds of the curve for some losses.
@@ -197,7 +203,8 @@ class CatBoost(boosting.Booster):
         if not job.watched:
             params = {name: value for name, value in params.items() if not name.startswith("od_")}
         objective, start = params["loss_function"].partition(":")[0], None
-        if job.labels.task.kind == "regression" and not job.labels.task.is_ranking:
+        task = job.labels.task
+        if task.kind == "regression" and not task.is_ranking and objective != "CrossEntropy":
             start = _choose_start(params, job.labels, objective in LOG_OBJECTIVES)
         if start is not None and params.keys() & SHRINKING:
             params["model_shrink_rate"] = 0  # It cannot shrink from a start, and would say so.
@@ -215,6 +222,8 @@ class CatBoost(boosting.Booster):
             model.set_scale_and_bias(1, start)
         if objective in LOG_OBJECTIVES or objective == "MultiClassOneVsAll":
             model.get_metadata()["link"] = "log" if objective in LOG_OBJECTIVES else "logit"
+        elif task.loss == "cross_entropy" and objective != "CrossEntropy":
+            model.get_metadata()["link"] = "identity"
         return model, curve
 
     def can_trim(self) -> bool:
@@ -230,7 +239,7 @@ class CatBoost(boosting.Booster):
         raw, link = np.reshape(raw, (len(rows), task.outputs)), model.get_metadata().get("link")
         if link == "logit":
             raw = -np.logaddexp(0, -raw)  # The softmax of these is each sigmoid over their sum.
-        return np.exp(raw) if link == "log" else activate(task, raw)
+        return np.exp(raw) if link == "log" else raw if link == "identity" else activate(task, raw)
 
     def importance(self, model: "Model", width: int) -> np.ndarray:
         changes = model.get_feature_importance(type="PredictionValuesChange", thread_count=1)
@@ -260,6 +269,12 @@ class CatBoost(boosting.Booster):
         splits = 2**depth * columns * _count_borders(shape) * 6e-9
         rounds = 1.3 * self.estimate_rounds(shape)
         return float(shape.rows * shape.width * 60e-9 + rounds * (histograms + splits + 3e-4))
+
+
+def _choose_objective(task: Task) -> str:
+    if task.is_pinball:
+        return f"Quantile:alpha={task.quantile}"
+    return OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind]
 
 
 def _count_borders(shape: Shape) -> int:

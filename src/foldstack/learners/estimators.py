@@ -132,5 +132,5 @@ def predict(estimator: Any, inputs: np.ndarray, task: Task) -> np.ndarray:
 def score_by_default(estimator: Any, inputs: np.ndarray, labels: Labels) -> float:
     """Negate the task's error, or the Brier score, since a tree's log loss can be infinite."""
     errors = predict(estimator, inputs, labels.task) - labels.columns()
-    sizes = np.abs(errors) if labels.task.loss == "l1" else errors**2
+    sizes = losses.measure_errors(labels.task, errors)
     return -float(np.average(sizes.sum(axis=1), weights=labels.weight))

@@ -148,7 +148,7 @@ class LightGBM(boosting.Booster):
     def _build_defaults(self, shape: Shape, context: Context) -> dict[str, Any]:
         task, rows, rate = shape.task, shape.rows, self.choose_rate(shape)
         return {
-            "objective": task.loss if task.kind == "regression" else task.kind,
+            **_choose_objective(task),
             "num_class": task.outputs,
             "learning_rate": rate,
             "num_iterations": boosting.MAX_ROUNDS,
@@ -260,6 +260,12 @@ class LightGBM(boosting.Booster):
         splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
         rounds = self.estimate_rounds(shape) * shape.task.outputs
         return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))
+
+
+def _choose_objective(task: Task) -> dict[str, Any]:
+    if task.is_pinball:
+        return {"objective": "quantile", "alpha": task.quantile}
+    return {"objective": task.loss if task.kind == "regression" else task.kind}
 
 
 def _is_goss(params: dict[str, Any]) -> bool:

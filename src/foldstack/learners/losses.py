@@ -16,26 +16,39 @@ Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 def activate(task: Task, raw: np.ndarray) -> np.ndarray:
     """Turn raw scores into predictions."""
-    if task.kind == "binary":
-        return 1 / (1 + np.exp(-np.clip(raw, -30, 30)))
     if task.kind == "multiclass":
         odds = np.exp(np.maximum(raw - raw.max(axis=1, keepdims=True), -30))
         return odds / odds.sum(axis=1, keepdims=True)
-    return raw
+    return 1 / (1 + np.exp(-np.clip(raw, -30, 30))) if task.predicts_probabilities else raw
 
 
 def to_raw_scores(task: Task, predicted: np.ndarray) -> np.ndarray:
     """Turn predictions back into raw scores."""
-    if task.kind == "regression":
+    if not task.predicts_probabilities:
         return predicted
     inside = np.clip(predicted, MIN_PROBABILITY, 1 - MIN_PROBABILITY)
-    return np.log(inside / (1 - inside) if task.kind == "binary" else inside)
+    return np.log(inside if task.kind == "multiclass" else inside / (1 - inside))
 
 
 def compute_gradients(task: Task, targets: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Return each row's gradient in its raw scores. `targets` are `Labels.columns()`."""
     error = predicted - targets
-    return error / np.hypot(error, L1_ROUNDING) if task.loss == "l1" else error
+    if task.loss != "l1":
+        return error
+    return error / np.hypot(error, L1_ROUNDING) + (1 - 2 * task.quantile)
+
+
+def measure_errors(task: Task, errors: np.ndarray, rounding: float = 0) -> np.ndarray:
+    """Return the loss of each prediction less its target: squared, absolute or twice pinball."""
+    if task.loss != "l1":
+        return np.square(errors)
+    sizes = np.hypot(errors, rounding) if rounding else np.abs(errors)
+    return sizes if task.quantile == 0.5 else sizes + (1 - 2 * task.quantile) * errors
+
+
+def measure_cross_entropy(shares: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    inside = np.clip(predicted, 1e-15, 1 - 1e-15)
+    return np.asarray(-shares * np.log(inside) - (1 - shares) * np.log1p(-inside))
 
 
 def average_loss(labels: Labels, predicted: np.ndarray) -> float:
@@ -43,9 +56,11 @@ def average_loss(labels: Labels, predicted: np.ndarray) -> float:
         losses = -np.log(predicted[np.arange(len(labels)), labels.y])
     elif labels.task.kind == "binary":
         losses = -np.log(np.maximum(np.abs(1 - labels.y - predicted[:, 0]), 1e-15))
+    elif labels.task.loss == "cross_entropy":
+        losses = measure_cross_entropy(labels.y, predicted[:, 0])
     else:
-        error = predicted[:, 0] - labels.y
-        losses = np.hypot(error, L1_ROUNDING) if labels.task.loss == "l1" else error**2 / 2
+        losses = measure_errors(labels.task, predicted[:, 0] - labels.y, L1_ROUNDING)
+        losses = losses if labels.task.loss == "l1" else losses / 2
     return float(np.average(losses, weights=labels.weight))
 
 
@@ -67,7 +82,7 @@ def build_objective(labels: Labels) -> Objective:
 
 def fit_target_scale(labels: Labels) -> tuple[float, float]:
     """Return a centre and a spread that bring a regression's target near 0 and 1."""
-    if labels.task.kind != "regression" or labels.task.is_ranking:
+    if labels.task.predicts_probabilities or labels.task.is_ranking:
         return 0.0, 1.0
     if labels.task.loss == "l1":
         centre = float(np.median(labels.y))

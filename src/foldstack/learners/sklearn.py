@@ -112,6 +112,10 @@ class Estimator(Learner):
                 best, grid_scores = self._search_grid(estimator, rows, inputs, labels, context)
                 estimator = estimators.clone_with(estimator, best)
                 estimator = self._calibrate(estimator, rows, labels, context)
+                if labels.task.is_pinball:
+                    centre += spread * _find_quantile_shift(
+                        estimator, rows, inputs, labels, context
+                    )
                 fit = Fit(estimators.fit(estimator, inputs, labels, context), view, centre, spread)
                 importance = _measure_importance(fit, job.rows, labels.task)
         except ValueError as error:
@@ -234,8 +238,23 @@ class Estimator(Learner):
         search = points * folds * cost(1 - 1 / folds) if points > 1 else 0
         lacks_probabilities = self.name.endswith(("SVC", "RidgeClassifier"))
         calibrates = lacks_probabilities if self.calibrate is None else self.calibrate
-        folds = CALIBRATION_FOLDS if calibrates and shape.task.kind != "regression" else 0
+        calibrates = shape.task.is_pinball if shape.task.kind == "regression" else calibrates
+        folds = CALIBRATION_FOLDS if calibrates else 0
         return search + cost(1) + folds * cost(1 - 1 / CALIBRATION_FOLDS)
+
+
+def _find_quantile_shift(
+    estimator: Any, rows: View, inputs: np.ndarray, labels: Labels, context: Context
+) -> float:
+    """Return the task's quantile of held-out residuals, since most estimators predict a mean."""
+    residuals = np.full(len(labels), np.nan)
+    for train, held in split_by_parents(rows, labels, CALIBRATION_FOLDS, context.seed):
+        context.check_clock()
+        fresh = estimators.clone_with(estimator, {})
+        trial = estimators.fit(fresh, inputs[train], labels.take(train), context)
+        residuals[held] = labels.y[held] - trial.predict(inputs[held]).ravel()
+    quantile, weight = labels.task.quantile, labels.weight
+    return float(np.nanquantile(residuals, quantile, weights=weight, method="inverted_cdf"))
 
 
 def _fit_fill(rows: View, estimator: Any) -> Artifacts:

@@ -79,6 +79,7 @@ OBJECTIVES = {
     "multiclass": "multi:softprob",
     "l2": "reg:squarederror",
     "l1": "reg:absoluteerror",
+    "cross_entropy": "binary:logistic",
 }
 RANKING = {"objective": "rank:ndcg", "ndcg_exp_gain": False, "eval_metric": "ndcg"}
 LEAF_PENALTY = 10.0
@@ -159,7 +160,7 @@ class XGBoost(boosting.Booster):
         task, rows, rate = job.labels.task, job.context.rows, self.choose_rate(job.shape)
         return {
             "learning_rate": rate,
-            "objective": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind],
+            **_choose_objective(task),
             **({"num_class": task.outputs} if task.kind == "multiclass" else {}),
             **(RANKING if task.is_ranking else {}),
             "n_estimators": boosting.MAX_ROUNDS,
@@ -253,6 +254,12 @@ class XGBoost(boosting.Booster):
         splits = 2**depth * shape.width * 100 * 8e-9
         rounds = self.estimate_rounds(shape) * shape.task.outputs
         return float(shape.rows * shape.width * 60e-9 + rounds * (histograms + splits + 3e-4))
+
+
+def _choose_objective(task: Task) -> dict[str, Any]:
+    if task.is_pinball:
+        return {"objective": "reg:quantileerror", "quantile_alpha": task.quantile}
+    return {"objective": OBJECTIVES.get(task.loss) or OBJECTIVES[task.kind]}
 
 
 def _accepts(params: dict[str, Any]) -> bool:

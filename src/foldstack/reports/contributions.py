@@ -46,7 +46,9 @@ def explain(result: Predictions, threads: int) -> dict[str, Any]:
             towards = task.classes[output] if task.outputs > 1 else None
             drawn.append({"name": column.name, "towards": towards, "points": list(points)})
     units = {"binary": "log-odds", "multiclass": "logits", "regression": "the target's units"}
-    unit = "log(1 + target)" if task.scale == "log" else units[task.kind]
+    scaled = "target" if task.log_unit == 1 else f"target / {task.log_unit:g}"
+    scales = {"log": f"log(1 + {scaled})", "rank": "the target's rank, from 0 to 1"}
+    unit = scales.get(task.scale) or units["binary" if task.loss == "cross_entropy" else task.kind]
     return {
         "model": result.name,
         "rows": len(rows),

@@ -6,6 +6,7 @@ other folds trained them, and a negative weight would turn that into a score on 
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -92,7 +93,7 @@ class MetaLearner(Mean):
         raw = losses.to_raw_scores(task, _split_by_model(job.rows, task))
         models, level = raw.shape[1], raw.mean(axis=(0, 1))
         spread = 1.0
-        if task.kind == "regression":
+        if not task.predicts_probabilities:
             residuals = replace(labels, y=labels.y - raw.mean(axis=(1, 2)))
             spread = losses.fit_target_scale(residuals)[1]
             labels = replace(labels, y=labels.y / spread)
@@ -137,9 +138,12 @@ def _build_blend_loss(inputs: np.ndarray, labels: Labels) -> tuple[np.ndarray, B
         return leads, lambda lines: np.log1p(np.exp(np.minimum(-lines, 50))) @ pairs.share
     weight = np.ones(len(labels)) if labels.weight is None else labels.weight
     weight = weight.astype(np.float32)
+    if labels.task.loss == "cross_entropy":
+        shares = np.ascontiguousarray(inputs[:, :, 0].T)
+        return shares, lambda lines: losses.measure_cross_entropy(labels.y, lines) @ weight
     if labels.task.kind == "regression":
         errors = (inputs[:, :, 0].T - labels.y) / losses.fit_target_scale(labels)[1]
-        size = np.abs if labels.task.loss == "l1" else np.square
+        size = partial(losses.measure_errors, labels.task)
         return np.ascontiguousarray(errors, np.float32), lambda lines: size(lines) @ weight
     if labels.task.kind == "binary":
         likelihood = np.abs(1 - labels.y - inputs[:, :, 0].T)

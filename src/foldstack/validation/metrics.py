@@ -7,7 +7,7 @@ not NaN where undefined, and some differ in the last bit. The tests hold ours to
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from foldstack.cache.recipe import Recipe
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import digest
 from foldstack.config.competition import Reads
-from foldstack.core.labels import Kind, Labels, Loss, Scale
-from foldstack.errors import UserError, suggest
+from foldstack.core.labels import Kind, Labels, Loss, Scale, Task
+from foldstack.errors import UserError
+from foldstack.validation.metric_names import find_mistyped, parse_metric_name
 
 CLASSES: tuple[Kind, ...] = ("binary", "multiclass")
+AMOUNTS: tuple[Kind, ...] = ("regression",)
 LIST_METRICS = ("ndcg", "ndcu", "mrr")
 # An empty bin counts as this share, which keeps the PSI finite.
 MIN_SHARE = 1e-4
@@ -32,7 +34,10 @@ class Metric:
     """A metric, with the loss and the scale that suit it.
 
     `function` takes (y_true, y_pred, sample_weight=...), as scikit-learn's metrics do. One that
-    reads `lists` takes each row's group as well, after y_pred.
+    reads `lists` takes each row's group as well, after y_pred. `quantile` is the one that an
+    absolute loss aims at. With `top`, the submission lists that many classes for each row.
+    `is_relative` says that errors count as shares of the target, and `takes_shares` that the labels
+    may lie between 0 and 1.
     """
 
     name: str
@@ -42,6 +47,10 @@ class Metric:
     kinds: tuple[Kind, ...] = CLASSES
     loss: Loss = "logloss"
     scale: Scale = "plain"
+    quantile: float = 0.5
+    top: int = 0
+    is_relative: bool = False
+    takes_shares: bool = False
 
     @property
     def key(self) -> str:
@@ -50,6 +59,17 @@ class Metric:
     @property
     def sign(self) -> int:
         return 1 if self.higher_is_better else -1
+
+    @property
+    def submits_labels(self) -> bool:
+        return self.reads == "labels" or self.top > 0
+
+    def can_score(self, task: Task) -> bool:
+        if task.is_ranking or self.reads == "lists":
+            return task.is_ranking and self.reads == "lists"
+        if self.takes_shares and task.loss == "cross_entropy":
+            return True
+        return task.kind in self.kinds and (self.reads != "labels" or bool(task.classes))
 
     def load_score_function(self) -> Callable[[Labels, np.ndarray], float]:
         """Return the metric as a function of labels and predictions; NaN means undefined."""
@@ -129,28 +149,34 @@ def average_precision(y: np.ndarray, predicted: np.ndarray, sample_weight: Weigh
 def logloss(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     predicted = predicted.astype(np.float64)
     if predicted.ndim == 1:
-        likelihood = np.where(y == 1, predicted, 1 - predicted)
+        losses = y * _negate_log(predicted) + (1 - y) * _negate_log(1 - predicted)
     else:
-        likelihood = predicted[np.arange(len(y)), y]
-    return float(np.average(-np.log(np.maximum(likelihood, 1e-15)), weights=sample_weight))
+        losses = _negate_log(predicted[np.arange(len(y)), y])
+    return float(np.average(losses, weights=sample_weight))
 
 
-def rmsle(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
-    errors = np.log1p(y) - np.log1p(np.maximum(predicted, 0))
-    return float(np.sqrt(np.average(errors**2, weights=sample_weight)))
+def _negate_log(probability: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(probability, 1e-15))
 
 
-def smape(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
-    """Return the symmetric MAPE in percent, as Kaggle does; 0 for a true 0 is no error."""
-    size = np.abs(y) + np.abs(predicted)
-    errors = np.abs(y - predicted) / np.where(size > 0, size, 1)
-    return float(200 * np.average(errors, weights=sample_weight))
+def brier(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    """Return the squared error of the probability, summed over the classes if there are many."""
+    truth = y if predicted.ndim == 1 else y[:, None] == np.arange(predicted.shape[1])
+    errors = (predicted.astype(np.float64) - truth).reshape(len(y), -1)
+    return float(np.average(np.square(errors).sum(axis=1), weights=sample_weight))
 
 
-def r2(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
-    spread = np.average((y - np.average(y, weights=sample_weight)) ** 2, weights=sample_weight)
-    error = np.average((y - predicted) ** 2, weights=sample_weight)
-    return float(1 - error / spread) if spread else np.nan
+def mean_average_precision(
+    y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None, *, top: int
+) -> float:
+    """Return the mean of one over the true class's place, or 0 if that is below the `top`.
+
+    Tied classes come in the order of their codes, as they do in the submission.
+    """
+    true = predicted[np.arange(len(y)), y][:, None]
+    is_earlier = np.arange(predicted.shape[1]) < y[:, None]
+    place = 1 + np.sum((predicted > true) | ((predicted == true) & is_earlier), axis=1)
+    return float(np.average((place <= top) / place, weights=sample_weight))
 
 
 def confusion(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> np.ndarray:
@@ -169,14 +195,23 @@ def error_rate(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = No
     return float(np.average(y != predicted, weights=sample_weight))
 
 
+def balanced_accuracy(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    """Return the mean recall of the classes that occur."""
+    counts = confusion(y, predicted, sample_weight)
+    sizes = counts.sum(1)
+    return float(np.mean(counts.diagonal()[sizes > 0] / sizes[sizes > 0]))
+
+
 def f1(
-    y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None, *, macro: bool
+    y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None, *, average: str
 ) -> float:
-    """Return the positive class's F1, or the mean over the classes that occur."""
+    """Return the positive class's F1, or a mean over the classes that occur, as in scikit-learn."""
     counts = confusion(y, predicted, sample_weight)
     seen = counts.sum(0) + counts.sum(1)
     by_class = 2 * counts.diagonal() / np.where(seen > 0, seen, 1)
-    return float(by_class[seen > 0].mean() if macro else by_class[1])
+    if average == "weighted":
+        return float(np.average(by_class, weights=counts.sum(1)))
+    return float(by_class[seen > 0].mean() if average == "macro" else by_class[1])
 
 
 def mcc(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
@@ -200,56 +235,98 @@ def psi(expected: np.ndarray, actual: np.ndarray, min_share: float = MIN_SHARE) 
     return float(np.sum((now - before) * np.log(now / before)))
 
 
-def _define(
-    name: str, reads: Reads, kinds: tuple[Kind, ...] = CLASSES, loss: Loss = "logloss"
-) -> Metric:
-    """Return the metric, to be maximised, that this module's function of that name computes."""
-    return Metric(name, Recipe(f"{__name__}.{name}"), True, reads, kinds, loss)
+def _locate(function: str, **arguments: object) -> Recipe:
+    """Return the recipe for a function of this module."""
+    return Recipe(f"{__name__}.{function}", arguments)
 
 
 def _define_error(name: str, target: str, loss: Loss, scale: Scale = "plain") -> Metric:
-    return Metric(name, Recipe(target), False, "values", ("regression",), loss, scale)
+    return Metric(name, Recipe(target), False, "values", AMOUNTS, loss, scale)
 
 
-def _define_ranking(name: str) -> Metric:
-    """Return a ranking metric by its name, such as `ndcg@10` for the top ten places."""
-    function, _, top = name.partition("@")
-    arguments = {"top": int(top)} if top else {}
+def _define_correlation(name: str, scale: Scale = "plain") -> Metric:
+    return Metric(name, Recipe(f"{REGRESSION}.{name}"), True, "values", AMOUNTS, "l2", scale)
+
+
+def _define_ranking(function: str, top: int = 0) -> Metric:
+    arguments = {"top": top} if top else {}
     recipe = Recipe(f"foldstack.validation.ranking_metrics.{function}", arguments)
-    return Metric(name, recipe, True, "lists", ("regression",), "l2")
+    return Metric(f"{function}@{top}" if top else function, recipe, True, "lists", AMOUNTS, "l2")
 
 
+def _define_map(top: int) -> Metric:
+    recipe = _locate("mean_average_precision", top=top)
+    return Metric(f"map@{top}", recipe, True, "probabilities", ("multiclass",), top=top)
+
+
+def _define_pinball(quantile: float) -> Metric:
+    recipe = Recipe("sklearn.metrics.mean_pinball_loss", {"alpha": quantile})
+    return Metric(f"pinball@{quantile}", recipe, False, "values", AMOUNTS, "l1", quantile=quantile)
+
+
+REGRESSION = "foldstack.validation.regression_metrics"
 METRICS = {
     metric.name: metric
     for metric in [
-        _define("auc", "probabilities"),
-        _define("gini", "probabilities"),
-        _define("ks", "probabilities", ("binary",)),
-        _define("average_precision", "probabilities", ("binary",)),
-        Metric("logloss", Recipe(f"{__name__}.logloss"), False, "probabilities"),
-        _define("accuracy", "labels"),
-        Metric("error_rate", Recipe(f"{__name__}.error_rate"), False, "labels"),
-        Metric("f1", Recipe(f"{__name__}.f1", {"macro": False}), True, "labels", ("binary",)),
-        Metric("macro_f1", Recipe(f"{__name__}.f1", {"macro": True}), True, "labels"),
-        _define("mcc", "labels"),
-        _define("quadratic_kappa", "labels", ("regression",), "l2"),
-        _define("r2", "values", ("regression",), "l2"),
+        Metric("auc", _locate("auc"), True, "probabilities"),
+        Metric("gini", _locate("gini"), True, "probabilities"),
+        Metric("ks", _locate("ks"), True, "probabilities", ("binary",)),
+        Metric(
+            "average_precision", _locate("average_precision"), True, "probabilities", ("binary",)
+        ),
+        Metric("logloss", _locate("logloss"), False, "probabilities", takes_shares=True),
+        Metric("brier", _locate("brier"), False, "probabilities", takes_shares=True),
+        Metric("accuracy", _locate("accuracy"), True, "labels"),
+        Metric("error_rate", _locate("error_rate"), False, "labels"),
+        Metric("balanced_accuracy", _locate("balanced_accuracy"), True, "labels"),
+        Metric("f1", _locate("f1", average="binary"), True, "labels", ("binary",)),
+        Metric("macro_f1", _locate("f1", average="macro"), True, "labels"),
+        Metric("weighted_f1", _locate("f1", average="weighted"), True, "labels"),
+        # With one label for each row, this is the share of rows that are right.
+        Metric("micro_f1", _locate("accuracy"), True, "labels"),
+        Metric("mcc", _locate("mcc"), True, "labels"),
+        Metric("quadratic_kappa", _locate("quadratic_kappa"), True, "labels", AMOUNTS, "l2"),
+        _define_correlation("r2"),
+        _define_correlation("pearson"),
+        _define_correlation("spearman", "rank"),
         _define_error("rmse", "sklearn.metrics.root_mean_squared_error", "l2"),
+        # Any metric of several targets is the mean of theirs.
+        _define_error("mcrmse", "sklearn.metrics.root_mean_squared_error", "l2"),
+        _define_error("mse", "sklearn.metrics.mean_squared_error", "l2"),
+        _define_error("rmsle", f"{REGRESSION}.rmsle", "l2", "log"),
+        _define_error("msle", f"{REGRESSION}.msle", "l2", "log"),
         _define_error("mae", "sklearn.metrics.mean_absolute_error", "l1"),
-        _define_error("mape", "sklearn.metrics.mean_absolute_percentage_error", "mape"),
-        _define_error("rmsle", f"{__name__}.rmsle", "l2", "log"),
-        _define_error("smape", f"{__name__}.smape", "l1", "log"),
+        _define_error("wmae", "sklearn.metrics.mean_absolute_error", "l1"),
+        _define_error("medae", "sklearn.metrics.median_absolute_error", "l1"),
+        replace(
+            _define_error("mape", "sklearn.metrics.mean_absolute_percentage_error", "mape"),
+            is_relative=True,
+        ),
+        replace(_define_error("smape", f"{REGRESSION}.smape", "l1", "log"), is_relative=True),
+        *map(_define_ranking, LIST_METRICS),
     ]
 }
-METRICS |= {name: _define_ranking(name) for name in LIST_METRICS}
-SPELLINGS = {"roc_auc": "auc", "log_loss": "logloss", "qwk": "quadratic_kappa"}
-SPELLINGS |= {"f1_macro": "macro_f1", "pr_auc": "average_precision", "normalized_gini": "gini"}
 
 
-def get_metric(name: str) -> Metric:
-    name = SPELLINGS.get(name.lower(), name.lower())
-    if re.fullmatch(rf"({'|'.join(LIST_METRICS)})@[1-9][0-9]*", name):
-        return _define_ranking(name)
-    if name not in METRICS:
-        raise UserError(f"There is no metric {name}. {suggest(name, METRICS)}")
+def get_metric(text: str) -> Metric:
+    """Return the metric that a text names, in any of its usual spellings."""
+    name, number = parse_metric_name(text, [*METRICS, "map", "pinball"])
+    top = int(number) if number.isdigit() else 0
+    if name == "map":
+        if not top:
+            raise UserError(f"{text} needs the number of labels for each row, as in map@3.")
+        return _define_map(top)
+    if name == "pinball":
+        if not re.fullmatch(r"0?\.\d*[1-9]\d*", number):
+            raise UserError(f"{text} needs a quantile between 0 and 1, as in pinball@0.9.")
+        return _define_pinball(float(number))
+    if name in LIST_METRICS and top:
+        return _define_ranking(name, top)
+    if name is None and (meant := find_mistyped(text, METRICS)):
+        raise UserError(f"There is no metric {text}. Did you mean {meant}?")
+    if name is None or number:
+        raise UserError(
+            f"There is no metric {text}. Choose from: {', '.join(METRICS)}, map@K, pinball@Q. "
+            "For any other, write a function and set metric._target_ (see docs/metrics.md)."
+        )
     return METRICS[name]

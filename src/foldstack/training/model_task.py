@@ -1,0 +1,37 @@
+"""The loss and the scale that one model trains on."""
+
+from dataclasses import replace
+
+from foldstack.config.models import ModelSpec
+from foldstack.core.labels import Labels, Task
+from foldstack.errors import UserError
+
+# Quantiles survive a logarithm, so under absolute error a long tail can be tamed at no cost.
+LONG_TAIL_SKEW = 2
+
+
+def choose_task(name: str, spec: ModelSpec, labels: Labels) -> Task:
+    """Return the competition's task, with the model's own loss and scale if it has any."""
+    task = labels.task
+    if task.kind != "regression" or task.is_ranking:
+        return task
+    if spec.scale == "log" and labels.y.min() < 0:
+        raise UserError(
+            f"The model {name} has scale=log, but some targets are negative. Remove it."
+        )
+    loss = spec.loss or task.loss
+    if loss == "cross_entropy":
+        if labels.y.min() < 0 or labels.y.max() > 1 or spec.scale not in (None, "plain"):
+            raise UserError(
+                f"The model {name} trains on cross-entropy, which needs targets within 0 and 1 on "
+                "the plain scale. Set its loss to l2."
+            )
+        return replace(task, loss=loss).fit_range(labels.y)
+    is_long_tailed = labels.skew >= LONG_TAIL_SKEW and (task.offset, task.unit) == (0, 1)
+    # An absolute error of logarithms is nearly a relative one, and needs no weights, which would
+    # starve the large values.
+    if is_long_tailed and not (spec.loss or spec.scale) and loss == "mape":
+        loss = "l1"
+    scale = spec.scale or ("log" if loss == "l1" and is_long_tailed else task.scale)
+    task = replace(task, loss=loss, scale=scale, quantile=0.5 if spec.loss else task.quantile)
+    return task.fit_range(labels.y) if scale == "rank" and not task.percentiles else task

@@ -1,0 +1,45 @@
+"""Metrics of amounts that scikit-learn lacks, or does not leave as NaN where they are undefined."""
+
+import numpy as np
+
+Weights = np.ndarray | None
+
+
+def msle(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    errors = np.log1p(y) - np.log1p(np.maximum(predicted, 0))
+    return float(np.average(errors**2, weights=sample_weight))
+
+
+def rmsle(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    return float(np.sqrt(msle(y, predicted, sample_weight)))
+
+
+def smape(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    """Return the symmetric MAPE in percent, as Kaggle does; 0 for a true 0 is no error."""
+    size = np.abs(y) + np.abs(predicted)
+    errors = np.abs(y - predicted) / np.where(size > 0, size, 1)
+    return float(200 * np.average(errors, weights=sample_weight))
+
+
+def r2(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    spread = np.average((y - np.average(y, weights=sample_weight)) ** 2, weights=sample_weight)
+    error = np.average((y - predicted) ** 2, weights=sample_weight)
+    return float(1 - error / spread) if spread else np.nan
+
+
+def pearson(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    if not (np.ptp(y) and np.ptp(predicted)):
+        return np.nan
+    (truth, both), (_, guess) = np.cov(y, predicted, aweights=sample_weight, ddof=0)
+    return float(both / np.sqrt(truth * guess)) if truth * guess else np.nan
+
+
+def spearman(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    """Return the correlation of the ranks, where a row of weight 2 counts as two rows."""
+    return pearson(_rank(y, sample_weight), _rank(predicted, sample_weight), sample_weight)
+
+
+def _rank(values: np.ndarray, weight: Weights) -> np.ndarray:
+    level = np.unique(values, return_inverse=True)[1]
+    sizes = np.bincount(level, weight)
+    return (np.cumsum(sizes) - sizes / 2)[level]
