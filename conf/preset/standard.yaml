@@ -60,7 +60,7 @@ extra_trees_likeness:
 lightgbm_huber:
   _target_: *lightgbm
   fold_steps: *generated
-  when: {absolute_error: [1, 1], skew: [2, null]}
+  when: {absolute_error: [1, 1], quantile: [0.5, 0.5], skew: [2, null]}
   hurry_beyond: 5e6
   params: {objective: huber, alpha: 0.12, metric: l1}
 extra_trees:

@@ -10,7 +10,7 @@ from foldstack.core.labels import Loss, Scale
 Method = Literal["mean", "blend", "meta", "single", "second_level"]
 Property = Literal[
     "rows", "width", "cells", "classes", "rarest_share", "most_levels", "skew", "absolute_error",
-    "ranking",
+    "quantile", "ranking",
 ]  # fmt: skip
 
 

@@ -1,7 +1,7 @@
 """Loading a competition: its main files are read and checked, and the rest is inferred."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,7 +11,6 @@ from foldstack.cache.store import Store, digest
 from foldstack.config.competition import Competition, CustomMetric
 from foldstack.core.labels import Labels, Task
 from foldstack.core.table import Table
-from foldstack.data.classes import check_sample_takes_numbers, spell_labels
 from foldstack.data.count_weights import number_copies, write_out_counts
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.fold_columns import keep_lists_whole, read_fold_columns
@@ -19,6 +18,7 @@ from foldstack.data.infer_columns import Roles, infer_roles, read_training_table
 from foldstack.data.infer_folds import infer_folds
 from foldstack.data.infer_task import infer_task
 from foldstack.data.patterns import matches_column
+from foldstack.data.sample_values import match_sample_values
 from foldstack.data.submission_format import SubmissionFormat, check_ids, find_sample_ids, join_ids
 from foldstack.data.test_set import TestSet, order_as_sample, read_submission_format, read_test_set
 from foldstack.errors import UserError
@@ -112,7 +112,7 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     }
     competition = given.model_copy(update=vars(roles) | inferred)
     layout, test_set = read_submission_format(competition, sample, test, task, metric), None
-    layout = _match_sample_values(layout, given, metric, typed, examples)
+    layout = match_sample_values(layout, given.submission.labels, metric, typed, examples)
     if test:
         unused = competition.unused(c for c in table.schema if matches_column(roles.exclude, c))
         test_set = read_test_set(test, competition, table.schema, layout, unused, True)
@@ -150,28 +150,11 @@ def _read_as_typed(train: RawFile, target: str) -> pl.Series:
     return train.read_as_text().select([target]).to_series()
 
 
-def _match_sample_values(
-    layout: SubmissionFormat,
-    given: Competition,
-    metric: Metric,
-    typed: Sequence[str],
-    examples: pl.DataFrame,
-) -> SubmissionFormat:
-    """Spell labels as the submission needs them, and refuse a sample that shows other values."""
-    shown = examples.to_series() if examples.width == 1 else None
-    if metric.reads != "labels":
-        if shown is not None:
-            check_sample_takes_numbers(shown, typed, metric.name)
-        shown = None
-    return replace(layout, labels=spell_labels(typed, given.submission.labels, shown))
-
-
 def _check_extra_scores(competition: Competition, task: Task) -> None:
     if competition.threshold.to_plain() and task.kind != "binary":
         raise UserError(f"A threshold needs a binary target, not {task.kind}. Remove threshold.")
     for metric in map(get_metric, competition.also):
-        unfit = {"labels": not task.classes, "lists": not task.is_ranking}
-        if unfit.get(metric.reads, task.is_ranking) or task.kind not in metric.kinds:
+        if not metric.can_score(task):
             raise UserError(f"{metric.name} cannot score this task. Remove it from also.")
 
 

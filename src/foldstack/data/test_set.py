@@ -75,7 +75,7 @@ def read_submission_format(
     metric: Metric,
 ) -> SubmissionFormat:
     """Take the submission's columns from the sample file, or give it the usual ones."""
-    ids, target, as_labels = competition.id or (), str(competition.target), metric.reads == "labels"
+    ids, target, as_labels = competition.id or (), str(competition.target), metric.submits_labels
     if sample and test:
         header, id_columns = find_sample_ids(sample.header, ids, target, test.header)
         layout = make_sample_format(sample.name, header, id_columns, task, as_labels)

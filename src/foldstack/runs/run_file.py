@@ -103,6 +103,10 @@ class TaskRecord(Record):
     unit: float
     grades: tuple[float, ...]
     bounds: tuple[float | None, float | None] = (None, None)
+    quantile: float = 0.5
+    log_unit: float = 1.0
+    zero_below: float = 0.0
+    percentiles: tuple[float, ...] = ()
 
 
 class ModelRecord(Record):
@@ -170,6 +174,7 @@ class SubmissionRecord(Record):
     first_number: int
     within: str | None
     labels: tuple[str, ...] = ()
+    top: int = 0
 
 
 class RunRecord(Record):

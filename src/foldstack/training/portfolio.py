@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from foldstack.config.competition import Competition
 from foldstack.config.models import ModelSpec, Property
-from foldstack.core.labels import Labels, Task
+from foldstack.core.labels import Labels
 from foldstack.errors import UserError, format_names
 from foldstack.learners.contract import Device, Learner
 from foldstack.learners.discovery import find_shipped_learners
@@ -15,13 +15,12 @@ from foldstack.training.budget import VERSION_MARK, Budget, Candidate
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training, cross_validate
 from foldstack.training.dry_run import dry_run_models
+from foldstack.training.model_task import choose_task
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
 
-# Medians survive a logarithm, so under absolute error a long tail can be tamed at no cost.
-LONG_TAIL_SKEW = 2
 MAX_SPEEDUP_FOR_SIZE = 4
 
 
@@ -48,7 +47,7 @@ class Portfolio:
             recipes = {label: step.recipe for label, step in steps.items() if step}
             sampling = [label for label, recipe in recipes.items() if hasattr(recipe(), "resample")]
             samplers = {label: recipes.pop(label) for label in sampling}
-            task, seed = _choose_task(name, spec, labels), self.seed + spec.seed
+            task, seed = choose_task(name, spec, labels), self.seed + spec.seed
             model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds, samplers)
             if (self.is_extended or not spec.spare) and _is_suited(spec, _describe(labels)):
                 candidates.append(Candidate(model, spec.share))
@@ -129,24 +128,6 @@ def _find_gpu_models(models: Sequence[Model], scheduler: Scheduler) -> set[str]:
     return {model.name for model in models if model.learner.target in able}
 
 
-def _choose_task(name: str, spec: ModelSpec, labels: Labels) -> Task:
-    task = labels.task
-    if task.kind != "regression" or task.is_ranking:
-        return task
-    if spec.scale == "log" and labels.y.min() < 0:
-        raise UserError(
-            f"The model {name} has scale=log, but some targets are negative. Remove it."
-        )
-    loss = spec.loss or task.loss
-    is_long_tailed = labels.skew >= LONG_TAIL_SKEW and (task.offset, task.unit) == (0, 1)
-    # An absolute error of logarithms is nearly a relative one, and needs no weights, which would
-    # starve the large values. The scale is log(1 + y), so that holds only for targets above 1.
-    if is_long_tailed and not (spec.loss or spec.scale) and loss == "mape" and labels.y.min() >= 1:
-        loss = "l1"
-    is_tamed = loss == "l1" and is_long_tailed
-    return replace(task, loss=loss, scale=spec.scale or ("log" if is_tamed else task.scale))
-
-
 def _speed_up_for_size(candidate: Candidate, spec: ModelSpec, cells: float) -> Candidate:
     """Speed a model up on a large table, where one that only adds variety is not worth its time."""
     times = math.floor(2 * cells / (spec.hurry_beyond or math.inf)) / 2
@@ -174,6 +155,7 @@ def _describe(labels: Labels) -> dict[Property, float]:
         "ranking": labels.task.is_ranking,
         "skew": labels.skew,
         "absolute_error": labels.task.loss == "l1",
+        "quantile": labels.task.quantile,
     }
 
 
