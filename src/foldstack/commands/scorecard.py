@@ -15,6 +15,7 @@ from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import Models, build_features, load_data
 from foldstack.commands.write_run import collect_run, identify_data, write_predictions
 from foldstack.data.classes import explain_unknown_positive
+from foldstack.data.spreadsheets import write_for_spreadsheet
 from foldstack.errors import UserError
 from foldstack.runs.imports import ImportedPredictions
 from foldstack.runs.provenance import record_provenance
@@ -102,7 +103,7 @@ def _write_card(
         write_predictions(folder, run, result, models)
         developed.saved.save(folder)
         scored.write(ids, order, folder)
-        exports.write_for_spreadsheet(table, folder / exports.CSV)
+        write_for_spreadsheet(table, folder / exports.CSV)
         (folder / exports.SQL).write_text(sql, encoding="utf-8", newline="")
         page = render_card(developed, result.scores, data, options)
         (folder / exports.PAGE).write_text(page, encoding="utf-8")

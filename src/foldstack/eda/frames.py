@@ -95,8 +95,8 @@ class Frames:
         """Each date column's days since 1970, in the training sample and the test sample."""
         dates, test = {}, self.test_sample
         for name, column in self.sample.to_dict().items():
-            if self.profiles[name].distinct > 2 and (days := _to_days(column)) is not None:
-                dates[name] = days, _to_days(test[name]) if name in test else None
+            if self.profiles[name].distinct > 2 and (days := to_days(column)) is not None:
+                dates[name] = days, to_days(test[name]) if name in test else None
         return dict(list(dates.items())[:MAX_DATE_COLUMNS])
 
     @cached_property
@@ -149,7 +149,7 @@ def load_frames(data: CompetitionData) -> Frames:
     return Frames(data, batches, kept[0], test, excluded, read_descriptions(data.folder))
 
 
-def _to_days(column: pl.Series) -> np.ndarray | None:
+def to_days(column: pl.Series) -> np.ndarray | None:
     """Convert dates, or integers such as 20160404 of which most are valid dates."""
     known = column.count()
     if column.dtype.is_integer() and column.is_between(19_00_00_00, 21_00_00_00).sum() == known:

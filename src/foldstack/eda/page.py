@@ -5,6 +5,8 @@ from typing import Any
 from foldstack.eda import column_findings, joins, plots, target_findings
 from foldstack.eda.analysis import Analysis
 from foldstack.eda.findings import Finding
+from foldstack.eda.named_columns import NamedColumns
+from foldstack.eda.pair_plots import plot_pair
 from foldstack.reports.rendering import format_percent, render
 
 MIN_WEIGHT_BY_HEADING = {"What matters most": 60, "Worth knowing": 30, "Smaller things": 0}
@@ -16,7 +18,9 @@ def list_findings(analysis: Analysis) -> list[Finding]:
     return sorted(findings, key=lambda finding: -finding.weight)
 
 
-def render_page(analysis: Analysis, findings: list[Finding], is_demo: bool) -> str:
+def render_page(
+    analysis: Analysis, findings: list[Finding], named: NamedColumns | None, is_demo: bool
+) -> str:
     return render(
         "eda/eda.html",
         demo=is_demo,
@@ -27,6 +31,8 @@ def render_page(analysis: Analysis, findings: list[Finding], is_demo: bool) -> s
         columns=describe_columns(analysis),
         sampled=describe_sampling(analysis),
         plots=plots,
+        named=named,
+        plot_pair=plot_pair,
         percent=format_percent,
     )
 

@@ -22,6 +22,10 @@ DAYS_PER_YEAR, ADULT_AGES = 365.25, (15, 90)
 
 
 def plot_target(frames: Frames) -> list[Markup]:
+    return [*plot_target_alone(frames), *_plot_by_age(frames), *_plot_over_time(frames)]
+
+
+def plot_target_alone(frames: Frames) -> list[Markup]:
     labels, name = frames.data.labels, str(frames.competition.target)
     if classes := labels.task.classes:
         sizes = np.bincount(labels.y.astype(np.int64), minlength=len(classes))
@@ -32,7 +36,7 @@ def plot_target(frames: Frames) -> list[Markup]:
         plots = [_plot_histogram({"train": labels.y}, title=name, x=name)]
         if labels.skew > 1:
             plots.append(_plot_histogram({"train": np.log1p(labels.y)}, title=f"log(1 + {name})"))
-    return [*plots, *_plot_by_age(frames), *_plot_over_time(frames)]
+    return plots
 
 
 def plot_column(frames: Frames, name: str) -> list[Markup]:
@@ -84,14 +88,18 @@ def _plot_histogram(samples: dict[str, np.ndarray], is_date: bool = False, **sty
     return charts.histogram(np.multiply(edges, DAY if is_date else 1), shares, **style)
 
 
-def _average_target(frames: Frames, bins: Bins) -> tuple[str, str, dict[str, np.ndarray]]:
-    """Return the name and unit of the target's average, and its series over the bins."""
+def list_target_series(frames: Frames) -> tuple[str, str, dict[str, np.ndarray]]:
+    """Return the name and unit of the target's average, and the values that are averaged."""
     kind = frames.labels.task.kind
     if kind == "multiclass":
-        shares = {group: bins.average(mask) for group, mask in frames.groups.masks.items()}
-        return "Share of each class", "%", shares
+        return "Share of each class", "%", frames.groups.masks
     name, unit = ("Target rate", "%") if kind == "binary" else ("Mean target", "")
-    return name, unit, {name: bins.average(frames.labels.y)}
+    return name, unit, {name: frames.labels.y}
+
+
+def _average_target(frames: Frames, bins: Bins) -> tuple[str, str, dict[str, np.ndarray]]:
+    name, unit, series = list_target_series(frames)
+    return name, unit, {line: bins.average(values) for line, values in series.items()}
 
 
 def _plot_by_bin(frames: Frames, bins: Bins, by: str, note: str = "") -> Markup:

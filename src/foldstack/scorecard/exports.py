@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,9 +14,6 @@ CSV, SQL, PAGE = "scorecard.csv", "scorecard.sql", "scorecard.html"
 APPLICANTS, INPUTS = "applicants.csv", "scorecard_inputs.parquet"
 TEXT_COLUMNS = ("reason_code", "feature", "kind", "bin", "levels")
 NUMBER_COLUMNS = ("low", "high", "value", "points", "goods", "bads", "woe", "iv", "coefficient")
-# A spreadsheet executes a cell that matches FORMULA, unless it is a number. A leading ' is escaped
-# too, so that removing one ' from the start always gives the text back.
-FORMULA, NUMBER = r"^[=+\-@\t\r']", r"^[-+]?[0-9]*\.?[0-9]+$"
 QUERY = "{comments}\nSELECT\n  {outer}\nFROM (\n  SELECT\n{inner}\n  FROM {table} a\n) p;\n"
 SQL_TYPES = {"number": "number", "category": "text", "flag": "true or false"}
 
@@ -57,18 +53,6 @@ def list_applicants(card: Card, ids: pl.DataFrame, bins: np.ndarray, reasons: in
         column = pl.Series(f"reason_{rank}", [*texts, None])
         columns.append(column.gather(np.where(reason < 0, len(texts), text_index)))
     return ids.hstack([c.alias(f"card_{c.name}") if c.name in ids else c for c in columns])
-
-
-def write_for_spreadsheet(table: pl.DataFrame, file: Path) -> None:
-    """Write a CSV with formulas escaped, and the byte-order mark that Excel needs for UTF-8."""
-
-    def escape(text: pl.Series) -> pl.Series:
-        is_formula = text.str.contains(FORMULA) & ~text.str.contains(NUMBER)
-        return ("'" + text).zip_with(is_formula.fill_null(False), text).alias(text.name)
-
-    safe = pl.DataFrame([escape(c) if c.dtype == pl.String else c for c in table])
-    safe.columns = escape(pl.Series(table.columns)).to_list()
-    safe.write_csv(file, include_bom=True)
 
 
 def build_sql(card: Card, table: str, ids: Sequence[str], derived: Mapping[str, str]) -> str:

@@ -12,6 +12,7 @@ from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS, Competition
 from foldstack.core.table import Table
 from foldstack.data.patterns import escape_pattern
+from foldstack.data.spreadsheets import write_for_spreadsheet
 from foldstack.runs.folders import RunFolder
 from foldstack.runs.new_rows import read_new_rows
 from foldstack.runs.prediction import Prediction, check_new_rows
@@ -70,7 +71,7 @@ class ScoredRows:
         """Write applicants.csv, and the inputs if any is derived, for the rows in `order`."""
         card, positions = self.saved.card, self.positions[:, order]
         table = exports.list_applicants(card, ids, positions, self.saved.reasons)
-        exports.write_for_spreadsheet(table, folder / exports.APPLICANTS)
+        write_for_spreadsheet(table, folder / exports.APPLICANTS)
         if self.inputs.derived:
             frame = self.table.select(self.inputs.list_ids(self.table))
             frame = pl.DataFrame([*frame, *self.columns])
