@@ -10,6 +10,7 @@ from foldstack.config.competition import Competition, Validation
 from foldstack.config.models import ModelSpec, Stacking
 from foldstack.config.spec import Seed, Spec, explain_invalid
 from foldstack.config.sweep import Sweep
+from foldstack.eda.options import Plots
 from foldstack.errors import UserError, suggest
 from foldstack.learners.contract import Device
 from foldstack.ranking.options import Similar
@@ -46,6 +47,9 @@ class Settings(Spec):
     demo: Demo = Demo()
     scorecard: Options = Options()
     similar: Similar = Similar()
+    eda: Plots = Plots()
+    export: Literal["csv", "parquet"] | None = None
+    export_fold: int | None = Field(default=None, ge=0)
     output_dir: str = "."
     run: str | None = Field(default=None, pattern=r"^[^/\\:.][^/\\:]*$")
     against: str | None = None
@@ -66,6 +70,13 @@ class Settings(Spec):
     def _check_model_names(self) -> "Settings":
         if taken := {*self.models, *self.stack.imports} & OOF_COLUMNS:
             raise UserError(f"A model cannot be named {min(taken)}, as a column of oof.parquet is.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_export(self) -> "Settings":
+        is_wanted = self.export or self.export_fold is not None
+        if is_wanted and not (self.export and self.step == "features"):
+            raise UserError("To export the features, give step=features and export=csv or parquet.")
         return self
 
 

@@ -18,10 +18,11 @@ TEXT_KEYS = re.compile(
     r"|.*\.((test_)?file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
     r"|similar\.(car|start|end)|competition\.logs\.(searches|events|cars|renters)\.columns\.\w+"
 )
-LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow|also)|stack\.runs")
+LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow|also)|stack\.runs|eda\.columns")
 TABLE_KEYS = re.compile(r"competition\.tables\.\w+\.(parent_)?key")
 FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "train_labels")
 SWEEP_FUNCTION = re.compile(r"(interval|range|choice|tag|int|float)\(")
+INNER_LIST = re.compile(r"""\[((?:"[^"]*"|'[^']*'|[^][])*)\]""")
 LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
 
 
@@ -38,6 +39,8 @@ def build_override(key: str, value: str, sweeping: bool) -> str:
         value == "false" and key.removeprefix("competition.") in FILES_THAT_MAY_BE_ABSENT
     ):
         return f"++{key}={value}"
+    if key == "eda.pairs" and not sweeping and not INNER_LIST.sub("", value).strip("[], "):
+        return f"++{key}=[{','.join(map(_quote_list, INNER_LIST.findall(value)))}]"
     if LIST_KEYS.fullmatch(key) or (TABLE_KEYS.fullmatch(key) and value.startswith("[")):
         if value.startswith("[") and value.endswith("]"):
             values = re.split(r"\],\s*\[", value[1:-1]) if sweeping else [value[1:-1]]
