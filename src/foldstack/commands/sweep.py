@@ -13,6 +13,7 @@ from filelock import AcquireReturnProxy, Timeout
 
 from foldstack.cache.store import digest
 from foldstack.commands.command import Command
+from foldstack.commands.dataset import build_dataset
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import (
     build_features,
@@ -37,7 +38,7 @@ from foldstack.sweeps.study import Study, Trial
 from foldstack.sweeps.trials import MAX_KEPT_TRIALS, Trials, override_params
 from foldstack.system.terminal import Terminal
 from foldstack.training.dry_run import dry_run_models
-from foldstack.training.predictions import Dataset
+from foldstack.training.split_rows import SplitRows
 
 # The rest of a time budget is for the trials then running, the test rows and the stack.
 BUDGET_FOR_TRIALS = 0.75
@@ -62,13 +63,14 @@ def run(command: Command) -> StepResult:
     if model.device != "cpu":
         command.terminal.say("Device", f"{model.device}: {name}")
 
-    metric, dataset = data.metric, Dataset(features.train, data.labels, data.folds, features.test)
+    metric, dataset = data.metric, build_dataset(command, features)
     deadline = settings.time_budget and command.stopwatch.started + settings.time_budget
     dry_run_models([model], dataset, command.workspace, deadline)
     key = digest(
         features.train.key, data.labels.key, data.folds.fingerprint, metric.key,
         data.scorer.threshold.rules, model.key, [(n, d.to_plain()) for n, d in space.items()],
         sweep.model_dump(include={"method", "prune", "parallel", "seed"}),
+        SplitRows(dataset, model, command.workspace.features).key,
     )  # fmt: skip
     file = locate_study(command.output_dir, command.folders.runs.name, key)
     with _lock_study(file, command.terminal), closing(Study(file, space, metric.sign > 0)) as study:

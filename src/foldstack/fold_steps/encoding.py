@@ -8,7 +8,14 @@ from foldstack.core.column_statistics import drop_missing
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, View
 from foldstack.fold_steps.checks import check_integer
-from foldstack.fold_steps.columns import Columnwise, Names, as_list, filter_groups, match_columns
+from foldstack.fold_steps.columns import (
+    Columnwise,
+    Groups,
+    Names,
+    as_list,
+    filter_groups,
+    match_columns,
+)
 from foldstack.fold_steps.contract import Features, State
 from foldstack.fold_steps.grouping import GroupTable, find_groups, fit_groups
 from foldstack.learners.contract import Context
@@ -67,12 +74,15 @@ class Dummy(OneHot):
 
 
 class Count:
-    """The number of other training rows that have a row's value, or combination of values."""
+    """The number of other training rows that have a row's value, or combination of values.
+
+    `with_test` counts the validation and test rows too, and the row itself among them.
+    """
 
     takes_patterns = True
 
-    def __init__(self, columns: str | Sequence[str | Sequence[str]] | None = None) -> None:
-        self.columns = as_list(columns or ())
+    def __init__(self, columns: Groups | None = None, with_test: bool = False) -> None:
+        self.columns, self.fitted_on = as_list(columns or ()), "all" if with_test else "train"
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         singles = [name for name in self.columns if isinstance(name, str)]
@@ -87,7 +97,7 @@ class Count:
             keys, codes = fit_groups(rows, names)
             counts = np.bincount(codes).astype(np.float32)
             state |= {f"keys_{index}": keys, f"counts_{index}": counts}
-            features[f"{'_and_'.join(names)}_count"] = counts[codes] - 1
+            features[f"{'_and_'.join(names)}_count"] = counts[codes] - (self.fitted_on == "train")
         return state, features
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
@@ -106,8 +116,11 @@ class Rank:
 
     takes_patterns = True
 
-    def __init__(self, columns: Names = None, within: str | Sequence[str] = ()) -> None:
+    def __init__(
+        self, columns: Names = None, within: str | Sequence[str] = (), with_test: bool = False
+    ) -> None:
         self.columns, self.within = columns, as_list(within)
+        self.fitted_on = "all" if with_test else "train"
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         has_groups = all(name in rows for name in self.within)

@@ -17,22 +17,26 @@ class GroupStatistics:
     """The count of each of `groups`, its mean of each of `columns`, and the distance from that.
 
     A training row is left out of its own group, so that the features mean the same for a new row.
+    `with_test` takes in the validation and test rows too, and then every row is in its own group.
     """
 
-    def __init__(self, groups: Groups, columns: Sequence[str] = ()) -> None:
+    def __init__(
+        self, groups: Groups, columns: Sequence[str] = (), with_test: bool = False
+    ) -> None:
         self.groups, self.columns = as_list(groups), as_list(columns)
+        self.fitted_on = "all" if with_test else "train"
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         groups, measured = filter_groups(rows, self.groups), [n for n in self.columns if n in rows]
         # A row adds 1 to its group's count, and to each column its value and whether it has one.
         pairs = [(~np.isnan(rows[name]), np.nan_to_num(rows[name])) for name in measured]
         terms = np.array([np.ones(len(rows)), *chain(*pairs)])
-        tables, features = [], Features()
+        tables, features, left_out = [], Features(), terms if self.fitted_on == "train" else 0
         for names in groups:
             keys, codes = fit_groups(rows, names)
             totals = np.array([np.bincount(codes, term) for term in terms])
             tables.append(GroupTable(names, keys, totals))
-            features |= _describe(rows, names, measured, totals.take(codes, axis=1) - terms)
+            features |= _describe(rows, names, measured, totals.take(codes, axis=1) - left_out)
         state = pack_tables(tables, "totals", head=terms.T[:0])
         return {"groups": groups, "measured": measured, **state}, features
 

@@ -47,7 +47,7 @@ def import_run(run: RunFolder, data: CompetitionData, source: RowSource) -> Impo
     if data.test and stored and _has_same_test_rows(run, stored, present, data):
         test = _line_up(run.read_table(TEST_PREDICTIONS), list_test_ids(data), saved)
     elif data.test:
-        test = _predict_again(run, saved, data, source)
+        test = predict_test_rows(run, saved, data, source)
         provenance = {**provenance, "test": present["test"]}
     models = [
         ImportedPredictions(f"{run.name}/{name}", values, test.get(name, values[:0]))
@@ -89,7 +89,7 @@ def _has_same_test_rows(
     return run.read_table(TEST_PREDICTIONS)["id"].sort().equals(list_test_ids(data).sort())
 
 
-def _predict_again(
+def predict_test_rows(
     run: RunFolder, saved: SavedRun, data: CompetitionData, source: RowSource
 ) -> ByModel:
     """Predict test rows that the run stored nothing for, if their columns are of the run's kind."""

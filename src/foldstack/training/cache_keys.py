@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from foldstack.cache.store import Entry, digest
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset
+from foldstack.training.split_rows import SplitRows
 from foldstack.training.workspace import Workspace
 from foldstack.validation.folds import Split
 
@@ -13,7 +14,9 @@ from foldstack.validation.folds import Split
 class CacheKeys:
     def __init__(self, model: Model, data: Dataset, workspace: Workspace, code_key: str) -> None:
         self.model, self.workspace = model, workspace
-        self.common = digest(data.train.key, data.labels.key, workspace.seed, code_key)
+        self.rows = SplitRows(data, model, workspace.features)
+        rows = data.train.key, data.labels.key, self.rows.key
+        self.common = digest(*rows, workspace.seed, code_key)
 
     def locate_step(self, name: str, split: Split, earlier: Sequence[Entry]) -> Entry:
         """Leave the learner out of the key, so that models share their fold steps."""

@@ -57,8 +57,8 @@ class Costs:
         With no other model beside it, the threads that its last wave leaves idle count too.
         """
         data, stopping = training.data, training.selection.splits
-        early = [len(split.train) for split in stopping.values()]
-        final = [len(split.train) for split in training.splits if split.key not in stopping]
+        early = [len(split.train) + data.added_rows for split in stopping.values()]
+        final = [len(s.train) + data.added_rows for s in training.splits if s.key not in stopping]
         predicted = sum(len(split.valid) for split in training.splits)
         predicted += len(data.test.loaded) * len(data.folds.predicting) if data.test else 0
         threads = self.threads if is_alone else 1

@@ -12,22 +12,36 @@ from foldstack.core.matrix import Column, StoredMatrix, View, list_columns_after
 from foldstack.training.fold_fit import FoldFit
 from foldstack.training.models import FittedModel, FoldModel
 from foldstack.training.predicting import average_predictions
+from foldstack.validation.extra_rows import ExtraRows, PseudoLabels
 from foldstack.validation.folds import Folds, Split
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """The training rows and their folds, and the rows to predict, if any."""
+    """The training rows and their folds, the rows to predict, and any others to train on."""
 
     train: StoredMatrix
     labels: Labels
     folds: Folds
     test: StoredMatrix | None = None
+    extra: ExtraRows | None = None
+    pseudo: PseudoLabels | None = None
+
+    @property
+    def added_rows(self) -> int:
+        """The most rows that a split trains on beside its own, counting each test row once."""
+        extra = self.extra.count if self.extra and self.extra.are_trained_on else 0
+        return extra + (self.pseudo.count if self.pseudo else 0)
+
+    @property
+    def size(self) -> int:
+        return len(self.labels) + self.added_rows
 
     def view(self, split: Split, role: str, steps: Sequence[Entry]) -> View:
-        """Return the split's `train` or `valid` rows, with these fitted steps' columns."""
-        step_columns = [make_step_matrix(step[f"_{role}"], step) for step in steps]
-        return View(self.train.loaded, getattr(split, role), step_columns)
+        """Return the split's own `train` or `valid` rows, with these fitted steps' columns."""
+        rows = getattr(split, role)
+        step_columns = [make_step_matrix(step[f"_{role}"][: len(rows)], step) for step in steps]
+        return View(self.train.loaded, rows, step_columns)
 
 
 @dataclass(frozen=True)

@@ -60,10 +60,11 @@ class RoundSelection:
         if not all(entry.exists() for entry in self.entries.values()):
             return None
         rounds, is_forward = {}, self.inputs.data.folds.is_forward
+        added = self.inputs.data.added_rows
         for split in self.inputs.splits:
-            their_rows = np.mean([len(other.train) for other in split.stopping_splits])
+            their_rows = np.mean([len(other.train) for other in split.stopping_splits]) + added
             is_as_large = split.key in self.splits and not is_forward
-            row_ratio = 1.0 if is_as_large else float(len(split.train) / their_rows)
+            row_ratio = 1.0 if is_as_large else float((len(split.train) + added) / their_rows)
             chosen = self.choose_rounds(split.stopping_splits, row_ratio)
             if split.key in self.cut_short:  # There is no time to fit it again for more rounds.
                 chosen = min(chosen, max(len(FoldFit(self.entries[split.key]).curve), 1))

@@ -124,7 +124,7 @@ def read_folds(table: pl.DataFrame, labels: Labels, refit: bool) -> Folds:
         )
 
     scored = [split for siblings in repeats for split in siblings]
-    if is_forward := all(_goes_forward(split, labels) for split in scored):
+    if is_forward := all(goes_forward(split, labels) for split in scored):
         scored, stopping = _stop_on_the_past(scored, labels)
     else:
         scored = [split for siblings in repeats for split in _stop_on_the_others(siblings, labels)]
@@ -150,7 +150,7 @@ def _drop_unweighted(rows: np.ndarray, labels: Labels) -> np.ndarray:
     return rows if labels.weight is None else rows[labels.weight[rows] > 0]
 
 
-def _goes_forward(split: Split, labels: Labels) -> bool:
+def goes_forward(split: Split, labels: Labels) -> bool:
     time = labels.time
     return time is not None and bool(time[split.train].max() <= time[split.valid].min())
 

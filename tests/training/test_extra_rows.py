@@ -1,0 +1,157 @@
+"""Extra rows and pseudo-labels are trained on, never validated, and leak no label."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import LinearRegression
+
+import foldstack
+import toy
+from foldstack.features import extra_rows
+from foldstack.validation.extra_rows import ExtraRows, PseudoLabels
+
+SKLEARN = "foldstack.learners.sklearn.Estimator"
+LEAST_SQUARES = {
+    "_target_": SKLEARN,
+    "estimator": "sklearn.linear_model.LinearRegression",
+    "view": "raw",
+}
+NUMBERS = ["x", "z", "noise"]
+ROWS = 90
+
+
+def make_rows(rows=ROWS, seed=0, kind="regression"):
+    frame = toy.table(rows, kind, seed)
+    return frame.with_columns(part=pl.col("id") % 3, shop=pl.col("id") // 3, day=pl.col("id"))
+
+
+def run(folder, train, **keys):
+    test = make_rows(40, 9).drop("target").with_columns(pl.col("id", "day", "shop") + 1000)
+    usual = {"train": train, "test": test, "target": "target", "output_dir": folder, "threads": 1}
+    usual |= {"cv": {"column": "part"}, "include": NUMBERS, "model": LEAST_SQUARES}
+    return foldstack.run("custom", **usual | keys)
+
+
+def predict_oof(folder, train, **keys):
+    return run(folder, train, step="train", **keys).oof["model"].to_numpy()
+
+
+def shift_label(frame, chosen):
+    return frame.with_columns(target=pl.col("target") + 3 * chosen)
+
+
+def fit_least_squares(frame, weight=None):
+    return LinearRegression().fit(frame[NUMBERS].to_numpy(), frame["target"].to_numpy(), weight)
+
+
+def test_each_fold_trains_on_the_extra_rows_and_the_run_stacks_with_a_plain_one(tmp_path):
+    train, extra = make_rows(), shift_label(make_rows(50, 1), 1).drop("id", "part")
+    plain = run(tmp_path, train, run="plain")
+    more = run(tmp_path, train, run="more", extra_train=extra, extra={"weight": 0.5})
+    for fold in range(3):
+        rows = pl.concat([train.filter(pl.col("part") != fold), extra], how="diagonal")
+        model = fit_least_squares(rows, np.repeat([1, 0.5], [60, 50]))
+        expected = model.predict(train.filter(part=fold)[NUMBERS].to_numpy())
+        np.testing.assert_allclose(more.oof.filter(fold=fold)["model"], expected, rtol=1e-5)
+    assert more.oof["id", "fold"].equals(plain.oof["id", "fold"])
+    assert more.scores["fingerprint"] == plain.scores["fingerprint"]
+    stacked = run(tmp_path, train, step="stack", stack={"runs": ["plain", "more"]})
+    assert list(stacked.scores["models"]) == ["plain/model", "more/model"]
+
+
+def test_each_fold_trains_on_the_test_rows_as_its_own_model_labels_them(tmp_path):
+    train, test = make_rows(), make_rows(40, 9)
+    first = run(tmp_path, train, run="first", include=["x"])
+    second = run(tmp_path, train, pseudo_labels="first")
+    for fold in range(3):
+        own = train.filter(pl.col("part") != fold)
+        teacher = LinearRegression().fit(own[["x"]].to_numpy(), own["target"].to_numpy())
+        labelled = test.with_columns(target=teacher.predict(test[["x"]].to_numpy()))
+        expected = fit_least_squares(pl.concat([own, labelled]))
+        expected = expected.predict(train.filter(part=fold)[NUMBERS].to_numpy())
+        np.testing.assert_allclose(second.oof.filter(fold=fold)["model"], expected, rtol=1e-5)
+    assert second.scores["fingerprint"] == first.scores["fingerprint"]
+
+
+def keep_every_copy(frame, features):
+    return np.zeros(frame.height, dtype=bool)
+
+
+def select_every_row(extra, split):
+    return np.arange(len(extra.labels) - extra.count, len(extra.labels))
+
+
+def copy_rows(train):
+    """The training rows among others, as an original has them: no id, and other spellings."""
+    rows = pl.concat([make_rows(30, 1), train], how="diagonal")
+    return rows.select(
+        "target", "z", pl.col("city").str.to_uppercase(), X=pl.col("x").cast(pl.Float32)
+    )
+
+
+def move_rows(train):
+    """Other rows with the training rows' groups, times and labels."""
+    return train.drop("id").with_columns(pl.col("x") + 0.01, pl.col("z").round(1))
+
+
+LEAKS = {
+    "copy": ({"column": "part"}, copy_rows, extra_rows, "_find_copies", keep_every_copy),
+    "group": (
+        {"column": "part", "group": "part2"},
+        move_rows,
+        ExtraRows,
+        "select",
+        select_every_row,
+    ),
+    "time": ({"time": "day", "folds": 3}, move_rows, ExtraRows, "select", select_every_row),
+}
+
+
+@pytest.mark.parametrize("use", ["rows", "priors"])
+@pytest.mark.parametrize("leak", LEAKS)
+def test_a_label_changes_no_prediction_of_its_row_through_the_extra_file(
+    tmp_path, monkeypatch, leak, use
+):
+    """Under time folds, every later row changes too. Without its guard, each case leaks."""
+    cv, make_extra, *guard = LEAKS[leak]
+    train = make_rows().with_columns(pl.col("z").round(1), part2=pl.col("id") % 9)
+    row = 80
+    is_later = (pl.col("id") > row) & (leak == "time")
+    changed = shift_label(train, (pl.col("id") == row) | is_later)
+    changed = changed.with_columns(x=pl.col("x") + is_later)
+
+    def predict_both(folder):
+        keys = {"cv": cv, "extra": {"use": use}, "test": False}
+        return [
+            predict_oof(folder, each, extra_train=make_extra(each), **keys)[row]
+            for each in (train, changed)
+        ]
+
+    before, after = predict_both(tmp_path / "guarded")
+    assert before == pytest.approx(after, abs=1e-5)
+    monkeypatch.setattr(*guard)
+    before, after = predict_both(tmp_path / "unguarded")
+    assert abs(before - after) > 1e-3
+
+
+@pytest.mark.parametrize("cv", [{"column": "part"}, {"time": "day", "folds": 3}], ids=str)
+def test_a_label_changes_no_prediction_of_its_row_through_pseudo_labels(tmp_path, monkeypatch, cv):
+    """The first run stacks two models, whose weights every label shapes."""
+    train, row = make_rows(), 80
+    changed = shift_label(train, pl.col("id") >= row if "time" in cv else pl.col("id") == row)
+    tree = {"_target_": SKLEARN, "estimator": "sklearn.tree.DecisionTreeRegressor"}
+    models = {"model": None, "models": {"line": LEAST_SQUARES, "tree": tree}}
+    for name, each in {"before": train, "after": changed}.items():
+        run(tmp_path, each, run=name, cv=cv, stack={"method": "meta"}, **models)
+
+    def predict_both(**keys):
+        return [
+            predict_oof(tmp_path, each, pseudo_labels=name, cv=cv, **keys)[row]
+            for name, each in {"before": train, "after": changed}.items()
+        ]
+
+    before, after = predict_both()
+    assert before == pytest.approx(after, abs=1e-5)
+    monkeypatch.setattr(PseudoLabels, "find_teachers", lambda self, *_: self.teachers)
+    before, after = predict_both(seed=1)
+    assert abs(before - after) > 1e-3
