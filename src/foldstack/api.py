@@ -34,7 +34,11 @@ def run(
     of `tables` may be pandas or polars frames. Given pandas, the result's frames are pandas too.
     """
     started = time.time()
-    given = {key: keys.pop(key) for key in ("train", "test", "sample") if _is_frame(keys.get(key))}
+    given = {
+        key: keys.pop(key)
+        for key in ("train", "test", "sample", "extra_train")
+        if _is_frame(keys.get(key))
+    }
     given |= tables or {}
     if isinstance(competition, Mapping):
         competition = {"name": "custom", **competition}

@@ -30,7 +30,7 @@ def execute(
     command = Command(read_settings(config), frames, Stopwatch(started), Terminal())
     settings, competition, cleanup = command.settings, command.settings.competition, command.cleanup
     tables = {*competition.tables, *choose_source(competition).table_names}
-    if unknown := frames.keys() - {"train", "test", "sample", *tables}:
+    if unknown := frames.keys() - {"train", "test", "sample", "extra_train", *tables}:
         raise UserError(f"{competition.name} has no table {min(unknown)}. Define it in its YAML.")
     step = import_module(f"{__package__}.{_choose_step(settings)}")
     written, uses_cache = (command.output_dir, "output_dir"), settings.step not in WITHOUT_CACHE

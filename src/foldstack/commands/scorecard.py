@@ -34,6 +34,10 @@ NAME, LEARNER = "scorecard", "foldstack.scorecard.learner.Scorecard"
 def run(command: Command) -> StepResult:
     if command.settings.competition.task == "ranking":
         raise UserError("A scorecard needs a binary target, not a ranking. Remove step=scorecard.")
+    if command.settings.competition.extra_train or command.settings.pseudo_labels:
+        raise UserError(
+            "A card takes no extra_train or pseudo_labels. Set model=scorecard instead."
+        )
     data, options = load_data(command), command.settings.scorecard
     check_binary(data.labels.task, "A scorecard")
     if data.competition.positive is None:

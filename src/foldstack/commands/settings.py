@@ -7,6 +7,7 @@ from pydantic import ByteSize, Field, ValidationError, model_validator
 
 from foldstack.binning.options import Options
 from foldstack.config.competition import Competition, Validation
+from foldstack.config.extra_rows import PseudoOptions
 from foldstack.config.models import ModelSpec, Stacking
 from foldstack.config.spec import Seed, Spec, explain_invalid
 from foldstack.config.sweep import Sweep
@@ -28,8 +29,8 @@ OOF_COLUMNS = {"id", "fold", "target", "stack"}
 # Top-level keys that stand for the competition's own.
 SHORTHANDS = (
     "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
-    "encoding", "include", "exclude", "allow", "cv", "also", "threshold", "cutoff",
-    "allow_unjoined", "submission", "find_tables", "train_labels",
+    "encoding", "include", "exclude", "allow", "cv", "also", "threshold", "cutoff", "extra_train",
+    "extra", "allow_unjoined", "submission", "find_tables", "train_labels",
 )  # fmt: skip
 
 
@@ -44,6 +45,8 @@ class Settings(Spec):
     models: dict[str, ModelSpec] = {}
     seed: Seed = 0
     stack: Stacking = Stacking()
+    pseudo_labels: str | None = None
+    pseudo: PseudoOptions = PseudoOptions()
     demo: Demo = Demo()
     scorecard: Options = Options()
     similar: Similar = Similar()
@@ -119,7 +122,7 @@ def _combine(key: str, in_yaml: Any, given: Any) -> Any:
         }
     if key == "cv" and in_yaml and in_yaml.get("reason") and _overrules(given, in_yaml):
         in_yaml = {name: value for name, value in in_yaml.items() if name not in INFERRED_KEYS}
-    if key in ("cv", "threshold"):
+    if key in ("cv", "threshold", "extra"):
         merged = {**(in_yaml or {}), **given}
         return {name: value for name, value in merged.items() if value is not None}
     if key in ("exclude", "allow") and in_yaml:

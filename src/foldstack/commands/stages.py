@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from foldstack.commands.command import Command
+from foldstack.commands.dataset import build_dataset, check_added_rows
 from foldstack.commands.printing import print_data
 from foldstack.data import loading, stand_in
 from foldstack.data.loading import CompetitionData
@@ -17,7 +18,7 @@ from foldstack.runs.reference_rows import record_reference_rows
 from foldstack.runs.saved import Branch
 from foldstack.stacking.stack import Stack, stack_models
 from foldstack.training.dry_run import check_parameters
-from foldstack.training.predictions import Dataset, Predictions
+from foldstack.training.predictions import Predictions
 from foldstack.validation.scoring import Predicted
 
 
@@ -58,6 +59,7 @@ def check_models(command: Command, data: CompetitionData) -> None:
     """Fail now, and not after building features, on a bad parameter, import or device."""
     settings, workspace = command.settings, command.workspace
     import_predictions(command, data)
+    check_added_rows(command, data)
     if twice := settings.models.keys() & settings.stack.imports.keys():
         raise UserError(f"stack.imports.{min(twice)} has the name of a model. Rename it.")
     candidates = settings.portfolio.list_candidates(data.competition, data.labels)
@@ -85,8 +87,8 @@ def build_features(command: Command, data: CompetitionData) -> Features:
 
 def train_models(command: Command, features: Features) -> Models:
     data, plan, workspace = features.data, features.plan, command.workspace
-    dataset = Dataset(features.train, data.labels, data.folds, features.test)
     with command.stopwatch.stage("training"):
+        dataset = build_dataset(command, features)
         trained, failed = command.settings.portfolio.train(
             plan.competition, dataset, workspace, command.terminal, command.stopwatch.started
         )

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from foldstack.config.extra_rows import ExtraOptions
 from foldstack.config.reading import Reading
 from foldstack.config.spec import Names, OneOrMany, Removable, Seed, Share, Spec, TargetSpec
 from foldstack.core.labels import Kind, Loss, Scale
@@ -227,6 +228,8 @@ class Competition(Spec):
     train_labels: Literal[False] | str | None = None
     test: Literal[False] | str | None = None
     sample: Literal[False] | str | None = None
+    extra_train: Names = ()
+    extra: ExtraOptions = ExtraOptions()
     last_round: bool = False
     id: Names | None = None
     target: str | None = None

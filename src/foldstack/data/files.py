@@ -192,6 +192,13 @@ class DataFolder:
         matches = _keep_last_round(matches) if competition.last_round else matches
         return self._open_only(exact or matches, role) if matches else None
 
+    def find_extra_files(self) -> list[RawFile]:
+        """Find the `extra_train` files, and mark them as tables of features."""
+        key = "extra_train"
+        given = [self._open(self.frames[key], key)] if key in self.frames else []
+        files = given or [self.find_file(name, key) for name in self.competition.extra_train]
+        return [replace(file, strict=()) for file in files]
+
     def find_table_file(self, name: str) -> RawFile:
         table = self.competition.tables[name]
         key = f"competition.tables.{name}.file"

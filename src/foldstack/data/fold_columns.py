@@ -43,20 +43,20 @@ def read_fold_columns(competition: Competition, table: Table, train: RawFile) ->
     if cv.group_copies:
         group = _read_copies(competition, table, train)
     if cv.group:
-        values = extract_groups(_read_groups(cv.group, table), cv.group_pattern)
+        values = extract_groups(read_groups(cv.group, table.scan()), cv.group_pattern)
         _check_filled(values, "group", 0 if competition.task == "ranking" else MAX_BLANK_SHARE)
-        group = _to_codes(values)
+        group = to_codes(values)
         # A row with no group is a group of its own.
         group = np.where(group < 0, group.max() + np.cumsum(group < 0), group)
     if cv.time:
         values = _read_times(cv.time, table, train)
-        time = _to_codes(values)
+        time = to_codes(values)
         # The logs' own times are in microseconds; a block's column has no known unit.
         if competition.logs and not cv.gap and "block" not in table.schema[cv.time]:
             delay = competition.logs.label_days * MICROSECONDS_PER_DAY
             min_gaps = count_gaps(values.drop_nulls().unique().sort().to_numpy(), delay)
     if cv.column:
-        given = _to_codes(_read_fold_numbers(cv.column, table))
+        given = to_codes(_read_fold_numbers(cv.column, table))
     return FoldColumns(group, time, given, min_gaps)
 
 
@@ -128,18 +128,19 @@ def number_copies(table: Table, names: Sequence[str], is_shuffled: bool = False)
     return first[copy]
 
 
-def _read_groups(name: str, table: Table) -> pl.Series:
+def read_groups(name: str, rows: pl.LazyFrame) -> pl.Series:
     """Read the groups' names, putting back any words that stood among the numbers."""
-    if name + WORD not in table.schema:
-        return table.select([name]).to_series()
-    numbers, words = table.select([name, name + WORD])
+    columns = rows.select(pl.selectors.by_name(name, name + WORD, require_all=False)).collect()
+    if columns.width == 1:
+        return columns[name]
+    numbers, words = columns[name], columns[name + WORD]
     return words.fill_null(numbers.cast(pl.String)).alias(name)
 
 
 def _read_copies(competition: Competition, table: Table, train: RawFile) -> np.ndarray:
     def build() -> Artifacts:
         first = number_copies(table, list_record_columns(competition, table))
-        return {"codes": _to_codes(pl.Series(first))}
+        return {"codes": to_codes(pl.Series(first))}
 
     roles = (competition.id, competition.target, competition.weight)
     entry = train.store.entry("copies", table.key, roles, code_key(__name__), build=build)
@@ -177,5 +178,5 @@ def _check_filled(values: pl.Series, key: str, max_blank_share: float) -> None:
         raise UserError(f"cv.{key}={values.name} is empty in {blank:,} rows. Fill them.")
 
 
-def _to_codes(values: pl.Series) -> np.ndarray:
+def to_codes(values: pl.Series) -> np.ndarray:
     return (values.rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy()

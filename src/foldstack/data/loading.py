@@ -106,6 +106,7 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
         "train": train.name,
         "test": test.name if test else False,
         "sample": sample.name if sample else False,
+        "extra_train": tuple(file.name for file in folder.find_extra_files()),
         "metric": given.metric if isinstance(given.metric, CustomMetric) else metric.name,
         "task": "ranking" if task.is_ranking else task.kind,
         "positive": positive,

@@ -15,6 +15,7 @@ from foldstack.features.child_plans import plan_child
 from foldstack.features.linking import LinkedTables
 
 WORD_ENCODING = "foldstack.fold_steps.word_encoding.WordEncoding"
+PRIORS = "foldstack.fold_steps.priors.Priors"
 
 
 def add_automatic_features(tables: LinkedTables, store: Store) -> Competition:
@@ -31,6 +32,8 @@ def add_automatic_features(tables: LinkedTables, store: Store) -> Competition:
         name, words = f"{column}_words", {"_target_": f"{text.__name__}.words", "column": column}
         details[name] = Block.model_validate(words)
         steps[name] = TargetSpec.model_validate({"_target_": WORD_ENCODING, "details": name})
+    if competition.extra_train and competition.extra.use != "rows":
+        steps["priors"] = TargetSpec.model_validate({"_target_": PRIORS})
     if pl.Datetime in tables.collect_schema(ROWS).values():
         blocks["dates"] = {"_target_": f"{dates.__name__}.features"}
     read = {name for block in competition.blocks.values() for name in block.tables}

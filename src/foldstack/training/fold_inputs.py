@@ -21,8 +21,8 @@ class FoldInputs:
     def __init__(self, data: Dataset, keys: CacheKeys, deadline: float | None) -> None:
         self.data, self.keys, self.model = data, keys, keys.model
         self._unfitted = self.model.create_learner()
-        self.context = Context(len(data.labels), keys.workspace.seed, deadline=deadline)
-        self.subsample_factor = self.model.choose_subsample_factor(len(data.labels))
+        self.context = Context(data.size, keys.workspace.seed, deadline=deadline)
+        self.subsample_factor = self.model.choose_subsample_factor(data.size)
         self.errors: list[str] = []
         self.splits = list(dict.fromkeys((*data.folds.validating, *data.folds.predicting)))
         with_rounds = self.splits if isinstance(self._unfitted, RoundLearner) else []
@@ -46,8 +46,8 @@ class FoldInputs:
     def measure_shape(self, hurry: float = 1) -> Shape:
         """Return the shape of a fit in this much more hurry, with the stored steps' columns."""
         model = replace(self.model, hurry=self.model.hurry * hurry)
-        factor = model.choose_subsample_factor(len(self.data.labels))
-        rows = round(max(len(split.train) for split in self.splits) / factor)
+        factor = model.choose_subsample_factor(self.data.size)
+        rows = round((max(len(s.train) for s in self.splits) + self.data.added_rows) / factor)
         done = [unit.entry for unit in self.steps[self.splits[0].key] if unit.entry.exists()]
         width = len(self.data.train.columns)
         width += sum(len(entry["columns"]) - len(entry.get("dropped", ())) for entry in done)
@@ -64,7 +64,7 @@ class FoldInputs:
 
     def build_job(self, split: Split) -> Job:
         model, shape = self.model, self.measure_shape()
-        rows = round(len(self.data.labels) / self.subsample_factor)
+        rows = round(self.data.size / self.subsample_factor)
         context = replace(self.context, rows=rows, seed=model.seed, device=model.device)
         context = replace(context, hurry=shape.hurry, balance=shape.balance)
         samplers = tuple(recipe() for recipe in model.samplers.values())
@@ -72,7 +72,11 @@ class FoldInputs:
         return Job(*self.take_labelled(split, "train"), context, samplers=samplers, rows_key=key)
 
     def take_labelled(self, split: Split, role: str) -> tuple[View, Labels]:
-        view, labels = self.take_rows(split, role), self.data.labels.take(getattr(split, role))
+        if role == "train":
+            steps = [step.entry for step in self.steps[split.key]]
+            view, labels = self.keys.rows.take_training(split, steps)
+        else:
+            view, labels = self.take_rows(split, role), self.data.labels.take(split.valid)
         if self.subsample_factor > 1:
             kept, labels = labels.subsample(self.subsample_factor, self.model.seed)
             view = view.take(kept)
@@ -83,7 +87,7 @@ class FoldInputs:
 
     def _plan_steps(self, split: Split) -> list[Unit]:
         units: list[Unit] = []
-        estimate = partial(memory.estimate_step, self.data.train)
+        estimate = partial(memory.estimate_step, self.keys.rows.matrix)
         for name, visible in zip(self.model.steps, self.model.visible_step_counts, strict=True):
             earlier = [unit.entry for unit in units[:visible]]
             entry = self.keys.locate_step(name, split, earlier)
@@ -92,8 +96,6 @@ class FoldInputs:
         return units
 
     def _prepare_step(self, name: str, split: Split, earlier: Sequence[Entry]) -> Work:
-        train, valid = (self.data.view(split, role, earlier) for role in ("train", "valid"))
-        labels = self.data.labels.take(split.train)
-        labels = labels.prepare_for_learner(labels.task.pointwise)
-        step, fresh = self.model.steps[name](), self.model.steps[name]()
+        step, train, labels, valid = self.keys.rows.take_step_inputs(name, split, earlier)
+        fresh = self.model.steps[name]()
         return partial(step_work.fit_step, step, fresh, name, train, labels, valid, self.context)

@@ -39,9 +39,12 @@ class Portfolio:
         """Whether spare models are trained too, and none is sped up for the table's size."""
         return self.time_budget is not None or self.thorough
 
-    def list_candidates(self, competition: Competition, labels: Labels) -> list[Candidate]:
+    def list_candidates(
+        self, competition: Competition, labels: Labels, rows: int | None = None
+    ) -> list[Candidate]:
         """List the models that suit these labels, each with the competition's fold steps too."""
-        candidates = []
+        candidates, properties = [], _describe(labels)
+        properties["rows"] = rows or len(labels)
         for name, spec in self.specs.items():
             steps = competition.fold_steps | spec.fold_steps
             recipes = {label: step.recipe for label, step in steps.items() if step}
@@ -49,7 +52,7 @@ class Portfolio:
             samplers = {label: recipes.pop(label) for label in sampling}
             task, seed = choose_task(name, spec, labels), self.seed + spec.seed
             model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds, samplers)
-            if (self.is_extended or not spec.spare) and _is_suited(spec, _describe(labels)):
+            if (self.is_extended or not spec.spare) and _is_suited(spec, properties):
                 candidates.append(Candidate(model, spec.share))
         return candidates
 
@@ -103,9 +106,9 @@ class Portfolio:
 
     def _select(self, competition: Competition, data: Dataset) -> list[Candidate]:
         width, levels = len(data.train.columns), max(c.levels for c in data.train.columns)
-        cells = len(data.labels) * width
+        cells = data.size * width
         matrix: dict[Property, float] = {"width": width, "cells": cells, "most_levels": levels}
-        candidates = self.list_candidates(competition, data.labels)
+        candidates = self.list_candidates(competition, data.labels, data.size)
         suited = [c for c in candidates if _is_suited(self.specs[c.model.name], matrix)]
         if not suited:
             raise UserError("There is no model to train on this data. Set preset or model.")
@@ -149,7 +152,6 @@ def _warn_if_slow(training: Training, terminal: Terminal) -> None:
 
 def _describe(labels: Labels) -> dict[Property, float]:
     return {
-        "rows": len(labels),
         "classes": 0 if labels.task.kind == "regression" else len(labels.task.classes),
         "rarest_share": labels.rarest_share,
         "ranking": labels.task.is_ranking,
