@@ -13,7 +13,9 @@ from foldstack import UserError
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import Column, Matrix, View
 from foldstack.learners.contract import Context
+from foldstack.ranking import car_vectors
 from foldstack.ranking.cutting import CutAfterLastClick
+from foldstack.ranking.similar_lists import scale_attributes
 from foldstack.ranking.snapshots import Snapshots
 from foldstack.reports.diagnostics import diagnose
 
@@ -149,13 +151,23 @@ def test_similar_cars_are_the_nearest_free_ones_of_the_same_market(market, home,
     snapshots, ids, markets = Snapshots(logs), logs.cars["car_id"], logs.cars["market"].to_numpy()
     events = snapshots.select_events(logs.events["time"].max())
     vectors = snapshots.fit_car_vectors(events).astype(float)
+    has_own = car_vectors.train(events, logs.car_codes("market"), logs.options.embedding).any(
+        axis=1
+    )
+    assert 0 < has_own.sum() < vectors.any(axis=1).sum()
+    attributes = scale_attributes(logs)
     offered = vectors.any(axis=1) & ~ids.is_in(list(booked | away)).to_numpy()
     assert lists["car_id"].n_unique() == vectors.any(axis=1).sum() > 100
     for (car,), rows in lists.group_by("car_id"):
         row = ids.index_of(car)
         cosine = np.where(offered & (markets == markets[row]), vectors @ vectors[row], -9)
         cosine[row] = -9
-        assert rows["similar_car_id"].to_list() == list(ids[np.argsort(-cosine, stable=True)[:5]])
+        gaps = np.abs(attributes - attributes[row])
+        distance = np.nan_to_num(gaps / (1 + gaps), nan=1).mean(axis=1)
+        best = np.lexsort((distance, -np.where(cosine > 1 - 4e-7, 1, cosine)))[:5]
+        assert rows["similar_car_id"].to_list() == list(ids[best])
+        assert rows["similar_has_own_vector"].to_list() == list(has_own[best])
+        assert (rows["car_has_own_vector"] == bool(has_own[row])).all()
     alone = run(home, step="similar", similar=asked | {"car": car}).table
     assert_frame_equal(alone, rows)
     with pytest.raises(UserError, match="c999 is in no table"):

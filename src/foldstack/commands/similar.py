@@ -11,6 +11,12 @@ from foldstack.runs.writer import check_name_is_free
 
 LISTS = "similar.csv"
 ROWS_PRINTED = 12
+OWNERS = {
+    (True, True): "both",
+    (True, False): "car",
+    (False, True): "similar",
+    (False, False): "neither",
+}
 
 
 def run(command: Command) -> StepResult:
@@ -22,10 +28,20 @@ def run(command: Command) -> StepResult:
     table = list_similar_cars(folder, settings.similar)
     wanted = len(folder.all_logs.cars) if settings.similar.car is None else 1
     listed = table["car_id"].n_unique()
-    scores = record_scores(command, step="similar", cars=wanted, cars_with_a_list=listed)
+    learned = table.filter("car_has_own_vector")["car_id"].n_unique()
+    counts = {"cars": wanted, "cars_with_a_list": listed, "cars_with_own_vector": learned}
+    scores = record_scores(command, step="similar", **counts)
     path = record_run(command, folder.competition, scores, lambda to: table.write_csv(to / LISTS))
-    rows = [[car, str(n), other, f"{c:.3f}"] for car, n, other, c in table[:ROWS_PRINTED].rows()]
-    terminal.table(table.columns, rows)
+    rows = [
+        [car, str(rank), other, f"{cosine:.3f}", f"{distance:.3f}", OWNERS[ours, theirs]]
+        for car, rank, other, cosine, distance, ours, theirs in table[:ROWS_PRINTED].rows()
+    ]
+    terminal.table([*table.columns[:4], "distance", "own vector"], rows)
+    if learned < listed:
+        terminal.note(
+            f"{listed - learned:,} of the {listed:,} cars with a list have too few clicks for a "
+            "vector of their own, and borrow one. Equal cosines are ordered by attributes."
+        )
     if listed < wanted:
         terminal.note(
             f"{wanted - listed:,} of {wanted:,} cars have no list: they have no market, no clicks "

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from foldstack.errors import UserError
+from foldstack.features.numbers import as_number
+from foldstack.ranking.attributes import NOT_FEATURES, find_unnamed_columns
 from foldstack.ranking.lists import find_outcomes
 from foldstack.ranking.log_folder import LogFolder
 from foldstack.ranking.logs import BOOKING, DAY, NONE, Logs
@@ -14,6 +16,8 @@ from foldstack.ranking.similar import similar_cars
 from foldstack.ranking.snapshots import Snapshots
 
 EPOCH = date(1970, 1, 1)
+# Two levels of a category are as far apart as two numbers can be.
+LEVEL_GAP = 1e9
 
 
 def list_similar_cars(folder: LogFolder, options: Similar) -> pl.DataFrame:
@@ -26,11 +30,56 @@ def list_similar_cars(folder: LogFolder, options: Similar) -> pl.DataFrame:
         raise UserError(f"similar.car={options.car} is in no table. Give an id such as {ids[0]}.")
     free = _find_free_cars(folder, options)
     snapshots = Snapshots(logs)
-    vectors = snapshots.fit_car_vectors(snapshots.select_events(logs.events["time"][-1]))
+    events = snapshots.select_events(logs.events["time"][-1])
+    vectors = snapshots.fit_car_vectors(events)
+    has_own = pl.Series(snapshots.learn_car_vectors(events).any(axis=1))
     cars = None if options.car is None else (ids == options.car).arg_true().to_numpy()
-    lists = similar_cars(vectors, markets, options.count, free, cars)
-    car, similar = ids.gather(lists["car"]), ids.gather(lists["similar"])
-    return lists.select(car_id=car, rank="rank", similar_car_id=similar, cosine="cosine")
+    lists = similar_cars(vectors, markets, options.count, free, cars, scale_attributes(logs))
+    return lists.select(
+        car_id=ids.gather(lists["car"]),
+        rank="rank",
+        similar_car_id=ids.gather(lists["similar"]),
+        cosine="cosine",
+        attribute_distance="distance",
+        car_has_own_vector=has_own.gather(lists["car"]),
+        similar_has_own_vector=has_own.gather(lists["similar"]),
+    )
+
+
+def scale_attributes(logs: Logs) -> np.ndarray:
+    """Return what is known of each car, with numbers in standard deviations within its market."""
+    cars = logs.cars.drop(*NOT_FEATURES, *find_unnamed_columns(logs, "cars"), strict=False)
+    price, *others = _summarise_showings(logs)
+    amounts = [amount.log1p() for amount in (cars["price"].fill_null(price), *others)]
+
+    def scale(column: pl.Series) -> pl.Series:
+        if column.dtype == pl.String:
+            return column.rank("dense").cast(pl.Float64) * LEVEL_GAP
+        numbers = pl.DataFrame({"market": cars["market"], "value": as_number(column)})
+        spread = pl.col("value").std().over("market").fill_null(0).replace(0, 1)
+        return numbers.select(pl.col("value") / spread).to_series()
+
+    columns = [
+        column for column in (*cars.drop("market", "price"), *amounts) if column.n_unique() > 1
+    ]
+    return np.reshape([scale(c).to_numpy() for c in columns], (len(columns), len(cars))).T
+
+
+def _summarise_showings(logs: Logs) -> pl.DataFrame:
+    """Return each car's mean price, showings and mean position, which need no table of cars."""
+    rows, count = np.arange(len(logs.shown)), len(logs.cars)
+
+    def average(values: np.ndarray) -> np.ndarray:
+        known = np.isfinite(values)
+        sizes = np.bincount(logs.shown[known], minlength=count)
+        return np.bincount(logs.shown[known], values[known], count) / np.where(sizes, sizes, np.nan)
+
+    summary = {
+        "price": average(logs.price(logs.shown, rows)),
+        "showings": np.bincount(logs.shown, minlength=count),
+        "position": average(rows - logs.bounds[logs.search_of(rows)]),
+    }
+    return pl.DataFrame(summary, nan_to_null=True)
 
 
 def _find_free_cars(folder: LogFolder, options: Similar) -> np.ndarray | None:

@@ -85,13 +85,20 @@ class Snapshots:
         with ThreadPoolExecutor(self.logs.threads) as pool:
             list(pool.map(learn, sorted(ends, reverse=True)))
 
-    def fit_car_vectors(self, events: pl.DataFrame, options: Embedding | None = None) -> np.ndarray:
-        """Return a unit row for every car, or zeros if even a cold start gives it none."""
+    def learn_car_vectors(
+        self, events: pl.DataFrame, options: Embedding | None = None
+    ) -> np.ndarray:
+        """Return a unit row for each car in a sequence of clicks, and zeros for the others."""
         options = options or self.logs.options.embedding
         vectors = np.zeros((len(self.logs.cars), options.dimensions), dtype=np.float32)
         if events.height:
             entry, cars = self._open_entry(events, options)
             vectors[cars] = entry["vectors"]
+        return vectors
+
+    def fit_car_vectors(self, events: pl.DataFrame, options: Embedding | None = None) -> np.ndarray:
+        """Return a unit row for every car, or zeros if even a cold start gives it none."""
+        vectors = self.learn_car_vectors(events, options)
         band = (pl.col("price").rank("min") - 1) * PRICE_BANDS // pl.col("price").count()
         return car_vectors.with_cold_start(vectors, self.logs.cars.with_columns(price_band=band))
 
