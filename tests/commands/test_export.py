@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-import foldstack
 import toy
 from foldstack import UserError
 
@@ -27,7 +26,7 @@ STEPS = {
 
 def export(folder, rows, form="parquet", steps=None, **keys):
     toy.write(folder / "data", rows, TEST_ROWS)
-    keys |= {"competition.fold_steps": steps} if steps else {}
+    keys["competition"] = {"fold_steps": steps or {}}
     return toy.run(folder, step="features", export=form, threads=1, **keys).folder
 
 
@@ -79,11 +78,11 @@ def test_the_linear_table_is_filled_scaled_and_one_hot(untidy):
     assert table["x"].std() == pytest.approx(1, abs=0.3)
 
 
-def test_no_cell_of_a_csv_is_a_formula_and_the_run_repeats(untidy):
+def test_no_cell_of_a_csv_is_a_formula_and_the_run_repeats(untidy, cli):
     folder, _, parquet = untidy
-    run = foldstack.run(
-        config=parquet / "config.yaml", export="csv", output_dir=folder / "out"
-    ).folder
+    keys = f"config={parquet / 'config.yaml'}", f"output_dir={folder / 'out'}"
+    assert cli(*keys, "export=csv", "run=again")[0] == 0
+    run = parquet.with_name("again")
     for name in ("tree", "lr"):
         with (run / f"data_for_{name}.csv").open(encoding="utf-8-sig", newline="") as file:
             cells = [cell for row in csv.reader(file) for cell in row]
@@ -92,12 +91,12 @@ def test_no_cell_of_a_csv_is_a_formula_and_the_run_repeats(untidy):
     assert_frame_equal(pl.read_csv(run / "data_for_tree.csv")["x", "z"], read(parquet)["x", "z"])
 
 
-@pytest.mark.parametrize("keys", [{}, {"export_fold": 1}, {"cv.holdout": 0.2}])
+@pytest.mark.parametrize("keys", [{}, {"export_fold": 1}, {"cv": {"holdout": 0.2}}])
 def test_a_label_reaches_neither_its_own_row_nor_any_if_it_is_held_out(tmp_path, keys):
     rows = toy.table(ROWS, "regression")
     before = export(tmp_path, rows, steps=STEPS, **keys)
     fold = read(before)["fold"][:TRAIN_ROWS]
-    row = (fold.is_null() if "cv.holdout" in keys else fold == 1).arg_true()[0]
+    row = (fold.is_null() if "cv" in keys else fold == 1).arg_true()[0]
     rows[row, "target"] += 2
     after = export(tmp_path, rows, steps=STEPS, **keys)
     if keys:
@@ -111,6 +110,18 @@ def test_a_label_reaches_neither_its_own_row_nor_any_if_it_is_held_out(tmp_path,
         test = new[TRAIN_ROWS:]
         expected = [means[city] for city in test["city"]]
         np.testing.assert_allclose(test["label_mean_by_city"], expected, rtol=1e-5)
+
+
+def test_steps_that_learn_from_test_and_extra_rows_do_so_here_too(tmp_path):
+    rows, extra = toy.table(ROWS), toy.table(200, seed=1).with_columns(pl.col("id") + ROWS)
+    count = {"_target_": "foldstack.fold_steps.encoding.Count", "columns": ["city"]}
+    steps = {"counts": count | {"with_test": True}}
+    table = read(export(tmp_path, rows, steps=steps, extra_train=extra, extra={"use": "both"}))
+    assert table.height == ROWS
+    assert [name for name in table.columns if "prior" in name]
+    sizes = dict(rows.vstack(extra)["city"].value_counts().rows())
+    expected = [sizes[city] for city in rows["city"]]
+    assert np.ptp(table["city_count"].to_numpy() - expected) == 0
 
 
 def test_a_fold_step_that_replaces_a_category_keeps_its_levels(tmp_path):

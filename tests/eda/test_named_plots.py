@@ -72,8 +72,10 @@ def test_features_of_blocks_and_fold_steps_are_built_only_if_they_are_named(tmp_
     page = explore(tmp_path, "eda.columns=[no*,id]", exclude="noise").read_text("utf-8")
     assert "<h3>noise</h3>" in page and "<h3>id</h3>" in page
     assert "Matrix" not in capsys.readouterr().out
-    keys = {"competition.fold_steps": STEPS, "eda.pairs": ["day_weekday", "city_count"]}
-    page = explore(tmp_path, "eda.columns=counts", **keys).read_text("utf-8")
+    keys = {"competition": {"fold_steps": STEPS}}
+    page = explore(
+        tmp_path, "eda.columns=counts", "eda.pairs=[day_weekday,city_count]", **keys
+    ).read_text("utf-8")
     assert "<h3>city_count</h3>" in page and "<h3>day_weekday and city_count</h3>" in page
 
 

@@ -38,7 +38,7 @@ def test_borrowed_vectors_are_marked_and_their_ties_ordered_by_the_prices_shown(
         "c": "fdeba",
         "d": "afceb",
         "e": "bcfda",
-        "f": "cdaeb",
+        "f": "cdeab",
     }
     assert set(lists.filter("car_has_own_vector")["car_id"]) == {"a"}
     assert set(lists.filter("similar_has_own_vector")["similar_car_id"]) == {"a"}

@@ -8,6 +8,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from foldstack.commands.command import Command
+from foldstack.commands.features import fit_fold_steps
 from foldstack.commands.printing import note_if_generated
 from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
@@ -64,4 +65,4 @@ def _build_sources(command: Command, data: CompetitionData) -> Iterator[Source]:
 
     yield tabulate(feature_table.view_matrices(features))
     fitted = feature_table.choose_fitted_rows(data.folds)
-    yield tabulate(feature_table.apply_fold_steps(features, fitted, command.workspace))
+    yield tabulate(fit_fold_steps(command, features, fitted))

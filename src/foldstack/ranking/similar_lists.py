@@ -32,7 +32,7 @@ def list_similar_cars(folder: LogFolder, options: Similar) -> pl.DataFrame:
     snapshots = Snapshots(logs)
     events = snapshots.select_events(logs.events["time"][-1])
     vectors = snapshots.fit_car_vectors(events)
-    has_own = pl.Series(snapshots.learn_car_vectors(events).any(axis=1))
+    has_own = pl.Series(np.count_nonzero(snapshots.learn_car_vectors(events), axis=1) > 0)
     cars = None if options.car is None else (ids == options.car).arg_true().to_numpy()
     lists = similar_cars(vectors, markets, options.count, free, cars, scale_attributes(logs))
     return lists.select(

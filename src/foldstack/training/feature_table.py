@@ -1,22 +1,24 @@
 """The features as a table that people can read, with those of fold steps that are fitted once."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from foldstack.core.matrix import Column, View, make_step_matrix
+from foldstack.core.matrix import Column, Matrix, View, make_step_matrix
 from foldstack.errors import UserError
 from foldstack.features.blocks import Blocks
 from foldstack.features.building import Features
 from foldstack.features.plan import gather_features
 from foldstack.features.side_tables import link_tables
-from foldstack.learners.contract import Context
-from foldstack.training import step_work
-from foldstack.training.models import count_visible_steps
+from foldstack.training.cross_validate import Training
+from foldstack.training.models import Model, read_artifacts
+from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import limit_blas
+from foldstack.training.step_work import apply_step
 from foldstack.training.workspace import Workspace
-from foldstack.validation.folds import Folds
+from foldstack.validation.folds import Folds, Split
 
 
 def choose_fitted_rows(folds: Folds, fold: int | None = None) -> np.ndarray:
@@ -36,37 +38,40 @@ def view_matrices(features: Features) -> list[View]:
     return [View.of(matrix.loaded) for matrix in (features.train, features.test) if matrix]
 
 
-def apply_fold_steps(features: Features, fitted: np.ndarray, workspace: Workspace) -> list[View]:
+def apply_fold_steps(
+    model: Model, data: Dataset, fitted: np.ndarray, workspace: Workspace
+) -> list[View]:
     """Return the training rows and any test rows, after steps that learn from the `fitted` rows.
 
     Those rows get cross-fitted features, and all the others are transformed as new rows.
     """
-    recipes = {name: spec.recipe for name, spec in features.plan.competition.fold_steps.items()}
-    recipes = {name: each for name, each in recipes.items() if not hasattr(each(), "resample")}
-    views, labels, threads = (
-        view_matrices(features),
-        features.data.labels,
-        workspace.scheduler.threads,
+    others = np.setdiff1d(np.arange(len(data.labels)), fitted).astype(fitted.dtype)
+    split = Split("the table", fitted, others)
+    folds = replace(data.folds, scored=(split,), holdout=None, predicting=())
+    inputs = Training(model, replace(data, folds=folds), workspace).inputs
+    workspace.scheduler.run([inputs.fit_steps([split.key])])
+    if inputs.errors:
+        raise UserError(inputs.errors[0])
+    train, test = list[Matrix](), list[Matrix]()
+    steps = zip(
+        model.steps.values(), inputs.steps[split.key], model.visible_step_counts, strict=True
     )
-    others, context = np.setdiff1d(views[0].rows, fitted), Context(len(labels), workspace.seed)
-    labels = labels.take(fitted).prepare_for_learner(labels.task.pointwise)
-    counts = count_visible_steps(recipes.values())
-    for (name, step), visible in zip(recipes.items(), counts, strict=True):
-        train, *test = (View.of(view.matrix, view.step_outputs[:visible]) for view in views)
-        with limit_blas():
-            stored = step_work.fit_step(
-                step(), step(), name, train.take(fitted), labels, train.take(others), context,
-                threads,
-            )  # fmt: skip
-            new = [step_work.apply_step(step(), stored, rows, context, threads) for rows in test]
-        values = np.empty((len(train), len(stored["columns"])), dtype=np.float32)
-        values[fitted], values[others] = stored["_train"], stored["_valid"]
-        outputs = [values, *(each["values"] for each in new)]
-        views = [
-            View.of(view.matrix, [*view.step_outputs, make_step_matrix(output, stored)])
-            for view, output in zip(views, outputs, strict=True)
-        ]
-    return views
+    for step, unit, visible in steps:
+        stored = unit.entry
+        values = np.empty((len(data.labels), len(stored["columns"])), dtype=np.float32)
+        # Any extra rows follow the split's own.
+        values[fitted], values[others] = (
+            stored["_train"][: len(fitted)],
+            stored["_valid"][: len(others)],
+        )
+        train.append(make_step_matrix(values, stored))
+        if data.test:
+            rows, threads = View.of(data.test.loaded, test[:visible]), workspace.scheduler.threads
+            with limit_blas():
+                new = apply_step(step(), read_artifacts(stored), rows, inputs.context, threads)
+            test.append(make_step_matrix(new["values"], stored))
+    pairs = (data.train, train), (data.test, test)
+    return [View.of(matrix.loaded, outputs) for matrix, outputs in pairs if matrix]
 
 
 def list_levels(features: Features, columns: Sequence[Column]) -> dict[str, pl.Series]:
