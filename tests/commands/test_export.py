@@ -118,7 +118,7 @@ def test_steps_that_learn_from_test_and_extra_rows_do_so_here_too(tmp_path):
     steps = {"counts": count | {"with_test": True}}
     table = read(export(tmp_path, rows, steps=steps, extra_train=extra, extra={"use": "both"}))
     assert table.height == ROWS
-    assert [name for name in table.columns if "prior" in name]
+    assert [name for name in table.columns if name.startswith("extra_")]
     sizes = dict(rows.vstack(extra)["city"].value_counts().rows())
     expected = [sizes[city] for city in rows["city"]]
     assert np.ptp(table["city_count"].to_numpy() - expected) == 0

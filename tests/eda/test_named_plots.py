@@ -49,6 +49,7 @@ def test_every_mix_of_columns_is_drawn(tmp_path, open_page, kind):
     wanted = {f"{HOSTILE} against x", "x by city", "Share of each city by day", "since against day"}
     wanted |= {"Rows by city (down) and flag", "Mean x by day"}
     wanted |= {"target against x" if kind == "regression" else "Share of each target by x"}
+    wanted |= {"Target rate of each city by day"} if kind == "binary" else set()
     assert wanted <= set(opened.charts)
 
 

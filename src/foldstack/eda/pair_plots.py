@@ -11,7 +11,6 @@ from foldstack.eda.frames import Frames, to_days
 from foldstack.eda.plots import (
     BINS,
     MAX_LEVELS,
-    MAX_PERIODS,
     MIN_ROWS_PER_PERIOD,
     PAIR_POINTS,
     TAIL,
@@ -22,6 +21,7 @@ from foldstack.reports import charts
 from foldstack.reports.axes import COLOURS, DAY
 from foldstack.reports.bins import Bins, bin_column
 
+MAX_PERIODS = 60
 MAX_LINES, MAX_CLASS_MAPS, MAP_BINS, MIN_ROWS_PER_CELL = len(COLOURS) - 2, 4, 6, 5
 
 
@@ -59,7 +59,11 @@ def plot_pair(frames: Frames, first: str, second: str) -> list[Markup]:
         by = "class" if frames.labels.task.classes else "target tercile"
         everything = Bins(["rows"], np.zeros_like(frames.rows))
         plots = _plot_numbers(x, y, everything if has_target else frames.groups, by)
-    return plots if has_target else [*plots, *_plot_target(frames, x, y)]
+    if has_target:
+        return plots
+    if x.unit and y.values is None and frames.labels.task.kind != "multiclass":
+        plots = [*_plot_series(frames, x, y), *plots]
+    return [*plots, *_plot_target(frames, x, y)]
 
 
 def _describe_variable(frames: Frames, name: str) -> Variable:
@@ -112,17 +116,27 @@ def _plot_shares(number: Variable, category: Variable) -> list[Markup]:
 
 
 def _plot_means(x: Variable, series: dict[str, np.ndarray], title: str, unit: str) -> list[Markup]:
-    """Draw each series' mean in quantile bins of x, over the rows that have all the values."""
-    along = np.asarray(x.values)
-    known = np.isfinite([along, *series.values()]).all(axis=0)
-    if not known.any():
+    """Draw each series' mean in quantile bins of x, over the rows that have both values."""
+    along, lines = np.asarray(x.values), {}
+    for name, values in series.items():
+        if (known := np.isfinite(along + values)).any():
+            most = MAX_PERIODS if x.unit else 2 * BINS
+            count = min(most, known.sum() // MIN_ROWS_PER_PERIOD + 2)
+            bins = bin_column(pl.Series(along[known]), count)
+            lines[name] = bins.average(along[known]), bins.average(values[known])
+    if not lines:
         return []
-    count = min(MAX_PERIODS if x.unit else 2 * BINS, known.sum() // MIN_ROWS_PER_PERIOD + 2)
-    bins = bin_column(pl.Series(along[known]), count)
-    lines = {n: (bins.average(along[known]), bins.average(y[known])) for n, y in series.items()}
     return [
         charts.lines(lines, title=title, x=x.name, x_unit=x.unit, y_unit=unit, zero=unit == "%")
     ]
+
+
+def _plot_series(frames: Frames, date: Variable, category: Variable) -> list[Markup]:
+    """Draw the target over time, with a line for each level."""
+    name, unit, _ = list_target_series(frames)
+    masks = category.cut(MAX_LINES).masks
+    series = {level: np.where(mask, frames.labels.y, np.nan) for level, mask in masks.items()}
+    return _plot_means(date, series, f"{name} of each {category.name} by {date.name}", unit)
 
 
 def _plot_numbers(x: Variable, y: Variable, groups: Bins, by: str) -> list[Markup]:
