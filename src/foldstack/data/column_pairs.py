@@ -41,7 +41,7 @@ class FilePair:
     def names(self) -> list[str]:
         competition = self.competition
         copies = map(name_id_copy, competition.id or ())
-        skipped = {competition.target, competition.weight, *copies}
+        skipped = {*competition.label_columns, competition.weight, *copies}
         skipped |= {name for name, entry in self.train.schema.items() if "companion_of" in entry}
         return [
             name for name in self.train.schema if name in self.test.schema and name not in skipped

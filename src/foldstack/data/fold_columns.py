@@ -99,7 +99,7 @@ def extract_groups(values: pl.Series, pattern: str | None) -> pl.Series:
 
 def list_record_columns(competition: Competition, table: Table) -> list[str]:
     """List the columns in which the copies of a row are equal."""
-    roles = (*(competition.id or ()), competition.target, competition.weight)
+    roles = (*(competition.id or ()), *competition.label_columns, competition.weight)
     start = table.scan().head(1_000).collect()
 
     def is_serial_number(name: str) -> bool:
@@ -142,7 +142,7 @@ def _read_copies(competition: Competition, table: Table, train: RawFile) -> np.n
         first = number_copies(table, list_record_columns(competition, table))
         return {"codes": to_codes(pl.Series(first))}
 
-    roles = (competition.id, competition.target, competition.weight)
+    roles = (competition.id, competition.label_columns, competition.weight)
     entry = train.store.entry("copies", table.key, roles, code_key(__name__), build=build)
     return np.array(entry["codes"])
 
