@@ -10,6 +10,7 @@ from foldstack.data.infer_task import resolve_metric
 from foldstack.errors import UserError
 from foldstack.reports.summary import format_oof
 from foldstack.runs.history import compare_runs, describe_differences
+from foldstack.runs.mean_scores import compare_means
 
 
 def run(command: Command) -> StepResult:
@@ -24,7 +25,8 @@ def run(command: Command) -> StepResult:
     second = command.catalogue.find_run(settings.against or others[-1].name)
     metric = resolve_metric(Competition.model_validate(first.config["competition"]))
     assert metric is not None
-    comparison = compare_runs(first, second, metric)
+    has_targets = "targets" in first.scores or "targets" in second.scores
+    comparison = (compare_means if has_targets else compare_runs)(first, second, metric)
     difference = comparison.difference
     low, high = difference - comparison.margin, difference + comparison.margin
     verdict = "That is within noise."

@@ -3,11 +3,13 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from foldstack.cache.store import Store
 from foldstack.commands.command import Command
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.settings import Demo
+from foldstack.commands.target_command import SharedTerminal
 from foldstack.config.competition import ROWS, Competition
 from foldstack.data import stand_in
 from foldstack.data.column_lookup import find_column
@@ -16,42 +18,37 @@ from foldstack.data.location import DataLocation, in_folder, locate_data
 from foldstack.errors import UserError, format_names
 from foldstack.reports.summary import format_score
 from foldstack.runs.folders import SUBMISSION, OutputFolders, RunFolder
+from foldstack.runs.mean_scores import average_new_scores
 from foldstack.runs.new_scores import score_new_rows
-from foldstack.runs.prediction import predict_stack
+from foldstack.runs.prediction import Prediction, predict_stack
 from foldstack.runs.provenance import MIXED
 from foldstack.runs.scores import RunScores
+from foldstack.runs.several_targets import open_targets, select_target
 from foldstack.runs.writer import write_run_folder, write_submission
+
+# A prediction whose `write_files` writes its submission too, and its scores on any new labels.
+Scored = tuple[Prediction, dict[str, Any] | None]
 
 
 def run(command: Command) -> StepResult:
     trained = command.catalogue.find_run(
         command.settings.run, suits=partial(_fits_test_file, command)
     )
-    saved, given = trained.open(), _locate_data(command, trained)
+    given = _locate_data(command, trained)
     _check_one_meaning(trained)
-    source = command.open_source(saved.branches[0].plan.competition)
-    if "scorecard" in trained.scores:
-        from foldstack.scorecard.prediction import predict_with_card
-
-        prediction = predict_with_card(saved, trained, given, source)
+    if "targets" in trained.scores:
+        prediction, new_rows = _predict_targets(command, trained, given)
     else:
-        prediction = predict_stack(saved, trained, given, source)
-
+        prediction, new_rows = _predict_target(command, trained, given)
     is_demo = trained.scores["demo"] or stand_in.is_generated(prediction.file)
     scores = _describe_origin(trained) | prediction.scores | {"demo": is_demo}
-    try:
-        scores["new_rows"] = score_new_rows(saved, prediction.file, prediction.values)
-    except UserError as error:
-        command.terminal.note(f"The predictions are not scored. {error}")
+    if new_rows is not None:
+        scores["new_rows"] = new_rows
     kaggle = given.kaggle or trained.config["competition"].get("kaggle")
     competition = given.model_copy(update={"kaggle": kaggle}).to_plain()
     config = {"step": "predict", "run": trained.name, "competition": competition}
 
-    def write_files(folder: Path) -> None:
-        write_submission(prediction.submission, saved, trained.scores, folder)
-        prediction.write_files(folder)
-
-    runs = replace(command.folders, is_demo=is_demo).runs
+    runs, write_files = replace(command.folders, is_demo=is_demo).runs, prediction.write_files
     folder, say = write_run_folder(runs, None, scores, config, write_files), command.terminal.say
     rows = f"{prediction.submission.height:,} rows of {prediction.file.name}"
     say("Predicted", f"{rows} by {trained.name}")
@@ -65,6 +62,53 @@ def run(command: Command) -> StepResult:
     if is_demo:
         command.terminal.note(stand_in.LABEL)
     return Result(folder, scores, submission=prediction.submission)
+
+
+def _predict_target(command: Command, trained: RunFolder, given: Competition) -> Scored:
+    saved = trained.open()
+    source = command.open_source(saved.branches[0].plan.competition)
+    if "scorecard" in trained.scores:
+        from foldstack.scorecard.prediction import predict_with_card
+
+        prediction = predict_with_card(saved, trained, given, source)
+    else:
+        prediction = predict_stack(saved, trained, given, source)
+
+    def write_files(folder: Path) -> None:
+        write_submission(prediction.submission, saved, trained.scores, folder)
+        prediction.write_files(folder)
+
+    new_rows = None
+    try:
+        new_rows = score_new_rows(saved, prediction.file, prediction.values)
+    except UserError as error:
+        command.terminal.note(f"The predictions are not scored. {error}")
+    return replace(prediction, write_files=write_files), new_rows
+
+
+def _predict_targets(command: Command, trained: RunFolder, given: Competition) -> Scored:
+    """Predict each of several targets, and score those of which the new rows have labels."""
+    saved, command.terminal = open_targets(trained), SharedTerminal()
+    command.cleanup.callback(command.terminal.close)
+    runs = {target: select_target(trained, target) for target in saved.learned}
+    results = {target: _predict_target(command, run, given) for target, run in runs.items()}
+    submissions = {target: each.submission for target, (each, _) in results.items()}
+    submission = saved.join_submissions(submissions)
+
+    def write_files(folder: Path) -> None:
+        submission.write_csv(folder / SUBMISSION)
+        scores = trained.scores["targets"]
+        opened = {
+            target: run.open() for target, run in runs.items() if "threshold" in scores[target]
+        }
+        saved.write_decisions(submissions, opened, scores, folder)
+
+    first, _ = results[saved.learned[0]]
+    scored = {target: new_rows for target, (_, new_rows) in results.items() if new_rows}
+    if scored and (unscored := [target for target in saved.outputs if target not in scored]):
+        command.terminal.note(f"The mean score leaves out {format_names(unscored)}.")
+    prediction = replace(first, submission=submission, write_files=write_files)
+    return prediction, average_new_scores(scored)
 
 
 def _describe_origin(trained: RunFolder) -> RunScores:
@@ -83,6 +127,8 @@ def _describe_origin(trained: RunFolder) -> RunScores:
 
 def _fits_test_file(command: Command, trained: RunFolder) -> bool:
     """Return whether the file to predict has the columns that this run was trained on."""
+    if "targets" in trained.scores:
+        trained = select_target(trained, open_targets(trained).learned[0])
     plan, given = trained.open().branches[0].plan, command.settings.competition
     needed = plan.schemas[ROWS].keys() - plan.competition.unused(plan.hidden_columns[ROWS])
     store = Store(OutputFolders(command.output_dir, given.name).features)

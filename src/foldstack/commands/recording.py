@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from foldstack.commands.command import Command
+from foldstack.commands.target_command import TargetCommand
 from foldstack.config.competition import Competition
 from foldstack.data.location import in_folder
 from foldstack.runs.scores import RunScores
@@ -41,6 +42,11 @@ def record_run(
     **decided: Any,
 ) -> Path:
     """Write a run's folder. Its config.yaml has no models unless they are among `decided`."""
+    if isinstance(command, TargetCommand):
+        if command.page_folder:
+            write_files(command.page_folder)
+            return command.page_folder
+        competition = command.widen(competition)
     changes = {"competition": record_competition(command, competition), "models": {}, **decided}
     settings = command.settings.model_copy(update=changes).to_plain()
     config = {key: value for key, value in settings.items() if key not in UNRECORDED_KEYS}

@@ -1,26 +1,43 @@
 """The last stage of the main job: scoring the models, and writing the run's folder."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from foldstack.commands.command import Command
 from foldstack.commands.recording import record_competition, record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import Models
+from foldstack.commands.target_command import TargetCommand
+from foldstack.config.models import ModelSpec
 from foldstack.data.loading import CompetitionData
 from foldstack.reports.page import Report, render_report
+from foldstack.reports.targets import TargetSection, describe_target
 from foldstack.runs import folders, writer
 from foldstack.runs.history import record_outcome
 from foldstack.runs.names import find_free_name
-from foldstack.runs.provenance import list_test_ids
+from foldstack.runs.provenance import Provenance, list_test_ids
 from foldstack.runs.saved import SavedRun, save_run
 from foldstack.runs.scores import DataSet, RunScores, collect_scores
 from foldstack.stacking.stack import Stack
 from foldstack.system.installation import get_program, quote_command
 from foldstack.training.models import FittedModel
 from foldstack.validation.scoring import Predicted
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetResult(Result[pl.DataFrame]):
+    """What a run keeps of one target. `models` is the configuration that repeats its models."""
+
+    test: pl.DataFrame | None
+    run: SavedRun
+    provenance: Provenance
+    models: dict[str, ModelSpec]
+    stacked_runs: tuple[str, ...]
+    section: TargetSection
 
 
 def score_models(command: Command, models: Models, stack: Stack | None, **more: Any) -> StepResult:
@@ -61,28 +78,27 @@ def write_run(
     threads = command.workspace.scheduler.threads
     deadline = budget and command.stopwatch.started + budget
     report = Report(result.scores, models.trained, stack, data, threads, deadline)
+    test = _tabulate_test(models, stack) if data.test else None
+    # The config records the models that were trained, in place of the preset and the clock.
+    specs = command.settings.portfolio.record([model.fitted.model for model in models.trained])
+    if isinstance(command, TargetCommand):
+        return TargetResult(
+            None, result.scores, result.oof, submission, test=test, run=run,
+            provenance=models.provenance, models=specs, stacked_runs=command.settings.stack.runs,
+            section=describe_target(report),
+        )  # fmt: skip
 
     def write_files(folder: Path) -> None:
         write_predictions(folder, run, replace(result, submission=submission), models)
-        if data.test:
-            test = {model.name: model.test for model in models.inputs} | {
-                "stack": stack.chosen.test
-            }
-            writer.write_test_predictions(list_test_ids(data), test, folder)
-        comment = (
-            f"What was decided. Edit a copy, then run: {get_program()} competition=THE_COPY.yaml"
-        )
-        writer.write_yaml(
-            folder / folders.COMPETITION, comment, _spell_out_competition(command, data)
-        )
+        if test is not None:
+            test.write_parquet(folder / folders.TEST_PREDICTIONS)
+        write_competition(command, data, folder)
         names = source.name_utilities(data.competition)
-        page = render_report(report, section, names, _format_repeat_command(command))
+        page = render_report(report, section, names, format_repeat_command(command))
         (folder / folders.REPORT).write_text(page, encoding="utf-8")
         if write_more:
             write_more(folder, result.scores)
 
-    # The config records the models that were trained, in place of the preset and the clock.
-    specs = command.settings.portfolio.record([model.fitted.model for model in models.trained])
     folder = record_run(
         command, data.competition, result.scores, write_files, models=specs, time_budget=None
     )
@@ -119,6 +135,17 @@ def write_predictions(folder: Path, run: SavedRun, result: StepResult, models: M
     writer.write_json(folder / folders.PROVENANCE, models.provenance)
 
 
+def _tabulate_test(models: Models, stack: Stack) -> pl.DataFrame:
+    test = {model.name: model.test for model in models.inputs} | {"stack": stack.chosen.test}
+    columns = {name: each[:, 0] if each.shape[1] == 1 else each for name, each in test.items()}
+    return pl.DataFrame({"id": list_test_ids(models.data), **columns})
+
+
+def write_competition(command: Command, data: CompetitionData, folder: Path) -> None:
+    comment = f"What was decided. Edit a copy, then run: {get_program()} competition=THE_COPY.yaml"
+    writer.write_yaml(folder / folders.COMPETITION, comment, _spell_out_competition(command, data))
+
+
 def _spell_out_competition(command: Command, data: CompetitionData) -> dict[str, Any]:
     """Spell out the resolved competition, with the type of each column that the files share."""
     competition, schema = record_competition(command, data.competition), data.train.schema
@@ -129,7 +156,7 @@ def _spell_out_competition(command: Command, data: CompetitionData) -> dict[str,
     return {**competition.to_plain(), "types": types | competition.types}
 
 
-def _format_repeat_command(command: Command) -> str:
+def format_repeat_command(command: Command) -> str:
     config = command.folders.runs.resolve() / str(command.settings.run) / folders.CONFIG
     words = [f"config={config}", f"output_dir={command.output_dir.resolve()}"]
     return f"{get_program(anywhere=True)} {quote_command(words)}"

@@ -19,7 +19,7 @@ MIN_REPEATED_SHARE = 0.5
 
 def write_out_counts(table: Table, roles: Roles, store: Store) -> tuple[Table, np.ndarray] | None:
     """Return a summary table with a row for each record, and the row that each came from."""
-    if roles.weight is None:
+    if roles.weight is None or roles.targets:
         return None
 
     def count_copies() -> Artifacts:

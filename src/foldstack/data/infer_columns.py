@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from foldstack.cache.source_code import code_key
+from foldstack.cache.store import Artifacts
 from foldstack.config.competition import Competition, Validation
+from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.column_lookup import find_column, require_column
 from foldstack.data.files import RawFile
@@ -19,6 +22,8 @@ TARGET_NAMES = ("target", "label", "class", "y", "标签")
 ID_NAME = re.compile(r"(?i:(^|[ _.])id($|[ _.])|^unnamed: 0$|^index$)|[a-z](ID|Id)$|编号$")
 # A column named like an id is taken for one if at least this share of its values is distinct.
 NEARLY_UNIQUE = 0.9
+# The target whose classes the training file gives as one column of 0 and 1 for each.
+ONE_HOT = "(class)"
 
 
 @dataclass(frozen=True)
@@ -32,12 +37,16 @@ class Roles:
     cv: Validation
     types: dict[str, str]
     exclude: tuple[str, ...]
+    targets: tuple[str, ...] = ()
 
 
 def infer_roles(
     given: Competition, train: RawFile, test: RawFile | None, sample: RawFile | None
 ) -> Roles:
-    """Check the columns that the YAML names, and infer the target and the id if it names none."""
+    """Check the columns that the YAML names, and infer the target and the id if it names none.
+
+    Of several `targets`, the first is the `target` unless the YAML names another.
+    """
 
     def require(name: str | None, key: str) -> str | None:
         return name and require_column(name, key, train.header, train.name)
@@ -48,17 +57,23 @@ def infer_roles(
     splitting = {k: require(getattr(given.cv, k), f"cv.{k}") for k in ("group", "time", "column")}
     weight, cutoff = require(given.weight, "weight"), require(given.cutoff, "cutoff")
     taken = {*(given.id or ()), weight, cutoff, *splitting.values()}
-    _check_one_target(train, test, sample)
-    target = require(given.target, "target") or _infer_target(taken, train, test, sample)
-    if target in (weight, *splitting.values()):
-        raise UserError(f"{target} is the target, so it cannot be the weight or split the folds.")
+    targets = tuple(require_column(n, "target", train.header, train.name) for n in given.targets)
+    target = ONE_HOT if targets and given.target == ONE_HOT else require(given.target, "target")
+    if sample and len(asked := list_sample_targets(train, test, sample)) > 1:
+        named = [target] if target and target != ONE_HOT else (targets := targets or tuple(asked))
+        _check_all_named(asked, named, sample.name)
+    target = target or next(iter(targets), None) or _infer_target(taken, train, test, sample)
+    if twice := {target, *targets} & {weight, *splitting.values()}:
+        raise UserError(
+            f"{twice.pop()} is the target, so it cannot be the weight or split the folds."
+        )
     types = {respell(name): kind for name, kind in given.types.items()}
     cv = given.cv.model_copy(update=splitting)
-    roles = Roles(target, (), weight, cutoff, cv, types, given.exclude)
+    roles = Roles(target, (), weight, cutoff, cv, types, given.exclude, targets)
 
     # Real training files sometimes have no id; the rows to predict must.
     with_ids = test or train
-    columns = [name for name in with_ids.header if not find_column(name, [target])]
+    columns = [name for name in with_ids.header if not find_column(name, [target, *targets])]
     if given.id is None:
         ids = _infer_id(roles, columns, train, test, sample)
     else:
@@ -73,16 +88,24 @@ def infer_roles(
     return roles
 
 
-def _check_one_target(train: RawFile, test: RawFile | None, sample: RawFile | None) -> None:
-    in_both = [
-        name for name in (sample.header if sample else ()) if find_column(name, train.header)
-    ]
-    targets = [name for name in in_both if test and not find_column(name, test.header)]
-    targets = [name for name in targets if not ID_NAME.search(name)]
-    if sample and len(targets) > 1:
+def list_sample_targets(train: RawFile, test: RawFile | None, sample: RawFile | None) -> list[str]:
+    """List the sample file's columns that the training file fills, and the test file does not."""
+    if not (test and sample):
+        return []
+    columns = [find_column(name, train.header) for name in sample.header]
+    names = [name for name in columns if name and name != UNNAMED and not ID_NAME.search(name)]
+    in_test = [name for name in names if find_column(name, test.header)]
+    # The first column is the id as a rule, and to look for empty ones the test file is read again.
+    empty = _find_empty_columns(test) if len(names) > 1 and set(in_test) - {columns[0]} else []
+    return [name for name in names if name not in in_test or find_column(name, empty)]
+
+
+def _check_all_named(asked: Sequence[str], named: Sequence[str], sample: str) -> None:
+    if not set(asked) <= set(named):
         raise UserError(
-            f"{sample.name} asks for several targets ({format_names(targets)}), and a run predicts "
-            "one. Run each with target=NAME sample=false, and join the submissions."
+            f"{sample} asks for several targets ({format_names(asked)}), but target names "
+            f"{format_names(named)}. Leave out target to predict all that it asks for, or add "
+            "sample=false to predict only what target names."
         )
 
 
@@ -90,7 +113,30 @@ def read_training_table(train: RawFile, roles: Roles) -> Table:
     ids = [name for name in roles.id if name in train.header]
     usable = [name for name in ids if not matches_column(roles.exclude, name)]
     types = roles.types | dict.fromkeys(ids, "id")
-    return train.table(types, None, usable, len(roles.id) > 1, strict=[roles.target])
+    table = train.table(types, None, usable, len(roles.id) > 1, [roles.target, *roles.targets])
+    return _add_class_column(table, roles.targets, train) if roles.target == ONE_HOT else table
+
+
+def is_one_hot(columns: pl.DataFrame) -> bool:
+    """Return whether each row has a 1 in one of the columns, and a 0 in all the others."""
+    if not all(c.dtype.is_numeric() and set(c.unique()) == {0, 1} for c in columns):
+        return False
+    return bool((columns.sum_horizontal() == 1).all())
+
+
+def _add_class_column(table: Table, classes: Sequence[str], train: RawFile) -> Table:
+    def build() -> Artifacts:
+        if not is_one_hot(columns := table.select(classes)):
+            raise UserError(
+                f"Some rows of {train.name} have no 1, or several, in {format_names(classes)}, so "
+                "those are not classes. Set target to the list of them."
+            )
+        names = pl.Series(ONE_HOT, classes).gather(columns.to_numpy().argmax(axis=1))
+        schema: Schema = {**table.schema, ONE_HOT: {"type": "text"}}
+        return Table.to_artifacts(table.read().with_columns(names), schema, table.dropped)
+
+    inputs = (table.key, classes, code_key(__name__))
+    return Table(train.store.entry("tables", *inputs, build=build))
 
 
 def _infer_target(
@@ -131,7 +177,8 @@ def _infer_target(
         return target
     raise UserError(
         "Cannot tell which column is the target: it could be "
-        f"{format_names(reversed(candidates or columns or train.header))}. Set target=NAME."
+        f"{format_names(reversed(candidates or columns or train.header))}. Set target=NAME, "
+        "or target=[A,B] for several."
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any, cast
 import polars as pl
 import yaml
 
+from foldstack.errors import UserError
 from foldstack.runs.checksums import explain_damage, read_checked
 from foldstack.runs.provenance import Provenance
 from foldstack.runs.saved import FITTED, SavedRun, open_run
@@ -90,6 +91,11 @@ class RunFolder:
         return self.read_table(OOF)
 
     def open(self) -> SavedRun:
+        if "targets" in self.scores:
+            raise UserError(
+                f"The run {self.name} has several targets ({self.data_set['target']}), and this "
+                "command has one. Give it the same targets, or name another run."
+            )
         for file in (self.path / FITTED).glob("*.json"):
             read_checked(self.path, f"{FITTED}/{file.name}")
         return open_run(self.path)

@@ -70,20 +70,21 @@ RESTORED: dict[type[run_file.Record], type] = {
 }
 
 
-def save_run(run: SavedRun, folder: Path) -> None:
+def save_run(run: SavedRun, folder: Path, name: str = INDEX) -> None:
     context = run_file.Context(folder / FITTED)
     content = run_file.RunRecord.model_validate(run).model_dump(by_alias=True, context=context)
     for key, entry in context.entries.items():
-        entry.save_to(folder / FITTED / key)
+        if not (folder / FITTED / key).exists():  # Several targets share some entries.
+            entry.save_to(folder / FITTED / key)
     for path, source in context.code_files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(source)
     index = {"format": run_file.FORMAT_VERSION, "run": content}
-    (folder / FITTED / INDEX).write_text(json.dumps(index, indent=1), encoding="utf-8")
+    (folder / FITTED / name).write_text(json.dumps(index, indent=1), encoding="utf-8")
 
 
-def open_run(folder: Path) -> SavedRun:
-    with read_versioned_json(folder / FITTED / INDEX, run_file.FORMAT_VERSION) as index:
+def open_run(folder: Path, name: str = INDEX) -> SavedRun:
+    with read_versioned_json(folder / FITTED / name, run_file.FORMAT_VERSION) as index:
         context = run_file.Context(folder / FITTED)
         return _restore(run_file.RunRecord.model_validate(index["run"], context=context))
 

@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 import yaml
 
 from foldstack.config.overrides import escape_interpolations
 from foldstack.errors import UserError
 from foldstack.runs.checksums import write_checksums
-from foldstack.runs.folders import CONFIG, SCORES, SUBMISSION, TEST_PREDICTIONS
+from foldstack.runs.folders import CONFIG, SCORES, SUBMISSION
 from foldstack.runs.names import propose_names
 from foldstack.runs.saved import SavedRun
 from foldstack.runs.scores import RunScores
@@ -63,13 +62,6 @@ def write_submission(
         run.submission_format.apply_threshold(submission, task, threshold).write_csv(
             folder / DECISIONS
         )
-
-
-def write_test_predictions(
-    ids: pl.Series, by_model: Mapping[str, np.ndarray], folder: Path
-) -> None:
-    columns = {name: p[:, 0] if p.shape[1] == 1 else p for name, p in by_model.items()}
-    pl.DataFrame({"id": ids, **columns}).write_parquet(folder / TEST_PREDICTIONS)
 
 
 def write_json(file: Path, content: Mapping[str, Any]) -> None:
