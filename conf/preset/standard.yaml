@@ -1,5 +1,5 @@
 # A time budget trains these models in order, so those with the most gain for their time come first.
-# docs/configuration.md explains the keys.
+# docs/configuration.md explains the keys. Of several targets, each gets the models that add most.
 
 # Many classes multiply the cost of every tree, and generated features add little to them.
 mlp_classes:
@@ -69,6 +69,7 @@ extra_trees:
   when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.5
   hurry_beyond: 5e6
+  max_targets: 2
   params: *extra_trees
 catboost:
   _target_: &catboost foldstack.learners.catboost.CatBoost
@@ -76,12 +77,14 @@ catboost:
   fold_steps: *generated
   share: 0.6
   hurry_beyond: 5e6
+  max_targets: 2
   params: {}
 xgboost:
   _target_: &xgboost foldstack.learners.xgboost.XGBoost
   when: {ranking: [0, 0], classes: [0, 2], cells: [null, 5e7]}
   share: 0.5
   hurry_beyond: 5e6
+  max_targets: 2
   params: {}
 
 lightgbm_ranker:

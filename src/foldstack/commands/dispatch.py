@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from foldstack.system.terminal import Terminal
 
 # These store nothing, so they work on a full disk or in a read-only output_dir.
 WITHOUT_CACHE = ("leaderboard", "compare", "download", "submit", "clean")
+READING_LABELS = ("all", "features", "train", "stack", "eda", "scorecard")
 
 
 def execute(
@@ -41,7 +43,11 @@ def execute(
         if uses_cache:
             cleanup.enter_context(cache_in_use(command.output_dir, competition.name))
             move_old_studies(command.output_dir, command.terminal)
-        return _run_mending_cache(step.run, command)
+        if settings.step not in READING_LABELS:
+            return _run_mending_cache(step.run, command)
+        from foldstack.commands.targets import run_for_targets  # It loads the whole main job.
+
+        return _run_mending_cache(partial(run_for_targets, step.run), command)
 
 
 def _run_mending_cache(run: Callable[[Command], StepResult], command: Command) -> StepResult:

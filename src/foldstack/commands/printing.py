@@ -2,11 +2,13 @@
 
 from foldstack.commands.command import Command
 from foldstack.commands.result import StepResult
+from foldstack.commands.target_command import TargetCommand
 from foldstack.data import stand_in
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import format_names
 from foldstack.features.side_tables import note_reading
 from foldstack.reports.summary import print_scores
+from foldstack.reports.target_scores import print_targets
 from foldstack.runs.checksums import CHECKSUMS
 from foldstack.system.resources import format_bytes
 from foldstack.system.terminal import Terminal
@@ -59,7 +61,9 @@ def print_data(data: CompetitionData, terminal: Terminal) -> None:
 
 def print_result(command: Command, result: StepResult) -> StepResult:
     """Print the table of scores, the files written and the time taken."""
-    print_scores(result.scores, command.terminal)
+    if isinstance(command, TargetCommand):
+        return result  # The targets' results are printed together.
+    (print_targets if "targets" in result.scores else print_scores)(result.scores, command.terminal)
     assert result.folder is not None
     is_run = "stack" in result.scores
     files = sorted(path for path in result.folder.iterdir() if path.is_file()) if is_run else []

@@ -233,6 +233,7 @@ class Competition(Spec):
     last_round: bool = False
     id: Names | None = None
     target: str | None = None
+    targets: Names = ()
     task: Kind | Literal["ranking"] | None = None
     positive: Label | None = None
     submission: Submission = Submission()
@@ -258,6 +259,18 @@ class Competition(Spec):
     dictionary: Dictionary | None = None
     logs: LogSource | None = None
     stand_in: StandIn | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _list_targets(cls, given: object) -> object:
+        """Move a list of targets to `targets`, so that `target` is always the one in hand."""
+        if not isinstance(given, dict) or not isinstance(
+            names := given.get("target"), list | tuple
+        ):
+            return given
+        return given | (
+            {"target": names[0]} if len(names) == 1 else {"target": None, "targets": names}
+        )
 
     @model_validator(mode="after")
     def _check_references(self) -> "Competition":
@@ -310,10 +323,14 @@ class Competition(Spec):
         return self.logs.blocks if self.logs else {}
 
     @property
+    def label_columns(self) -> tuple[str, ...]:
+        return tuple(filter(None, dict.fromkeys((*self.targets, self.target))))
+
+    @property
     def not_features(self) -> set[str]:
         """The columns with another role, including the group: new rows come from new groups."""
         group = None if self.cv.group_pattern else self.cv.group
-        roles = (*(self.id or ()), self.target, self.weight, self.cv.column, group)
+        roles = (*(self.id or ()), *self.label_columns, self.weight, self.cv.column, group)
         return {name for name in (*roles, self.cv.time if self.logs else None) if name}
 
     def unused(self, excluded: Iterable[str]) -> set[str]:

@@ -25,6 +25,7 @@ class ModelSpec(TargetSpec):
     rounds: dict[str, Annotated[int, Field(ge=1)]] = {}
     when: dict[Property, tuple[float | None, float | None]] = {}
     spare: bool = False
+    max_targets: int | None = Field(default=None, ge=1)
     share: float = Field(default=0.4, gt=0, le=1)
 
 

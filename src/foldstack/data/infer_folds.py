@@ -43,7 +43,7 @@ def infer_folds(
         files = FilePair(competition, file, train, test) if test else None
         return {"keys": _choose_keys(competition, train, files)}
 
-    roles = competition.model_dump(include={"id", "target", "weight", "cutoff"})
+    roles = competition.model_dump(include={"id", "target", "targets", "weight", "cutoff"})
     joins = sorted(table.joins_on for table in competition.tables.values())
     inputs = (train.key, test and test.key, roles, joins, cv.folds, code_key(__name__))
     keys = dict(file.store.entry("inferred_folds", *inputs, build=build)["keys"])

@@ -20,9 +20,10 @@ from foldstack.data.infer_task import infer_task
 from foldstack.data.patterns import matches_column
 from foldstack.data.sample_values import match_sample_values
 from foldstack.data.submission_format import SubmissionFormat, check_ids, find_sample_ids, join_ids
+from foldstack.data.target_files import TargetFolder
 from foldstack.data.test_set import TestSet, order_as_sample, read_submission_format, read_test_set
 from foldstack.errors import UserError
-from foldstack.validation.folds import Folds
+from foldstack.validation.folds import Folds, read_folds
 from foldstack.validation.metrics import Metric, get_metric
 from foldstack.validation.planning import decide_validation, make_folds
 from foldstack.validation.scoring import Scorer
@@ -97,7 +98,7 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
             f"{train.name} has {table.height} rows; at least {MIN_ROWS} are needed. "
             "Check that it is the whole training file."
         )
-    ids, target = _read_ids(table, roles.id, train.name), table.select([roles.target]).to_series()
+    ids, target = read_ids(table, roles.id, train.name), table.select([roles.target]).to_series()
     examples, column = _read_examples(roles, sample, test), table.schema[roles.target]
     read_typed = partial(_read_as_typed, train, roles.target)
     metric, task, y, typed, positive = infer_task(given, target, column, read_typed, examples)
@@ -130,10 +131,13 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     columns = read_fold_columns(competition, table, train)
     if task.is_ranking:
         columns = keep_lists_whole(columns, y, cv)
-    labels = Labels(task, y, _read_weights(table, roles.weight), columns.group, columns.time)
+    labels = Labels(task, y, read_weights(table, roles.weight), columns.group, columns.time)
     if isinstance(given.metric, CustomMetric):
         metric.dry_run(labels)
-    folds = make_folds(cv, labels, columns.given, fold_store, table, columns.min_gaps)
+    if isinstance(folder, TargetFolder):
+        folds = read_folds(folder.fold_table, labels, folder.refit)
+    else:
+        folds = make_folds(cv, labels, columns.given, fold_store, table, columns.min_gaps)
     return CompetitionData(
         competition, folder, metric, labels, folds, table, ids, target, layout, test_set
     )
@@ -159,7 +163,7 @@ def _check_extra_scores(competition: Competition, task: Task) -> None:
             raise UserError(f"{metric.name} cannot score this task. Remove it from also.")
 
 
-def _read_ids(table: Table, ids: tuple[str, ...], file: str) -> pl.Series:
+def read_ids(table: Table, ids: tuple[str, ...], file: str) -> pl.Series:
     """Read the training rows' ids, or number the rows if the file lacks a part of the id."""
     if not ids or not set(ids) <= table.schema.keys():
         return pl.int_range(table.height, eager=True).cast(pl.String).alias("id")
@@ -168,7 +172,7 @@ def _read_ids(table: Table, ids: tuple[str, ...], file: str) -> pl.Series:
     return join_ids(columns)
 
 
-def _read_weights(table: Table, name: str | None) -> np.ndarray | None:
+def read_weights(table: Table, name: str | None) -> np.ndarray | None:
     if name is None:
         return None
     weight = table.select([name])[name].cast(pl.Float64, strict=False).to_numpy()

@@ -161,7 +161,8 @@ class LinkedTables:
         if table and table.time in nulls:
             nulls[AGE] = pl.lit(None, pl.Float64)
         frame = frame.with_columns(**keys, **nulls)
-        labels = () if table else (competition.target, competition.weight, competition.cv.column)
+        roles = (*competition.label_columns, competition.weight, competition.cv.column)
+        labels = () if table else roles
         return frame.drop(pl.selectors.by_name(*filter(None, labels), CUTOFF, require_all=False))
 
     def _blank(self, name: str, frame: pl.LazyFrame, kept: Collection[str]) -> dict[str, pl.Expr]:

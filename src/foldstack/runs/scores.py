@@ -59,6 +59,8 @@ class RunScores(TypedDict, total=False):
     rows_validated: int
     models: dict[str, ModelScores]
     stack: StackScores
+    targets: dict[str, "RunScores"]
+    constant: float | str
     tables: dict[str, Any]
     threshold: dict[str, Any]
     threshold_tables: dict[str, Any]

@@ -98,7 +98,7 @@ class Portfolio:
         specs = {}
         for model in models:
             spec = self.specs.get(model.name) or self.specs[model.name.rpartition(VERSION_MARK)[0]]
-            conditions = {"when", "spare", "share", "hurry_beyond"}
+            conditions = {"when", "spare", "max_targets", "share", "hurry_beyond"}
             given = spec.model_dump(by_alias=True, exclude=conditions)
             chosen = {"hurry": model.hurry, "rounds": model.rounds}
             specs[model.name] = ModelSpec.model_validate(given | chosen)

@@ -1,6 +1,7 @@
 """From a competition's `cv` settings to its folds."""
 
 import numpy as np
+import polars as pl
 
 from foldstack.cache.recipe import Recipe
 from foldstack.cache.source_code import code_key
@@ -59,7 +60,22 @@ def make_folds(
     table: Table,
     min_gaps: np.ndarray | None = None,
 ) -> Folds:
-    """Build the folds, or read them from the store. For the arguments, see `build_fold_table`."""
+    rows, refit = load_fold_table(cv, labels, given, store, table, min_gaps)
+    return read_folds(rows, labels, refit)
+
+
+def load_fold_table(
+    cv: Validation,
+    labels: Labels,
+    given: np.ndarray | None,
+    store: Store,
+    table: Table,
+    min_gaps: np.ndarray | None = None,
+) -> tuple[pl.DataFrame, bool]:
+    """Build the fold table, or read it from the store, and say whether a refit predicts new rows.
+
+    For the arguments, see `build_fold_table`.
+    """
 
     def build() -> Artifacts:
         return {"folds": build_fold_table(cv, labels, given, table, min_gaps)}
@@ -71,4 +87,4 @@ def make_folds(
         some_rows_unseen = rows.filter(role="train")["row"].n_unique() < len(labels)
     else:  # The user's one validation fold is a holdout by another name.
         some_rows_unseen = given is not None and given.max() == 0
-    return read_folds(rows, labels, bool(some_rows_unseen if cv.refit is None else cv.refit))
+    return rows, bool(some_rows_unseen if cv.refit is None else cv.refit)
