@@ -1,5 +1,6 @@
 """Against a fake of the official client. Nothing here reaches the service."""
 
+import json
 import shutil
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import toy
+from foldstack.commands import submit
 
 USUAL = ("competition=custom", "competition.kaggle=a-contest", "model=linear", "threads=1")
 MODULES = ("kaggle", "kaggle.api", "kaggle.api.kaggle_api_extended")
@@ -18,6 +20,7 @@ class FakeApi:
     def __init__(self):
         self.sent = []
         self.fault = None
+        self.status, self.score = "COMPLETE", "0.81"
 
     def authenticate(self):
         if self.fault == "credentials":
@@ -36,10 +39,21 @@ class FakeApi:
         self.sent.append((Path(file_name).read_bytes(), message, competition))
         return SimpleNamespace(ref=7, message="Received")
 
+    def competition_submissions(self, competition, page_number):
+        """The first page has a teammate's later submission."""
+        if self.fault == "listing":
+            raise ConnectionError("reset")
+        ref, score = {1: (8, "0.1"), 2: (7, self.score)}[page_number]
+        status, error = SimpleNamespace(name=self.status), "Evaluation Exception: 3 rows"
+        return [
+            SimpleNamespace(ref=ref, status=status, public_score=score, error_description=error)
+        ]
+
 
 @pytest.fixture(autouse=True)
 def api(monkeypatch):
     fake = FakeApi()
+    monkeypatch.setattr(submit, "WAIT_SECONDS", (0,))
     for name in MODULES:
         monkeypatch.setitem(sys.modules, name, SimpleNamespace(KaggleApi=lambda: fake))
     return fake
@@ -67,6 +81,26 @@ def test_a_failed_submission_is_a_failure(cli, api, tmp_path, fault, message):
     status, output, errors = cli(*USUAL, "step=submit")
     assert (status, output) == (2, "")
     assert message in errors
+
+
+def test_a_public_score_is_fetched_then_or_later_and_a_failure_loses_none(cli, api, tmp_path):
+    def recorded():
+        return json.loads(Path("submissions/custom/a/public_score.json").read_bytes())["score"]
+
+    toy.write(tmp_path / "data/custom")
+    cli(*USUAL, "run=a")
+    assert "public 0.81000" in cli(*USUAL, "step=submit")[1]
+    api.status, api.score = "PENDING", ""
+    for api.fault in (None, "listing"):
+        status, output, _ = cli(*USUAL, "step=submit")
+        assert (status, recorded()) == (0, 0.81)
+        assert "step=record later" in output
+    api.fault, api.status, api.score = None, "COMPLETE", "0.82"
+    assert (cli("competition=custom", "step=record")[0], recorded()) == (0, 0.82)
+    api.status = "ERROR"
+    status, _, errors = cli(*USUAL, "step=submit")
+    assert (status, recorded()) == (2, 0.82)
+    assert "3 rows" in errors
 
 
 def test_a_broken_download_leaves_no_files(cli, api):

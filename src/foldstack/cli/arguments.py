@@ -26,7 +26,7 @@ With -m, try a grid of values or tune a model:
   {program} -m competition=uci_credit model=lightgbm sweep=bayes sweep.trials=50
 
 step= all, eda, features, train, stack, predict, scorecard, similar, leaderboard, compare,
-      demo_data, download, submit or clean
+      demo_data, download, submit, record or clean
 
 {groups}
 

@@ -5,6 +5,7 @@ from statistics import stdev
 from typing import Any
 
 from foldstack.runs.scores import Figures, RunScores, is_tuned
+from foldstack.stacking.stack import POSTPROCESSED
 from foldstack.system.terminal import Terminal
 
 METHOD_NAMES = {
@@ -12,7 +13,9 @@ METHOD_NAMES = {
     "blend": "greedy blend",
     "meta": "meta-learner",
     "single": "best single model",
+    "hill": "hill climb",
     "second_level": "second level",
+    POSTPROCESSED: "post-processed",
 }
 TUNED = "A sweep chose these parameters by this OOF score, so the score is flattered."
 
@@ -64,10 +67,11 @@ def print_scores(scores: RunScores, terminal: Terminal) -> None:
     for name, model in scores["models"].items():
         weight = f"{stack['weights'][name]:.2f}" if stack else ""
         cost = "cached" if model["cached"] else f"{model['seconds']:.1f} s"
+        cost += f", {model['seeds']} seeds" if "seeds" in model else ""
         rows.append([*_format_row(name, model), weight, cost + ", hurried" * model["hurried"]])
     rows += [[name, "failed"] for name in scores.get("failed", ())]
     for method, candidate in stack.get("candidates", {}).items():
-        chosen = "chosen" if method == stack["method"] else ""
+        chosen = {stack["method"]: "chosen", POSTPROCESSED: "submitted"}.get(method, "")
         rows.append([*_format_row(f"stack: {METHOD_NAMES[method]}", candidate), chosen, ""])
     first = next(iter(scores["models"].values()))
     others = [*(["holdout"] if "holdout" in first else []), *first.get("also", ())]

@@ -113,6 +113,14 @@ class Catalogue:
         ]
 
 
+def find_main_group(runs: Sequence[RunFolder]) -> list[RunFolder]:
+    """Return the most runs that share their rows and folds: real ones if any, and the latest."""
+    groups: dict[str, list[RunFolder]] = {}
+    for run in reversed(runs):
+        groups.setdefault(run.scores["fingerprint"], []).insert(0, run)
+    return max(groups.values(), key=lambda group: (not group[0].scores["demo"], len(group)))
+
+
 def describe_data(run: RunFolder) -> str:
     data = run.data_set
     place = (

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foldstack.cache.recipe import Recipe
-from foldstack.cache.store import Artifacts, Store
+from foldstack.cache.store import Artifacts, Entry, Store
 from foldstack.core.matrix import Column, Matrix, StoredMatrix
 from foldstack.stacking import combiners
+from foldstack.stacking.hill_climbing import HillClimb, HillClimbRecipe
 from foldstack.stacking.second_level import SecondLevel
 from foldstack.training.cross_validate import cross_validate
 from foldstack.training.models import Model
@@ -26,8 +27,13 @@ METHODS = {
     "meta": combiners.MetaLearner,
     "blend": combiners.GreedyBlend,
     "single": combiners.BestSingle,
+    "hill": HillClimb,
     "second_level": SecondLevel,
 }
+# These take too long to be tried in every run.
+SLOW_METHODS = ("hill", "second_level")
+# The candidate of this name is the chosen method, after clipping, rounding or the user's function.
+POSTPROCESSED = "postprocessed"
 # Under forward folds, a choice by score would let later labels decide an earlier fold's values.
 # The meta-learner also corrects how far the models fell short of the earlier folds' futures.
 FORWARD_METHOD = "meta"
@@ -38,10 +44,16 @@ class Stack:
     inputs: tuple[Predicted, ...]
     candidates: dict[str, Predictions]
     method: str
+    postprocessor: Entry | None = None
+
+    @property
+    def submitted(self) -> str:
+        """The name of the candidate whose predictions are the run's."""
+        return self.method if self.postprocessor is None else POSTPROCESSED
 
     @property
     def chosen(self) -> Predictions:
-        return self.candidates[self.method]
+        return self.candidates[self.submitted]
 
     def weights(self, method: str | None = None) -> dict[str, float]:
         state = self.candidates[method or self.method].fitted.members[0].fit.state
@@ -55,8 +67,12 @@ def stack_models(
     workspace: Workspace,
     method: str | None = None,
     thorough: bool = False,
+    climbs: bool = False,
 ) -> Stack:
-    """Fit the combiners, and unless told the `method`, choose by their cross-fitted scores."""
+    """Fit the combiners, and unless told the `method`, choose by their cross-fitted scores.
+
+    A `thorough` stack tries the slow methods too, and one that `climbs` tries hill climbing.
+    """
     if scorer.inner_folds.is_forward and len(inputs) > 1:
         method = method or FORWARD_METHOD
     keys, store = [each.key for each in inputs], workspace.features
@@ -65,10 +81,11 @@ def stack_models(
     if has_test:
         keys = [each.test_key for each in inputs]
         test = store_stack_inputs(["test", keys], lambda: [each.test for each in inputs], store)
+    skipped = set() if thorough else set(SLOW_METHODS) - ({"hill"} if climbs else set())
     models = [
-        Model(name, Recipe(f"{combiner.__module__}.{combiner.__name__}"), scorer.labels.task)
-        for name, combiner in METHODS.items()
-        if name == (method or "mean") or (len(inputs) > 1 and (thorough or name != "second_level"))
+        _define_combiner(name, scorer)
+        for name in METHODS
+        if name == (method or "mean") or (len(inputs) > 1 and name not in skipped)
     ]
     data = Dataset(train, scorer.labels, scorer.inner_folds, test)
     local = Scheduler(workspace.scheduler.threads, workspace.scheduler.memory)
@@ -76,6 +93,16 @@ def stack_models(
     candidates = {each.name: each for each in results}
     scores = {name: scorer.scores(each) for name, each in candidates.items()}
     return Stack(tuple(inputs), candidates, method or _choose_method(scores, scorer.metric.sign))
+
+
+def _define_combiner(name: str, scorer: Scorer) -> Model:
+    combiner, task = METHODS[name], scorer.labels.task
+    target = f"{combiner.__module__}.{combiner.__name__}"
+    if combiner is not HillClimb:
+        return Model(name, Recipe(target), task)
+    # MAPE is trained as a weighted absolute error, but its metric needs the rows' own weights.
+    unweighted = replace(task, loss="l1") if task.loss == "mape" else task
+    return Model(name, HillClimbRecipe(target, scorer=scorer), unweighted)
 
 
 def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import fmean
+from typing import Any
 
 from foldstack.cache.store import Entry, digest
 from foldstack.errors import UserError
@@ -17,6 +19,7 @@ from foldstack.training.cross_validate import Training
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Phases
+from foldstack.training.seeds import average_seeds
 from foldstack.training.workspace import Workspace
 
 VERSION_MARK = "_version_"
@@ -53,13 +56,16 @@ class Budget:
         self.versions: dict[str, list[Predictions]] = {}
         # Each model in training has its start time and its expected cost.
         self.running: dict[Training, tuple[float, float]] = {}
-        self.model_keys: list[str] = []
+        self.model_keys: list[tuple[str, int]] = []
         self.is_deciding = False
+        # Further seeds cost as much as the first, which therefore gets only its share of the time.
+        self.mean_seeds, self.training_started = 1.0, time.time()
 
     def spend(self, candidates: Sequence[Candidate]) -> list[Predictions]:
         """Train within the budget, after taking for free what earlier budgets finished."""
         self.versions = {candidate.model.name: [] for candidate in candidates}
-        self.model_keys = [candidate.model.key for candidate in candidates]
+        self.model_keys = [(each.model.key, each.model.seeds) for each in candidates]
+        self.mean_seeds = fmean(candidate.model.seeds for candidate in candidates)
         earlier = [version for each in candidates for version in self._find_earlier(each.model)]
         self.workspace.scheduler.run(map(self._train, earlier), len(earlier))
         if not (earlier and self._locate_spent_mark().exists()):
@@ -68,11 +74,22 @@ class Budget:
         # A model that failed only in a second attempt still has its first version.
         failures = self._locate_spent_mark()["failures"]
         self.failures = {name: why for name, why in failures.items() if not self.versions[name]}
-        return [
+        named = [
             _name_version(result, number)
             for results in self.versions.values()
             for number, result in enumerate(sorted(results, key=_rank_version))
         ]
+        return self._add_seeds(named) if self.mean_seeds > 1 else named
+
+    def _add_seeds(self, firsts: list[Predictions]) -> list[Predictions]:
+        """Add the seeds that there is time for, or those that this budget had time for before."""
+        mark = self.workspace.models.entry("budget_seeds", self._locate_spent_mark().key)
+        if mark.exists():
+            counts = zip(firsts, mark["seeds"], strict=True)
+            return average_seeds([_change_model(p, seeds=n) for p, n in counts], self.workspace)
+        averaged = average_seeds(firsts, self.workspace, self._compute_last_moment())
+        mark.write({"seeds": [each.fitted.model.seeds for each in averaged]})
+        return averaged
 
     def _locate_spent_mark(self) -> Entry:
         """Locate the mark that this budget was spent, so that repeating it trains nothing."""
@@ -179,6 +196,11 @@ class Budget:
         return len(self.running) + sum(map(len, self.versions.values()))
 
     def _compute_end(self) -> float:
+        """Return when the first seeds must be trained."""
+        left = self._compute_last_moment() - self.training_started
+        return self.training_started + left / self.mean_seeds
+
+    def _compute_last_moment(self) -> float:
         """Return when training must be over, to leave time for the stack and the report."""
         begun, labels = self._count_begun(), self.data.labels
         models = begun + STACK_COST_IN_MODELS if begun else 4
@@ -212,4 +234,9 @@ def _name_version(result: Predictions, number: int) -> Predictions:
     """Number every version but the least hurried, which keeps the candidate's name."""
     model = result.fitted.model
     name = f"{model.name}{VERSION_MARK}{number + 1}" if number else model.name
-    return replace(result, fitted=replace(result.fitted, model=replace(model, name=name)))
+    return _change_model(result, name=name)
+
+
+def _change_model(result: Predictions, **changes: Any) -> Predictions:
+    model = replace(result.fitted.model, **changes)
+    return replace(result, fitted=replace(result.fitted, model=model))
