@@ -22,8 +22,8 @@ from foldstack.system.stopwatch import Stopwatch
 from foldstack.system.terminal import Terminal
 
 # These store nothing, so they work on a full disk or in a read-only output_dir.
-WITHOUT_CACHE = ("leaderboard", "compare", "download", "submit", "clean")
 READING_LABELS = ("all", "features", "train", "stack", "eda", "scorecard")
+WITHOUT_CACHE = ("leaderboard", "compare", "download", "submit", "record", "clean")
 
 
 def execute(

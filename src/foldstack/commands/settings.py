@@ -19,7 +19,7 @@ from foldstack.training.portfolio import Portfolio
 
 Step = Literal[
     "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
-    "download", "submit", "clean", "eda", "scorecard", "similar",
+    "download", "submit", "record", "clean", "eda", "scorecard", "similar",
 ]  # fmt: skip
 THOROUGH_REPEATS = 2
 # Any of the first keys decides how rows are split. A run sets the second when it infers that.
@@ -44,6 +44,7 @@ class Settings(Spec):
     competition: Competition
     models: dict[str, ModelSpec] = {}
     seed: Seed = 0
+    seeds: int = Field(default=1, ge=1)
     stack: Stacking = Stacking()
     pseudo_labels: str | None = None
     pseudo: PseudoOptions = PseudoOptions()
@@ -57,6 +58,7 @@ class Settings(Spec):
     run: str | None = Field(default=None, pattern=r"^[^/\\:.][^/\\:]*$")
     against: str | None = None
     message: str | None = None
+    public_score: float | None = Field(default=None, allow_inf_nan=False)
     threads: int | None = Field(default=None, ge=1)
     memory: ByteSize | None = None
     time_budget: float | None = Field(default=None, gt=0)
@@ -67,12 +69,15 @@ class Settings(Spec):
 
     @property
     def portfolio(self) -> Portfolio:
-        return Portfolio(self.models, self.seed, self.time_budget, self.thorough, self.device)
+        options = self.time_budget, self.thorough, self.device
+        return Portfolio(self.models, self.seed, *options, self.seeds)
 
     @model_validator(mode="after")
     def _check_model_names(self) -> "Settings":
         if taken := {*self.models, *self.stack.imports} & OOF_COLUMNS:
             raise UserError(f"A model cannot be named {min(taken)}, as a column of oof.parquet is.")
+        if self.public_score is not None and self.step != "record":
+            raise UserError("public_score is recorded for a saved run. Add step=record.")
         return self
 
     @model_validator(mode="after")

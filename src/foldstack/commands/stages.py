@@ -16,6 +16,7 @@ from foldstack.runs.imports import import_files
 from foldstack.runs.provenance import Provenance, record_provenance
 from foldstack.runs.reference_rows import record_reference_rows
 from foldstack.runs.saved import Branch
+from foldstack.stacking.postprocessing import check_postprocessing, postprocess_stack
 from foldstack.stacking.stack import Stack, stack_models
 from foldstack.training.dry_run import check_parameters
 from foldstack.training.predictions import Predictions
@@ -60,6 +61,7 @@ def check_models(command: Command, data: CompetitionData) -> None:
     settings, workspace = command.settings, command.workspace
     import_predictions(command, data)
     check_added_rows(command, data)
+    check_postprocessing(settings.stack, data)
     if twice := settings.models.keys() & settings.stack.imports.keys():
         raise UserError(f"stack.imports.{min(twice)} has the name of a model. Rename it.")
     candidates = settings.portfolio.list_candidates(data.competition, data.labels)
@@ -103,8 +105,10 @@ def train_models(command: Command, features: Features) -> Models:
 
 
 def fit_stack(command: Command, models: Models) -> Stack:
-    data, method, thorough = models.data, command.settings.stack.method, command.settings.thorough
+    data, options = models.data, command.settings.stack
+    choice = options.method, command.settings.thorough, bool(options.runs)
     with command.stopwatch.stage("stack"):
-        return stack_models(
-            models.inputs, data.scorer, bool(data.test), command.workspace, method, thorough
+        stack = stack_models(
+            models.inputs, data.scorer, bool(data.test), command.workspace, *choice
         )
+        return postprocess_stack(stack, options, data)

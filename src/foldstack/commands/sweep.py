@@ -98,6 +98,7 @@ def _resume(command: Command, trials: Trials, features: Features) -> StepResult:
     runs_key = digest(
         study.file.name, features.test and features.test.key, asdict(data.submission_format),
         data.competition.to_plain(), settings.stack.to_plain(), settings.run,
+        *([trials.model.seeds] if trials.model.seeds > 1 else []),
     )  # fmt: skip
     if not (earlier := _find_runs(runs, runs_key)):
         check_name_is_free(runs, settings.run)

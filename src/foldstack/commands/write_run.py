@@ -74,6 +74,7 @@ def write_run(
     more_scores |= section.scores if section else {}
     result = score_models(command, models, stack, **more_scores)
     run = collect_run(command, models, stack.chosen, stack.chosen.fitted)
+    run = replace(run, postprocessor=stack.postprocessor)
     submission = data.fill_submission(stack.chosen.test, run.thresholds) if data.test else None
     threads = command.workspace.scheduler.threads
     deadline = budget and command.stopwatch.started + budget

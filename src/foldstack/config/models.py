@@ -1,13 +1,15 @@
 """The keys of a model and of the stack. docs/models.md explains each."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from foldstack.config.spec import Names, Seed, Spec, TargetSpec
 from foldstack.core.labels import Loss, Scale
 
-Method = Literal["mean", "blend", "meta", "single", "second_level"]
+Method = Literal["mean", "blend", "meta", "single", "hill", "second_level"]
 Property = Literal[
     "rows", "width", "cells", "classes", "rarest_share", "most_levels", "skew", "absolute_error",
     "quantile", "ranking",
@@ -20,6 +22,7 @@ class ModelSpec(TargetSpec):
     loss: Loss | None = None
     scale: Scale | None = None
     seed: Seed = 0
+    seeds: int | None = Field(default=None, ge=1)
     hurry: float = Field(default=1, ge=1)
     hurry_beyond: float | None = Field(default=None, gt=0)
     rounds: dict[str, Annotated[int, Field(ge=1)]] = {}
@@ -38,3 +41,17 @@ class Stacking(Spec):
     method: Method | None = None
     runs: Names = ()
     imports: dict[str, Imported] = {}
+    function: TargetSpec | None = None
+    round_to: Annotated[float, Field(gt=0, allow_inf_nan=False)] | Literal["seen"] | None = None
+    clip: tuple[float | None, float | None] | None = None
+
+    @field_validator("round_to", "clip", mode="wrap")
+    @classmethod
+    def _explain(cls, given: object, check: Callable[[object], Any], info: ValidationInfo) -> Any:
+        with suppress(ValidationError):
+            value = check(given)
+            if info.field_name == "round_to" or None in value or value[0] < value[1]:
+                return value
+        if info.field_name == "round_to":
+            raise ValueError("takes a step above 0, such as 1 or 0.5, or the word seen.")
+        raise ValueError("takes a low and a high limit, as in [0,100] or [0,null].")

@@ -18,6 +18,7 @@ from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import Branch, SavedRun
 from foldstack.runs.scores import RunScores
+from foldstack.stacking.postprocessing import postprocess_new_rows
 from foldstack.stacking.stack import store_stack_inputs
 from foldstack.training.predicting import predict
 
@@ -62,6 +63,9 @@ def predict_stack(
     inputs = [predicted.get(model, filler) for model in run.inputs]
     matrix = store_stack_inputs(digest(*inputs), lambda: inputs, workspace.features)
     (stacked,) = predict([run.stack], matrix, workspace)
+    if run.postprocessor is not None:
+        with run.use_code():
+            stacked = postprocess_new_rows(run.postprocessor, stacked, rows.test.table, task)
     submission = run.submission_format.fill(rows.test.ids, stacked, task, run.thresholds)
     return Prediction(rows.file, stacked, submission)
 

@@ -186,3 +186,8 @@ class RunRecord(Record):
     fingerprint: str
     outcome: SavedEntry
     code: SavedCode
+    postprocessor: Annotated[
+        Any,
+        PlainValidator(lambda value, info: None if value is None else _open_entry(value, info)),
+        PlainSerializer(_to_key, when_used="unless-none"),
+    ] = None

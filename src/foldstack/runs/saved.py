@@ -47,6 +47,7 @@ class SavedRun:
     fingerprint: str
     outcome: Entry
     code: UserCode = field(default_factory=get_user_code, compare=False)
+    postprocessor: Entry | None = None
 
     def read_weights(self) -> dict[str, float]:
         """Return each input's weight in the stack."""

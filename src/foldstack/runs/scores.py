@@ -25,6 +25,7 @@ class ModelScores(Figures, total=False):
     cached: bool
     device: str
     hurried: bool
+    seeds: int
 
 
 class MethodScores(Figures, total=False):
@@ -106,7 +107,7 @@ def collect_scores(inputs: Sequence[Predicted], stack: Stack | None, scorer: Sco
     }
     scores["stack"] = {
         "method": stack.method,
-        **candidates[stack.method],
+        **candidates[stack.submitted],
         "thresholds": scorer.scores(stack.chosen).thresholds,
         "candidates": candidates,
     }
@@ -128,8 +129,10 @@ def _score_model(predicted: Predicted, scorer: Scorer) -> ModelScores:
     if not isinstance(predicted, Predictions):
         return {**figures, "seconds": 0.0, "cached": True, "hurried": False}
     model = predicted.fitted.model
+    seeds: ModelScores = {"seeds": model.seeds} if model.seeds > 1 else {}
     return {
         **figures,
+        **seeds,
         "seconds": round(predicted.seconds, 2),
         "rounds": predicted.rounds,
         "cached": predicted.cached,

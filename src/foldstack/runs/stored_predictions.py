@@ -1,5 +1,6 @@
 """The predictions that earlier runs stored, lined up with the present rows for stacking."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +23,14 @@ FORMAT_1_REFERENCE_ROWS = 32
 ByModel = dict[str, np.ndarray]
 
 
+class Unstackable(UserError):
+    """A run that cannot join a stack. `reason` is a few words, which other runs may share."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class ImportedRun:
     """A run's models, named `run/model`, and the digests of the rows behind their predictions."""
@@ -30,17 +39,31 @@ class ImportedRun:
     branches: list[Branch]
     provenance: Provenance
 
+    def select(self, names: Collection[str]) -> "ImportedRun":
+        """Keep these models, and the branches that any of them needs."""
+        branches = [
+            replace(branch, models={n: m for n, m in branch.models.items() if n in names})
+            for branch in self.branches
+        ]
+        # Predictions from files are in no branch, but a run needs one to describe its rows.
+        needed = [branch for branch in branches if branch.models] or branches[:1]
+        return replace(self, models=[m for m in self.models if m.name in names], branches=needed)
+
 
 def import_run(run: RunFolder, data: CompetitionData, source: RowSource) -> ImportedRun:
     saved, present = run.open(), record_provenance(data)
     if "scorecard" in run.scores:
-        raise UserError(f"The run {run.name} is a card. To stack one, train model=scorecard.")
+        message = f"The run {run.name} is a card. To stack one, train model=scorecard."
+        raise Unstackable(message, "a scorecard")
     stored = run.provenance
     is_same = stored and (stored["rows"], stored["folds"]) == (present["rows"], present["folds"])
     if not (is_same or _has_same_fingerprint(saved, data)):
-        raise UserError(
+        raise Unstackable(
             f"The run {run.name} has other rows, labels or folds than this command, so a stack "
-            "would leak. Use the same data and cv settings as its config.yaml, or leave it out."
+            "would leak. Use the same data and cv settings as its config.yaml, or leave it out.",
+            "other folds"
+            if stored and stored["rows"] == present["rows"]
+            else "other rows or labels",
         )
     oof, test = _line_up(run.read_table(OOF), data.ids, saved), ByModel()
     provenance = stored or present

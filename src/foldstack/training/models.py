@@ -22,7 +22,8 @@ class Model:
     """A learner, the fold steps that feed it, and the loss and scale that it trains on.
 
     `rounds` fixes each split's number of rounds, by the split's name, in place of early stopping.
-    `samplers` change the rows that each fit trains on.
+    `samplers` change the rows that each fit trains on. `seeds` counts the seeds that are averaged,
+    from `seed` upwards; it is in no key, so the first seed's fits serve any number.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Model:
     rounds: dict[str, int] = field(default_factory=dict)
     samplers: dict[str, Recipe] = field(default_factory=dict)
     device: Device = "cpu"
+    seeds: int = 1
 
     def create_learner(self) -> Learner:
         return fill_defaults(self.learner())

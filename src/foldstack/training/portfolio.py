@@ -19,6 +19,7 @@ from foldstack.training.model_task import choose_task
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
+from foldstack.training.seeds import average_seeds
 from foldstack.training.workspace import Workspace
 
 MAX_SPEEDUP_FOR_SIZE = 4
@@ -33,6 +34,7 @@ class Portfolio:
     time_budget: float | None
     thorough: bool
     device: Device
+    seeds: int = 1
 
     @property
     def is_extended(self) -> bool:
@@ -52,6 +54,7 @@ class Portfolio:
             samplers = {label: recipes.pop(label) for label in sampling}
             task, seed = choose_task(name, spec, labels), self.seed + spec.seed
             model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds, samplers)
+            model = replace(model, seeds=spec.seeds or self.seeds)
             if (self.is_extended or not spec.spare) and _is_suited(spec, properties):
                 candidates.append(Candidate(model, spec.share))
         return candidates
@@ -84,7 +87,7 @@ class Portfolio:
         if self.time_budget is None:
             for model in models:
                 _warn_if_slow(Training(model, data, workspace), terminal)
-            trained = cross_validate(models, data, workspace, failures)
+            trained = average_seeds(cross_validate(models, data, workspace, failures), workspace)
         else:
             budget = Budget(data, workspace, started, self.time_budget)
             trained, failures = budget.spend(candidates), budget.failures
@@ -101,6 +104,8 @@ class Portfolio:
             conditions = {"when", "spare", "max_targets", "share", "hurry_beyond"}
             given = spec.model_dump(by_alias=True, exclude=conditions)
             chosen = {"hurry": model.hurry, "rounds": model.rounds}
+            if model.seeds != (spec.seeds or self.seeds):
+                chosen["seeds"] = model.seeds
             specs[model.name] = ModelSpec.model_validate(given | chosen)
         return specs
 

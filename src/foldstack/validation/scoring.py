@@ -128,10 +128,10 @@ class Scorer:
                 # With no past to learn from, a fold takes its own predictions at their word.
                 predicted = oof[split.valid]
                 labels = draw_labels(self.labels.take(split.valid), predicted)
-            thresholds = self._fit_thresholds(labels, predicted)
+            thresholds = self.fit_thresholds(labels, predicted)
             classes[split.valid] = apply_thresholds(oof[split.valid], thresholds)
         rows = self.inner_folds.predicting[0].train
-        return classes, self._fit_thresholds(self.labels.take(rows), oof[rows])
+        return classes, self.fit_thresholds(self.labels.take(rows), oof[rows])
 
     def _compute_scores(self, oof: np.ndarray) -> Artifacts:
         labels, covered, holdout = self.labels, self.folds.covered, self.folds.holdout
@@ -161,7 +161,7 @@ class Scorer:
             "scored": scored[covered],
         }
 
-    def _fit_thresholds(self, labels: Labels, predicted: np.ndarray) -> list[float]:
+    def fit_thresholds(self, labels: Labels, predicted: np.ndarray) -> list[float]:
         for rule, wanted in self.threshold.rules.items():
             return [find_threshold(rule, wanted, labels, predicted[:, 0])]
         return fit_thresholds(self.metric, labels, predicted)
