@@ -92,12 +92,6 @@ def _check_targets(
     for target in learned:
         narrow = narrow_command(command, shared, target, terminal)
         data = load_data(narrow)
-        if data.labels.task.outputs > 1 and data.metric.reads != "labels":
-            raise UserError(
-                f"{target} has {len(data.labels.task.classes)} classes, and among several targets "
-                f"{data.metric.name} needs two. Set a metric on values or labels, such as rmse or "
-                "accuracy, or predict it alone with target=NAME sample=false."
-            )
         check_models(narrow, data)
         first = first or data
         shared = replace(shared, competition=_with_metric_of(first, shared))

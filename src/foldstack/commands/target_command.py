@@ -1,7 +1,7 @@
 """A command as one of several targets sees it, so that the usual steps can run on that target."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +83,7 @@ class TargetCommand(Command):
 def narrow_command(
     command: Command, shared: SharedRows, target: str, terminal: Terminal
 ) -> TargetCommand:
-    """Return the command for one target, with its own clock and the whole command's workspace."""
+    """Return the command for one target, with its own clock and the whole command's stores."""
     changes = {
         "competition": shared.competition.model_copy(update={"target": target}),
         "models": _select_models(command.settings.models, target, shared.competition.targets),
@@ -95,7 +95,12 @@ def narrow_command(
     narrow = TargetCommand(
         settings, command.frames, clock, terminal, command.cleanup, shared=shared
     )
-    narrow.location, narrow.workspace = command.location, command.workspace
+    scheduler = replace(command.workspace.scheduler, watch=terminal.progress)
+    narrow.location, narrow.workspace = (
+        command.location,
+        replace(command.workspace, scheduler=scheduler),
+    )
+    command.cleanup.callback(terminal.close)
     return narrow
 
 

@@ -61,9 +61,11 @@ def write_targets(command: Command, results: TargetResults) -> StepResult:
         constants={target: each.value for target, each in results.constants.items()},
         outcome=outcome.key,
         has_ids=results.shared.has_ids,
+        long=files.long,
     )
     submissions = {name: r.submission for name, r in stacked.items() if r.submission is not None}
-    submission = saved.join_submissions(submissions) if submissions else None
+    sample = files.folder.find_main_file("sample") if files.long else None
+    submission = saved.join_submissions(submissions, sample) if submissions else None
 
     def write_files(folder: Path) -> None:
         if submission is not None and first.test is not None:

@@ -22,6 +22,7 @@ from foldstack.data.target_files import TargetFolder, drop_columns, list_fields
 from foldstack.data.test_set import read_test_set
 from foldstack.errors import UserError
 from foldstack.validation.folds import Folds, read_folds
+from foldstack.validation.metrics import Metric
 from foldstack.validation.planning import decide_validation, load_fold_table
 from foldstack.validation.strata import assign_strata
 
@@ -97,16 +98,9 @@ class SharedRows:
 def load_shared_rows(files: TargetFiles, fold_store: Store) -> SharedRows:
     """Decide the metric and the folds once, for all the targets."""
     given, table, train, roles = files.folder.competition, files.table, files.train, files.roles
-    for column in files.values:
-        if not column.count():
-            raise UserError(
-                f"The target {column.name} is empty in every row of {train.name}. Fill it, or "
-                "list the others in target and set sample=false."
-            )
     competition = given.model_copy(update=vars(roles) | {"metric": _choose_metric(files)})
     metric = resolve_metric(competition)
-    if given.task == "ranking" or (metric and metric.reads == "lists"):
-        raise UserError("Ranking has one target. Set target=NAME sample=false, or another metric.")
+    _check_values(files, metric)
     has_classes = metric is None or metric.kinds != ("regression",)
     strata = assign_strata(files.values)
     task = Task("multiclass", tuple(map(str, range(strata.max() + 1))))
@@ -120,6 +114,28 @@ def load_shared_rows(files: TargetFiles, fold_store: Store) -> SharedRows:
     folds = load_fold_table(competition.cv, labels, columns.given, fold_store, table)
     competition = competition.model_copy(update={"target": None})
     return SharedRows(competition, files, read_ids(table, roles.id, train.name), labels, *folds)
+
+
+def _check_values(files: TargetFiles, metric: Metric | None) -> None:
+    """Refuse a target that one column of a submission cannot hold, or that has no label."""
+    if files.folder.competition.task == "ranking" or (metric and metric.reads == "lists"):
+        raise UserError("Ranking has one target. Set target=NAME sample=false, or another metric.")
+    for column in files.values:
+        if not (count := column.drop_nulls().n_unique()):
+            raise UserError(
+                f"The target {column.name} is empty in every row of {files.train.name}. Fill it, "
+                "or list the others in target and set sample=false."
+            )
+        if metric is None or metric.reads != "probabilities" or count <= 2:
+            continue
+        if not (
+            metric.takes_shares and column.dtype.is_numeric() and column.is_between(0, 1).all()
+        ):
+            raise UserError(
+                f"{column.name} has {count:,} different values, and among several targets "
+                f"{metric.name} needs two. Set a metric on values or labels, such as rmse or "
+                "accuracy, or predict it alone with target=NAME sample=false."
+            )
 
 
 def _choose_metric(files: TargetFiles) -> str | CustomMetric | None:

@@ -19,6 +19,7 @@ from foldstack.data.infer_columns import (
     read_training_table,
 )
 from foldstack.data.infer_task import resolve_metric
+from foldstack.data.long_submission import LongFormat, widen_sample
 from foldstack.data.submission_format import find_sample_ids
 from foldstack.errors import UserError, format_names
 
@@ -27,7 +28,8 @@ from foldstack.errors import UserError, format_names
 class TargetFiles:
     """The main files of a competition that has several target columns.
 
-    `outputs` maps each target to the submission's column for it.
+    `outputs` maps each target to the submission's column for it. If the sample file is `long`,
+    `sample` is its wide form.
     """
 
     folder: DataFolder
@@ -36,6 +38,7 @@ class TargetFiles:
     sample: RawFile | None
     roles: Roles
     outputs: dict[str, str]
+    long: LongFormat | None
 
     @cached_property
     def table(self) -> Table:
@@ -54,7 +57,8 @@ class TargetFiles:
         is_asked = given.task == "multiclass" or (
             given.task is None and (metric is None or metric.name == "logloss")
         )
-        if not (is_asked and (self.sample or self.values.width > 2) and is_one_hot(self.values)):
+        has_class_columns = not self.long and (self.sample or self.values.width > 2)
+        if not (is_asked and has_class_columns and is_one_hot(self.values)):
             return None
         return {"target": ONE_HOT, "targets": self.roles.targets}
 
@@ -66,6 +70,10 @@ def find_target_files(folder: DataFolder) -> TargetFiles | None:
     sample = folder.find_main_file("sample") if test else None
     if train is None:
         return None
+    long = None
+    if test and sample and not find_column(sample.header[-1], train.header):
+        absent = [name for name in train.header if not find_column(name, test.header)]
+        long, sample = widen_sample(sample, absent) or (None, sample)
     if not given.targets and len(list_sample_targets(train, test, sample)) < 2:
         return None
     roles = infer_roles(given, train, test, sample)
@@ -79,7 +87,7 @@ def find_target_files(folder: DataFolder) -> TargetFiles | None:
                 f"{sample.name} also asks for {format_names(unknown)}, which {train.name} lacks. "
                 "Add those labels to it, or set sample=false."
             )
-    return TargetFiles(folder, train, test, sample, roles, outputs)
+    return TargetFiles(folder, train, test, sample, roles, outputs, long)
 
 
 def _match_outputs(targets: Sequence[str], sample: RawFile) -> dict[str, str]:

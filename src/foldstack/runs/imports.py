@@ -1,5 +1,6 @@
 """Predictions that were made elsewhere, read from files so that they can join the stack."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,11 @@ import polars as pl
 
 from foldstack.cache.store import digest
 from foldstack.config.models import Imported
-from foldstack.data.column_lookup import find_column
+from foldstack.data.column_lookup import find_column, require_column
 from foldstack.data.files import RawFile
 from foldstack.data.loading import CompetitionData
 from foldstack.data.submission_format import check_ids, join_ids, locate_ids
+from foldstack.data.target_files import TargetFolder
 from foldstack.errors import UserError, format_names
 from foldstack.runs.provenance import list_test_ids
 
@@ -75,8 +77,24 @@ def _read_in_order(raw: RawFile, ids: pl.Series, data: CompetitionData, owner: s
     table = raw.table(dict.fromkeys(names, "id")).read()
     file_ids = pl.DataFrame([table[name] for name in names])
     check_ids(file_ids, raw.name)
+    if isinstance(data.folder, TargetFolder):
+        is_wanted = join_ids(file_ids).is_in(ids.implode())
+        table, file_ids = (
+            _select_target(table, names, data, raw.name).filter(is_wanted),
+            file_ids.filter(is_wanted),
+        )
     order = locate_ids(ids, join_ids(file_ids), owner, raw.name, "Give one row for each id.")
     return table.drop(pl.selectors.by_name(names))[order]
+
+
+def _select_target(
+    table: pl.DataFrame, ids: Sequence[str], data: CompetitionData, file: str
+) -> pl.DataFrame:
+    """Keep the ids, the folds and one column, of a file that has a column for each target."""
+    target = str(data.competition.target)
+    own = require_column(target, "stack.imports", table.columns, file)
+    kept = (*ids, find_column("fold", table.columns), own)
+    return pl.DataFrame([column for column in table if column.name in kept])
 
 
 def _to_predictions(

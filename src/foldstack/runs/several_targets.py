@@ -11,6 +11,8 @@ import polars as pl
 from pydantic import BaseModel
 
 from foldstack.cache.store import Entry
+from foldstack.data.files import RawFile
+from foldstack.data.long_submission import LongFormat
 from foldstack.data.tables.names import UNNAMED
 from foldstack.errors import UserError, format_names
 from foldstack.runs.checksums import read_checked
@@ -30,7 +32,8 @@ class SavedTargets(BaseModel):
 
     `columns` are the submission's, and `outputs` has each target's. `constants` are the
     predictions of the targets that were not learned. `outcome` is the key of an entry with `y` and
-    `scored` as rows by targets. Unless the training file `has_ids`, its rows are numbered.
+    `scored` as rows by targets. Unless the training file `has_ids`, its rows are numbered. A
+    `long` submission has a row for each id and target.
     """
 
     columns: list[str]
@@ -38,6 +41,7 @@ class SavedTargets(BaseModel):
     constants: dict[str, float | str]
     outcome: str
     has_ids: bool
+    long: LongFormat | None = None
 
     @property
     def learned(self) -> list[str]:
@@ -47,15 +51,18 @@ class SavedTargets(BaseModel):
         """Name a target's file by its position, since a target's name may be any text."""
         return f"{kind}-{list(self.outputs).index(target)}.json"
 
-    def join_submissions(self, submissions: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+    def join_submissions(
+        self, submissions: Mapping[str, pl.DataFrame], sample: RawFile | None = None
+    ) -> pl.DataFrame:
         """Join the learned targets' submissions, whose rows are in the same order."""
         columns = {column.name: column for each in submissions.values() for column in each}
         joined = pl.DataFrame(columns).with_columns(
             pl.lit(value).alias(self.outputs[target]) for target, value in self.constants.items()
         )
-        return pl.DataFrame(
+        wide = pl.DataFrame(
             {n: joined[n] for n in ("" if c == UNNAMED else c for c in self.columns)}
         )
+        return self.long.unpivot(wide, sample) if self.long else wide
 
     def write_decisions(
         self,

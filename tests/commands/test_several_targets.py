@@ -1,0 +1,242 @@
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import yaml
+from sklearn.metrics import f1_score, log_loss, roc_auc_score, root_mean_squared_error
+
+import foldstack
+import toy
+from foldstack.errors import UserError
+
+TARGETS = ["label_0", "label_1"]
+TRAIN_ROWS = 300
+
+
+def make_rows(rows=400):
+    """label_0 follows x, and label_1 follows z. `twin` is a label that no sample asks for."""
+    luck = np.random.default_rng(1).normal(size=rows)
+    frame = toy.table(rows).rename({"target": "label_0"})
+    return frame.with_columns(label_1=(pl.col("z") + luck / 2 > 0.8).cast(pl.Int64), twin="label_0")
+
+
+def split(rows, targets=TARGETS, hidden=("twin",)):
+    test = rows[TRAIN_ROWS:].drop(*TARGETS, *targets, *hidden, strict=False)
+    sample = test.reverse().select("id", *(pl.lit(0.5).alias(name) for name in targets))
+    return {"train": rows[:TRAIN_ROWS], "test": test, "sample": sample}
+
+
+def run(folder, frames, *overrides, **keys):
+    usual = {"output_dir": folder, "model": "linear", "cv": {"folds": 3}}
+    return foldstack.run("custom", *overrides, **frames, **usual | keys)
+
+
+def score_columns(oof, function, targets=TARGETS):
+    pairs = (oof.select(f"{name}/target", f"{name}/stack").drop_nulls() for name in targets)
+    return [function(*pair) for pair in pairs]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A download, with a run named first."""
+    folder = tmp_path_factory.mktemp("targets")
+    (folder / "data").mkdir()
+    for name, frame in split(make_rows()).items():
+        frame.write_csv(folder / "data" / f"{name}.csv")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def first(folder):
+    return toy.run(folder, metric="auc", run="first", cv={"folds": 3})
+
+
+def test_the_samples_targets_fill_one_submission_in_its_order(first):
+    submission, truth = first.submission, make_rows()[TRAIN_ROWS:].reverse()
+    assert submission.columns == ["id", *TARGETS]
+    assert submission["id"].cast(pl.Int64).equals(truth["id"])
+    assert min(roc_auc_score(truth[name], submission[name]) for name in TARGETS) > 0.85
+    assert len(list(first.folder.rglob("*.csv"))) == len(list(first.folder.rglob("*.html"))) == 1
+
+
+def test_the_score_is_the_mean_of_each_targets(first):
+    expected = score_columns(pl.read_parquet(first.folder / "oof.parquet"), roc_auc_score)
+    scores = json.loads((first.folder / "scores.json").read_text())
+    assert [scores["targets"][name]["stack"]["oof"] for name in TARGETS] == pytest.approx(expected)
+    assert scores["stack"]["oof"] == first.score == pytest.approx(np.mean(expected))
+
+
+def test_no_label_is_a_feature_even_with_no_test_file_or_through_a_block(folder, first, tmp_path):
+    assert set(toy.run(folder, step="features").table["feature"]) == {"x", "z", "noise", "city"}
+    (tmp_path / "peek.py").write_text(
+        "import polars as pl\n"
+        "def everything(rows):\n"
+        "    return rows.select(pl.selectors.numeric().name.prefix('seen_'))\n"
+    )
+    competition = {"code_dir": str(tmp_path), "blocks": {"peek": {"_target_": "peek.everything"}}}
+    keys = {"train": make_rows().drop("twin"), "target": TARGETS, "output_dir": tmp_path}
+    features = foldstack.run(competition, step="features", **keys).table["feature"]
+    assert "seen_x" in features and not features.str.contains("label").any()
+
+
+def test_a_saved_run_predicts_its_submission_again_and_scores_new_labels(folder, first, tmp_path):
+    truth = make_rows()[TRAIN_ROWS:].reverse()
+    again = toy.run(folder, step="predict", run="first", test=truth)
+    assert pl.read_csv(again.folder / "submission.csv").equals(
+        pl.read_csv(first.folder / "submission.csv")
+    )
+    expected = np.mean([roc_auc_score(truth[name], again.submission[name]) for name in TARGETS])
+    assert again.score == pytest.approx(expected)
+
+
+def test_its_config_repeats_a_run_from_the_cache(folder, first, cli):
+    status, *_ = cli(f"config={first.folder}/config.yaml", f"output_dir={folder}/out", "run=again")
+    again = first.folder.with_name("again")
+    assert status == 0
+    assert (again / "submission.csv").read_bytes() == (first.folder / "submission.csv").read_bytes()
+    assert json.loads((again / "scores.json").read_text())["models"]["linear"]["cached"]
+
+
+def test_runs_are_compared_listed_and_stacked_by_their_means(folder, first):
+    weak = toy.run(folder, metric="auc", run="weak", exclude="z", cv={"folds": 3})
+    compared = toy.run(folder, step="compare", run="first", against="weak").table.row(0, named=True)
+    assert compared["difference"] == pytest.approx(first.score - weak.score)
+    assert 0 < compared["low"] < compared["difference"] < compared["high"] < 0.4
+    assert toy.run(folder, step="leaderboard").table["run"][-1] == "weak"
+    stacked = toy.run(folder, "stack.runs=[weak,first]", step="stack", run="both")
+    assert stacked.score > first.score - 0.01
+    assert stacked.oof["label_1/first/linear"].equals(first.oof["label_1/linear"])
+    predicted = toy.run(folder, step="predict", run="both").submission.sort("id")
+    assert np.allclose(predicted[TARGETS], stacked.submission.sort("id")[TARGETS])
+
+
+def test_step_train_scores_the_models_and_writes_no_run(folder, first):
+    trained = toy.run(folder, metric="auc", step="train", cv={"folds": 3})
+    assert trained.scores["models"]["linear"]["oof"] == first.scores["models"]["linear"]["oof"]
+    assert "stack" not in trained.scores and not (trained.folder / "scores.json").exists()
+
+
+@pytest.mark.parametrize("keys", [{"step": "scorecard"}, {"sweep": "random"}])
+def test_what_takes_one_target_says_how_to_choose_it(folder, keys):
+    with pytest.raises(UserError, match=r"is of one target.*: target=label_0 sample=false$"):
+        toy.run(folder, **keys)
+
+
+def test_one_of_the_targets_can_be_chosen_as_the_message_says(folder, first):
+    alone = toy.run(folder, target="label_0", sample=False, run="alone")
+    assert alone.submission.columns == ["id", "label_0"]
+    with pytest.raises(UserError, match="same rows and targets"):
+        toy.run(folder, step="compare", run="first", against="alone")
+
+
+def test_a_target_is_trained_and_scored_on_the_rows_that_have_it(tmp_path):
+    amounts = {"label_0": pl.col("x") * 3 + pl.col("noise"), "label_1": pl.col("label_1")}
+    rows = make_rows().with_columns(**amounts)
+    rows = rows.with_columns(label_0=pl.when(pl.col("id") % 3 > 0).then("label_0"))
+    frames = split(rows)
+    frames["train"] = frames["train"].drop("id")
+    result = run(tmp_path, {name: frame.to_pandas() for name, frame in frames.items()}, run="a")
+    assert isinstance(result.submission, pd.DataFrame) and result.scores["metric"] == "rmse"
+    oof = pl.from_pandas(result.oof)
+    assert oof["label_0/stack"].is_null().equals(rows["label_0"][:TRAIN_ROWS].is_null())
+    assert oof["label_1/stack"].null_count() == 0
+    expected = score_columns(oof, root_mean_squared_error)
+    assert (
+        result.score == pytest.approx(np.mean(expected)) and expected[0] < rows["label_0"].std() / 4
+    )
+    stacked = run(tmp_path, frames, "stack.runs=[a]", step="stack")
+    assert stacked.oof["label_0/a/linear"].equals(oof["label_0/linear"])
+
+
+def test_a_target_too_rare_to_learn_gets_its_rate(tmp_path):
+    flags = {"once": pl.col("id") == 7, "never": pl.lit(False), "thrice": pl.col("id") % 100 == 1}
+    rows = make_rows().with_columns(**{name: flag.cast(pl.Int64) for name, flag in flags.items()})
+    targets = ["once", "label_0", "never", "thrice"]
+    result = run(tmp_path, split(rows, targets), metric="logloss")
+    assert result.submission.columns == ["id", *targets]
+    assert result.submission["once"].unique().to_list() == [1.5 / 301]
+    assert result.oof.filter(pl.col("thrice/target") == 1)["fold"].sort().to_list() == [0, 1, 2]
+    assert "linear" in result.scores["targets"]["thrice"]["models"]
+    expected = score_columns(result.oof, lambda y, p: log_loss(y, p, labels=[0, 1]), targets)
+    assert result.score == pytest.approx(np.mean(expected))
+    again = run(tmp_path, {"test": split(rows, targets)["test"].reverse()}, step="predict")
+    assert again.submission.equals(result.submission)
+
+
+def test_a_metric_on_labels_submits_each_targets_own(tmp_path):
+    rows = make_rows().with_columns(pl.col("label_1").replace_strict({0: "no", 1: "yes"}))
+    frames = split(rows) | {"sample": False}
+    result = run(tmp_path, frames, metric="f1", target=TARGETS)
+    truth = rows[TRAIN_ROWS:]
+    assert f1_score(truth["label_0"], result.submission["label_0"].cast(pl.Int64)) > 0.75
+    assert f1_score(truth["label_1"], result.submission["label_1"], pos_label="yes") > 0.6
+
+
+def test_a_sample_with_a_row_for_each_id_and_target_is_filled(first, tmp_path):
+    frames, wide = split(make_rows()), first.submission
+    cells = {f"{id} X {name}": value for name in TARGETS for id, value in wide["id", name].rows()}
+    frames["sample"] = pl.DataFrame({"ID X LABEL": list(cells), "Label": 0})
+    assert run(tmp_path, frames, metric="auc").submission.rows() == list(cells.items())
+    assert dict(run(tmp_path, {"test": frames["test"]}, step="predict").submission.rows()) == cells
+
+
+def test_predictions_made_elsewhere_have_a_column_for_each_target(folder, first, tmp_path):
+    oof = first.oof.select("id", "fold", **{name: f"{name}/stack" for name in TARGETS})
+    oof.write_csv(tmp_path / "oof.csv")
+    imports = {
+        "mine": {"oof": str(tmp_path / "oof.csv"), "test": str(first.folder / "submission.csv")}
+    }
+    keys = {"metric": "auc", "cv": {"folds": 3}, "output_dir": tmp_path}
+    scores = toy.run(folder, step="train", stack={"imports": imports}, **keys).scores
+    assert scores["models"]["mine"]["oof"] == pytest.approx(first.score)
+
+
+def test_one_hot_columns_are_the_classes_of_one_target_under_log_loss(tmp_path):
+    labelled, classes = toy.table(kind="multiclass"), ["top", "low", "middle"]
+    flags = {name: (pl.col("target") == name).cast(pl.Int64) for name in classes}
+    frames = split(labelled.with_columns(**flags).drop("target"), classes)
+    result = run(tmp_path, frames, metric="logloss")
+    assert result.submission.columns == ["id", *classes]
+    assert np.allclose(result.submission[classes].sum_horizontal(), 1)
+    truth = labelled["target"][:TRAIN_ROWS]
+    assert result.score == pytest.approx(log_loss(truth, result.oof["stack"].to_numpy()), rel=1e-5)
+    assert list(run(tmp_path, frames, task="binary", step="train").scores["targets"]) == classes
+
+
+@pytest.mark.parametrize(
+    ("change", "keys", "message"),
+    [
+        ({}, {"target": ["label_0", "lable_1"]}, "Did you mean label_1"),
+        ({}, {"target": ["label_0", "twin"]}, "asks for several targets"),
+        ({}, {"target": [*TARGETS, "twin"]}, "no one column for the target twin"),
+        ({}, {"target": [*TARGETS, "label_0"]}, "names a column twice"),
+        ({"label_1": pl.lit(None)}, {}, "label_1 is empty in every row"),
+        ({"label_1": pl.col("id") % 3}, {"metric": "auc"}, "label_1 has 3 different values"),
+        ({"label_0": 0, "label_1": 1}, {}, "nothing to learn"),
+    ],
+)
+def test_bad_targets_get_one_message(tmp_path, change, keys, message):
+    with pytest.raises(UserError, match=message):
+        run(tmp_path, split(make_rows().with_columns(**change)), **keys)
+
+
+@pytest.mark.slow
+def test_a_budget_is_shared_and_its_models_are_recorded_for_each_target(folder, cli):
+    budgeted = toy.run(folder, preset="standard", time_budget=8, run="budget")
+    assert all(each["models"] for each in budgeted.scores["targets"].values())
+    assert "time_budget" not in yaml.safe_load((budgeted.folder / "config.yaml").read_text())
+    cli(f"config={budgeted.folder}/config.yaml", f"output_dir={folder}/out", "run=repeated")
+    repeated = budgeted.folder.with_name("repeated") / "submission.csv"
+    assert repeated.read_bytes() == (budgeted.folder / "submission.csv").read_bytes()
+
+
+@pytest.mark.slow
+def test_the_report_and_the_eda_pages_cover_every_target(folder, first, open_page):
+    report = open_page(first.folder / "report.html")
+    assert {f"Importance for {name}" for name in TARGETS} <= set(report.charts)
+    explored = toy.run(folder, step="eda")
+    assert "Rank correlation between the targets" in open_page(explored.folder / "eda.html").charts
+    assert "to predict label_1" in open_page(explored.folder / "eda-1.html").text
+    assert not set(explored.table["column"]) & set(TARGETS)
