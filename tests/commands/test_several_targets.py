@@ -240,3 +240,19 @@ def test_the_report_and_the_eda_pages_cover_every_target(folder, first, open_pag
     assert "Rank correlation between the targets" in open_page(explored.folder / "eda.html").charts
     assert "to predict label_1" in open_page(explored.folder / "eda-1.html").text
     assert not set(explored.table["column"]) & set(TARGETS)
+
+
+def test_extra_rows_and_pseudo_labels_serve_each_target_on_the_same_folds(folder, first, tmp_path):
+    original = make_rows(700)[400:].drop("id")
+    more = toy.run(
+        folder,
+        metric="auc",
+        cv={"folds": 3},
+        step="train",
+        extra_train=original,
+        pseudo_labels="first",
+    )
+    assert more.scores["fingerprint"] == first.scores["fingerprint"]
+    for name in TARGETS:
+        assert not more.oof[f"{name}/linear"].equals(first.oof[f"{name}/linear"])
+    assert more.scores["models"]["linear"]["oof"] == pytest.approx(first.score, abs=0.02)
