@@ -6,14 +6,15 @@ blend, which a cheap loss has brought near the top, and tries every model only o
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
 from foldstack.cache.recipe import Recipe
-from foldstack.cache.store import digest
+from foldstack.cache.store import Artifacts, digest
 from foldstack.core.labels import Labels
+from foldstack.learners.contract import Job
 from foldstack.stacking.combiners import GreedyBlend
 from foldstack.validation.scoring import Scorer
 from foldstack.validation.thresholds import apply_thresholds
@@ -37,10 +38,12 @@ class HillClimb(GreedyBlend):
         super().__init__()
         self.scorer = scorer
 
-    def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
+    def fit_combiner(self, job: Job) -> Artifacts:
         assert self.scorer is not None
-        weights = super().fit_weights(inputs, labels)
-        labels = replace(labels, y=labels.task.unscale_target(labels.y))
+        weights = np.array(super().fit_combiner(job)["weights"])
+        # The job's labels are scaled and weighted for a loss, and the metric needs the true ones.
+        labels = self.scorer.labels.take(job.rows.rows)
+        inputs = labels.task.scale_target(job.rows.dense()).reshape(len(labels), len(weights), -1)
         everything = sample = Blends(inputs, labels, self.scorer)
         if (parts := len(labels) * labels.task.outputs // MAX_SCREENING_VALUES) > 1:
             rows = np.flatnonzero(labels.partition(parts, seed=0) == 0)
@@ -49,7 +52,7 @@ class HillClimb(GreedyBlend):
             sample.classify = everything.classify = everything.fit_classifier(weights)
             for model, share in sample.shortlist_moves(weights, step):
                 weights = everything.climb(weights, model, share)
-        return weights
+        return {"weights": weights.tolist()}
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ class Blends:
     def _mix(self, blend: np.ndarray, model: int, share: float) -> np.ndarray:
         mixed = (1 - share) * blend + share * self.by_model[model]
         # Taking a model out can leave a probability just outside its range.
-        return mixed if self.labels.task.kind == "regression" else mixed.clip(0, 1)
+        return mixed.clip(0, 1) if self.labels.task.predicts_probabilities else mixed
 
     def _score(self, blend: np.ndarray) -> float:
         predicted = self.labels.task.unscale_target(blend)

@@ -149,7 +149,9 @@ def _check_task(options: Stacking, task: Task) -> None:
     if options.clip and task.kind == "regression" and task.classes:
         raise UserError("The predictions become classes, which need no stack.clip. Remove it.")
     low, high = options.clip or (None, None)
-    if task.kind != "regression" and not (0 <= (low or 0) < 1 and (high is None or 0 < high <= 1)):
+    if task.predicts_probabilities and not (
+        0 <= (low or 0) < 1 and (high is None or 0 < high <= 1)
+    ):
         raise UserError("The predictions are probabilities, so set stack.clip between 0 and 1.")
 
 
@@ -177,7 +179,7 @@ def _call_function(
         values = None
     if values is None or np.shape(result)[:1] != given.shape[:1] or not np.isfinite(values).all():
         raise UserError(f"{owner} must return finite numbers, in the shape of those it is given.")
-    if task.kind != "regression":
+    if task.predicts_probabilities:
         # Several classes' values are divided by their sum afterwards.
         is_in_range = values.sum(axis=1).all() if task.outputs > 1 else values.max() <= 1
         if values.min() < 0 or not is_in_range:

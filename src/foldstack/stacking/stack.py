@@ -83,7 +83,7 @@ def stack_models(
         test = store_stack_inputs(["test", keys], lambda: [each.test for each in inputs], store)
     skipped = set() if thorough else set(SLOW_METHODS) - ({"hill"} if climbs else set())
     models = [
-        _define_combiner(name, scorer)
+        define_combiner(name, scorer)
         for name in METHODS
         if name == (method or "mean") or (len(inputs) > 1 and name not in skipped)
     ]
@@ -95,14 +95,10 @@ def stack_models(
     return Stack(tuple(inputs), candidates, method or _choose_method(scores, scorer.metric.sign))
 
 
-def _define_combiner(name: str, scorer: Scorer) -> Model:
-    combiner, task = METHODS[name], scorer.labels.task
-    target = f"{combiner.__module__}.{combiner.__name__}"
-    if combiner is not HillClimb:
-        return Model(name, Recipe(target), task)
-    # MAPE is trained as a weighted absolute error, but its metric needs the rows' own weights.
-    unweighted = replace(task, loss="l1") if task.loss == "mape" else task
-    return Model(name, HillClimbRecipe(target, scorer=scorer), unweighted)
+def define_combiner(name: str, scorer: Scorer) -> Model:
+    target = f"{METHODS[name].__module__}.{METHODS[name].__name__}"
+    recipe = HillClimbRecipe(target, scorer=scorer) if name == "hill" else Recipe(target)
+    return Model(name, recipe, scorer.labels.task)
 
 
 def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:
