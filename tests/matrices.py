@@ -12,6 +12,7 @@ from foldstack.cache.store import Store, digest
 from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import Column, Matrix, StoredMatrix
+from foldstack.core.term_counts import TermCounts
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset
 from foldstack.training.scheduler import Scheduler
@@ -35,7 +36,7 @@ LEARNERS = {
 
 
 def sample(task="binary", rows=600, seed=0):
-    """The label depends on x, z and city. `shop` has many levels, and rows have loans and words."""
+    """The label depends on x, z and city. `shop` has many levels, and rows have details."""
     random = np.random.default_rng(seed)
     x, z, noise, luck = random.normal(size=(4, rows))
     city, shop = random.integers(4, size=rows), random.integers(rows // 4, size=rows)
@@ -55,7 +56,11 @@ def sample(task="binary", rows=600, seed=0):
     values = np.column_stack([x, z, noise, city, shop]).astype(np.float32)
     y = {"binary": (signal > 0.5).astype(int), "multiclass": np.digitize(signal, [-0.8, 1.0])}
     labels = Labels(TASKS[task], y.get(task, 1000 + 100 * signal))
-    return Matrix(values, columns, details={"loans": details, "words": words}), labels
+    # Each row has two terms: one of four for its city, and one of eight at random.
+    terms = np.column_stack([city, 4 + random.integers(8, size=rows)]).ravel()
+    counts = TermCounts(2 * np.arange(rows + 1), terms, np.ones(2 * rows, np.uint8), 12)
+    text = Matrix(np.empty((rows, 0), np.float32), (), np.arange(rows), terms={"terms": counts})
+    return Matrix(values, columns, details={"loans": details, "words": words, "text": text}), labels
 
 
 def workspace(folder, threads=1, memory=10**11):

@@ -28,6 +28,11 @@ def table(rows=400, kind="binary", seed=0):
     return pl.DataFrame({**columns, "city": np.array(CITIES)[city], "target": target})
 
 
+def add_text(frame):
+    """Add a column of free text, which repeats x and the city."""
+    return frame.with_columns(note=pl.format("seen in {} at {}", "city", pl.col("x").round(2)))
+
+
 def write(folder, frame=None, test_rows=100):
     """train.csv, and test.csv with the frame's last rows."""
     frame = table() if frame is None else frame

@@ -20,6 +20,7 @@ from manual import inputs, pages
 CANNOT_RUN = {
     "cluster=": "needs a Dask scheduler; tests/cluster starts its own",
     "device=cuda": "needs a GPU",
+    "text_model=": "needs the extra; tests/features/test_embeddings.py runs it",
     "step=download": "needs Kaggle",
     "step=submit": "needs Kaggle",
 }

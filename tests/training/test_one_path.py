@@ -63,7 +63,7 @@ def write_competition(folder, kind):
     random = np.random.default_rng(0)
     noise = pl.when(pl.col("id") % 7 > 0).then("noise")
     shop = pl.Series([f"s{number}" for number in random.integers(150, size=ROWS)])
-    frame = toy.table(ROWS, kind).with_columns(noise=noise, shop=shop)
+    frame = toy.add_text(toy.table(ROWS, kind)).with_columns(noise=noise, shop=shop)
     toy.write(folder / "data", frame, test_rows=0)
     owner = random.integers(ROWS, size=4 * ROWS)
     late = frame["x"].to_numpy()[owner] + random.normal(size=len(owner))

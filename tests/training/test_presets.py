@@ -10,13 +10,13 @@ from foldstack.system.installation import CONF
 @pytest.mark.slow
 def test_the_best_preset_runs_every_model_of_standard_on_some_task(tmp_path):
     trained, preset = set(), yaml.safe_load((CONF / "preset" / "standard.yaml").read_text())
-    limits = {"Linear": "max_iter=15", "MLP": "rounds=12"}
+    limits = {"Linear": "max_iter=15", "TextLinear": "max_iter=8", "MLP": "rounds=12"}
     quickly = [
         f"preset.{name}.params.{limits.get(model['_target_'].split('.')[-1], 'learning_rate=0.3')}"
         for name, model in preset.items()
     ]
     for kind, metric in [("multiclass", "logloss"), ("regression", "mae")]:
-        frame = toy.table(260, kind)
+        frame = toy.add_text(toy.table(260, kind))
         if kind == "regression":
             frame = frame.with_columns((pl.col("target") - 18).exp())
         toy.write(tmp_path / kind / "data", frame, test_rows=20)
@@ -36,7 +36,7 @@ def test_the_best_preset_runs_every_model_of_standard_on_some_task(tmp_path):
     "file", sorted((CONF / "model").glob("*.yaml")), ids=lambda file: file.stem
 )
 def test_every_shipped_model_runs_alone(file, tmp_path):
-    toy.write(tmp_path / "data")
+    toy.write(tmp_path / "data", toy.add_text(toy.table()) if file.stem == "tfidf" else None)
     few = ["model.params.n_estimators=20"] * ("n_estimators" in file.read_text())
     result = toy.run(tmp_path, "cv.folds=2", *few, model=file.stem)
     assert list(result.scores["models"]) == [file.stem]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from foldstack.cache.store import Artifacts, Entry, digest
+from foldstack.core.term_counts import TermCounts
 
 ROWS_PER_COPY, CELLS_PER_COPY = 4096, 50_000
 
@@ -31,8 +32,9 @@ class Column:
 class Matrix:
     """The features of some rows, as rows by columns.
 
-    In a matrix of `details`, `owner` is the main row that each row belongs to. In a fold step's
-    matrix, `dropped` names the earlier columns that the step removes.
+    In a matrix of `details`, `owner` is the main row that each row belongs to, and `terms` has the
+    features that list a text's terms. In a fold step's matrix, `dropped` names the earlier columns
+    that the step removes.
     """
 
     values: np.ndarray
@@ -40,6 +42,7 @@ class Matrix:
     owner: np.ndarray | None = None
     details: Mapping[str, "Matrix"] = field(default_factory=dict)
     dropped: Sequence[str] = ()
+    terms: Mapping[str, TermCounts] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -47,11 +50,14 @@ class Matrix:
     @cached_property
     def key(self) -> str:
         details = {name: matrix.key for name, matrix in self.details.items()}
-        return digest(self.values, self.owner, repr(self.columns), list(self.dropped), details)
+        terms = [digest(name, *vars(counts).values()) for name, counts in self.terms.items()]
+        columns = repr(self.columns)
+        return digest(self.values, self.owner, columns, list(self.dropped), details, *terms)
 
     @property
     def nbytes(self) -> int:
-        return self.values.nbytes + sum(matrix.nbytes for matrix in self.details.values())
+        parts: list[Matrix | TermCounts] = [*self.details.values(), *self.terms.values()]
+        return self.values.nbytes + sum(part.nbytes for part in parts)
 
     def preload(self) -> None:
         """Read each page of a mapped file, so that it counts as the memory that it will take."""
@@ -59,13 +65,18 @@ class Matrix:
 
     def to_artifacts(self) -> Artifacts:
         columns = [asdict(column) for column in self.columns]
-        return {"_values": self.values, "_owner": self.owner, "columns": columns}
+        stored = {"_values": self.values, "_owner": self.owner, "columns": columns}
+        terms = {name: vars(counts) for name, counts in self.terms.items()}
+        total = sum(len(counts.terms) for counts in self.terms.values())
+        return stored | {"_terms": terms, "total_terms": total} if terms else stored
 
     @classmethod
     def from_artifacts(
         cls, stored: Artifacts, details: Mapping[str, "Matrix"] | None = None
     ) -> "Matrix":
-        return cls(stored["_values"], load_columns(stored), stored["_owner"], details or {})
+        terms = {name: TermCounts(**counts) for name, counts in stored.get("_terms", {}).items()}
+        columns = load_columns(stored)
+        return cls(stored["_values"], columns, stored["_owner"], details or {}, terms=terms)
 
 
 def load_columns(stored: Artifacts) -> tuple[Column, ...]:
@@ -182,6 +193,10 @@ class View:
         owner = position[details.owner]
         return View(details, np.flatnonzero(owner >= 0)), owner[owner >= 0]
 
+    def count_terms(self, details: str, feature: str) -> Any:
+        """Return a sparse array of these rows by the feature's terms."""
+        return self.matrix.details[details].terms[feature].take(self.rows)
+
 
 @dataclass(frozen=True)
 class StoredMatrix:
@@ -197,6 +212,11 @@ class StoredMatrix:
     @cached_property
     def columns(self) -> tuple[Column, ...]:
         return load_columns(self.main)
+
+    @cached_property
+    def total_terms(self) -> int:
+        """The number of different terms in a row's free text, summed over the rows."""
+        return sum(entry.get("total_terms", 0) for entry in self.details.values())
 
     @cached_property
     def loaded(self) -> Matrix:

@@ -1,6 +1,6 @@
 """Encoding features as a float32 matrix, by a layout that is learned from the training rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import islice
 
@@ -14,6 +14,7 @@ from foldstack.data.tables.names import normalise_name
 from foldstack.errors import UserError, format_names
 from foldstack.features.numbers import NumberEncoding, as_exact
 from foldstack.features.spellings import respell
+from foldstack.features.vocabulary import count_terms, list_vocabulary
 
 COLUMNS_PER_COPY, ROWS_PER_COPY = 32, 4096
 NO_BOUNDS = (np.nan, np.nan)
@@ -29,6 +30,7 @@ def is_constant(values: pl.Series) -> bool:
 class Layout:
     """The matrix's columns, each category's levels in code order, and each number's encoding.
 
+    A feature that lists terms is no column, and has an entry in `vocabularies`.
     A layout of format 1 has no `bounds`: it respells no level, and reads infinity as missing.
     """
 
@@ -42,9 +44,12 @@ class Layout:
     def fit(cls, features: Iterable[tuple[str, pl.Series]]) -> "Layout":
         """Learn the layout from pairs of a source and a feature, leaving out constant features."""
         columns, levels = [], [pl.DataFrame(schema={"column": pl.String, "level": pl.String})]
-        bounds, knots = {}, {}
+        bounds, knots, vocabularies = {}, {}, {}
         for source, values in features:
             name, is_text = values.name, values.dtype == pl.String
+            if values.dtype == pl.List:
+                vocabularies[name] = list_vocabulary(values).to_frame()
+                continue
             if is_constant(values if is_text else as_exact(values)):
                 continue
             if is_text:
@@ -64,6 +69,7 @@ class Layout:
                 "levels": pl.concat(levels),
                 "bounds": np.array([bounds.get(column.name, NO_BOUNDS) for column in columns]),
                 "knots": knots,
+                "vocabularies": vocabularies,
             }
         )
 
@@ -85,9 +91,18 @@ class Layout:
             encoding = NumberEncoding(column.offset, (low, high), *knots.get(column.name, ()))
             return encoding.encode(values, column.source != RAW)
 
+        vocabularies, terms = self.artifacts.get("vocabularies", {}), {}
+
+        def select_columns() -> Iterator[pl.Series]:
+            for values in features:
+                if values.name in vocabularies:
+                    terms[values.name] = count_terms(values, vocabularies[values.name]["term"])
+                elif values.name in unfilled:
+                    yield values
+
         matrix = np.empty((rows, len(columns)), dtype=np.float32)
         by_column = np.empty((min(COLUMNS_PER_COPY, len(columns)), rows), dtype=np.float32)
-        wanted = (values for values in features if values.name in unfilled)
+        wanted = select_columns()
         while batch := list(islice(wanted, COLUMNS_PER_COPY)):
             positions = [unfilled.pop(values.name) for values in batch]
             for index, (values, position) in enumerate(zip(batch, positions, strict=True)):
@@ -102,7 +117,7 @@ class Layout:
                 "the same columns for any rows; if its code has changed, restore it or train "
                 "again."
             )
-        return Matrix(matrix, columns)
+        return Matrix(matrix, columns, terms=terms)
 
 
 def _encode_levels(values: pl.Series, levels: pl.Series, may_respell: bool) -> np.ndarray:

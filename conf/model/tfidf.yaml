@@ -1,0 +1,3 @@
+name: tfidf
+_target_: foldstack.learners.text_linear.TextLinear
+params: {}

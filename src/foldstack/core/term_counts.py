@@ -1,0 +1,27 @@
+"""How often each term of a vocabulary is in each row, as a sparse matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class TermCounts:
+    """Compressed sparse rows: row `i` has `terms[starts[i] : starts[i + 1]]`, all below `width`."""
+
+    starts: np.ndarray
+    terms: np.ndarray
+    counts: np.ndarray
+    width: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.starts.nbytes + self.terms.nbytes + self.counts.nbytes
+
+    def take(self, rows: np.ndarray) -> Any:
+        """Return a copy of these rows, as a SciPy array."""
+        from scipy.sparse import csr_array
+
+        shape = (len(self.starts) - 1, self.width)
+        return csr_array((self.counts, self.terms, self.starts), shape)[rows]
