@@ -13,3 +13,7 @@ linear:
   _target_: foldstack.learners.linear.Linear
   params: {}
   when: {cells: [null, 2e7]}
+tfidf:
+  _target_: foldstack.learners.text_linear.TextLinear
+  when: {text: [1, 1], ranking: [0, 0]}
+  params: {}

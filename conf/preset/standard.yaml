@@ -1,6 +1,17 @@
 # A time budget trains these models in order, so those with the most gain for their time come first.
 # docs/configuration.md explains the keys. Of several targets, each gets the models that add most.
 
+tfidf:
+  _target_: foldstack.learners.text_linear.TextLinear
+  when: {text: [1, 1], ranking: [0, 0]}
+  params: {}
+lightgbm_text:
+  _target_: &lightgbm foldstack.learners.lightgbm.LightGBM
+  fold_steps:
+    text_estimate: {_target_: foldstack.fold_steps.text_estimate.TextEstimate}
+  when: {text: [1, 1], ranking: [0, 0]}
+  params: {}
+
 # Many classes multiply the cost of every tree, and generated features add little to them.
 mlp_classes:
   _target_: &mlp foldstack.learners.mlp.MLP
@@ -8,7 +19,7 @@ mlp_classes:
   share: 0.23
   params: {}
 lightgbm_classes:
-  _target_: &lightgbm foldstack.learners.lightgbm.LightGBM
+  _target_: *lightgbm
   when: {classes: [3, null]}
   share: 0.4
   params: {}

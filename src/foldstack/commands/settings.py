@@ -30,7 +30,7 @@ OOF_COLUMNS = {"id", "fold", "target", "stack"}
 SHORTHANDS = (
     "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
     "encoding", "include", "exclude", "allow", "cv", "also", "threshold", "cutoff", "extra_train",
-    "extra", "allow_unjoined", "submission", "find_tables", "train_labels",
+    "extra", "allow_unjoined", "submission", "text_model", "find_tables", "train_labels",
 )  # fmt: skip
 
 

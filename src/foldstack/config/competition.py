@@ -255,6 +255,7 @@ class Competition(Spec):
     blocks: Annotated[dict[str, Block], Removable] = {}
     details: Annotated[dict[str, Block], Removable] = {}
     fold_steps: Annotated[dict[str, TargetSpec], Removable] = {}
+    text_model: str | None = None
     types: dict[str, str] = {}
     dictionary: Dictionary | None = None
     logs: LogSource | None = None

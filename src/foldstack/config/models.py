@@ -12,7 +12,7 @@ from foldstack.core.labels import Loss, Scale
 Method = Literal["mean", "blend", "meta", "single", "hill", "second_level"]
 Property = Literal[
     "rows", "width", "cells", "classes", "rarest_share", "most_levels", "skew", "absolute_error",
-    "quantile", "ranking",
+    "quantile", "ranking", "text",
 ]  # fmt: skip
 
 

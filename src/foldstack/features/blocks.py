@@ -177,7 +177,14 @@ class Blocks:
         result = run_block(name, block, frames, remedy)
         del frames
         roles = self.tables.competition.not_features | {block.key, OWNER}
-        features = pl.DataFrame([normalise_feature(name, c) for c in result if c.name not in roles])
+        lists_terms = is_details and block.recipe.is_shipped
+        features = pl.DataFrame(
+            [
+                c if lists_terms and c.dtype == pl.List else normalise_feature(name, c)
+                for c in result
+                if c.name not in roles
+            ]
+        )
         if block.key is not None:
             pairs = self._match_rows(name, block, result, is_details)
             features = features.rechunk().select(pl.all().gather(pairs["row"].rechunk()))

@@ -51,7 +51,7 @@ def build_features(
     """
     store, linked = data.folder.store, side_tables.link_tables(data)
     check_cutoff(linked[0], store)
-    competition, tables = add_automatic_features(linked[0], store), linked[0].entries
+    competition, tables = add_automatic_features(linked[0], data), linked[0].entries
     for name, spec in competition.tables.items():
         side_tables.note_reading(spec.file, tables[name], terminal)
     if unfilled := find_unfilled_columns(linked, store):

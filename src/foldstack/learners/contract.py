@@ -43,7 +43,7 @@ class Shape:
 
     `hurry` trades accuracy for about that many times the speed. `path` says how much there is to
     learn: a booster's best number of rounds times its learning rate. `balance` is the rarest
-    class's share of the rows over an even share.
+    class's share of the rows over an even share. `terms` is the mean number in a row's free text.
     """
 
     task: Task
@@ -52,6 +52,7 @@ class Shape:
     hurry: float = 1
     path: float = 10
     balance: float = 1
+    terms: float = 0
 
 
 @dataclass(frozen=True)

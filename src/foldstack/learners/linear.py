@@ -18,7 +18,6 @@ from foldstack.learners.contract import Curve, Job, RoundLearner, Shape, checked
 from foldstack.learners.scaled_view import Scaling
 from foldstack.learners.search_space import log_range
 
-INVERSE_PENALTIES = 1e-4 * 4.0 ** np.arange(12)
 PATIENCE = 2
 
 
@@ -26,26 +25,36 @@ class Linear(RoundLearner):
     """A linear model, whose `C` fixes the inverse penalty as in scikit-learn."""
 
     search_space = {"C": log_range(1e-4, 100.0)}
+    inverse_penalties = 1e-4 * 4.0 ** np.arange(12)
+    iterations_per_round = 15
 
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
         names = {name: name for name in ("C", "max_iter")}
         given = checked_params("The linear model", params or {}, names, ())
         self.inverse_penalty = given.get("C")
-        self.max_iter = given.get("max_iter", 15 if self.inverse_penalty is None else 500)
+        self.max_iter = given.get(
+            "max_iter", 500 if self.inverse_penalty else self.iterations_per_round
+        )
         is_positive = isinstance(self.inverse_penalty, int | float) and self.inverse_penalty > 0
         if self.inverse_penalty is not None and not is_positive:
             raise UserError(f"The linear model's C must be above 0, not {self.inverse_penalty}.")
 
     def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
-        scaling, task = Scaling.fit(job.rows), job.labels.task
-        inputs = scaling.apply(job.rows)
+        scaling = Scaling.fit(job.rows)
+        eval_inputs = scaling.apply(job.watched[0]) if job.watched else None
+        path, curve = self.fit_path(job, scaling.apply(job.rows), eval_inputs)
+        return {**scaling.to_artifacts(), "path": path}, curve
+
+    def fit_path(self, job: Job, inputs: Any, eval_inputs: Any) -> tuple[np.ndarray, list[float]]:
+        """Return the solution and the eval set's loss at each penalty. Inputs may be sparse."""
+        task = job.labels.task
         centre, spread = losses.fit_target_scale(job.labels)
         labels = losses.rescale(job.labels, centre, spread)
         loss = losses.build_objective(labels)
-        if job.watched:
-            eval_inputs, truth = scaling.apply(job.watched[0]), job.watched[1]
 
-        penalties = 1 / (len(inputs) * np.atleast_1d(self.inverse_penalty or INVERSE_PENALTIES))
+        penalties = 1 / (
+            len(labels) * np.atleast_1d(self.inverse_penalty or self.inverse_penalties)
+        )
         solution = np.zeros((inputs.shape[1] + 1, task.outputs))
         solution[-1] = losses.to_raw_scores(task, labels.columns().mean(axis=0))
         path, curve = [], Curve(PATIENCE, job.context)
@@ -55,14 +64,14 @@ class Linear(RoundLearner):
             intercept = solution[-1] * spread + centre
             path.append(np.vstack([solution[:-1] * spread, intercept]))
             if job.watched:
-                predicted = _predict(task, eval_inputs, path[-1])
+                predicted, truth = _predict(task, eval_inputs, path[-1]), job.watched[1]
                 if task.is_ranking:
                     eval_loss = losses.build_objective(truth)(predicted)[0]
                 else:
                     eval_loss = losses.average_loss(truth, predicted)
                 if curve.is_done_after(eval_loss):
                     break
-        return {**scaling.to_artifacts(), "path": np.array(path)}, curve.losses
+        return np.array(path), curve.losses
 
     def _solve(
         self, inputs: np.ndarray, loss: losses.Objective, penalty: float, start: np.ndarray
@@ -104,6 +113,6 @@ class Linear(RoundLearner):
 
 def _predict(task: Task, inputs: np.ndarray, solution: np.ndarray) -> np.ndarray:
     """Sum in float64, so that a row's value does not depend on its batch."""
-    chunks = np.array_split(inputs, len(inputs) // ROWS_PER_COPY + 1)
+    chunks = (inputs[i : i + ROWS_PER_COPY] for i in range(0, inputs.shape[0] or 1, ROWS_PER_COPY))
     raw = np.concatenate([chunk @ solution[:-1] for chunk in chunks]) + solution[-1]
     return losses.activate(task, raw)

@@ -53,7 +53,8 @@ class FoldInputs:
         width += sum(len(entry["columns"]) - len(entry.get("dropped", ())) for entry in done)
         # A row subsample keeps the rare class, which becomes that much more common.
         balance = min(1, 2 * self.data.labels.rarest_share * factor)
-        return Shape(model.task, rows, max(width, 1), model.hurry / factor, balance=balance)
+        shape = Shape(model.task, rows, max(width, 1), model.hurry / factor, balance=balance)
+        return replace(shape, terms=self.data.train.total_terms / len(self.data.labels))
 
     def estimate_memory(self) -> int:
         return memory.estimate_fit(self._unfitted, self.measure_shape())

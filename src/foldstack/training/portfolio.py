@@ -113,6 +113,7 @@ class Portfolio:
         width, levels = len(data.train.columns), max(c.levels for c in data.train.columns)
         cells = data.size * width
         matrix: dict[Property, float] = {"width": width, "cells": cells, "most_levels": levels}
+        matrix["text"] = data.train.total_terms > 0
         candidates = self.list_candidates(competition, data.labels, data.size)
         suited = [c for c in candidates if _is_suited(self.specs[c.model.name], matrix)]
         if not suited:
