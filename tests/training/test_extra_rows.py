@@ -7,8 +7,12 @@ from sklearn.linear_model import LinearRegression
 
 import foldstack
 import toy
+from foldstack.config.extra_rows import PseudoOptions
+from foldstack.core.labels import Labels, Task
+from foldstack.errors import UserError
 from foldstack.features import extra_rows
-from foldstack.validation.extra_rows import ExtraRows, PseudoLabels
+from foldstack.validation.extra_rows import ExtraRows, PseudoLabels, Teacher
+from foldstack.validation.folds import Split
 
 SKLEARN = "foldstack.learners.sklearn.Estimator"
 LEAST_SQUARES = {
@@ -73,7 +77,7 @@ def test_each_fold_trains_on_the_test_rows_as_its_own_model_labels_them(tmp_path
     assert second.scores["fingerprint"] == first.scores["fingerprint"]
 
 
-def keep_every_copy(frame, features):
+def keep_every_copy(frame, table, features):
     return np.zeros(frame.height, dtype=bool)
 
 
@@ -155,3 +159,91 @@ def test_a_label_changes_no_prediction_of_its_row_through_pseudo_labels(tmp_path
     monkeypatch.setattr(PseudoLabels, "find_teachers", lambda self, *_: self.teachers)
     before, after = predict_both(seed=1)
     assert abs(before - after) > 1e-3
+
+
+def test_pseudo_labels_weigh_each_class_by_its_probability():
+    shares = np.tile([0.7, 0.25, 0.05], (4000, 1))
+    labels = Labels(Task("multiclass", ("a", "b", "c")), np.arange(6) % 3)
+    split = Split("fold 0", np.arange(3), np.arange(3, 6))
+
+    def draw(**options):
+        return PseudoLabels((Teacher(split, shares),), PseudoOptions(**options)).draw(split, labels)
+
+    rows, drawn = draw(weight=2)
+    assert np.bincount(drawn.y, drawn.weight) / 8000 == pytest.approx(shares[0], abs=0.005)
+    assert len(rows) < 2.5 * len(shares)
+    assert draw(confidence=0.7)[1].y.tolist() == [0] * 4000
+    assert len(draw(confidence=0.8)[0]) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "regression"])
+def test_a_run_with_every_kind_of_rows_repeats_and_predicts_again(tmp_path, kind):
+    """The extra file has a level that training lacks, and the words of a text are details."""
+
+    def make_table(rows, seed):
+        words = np.random.default_rng(seed).choice([*"abcdefghijklmnopqrst"], (rows, 8))
+        notes = [" ".join(4 * word for word in row) for row in words]
+        return toy.table(rows, kind, seed).with_columns(note=pl.Series(notes))
+
+    folder = toy.write(tmp_path / "data", make_table(500, 0))
+    make_table(300, 1).with_columns(pl.col("city").replace("Graz", "Oslo")).write_csv(
+        tmp_path / "a.csv"
+    )
+    boosters = ["lightgbm.LightGBM", "xgboost.XGBoost", "catboost.CatBoost"]
+    names = [*boosters, "linear.Linear", "mlp.MLP"]
+    rounds = {"rounds": {"fold 0": 5, "fold 1": 5}}
+    models = {n.split(".")[0]: {"_target_": f"foldstack.learners.{n}", **rounds} for n in names}
+    counts = {"_target_": "foldstack.fold_steps.encoding.Count", "with_test": True}
+    toy.run(tmp_path, "cv.folds=2", run="first")
+    keys = {
+        "extra_train": str(tmp_path / "a.csv"),
+        "extra": {"use": "both"},
+        "pseudo_labels": "first",
+        "cv": {"folds": 2},
+        "threads": 1,
+    }
+    result = toy.run(
+        tmp_path,
+        competition={"fold_steps": {"counts": counts}},
+        model=None,
+        models=models,
+        run="all",
+        **keys,
+    )
+    assert list(result.scores["models"]) == list(models)
+    again = foldstack.run(None, f"config={result.folder}", output_dir=tmp_path / "out", threads=1)
+    assert [name for name, model in again.scores["models"].items() if not model["cached"]] == []
+    (tmp_path / "a.csv").unlink()
+    predicted = toy.run(tmp_path, step="predict", run="all", test=str(folder / "test.csv"))
+    assert again.submission.equals(result.submission)
+    assert predicted.submission.equals(result.submission)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({"cv": {"seed": 1}}, {}, "other rows, labels or folds"),
+        ({"cv": {"column": "part", "refit": True}}, {}, "Repeat it with cv.refit=false"),
+        ({}, {"test": False}, "there are none. Set test"),
+        ({}, {"pseudo_labels": "first/modle"}, "has no model modle. Did you mean model"),
+        ({}, {"pseudo": {"confidence": 0.9}}, "needs probabilities"),
+    ],
+)
+def test_a_run_that_cannot_give_honest_pseudo_labels_is_refused(tmp_path, first, second, message):
+    run(tmp_path, make_rows(), run="first", **first)
+    second = {"pseudo_labels": "first", **second}
+    with pytest.raises(UserError, match=message):
+        run(tmp_path, make_rows(), **second)
+
+
+@pytest.mark.slow
+def test_a_stack_of_runs_that_numbered_the_folds_otherwise_gives_no_pseudo_labels(tmp_path):
+    train = make_rows()
+    run(tmp_path, train, run="first")
+    run(tmp_path, train.with_columns((pl.col("part") + 1) % 3), run="turned")
+    run(tmp_path, train, run="both", step="stack", stack={"runs": ["first", "turned"]})
+    run(tmp_path, train, pseudo_labels="both/first/model")
+    with pytest.raises(UserError, match="other rows, labels or folds"):
+        run(tmp_path, train, pseudo_labels="both")

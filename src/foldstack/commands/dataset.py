@@ -3,6 +3,7 @@
 from foldstack.commands.command import Command
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
+from foldstack.features.automatic import PRIORS
 from foldstack.features.building import Features
 from foldstack.features.extra_rows import build_extra_rows
 from foldstack.runs.folders import RunFolder
@@ -16,6 +17,10 @@ def check_added_rows(command: Command, data: CompetitionData) -> None:
     settings = command.settings
     if not data.competition.extra_train and data.competition.extra.to_plain():
         raise UserError("The extra.* keys need a file to apply to. Set extra_train=FILE.")
+    steps = [data.competition.fold_steps, *(spec.fold_steps for spec in settings.models.values())]
+    has_priors = any(step and step.target == PRIORS for each in steps for step in each.values())
+    if has_priors and not data.competition.extra_train:
+        command.terminal.note("The step Priors makes no features without extra_train=FILE.")
     if settings.pseudo_labels:
         if settings.pseudo.confidence and data.labels.task.kind == "regression":
             raise UserError("pseudo.confidence needs probabilities of classes. Remove it.")

@@ -110,6 +110,7 @@ def _encode_labels(target: pl.Series, data: CompetitionData, file: str) -> np.nd
     if not task.classes:
         y = target.cast(pl.Float64).to_numpy()
         is_undefined = ((task.loss == "mape") & (y == 0)) | ((task.scale == "log") & (y < 0))
+        is_undefined |= task.predicts_probabilities & ((y < 0) | (y > 1))
         return np.where(np.isfinite(y) & ~is_undefined, y, np.nan)
     texts = target.drop_nulls().unique().sort()
     answers = respell_yes_no(texts, find_yes_no(pl.Series(task.classes)))

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.source_code import code_key
-from foldstack.cache.store import Artifacts
+from foldstack.cache.store import Artifacts, digest, frame_digest
 from foldstack.config.competition import ROWS
 from foldstack.core.labels import Labels
 from foldstack.core.schema import Schema
@@ -32,6 +32,7 @@ from foldstack.validation.extra_rows import ExtraRows, join_labels
 
 # Levels that training lacks are named if they fill this share of a column.
 MIN_NOTED_SHARE = 0.05
+MAX_TEST_SHARE = 0.9
 
 
 def build_extra_rows(features: Features, terminal: Terminal) -> ExtraRows | None:
@@ -43,11 +44,18 @@ def build_extra_rows(features: Features, terminal: Terminal) -> ExtraRows | None
     if labels.task.is_ranking or competition.logs:
         raise UserError("extra_train is not supported in ranking. Add the lists to train instead.")
     keys = [(file.key, file.name, dict(file.options)) for file in files]
+    keys += [(data.test.table.key, "test", {})] if data.test else []
     inputs = (keys, data.train.key, labels.key, competition.to_plain(), plan.hidden_columns[ROWS])
     entry = store.entry(
         "extra_rows", *inputs, code_key(__name__), build=lambda: _collect(files, features)
     )
-    table = Table(entry)
+    table = Table(
+        store.entry(
+            "tables",
+            entry["key"],
+            build=lambda: Table.to_artifacts(entry["table"], data.train.schema),
+        )
+    )
     tables = {**features.blocks.tables.entries, ROWS: table}
     if not competition.allow_unjoined:
         linked, names = plan.link(tables), format_names(file.name for file in files)
@@ -78,9 +86,10 @@ def _collect(raws: Sequence[RawFile], features: Features) -> Artifacts:
         file = read_extra_file(raw, data, unread)
         frame, notes = _check_columns(file, features)
         is_labelled = ~np.isnan(file.y)
-        is_copy = _find_copies(frame, features) & is_labelled
+        is_copy = _find_copies(frame, data.train, features) & is_labelled
         is_kept = is_labelled & ~is_copy
         _check_some_kept(file, is_kept, is_copy)
+        _check_not_test_rows(file, frame, is_kept, features)
         frames.append(frame.filter(is_kept))
         labels = join_labels(labels, _make_labels(frames[-1], file.y[is_kept], data))
         counts = {
@@ -95,7 +104,8 @@ def _collect(raws: Sequence[RawFile], features: Features) -> Artifacts:
     frame = pl.concat(frames, how="diagonal_relaxed")
     group, time = _number_groups(frame, data), _number_times(frame, data, raws[0])
     rows = {"y": labels.y, "weight": labels.weight, "group": group, "time": time, "lines": lines}
-    return {**Table.to_artifacts(frame, data.train.schema), **rows}
+    # The table goes by its content, so that another metric or test file retrains nothing.
+    return {"table": frame, "key": digest(frame_digest(frame), data.train.key), **rows}
 
 
 def _list_links(data: CompetitionData) -> list[str]:
@@ -172,23 +182,25 @@ def _learn_target(data: CompetitionData) -> pl.DataFrame:
     return learn_values(Table(entry), type(data.competition)())
 
 
-def _find_copies(frame: pl.DataFrame, features: Features) -> np.ndarray:
-    """Flag the rows that equal a training row in every feature that they have.
+def _find_copies(frame: pl.DataFrame, table: Table, features: Features) -> np.ndarray:
+    """Flag the rows that equal one of the table's in every feature that they have.
 
-    Each fold either validates that row or has it already. Labels are not compared: keeping the
-    copies that disagree would also give a validated label away.
+    Each fold either validates a training row or has it already. Labels are not compared: keeping
+    the copies that disagree would also give a validated label away.
     """
     data, competition = features.data, features.data.competition
     skipped = competition.not_features | {*features.plan.hidden_columns[ROWS]}
     names = [name for name in list_record_columns(competition, data.train) if name not in skipped]
     names += [*_list_links(data), competition.cv.time or ""]
-    names = [name for name in dict.fromkeys(names) if name in frame and frame[name].count()]
+    names = [
+        n for n in dict.fromkeys(names) if n in table.schema and n in frame and frame[n].count()
+    ]
     if competition.extra.keep_copies or not names:
         return np.zeros(frame.height, dtype=bool)
-    both = pl.concat([data.train.select(names), frame.select(names)], how="vertical_relaxed")
+    both = pl.concat([table.select(names), frame.select(names)], how="vertical_relaxed")
     # Models see float32, and a trip through another program can change a float64's last bits.
     hashes = both.cast({pl.Float64: pl.Float32}).hash_rows()
-    return hashes.tail(frame.height).is_in(hashes.head(data.train.height).implode()).to_numpy()
+    return hashes.tail(frame.height).is_in(hashes.head(table.height).implode()).to_numpy()
 
 
 def _check_some_kept(file: ExtraFile, is_kept: np.ndarray, is_copy: np.ndarray) -> None:
@@ -200,6 +212,18 @@ def _check_some_kept(file: ExtraFile, is_kept: np.ndarray, is_copy: np.ndarray) 
         if is_copy.any()
         else f"No row of {file.name} has a label. To train on the test rows, set pseudo_labels=RUN."
     )
+
+
+def _check_not_test_rows(
+    file: ExtraFile, frame: pl.DataFrame, is_kept: np.ndarray, features: Features
+) -> None:
+    test = features.data.test
+    if test and (is_kept & _find_copies(frame, test.table, features)).mean() > MAX_TEST_SHARE:
+        raise UserError(
+            f"{file.name} holds the test rows. If a model labelled them, they would leak what it "
+            "learned from the validation rows: set pseudo_labels=RUN instead. If the labels are "
+            "true ones, set extra.keep_copies=true."
+        )
 
 
 def _make_labels(frame: pl.DataFrame, y: np.ndarray, data: CompetitionData) -> Labels:

@@ -5,7 +5,9 @@ row. So would its stack's weights and thresholds, which are fitted on those rows
 are therefore combined by their median, which has nothing to fit and ignores a poor model.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -55,7 +57,7 @@ def _take_median(predictions: list[np.ndarray]) -> np.ndarray:
 
 def _match_splits(
     run: RunFolder, saved: SavedRun, only: str, data: CompetitionData
-) -> dict[str, tuple[Split, ...]]:
+) -> dict[str, list[Split]]:
     """Return the split that each member of each model was trained on."""
     models = {name: model for branch in saved.branches for name, model in branch.models.items()}
     if data.test is None:
@@ -69,8 +71,7 @@ def _match_splits(
     models = {only: models[only]} if only else models
     everything = np.arange(len(data.labels))
     on_all = Split("all rows", everything, everything[:0])
-    refits = [name for name, model in models.items() if _is_refit(model)]
-    folded = {name: model for name, model in models.items() if name not in refits}
+    folded = {name: model for name, model in models.items() if not _is_refit(model)}
     if saved.fingerprint != data.fingerprint or not _has_same_order(run, folded, data):
         raise UserError(
             f"The run {run.name} has other rows, labels or folds than this command, so its "
@@ -87,7 +88,15 @@ def _match_splits(
             "The test rows are later than every time fold, so only a refit can train on their "
             "pseudo-labels. Set cv.refit=true."
         )
-    return dict.fromkeys(refits, (on_all,)) | dict.fromkeys(folded, data.folds.scored)
+    return {
+        name: _repeat(data.folds.scored if name in folded else [on_all], models[name])
+        for name in models
+    }
+
+
+def _repeat(splits: Sequence[Split], model: FittedModel) -> list[Split]:
+    """Return a split for each member, since a model with several seeds has each seed's in turn."""
+    return list(islice(cycle(splits), len(model.members)))
 
 
 def _is_refit(model: FittedModel) -> bool:
@@ -99,14 +108,17 @@ def _has_same_order(run: RunFolder, models: dict[str, FittedModel], data: Compet
 
     A stack may hold runs that numbered the same folds otherwise.
     """
-    oof, splits = run.oof, data.folds.scored
+    oof, covered = run.oof, data.folds.covered
     oof = oof[locate_ids(data.ids, oof["id"], "this command", "the run", "Train it again.")]
-    rows = np.concatenate([split.valid for split in splits])
     for name, model in models.items():
+        splits = _repeat(data.folds.scored, model)
         values = [member.fit.valid_predictions for member in model.members]
         if list(map(len, values)) != [len(split.valid) for split in splits]:
             return False
-        covered, first = data.folds.covered, np.concatenate(values)[:, 0]
+        rows, first = (
+            np.concatenate([split.valid for split in splits]),
+            np.concatenate(values)[:, 0],
+        )
         rebuilt = np.bincount(rows, first)[covered] / np.bincount(rows)[covered]
         stored = oof[name][covered].to_numpy().reshape(len(covered), -1)[:, 0]
         if not np.allclose(rebuilt, stored, rtol=1e-5, atol=0):

@@ -14,7 +14,6 @@ from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store, digest
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Matrix, StoredMatrix, View, make_step_matrix
-from foldstack.errors import UserError
 from foldstack.fold_steps.contract import Features, FoldStep, State
 from foldstack.learners.contract import Context
 from foldstack.training.models import Model
@@ -30,8 +29,6 @@ class SplitRows:
         self.data, self.model, self.store = data, model, store
         self.labels = data.extra.labels if data.extra else data.labels
         self.sources = {n: getattr(step(), "fitted_on", "train") for n, step in model.steps.items()}
-        if not data.extra and "extra" in self.sources.values():
-            raise UserError(f"The model {model.name} has a step of priors. Set extra_train=FILE.")
         self.test = data.test if data.pseudo or "all" in self.sources.values() else None
 
     @cached_property
