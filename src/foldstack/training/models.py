@@ -1,6 +1,6 @@
 """A model as configured, and as fitted."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -56,7 +56,13 @@ class Model:
 
     @cached_property
     def visible_step_counts(self) -> tuple[int, ...]:
-        return count_visible_steps(self.steps.values())
+        """The number of leading steps whose columns each step sees."""
+        counts, seen = [], 0
+        for index, recipe in enumerate(self.steps.values()):
+            reshapes = getattr(recipe(), "reshapes", False)
+            counts.append(index if reshapes else seen)
+            seen = index + 1 if reshapes else seen
+        return tuple(counts)
 
     def group_in_waves(self, by_split: Collection[Sequence[Item]]) -> list[list[Item]]:
         """Group the splits' items, one for each step, so that a wave needs only earlier ones."""
@@ -85,16 +91,6 @@ class FittedModel:
 
     model: Model
     members: tuple[FoldModel, ...]
-
-
-def count_visible_steps(steps: Iterable[Recipe]) -> tuple[int, ...]:
-    """Return the number of leading steps whose columns each step sees."""
-    counts, seen = [], 0
-    for index, recipe in enumerate(steps):
-        reshapes = getattr(recipe(), "reshapes", False)
-        counts.append(index if reshapes else seen)
-        seen = index + 1 if reshapes else seen
-    return tuple(counts)
 
 
 def read_artifacts(entry: Entry) -> dict[str, Any]:
