@@ -124,6 +124,18 @@ def test_steps_that_learn_from_test_and_extra_rows_do_so_here_too(tmp_path):
     assert np.ptp(table["city_count"].to_numpy() - expected) == 0
 
 
+def test_several_targets_are_all_exported_and_none_is_a_feature(tmp_path):
+    rows = toy.table(ROWS).with_columns(
+        other=pl.when(pl.col("id") % 5 > 0).then(pl.col("z") > 0).cast(int)
+    )
+    frames = {"train": rows[:TRAIN_ROWS], "test": rows[TRAIN_ROWS:].drop("target", "other")}
+    keys = {"step": "features", "export": "parquet", "target": ["other", "target"]}
+    run = toy.run(tmp_path, data_dir=None, threads=1, **frames, **keys).folder
+    table = read(run)
+    assert table.columns == ["id", "is_test", "fold", "other", "target", "city", "noise", "x", "z"]
+    assert_frame_equal(table[:TRAIN_ROWS]["other", "target"], frames["train"]["other", "target"])
+
+
 def test_a_fold_step_that_replaces_a_category_keeps_its_levels(tmp_path):
     rows = toy.table(ROWS).with_columns(city=pl.when(pl.col("id") % 9 > 0).then("city"))
     steps = {"filled": {"_target_": "foldstack.fold_steps.cleaning.Impute", "columns": ["city"]}}

@@ -11,6 +11,7 @@ from foldstack.commands.printing import note_if_generated
 from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import build_features, load_data
+from foldstack.commands.target_command import TargetCommand
 from foldstack.config.models import ModelSpec
 from foldstack.core.matrix import Column, View
 from foldstack.features.building import Features
@@ -37,6 +38,10 @@ def run(command: Command) -> StepResult:
     folder = record_run(command, data.competition, scores, write_files)
     for name in (FOR_TREES, FOR_LINEAR_MODELS):
         command.terminal.say("Wrote", str(folder / f"{name}.{settings.export}"))
+    if isinstance(command, TargetCommand):
+        blank = len(command.shared.ids) - len(data.labels)
+        left_out = f" The {blank:,} training rows without it are left out." if blank else ""
+        command.terminal.note(f"Any fold steps learn from {data.competition.target}.{left_out}")
     note_if_generated(command)
     return Result(folder, scores, table=_list_features(views[0].columns))
 

@@ -33,7 +33,7 @@ def export_features(
 
 
 def _identify_rows(data: CompetitionData) -> pl.DataFrame:
-    """Return the ids, `is_test`, `fold`, the target and the weight of every row."""
+    """Return the ids, `is_test`, `fold`, the targets and the weight of every row."""
     competition, ids = data.competition, list(data.competition.id or ())
     tables = [data.train, *([data.test.table] if data.test else [])]
     keys = _stack_rows(
@@ -47,7 +47,8 @@ def _identify_rows(data: CompetitionData) -> pl.DataFrame:
         ]
     )
     is_test = pl.Series("is_test", np.arange(keys.height) >= data.train.height)
-    labelled = [data.tabulate_oof({})["fold"], data.target]
+    targets = data.train.select(competition.targets) if competition.targets else [data.target]
+    labelled = [data.tabulate_oof({})["fold"], *targets]
     if data.labels.weight is not None:
         labelled.append(pl.Series(competition.weight, data.labels.weight))
     padded = (column.extend_constant(None, int(is_test.sum())) for column in labelled)
