@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from foldstack import UserError
-from foldstack.features.side_tables import read_tables
+from foldstack.features.table_files import read_tables
 
 START = datetime(2021, 1, 1)
 ORDERS = {"file": "orders", "key": "customer", "time": "placed"}

@@ -8,11 +8,13 @@ import polars as pl
 from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics
 from foldstack.blocks.column_names import AGE
 from foldstack.blocks.expressions import trend
+from foldstack.blocks.pivots import name_pivot, pivot
 from foldstack.data.tables.names import LOCAL
 from foldstack.errors import UserError
 
 # A table's name, key, parent_key, time, windows and filters, and the plans of its children.
-# Runs store it as the block's argument.
+# It may have `pivots`, the `parts` of composite keys, and `counts_from_last`. Runs store it as the
+# block's argument.
 ChildPlan = Mapping[str, Any]
 
 
@@ -26,8 +28,9 @@ def list_tables(plan: ChildPlan) -> list[str]:
 
 
 def name_counts(plan: ChildPlan) -> list[str]:
-    """Return the names of the features that count the table's rows."""
-    return [pattern.format("count") for pattern in _name_slices(plan)]
+    """Return the names of the features that are 0 for a key with no rows."""
+    pivoted = [name for each in plan.get("pivots", ()) for name in name_pivot(plan["name"], each)]
+    return [*(pattern.format("count") for pattern in _name_slices(plan)), *pivoted]
 
 
 def _name_slices(plan: ChildPlan) -> list[str]:
@@ -40,6 +43,7 @@ def _name_slices(plan: ChildPlan) -> list[str]:
 def _summarise(tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]) -> pl.DataFrame:
     events, name, key = tables.pop(0), plan["name"], plan["key"]
     links = {key, plan["time"], AGE, *(child["parent_key"] for child in plan["children"])}
+    links.update(plan.get("parts", ()))
     # A zoned time's local twin would only repeat its features.
     links |= {column.name + LOCAL for column in events if column.dtype == pl.Datetime}
     columns = [column for column in events.columns if column not in links | keys_above]
@@ -69,13 +73,18 @@ def _summarise(tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]
     overall |= {f"{c}_commonest": pl.col(c).drop_nulls().mode().min() for c in texts}
     if AGE in events.columns:
         overall |= {"time_since_first": pl.col(AGE).max(), "time_since_last": pl.col(AGE).min()}
+        if plan.get("counts_from_last"):
+            overall["last_time"] = pl.col(plan["time"]).max()
         overall |= statistics(**dict.fromkeys([*numbers, *texts], "last"))
         overall |= {f"{column}_trend": trend(pl.col(column), -pl.col(AGE)) for column in numbers}
     whole, *patterns = _name_slices(plan)
     conditions = [pl.col(AGE) <= window for window in plan["windows"]]
     conditions += [pl.col(f"_filter_{index}") for index in range(len(filters))]
     slices = [Slice(p, brief, where) for p, where in zip(patterns, conditions, strict=True)]
-    return aggregate(events, [key], Slice(whole, overall), *slices)
+    pivoted = [
+        column for each in plan.get("pivots", ()) for column in pivot(events, key, name, each)
+    ]
+    return aggregate(events, [key], Slice(whole, overall), *slices).hstack(pivoted)
 
 
 def _convert_dates(events: pl.DataFrame, time: str) -> pl.DataFrame:

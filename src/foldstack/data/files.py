@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 import polars as pl
@@ -14,23 +15,18 @@ from foldstack.config.competition import ROWS, Competition
 from foldstack.config.reading import Reading
 from foldstack.core.schema import DroppedRows, Schema
 from foldstack.core.table import Table
+from foldstack.data.column_lookup import find_column
+from foldstack.data.file_roles import MainFiles, get_stem, guess_role, keep_last_round, name_pair
 from foldstack.data.tables import reading
 from foldstack.data.tables.id_values import add_id_values, name_id_copy
 from foldstack.data.tables.names import match_column_names, normalise_name, strip_companion
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Source, check_file_size, find_sources
+from foldstack.data.train_labels import join_labels, list_label_columns
 from foldstack.errors import UserError, format_names
 
-# The first pattern that matches a file's name gives its role: train_sample.csv is a training file.
-ROLE_WORDS = [
-    ("sample", r"submi[st]|提交"),
-    ("train", r"(?<![a-z])train|训练"),
-    ("test", r"(?<![a-z])test|测试"),
-    ("sample", r"sample"),
-]
 # This stands between the names of a file that is published under several.
 OR_ELSE = " | "
-ROUND = re.compile(r"(?:test|测试集?)[ _-]?(?P<round>[ab])(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,8 @@ class RawFile:
 
     `strict` names its columns that are not features, such as keys and times. If it is None, the
     file is no table of features: all its columns are strict, and none gets a companion. A file to
-    predict has `predicted_ids`, which are its id columns so far as they are known.
+    predict has `predicted_ids`, which are its id columns so far as they are known. A training
+    file's `labels` are in another file, whose columns are read as if they were its own.
     """
 
     name: str
@@ -49,6 +46,7 @@ class RawFile:
     spelling: tuple[str, ...] = ()
     strict: tuple[str, ...] | None = None
     predicted_ids: tuple[str, ...] | None = None
+    labels: "RawFile | None" = None
 
     @cached_property
     def key(self) -> str:
@@ -67,7 +65,8 @@ class RawFile:
             return {"names": reading.read_header(self.content, self.options)}
 
         entry = self._make_entry("headers", build, dict(self.options))
-        return match_column_names(entry["names"], self.name, (), self.spelling)
+        names = match_column_names(entry["names"], self.name, (), self.spelling)
+        return names + list_label_columns(self.labels.header, names) if self.labels else names
 
     def table(
         self,
@@ -84,6 +83,15 @@ class RawFile:
         among the numbers of a `strict` column. If a feature `may_be_ruined`, such a one reads as
         empty, and its schema says why.
         """
+        if self.labels:
+            own, labels = replace(self, labels=None), self.labels
+            theirs = {c: t for c, t in types.items() if c in self.header and c not in own.header}
+            types = {c: kind for c, kind in types.items() if c not in theirs}
+            table = RawFile.table(own, types, like, valued, compound, strict, may_be_ruined)
+            keys = {c: entry for c, entry in table.schema.items() if find_column(c, labels.header)}
+            theirs |= {c: "id" for c, entry in keys.items() if entry["type"] == "id"}
+            known = labels.table(theirs, keys or None, strict=strict)
+            return join_labels(table, known, self.name, labels.name, self.store)
         # A run's config.yaml declares the companions too, but their types are fixed.
         types = {c: t for c, t in types.items() if strip_companion(c) == c or c in self.header}
         options = self.options.replace(
@@ -162,6 +170,8 @@ class DataFolder:
     def find_main_file(self, role: str) -> RawFile | None:
         """Find the train, test or sample file: the one named, or the one whose name says so."""
         raw = self._find_by_role(role)
+        if raw and role == "train" and (labels := self._find_labels(raw)):
+            raw = replace(raw, labels=replace(labels, strict=()))
         if raw and role == "train" and self.competition.blocks:
             # Blocks read columns by name, so they must be able to rely on the YAML's spelling.
             return replace(raw, spelling=tuple(self.competition.types))
@@ -177,20 +187,21 @@ class DataFolder:
         if named is not None:
             names = named.split(OR_ELSE)
             return self.find_file(next(filter(self.has, names), names[0]), role)
-        taken = [competition.train, competition.test, competition.sample]
-        taken += [table.file for table in competition.tables.values()]
-        spoken_for = {Path(name).name.casefold() for name in taken if isinstance(name, str)}
-        free = [source for source in self.sources if source.name.casefold() not in spoken_for]
-        matches = [source for source in free if _guess_role(source.name) == role]
+        free = self.list_free_sources()
+        matches = [source for source in free if guess_role(source.name) == role]
         if role == "train" and not matches:
-            matches = [source for source in free if not _guess_role(source.name)]
+            matches = [source for source in free if not guess_role(source.name)]
             if not matches:
                 raise self._explain_absence("a training file", "train")
         # train.csv goes before train_extra.csv, and the sample before the user's submission.csv.
         plainest = {"sample": r".*(sample|example).*"}.get(role, role)
-        exact = [source for source in matches if re.fullmatch(plainest, _get_stem(source.name))]
-        matches = _keep_last_round(matches) if competition.last_round else matches
-        return self._open_only(exact or matches, role) if matches else None
+        exact = [source for source in matches if re.fullmatch(plainest, get_stem(source.name))]
+        matches = keep_last_round(matches) if competition.last_round else matches
+        matches = _drop_copies(exact or matches)
+        if len(matches) > 1 and role != "sample":
+            with suppress(UserError):  # The files are then too unclear to choose among.
+                matches = self._single_out(matches, role) or matches
+        return self._open_only(matches, role) if matches else None
 
     def find_extra_files(self) -> list[RawFile]:
         """Find the `extra_train` files, and mark them as tables of features."""
@@ -199,17 +210,65 @@ class DataFolder:
         files = given or [self.find_file(name, key) for name in self.competition.extra_train]
         return [replace(file, strict=()) for file in files]
 
-    def find_table_file(self, name: str) -> RawFile:
+    def list_free_sources(self) -> list[Source]:
+        """List the folder's files, but for those that the competition names."""
+        competition = self.competition
+        taken = [competition.train, competition.train_labels, competition.test, competition.sample]
+        taken += [file for table in competition.tables.values() for file in table.files]
+        taken += competition.extra_train
+        spoken_for = {Path(name).name.casefold() for name in taken if isinstance(name, str)}
+        return _drop_copies([s for s in self.sources if s.name.casefold() not in spoken_for])
+
+    def _single_out(self, matches: list[Source], role: str) -> list[Source]:
+        """Keep the main table's file, among those of several tables."""
+        if role == "train":
+            return self._describe_main_files().choose_train(matches)
+        train = self._find_by_role("train")
+        if train is None or not isinstance(train.content, Source):
+            return []
+        return [source for source in matches if name_pair(source) == name_pair(train.content)]
+
+    def _find_labels(self, train: RawFile) -> RawFile | None:
+        named = self.competition.train_labels
+        if named is not None:
+            return self.find_file(named, "train_labels") if named else None
+        if not isinstance(train.content, Source) or self.competition.logs:
+            return None
+        with suppress(UserError):
+            labels = self._describe_main_files().find_labels(train.content)
+            return self.open_source(labels) if labels else None
+        return None
+
+    def _describe_main_files(self) -> MainFiles:
+        def read_header(role: str) -> list[str]:
+            raw = self._find_by_role(role)
+            return raw.header if raw else []
+
+        return MainFiles(
+            _drop_copies(self.sources),
+            self.competition.label_columns,
+            lambda source: self.open_source(source).header,
+            partial(read_header, "sample"),
+        )
+
+    def open_source(self, source: Source, read: Reading | None = None) -> RawFile:
+        return self._open(source, self._shorten_name(source), read)
+
+    def open_side_file(self, source: Source, read: Reading | None) -> RawFile:
+        return replace(self.open_source(source, read), strict=())
+
+    def find_table_file(self, name: str, file: str) -> RawFile:
         table = self.competition.tables[name]
-        key = f"competition.tables.{name}.file"
+        key = f"competition.tables.{name}.{'file' if file == table.file else 'test_file'}"
         if name in self.frames:
             raw = self._open(self.frames[name], name, table.read)
         else:
-            raw = self.find_file(table.file, key, table.read)
-        return replace(raw, strict=self._list_strict(name, table.key, table.time))
+            raw = self.find_file(file, key, table.read)
+        return replace(raw, strict=self._list_strict(name, *table.key_columns, table.time))
 
     def _list_strict(self, table: str, *names: str | None) -> tuple[str, ...]:
-        links = (t.joins_on for t in self.competition.tables.values() if t.parent == table)
+        below = (t for t in self.competition.tables.values() if t.parent == table)
+        links = (column for t in below for column in t.parent_columns)
         return tuple(name for name in (*names, *links) if name)
 
     def find_file(self, name: str, key: str, read: Reading | None = None) -> RawFile:
@@ -222,13 +281,13 @@ class DataFolder:
                 self._open(Source(path.resolve()), str(path.resolve()), read), key
             )
         if not matches and "/" not in name:
-            matches = [s for s in self.sources if _get_stem(s.name) == _get_stem(name)]
+            matches = [s for s in self.sources if get_stem(s.name) == get_stem(name)]
         if not matches:
             raise self._explain_absence(name, key)
         return self._open_only(matches, key, read)
 
     def has(self, name: str) -> bool:
-        return any(_get_stem(source.name) == _get_stem(name) for source in self.sources)
+        return any(get_stem(source.name) == get_stem(name) for source in self.sources)
 
     def _match_name(self, name: str) -> list[Source]:
         ending = "/" + Path(name).as_posix().casefold()
@@ -241,7 +300,7 @@ class DataFolder:
                 f"Several files could be {key}: {format_names(map(self._shorten_name, matches))}. "
                 f"Choose one with {key}=NAME."
             )
-        return self._assign_role(self._open(matches[0], self._shorten_name(matches[0]), read), key)
+        return self._assign_role(self.open_source(matches[0], read), key)
 
     def _shorten_name(self, source: Source) -> str:
         """Return the shortest name by which `find_file` finds this file again."""
@@ -285,23 +344,5 @@ def _drop_copies(sources: list[Source]) -> list[Source]:
     return [source for source in sources if source.member is None or source.name not in on_disk]
 
 
-def _keep_last_round(sources: list[Source]) -> list[Source]:
-    """Keep test B in place of test A, in a competition of two rounds such as Tianchi's."""
-    matches = [ROUND.search(_get_stem(source.name)) for source in sources]
-    rounds = [match and match["round"] for match in matches]
-    if set(rounds) != {"a", "b"}:
-        return sources
-    return [source for source, letter in zip(sources, rounds, strict=True) if letter == "b"]
-
-
 def _join_name(source: Source) -> str:
     return "/".join(filter(None, [source.path.absolute().as_posix(), source.member]))
-
-
-def _get_stem(name: str) -> str:
-    return re.sub(r"(\.[a-z]{2,7})?(\.gz|\.zip)?$", "", Path(name).name.casefold(), count=1)
-
-
-def _guess_role(name: str) -> str | None:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    return next((role for role, pattern in ROLE_WORDS if re.search(pattern, words)), None)

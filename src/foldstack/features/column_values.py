@@ -56,7 +56,7 @@ def learn_values(train: Table, competition: Competition) -> pl.DataFrame:
 
     The result has a row for each ColumnValues. As a frame, it is read only when a file is checked.
     """
-    links = {competition.cutoff, *(table.joins_on for table in competition.tables.values())}
+    links = {competition.cutoff, *competition.join_columns}
     skipped = competition.not_features | links
     # A table that is made from logs has the same meaning for any rows.
     names = [] if train.is_derived else [name for name in train.schema if name not in skipped]

@@ -50,7 +50,9 @@ def _check_read_through_parent(tables: LinkedTables, name: str) -> None:
     competition, table = tables.competition, tables.competition.tables[name]
     blocks = competition.blocks | competition.details
     readers = [block for block, spec in blocks.items() if name in spec.tables]
-    dates = [time.name for time in _list_own_dates(tables, name) if time.name != table.key]
+    dates = [
+        time.name for time in _list_own_dates(tables, name) if time.name not in table.key_columns
+    ]
     if readers and dates and tables.cutoff.is_date:
         raise UserError(
             f"The block {readers[0]} reads {name}, whose {format_names(dates)} may lie after a "
@@ -102,7 +104,7 @@ def _check_none_later(tables: LinkedTables, name: str) -> None:
             return
         own, theirs = numbers[:1], numbers[1:]
     later = {
-        column: count for column, count in _count_later(tables, name, own, theirs).items() if count
+        column: count for column, count in count_later(tables, name, own, theirs).items() if count
     }
     if later:
         column, table = min(later, key=later.__getitem__), tables.competition.tables[name]
@@ -115,7 +117,7 @@ def _check_none_later(tables: LinkedTables, name: str) -> None:
         )
 
 
-def _count_later(
+def count_later(
     tables: LinkedTables, name: str, own: Sequence[TimeColumn], theirs: Sequence[TimeColumn]
 ) -> dict[str, int]:
     """Count the main rows with a later child, for each column that may be their own time."""

@@ -79,7 +79,8 @@ def scan_distinct_keys(tables: LinkedTables, name: str, store: Store) -> pl.Lazy
 
     def build() -> Artifacts:
         first = {_TIME: tables.find_latest_time(name).min()} if is_cut else {}
-        keys = entry.scan().group_by(table.key).agg(pl.len().cast(pl.Int64).alias(_COUNT), **first)
+        by_key = tables.scan_keyed(name).group_by(table.key)
+        keys = by_key.agg(pl.len().cast(pl.Int64).alias(_COUNT), **first)
         return {"keys": keys.collect(engine="streaming")}
 
     clock = is_cut and (tables.cutoff.schema, tables.is_strict)
@@ -119,7 +120,7 @@ def _count_main_rows(tables: LinkedTables, name: str, store: Store) -> Artifacts
     if has_time:
         rows = rows.with_columns(pl.col(str(cutoff)).alias(CUTOFF))
         is_joined = tables.precedes_cutoff(pl.col(_TIME)).fill_null(False)
-    key = pl.col(specs[path[-1]].joins_on).alias(OWNER)
+    key = tables.select_parent_key(rows, path[-1]).alias(OWNER)
     by_key = rows.group_by(key).agg(pl.len(), is_joined.sum().alias(_JOINED))
     counts = by_key.select(
         rows=pl.sum("len"),
@@ -158,17 +159,18 @@ def check_joins(tables: LinkedTables, trained: JoinCounts, new: JoinCounts, file
     """Refuse a file whose rows join far less often than the training rows did."""
     for name in (name for name in new if name in trained):
         table, before, now = tables.competition.tables[name], trained[name], new[name]
-        if _is_too_rare(table, before, now):
+        if is_too_rare(table, before, now):
+            other = table.files[-1]
             when = " before their cutoff" if now["dropped"] else ""
             raise UserError(
-                f"Only {now['joined']:,} of {now['rows']:,} rows of {file} join {table.file} on "
+                f"Only {now['joined']:,} of {now['rows']:,} rows of {file} join {other} on "
                 f"{table.key}{when}, against {before['joined']:,} of {before['rows']:,} training "
-                f"rows. Add their rows to {table.file}, or spell their keys as it does. If they "
+                f"rows. Add their rows to {other}, or spell their keys as it does. If they "
                 "truly have none, as new customers would, set allow_unjoined=true."
             )
 
 
-def _is_too_rare(table: TableSpec, before: JoinCount, now: JoinCount) -> bool:
+def is_too_rare(table: TableSpec, before: JoinCount, now: JoinCount) -> bool:
     # Rows that share a key join or fail together, so a key is one trial. But a look-up table that
     # had every training row is meant to be complete, however few its keys.
     rate, trials, joined = before["joined_keys"] / before["keys"], now["keys"], now["joined_keys"]

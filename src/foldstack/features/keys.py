@@ -6,6 +6,24 @@ import polars as pl
 
 from foldstack.data.tables.levels import to_text
 
+# This control character stands between the parts of a composite key.
+SEPARATOR = "\x1f"
+
+
+def combine_key(columns: Sequence[str], schema: pl.Schema) -> pl.Expr:
+    """Return a key as one column. A composite key is text, and is null if any part is."""
+    if len(columns) == 1:
+        return pl.col(columns[0])
+    return pl.concat_str((_spell_part(name, schema[name]) for name in columns), separator=SEPARATOR)
+
+
+def _spell_part(name: str, dtype: pl.DataType) -> pl.Expr:
+    part = pl.col(name)
+    if dtype.is_float():
+        whole = as_key(part, dtype, pl.Int64())
+        return pl.coalesce(whole.cast(pl.String), part.cast(pl.String))
+    return part.to_physical().cast(pl.String)
+
 
 def as_key(column: pl.Expr, dtype: pl.DataType, other: pl.DataType) -> pl.Expr:
     """Cast a key to another table's type. A key that this would change, like 007, becomes null."""
@@ -61,5 +79,14 @@ def _is_text(keys: pl.LazyFrame) -> bool:
 def _list_spellings(keys: pl.LazyFrame) -> pl.DataFrame:
     distinct = keys.drop_nulls().unique().collect().to_series()
     text = to_text(distinct)
-    plain = text.str.to_lowercase().str.replace(r"^0*([0-9]+)(?:\.0+)?$", "${1}")
-    return pl.DataFrame({"spelling": distinct if _is_text(keys) else text, "plain": plain})
+    return pl.DataFrame({"spelling": distinct if _is_text(keys) else text, "plain": simplify(text)})
+
+
+def simplify(keys: pl.Series) -> pl.Series:
+    """Spell text keys in lower case, and the numbers among their parts without padding."""
+    number = rf"(^|{SEPARATOR})0*([0-9]+)(?:\.0+)?({SEPARATOR}|$)"
+    plain = keys.str.to_lowercase()
+    # Neighbouring parts share a separator, so one pass reaches only every other part.
+    for _ in range(2 if plain.str.contains(SEPARATOR, literal=True).any() else 1):
+        plain = plain.str.replace_all(number, "${1}${2}${3}")
+    return plain

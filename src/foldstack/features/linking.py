@@ -10,12 +10,13 @@ import polars as pl
 from foldstack.blocks.column_names import AGE, OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import digest
-from foldstack.config.competition import ROWS, Competition
+from foldstack.config.competition import ROWS, Competition, TableSpec
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.tables.columns import DTYPES
+from foldstack.data.tables.id_values import name_id_copy
 from foldstack.errors import UserError
-from foldstack.features.keys import as_key, find_respellings, keep_keys
+from foldstack.features.keys import as_key, combine_key, find_respellings, keep_keys
 from foldstack.features.times import TimeColumn
 
 CUTOFF = "_cutoff"
@@ -81,7 +82,7 @@ class LinkedTables:
         origins = {c: ColumnOrigin(c, [name]) for c in columns}
         for lookup, table in self.competition.lookups(name).items():
             for column, (first_name, tables) in self.trace_columns(lookup).items():
-                if column != table.key:
+                if column not in table.key_columns:
                     joined = f"{column}_{lookup}" if column in origins else column
                     origins[joined] = ColumnOrigin(first_name, [*tables, name])
         return origins
@@ -125,15 +126,16 @@ class LinkedTables:
     def read_main_keys(self, key: str, names: Sequence[str], dtype: pl.DataType) -> pl.Series:
         """Return each main row's `key` as a block that reads the tables `names` would see it."""
         children = self.competition.children(ROWS)
-        read = [table for name, table in children.items() if name in names]
-        child = next((t for t in read if key in (t.key, t.joins_on)), None)
+        read = {name: table for name, table in children.items() if name in names}
+        child = next((n for n, t in read.items() if key in (t.key, t.joins_on)), None)
         rows = self.scan_joined(ROWS)
         if child and self.competition.cutoff:
             return rows.select(pl.row_index().cast(dtype)).collect().to_series()
-        name = child.joins_on if child else key
-        if name not in (schema := rows.collect_schema()):
+        if child:
+            rows = rows.select(self.select_parent_key(rows, child).alias(key))
+        if key not in (schema := rows.collect_schema()):
             raise UserError(f"A block's key {key} is not a column of the main table. Set its key.")
-        return rows.select(as_key(pl.col(name), schema[name], dtype)).collect().to_series()
+        return rows.select(as_key(pl.col(key), schema[key], dtype)).collect().to_series()
 
     def scan_linked(self, name: str) -> pl.LazyFrame:
         """Scan the table's rows that belong to some main row, ignoring the cut-off."""
@@ -142,9 +144,12 @@ class LinkedTables:
 
     def scan_keys(self, name: str) -> pl.LazyFrame:
         """Scan the values of the table's key that belong to some main row."""
-        above = self.competition.tables[name].parent
-        parent = self._join_lookups(self.scan_linked(above), above, until=name)
+        parent = self.scan_with_lookups(self.competition.tables[name].parent, until=name)
         return parent.select(self.match_key(parent, name))
+
+    def scan_with_lookups(self, name: str, until: str = "") -> pl.LazyFrame:
+        """Scan the rows of `scan_linked`, with the columns of the look-ups before `until`."""
+        return self._join_lookups(self.scan_linked(name), name, until)
 
     def _scan_for_block(self, name: str, beside: Sequence[str]) -> pl.LazyFrame:
         competition = self.competition
@@ -184,7 +189,10 @@ class LinkedTables:
         key = self.match_key(parent, name)
         if not cutoff:
             rows = keep_keys(rows, [parent.select(key)])
-            return rows.with_columns((-pl.col(table.time)).alias(AGE)) if table.time else rows
+            if not table.time:
+                return rows
+            age = _days_to_last(table) if self.counts_from_last(name) else -pl.col(table.time)
+            return rows.with_columns(age.alias(AGE))
         # A grandchild may repeat its grandparent's key, which must be renumbered alike.
         above = self.competition.tables.get(table.parent)
         repeated = [above.key] if above and above.key in rows.collect_schema() else []
@@ -195,6 +203,13 @@ class LinkedTables:
             rows = rows.filter(self.precedes_cutoff(self.find_latest_time(name)))
             rows = rows.with_columns(self._measure_age(name, table.time).alias(AGE))
         return self._blank_later_dates(name, rows)
+
+    def counts_from_last(self, name: str) -> bool:
+        """Return whether a child has dates but no cut-off, so that ages end at a key's last row."""
+        time = self.competition.tables[name].time
+        if self.competition.cutoff or not time:
+            return False
+        return self.entries[name].schema[time]["type"] == "date"
 
     def _measure_age(self, name: str, column: str) -> pl.Expr:
         time = self.describe_times(name)[column]
@@ -209,8 +224,8 @@ class LinkedTables:
         if not self.is_strict or not self.cutoff.is_date:
             return rows
         tables, origins = self.competition.tables, self.trace_columns(name)
-        keys = {table.joins_on for table in self.competition.children(name).values()}
-        keys |= {tables[name].key, tables[name].time or ""} if name in tables else set()
+        keys = {c for t in self.competition.children(name).values() for c in t.parent_columns}
+        keys |= {*tables[name].key_columns, tables[name].time or ""} if name in tables else set()
         blanked = []
         for column, time in self.describe_times(name).items():
             table = tables.get(origins[column].tables[0])
@@ -225,14 +240,15 @@ class LinkedTables:
         return self._join_lookups(self._scan(name), name)
 
     def _join_lookups(self, frame: pl.LazyFrame, name: str, until: str = "") -> pl.LazyFrame:
-        links = [t.joins_on for t in self.competition.tables.values() if t.parent == name]
+        tables = self.competition.tables.values()
+        links = [column for t in tables if t.parent == name for column in t.parent_columns]
         for child, table in self.competition.lookups(name).items():
             if child == until:
                 break
             lookup = self.scan_joined(child)
             lookup = lookup.with_columns(**self._blank(child, lookup, [table.key, *links]))
             keyed = frame.with_columns(self.match_key(frame, child).alias(OWNER))
-            lookup = lookup.rename({table.key: OWNER})
+            lookup = lookup.rename({table.key: OWNER}).drop(table.key_columns, strict=False)
             joined = keyed.join(
                 lookup, OWNER, how="left", suffix=f"_{child}", maintain_order="left"
             )
@@ -242,13 +258,37 @@ class LinkedTables:
     def match_key(self, parent: pl.LazyFrame, child: str) -> pl.Expr:
         """Return the parent's key in the child's type, and under the child's name for it."""
         table = self.competition.tables[child]
-        dtype = parent.collect_schema()[table.joins_on]
+        key = self.select_parent_key(parent, child)
+        dtype = parent.select(key).collect_schema()[table.joins_on]
         other = self._scan(child).collect_schema()[table.key]
-        return as_key(pl.col(table.joins_on), dtype, other).alias(table.key)
+        return as_key(key, dtype, other).alias(table.key)
+
+    def select_parent_key(self, parent: pl.LazyFrame, child: str) -> pl.Expr:
+        """Return what the child joins on, as one column of its parent's rows."""
+        table, schema = self.competition.tables[child], parent.collect_schema()
+        own = self.entries[child].schema
+        # An id is read as text, so it meets a date by its typed copy.
+        columns = [
+            name_id_copy(name)
+            if name_id_copy(name) in schema and own[key]["type"] == "date"
+            else name
+            for key, name in zip(table.key_columns, table.parent_columns, strict=True)
+        ]
+        return combine_key(columns, schema).alias(table.joins_on)
+
+    def scan_keyed(self, name: str, is_empty: bool = False) -> pl.LazyFrame:
+        """Scan a table's rows as in its file, with any composite key added as one column."""
+        entry, table = self.entries[name], self.competition.tables.get(name)
+        rows = entry.scan_empty() if is_empty else entry.scan()
+        if table is None or not table.is_composite:
+            return rows
+        key = combine_key(table.key_columns, rows.collect_schema())
+        return rows.with_columns(key.alias(table.key))
 
     def _scan(self, name: str) -> pl.LazyFrame:
-        table = self.entries[name]
-        return table.scan_empty() if name in self.emptied else self.respell(name, table.scan())
+        if name in self.emptied:
+            return self.scan_keyed(name, is_empty=True)
+        return self.respell(name, self.scan_keyed(name))
 
     def respell(self, name: str, frame: pl.LazyFrame) -> pl.LazyFrame:
         """Spell the key of rows of the table `name` as its parent does."""
@@ -256,7 +296,7 @@ class LinkedTables:
         if table is None or table.exact_keys or not self.is_strict:
             return frame
         if name not in self._respellings:
-            keys = self.entries[name].scan().select(table.key)
+            keys = self.scan_keyed(name).select(table.key)
             self._respellings[name] = find_respellings(keys, self.scan_parent_keys(name))
         if not self._respellings[name]:
             return frame
@@ -267,10 +307,15 @@ class LinkedTables:
         """Scan the column that the table joins on, in all the rows of its parent."""
         table = self.competition.tables[name]
         parent = self._scan(table.parent)
-        if table.joins_on not in parent.collect_schema():
+        if not set(table.parent_columns) <= set(parent.collect_schema()):
             parent = self._join_lookups(parent, table.parent, until=name)
-        return parent.select(table.joins_on)
+        return parent.select(self.select_parent_key(parent, name))
 
     @cached_property
     def _respellings(self) -> dict[str, dict[str, str]]:
         return {}
+
+
+def _days_to_last(table: TableSpec) -> pl.Expr:
+    time = pl.col(str(table.time))
+    return (time.max().over(table.key) - time).dt.total_seconds(fractional=True) / 86_400

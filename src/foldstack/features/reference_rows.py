@@ -14,7 +14,7 @@ from foldstack.config.competition import ROWS
 from foldstack.core.matrix import Column
 from foldstack.core.table import Table
 from foldstack.errors import UserError, format_names
-from foldstack.features.linking import LinkedTables, as_key
+from foldstack.features.linking import LinkedTables
 
 SPACED_ROWS, MAX_REFERENCE_ROWS = 32, 1000
 TOLERANCE = (1e-5, 1e-7)  # Relative, then absolute.
@@ -67,11 +67,11 @@ def cover_tables(tables: LinkedTables, names: Iterable[str] = (ROWS,)) -> Iterat
         covered = choose_reference_rows(0, cover_values(frame.drop(competition.tables[name].key)))
         frame = frame[covered]
         while table := competition.tables.get(name):
-            keys, name = frame[table.key], table.parent
+            keys, child, name = frame[table.key], name, table.parent
             parent = tables.scan_linked(name).with_row_index(OWNER)
-            if (dtype := parent.collect_schema().get(table.joins_on)) is None:
+            if not set(table.parent_columns) <= set(parent.collect_schema()):
                 break
-            key = as_key(pl.col(table.joins_on), dtype, keys.dtype)
+            key = tables.match_key(parent, child)
             frame = parent.filter(key.is_in(keys.implode()) & key.is_first_distinct()).collect()
             if name == ROWS:
                 yield frame[OWNER].to_numpy()
@@ -83,7 +83,8 @@ def select_rows(tables: LinkedTables, rows: np.ndarray, store: Store) -> LinkedT
 
     def build(name: str) -> Artifacts:
         main = whole[ROWS].scan().select(pl.all().gather(rows))
-        frame = (main if name == ROWS else linked.scan_linked(name)).collect()
+        own = pl.selectors.by_name(list(whole[name].schema))
+        frame = (main if name == ROWS else linked.scan_linked(name).select(own)).collect()
         return Table.to_artifacts(frame, whole[name].schema)
 
     def cache_rows(name: str, *inputs: object) -> Table:

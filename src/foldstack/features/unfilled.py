@@ -36,12 +36,13 @@ def find_unfilled_columns(batches: Sequence[LinkedTables], store: Store) -> list
 def _compare(batches: Sequence[LinkedTables], name: str) -> Artifacts:
     competition, table = batches[0].competition, batches[0].competition.tables[name]
     schema = batches[0].entries[name].schema
-    if table.joins_on == competition.cv.time or schema[table.key]["type"] == "date":
+    is_dated = any(schema[column]["type"] == "date" for column in table.key_columns)
+    if is_dated or competition.cv.time in table.parent_columns:
         return {"columns": []}  # In a calendar, the test rows' year or season may well be constant.
     links = {
-        table.key,
+        *table.key_columns,
         table.time,
-        *(t.joins_on for t in competition.tables.values() if t.parent == name),
+        *(c for t in competition.tables.values() if t.parent == name for c in t.parent_columns),
     }
     # A cut-off blanks the later dates itself.
     skipped = ["date"] if competition.cutoff else []

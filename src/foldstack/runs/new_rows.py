@@ -12,7 +12,8 @@ from foldstack.data.test_set import TestSet, read_test_set
 from foldstack.errors import UserError, format_names
 from foldstack.features.joins import check_joins, count_joins, print_joins
 from foldstack.features.plan import FeaturePlan
-from foldstack.features.side_tables import note_reading, read_tables
+from foldstack.features.side_tables import note_reading
+from foldstack.features.table_files import read_tables
 from foldstack.runs.row_source import RowSource
 
 # These keys describe the new files, so the command's values replace the run's.
@@ -49,13 +50,13 @@ def read_new_rows(
     for name, table in tables.items():
         optional = unused if name == ROWS else plan.hidden_columns[name]
         if absent := [c for c in plan.schemas[name] if c not in optional and c not in table.schema]:
-            where = file.name if name == ROWS else competition.tables[name].file
+            where = file.name if name == ROWS else competition.tables[name].files[-1]
             raise UserError(
                 f"{where} lacks {format_names(absent)}, which {run_name} was trained on. Add them."
             )
     note_reading(file.name, test.table, source.terminal)
     for name, spec in competition.tables.items():
-        note_reading(spec.file, tables[name], source.terminal)
+        note_reading(spec.files[-1], tables[name], source.terminal)
     rows = NewRows(file, test, tables)
     _report_joins(plan, rows, competition.allow_unjoined, source)
     return rows
@@ -82,8 +83,9 @@ def _find_files(usual: DataFolder, trained: Competition) -> tuple[RawFile, list[
 
 def _prefer_beside(table: TableSpec, test: Path) -> TableSpec:
     """Prefer a table that lies beside the test file, since new rows come with new children."""
-    file = test.with_name(Path(table.file).name)
-    return table.model_copy(update={"file": str(file.resolve())}) if file.is_file() else table
+    file = test.with_name(Path(table.files[-1]).name)
+    update = {"test_file" if table.test_file else "file": str(file.resolve())}
+    return table.model_copy(update=update) if file.is_file() else table
 
 
 def _is_zip_of_several(path: Path) -> bool:
@@ -96,7 +98,8 @@ def _find_test_file(folder: DataFolder, trained: Competition) -> RawFile:
         return folder.find_file(Path(trained.test).name, "test")
     if raw := folder.find_main_file("test"):
         return raw
-    taken = [trained.train, trained.sample, *(table.file for table in trained.tables.values())]
+    taken = [trained.train, trained.train_labels, trained.sample]
+    taken += [file for table in trained.tables.values() for file in table.files]
     names = [source.name for source in folder.sources if source.name not in taken]
     if len(names) != 1:
         raise UserError(
@@ -116,7 +119,8 @@ def _report_joins(plan: FeaturePlan, rows: NewRows, is_allowed: bool, source: Ro
     for name, count in counts.items():
         table = plan.competition.tables[name]
         if table.parent == ROWS and not count["joined"] and not count["dated"]:
+            file = table.files[-1]
             source.terminal.note(
-                f"No row of {table.file} belongs to these rows. If they came with a {table.file} "
+                f"No row of {file} belongs to these rows. If they came with a {file} "
                 "of their own, put it beside their file."
             )

@@ -19,7 +19,7 @@ from foldstack.errors import UserError
 from foldstack.features.blocks import Blocks
 from foldstack.features.building import Features
 from foldstack.features.plan import digest_sources
-from foldstack.features.side_tables import read_tables
+from foldstack.features.table_files import read_tables
 from foldstack.scorecard.card import Card, fit_card
 from foldstack.scorecard.inputs import Inputs, keep_main_table, read_periods
 from foldstack.scorecard.monitoring import Bands, group_by_period, measure_bands, measure_stability

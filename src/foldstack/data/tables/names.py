@@ -32,6 +32,11 @@ def normalise_name(name: str) -> str:
     return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub("[ _]+", "_", plain))
 
 
+def _fold_hyphens(name: str) -> str:
+    """Fold a name so that a test file's `id-01` is the training file's `id_01`."""
+    return normalise_name(re.sub(r"(?<=\w)-(?=\w)", "_", name))
+
+
 def check_width(width: int, file: str) -> None:
     if width > MAX_COLUMNS:
         raise UserError(
@@ -60,12 +65,12 @@ def match_column_names(
     free = defaultdict(list)
     for place, name in enumerate(names):
         if name not in wanted:
-            free[normalise_name(name)].append(place)
+            free[_fold_hyphens(name)].append(place)
     spelt = {normalise_name(name) for name in required}
     for name in wanted:
         if name in present or (name not in required and normalise_name(name) in spelt):
             continue
-        places = free.pop(normalise_name(name), [])
+        places = free.pop(_fold_hyphens(name), [])
         if not places and name in required:
             alike = (
                 i for i, other in enumerate(names) if normalise_name(other) == normalise_name(name)

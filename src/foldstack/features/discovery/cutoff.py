@@ -1,0 +1,144 @@
+"""Inferring the cut-off, and the time of each child table, where the files make them evident."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import polars as pl
+
+from foldstack.config.competition import ROWS, Competition
+from foldstack.data.column_lookup import find_column
+from foldstack.data.tables.years import BIRTH
+from foldstack.errors import UserError
+from foldstack.features.cutoffs import count_later
+from foldstack.features.discovery.links import TIME_NAME
+from foldstack.features.linking import LinkedTables
+from foldstack.features.times import TimeColumn
+
+CUTOFF_NAME = re.compile(r"(?i)cut.?off|as.?of|^(target|predict\w*|reference)[ _]?(date|time)")
+# A row is predicted long after such a date, so children that follow it are no sign of a leak.
+ORIGIN_NAME = re.compile(
+    r"(?i)first.?(active|seen)|sign.?up|regist|since|join|enrol|account.?(creat|open)"
+)
+
+
+def infer_cutoff(batches: Sequence[LinkedTables], found: Collection[str]) -> Competition:
+    """Return the competition with the times of the `found` children, and a cutoff if it has none.
+
+    `batches` link the tables to the training rows, and then to any test rows.
+    """
+    tables, competition = batches[0], batches[0].competition
+    specs = {n: t for n, t in competition.tables.items() if n in found and not t.lookup}
+    times = {n: _list_times(tables, n) for n, t in specs.items() if not t.is_timeless}
+    cutoff, is_sure = competition.cutoff, False
+    if cutoff is None and any(times.values()):
+        cutoff, is_sure = _choose_cutoff(batches, {n: t[0] for n, t in times.items() if t})
+    updates = dict[str, Any]()
+    for name, columns in times.items():
+        time: str | None = None
+        if cutoff and not columns:
+            # The user who names a cutoff is asked about each table that it cannot cut.
+            time = None if competition.cutoff and not _is_calendar(tables, name) else ""
+        elif cutoff:
+            same = find_column(cutoff, [column.name for column in columns])
+            time = same or (columns[0].name if is_sure or len(columns) == 1 else None)
+        elif cutoff == "" and columns and columns[0].is_date:
+            time = columns[0].name
+        updates[name] = specs[name].model_copy(update={"time": specs[name].time or time})
+    return competition.model_copy(update={"cutoff": cutoff, "tables": competition.tables | updates})
+
+
+def has_later_rows(batches: Sequence[LinkedTables], name: str) -> bool:
+    """Return whether the child has rows dated after a time of their training row."""
+    theirs = [time for time in _list_times(batches[0], name) if time.is_date][:1]
+    own = _list_main_times(batches, ()) if theirs else []
+    return any(any(count_later(batches[0], name, [time], theirs).values()) for time in own)
+
+
+def _list_main_times(batches: Sequence[LinkedTables], numbers: Sequence[str]) -> list[TimeColumn]:
+    """List the dates, and those of the `numbers`, at which a main row may be predicted."""
+    return [
+        time
+        for time in batches[0].describe_times(ROWS).values()
+        if time.name in batches[0].entries[ROWS].schema and not BIRTH.search(time.name)
+        if time.is_date or find_column(time.name, numbers)
+        # Only test rows can show that the children after an origin are given for predicting too.
+        if len(batches) == 1 or not ORIGIN_NAME.search(time.name)
+    ]
+
+
+def _is_calendar(tables: LinkedTables, name: str) -> bool:
+    schema, key = tables.entries[name].schema, tables.competition.tables[name].key_columns
+    return any(schema[column]["type"] == "date" for column in key)
+
+
+def _list_times(tables: LinkedTables, name: str) -> list[TimeColumn]:
+    """List the columns that may say when a child's row happened, the likeliest first."""
+    table, entry = tables.competition.tables[name], tables.entries[name]
+    main, described = tables.entries[ROWS].schema, tables.describe_times(name)
+    if table.time and (given := find_column(table.time, described)):
+        return [described[given]]
+    own = [
+        t for t in described.values() if t.name in entry.schema and t.name not in table.key_columns
+    ]
+    dates = [time for time in own if time.is_date and not BIRTH.search(time.name)]
+    if not dates:
+        cutoff = tables.competition.cutoff or ""
+        return [
+            time
+            for time in own
+            if time.schema["type"] in ("integer", "number") and find_column(time.name, main)
+            if TIME_NAME.fullmatch(time.name) or find_column(time.name, [cutoff])
+        ]
+    values = entry.select(time.name for time in dates).select(pl.all().to_physical())
+
+    def rank(time: TimeColumn) -> tuple[bool, int, float]:
+        column = values[time.name]
+        return (
+            not find_column(time.name, main),
+            column.null_count(),
+            column.to_frame().median().item() or 0,
+        )
+
+    return sorted(dates, key=rank)
+
+
+def _choose_cutoff(
+    batches: Sequence[LinkedTables], times: dict[str, TimeColumn]
+) -> tuple[str | None, bool]:
+    """Return the cutoff, which is "" if none is needed, and whether it is sure to drop no row."""
+    train, test = batches[0], batches[-1]
+    own = _list_main_times(batches, [time.name for time in times.values() if not time.is_date])
+    usable = [
+        t.name
+        for t in own
+        if not test.entries[ROWS].schema.get(t.name, {"empty": True}).get("empty")
+    ]
+
+    def find_later(rows: LinkedTables, column: TimeColumn) -> dict[str, int]:
+        comparable = {n: time for n, time in times.items() if time.is_date == column.is_date}
+        counts = {n: count_later(rows, n, [column], [time]) for n, time in comparable.items()}
+        return {name: count[column.name] for name, count in counts.items() if count}
+
+    later = {time.name: counts for time in own if (counts := find_later(train, time))}
+    if named := [name for name in usable if CUTOFF_NAME.search(name) and name in later]:
+        return named[0], not any(later[named[0]].values())
+    if not any(count for counts in later.values() for count in counts.values()):
+        # Every date of the main table follows all its children, so any of them serves.
+        shared = [time.name for time in times.values()]
+        serving = [name for name in usable if len(later.get(name, ())) == len(times)]
+        return min(serving, key=lambda name: not find_column(name, shared), default=""), True
+    column = min((c for c in later if any(later[c].values())), key=lambda c: max(later[c].values()))
+    if len(later) == 1 and test is not train and column in usable:
+        # The test rows' children stop at their time, so the training rows' must too.
+        in_test = find_later(test, train.describe_times(ROWS)[column])
+        if in_test and not any(in_test.values()):
+            return column, False
+    name = max(later[column], key=later[column].__getitem__)
+    raise UserError(
+        f"{train.competition.tables[name].file}, found beside the training file, has rows dated "
+        f"after the {column} of {later[column][name]:,} training rows, so their features would "
+        f"come from the future. Set cutoff={column}, or whichever column says when a row is "
+        "predicted. If those later rows are known when you predict, set cutoff=false. To do "
+        f"without the table, set exclude={name}."
+    )

@@ -1,0 +1,261 @@
+"""Searching a folder for side tables, and writing what is found into the competition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import polars as pl
+
+from foldstack.cache.source_code import code_key
+from foldstack.cache.store import Artifacts
+from foldstack.config.competition import ROWS, Competition, TableSpec
+from foldstack.data.column_lookup import find_column
+from foldstack.data.file_roles import get_stem, split_words
+from foldstack.data.files import DataFolder, RawFile
+from foldstack.data.infer_columns import infer_roles, read_training_table
+from foldstack.data.patterns import escape_pattern, matches_table
+from foldstack.data.tables.names import UNNAMED
+from foldstack.errors import UserError
+from foldstack.features.discovery import candidates
+from foldstack.features.discovery.candidates import Candidate, Unused
+from foldstack.features.discovery.columns import choose_pivots, list_row_numbers
+from foldstack.features.discovery.cutoff import has_later_rows, infer_cutoff
+from foldstack.features.discovery.links import (
+    KEY_NAME,
+    MIN_OVERLAP,
+    Parent,
+    infer_link,
+    list_keys,
+    may_join,
+    name_ids,
+)
+from foldstack.features.joins import count_joins, is_too_rare
+from foldstack.features.linking import LinkedTables
+from foldstack.features.table_files import TablePair, read_pair
+
+DECIDED_KEYS = {"tables", "cutoff", "exclude"}
+DECIDING_KEYS = DECIDED_KEYS | {
+    "id",
+    "target",
+    "targets",
+    "weight",
+    "types",
+    "read",
+    "encoding",
+    "encodings",
+    "blocks",
+}
+NO_LINK = "no column links it to the training rows"
+
+
+class MainFiles(NamedTuple):
+    train: RawFile
+    test: RawFile | None
+    sample: RawFile | None
+
+
+def search_folder(
+    folder: DataFolder, main: MainFiles, tables: Sequence[Candidate]
+) -> tuple[Competition, Unused]:
+    """Return the competition with the tables that link to its main files, and why others do not."""
+    given, unused, readable = folder.competition, Unused(), list[Candidate]()
+    for table in tables:
+        try:
+            reason = _rule_out(table, main, given)
+        except UserError as error:
+            reason = _explain_unreadable(error)
+        if reason:
+            unused |= {raw.name: reason for raw in table.files}
+        else:
+            readable.append(table)
+    names = [table.name for table in tables]
+    # A table that is excluded is not there at all, so its name would match nothing.
+    gone = [n for n in names if matches_table(given.exclude, n)]
+    given = given.model_copy(
+        update={"exclude": tuple(p for p in given.exclude if not matches_table([p], *gone))}
+    )
+    if not readable:
+        return given, unused
+
+    def build() -> Artifacts:
+        search = _Search(replace(folder, competition=given), main)
+        decided = search.run(readable).to_plain()
+        return {
+            "keys": {k: v for k, v in decided.items() if k in DECIDED_KEYS},
+            "unused": search.unused,
+        }
+
+    files = [raw and [raw.key, raw.name] for raw in (*main, main.train.labels)]
+    others = [[table.name, *([raw.key, raw.name] for raw in table.files)] for table in readable]
+    keys = {key: value for key, value in given.to_plain().items() if key in DECIDING_KEYS}
+    entry = folder.store.entry("found_tables", files, others, keys, code_key(__name__), build=build)
+    decided = Competition.model_validate(entry["keys"])
+    update = {key: getattr(decided, key) for key in DECIDED_KEYS}
+    return given.model_copy(update=update), unused | entry["unused"]
+
+
+def _rule_out(table: Candidate, main: MainFiles, given: Competition) -> str | None:
+    if matches_table(given.exclude, table.name):
+        return "exclude names it"
+    asked = main.sample.header[1:] if main.sample and main.test else []
+    labels = [name for name in asked if main.test and not find_column(name, main.test.header)]
+    labels += given.label_columns
+    reasons = (candidates.rule_out(raw.header, main.train.header, labels) for raw in table.files)
+    return next(filter(None, reasons), None)
+
+
+def _explain_unreadable(error: UserError) -> str:
+    return f"it cannot be read as a table. {str(error).rstrip('.')}"
+
+
+@dataclass
+class _Search:
+    """The tables that are joined so far, each of which may be the parent of further ones."""
+
+    folder: DataFolder
+    files: MainFiles
+    specs: dict[str, TableSpec] = field(default_factory=dict)
+    unused: Unused = field(default_factory=dict)
+    row_numbers: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        given, (train, test, _) = self.folder.competition, self.files
+        roles = infer_roles(given, *self.files)
+        self.competition = given.model_copy(update=vars(roles) | {"tables": {}, "cutoff": None})
+        self.cutoff = roles.cutoff
+        rows = later = read_training_table(train, roles)
+        labels = {*self.competition.label_columns, roles.weight}
+        if test:
+            like = {name: entry for name, entry in rows.schema.items() if name not in roles.id}
+            later = test.table(dict.fromkeys(roles.id, "id"), like, roles.id, may_be_ruined=True)
+        self.pairs = {ROWS: TablePair(rows, later)}
+        shared = {n: e for n, e in rows.schema.items() if n in later.schema and n not in labels}
+        ids = roles.id if set(roles.id) <= shared.keys() else ()
+        self.main = Parent(ROWS, [rows, later] if test else [rows], shared, ids)
+
+    def run(self, tables: Sequence[Candidate]) -> Competition:
+        """Join the tables level by level, so that each hangs as near the main table as it can."""
+        other_ids = tuple(name for table in tables for name in name_ids(table.name))
+        waiting, parents = list(tables), [replace(self.main, other_ids=other_ids)]
+        while parents and waiting:
+            tried, waiting, level, parents = waiting, [], parents, []
+            for table in tried:
+                try:
+                    joined, reason = self._join(table, level)
+                except UserError as error:
+                    joined, reason = [], _explain_unreadable(error)
+                parents += joined
+                if reason:
+                    self.unused |= {raw.name: reason for raw in table.files}
+                elif not joined:
+                    waiting.append(table)
+        self.unused |= {raw.name: NO_LINK for table in waiting for raw in table.files}
+        return self._conclude()
+
+    def _join(self, table: Candidate, level: Sequence[Parent]) -> tuple[list[Parent], str | None]:
+        """Join the table to each parent that it links to, or give the reason to leave it out."""
+        labels, joined = self.competition.label_columns, list[Parent]()
+        if reason := candidates.rule_out(table.header, self.files.train.header, labels):
+            return [], reason
+        for parent in (p for p in level if may_join(table.header, table.name, p)):
+            if not table.tables[0].height:
+                return [], "it has no rows"
+            spec = infer_link(table, parent)
+            if parent.name == ROWS and (reason := self._find_danger(table, spec)):
+                return [], reason
+            if spec is None or not (
+                spec.lookup or parent.name == ROWS or spec.joins_on != self.specs[parent.name].key
+            ):
+                continue
+            name = (
+                candidates.choose_name(f"{parent.name}_{table.name}", self.specs)
+                if joined
+                else table.name
+            )
+            pair = read_pair(
+                table.files, name, spec := spec.model_copy(update={"types": table.given.types})
+            )
+            if spec.lookup and parent.ids and set(spec.parent_columns) == set(parent.ids):
+                # A row's only event, such as its closure, is under the rules of the cut-off too.
+                child = spec.model_copy(update={"lookup": False, "keep_first": False})
+                spec = (
+                    child if has_later_rows(self._link({name: child}, {name: pair}), name) else spec
+                )
+            if reason := self._check_test_rows(name, spec, pair):
+                return joined, None if joined else reason
+            if not spec.lookup:
+                spec = spec.model_copy(update={"pivot": choose_pivots(table, spec)})
+            self.specs[name], self.pairs[name] = spec, pair
+            self.row_numbers += [f"{name}.{column}" for column in list_row_numbers(table, spec)]
+            schema = {n: e for n, e in table.schema.items() if n not in spec.key_columns}
+            joined.append(Parent(name, [pair.train], schema, (), not spec.lookup))
+            if not spec.lookup:
+                break
+        return joined, None
+
+    def _find_danger(self, table: Candidate, spec: TableSpec | None) -> str | None:
+        """Say why a table that would join the main one may hold its outcomes."""
+        key = spec.parent_columns if spec else ()
+        columns = [name for name in self.main.schema if name != UNNAMED]
+        if candidates.resembles(table.header, columns, key):
+            is_history = spec and not spec.lookup and all(map(KEY_NAME.search, spec.key_columns))
+            if not is_history or self._repeats_main_rows(table):
+                return (
+                    "it has most of the main table's columns, as a copy or an original data set has"
+                )
+        is_row_for_row = spec and spec.lookup and self.main.tables[0].select(key).is_unique().all()
+        if is_row_for_row and candidates.OUTCOMES.search(
+            get_stem(split_words(table.files[0].name))
+        ):
+            return "its name suggests labels, predictions or folds"
+        return None
+
+    def _repeats_main_rows(self, table: Candidate) -> bool:
+        schema = self.main.schema
+        shared = {n: c for n in schema if n != UNNAMED and (c := find_column(n, table.schema))}
+        ours, theirs = (
+            list_keys(rows.select(pl.all().cast(pl.String).fill_null("")))
+            for rows in (self.main.tables[0].select(shared), table.select(list(shared.values())))
+        )
+        return int(ours.is_in(theirs.implode()).sum()) >= MIN_OVERLAP * len(ours)
+
+    def _link(
+        self, specs: dict[str, TableSpec], pairs: dict[str, TablePair], cutoff: str | None = None
+    ) -> list[LinkedTables]:
+        competition = self.competition.model_copy(
+            update={"tables": self.specs | specs, "cutoff": cutoff}
+        )
+        return [
+            LinkedTables(competition, {n: pair[side] for n, pair in (self.pairs | pairs).items()})
+            for side in range(len(self.main.tables))
+        ]
+
+    def _check_test_rows(self, name: str, spec: TableSpec, pair: TablePair) -> str | None:
+        """Say why the table serves the training rows alone, as one that ends with them does."""
+        batches = self._link({name: spec}, {name: pair})
+        if len(batches) == 1:
+            return None
+        before, now = (count_joins(rows, self.folder.store)[name] for rows in batches)
+        has_none = not now["joined"] and before["joined"] >= MIN_OVERLAP * before["rows"]
+        if not has_none and not is_too_rare(spec, before, now):
+            return None
+        return (
+            f"on {spec.key}, it joins {before['joined']:,} of {before['rows']:,} training rows but "
+            f"{now['joined']:,} of {now['rows']:,} test rows"
+        )
+
+    def _conclude(self) -> Competition:
+        """Apply the user's amendments, and then settle the cut-off."""
+        given = self.folder.competition
+        for name in self.specs.keys() & given.tables.keys():
+            amended = given.tables[name].model_dump(by_alias=True, exclude_unset=True)
+            self.specs[name] = TableSpec.model_validate(self.specs[name].to_plain() | amended)
+        # The tables that the YAML lists have their own times, so they leave no cutoff to infer.
+        listed = {name: spec for name, spec in given.tables.items() if spec.file}
+        timed = infer_cutoff(self._link({}, {}, self.cutoff), self.specs)
+        cutoff = given.cutoff if listed or given.cutoff is not None else timed.cutoff
+        tables = timed.tables if cutoff == timed.cutoff or given.cutoff else self.specs
+        exclude = (*given.exclude, *map(escape_pattern, self.row_numbers))
+        return given.model_copy(
+            update={"tables": listed | tables, "cutoff": cutoff, "exclude": exclude}
+        )
