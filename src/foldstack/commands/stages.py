@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from foldstack.commands.command import Command
 from foldstack.commands.dataset import build_dataset, check_added_rows
 from foldstack.commands.printing import print_data
+from foldstack.commands.side_tables import find_tables, print_found_tables
 from foldstack.data import loading, stand_in
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
@@ -49,10 +50,12 @@ def load_data(command: Command, may_resume: bool = False) -> CompetitionData:
     if not may_resume:
         writer.check_name_is_free(command.folders.runs, command.settings.run)
     with command.stopwatch.stage("reading"):
-        data = loading.load_data(command.open_folder(), command.workspace.models)
+        found = find_tables(command.open_folder(), command.settings)
+        data = loading.load_data(found.folder, command.workspace.models)
     if command.location.is_generated:
         command.terminal.note(stand_in.LABEL)
     print_data(data, command.terminal)
+    print_found_tables(found, command.terminal)
     return data
 
 

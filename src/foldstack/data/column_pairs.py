@@ -59,7 +59,7 @@ class FilePair:
         """Give two columns one type, or return None if their values cannot be compared."""
         competition, name = self.competition, train.name
         is_id = name in (competition.id or ())
-        is_joined = any(name == table.joins_on for table in competition.tables.values())
+        is_joined = name in competition.join_columns
         if test.dtype == pl.String != train.dtype:  # An excluded column is left as text.
             try:
                 like = {name: self.train.schema[name]}
