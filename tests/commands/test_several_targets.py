@@ -193,6 +193,24 @@ def test_predictions_made_elsewhere_have_a_column_for_each_target(folder, first,
     assert scores["models"]["mine"]["oof"] == pytest.approx(first.score)
 
 
+def test_targets_that_exclude_each_other_are_scaled_to_their_total(first, tmp_path):
+    """Their names are also those of the classes, which must not turn a probability round."""
+    rows, names = toy.table(1500), ["0", "1", "2"]
+    likeliest = np.argmax(
+        rows["x", "z", "noise"].to_numpy() + np.random.default_rng(0).normal(0, 0.2, (1500, 3)),
+        axis=1,
+    )
+    rows = rows.drop("target").with_columns(**{n: (likeliest == int(n)).astype(int) for n in names})
+    frames = split(rows, names)
+    result = run(tmp_path, frames, metric="logloss", task="binary")
+    assert result.score < 0.9 * result.scores["models"]["linear"]["oof"]
+    assert result.score == pytest.approx(np.mean(score_columns(result.oof, log_loss, names)))
+    assert np.allclose(result.submission[names].sum_horizontal(), 1, atol=1e-5)
+    again = run(tmp_path, {"test": rows[TRAIN_ROWS:].reverse()}, step="predict")
+    assert again.submission.equals(result.submission) and again.score < 0.3
+    assert first.score == first.scores["models"]["linear"]["oof"]
+
+
 def test_one_hot_columns_are_the_classes_of_one_target_under_log_loss(tmp_path):
     labelled, classes = toy.table(kind="multiclass"), ["top", "low", "middle"]
     flags = {name: (pl.col("target") == name).cast(pl.Int64) for name in classes}

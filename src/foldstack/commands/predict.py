@@ -5,6 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from foldstack.cache.store import Store
 from foldstack.commands.command import Command
 from foldstack.commands.result import Result, StepResult
@@ -22,9 +25,11 @@ from foldstack.runs.mean_scores import average_new_scores
 from foldstack.runs.new_scores import score_new_rows
 from foldstack.runs.prediction import Prediction, predict_stack
 from foldstack.runs.provenance import MIXED
+from foldstack.runs.saved import SavedRun
 from foldstack.runs.scores import RunScores
 from foldstack.runs.several_targets import open_targets, select_target
 from foldstack.runs.writer import write_run_folder, write_submission
+from foldstack.stacking.totals import scale_predictions
 
 # A prediction whose `write_files` writes its submission too, and its scores on any new labels.
 Scored = tuple[Prediction, dict[str, Any] | None]
@@ -78,37 +83,42 @@ def _predict_target(command: Command, trained: RunFolder, given: Competition) ->
         write_submission(prediction.submission, saved, trained.scores, folder)
         prediction.write_files(folder)
 
-    new_rows = None
+    return replace(prediction, write_files=write_files), _score(command, saved, prediction)
+
+
+def _score(command: Command, saved: SavedRun, prediction: Prediction) -> dict[str, Any] | None:
     try:
-        new_rows = score_new_rows(saved, prediction.file, prediction.values)
+        return score_new_rows(saved, prediction.file, prediction.values)
     except UserError as error:
         command.terminal.note(f"The predictions are not scored. {error}")
-    return replace(prediction, write_files=write_files), new_rows
+        return None
 
 
 def _predict_targets(command: Command, trained: RunFolder, given: Competition) -> Scored:
     """Predict each of several targets, and score those of which the new rows have labels."""
     saved, command.terminal = open_targets(trained), SharedTerminal()
     command.cleanup.callback(command.terminal.close)
-    runs = {target: select_target(trained, target) for target in saved.learned}
-    results = {target: _predict_target(command, run, given) for target, run in runs.items()}
-    submissions = {target: each.submission for target, (each, _) in results.items()}
+    runs = {target: select_target(trained, target).open() for target in saved.learned}
+    source = command.open_source(runs[saved.learned[0]].branches[0].plan.competition)
+    predictions = {name: predict_stack(run, trained, given, source) for name, run in runs.items()}
+    if saved.total:
+        factors = saved.total.compute_factors(np.hstack([p.values for p in predictions.values()]))
+        for target, each in predictions.items():
+            values = scale_predictions(each.values, factors, runs[target].stack.model.task)
+            filled = each.submission.with_columns(pl.Series(saved.outputs[target], values[:, 0]))
+            predictions[target] = replace(each, values=values, submission=filled)
+    submissions = {target: each.submission for target, each in predictions.items()}
     submission = saved.join_submissions(submissions)
 
     def write_files(folder: Path) -> None:
         submission.write_csv(folder / SUBMISSION)
-        scores = trained.scores["targets"]
-        opened = {
-            target: run.open() for target, run in runs.items() if "threshold" in scores[target]
-        }
-        saved.write_decisions(submissions, opened, scores, folder)
+        saved.write_decisions(submissions, runs, trained.scores["targets"], folder)
 
-    first, _ = results[saved.learned[0]]
-    scored = {target: new_rows for target, (_, new_rows) in results.items() if new_rows}
+    scored = {n: s for n, each in predictions.items() if (s := _score(command, runs[n], each))}
     if scored and (unscored := [target for target in saved.outputs if target not in scored]):
         command.terminal.note(f"The mean score leaves out {format_names(unscored)}.")
-    prediction = replace(first, submission=submission, write_files=write_files)
-    return prediction, average_new_scores(scored)
+    joined = replace(predictions[saved.learned[0]], submission=submission, write_files=write_files)
+    return joined, average_new_scores(scored)
 
 
 def _describe_origin(trained: RunFolder) -> RunScores:

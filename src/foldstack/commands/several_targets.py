@@ -14,6 +14,8 @@ from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import build_features, check_models, load_data
 from foldstack.commands.target_command import SharedTerminal, TargetCommand, narrow_command
+from foldstack.commands.target_totals import choose_total
+from foldstack.commands.write_run import TargetResult
 from foldstack.commands.write_targets import TargetResults, write_targets
 from foldstack.config.competition import Competition
 from foldstack.data.constant_target import fit_constant
@@ -80,7 +82,17 @@ def _train(step: Step, command: Command, shared: SharedRows) -> StepResult:
         _add_stages(command.stopwatch, narrow.stopwatch)
         score = "" if result.score is None else f"OOF {format_score(result.score)}, "
         terminal.say("Trained", f"{target}: {score}{done + 1} of {len(learned)}")
-    whole = TargetResults(shared, like, narrow.widen(like.competition), results, constants)
+    stacked, total = [r for r in results.values() if isinstance(r, TargetResult)], None
+    has_blanks = any(shared.files.values[target].has_nulls() for target in learned)
+    if not has_blanks and (chosen := choose_total(stacked, like)):
+        total, factors = chosen
+        # Running the step again, now from the cache, spares keeping every target's models open.
+        for target, unscaled in results.items():
+            narrow = narrow_command(command, shared, target, terminal)
+            narrow.factors = factors
+            results[target] = step(narrow)
+            results[target].scores["models"] = unscaled.scores["models"]
+    whole = TargetResults(shared, like, narrow.widen(like.competition), results, constants, total)
     return print_result(command, write_targets(command, whole))
 
 

@@ -14,6 +14,7 @@ from foldstack.errors import UserError, suggest
 from foldstack.runs.catalogue import Catalogue
 from foldstack.runs.folders import RunFolder
 from foldstack.runs.several_targets import TARGET_MARK, select_target
+from foldstack.stacking.totals import Factors
 from foldstack.system.stopwatch import Stopwatch
 from foldstack.system.terminal import Terminal
 
@@ -60,10 +61,14 @@ class TargetCatalogue(Catalogue):
 
 @dataclass
 class TargetCommand(Command):
-    """One target's share of a command. With a `page_folder`, a step's files go there."""
+    """One target's share of a command.
+
+    With a `page_folder`, a step's files go there. `factors` scale the stack's predictions.
+    """
 
     shared: SharedRows = field(kw_only=True)
     page_folder: Path | None = None
+    factors: Factors | None = None
 
     def open_folder(self) -> DataFolder:
         return self.shared.open_folder(super().open_folder())

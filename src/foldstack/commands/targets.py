@@ -10,6 +10,10 @@ from foldstack.errors import format_names
 
 def run_for_targets(step: Callable[[Command], StepResult], command: Command) -> StepResult:
     """Run a step as it is if there is one target, and otherwise on each of them."""
+    if command.settings.stack.runs and command.settings.step in ("all", "stack"):
+        from foldstack.commands.stack import use_settings_of_runs
+
+        command = use_settings_of_runs(command)
     given = command.settings.competition
     if given.target or given.logs or not (files := find_target_files(command.open_folder())):
         return step(command)

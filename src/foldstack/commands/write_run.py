@@ -23,6 +23,7 @@ from foldstack.runs.provenance import Provenance, list_test_ids
 from foldstack.runs.saved import SavedRun, save_run
 from foldstack.runs.scores import DataSet, RunScores, collect_scores
 from foldstack.stacking.stack import Stack
+from foldstack.stacking.totals import scale_stack
 from foldstack.system.installation import get_program, quote_command
 from foldstack.training.models import FittedModel
 from foldstack.validation.scoring import Predicted
@@ -67,6 +68,8 @@ def write_run(
 ) -> StepResult:
     """Write the run's folder: its submission, scores, report and fitted models."""
     data, budget = models.data, command.settings.time_budget
+    if isinstance(command, TargetCommand) and command.factors:
+        stack = scale_stack(stack, command.factors)
     # The report names the run's folder, so the name is chosen first.
     command = command.with_settings(run=find_free_name(command.settings.run, command.folders.runs))
     source = command.open_source(data.competition)

@@ -25,6 +25,7 @@ from foldstack.runs.mean_scores import average_scores
 from foldstack.runs.names import find_free_name
 from foldstack.runs.scores import RunScores
 from foldstack.runs.several_targets import TARGET_MARK, SavedTargets, name_columns, save_targets
+from foldstack.stacking.totals import Total
 
 # These are the same for every target, or are figures of the whole command.
 SHARED_KEYS = ("competition", "demo", "metric", "higher_is_better", "tuned")
@@ -40,6 +41,7 @@ class TargetResults:
     competition: Competition
     learned: dict[str, StepResult]
     constants: dict[str, ConstantTarget]
+    total: Total | None
 
     @property
     def targets(self) -> list[str]:
@@ -62,6 +64,7 @@ def write_targets(command: Command, results: TargetResults) -> StepResult:
         outcome=outcome.key,
         has_ids=results.shared.has_ids,
         long=files.long,
+        total=results.total,
     )
     submissions = {name: r.submission for name, r in stacked.items() if r.submission is not None}
     sample = files.folder.find_main_file("sample") if files.long else None
@@ -143,6 +146,11 @@ def _list_notes(results: TargetResults, targets: dict[str, RunScores]) -> list[s
         notes.append(
             "A target is neither trained nor scored on rows where it is blank: "
             f"{format_names(blanks)}."
+        )
+    if results.total:
+        notes.append(
+            "Each row's stacked predictions are scaled to the total that its labels are expected "
+            "to have, which clearly improves the OOF score."
         )
     if results.constants:
         notes.append(

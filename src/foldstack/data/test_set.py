@@ -1,7 +1,7 @@
 """The rows to predict, and the order in which a submission lists them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -79,6 +79,8 @@ def read_submission_format(
     if sample and test:
         header, id_columns = find_sample_ids(sample.header, ids, target, test.header)
         layout = make_sample_format(sample.name, header, id_columns, task, as_labels)
+        if target in competition.targets:  # Among several, a column named 0 is a target, no class.
+            layout = replace(layout, outputs=dict.fromkeys(layout.outputs))
     else:
         layout = make_default_format(ids, target, task, as_labels)
     return layout.with_ranks(str(competition.cv.group), bool(sample)) if task.is_ranking else layout

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-import numpy as np
-
 from foldstack.cache.store import Entry
 from foldstack.core.labels import Labels, Task
 from foldstack.errors import UserError
@@ -14,13 +12,8 @@ from foldstack.runs.saved import FITTED
 from foldstack.runs.scores import Figures, ModelScores, RunScores
 from foldstack.runs.several_targets import open_targets, select_target
 from foldstack.validation.intervals import estimate_gain_margin
+from foldstack.validation.mean_metric import MeanMetric, average
 from foldstack.validation.metrics import Metric
-
-
-def average(scores: Sequence[float | None]) -> float | None:
-    """Return the mean of the scores that are defined."""
-    known = [score for score in scores if score is not None]
-    return float(np.mean(known)) if known else None
 
 
 def average_scores(targets: Mapping[str, RunScores]) -> RunScores:
@@ -65,28 +58,6 @@ def _average_figures(figures: Sequence[Figures]) -> Figures:
     if others := figures[0].get("also"):
         mean["also"] = {m: average([f.get("also", {}).get(m) for f in figures]) for m in others}
     return mean
-
-
-class MeanMetric(Metric):
-    """A metric's mean over the columns of rows by targets, in which NaN is a missing label."""
-
-    def load_score_function(self) -> Any:
-        score_column = super().load_score_function()
-        truth_type = np.float64 if self.reads == "values" else np.int64
-        scored_type = np.int64 if self.reads == "labels" else np.float64
-
-        def score(labels: Labels, scored: np.ndarray) -> float:
-            scores = []
-            for y, predicted in zip(labels.y.T, scored.T, strict=True):
-                if len(rows := np.flatnonzero(~np.isnan(predicted))):
-                    truth = y[rows] if (y[rows] % 1).any() else y[rows].astype(truth_type)
-                    weight = None if labels.weight is None else labels.weight[rows]
-                    own = Labels(labels.task, truth, weight)
-                    scores.append(score_column(own, predicted[rows].astype(scored_type)))
-            mean = average([each for each in scores if np.isfinite(each)])
-            return np.nan if mean is None else mean
-
-        return score
 
 
 def compare_means(run: RunFolder, other: RunFolder, metric: Metric) -> Comparison:

@@ -22,6 +22,7 @@ from foldstack.runs.run_file import FORMAT_VERSION
 from foldstack.runs.saved import FITTED, INDEX, SavedRun, open_run, read_versioned_json, save_run
 from foldstack.runs.scores import RunScores
 from foldstack.runs.writer import DECISIONS
+from foldstack.stacking.totals import Total
 
 # It stands between a target and a model, in the columns of oof.parquet and the keys of `models`.
 TARGET_MARK = "/"
@@ -33,7 +34,7 @@ class SavedTargets(BaseModel):
     `columns` are the submission's, and `outputs` has each target's. `constants` are the
     predictions of the targets that were not learned. `outcome` is the key of an entry with `y` and
     `scored` as rows by targets. Unless the training file `has_ids`, its rows are numbered. A
-    `long` submission has a row for each id and target.
+    `long` submission has a row for each id and target, and `total` scales the predictions.
     """
 
     columns: list[str]
@@ -42,6 +43,7 @@ class SavedTargets(BaseModel):
     outcome: str
     has_ids: bool
     long: LongFormat | None = None
+    total: Total | None = None
 
     @property
     def learned(self) -> list[str]:
