@@ -30,12 +30,14 @@ lightgbm_generated:
     generated: {_target_: foldstack.fold_steps.generated.Generated}
   when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.35
+  max_targets: 20
   params: {}
 linear:
   _target_: foldstack.learners.linear.Linear
   fold_steps: *generated
   when: {ranking: [0, 0], classes: [0, 2]}
   share: 0.15
+  max_targets: 20
   hurry_beyond: 3e7
   params: {}
 mlp:
@@ -43,6 +45,7 @@ mlp:
   fold_steps: *generated
   when: {ranking: [0, 0], classes: [0, 2], rarest_share: [0.01, null]}
   share: 0.3
+  max_targets: 20
   scale: plain
   params: {bins: 8}
 lightgbm:
@@ -58,12 +61,14 @@ mlp_likeness:
     likeness: {_target_: foldstack.fold_steps.likeness.Likeness}
   when: {classes: [3, null]}
   share: 0.25
+  max_targets: 2
   params: {}
 extra_trees_likeness:
   _target_: *lightgbm
   fold_steps: *likeness
   when: {classes: [3, null]}
   share: 0.6
+  max_targets: 2
   params: &extra_trees
     {extra_trees: true, num_leaves: 64, min_data_in_leaf: 10, feature_fraction: 0.5}
 
@@ -73,6 +78,7 @@ lightgbm_huber:
   fold_steps: *generated
   when: {absolute_error: [1, 1], quantile: [0.5, 0.5], skew: [2, null]}
   hurry_beyond: 5e6
+  max_targets: 2
   params: {objective: huber, alpha: 0.12, metric: l1}
 extra_trees:
   _target_: *lightgbm

@@ -144,6 +144,10 @@ def _use_settings_of(first: RunFolder, command: Command) -> Command:
         for key in keys
         if getattr(competition, key) is None and not isinstance(saved.get(key), dict | None)
     }
+    if competition.targets:
+        taken.pop("target", None)
+    elif competition.target is None and "targets" in saved:
+        taken["targets"] = saved["targets"]
     if "submission" in saved and "submission" not in competition.model_fields_set:
         taken["submission"] = saved["submission"]
     if competition.cv.is_undecided:
