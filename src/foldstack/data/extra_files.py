@@ -122,11 +122,11 @@ def _encode_labels(target: pl.Series, data: CompetitionData, file: str) -> np.nd
             if (name := find_class_by_figure(word, classes)) is not None:
                 codes.setdefault(text, classes.index(name))
     unknown = [text for text in texts if text not in codes and text not in NO_VALUE]
-    unmet = [name for code, name in enumerate(task.classes) if code not in codes.values()]
-    if unknown and unmet:
+    if unknown and len(set(codes.values())) < len(task.classes):
+        example = ",".join(f"{text}:CLASS" for text in unknown[:3])
         raise UserError(
             f"{file} has the labels {format_names(texts)} where the training file has "
             f"{format_names(task.classes)}. Say which is which, as in "
-            f"'extra.values.{target.name}={{{unknown[0]}:{unmet[0]}}}'."
+            f"'extra.values.{target.name}={{{example}}}'."
         )
     return target.replace_strict(codes, default=None, return_dtype=pl.Float64).to_numpy()

@@ -102,6 +102,11 @@ def _collect(raws: Sequence[RawFile], features: Features) -> Artifacts:
         ]
         lines += [f"{raw.name} {note}" for note in notes]
     frame = pl.concat(frames, how="diagonal_relaxed")
+    # A block may match its output to the rows by their ids.
+    numbers = pl.format("extra {}", pl.row_index())
+    frame = frame.with_columns(
+        numbers.alias(name) for name in competition.id or () if name in unread and name in frame
+    )
     group, time = _number_groups(frame, data), _number_times(frame, data, raws[0])
     rows = {"y": labels.y, "weight": labels.weight, "group": group, "time": time, "lines": lines}
     # The table goes by its content, so that another metric or test file retrains nothing.
@@ -162,8 +167,8 @@ def _check_columns(file: ExtraFile, features: Features) -> tuple[pl.DataFrame, l
                     + f"extra.drop={ruin.name} to do without them, or " * (ruin.name != target)
                     + f"{format_override('allow', ruin.name)} to use them as they are."
                 )
-    notes += [f"lacks {format_names(absent)}, which are blank in its rows"] if absent else []
-    notes += [f"also has {format_names(file.unused)}, which are not used"] if file.unused else []
+    notes += [f"lacks {format_names(absent)}, so its rows are blank there"] if absent else []
+    notes += [f"also has {format_names(file.unused)}, left unused"] if file.unused else []
     if (group := competition.cv.group) and group not in schema:
         notes.append(f"lacks {group}, so each of its rows is a group of its own")
     return frame, notes
