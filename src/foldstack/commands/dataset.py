@@ -17,8 +17,8 @@ def check_added_rows(command: Command, data: CompetitionData) -> None:
     settings = command.settings
     if not data.competition.extra_train and data.competition.extra.to_plain():
         raise UserError("The extra.* keys need a file to apply to. Set extra_train=FILE.")
-    steps = [data.competition.fold_steps, *(spec.fold_steps for spec in settings.models.values())]
-    has_priors = any(step and step.target == PRIORS for each in steps for step in each.values())
+    steps = [step for spec in settings.models.values() for step in spec.fold_steps.values() if step]
+    has_priors = any(s.target == PRIORS for s in (*steps, *data.competition.fold_steps.values()))
     if has_priors and not data.competition.extra_train:
         command.terminal.note("The step Priors makes no features without extra_train=FILE.")
     if settings.pseudo_labels:

@@ -116,7 +116,7 @@ def _collect(raws: Sequence[RawFile], features: Features) -> Artifacts:
 def _list_links(data: CompetitionData) -> list[str]:
     """List the columns by which other tables join the main one."""
     competition = data.competition
-    keys = [table.joins_on for table in competition.tables.values() if table.parent == ROWS]
+    keys = [c for t in competition.tables.values() if t.parent == ROWS for c in t.parent_columns]
     return [name for name in (competition.cutoff, *keys) if name and name in data.train.schema]
 
 
