@@ -125,7 +125,7 @@ def test_what_takes_one_target_says_how_to_choose_it(folder, keys):
 
 
 def test_one_of_the_targets_can_be_chosen_as_the_message_says(folder, first):
-    alone = toy.run(folder, target="label_0", sample=False, run="alone")
+    alone = toy.run(folder, "target=[label_0]", sample=False, run="alone")
     assert alone.submission.columns == ["id", "label_0"]
     with pytest.raises(UserError, match="same rows and targets"):
         toy.run(folder, step="compare", run="first", against="alone")
@@ -168,7 +168,7 @@ def test_a_target_too_rare_to_learn_gets_its_rate(tmp_path):
 def test_a_metric_on_labels_submits_each_targets_own(tmp_path):
     rows = make_rows().with_columns(pl.col("label_1").replace_strict({0: "no", 1: "yes"}))
     frames = split(rows) | {"sample": False}
-    result = run(tmp_path, frames, metric="f1", target=TARGETS)
+    result = run(tmp_path, frames, "target=[label_0, label_1]", metric="f1")
     truth = rows[TRAIN_ROWS:]
     assert f1_score(truth["label_0"], result.submission["label_0"].cast(pl.Int64)) > 0.75
     assert f1_score(truth["label_1"], result.submission["label_1"], pos_label="yes") > 0.6
@@ -209,6 +209,22 @@ def test_targets_that_exclude_each_other_are_scaled_to_their_total(first, tmp_pa
     again = run(tmp_path, {"test": rows[TRAIN_ROWS:].reverse()}, step="predict")
     assert again.submission.equals(result.submission) and again.score < 0.3
     assert first.score == first.scores["models"]["linear"]["oof"]
+
+
+def test_labels_in_a_file_of_their_own_and_side_tables_serve_every_target(tmp_path, capsys):
+    rows, folder = make_rows(), tmp_path / "data"
+    frames = split(rows.drop("z"))
+    frames["train_features"] = frames.pop("train").drop(*TARGETS, "twin")
+    frames["train_targets"] = rows[:TRAIN_ROWS].select("id", *TARGETS)
+    frames |= {"details": rows.select("id", "z"), "joined": rows.select("id", "label_1", w="z")}
+    folder.mkdir()
+    for name, frame in frames.items():
+        frame.write_csv(folder / f"{name}.csv")
+    result = toy.run(tmp_path, metric="auc", cv={"folds": 3})
+    config = yaml.safe_load((result.folder / "config.yaml").read_text())["competition"]
+    assert list(config["tables"]) == ["details"] and config["targets"] == TARGETS
+    assert result.scores["targets"]["label_1"]["stack"]["oof"] > 0.9
+    assert capsys.readouterr().out.count("Not used") == 1
 
 
 def test_one_hot_columns_are_the_classes_of_one_target_under_log_loss(tmp_path):

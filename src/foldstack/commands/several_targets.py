@@ -12,6 +12,7 @@ from foldstack.commands.command import Command
 from foldstack.commands.printing import note_if_generated, print_result
 from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
+from foldstack.commands.side_tables import find_tables, print_found_tables
 from foldstack.commands.stages import build_features, check_models, load_data
 from foldstack.commands.target_command import SharedTerminal, TargetCommand, narrow_command
 from foldstack.commands.target_totals import choose_total
@@ -19,6 +20,7 @@ from foldstack.commands.write_run import TargetResult
 from foldstack.commands.write_targets import TargetResults, write_targets
 from foldstack.config.competition import Competition
 from foldstack.data.constant_target import fit_constant
+from foldstack.data.infer_columns import infer_roles
 from foldstack.data.loading import CompetitionData
 from foldstack.data.shared_rows import SharedRows, load_shared_rows
 from foldstack.data.target_columns import TargetFiles
@@ -29,6 +31,7 @@ from foldstack.runs import writer
 from foldstack.system.installation import quote_command
 from foldstack.system.staging import stage_folder
 from foldstack.system.stopwatch import Stopwatch
+from foldstack.system.terminal import Terminal
 
 PAGE = "eda.html"
 Step = Callable[[Command], StepResult]
@@ -37,12 +40,25 @@ Step = Callable[[Command], StepResult]
 def run_several(step: Step, command: Command, files: TargetFiles) -> StepResult:
     _check_supported(command, files)
     writer.check_name_is_free(command.folders.runs, command.settings.run)
+    is_eda = command.settings.step == "eda"
+    terminal = SharedTerminal("Progress", *(("Wrote", "Done") if is_eda else ()))
     with command.stopwatch.stage("reading"):
-        shared = load_shared_rows(files, command.workspace.models)
+        shared = load_shared_rows(
+            _add_side_tables(command, files, terminal), command.workspace.models
+        )
     if command.settings.step == "features":
         fullest = max(_list_learned(shared), key=lambda target: files.values[target].count())
-        return step(narrow_command(command, shared, fullest, command.terminal))
-    return (_explore if command.settings.step == "eda" else _train)(step, command, shared)
+        return step(narrow_command(command, shared, fullest, terminal))
+    return (_explore if is_eda else _train)(step, command, shared, terminal)
+
+
+def _add_side_tables(command: Command, files: TargetFiles, terminal: Terminal) -> TargetFiles:
+    """Search the folder once, for all the targets."""
+    named = {"targets": files.roles.targets, "id": files.roles.id}
+    folder = replace(files.folder, competition=files.folder.competition.model_copy(update=named))
+    print_found_tables(found := find_tables(folder, command.settings), terminal)
+    roles = infer_roles(found.folder.competition, files.train, files.test, files.sample)
+    return replace(files, folder=found.folder, roles=roles)
 
 
 def _check_supported(command: Command, files: TargetFiles) -> None:
@@ -66,8 +82,8 @@ def _list_learned(shared: SharedRows) -> list[str]:
     )
 
 
-def _train(step: Step, command: Command, shared: SharedRows) -> StepResult:
-    terminal, learned = SharedTerminal("Progress"), _list_learned(shared)
+def _train(step: Step, command: Command, shared: SharedRows, terminal: Terminal) -> StepResult:
+    learned = _list_learned(shared)
     like = _check_targets(command, shared, learned, terminal)
     shared = replace(shared, competition=_with_metric_of(like, shared))
     rare = [target for target in shared.files.outputs if target not in learned]
@@ -97,7 +113,7 @@ def _train(step: Step, command: Command, shared: SharedRows) -> StepResult:
 
 
 def _check_targets(
-    command: Command, shared: SharedRows, learned: list[str], terminal: SharedTerminal
+    command: Command, shared: SharedRows, learned: list[str], terminal: Terminal
 ) -> CompetitionData:
     """Load every target, so that none is refused after others have trained. Return the first."""
     first = None
@@ -132,10 +148,9 @@ def _add_stages(total: Stopwatch, part: Stopwatch) -> None:
         total.stages[name] = stage | {"seconds": round(seconds, 2)}
 
 
-def _explore(step: Step, command: Command, shared: SharedRows) -> StepResult:
+def _explore(step: Step, command: Command, shared: SharedRows, terminal: Terminal) -> StepResult:
     """Write a page on the targets together, which links to the usual page for each."""
-    terminal, results = SharedTerminal("Wrote", "Done"), {}
-    explored = _list_learned(shared)[:MAX_TARGETS_EXPLORED]
+    explored, results = _list_learned(shared)[:MAX_TARGETS_EXPLORED], {}
     pages = {target: f"eda-{number}.html" for number, target in enumerate(explored)}
     with stage_folder(command.folders.runs) as scratch:
         for target in explored:

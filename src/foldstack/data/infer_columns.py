@@ -58,7 +58,9 @@ def infer_roles(
     weight, cutoff = require(given.weight, "weight"), require(given.cutoff, "cutoff")
     taken = {*(given.id or ()), weight, cutoff, *splitting.values()}
     targets = tuple(require_column(n, "target", train.header, train.name) for n in given.targets)
-    target = ONE_HOT if targets and given.target == ONE_HOT else require(given.target, "target")
+    if (target := given.target) and not find_column(target, train.header):
+        target = re.sub(r"^\[(.+)\]$", r"\1", target)  # A typed list of one arrives as text.
+    target = ONE_HOT if targets and target == ONE_HOT else require(target, "target")
     if sample and len(asked := list_sample_targets(train, test, sample)) > 1:
         named = [target] if target and target != ONE_HOT else (targets := targets or tuple(asked))
         _check_all_named(asked, named, sample.name)

@@ -76,6 +76,7 @@ class SharedRows:
         sample = files.sample and drop_columns(files.sample, others)
         return TargetFolder(
             **list_fields(folder),
+            whole=folder,
             is_labelled=is_labelled,
             sample=sample,
             fold_table=table,

@@ -11,6 +11,7 @@ from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts
 from foldstack.core.table import Table
 from foldstack.data.files import DataFolder, RawFile
+from foldstack.data.tables.sources import Source
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,21 @@ class LabelledRows(RawFile):
 class TargetFolder(DataFolder):
     """A folder whose sample asks for one target. `fold_table` numbers the labelled rows alone."""
 
+    whole: DataFolder = field(kw_only=True)
     is_labelled: np.ndarray = field(kw_only=True)
     sample: RawFile | None = field(kw_only=True)
     fold_table: pl.DataFrame = field(kw_only=True)
     refit: bool = field(kw_only=True)
 
     def find_main_file(self, role: str) -> RawFile | None:
-        raw = self.sample if role == "sample" else super().find_main_file(role)
+        raw = self.sample if role == "sample" else self.whole.find_main_file(role)
         if raw is None or role != "train" or self.is_labelled.all():
             return raw
         return LabelledRows(**list_fields(raw), is_labelled=self.is_labelled)
+
+    def list_free_sources(self) -> list[Source]:
+        """List nothing, since the folder was searched for all the targets together."""
+        return []
 
 
 def drop_columns(sample: RawFile, names: Collection[str]) -> RawFile:
