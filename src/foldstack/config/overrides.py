@@ -18,7 +18,9 @@ TEXT_KEYS = re.compile(
     r"|.*\.((test_)?file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
     r"|similar\.(car|start|end)|competition\.logs\.(searches|events|cars|renters)\.columns\.\w+"
 )
-LIST_KEYS = re.compile(r"(competition\.)?(id|include|exclude|allow|also)|stack\.runs|eda\.columns")
+LIST_KEYS = re.compile(
+    r"(competition\.)?(id|targets|include|exclude|allow|also)|stack\.runs|eda\.columns"
+)
 TABLE_KEYS = re.compile(r"competition\.tables\.\w+\.(parent_)?key")
 FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "train_labels")
 SWEEP_FUNCTION = re.compile(r"(interval|range|choice|tag|int|float)\(")
@@ -41,7 +43,9 @@ def build_override(key: str, value: str, sweeping: bool) -> str:
         return f"++{key}={value}"
     if key == "eda.pairs" and not sweeping and not INNER_LIST.sub("", value).strip("[], "):
         return f"++{key}=[{','.join(map(_quote_list, INNER_LIST.findall(value)))}]"
-    if LIST_KEYS.fullmatch(key) or (TABLE_KEYS.fullmatch(key) and value.startswith("[")):
+    # Without a comma, the brackets may be part of one target's name.
+    is_list = key.removeprefix("competition.") == "target" and re.fullmatch(r"\[.*,.*\]", value)
+    if is_list or LIST_KEYS.fullmatch(key) or (TABLE_KEYS.fullmatch(key) and value.startswith("[")):
         if value.startswith("[") and value.endswith("]"):
             values = re.split(r"\],\s*\[", value[1:-1]) if sweeping else [value[1:-1]]
         return f"++{key}={','.join(map(_quote_list, values))}"
