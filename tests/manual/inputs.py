@@ -40,6 +40,21 @@ def write_loans_zip():
     test.head(7).write_csv("test_b.csv")
 
 
+def crabs():
+    """700 crabs, whose age in whole months follows their size."""
+    random = np.random.default_rng(0)
+    length, shell, luck = random.normal(size=(3, 700)).round(3)
+    age = (10 + 2 * length + shell + luck).round().astype(int)
+    return pl.DataFrame({"id": range(700), "Length": length, "Shell": shell, "Age": age})
+
+
+def write_playground():
+    train, test, original = crabs()[:300], crabs()[300:500].drop("Age"), crabs()[500:]
+    write("crabs", train=train, test=test, sample_submission=test.select("id", Age=10))
+    shutil.make_archive("playground", "zip", "crabs")
+    original.drop("id").write_csv("original.csv")
+
+
 def applicants():
     """Loans with the other columns that the pages name."""
     number = pl.col("loan_id")

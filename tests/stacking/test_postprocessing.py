@@ -67,7 +67,7 @@ def test_a_fold_is_rounded_to_the_labels_of_the_other_folds_only(run):
 
 
 def test_the_function_gets_one_fold_at_a_time(run):
-    oof = run(ROWS, "stack.function._target_=mine.centre").oof
+    oof = run(ROWS, "stack.function=mine.centre").oof
     assert oof.group_by("fold").agg(pl.mean("stack"))["stack"].abs().max() < 1e-9
 
 
@@ -86,9 +86,9 @@ def test_clipped_probabilities_of_many_classes_are_scored_as_they_are_submitted(
         ("stack.clip=[1,99]", "between 0 and 1"),
         ("stack.round_to=0", "stack.round_to takes a step above 0"),
         ("stack.round_to=1", "choose a metric on labels"),
-        ("stack.function._target_=mine.short", "in the shape of"),
-        ("stack.function._target_=mine.double", "must return probabilities"),
-        ("stack.function._target_=mine.broken", r"mine.py, line 9: ZeroDivisionError"),
+        ("stack.function=mine.short", "in the shape of"),
+        ("stack.function=mine.double", "must return probabilities"),
+        ("stack.function=mine.broken", r"mine.py, line 9: ZeroDivisionError"),
     ],
 )
 def test_a_mistake_stops_the_run_before_training(run, tmp_path, override, message):

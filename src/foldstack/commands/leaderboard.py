@@ -47,7 +47,7 @@ def _show_runs(
 
     submissions = {run: read for run in runs if (read := read_submission(run))}
     picks, correlations = [], {}
-    if rivals := _find_rivals([run for run in group if run in submissions]):
+    if rivals := _find_rivals(group, submissions):
         picks = suggest_picks(rivals, submissions, public)
         correlations = {r: s.correlate(submissions[rivals[0]]) for r, s in submissions.items()}
         _print_correlations(
@@ -62,9 +62,14 @@ def _show_runs(
     )
 
 
-def _find_rivals(runs: Sequence[RunFolder]) -> list[RunFolder]:
-    """Rank the most runs that share their folds and their metric."""
-    return max(rank_runs(find_main_group(runs)), key=len) if runs else []
+def _find_rivals(
+    runs: Sequence[RunFolder], submissions: Mapping[RunFolder, Submission]
+) -> list[RunFolder]:
+    """Rank the most runs that were scored alike, among those that predict the latest test rows."""
+    if not (tested := [run for run in runs if run in submissions]):
+        return []
+    current = [run for run in tested if submissions[run].ids_key == submissions[tested[-1]].ids_key]
+    return rank_runs(find_main_group(current))[0]
 
 
 def _print_correlations(

@@ -13,6 +13,7 @@ from foldstack.reports.rendering import format_percent
 from foldstack.reports.segments import WeakestSegments
 from foldstack.reports.summary import METHOD_NAMES, TUNED, format_score
 from foldstack.runs.scores import RunScores, is_tuned
+from foldstack.stacking.stack import POSTPROCESSED
 
 Findings = Iterator[tuple[str, str]]
 
@@ -24,6 +25,7 @@ def describe_score(scores: RunScores) -> Findings:
     what = f"The {METHOD_NAMES[stack['method']]} of {count} models"
     if count == 1 or stack["method"] == "single":
         what = next(iter(scores["models"])) if count == 1 else f"The best of {count} models"
+    what += ", post-processed," * (POSTPROCESSED in stack.get("candidates", ()))
     text = "Higher is better." if scores["higher_is_better"] else "Lower is better."
     if len(folds := [score for score in stack["folds"] if score is not None]) > 1:
         low, high, std = (format_score(statistic(folds)) for statistic in (min, max, stdev))

@@ -79,6 +79,11 @@ def print_scores(scores: RunScores, terminal: Terminal) -> None:
     terminal.table(header, rows)
     for name, reason in scores.get("failed", {}).items():
         terminal.say("Failed", f"{name} is left out: {reason}")
+    if POSTPROCESSED in stack.get("candidates", ()):
+        before, after = stack["candidates"][stack["method"]]["oof"], stack["oof"]
+        sign = 1 if scores["higher_is_better"] else -1
+        if before is not None and after is not None and sign * after < sign * before:
+            terminal.note("Post-processing made the OOF score worse. It is submitted as you asked.")
     if is_tuned(scores):
         terminal.note(TUNED)
     if threshold := scores.get("threshold"):

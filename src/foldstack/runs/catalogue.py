@@ -113,12 +113,17 @@ class Catalogue:
         ]
 
 
-def find_main_group(runs: Sequence[RunFolder]) -> list[RunFolder]:
-    """Return the most runs that share their rows and folds: real ones if any, and the latest."""
-    groups: dict[str, list[RunFolder]] = {}
+def group_by_scoring(runs: Sequence[RunFolder]) -> list[list[RunFolder]]:
+    """Group runs that share their rows, folds and metric, the latest group first."""
+    groups: dict[tuple[str, str], list[RunFolder]] = {}
     for run in reversed(runs):
-        groups.setdefault(run.scores["fingerprint"], []).insert(0, run)
-    return max(groups.values(), key=lambda group: (not group[0].scores["demo"], len(group)))
+        groups.setdefault((run.scores["fingerprint"], run.scores["metric"]), []).insert(0, run)
+    return list(groups.values())
+
+
+def find_main_group(runs: Sequence[RunFolder]) -> list[RunFolder]:
+    """Return the largest such group, preferring real data to generated."""
+    return max(group_by_scoring(runs), key=lambda group: (not group[0].scores["demo"], len(group)))
 
 
 def describe_data(run: RunFolder) -> str:

@@ -11,7 +11,7 @@ from foldstack.cache.store import Entry, digest
 from foldstack.core.labels import Labels
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
-from foldstack.runs.catalogue import describe_data
+from foldstack.runs.catalogue import describe_data, group_by_scoring
 from foldstack.runs.folders import RunFolder
 from foldstack.validation.intervals import estimate_gain_margin
 from foldstack.validation.metrics import Metric
@@ -19,14 +19,12 @@ from foldstack.validation.scoring import Predicted
 
 JACKKNIFE_PARTS = 50
 MAX_DIFFERENCES_SHOWN = 6
+MAX_MODELS_SHOWN = 8
 
 
 def rank_runs(runs: Sequence[RunFolder]) -> list[list[RunFolder]]:
     """List runs best first, within each group that shares its rows, folds and metric."""
-    groups: dict[tuple[str, str], list[RunFolder]] = {}
-    for run in reversed(runs):
-        groups.setdefault((run.scores["fingerprint"], run.scores["metric"]), []).insert(0, run)
-    return [sorted(group, key=_sort_key) for group in groups.values()]
+    return [sorted(group, key=_sort_key) for group in group_by_scoring(runs)]
 
 
 def tabulate_runs(ranked: Sequence[Sequence[RunFolder]]) -> pl.DataFrame:
@@ -56,8 +54,10 @@ def describe_differences(run: RunFolder, other: RunFolder) -> str:
     """Say how `run` differs from `other`, in its settings, its code or its data."""
     ours, theirs = (dict(_flatten(each.config)) for each in (run, other))
     names, other_names = (list(each.scores["models"]) for each in (run, other))
-    changes = [] if names == other_names else [f"models={','.join(names)}"]
-    skipped = ["competition.code_dir"]
+    changes = [] if names == other_names else [f"models={_list_models(names)}"]
+    skipped = ["competition.code_dir", "stack.runs"]
+    if ours.get("seeds") != theirs.get("seeds"):
+        skipped += [f"models.{name}.seeds" for name in names]
     skipped += [f"models.{name}." for name in set(names) ^ set(other_names)]
     changes += [
         f"{key.removeprefix('competition.')}={ours.get(key, 'unset')}"
@@ -70,6 +70,11 @@ def describe_differences(run: RunFolder, other: RunFolder) -> str:
     ]
     more = len(changes) - MAX_DIFFERENCES_SHOWN
     return "; ".join(changes[:MAX_DIFFERENCES_SHOWN] + ([f"{more} more"] if more > 0 else []))
+
+
+def _list_models(names: Sequence[str]) -> str:
+    more = len(names) - MAX_MODELS_SHOWN
+    return ",".join(names[:MAX_MODELS_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def _flatten(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
