@@ -11,6 +11,7 @@ import pytest
 import yaml
 from sklearn.metrics import roc_auc_score
 
+import foldstack
 import toy
 from foldstack.commands import dispatch
 from foldstack.commands.settings import read_settings
@@ -133,7 +134,12 @@ def among_files(cli, reader_folder, monkeypatch):
     shutil.rmtree("submissions", ignore_errors=True)
 
 
-OWN_TESTS = ("docs/new_competition.md", "docs/quick_start_zh.md", "docs/runs.md")
+OWN_TESTS = (
+    "docs/new_competition.md",
+    "docs/quick_start_zh.md",
+    "docs/runs.md",
+    "docs/playground.md",
+)
 
 
 @pytest.mark.slow
@@ -184,6 +190,22 @@ def test_the_page_on_runs_repeats_stacks_and_predicts_from_earlier_ones(follow, 
     follow("docs/runs.md", train=rows.head(150), test=test, new_rows=test.head(3))
     stacked = [pl.read_parquet_schema(file) for file in final.parent.glob("*/oof.parquet")]
     assert any({"final/linear", "net"} <= set(columns) for columns in stacked)
+
+
+@pytest.mark.slow
+def test_the_playground_page_goes_from_a_zip_to_two_final_picks(follow):
+    inputs.write_playground()
+    follow("docs/playground.md")
+    table = foldstack.run("playground.yaml", step="leaderboard").table
+    assert set(table["run"]) == {"first", "original", "full", "pseudo", "blend", "rounded"}
+    assert table["folds"].n_unique() == 1
+    public = table.drop_nulls("public").select("run", "public")
+    assert dict(public.rows()) == {"first": 1.36, "blend": 1.34}
+    assert table["pick"].drop_nulls().sort().to_list() == [1, 2]
+    for name in {*table.drop_nulls("pick")["run"], "rounded"}:
+        submission = pl.read_csv(f"submissions/playground/{name}/submission.csv")
+        assert (submission["Age"] - inputs.crabs()["Age"][submission["id"]]).abs().mean() < 1
+        assert (submission["Age"] % 1 == 0).all() == (name == "rounded")
 
 
 def test_the_walkthrough_goes_from_a_zip_to_a_submission_with_the_users_feature(follow):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator
 
 from foldstack.config.spec import Names, Seed, Spec, TargetSpec
 from foldstack.core.labels import Loss, Scale
@@ -37,11 +37,15 @@ class Imported(Spec):
     test: str | None = None
 
 
+def _to_target(given: object) -> object:
+    return {"_target_": given} if isinstance(given, str) else given
+
+
 class Stacking(Spec):
     method: Method | None = None
     runs: Names = ()
     imports: dict[str, Imported] = {}
-    function: TargetSpec | None = None
+    function: Annotated[TargetSpec | None, BeforeValidator(_to_target)] = None
     round_to: Annotated[float, Field(gt=0, allow_inf_nan=False)] | Literal["seen"] | None = None
     clip: tuple[float | None, float | None] | None = None
 
