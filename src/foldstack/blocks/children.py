@@ -1,6 +1,7 @@
 """Automatic aggregates of a child table, and of its own children."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import polars as pl
@@ -12,10 +13,11 @@ from foldstack.blocks.pivots import name_pivot, pivot
 from foldstack.data.tables.names import LOCAL
 from foldstack.errors import UserError
 
-# A table's name, key, parent_key, time, windows and filters, and the plans of its children.
-# It may have `pivots`, the `parts` of composite keys, and `counts_from_last`. Runs store it as the
-# block's argument.
+# A table's name, key, parent_key, time, windows and filters, and the plans of its children. It may
+# have `pivots`, the `parts` of a composite key, `date_gaps` and `counts_from_last`. Runs store it
+# as the block's argument.
 ChildPlan = Mapping[str, Any]
+MAX_DATES_COMPARED = 4
 
 
 def features(*tables: pl.DataFrame, plan: ChildPlan) -> pl.DataFrame:
@@ -57,6 +59,9 @@ def _summarise(tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]
     filters = [_parse_filter(events, name, label, sql) for label, sql in plan["filters"].items()]
     # Filters come before dates become days, so that they see the columns as in the file.
     events = events.with_columns(each.alias(f"_filter_{i}") for i, each in enumerate(filters))
+    if plan.get("date_gaps"):
+        gaps = _measure_gaps([c for c in columns if events[c].dtype == pl.Datetime])
+        events, columns = events.with_columns(**gaps), [*columns, *gaps]
     if AGE in events.columns:
         events = _convert_dates(events, plan["time"])
         # Every column breaks ties, so that "last" does not depend on the order of the file.
@@ -85,6 +90,16 @@ def _summarise(tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]
         column for each in plan.get("pivots", ()) for column in pivot(events, key, name, each)
     ]
     return aggregate(events, [key], Slice(whole, overall), *slices).hstack(pivoted)
+
+
+def _measure_gaps(dates: list[str]) -> dict[str, pl.Expr]:
+    """Compare a row's other dates with each other, as lateness compares paying with falling due."""
+    gaps = {}
+    for first, second in combinations(sorted(dates)[:MAX_DATES_COMPARED], 2):
+        days = (pl.col(second).dt.date() - pl.col(first).dt.date()).dt.total_days()
+        gaps[f"days_from_{first}_to_{second}"] = days
+        gaps[f"{second}_after_{first}"] = (days > 0).cast(pl.Int8)
+    return gaps
 
 
 def _convert_dates(events: pl.DataFrame, time: str) -> pl.DataFrame:

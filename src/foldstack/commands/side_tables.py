@@ -9,11 +9,13 @@ import yaml
 from foldstack.commands.settings import Settings
 from foldstack.config.competition import Competition
 from foldstack.config.overrides import escape_interpolations
-from foldstack.data.files import DataFolder
+from foldstack.data.files import DataFolder, RawFile
+from foldstack.data.infer_columns import infer_roles
+from foldstack.data.patterns import escape_pattern, matches_column
 from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError, format_names, suggest
 from foldstack.features.discovery.candidates import Unused, group_files
-from foldstack.features.discovery.search import MainFiles, search_folder
+from foldstack.features.discovery.search import MainFiles, is_child_of_labels, search_folder
 from foldstack.system.terminal import Terminal
 
 
@@ -32,8 +34,17 @@ def find_tables(folder: DataFolder, settings: Settings) -> FoundTables:
     if train is None:
         return FoundTables(folder, given, {})
     test = folder.find_main_file("test")
+    # The folder of one of several targets has a sample of its own making.
+    sample = DataFolder.find_main_file(folder, "sample") if test else None
+    if train.labels and not given.train and is_child_of_labels(train, train.labels):
+        keys = {"train": train.labels.name, "train_labels": False, "test": given.test}
+        if sample and not given.test:
+            keys |= {"test": sample.name, "sample": sample.name}
+        keys["test"] = keys["test"] or False
+        return find_tables(replace(folder, competition=given.model_copy(update=keys)), settings)
     main = MainFiles(train, test, folder.find_main_file("sample") if test else None)
-    used = [raw.content for raw in (*main, train.labels) if raw and isinstance(raw.content, Source)]
+    files = (train, train.labels, test, sample)
+    used = [raw.content for raw in files if raw and isinstance(raw.content, Source)]
     others = [source for source in folder.list_free_sources() if source not in used]
     found, unused = given, Unused()
     if reason := _explain_no_search(settings):
@@ -49,10 +60,22 @@ def find_tables(folder: DataFolder, settings: Settings) -> FoundTables:
                 f"competition.tables.{name}.file is missing, and no table of that name was found. "
                 f"Set its file and key. {suggest(name, found.tables) if found.tables else ''}"
             )
+    if train.labels and not test:
+        found = _exclude_other_labels(found, train)
     # A run records what was found, so repeating it searches for nothing more.
     labels = train.labels.name if train.labels else given.train_labels
     found = found.model_copy(update={"find_tables": False, "train_labels": labels})
     return FoundTables(replace(folder, competition=found), given, unused)
+
+
+def _exclude_other_labels(competition: Competition, train: RawFile) -> Competition:
+    """Keep all of a file of labels from the features, where no test file shows what they are."""
+    roles = competition.model_copy(update=vars(infer_roles(competition, train, None, None)))
+    taken = {*replace(train, labels=None).header, *roles.not_features}
+    named = (*competition.exclude, *competition.allow)
+    others = [c for c in train.header if c not in taken and not matches_column(named, c)]
+    exclude = (*competition.exclude, *map(escape_pattern, others))
+    return competition.model_copy(update={"exclude": exclude})
 
 
 def _explain_no_search(settings: Settings) -> str | None:

@@ -170,12 +170,20 @@ class DataFolder:
     def find_main_file(self, role: str) -> RawFile | None:
         """Find the train, test or sample file: the one named, or the one whose name says so."""
         raw = self._find_by_role(role)
+        if raw and role == "test" and raw.name == self.competition.sample:
+            return self._keep_ids(raw)
         if raw and role == "train" and (labels := self._find_labels(raw)):
             raw = replace(raw, labels=replace(labels, strict=()))
         if raw and role == "train" and self.competition.blocks:
             # Blocks read columns by name, so they must be able to rely on the YAML's spelling.
             return replace(raw, spelling=tuple(self.competition.types))
         return raw
+
+    def _keep_ids(self, sample: RawFile) -> RawFile:
+        """Make a test file of the sample's ids, where only child tables describe the rows."""
+        ids = self.competition.id or sample.header[:1]
+        names = [name for name in sample.header if find_column(name, ids)]
+        return replace(sample, content=replace(sample, strict=None).read_as_text().select(names))
 
     def _find_by_role(self, role: str) -> RawFile | None:
         competition = self.competition

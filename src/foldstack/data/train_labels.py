@@ -48,7 +48,8 @@ def _match_rows(keys: pl.DataFrame, labels: pl.DataFrame, name: str, file: str) 
     if keys.height > keys.n_unique():
         raise UserError(
             f"{name} has several rows for one {on}, which {file} labels once, so it is a child "
-            f"table. Set train={file}, and test to a file with the {on} of each row to predict."
+            f"table. Set train={file}, and test to a file with the {on} of each row to predict, or "
+            "to false."
         )
     if absent := keys.join(labels, on=keys.columns, how="anti", nulls_equal=True).height:
         raise UserError(f"{file} lacks the {on} of {absent:,} rows of {name}. {REMEDY}")

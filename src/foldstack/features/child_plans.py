@@ -26,6 +26,7 @@ def plan_child(tables: LinkedTables, name: str, store: Store) -> ChildPlan:
     extras = {
         "pivots": [_plan_pivot(tables, name, column, store) for column in table.pivot],
         "parts": list(table.key_columns) if table.is_composite else [],
+        "date_gaps": table.date_gaps,
         "counts_from_last": tables.counts_from_last(name),
     }
     return plan | {"children": below} | {key: value for key, value in extras.items() if value}

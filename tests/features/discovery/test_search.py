@@ -9,6 +9,7 @@ import yaml
 
 import foldstack
 from foldstack import UserError
+from foldstack.cache.source_code import allow_imports_from
 from foldstack.commands.stages import load_data
 
 ROWS, TRAINING = 90, 60
@@ -154,6 +155,7 @@ def test_three_pairs_of_files_are_told_apart_and_pooled(download, random, ruined
     assert built["past_size_last"].to_list() == last
 
 
+@pytest.mark.slow
 def test_what_is_printed_and_saved_repeats_the_run_and_predicts_new_files(
     download, random, capsys, cli
 ):
@@ -324,3 +326,70 @@ def test_a_second_search_reads_no_table(download, random, monkeypatch):
     first = download.find()
     monkeypatch.setattr("foldstack.core.table.Table.scan", None)
     assert download.find() == first
+
+
+def test_other_labels_beside_the_target_are_no_features_without_a_test_file(download, random):
+    rows = make_rows(random)
+    labels = rows.select("id", "bought", refunded=random.integers(2, size=ROWS))
+    download.write(train_values=rows.drop("bought"), train_labels=labels)
+    assert set(download.build(target="bought")[0].columns) == {"size", "price", "rate"}
+
+
+def test_statements_with_one_label_for_each_customer_are_a_child_of_the_labels(download, random):
+    rows = make_rows(random)
+    events, is_training = (
+        make_events(random, rows),
+        pl.col("id").is_in(rows["id"][:TRAINING].implode()),
+    )
+    download.write(
+        train_data=events.filter(is_training),
+        test_data=events.filter(~is_training),
+        train_labels=rows[:TRAINING, ["id", "bought"]],
+        sample_submission=rows[TRAINING:].select("id", prediction=0),
+    )
+    counts = [events["id"].to_list().count(id) for id in rows["id"]]
+    assert pl.concat(download.build())["data_count"].to_list() == counts
+
+
+def test_a_composite_child_is_cut_off_before_its_gaps_and_a_users_block_see_it(download, random):
+    rows = make_rows(
+        random,
+        user_id=np.arange(ROWS) % 9,
+        shop_id=np.arange(ROWS) % 4,
+        asked=days(random.integers(40, 60, ROWS)),
+    )
+    placed = random.integers(70, size=300)
+    orders = (
+        rows[random.integers(ROWS, size=300)]
+        .select("user_id", "shop_id")
+        .hstack(
+            pl.DataFrame(
+                {
+                    name: days(placed + random.integers(most, size=300))
+                    for name, most in {"asked": 1, "due": 9, "paid": 9}.items()
+                }
+            )
+        )
+    )
+    download.write(**split(rows), orders=orders)
+    late, counts = [], []
+    for user, shop, asked in rows["user_id", "shop_id", "asked"].rows():
+        own = [o for o in orders.rows() if o[:2] == (user, shop) and o[2] < asked]
+        counts.append(len(own))
+        late.append(sum(due < paid < asked for *_, due, paid in own))
+    built = pl.concat(download.build(cutoff="asked"))
+    assert built["orders_paid_after_due_sum"].fill_nan(0).to_list() == late
+
+    (download.root / "own_counts.py").write_text(
+        "def count(orders):\n    return orders.group_by('user_id, shop_id').len('seen')\n"
+    )
+    table = {"file": "orders", "key": ["user_id", "shop_id"], "time": "asked"}
+    block = {
+        "_target_": "own_counts.count",
+        "tables": "orders",
+        "key": "user_id, shop_id",
+        "zeros": "seen",
+    }
+    with allow_imports_from(str(download.root)):
+        built = download.build(cutoff="asked", tables={"orders": table}, blocks={"own": block})
+    assert pl.concat(built)["seen"].to_list() == counts

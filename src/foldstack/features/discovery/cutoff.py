@@ -44,7 +44,9 @@ def infer_cutoff(batches: Sequence[LinkedTables], found: Collection[str]) -> Com
             time = same or (columns[0].name if is_sure or len(columns) == 1 else None)
         elif cutoff == "" and columns and columns[0].is_date:
             time = columns[0].name
-        updates[name] = specs[name].model_copy(update={"time": specs[name].time or time})
+        update = {"time": time, "date_gaps": len(columns) > 2 and columns[0].is_date}
+        given = specs[name].model_fields_set
+        updates[name] = specs[name].model_copy(update={k: update[k] for k in update.keys() - given})
     return competition.model_copy(update={"cutoff": cutoff, "tables": competition.tables | updates})
 
 
@@ -76,12 +78,13 @@ def _list_times(tables: LinkedTables, name: str) -> list[TimeColumn]:
     """List the columns that may say when a child's row happened, the likeliest first."""
     table, entry = tables.competition.tables[name], tables.entries[name]
     main, described = tables.entries[ROWS].schema, tables.describe_times(name)
-    if table.time and (given := find_column(table.time, described)):
-        return [described[given]]
+    given = find_column(table.time or "", described)
     own = [
         t for t in described.values() if t.name in entry.schema and t.name not in table.key_columns
     ]
     dates = [time for time in own if time.is_date and not BIRTH.search(time.name)]
+    if given:
+        return [described[given], *(time for time in dates if time.name != given)]
     if not dates:
         cutoff = tables.competition.cutoff or ""
         return [

@@ -43,9 +43,10 @@ DECIDING_KEYS = DECIDED_KEYS | {
     "read",
     "encoding",
     "encodings",
-    "blocks",
+    "allow_unjoined",
 }
-NO_LINK = "no column links it to the training rows"
+RESEMBLES = "it has most of the main table's columns, as a copy or an original data set has"
+NO_LINK = "no column has both the name and the values of a key of the training rows"
 
 
 class MainFiles(NamedTuple):
@@ -94,12 +95,26 @@ def search_folder(
     return given.model_copy(update=update), unused | entry["unused"]
 
 
+def is_child_of_labels(train: RawFile, labels: RawFile) -> bool:
+    """Return whether the training file has several rows for each label, as statements have."""
+
+    def build() -> Artifacts:
+        rows, known = replace(train, labels=None, strict=()).table({}), labels.table({})
+        keys = [name for name in rows.schema if find_column(name, known.schema)]
+        is_longer = bool(keys) and rows.height > known.height
+        return {"is_child": is_longer and rows.select(keys).is_duplicated().any()}
+
+    inputs = (train.key, labels.key, code_key(__name__))
+    return bool(train.store.entry("found_tables", *inputs, build=build)["is_child"])
+
+
 def _rule_out(table: Candidate, main: MainFiles, given: Competition) -> str | None:
     if matches_table(given.exclude, table.name):
         return "exclude names it"
     asked = main.sample.header[1:] if main.sample and main.test else []
     labels = [name for name in asked if main.test and not find_column(name, main.test.header)]
-    labels += given.label_columns
+    absent = [c for c in main.train.header if main.test and not find_column(c, main.test.header)]
+    labels += given.label_columns or (absent if len(absent) == 1 and absent != [UNNAMED] else [])
     reasons = (candidates.rule_out(raw.header, main.train.header, labels) for raw in table.files)
     return next(filter(None, reasons), None)
 
@@ -163,35 +178,35 @@ class _Search:
             spec = infer_link(table, parent)
             if parent.name == ROWS and (reason := self._find_danger(table, spec)):
                 return [], reason
-            if spec is None or not (
-                spec.lookup or parent.name == ROWS or spec.joins_on != self.specs[parent.name].key
-            ):
+            if spec is None:
                 continue
-            name = (
-                candidates.choose_name(f"{parent.name}_{table.name}", self.specs)
-                if joined
-                else table.name
-            )
-            pair = read_pair(
-                table.files, name, spec := spec.model_copy(update={"types": table.given.types})
-            )
-            if spec.lookup and parent.ids and set(spec.parent_columns) == set(parent.ids):
-                # A row's only event, such as its closure, is under the rules of the cut-off too.
-                child = spec.model_copy(update={"lookup": False, "keep_first": False})
-                spec = (
-                    child if has_later_rows(self._link({name: child}, {name: pair}), name) else spec
-                )
-            if reason := self._check_test_rows(name, spec, pair):
+            name = f"{parent.name}_{table.name}" if joined else table.name
+            name = candidates.choose_name(name, self.specs)
+            if reason := self._add(name, table, spec):
                 return joined, None if joined else reason
-            if not spec.lookup:
-                spec = spec.model_copy(update={"pivot": choose_pivots(table, spec)})
-            self.specs[name], self.pairs[name] = spec, pair
-            self.row_numbers += [f"{name}.{column}" for column in list_row_numbers(table, spec)]
             schema = {n: e for n, e in table.schema.items() if n not in spec.key_columns}
-            joined.append(Parent(name, [pair.train], schema, (), not spec.lookup))
-            if not spec.lookup:
+            is_child = not self.specs[name].lookup
+            joined.append(Parent(name, [self.pairs[name].train], schema, (), is_child))
+            if is_child:
                 break
         return joined, None
+
+    def _add(self, name: str, table: Candidate, spec: TableSpec) -> str | None:
+        """Add the table, or say why the test rows cannot use it."""
+        spec = spec.model_copy(update={"types": table.given.types})
+        pair = read_pair(table.files, name, spec)
+        if self._is_row_for_row(spec):
+            # A row's only event, such as its closure, is under the rules of the cut-off too.
+            child = spec.model_copy(update={"lookup": False, "keep_first": False})
+            if has_later_rows(self._link({name: child}, {name: pair}), name):
+                spec = child
+        if reason := self._check_test_rows(name, spec, pair):
+            return reason
+        if not spec.lookup:
+            spec = spec.model_copy(update={"pivot": choose_pivots(table, spec)})
+        self.specs[name], self.pairs[name] = spec, pair
+        self.row_numbers += [f"{name}.{column}" for column in list_row_numbers(table, spec)]
+        return None
 
     def _find_danger(self, table: Candidate, spec: TableSpec | None) -> str | None:
         """Say why a table that would join the main one may hold its outcomes."""
@@ -200,15 +215,15 @@ class _Search:
         if candidates.resembles(table.header, columns, key):
             is_history = spec and not spec.lookup and all(map(KEY_NAME.search, spec.key_columns))
             if not is_history or self._repeats_main_rows(table):
-                return (
-                    "it has most of the main table's columns, as a copy or an original data set has"
-                )
-        is_row_for_row = spec and spec.lookup and self.main.tables[0].select(key).is_unique().all()
-        if is_row_for_row and candidates.OUTCOMES.search(
-            get_stem(split_words(table.files[0].name))
-        ):
+                return RESEMBLES
+        stem = get_stem(split_words(table.files[0].name))
+        if spec and candidates.OUTCOMES.search(stem) and self._is_row_for_row(spec):
             return "its name suggests labels, predictions or folds"
         return None
+
+    def _is_row_for_row(self, spec: TableSpec) -> bool:
+        is_main_lookup = spec.lookup and spec.parent == ROWS
+        return is_main_lookup and self.main.tables[0].select(spec.parent_columns).is_unique().all()
 
     def _repeats_main_rows(self, table: Candidate) -> bool:
         schema = self.main.schema
@@ -237,11 +252,12 @@ class _Search:
             return None
         before, now = (count_joins(rows, self.folder.store)[name] for rows in batches)
         has_none = not now["joined"] and before["joined"] >= MIN_OVERLAP * before["rows"]
-        if not has_none and not is_too_rare(spec, before, now):
+        if not has_none and (self.competition.allow_unjoined or not is_too_rare(spec, before, now)):
             return None
         return (
             f"on {spec.key}, it joins {before['joined']:,} of {before['rows']:,} training rows but "
             f"{now['joined']:,} of {now['rows']:,} test rows"
+            + ("" if has_none else "; allow_unjoined=true accepts that")
         )
 
     def _conclude(self) -> Competition:
