@@ -83,6 +83,7 @@ class TableSpec(Spec):
     time: Declinable | None = None
     windows: Annotated[tuple[PositiveFloat, ...], OneOrMany] = ()
     filters: dict[str, str] = {}
+    date_gaps: bool = False
     pivot: Annotated[dict[str, Names], BeforeValidator(_to_pivots)] = {}
     types: dict[str, str] = {}
     read: Reading | None = None
