@@ -144,13 +144,15 @@ def test_a_wrong_name_or_no_network_gives_one_line(is_reachable, tmp_path):
         hub.server_bind()
         if is_reachable:
             hub.server_activate()
-            Thread(target=hub.handle_request, daemon=True).start()
+            Thread(target=hub.serve_forever, daemon=True).start()
         local = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
         done = subprocess.run(
             toy.command("competition=custom", "data_dir=data", "text_model=no/model"),
             cwd=tmp_path, env=os.environ | local | {"no_proxy": "127.0.0.1"}, capture_output=True,
-            encoding="utf-8", check=False, timeout=300,
+            encoding="utf-8", check=False, timeout=120,
         )  # fmt: skip
+        if is_reachable:
+            hub.shutdown()
     assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
     assert "The text_model no/model cannot be loaded" in done.stderr
     print(done.stderr)

@@ -1,5 +1,6 @@
 """Sentence embeddings from a pretrained model, which need the extra `text`."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -86,6 +87,10 @@ def _encode(encoder: Any, texts: list[str]) -> np.ndarray:
 def _explain_errors(model: str) -> Iterator[None]:
     if find_spec("sentence_transformers") is None:
         raise UserError("text_model needs an extra. Run: pip install sentence-transformers")
+    from huggingface_hub.utils.logging import get_verbosity, set_verbosity
+
+    verbosity = get_verbosity()
+    set_verbosity(logging.ERROR)  # It would warn twice for each of its retries.
     try:
         yield
     except Exception as error:  # The hub, its HTTP client and the loaders each have their own.
@@ -97,3 +102,5 @@ def _explain_errors(model: str) -> Iterator[None]:
             "folder that holds the model."
         )
         raise UserError(f"The text_model {model} cannot be loaded: {reason}. {remedy}") from error
+    finally:
+        set_verbosity(verbosity)
