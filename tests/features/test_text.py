@@ -168,3 +168,15 @@ def test_a_large_corpus_gets_only_words_and_is_still_learned(tmp_path, monkeypat
     assert toy.run(tmp_path, "cv.folds=2", model="tfidf", metric="auc").score > 0.85
     (stored,) = (tmp_path / "out/submissions").rglob("run.json")
     assert stored.read_text().count('"characters": false') == 2
+
+
+def test_the_texts_of_extra_rows_are_trained_on(tmp_path):
+    write_reviews(tmp_path, "binary")
+    rows = pl.read_csv(tmp_path / "data/train.csv")
+    rows[:150].write_csv(tmp_path / "data/train.csv")
+    rows[150:].drop("id").write_csv(tmp_path / "original.csv")
+    alone, helped = (
+        toy.run(tmp_path, "cv.folds=2", model="tfidf", metric="auc", extra_train=extra).score
+        for extra in (None, tmp_path / "original.csv")
+    )
+    assert helped > alone + 0.03

@@ -1,5 +1,6 @@
 """How often each term of a vocabulary is in each row, as a sparse matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,15 @@ class TermCounts:
     terms: np.ndarray
     counts: np.ndarray
     width: int
+
+    @classmethod
+    def join(cls, parts: Sequence["TermCounts"]) -> "TermCounts":
+        """Put rows of one vocabulary end to end."""
+        starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
+        # SciPy gives both index arrays the wider one's type, by copying the other.
+        starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+        terms = np.concatenate([part.terms for part in parts])
+        return cls(starts, terms, np.concatenate([part.counts for part in parts]), parts[0].width)
 
     @property
     def nbytes(self) -> int:

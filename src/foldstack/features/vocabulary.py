@@ -21,19 +21,17 @@ def list_vocabulary(lists: pl.Series) -> pl.Series:
 def count_terms(lists: pl.Series, vocabulary: pl.Series) -> TermCounts:
     """Count the vocabulary's terms in each row, and ignore all others."""
     codes = vocabulary.to_frame("term").with_row_index("code")
-    sizes, terms, counts = [np.zeros(1, np.int64)], [], []
-    for chunk in _split_in_chunks(lists):
+
+    def count(chunk: pl.Series) -> TermCounts:
         row = np.repeat(np.arange(len(chunk)), chunk.list.len().fill_null(0).to_numpy())
-        listed = pl.DataFrame({"term": _flatten(chunk).cast(vocabulary.dtype), "row": row})
-        cells = listed.join(codes, on="term").select(pl.col("row") * 2**32 + pl.col("code"))
-        found, count = np.unique(cells.to_series().to_numpy(), return_counts=True)
-        sizes.append(np.bincount(found >> 32, minlength=len(chunk)))
-        terms.append(found.astype(np.int32))
-        counts.append(np.minimum(count, MAX_COUNT).astype(np.uint8))
-    starts = np.concatenate(sizes).cumsum()
-    # SciPy gives both index arrays the wider one's type, by copying the other.
-    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
-    return TermCounts(starts, np.concatenate(terms), np.concatenate(counts), len(vocabulary))
+        listed = pl.DataFrame({"term": _flatten(chunk), "row": row}).join(codes, on="term")
+        cells = listed["row"].to_numpy() << 32 | listed["code"].to_numpy()
+        cells, repeats = np.unique(cells, return_counts=True)
+        starts = np.searchsorted(cells, np.arange(len(chunk) + 1) << 32)
+        counts = np.minimum(repeats, MAX_COUNT).astype(np.uint8)
+        return TermCounts(starts, cells.astype(np.int32), counts, len(vocabulary))
+
+    return TermCounts.join([count(chunk) for chunk in _split_in_chunks(lists)])
 
 
 def _split_in_chunks(lists: pl.Series) -> Iterator[pl.Series]:
