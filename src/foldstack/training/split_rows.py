@@ -14,6 +14,7 @@ from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store, digest
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Matrix, StoredMatrix, View, make_step_matrix
+from foldstack.core.term_counts import TermCounts
 from foldstack.fold_steps.contract import Features, FoldStep, State
 from foldstack.learners.contract import Context
 from foldstack.training.models import Model
@@ -152,7 +153,8 @@ def join_matrices(parts: Sequence[StoredMatrix], store: Store) -> StoredMatrix:
         if details:
             starts = np.cumsum([0, *map(len, whole)])
             owners = [start + piece.owner for piece, start in zip(pieces, starts, strict=False)]
-            joined = replace(joined, owner=np.concatenate(owners))
+            terms = {n: TermCounts.join([p.terms[n] for p in pieces]) for n in pieces[0].terms}
+            joined = replace(joined, owner=np.concatenate(owners), terms=terms)
         return joined.to_artifacts()
 
     def locate(details: str | None) -> Entry:
