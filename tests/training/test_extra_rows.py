@@ -162,7 +162,7 @@ def test_a_label_changes_no_prediction_of_its_row_through_pseudo_labels(tmp_path
 
 
 def test_pseudo_labels_weigh_each_class_by_its_probability():
-    shares = np.tile([0.7, 0.25, 0.05], (4000, 1))
+    shares = np.tile([0.7, 0.29, 0.01], (4000, 1))
     labels = Labels(Task("multiclass", ("a", "b", "c")), np.arange(6) % 3)
     split = Split("fold 0", np.arange(3), np.arange(3, 6))
 
@@ -170,7 +170,7 @@ def test_pseudo_labels_weigh_each_class_by_its_probability():
         return PseudoLabels((Teacher(split, shares),), PseudoOptions(**options)).draw(split, labels)
 
     rows, drawn = draw(weight=2)
-    assert np.bincount(drawn.y, drawn.weight) / 8000 == pytest.approx(shares[0], abs=0.005)
+    assert np.bincount(drawn.y, drawn.weight) / 8000 == pytest.approx(shares[0], abs=0.001)
     assert len(rows) < 2.5 * len(shares)
     assert draw(confidence=0.7)[1].y.tolist() == [0] * 4000
     assert len(draw(confidence=0.8)[0]) == 0

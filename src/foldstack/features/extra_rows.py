@@ -25,12 +25,12 @@ from foldstack.features.building import Features
 from foldstack.features.column_values import learn_values, load_values
 from foldstack.features.exclusion import format_override
 from foldstack.features.joins import check_joins, count_joins
-from foldstack.features.ruined import find_ruined
+from foldstack.features.ruined import MANY_LEVELS, find_ruined
 from foldstack.features.spellings import respell
 from foldstack.system.terminal import Terminal
 from foldstack.validation.extra_rows import ExtraRows, join_labels
 
-# Levels that training lacks are named if they fill this share of a column.
+# Levels that training lacks are named if they fill this share of a column that has few.
 MIN_NOTED_SHARE = 0.05
 MAX_TEST_SHARE = 0.9
 
@@ -148,7 +148,7 @@ def _check_columns(file: ExtraFile, features: Features) -> tuple[pl.DataFrame, l
         levels = pl.Series(column.levels)
         frame = frame.with_columns(spelt := respell(frame[column.name], levels))
         new = spelt.filter(~spelt.is_in(levels.implode()))
-        if len(new) >= MIN_NOTED_SHARE * len(spelt):
+        if len(levels) <= MANY_LEVELS and len(new) >= MIN_NOTED_SHARE * len(spelt):
             notes.append(
                 f"has {column.name} levels that training lacks: "
                 f"{format_names(new.unique().sort())}. To map one, set "

@@ -11,8 +11,9 @@ from foldstack.core.labels import Labels
 from foldstack.core.matrix import StoredMatrix
 from foldstack.validation.folds import Split, goes_forward
 
-# A less likely class is drawn for only some rows, so that a row has at most about five copies.
-MIN_CLASS_WEIGHT = 0.2
+# A class less likely than this, times the number of classes, is drawn at random with that weight.
+# A row then has ten copies at most, on average, and the classes keep their expected weights.
+FLOOR_PER_CLASS, MAX_FLOOR = 0.01, 0.2
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,9 @@ class PseudoLabels:
         if self.options.confidence is not None:
             is_likeliest = np.arange(shares.shape[1]) == shares.argmax(axis=1)[:, None]
             return np.asarray(is_likeliest & (shares >= self.options.confidence), dtype=np.float64)
-        is_drawn = shares > MIN_CLASS_WEIGHT * np.random.default_rng(0).random(shares.shape)
-        return np.where(is_drawn, np.maximum(shares, MIN_CLASS_WEIGHT), 0)
+        floor = min(FLOOR_PER_CLASS * shares.shape[1], MAX_FLOOR)
+        is_drawn = shares > floor * np.random.default_rng(0).random(shares.shape)
+        return np.where(is_drawn, np.maximum(shares, floor), 0)
 
 
 def _go_on(codes: np.ndarray | None, numbers: np.ndarray) -> np.ndarray | None:
