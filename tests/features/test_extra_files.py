@@ -69,6 +69,7 @@ AMOUNTS = TRAIN.with_columns(target=pl.col("x") * 1000 + pl.col("id"))
 WORDS = pl.col("target").replace_strict({0: "Absence", 1: "Presence"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("extra", "train", "message", "remedy"),
     [

@@ -29,11 +29,11 @@ def make_rows(rows=ROWS, seed=0, kind="regression"):
     return frame.with_columns(part=pl.col("id") % 3, shop=pl.col("id") // 3, day=pl.col("id"))
 
 
-def run(folder, train, **keys):
+def run(folder, train, competition="custom", *overrides, **keys):
     test = make_rows(40, 9).drop("target").with_columns(pl.col("id", "day", "shop") + 1000)
     usual = {"train": train, "test": test, "target": "target", "output_dir": folder, "threads": 1}
     usual |= {"cv": {"column": "part"}, "include": NUMBERS, "model": LEAST_SQUARES}
-    return foldstack.run("custom", **usual | keys)
+    return foldstack.run(competition, *overrides, **usual | keys)
 
 
 def predict_oof(folder, train, **keys):
@@ -48,6 +48,7 @@ def fit_least_squares(frame, weight=None):
     return LinearRegression().fit(frame[NUMBERS].to_numpy(), frame["target"].to_numpy(), weight)
 
 
+@pytest.mark.slow
 def test_each_fold_trains_on_the_extra_rows_and_the_run_stacks_with_a_plain_one(tmp_path):
     train, extra = make_rows(), shift_label(make_rows(50, 1), 1).drop("id", "part")
     plain = run(tmp_path, train, run="plain")
@@ -63,6 +64,7 @@ def test_each_fold_trains_on_the_extra_rows_and_the_run_stacks_with_a_plain_one(
     assert list(stacked.scores["models"]) == ["plain/model", "more/model"]
 
 
+@pytest.mark.slow
 def test_each_fold_trains_on_the_test_rows_as_its_own_model_labels_them(tmp_path):
     train, test = make_rows(), make_rows(40, 9)
     first = run(tmp_path, train, run="first", include=["x"])
@@ -111,7 +113,7 @@ LEAKS = {
 }
 
 
-@pytest.mark.parametrize("use", ["rows", "priors"])
+@pytest.mark.parametrize("use", ["rows", pytest.param("priors", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("leak", LEAKS)
 def test_a_label_changes_no_prediction_of_its_row_through_the_extra_file(
     tmp_path, monkeypatch, leak, use
@@ -138,7 +140,11 @@ def test_a_label_changes_no_prediction_of_its_row_through_the_extra_file(
     assert abs(before - after) > 1e-3
 
 
-@pytest.mark.parametrize("cv", [{"column": "part"}, {"time": "day", "folds": 3}], ids=str)
+@pytest.mark.parametrize(
+    "cv",
+    [{"column": "part"}, pytest.param({"time": "day", "folds": 3}, marks=pytest.mark.slow)],
+    ids=str,
+)
 def test_a_label_changes_no_prediction_of_its_row_through_pseudo_labels(tmp_path, monkeypatch, cv):
     """The first run stacks two models, whose weights every label shapes."""
     train, row = make_rows(), 80
@@ -247,3 +253,14 @@ def test_a_stack_of_runs_that_numbered_the_folds_otherwise_gives_no_pseudo_label
     run(tmp_path, train, pseudo_labels="both/first/model")
     with pytest.raises(UserError, match="other rows, labels or folds"):
         run(tmp_path, train, pseudo_labels="both")
+
+
+@pytest.mark.slow
+def test_a_sweeps_trials_have_the_rows_that_a_plain_run_has(tmp_path):
+    train, counts = make_rows(), {"_target_": "foldstack.fold_steps.encoding.Count"}
+    run(tmp_path, train, run="first", seeds=2)
+    keys = {"extra_train": make_rows(50, 1), "pseudo_labels": "first", "model": "linear"}
+    keys |= {"include": [*NUMBERS, "city"]}
+    competition = {"fold_steps": {"counts": counts | {"with_test": True}}}
+    run(tmp_path, train, competition, "sweep.trials=1", sweep="random", **keys)
+    assert run(tmp_path, train, competition, **keys).scores["models"]["linear"]["cached"]

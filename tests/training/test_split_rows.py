@@ -77,6 +77,7 @@ def test_statistics_with_the_test_rows_are_those_of_both_files_and_stay_so(tmp_p
         )
 
 
+@pytest.mark.slow
 def test_a_forward_fold_counts_nothing_after_its_validation_rows(tmp_path, seen):
     steps = {"counts": {"_target_": f"{STEPS}.encoding.Count", "with_test": True}}
     result = run(tmp_path, steps, cv={"time": "day", "folds": 2}, step="train")
@@ -96,6 +97,7 @@ def test_priors_are_the_extra_rows_smoothed_means_and_add_no_rows(tmp_path, seen
     assert set(map(len, seen["fit"])) == {40}
 
 
+@pytest.mark.slow
 def test_an_extra_row_that_is_trained_on_has_no_prior_from_its_own_label(tmp_path, seen):
     """Each x is unique, so a prior that had the row's label would give that label away."""
     run(tmp_path, {}, extra_train=EXTRA, extra={"use": "both"}, step="train")
@@ -103,6 +105,7 @@ def test_an_extra_row_that_is_trained_on_has_no_prior_from_its_own_label(tmp_pat
     assert np.corrcoef(priors, EXTRA["target"])[0, 1] < 0.3
 
 
+@pytest.mark.slow
 def test_fold_steps_learn_from_extra_rows_but_from_no_pseudo_label(tmp_path, seen, monkeypatch):
     run(tmp_path, {}, run="first")
     sizes, fit = [], TargetEncoding.fit

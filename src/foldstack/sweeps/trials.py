@@ -45,7 +45,8 @@ class Trials:
         self.study, self.search, self.model = study, search, model
         # Test rows, the holdout and the refit wait for the winners.
         folds = replace(data.folds, holdout=None, predicting=data.folds.scored)
-        self.data, self.scorer = replace(data, test=None, folds=folds), replace(scorer, folds=folds)
+        self.data = replace(data, predicts_test=False, folds=folds)
+        self.scorer = replace(scorer, folds=folds)
         scheduler = replace(workspace.scheduler, records_errors=True, watch=lambda *_: None)
         self.workspace = replace(workspace, scheduler=scheduler, keeps_bins=True)
         self.is_seen = np.ones(len(data.labels), dtype=bool)

@@ -60,7 +60,9 @@ class Costs:
         early = [len(split.train) + data.added_rows for split in stopping.values()]
         final = [len(s.train) + data.added_rows for s in training.splits if s.key not in stopping]
         predicted = sum(len(split.valid) for split in training.splits)
-        predicted += len(data.test.loaded) * len(data.folds.predicting) if data.test else 0
+        predicted += (
+            len(data.to_predict.loaded) * len(data.folds.predicting) if data.to_predict else 0
+        )
         threads = self.threads if is_alone else 1
         cost = PREDICTION_COST if factor == 1 else PREDICTION_COST_WITH_SUBSAMPLE
         return cost * predicted + sum(

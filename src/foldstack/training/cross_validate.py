@@ -81,7 +81,8 @@ class Training:
         # The clock chose the rounds of a model that was cut short, so only they can repeat it.
         model = replace(self.model, rounds=rounds) if self.selection.cut_short else self.model
         fitted = FittedModel(model, tuple(members[split] for split in self.data.folds.predicting))
-        predictor = self.data.test and Predictor(fitted, self.data.test, self.workspace)
+        test = self.data.to_predict
+        predictor = test and Predictor(fitted, test, self.workspace)
         yield from predictor.plan_phases() if predictor else ()
         validated = {split: members[split] for split in self.data.folds.validating}
         tested, early = predictor.entries if predictor else (), self.selection.entries.values()

@@ -18,7 +18,10 @@ from foldstack.validation.folds import Folds, Split
 
 @dataclass(frozen=True)
 class Dataset:
-    """The training rows and their folds, the rows to predict, and any others to train on."""
+    """The training rows and their folds, the rows to predict, and any others to train on.
+
+    Without `predicts_test`, the test rows serve only for pseudo-labels and statistics.
+    """
 
     train: StoredMatrix
     labels: Labels
@@ -26,6 +29,11 @@ class Dataset:
     test: StoredMatrix | None = None
     extra: ExtraRows | None = None
     pseudo: PseudoLabels | None = None
+    predicts_test: bool = True
+
+    @property
+    def to_predict(self) -> StoredMatrix | None:
+        return self.test if self.predicts_test else None
 
     @property
     def added_rows(self) -> int:
