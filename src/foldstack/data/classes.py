@@ -90,11 +90,10 @@ def spell_labels(
     values = [] if shown is None else shown.drop_nulls().unique(maintain_order=True).to_list()
     matches = {find_class(text, typed): text for text in values}
     if values and list(matches) == [None] and _are_labels(values, typed):
-        example = ",".join(f"{name}:{code}" for code, name in enumerate(typed[:3]))
         raise UserError(
             f"The sample file has {format_names(values[:5])} where the training file has "
-            f"{format_names(typed)}. Say what to submit for each class, as in "
-            f"'submission.labels={{{example}}}'."
+            f"{format_names(typed)}. Say what to submit for each class, which the competition's "
+            f"page tells: {_suggest_labels(typed, values)}."
         )
     if set(typed) <= set(matches):
         return tuple(matches[name] for name in typed)
@@ -103,6 +102,16 @@ def spell_labels(
     known = {name: text for name, text in matches.items() if name}
     style = next((s for s in styles if all(s(name) == text for name, text in known.items())), str)
     return tuple(map(style, typed))
+
+
+def _suggest_labels(typed: Sequence[str], shown: Sequence[str]) -> str:
+    """Give both ways for two classes, since a lone example would be pasted even if backwards."""
+    names = sorted(typed)[:3]
+    codes = sorted(shown) if len(shown) == len(typed) else list(map(str, range(len(typed))))
+    orders = [codes, codes[::-1]] if len(typed) == 2 else [codes]
+    examples = (",".join(map("{}:{}".format, names, order)) for order in orders)
+    keys = " or ".join(f"'submission.labels={{{example}}}'" for example in examples)
+    return f"either {keys}" if len(typed) == 2 else f"for example, {keys}"
 
 
 def strip_zeros(label: str) -> str:
