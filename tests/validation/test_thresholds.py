@@ -3,13 +3,15 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import softmax
 from sklearn import metrics
 from sklearn.model_selection import train_test_split
 
 import toy
 from foldstack import UserError
-from foldstack.core.labels import Labels
-from foldstack.validation.thresholds import find_threshold
+from foldstack.core.labels import Labels, Task
+from foldstack.validation.metrics import METRICS
+from foldstack.validation.thresholds import apply_thresholds, find_threshold, fit_thresholds
 from matrices import TASKS
 
 
@@ -81,3 +83,17 @@ def test_a_rule_or_metric_that_cannot_apply_is_refused(tmp_path, kind, overrides
     toy.write(tmp_path / "data", toy.table(kind=kind))
     with pytest.raises(UserError, match=message):
         toy.run(tmp_path, *overrides)
+
+
+@pytest.mark.parametrize("bias", [[0, -3], [0, -1, -3]])
+@pytest.mark.parametrize("is_reweighted", [False, True])
+def test_balanced_accuracy_divides_by_the_classes_shares(bias, is_reweighted):
+    """That is the best rule, and a model with class weights has applied it already."""
+    random, count = np.random.default_rng(0), len(bias)
+    truth = softmax(random.normal(size=(5000, count)) + bias, axis=1)
+    y = (truth.cumsum(axis=1) < random.random((5000, 1))).sum(axis=1)
+    balanced = softmax(np.log(truth / truth.mean(axis=0)), axis=1)
+    task = Task("binary" if count == 2 else "multiclass", tuple("abc"[:count]))
+    predicted = (balanced if is_reweighted else truth)[:, -task.outputs :]
+    thresholds = fit_thresholds(METRICS["balanced_accuracy"], Labels(task, y), predicted)
+    assert np.mean(apply_thresholds(predicted, thresholds) == balanced.argmax(axis=1)) > 0.97

@@ -145,10 +145,15 @@ class Labels:
         return Labels(self.task, self.y[rows], *(v if v is None else v[rows] for v in optional))
 
     def prepare_for_learner(self, task: Task) -> "Labels":
-        """Scale the labels, give the weights a mean of 1, and turn MAPE into a weighted L1."""
+        """Scale the labels, give the weights a mean of 1, and turn MAPE into an L1 loss.
+
+        On the plain scale that takes weights of 1 / target. An error of logarithms is relative as
+        it is, and there the weights would starve the large values.
+        """
         weight = self.weight
         if task.loss == "mape":
-            weight = (1 if weight is None else weight) / np.abs(self.y)
+            if task.scale != "log":
+                weight = (1 if weight is None else weight) / np.abs(self.y)
             task = replace(task, loss="l1")
         if weight is not None:
             weight = weight / weight.mean() if weight.any() else None

@@ -187,7 +187,8 @@ def resolve_metric(competition: Competition) -> Metric | None:
         return None if spec is None else get_metric(spec)
     metric = Metric(spec.recipe.name, spec.recipe, spec.higher_is_better, spec.reads, CLASSES)
     if spec.reads in ("values", "lists") or (spec.reads == "labels" and spec.loss in ("l1", "l2")):
-        return replace(metric, kinds=("regression",), loss=spec.loss or "l2", scale=spec.scale)
+        metric = replace(metric, kinds=("regression",), is_relative=spec.loss == "mape")
+        return replace(metric, loss=spec.loss or "l2", scale=spec.scale)
     return metric
 
 

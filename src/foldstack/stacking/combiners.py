@@ -83,8 +83,13 @@ class GreedyBlend(Mean):
 class MetaLearner(Mean):
     """A linear model of the raw scores (log odds, for classes), drawn towards equal weights.
 
-    Its weights need not sum to one and it has an intercept, so it also calibrates.
+    Its weights need not sum to one and it has an intercept, so it also calibrates. Where errors
+    are `relative`, a lone model is only multiplied: its median is too high by a factor.
     """
+
+    def __init__(self, relative: bool = False) -> None:
+        super().__init__()
+        self.relative = relative
 
     def fit_combiner(self, job: Job) -> Artifacts:
         from scipy.optimize import minimize
@@ -92,7 +97,8 @@ class MetaLearner(Mean):
         labels, task = job.labels, job.labels.task
         raw = losses.to_raw_scores(task, _split_by_model(job.rows, task))
         models, level = raw.shape[1], raw.mean(axis=(0, 1))
-        spread = 1.0
+        has_intercept = models > 1 or not self.relative
+        level, spread = level * has_intercept, 1.0
         if not task.predicts_probabilities:
             residuals = replace(labels, y=labels.y - raw.mean(axis=(1, 2)))
             spread = losses.fit_target_scale(residuals)[1]
@@ -108,7 +114,7 @@ class MetaLearner(Mean):
             return value + penalty * (away @ away) / 2, gradient
 
         start = np.append(np.full(models, 1 / models), level / spread)
-        bounds = [(0, None)] * models + [(None, None)] * task.outputs
+        bounds = [(0, None)] * models + [(None, None) if has_intercept else (0, 0)] * task.outputs
         options = {"maxiter": 60, "ftol": 1e-8, "gtol": 1e-7}
         best = minimize(penalise, start, jac=True, bounds=bounds, options=options).x
         intercept = best[models:] * spread - best[:models].sum() * level
@@ -118,6 +124,19 @@ class MetaLearner(Mean):
         raw = losses.to_raw_scores(task, _split_by_model(rows, task))
         combined = np.einsum("rmo,m->ro", raw, model["weights"]) + model["intercept"]
         return losses.activate(task, combined)
+
+
+def choose_task(task: Task) -> Task:
+    """Return what the combiners train on. With so few weights to fit, they can take MAPE itself."""
+    return replace(task, scale="plain") if task.loss == "mape" else task
+
+
+def needs_calibration(task: Task) -> bool:
+    """Tell whether even a lone model is likely to miss the level that the metric rewards.
+
+    Under MAPE the models predict medians, which are too high. Fitted quantiles lie too near them.
+    """
+    return task.loss == "mape" or task.is_pinball
 
 
 def _split_by_model(rows: View, task: Task) -> np.ndarray:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from foldstack.config.models import ModelSpec
-from foldstack.core.labels import Labels, Task
+from foldstack.core.labels import Labels, Scale, Task
 from foldstack.errors import UserError
 
 # Quantiles survive a logarithm, so under absolute error a long tail can be tamed at no cost.
@@ -21,17 +21,22 @@ def choose_task(name: str, spec: ModelSpec, labels: Labels) -> Task:
         )
     loss = spec.loss or task.loss
     if loss == "cross_entropy":
-        if labels.y.min() < 0 or labels.y.max() > 1 or spec.scale not in (None, "plain"):
+        if labels.y.min() < 0 or labels.y.max() > 1 or spec.scale not in (None, "metric", "plain"):
             raise UserError(
                 f"The model {name} trains on cross-entropy, which needs targets within 0 and 1 on "
                 "the plain scale. Set its loss to l2."
             )
         return replace(task, loss=loss).fit_range(labels.y)
-    is_long_tailed = labels.skew >= LONG_TAIL_SKEW and (task.offset, task.unit) == (0, 1)
-    # An absolute error of logarithms is nearly a relative one, and needs no weights, which would
-    # starve the large values.
-    if is_long_tailed and not (spec.loss or spec.scale) and loss == "mape":
-        loss = "l1"
-    scale = spec.scale or ("log" if loss == "l1" and is_long_tailed else task.scale)
-    task = replace(task, loss=loss, scale=scale, quantile=0.5 if spec.loss else task.quantile)
+    scale, quantile = _choose_scale(spec, labels), 0.5 if spec.loss else task.quantile
+    task = replace(task, loss=loss, scale=scale, quantile=quantile)
     return task.fit_range(labels.y) if scale == "rank" and not task.percentiles else task
+
+
+def _choose_scale(spec: ModelSpec, labels: Labels) -> Scale:
+    task = labels.task
+    if spec.scale:
+        return task.scale if spec.scale == "metric" else spec.scale
+    if spec.loss == "mape":
+        return "plain"
+    is_long_tailed = labels.skew >= LONG_TAIL_SKEW and (task.offset, task.unit) == (0, 1)
+    return "log" if is_long_tailed and (spec.loss or task.loss) in ("l1", "mape") else task.scale

@@ -17,6 +17,7 @@ from foldstack.cache.store import digest
 from foldstack.config.competition import Reads
 from foldstack.core.labels import Kind, Labels, Loss, Scale, Task
 from foldstack.errors import UserError
+from foldstack.system.installation import DOCS
 from foldstack.validation.metric_names import find_mistyped, parse_metric_name
 
 CLASSES: tuple[Kind, ...] = ("binary", "multiclass")
@@ -299,7 +300,7 @@ METRICS = {
         _define_error("wmae", "sklearn.metrics.mean_absolute_error", "l1"),
         _define_error("medae", "sklearn.metrics.median_absolute_error", "l1"),
         replace(
-            _define_error("mape", "sklearn.metrics.mean_absolute_percentage_error", "mape"),
+            _define_error("mape", "sklearn.metrics.mean_absolute_percentage_error", "mape", "log"),
             is_relative=True,
         ),
         replace(_define_error("smape", f"{REGRESSION}.smape", "l1", "log"), is_relative=True),
@@ -327,6 +328,6 @@ def get_metric(text: str) -> Metric:
     if name is None or number:
         raise UserError(
             f"There is no metric {text}. Choose from: {', '.join(METRICS)}, map@K, pinball@Q. "
-            "For any other, write a function and set metric._target_ (see docs/metrics.md)."
+            f"For any other, write a function and set metric._target_ ({DOCS / 'metrics.md'})."
         )
     return METRICS[name]

@@ -11,6 +11,7 @@ from foldstack.validation.metrics import METRICS, Metric, confusion
 CUTS = 200
 PRIOR_POWERS = np.linspace(0, 1, 11)
 MAX_PASSES = 2
+BALANCING_STEPS = 30
 EPSILON = 1e-12
 
 
@@ -22,6 +23,8 @@ def apply_thresholds(predicted: np.ndarray, thresholds: list[float]) -> np.ndarr
 
 
 def fit_thresholds(metric: Metric, labels: Labels, predicted: np.ndarray) -> list[float]:
+    if metric == METRICS["balanced_accuracy"] and labels.task.kind != "regression":
+        return _balance_classes(labels, predicted)
     score = metric.load_score_function()
     classes = len(labels.task.classes)
 
@@ -47,6 +50,28 @@ def fit_thresholds(metric: Metric, labels: Labels, predicted: np.ndarray) -> lis
         trials = ([*best[:index], float(cut), *best[index + 1 :]] for cut in between)
         best = max([best, *trials], key=evaluate)
     return best
+
+
+def _balance_classes(labels: Labels, predicted: np.ndarray) -> list[float]:
+    """Return the thresholds under which every class would be as likely, were all as common.
+
+    For calibrated probabilities they are the classes' shares, which maximise balanced accuracy.
+    A search for the best score would follow the few rows of a rare class.
+    """
+    is_binary = predicted.shape[1] == 1
+    by_class = np.hstack([1 - predicted, predicted]) if is_binary else predicted
+    by_class = np.maximum(by_class, EPSILON, dtype=np.float64)
+    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
+    sizes = np.bincount(labels.y, weight, by_class.shape[1])
+    balanced, is_seen = weight / np.maximum(sizes, EPSILON)[labels.y], sizes > 0
+    divisors = np.ones(len(sizes))
+    for _ in range(BALANCING_STEPS if is_seen.sum() > 1 else 0):
+        shares = (balanced / (by_class @ (1 / divisors))) @ by_class / divisors
+        divisors[is_seen] *= shares[is_seen]
+        # A class without rows is favoured no more than the commonest.
+        divisors[~is_seen] = divisors[is_seen].max()
+    divisors /= divisors.sum()
+    return [float(divisors[1])] if is_binary else list(divisors.tolist())
 
 
 def find_threshold(rule: str, wanted: float, labels: Labels, values: np.ndarray) -> float:
