@@ -9,6 +9,12 @@ lightgbm_absolute:
   _target_: *lightgbm
   when: {absolute_error: [1, 1]}
   params: {num_leaves: 20, learning_rate: 0.12}
+# Under MAPE the others fit logarithms, which count a small outlier for too little.
+lightgbm_weighted:
+  _target_: *lightgbm
+  when: {percentage_error: [1, 1]}
+  loss: mape
+  params: {num_leaves: 20, learning_rate: 0.12}
 linear:
   _target_: foldstack.learners.linear.Linear
   params: {}

@@ -46,7 +46,7 @@ mlp:
   when: {ranking: [0, 0], classes: [0, 2], rarest_share: [0.01, null]}
   share: 0.3
   max_targets: 20
-  scale: plain
+  scale: metric
   params: {bins: 8}
 lightgbm:
   _target_: *lightgbm
@@ -80,6 +80,13 @@ lightgbm_huber:
   hurry_beyond: 5e6
   max_targets: 2
   params: {objective: huber, alpha: 0.12, metric: l1}
+# Under MAPE the others fit logarithms, which count a small outlier for too little.
+lightgbm_weighted:
+  _target_: *lightgbm
+  when: {percentage_error: [1, 1]}
+  loss: mape
+  hurry_beyond: 5e6
+  params: {num_leaves: 20, learning_rate: 0.12}
 extra_trees:
   _target_: *lightgbm
   fold_steps: *generated

@@ -12,7 +12,7 @@ from foldstack.core.labels import Loss, Scale
 Method = Literal["mean", "blend", "meta", "single", "hill", "second_level"]
 Property = Literal[
     "rows", "width", "cells", "classes", "rarest_share", "most_levels", "skew", "absolute_error",
-    "quantile", "ranking", "text",
+    "percentage_error", "quantile", "ranking", "text",
 ]  # fmt: skip
 
 
@@ -20,7 +20,7 @@ class ModelSpec(TargetSpec):
     name: str | None = None
     fold_steps: dict[str, TargetSpec | None] = {}
     loss: Loss | None = None
-    scale: Scale | None = None
+    scale: Scale | Literal["metric"] | None = None
     seed: Seed = 0
     seeds: int | None = Field(default=None, ge=1)
     hurry: float = Field(default=1, ge=1)

@@ -25,6 +25,7 @@ def describe_score(scores: RunScores) -> Findings:
     what = f"The {METHOD_NAMES[stack['method']]} of {count} models"
     if count == 1 or stack["method"] == "single":
         what = next(iter(scores["models"])) if count == 1 else f"The best of {count} models"
+        what += ", calibrated by the meta-learner," if stack["method"] == "meta" else ""
     what += ", post-processed," * (POSTPROCESSED in stack.get("candidates", ()))
     text = "Higher is better." if scores["higher_is_better"] else "Lower is better."
     if len(folds := [score for score in stack["folds"] if score is not None]) > 1:

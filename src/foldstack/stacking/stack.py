@@ -73,7 +73,8 @@ def stack_models(
 
     A `thorough` stack tries the slow methods too, and one that `climbs` tries hill climbing.
     """
-    if scorer.inner_folds.is_forward and len(inputs) > 1:
+    has_choice = len(inputs) > 1 or combiners.needs_calibration(scorer.labels.task)
+    if scorer.inner_folds.is_forward and has_choice:
         method = method or FORWARD_METHOD
     keys, store = [each.key for each in inputs], workspace.features
     train = store_stack_inputs(["oof", keys], lambda: [each.oof for each in inputs], store)
@@ -82,10 +83,12 @@ def stack_models(
         keys = [each.test_key for each in inputs]
         test = store_stack_inputs(["test", keys], lambda: [each.test for each in inputs], store)
     skipped = set() if thorough else set(SLOW_METHODS) - ({"hill"} if climbs else set())
+    if len(inputs) == 1:
+        skipped = set(METHODS) - {"mean", "meta"}
     models = [
         define_combiner(name, scorer)
         for name in METHODS
-        if name == (method or "mean") or (len(inputs) > 1 and name not in skipped)
+        if name == (method or "mean") or (has_choice and name not in skipped)
     ]
     data = Dataset(train, scorer.labels, scorer.inner_folds, test)
     local = Scheduler(workspace.scheduler.threads, workspace.scheduler.memory)
@@ -97,8 +100,10 @@ def stack_models(
 
 def define_combiner(name: str, scorer: Scorer) -> Model:
     target = f"{METHODS[name].__module__}.{METHODS[name].__name__}"
-    recipe = HillClimbRecipe(target, scorer=scorer) if name == "hill" else Recipe(target)
-    return Model(name, recipe, scorer.labels.task)
+    if name == "hill":
+        return Model(name, HillClimbRecipe(target, scorer=scorer), scorer.labels.task)
+    arguments = {"relative": True} if name == "meta" and scorer.labels.task.loss == "mape" else {}
+    return Model(name, Recipe(target, arguments), combiners.choose_task(scorer.labels.task))
 
 
 def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:

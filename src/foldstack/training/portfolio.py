@@ -162,7 +162,8 @@ def _describe(labels: Labels) -> dict[Property, float]:
         "rarest_share": labels.rarest_share,
         "ranking": labels.task.is_ranking,
         "skew": labels.skew,
-        "absolute_error": labels.task.loss == "l1",
+        "absolute_error": labels.task.loss in ("l1", "mape"),
+        "percentage_error": labels.task.loss == "mape",
         "quantile": labels.task.quantile,
     }
 
