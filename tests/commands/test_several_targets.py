@@ -91,6 +91,7 @@ def test_a_saved_run_predicts_its_submission_again_and_scores_new_labels(folder,
     assert again.score == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_its_config_repeats_a_run_from_the_cache(folder, first, cli):
     status, *_ = cli(f"config={first.folder}/config.yaml", f"output_dir={folder}/out", "run=again")
     again = first.folder.with_name("again")
@@ -99,6 +100,7 @@ def test_its_config_repeats_a_run_from_the_cache(folder, first, cli):
     assert json.loads((again / "scores.json").read_text())["models"]["linear"]["cached"]
 
 
+@pytest.mark.slow
 def test_runs_are_compared_listed_and_stacked_by_their_means(folder, first):
     weak = toy.run(folder, metric="auc", run="weak", exclude="z", cv={"folds": 3})
     compared = toy.run(folder, step="compare", run="first", against="weak").table.row(0, named=True)
@@ -124,6 +126,7 @@ def test_what_takes_one_target_says_how_to_choose_it(folder, keys):
         toy.run(folder, **keys)
 
 
+@pytest.mark.slow
 def test_one_of_the_targets_can_be_chosen_as_the_message_says(folder, first):
     alone = toy.run(folder, "target=[label_0]", sample=False, run="alone")
     assert alone.submission.columns == ["id", "label_0"]
@@ -165,6 +168,15 @@ def test_a_target_too_rare_to_learn_gets_its_rate(tmp_path):
     assert again.submission.equals(result.submission)
 
 
+@pytest.mark.slow
+def test_a_constant_scores_an_auc_of_a_half_unless_there_is_no_event(tmp_path):
+    rows = make_rows().with_columns(label_1=(pl.col("id") == 7).cast(pl.Int64), never=0)
+    result = run(tmp_path, split(rows, [*TARGETS, "never"]), metric="auc")
+    learned, *constants = (each["stack"]["oof"] for each in result.scores["targets"].values())
+    assert constants == [0.5, None] and result.score == pytest.approx((learned + 0.5) / 2)
+
+
+@pytest.mark.slow
 def test_a_metric_on_labels_submits_each_targets_own(tmp_path):
     rows = make_rows().with_columns(pl.col("label_1").replace_strict({0: "no", 1: "yes"}))
     frames = split(rows) | {"sample": False}
@@ -174,6 +186,7 @@ def test_a_metric_on_labels_submits_each_targets_own(tmp_path):
     assert f1_score(truth["label_1"], result.submission["label_1"], pos_label="yes") > 0.6
 
 
+@pytest.mark.slow
 def test_a_sample_with_a_row_for_each_id_and_target_is_filled(first, tmp_path):
     frames, wide = split(make_rows()), first.submission
     cells = {f"{id} X {name}": value for name in TARGETS for id, value in wide["id", name].rows()}
@@ -182,6 +195,7 @@ def test_a_sample_with_a_row_for_each_id_and_target_is_filled(first, tmp_path):
     assert dict(run(tmp_path, {"test": frames["test"]}, step="predict").submission.rows()) == cells
 
 
+@pytest.mark.slow
 def test_predictions_made_elsewhere_have_a_column_for_each_target(folder, first, tmp_path):
     oof = first.oof.select("id", "fold", **{name: f"{name}/stack" for name in TARGETS})
     oof.write_csv(tmp_path / "oof.csv")
@@ -211,6 +225,7 @@ def test_targets_that_exclude_each_other_are_scaled_to_their_total(first, tmp_pa
     assert first.score == first.scores["models"]["linear"]["oof"]
 
 
+@pytest.mark.slow
 def test_labels_in_a_file_of_their_own_and_side_tables_serve_every_target(tmp_path, capsys):
     rows, folder = make_rows(), tmp_path / "data"
     frames = split(rows.drop("z"))
@@ -276,6 +291,7 @@ def test_the_report_and_the_eda_pages_cover_every_target(folder, first, open_pag
     assert not set(explored.table["column"]) & set(TARGETS)
 
 
+@pytest.mark.slow
 def test_extra_rows_and_pseudo_labels_serve_each_target_on_the_same_folds(folder, first, tmp_path):
     original = make_rows(700)[400:].drop("id")
     more = toy.run(

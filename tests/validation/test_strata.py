@@ -18,6 +18,5 @@ def test_folds_on_the_strata_share_out_every_target_and_its_blanks():
         valid for _, valid in StratifiedKFold(5, shuffle=True, random_state=0).split(strata, strata)
     ]
     spread = {name: np.ptp([flag[valid].sum() for valid in folds]) for name, flag in flags.items()}
-    # Shuffled folds differ by about 3, 10, 29 and 13 rows, and by 22 blanks.
     assert spread["rare"] <= 1 and max(spread.values()) <= 6
     assert np.ptp([is_blank[valid].sum() for valid in folds]) <= 6

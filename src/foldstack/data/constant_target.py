@@ -37,7 +37,7 @@ def fit_constant(target: str, shared: SharedRows, like: CompetitionData) -> Cons
             return float((known.sum() + 0.5) / (len(known) + 1))
         return float(known.mean()) if len(known) else 0.0
 
-    def score(rows: np.ndarray) -> float | None:
+    def score(rows: np.ndarray, oof: np.ndarray) -> float | None:
         if not len(rows := rows[~np.isnan(y[rows])]):
             return None
         truth = y[rows].astype(like.labels.y.dtype)
@@ -52,11 +52,17 @@ def fit_constant(target: str, shared: SharedRows, like: CompetitionData) -> Cons
     folds, oof = shared.folds, np.full(len(y), np.nan)
     for split in reversed(folds.validating):
         oof[split.valid] = guess(split.train)
-    value: float | str = guess(np.arange(len(y)))
+    overall = guess(np.arange(len(y)))
+    value: float | str = overall
     if metric.reads == "labels":
-        value = (like.submission_format.labels or task.classes)[int(value)]
-    held = score(folds.holdout.valid) if folds.holdout else None
-    return ConstantTarget(value, y, np.where(np.isnan(y), np.nan, oof), score(folds.covered), held)
+        value = (like.submission_format.labels or task.classes)[int(overall)]
+    elif len({score(folds.covered, np.full(len(y), level)) for level in (0.1, 0.6)}) == 1:
+        # The metric reads only the order, in which the fold with the event would come last.
+        oof[~np.isnan(oof)] = overall
+    held = score(folds.holdout.valid, oof) if folds.holdout else None
+    return ConstantTarget(
+        value, y, np.where(np.isnan(y), np.nan, oof), score(folds.covered, oof), held
+    )
 
 
 def _encode(target: str, shared: SharedRows, like: CompetitionData) -> np.ndarray:

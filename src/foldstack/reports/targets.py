@@ -112,4 +112,4 @@ def _summarise(column: pl.Series) -> str:
         low, mean, high = map(format_number, (numbers.min(), numbers.mean(), numbers.max()))
         return f"{low} to {high}, mean {mean}"
     value, count = min(sorted(column.alias("value").value_counts().rows()), key=lambda row: row[1])
-    return f"{value} in {format_percent(count / len(column))}"
+    return f"{format_percent(count / len(column))} are {value}"
