@@ -22,7 +22,7 @@ from foldstack.validation.thresholds import apply_thresholds
 # Each pass moves this share of the blend's weight to or from a model, or a multiple of it.
 STEPS = (0.2, 0.1, 0.05, 0.025)
 MAX_MOVES_PER_PASS = 8
-# Moves are shortlisted on a sample of about this many predictions, and then judged on all rows.
+# Moves are shortlisted on a sample of up to this many predictions, and then judged on all rows.
 MAX_SCREENING_VALUES = 40_000
 
 Classifier = Callable[[np.ndarray], np.ndarray]
@@ -45,7 +45,7 @@ class HillClimb(GreedyBlend):
         labels = self.scorer.labels.take(job.rows.rows)
         inputs = labels.task.scale_target(job.rows.dense()).reshape(len(labels), len(weights), -1)
         everything = sample = Blends(inputs, labels, self.scorer)
-        if (parts := len(labels) * labels.task.outputs // MAX_SCREENING_VALUES) > 1:
+        if (parts := math.ceil(len(labels) * labels.task.outputs / MAX_SCREENING_VALUES)) > 1:
             rows = np.flatnonzero(labels.partition(parts, seed=0) == 0)
             sample = Blends(inputs[rows], labels.take(rows), self.scorer)
         for step in STEPS:
