@@ -82,6 +82,7 @@ def test_the_metric_sees_the_targets_own_values_and_weights(tmp_path):
     assert found < min(grid) + 0.005
 
 
+@pytest.mark.slow
 def test_the_users_metric_is_climbed_and_the_saved_run_predicts(tmp_path):
     toy.write(tmp_path / "data", toy.table(kind="regression"))
     code = tmp_path / "mine.py"

@@ -28,6 +28,7 @@ def test_seeds_average_the_single_seeds_runs_from_the_cache(tmp_path):
     assert toy.run(tmp_path, step="predict").submission.equals(three.submission)
 
 
+@pytest.mark.slow
 def test_a_model_that_ignores_its_seed_keeps_one(tmp_path):
     one, many = toy.run(tmp_path, threads=1), toy.run(tmp_path, threads=1, seeds=50)
     assert many.submission.equals(one.submission)
