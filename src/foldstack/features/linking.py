@@ -209,7 +209,7 @@ class LinkedTables:
         time = self.competition.tables[name].time
         if self.competition.cutoff or not time:
             return False
-        return self.entries[name].schema[time]["type"] == "date"
+        return self.entries[name].scan_empty().collect_schema()[time] == pl.Datetime
 
     def _measure_age(self, name: str, column: str) -> pl.Expr:
         time = self.describe_times(name)[column]
@@ -266,12 +266,10 @@ class LinkedTables:
     def select_parent_key(self, parent: pl.LazyFrame, child: str) -> pl.Expr:
         """Return what the child joins on, as one column of its parent's rows."""
         table, schema = self.competition.tables[child], parent.collect_schema()
-        own = self.entries[child].schema
+        own = self.entries[child].scan_empty().collect_schema()
         # An id is read as text, so it meets a date by its typed copy.
         columns = [
-            name_id_copy(name)
-            if name_id_copy(name) in schema and own[key]["type"] == "date"
-            else name
+            name_id_copy(name) if name_id_copy(name) in schema and own[key] == pl.Datetime else name
             for key, name in zip(table.key_columns, table.parent_columns, strict=True)
         ]
         return combine_key(columns, schema).alias(table.joins_on)
