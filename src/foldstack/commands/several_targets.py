@@ -34,6 +34,8 @@ from foldstack.system.stopwatch import Stopwatch
 from foldstack.system.terminal import Terminal
 
 PAGE = "eda.html"
+# This much of a time budget is kept for scaling the predictions and writing the run.
+SHARE_FOR_JOINING = 0.05
 Step = Callable[[Command], StepResult]
 
 
@@ -138,7 +140,7 @@ def _share_time(command: TargetCommand, targets_left: int) -> None:
     The budget itself stays the same, since the cache knows by it that it has been spent.
     """
     if budget := command.settings.time_budget:
-        left = max(budget - command.stopwatch.elapsed, 0)
+        left = max((1 - SHARE_FOR_JOINING) * budget - command.stopwatch.elapsed, 0)
         command.stopwatch = Stopwatch(time.time() + left / targets_left - budget)
 
 
