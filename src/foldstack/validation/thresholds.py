@@ -23,7 +23,7 @@ def apply_thresholds(predicted: np.ndarray, thresholds: list[float]) -> np.ndarr
 
 
 def fit_thresholds(metric: Metric, labels: Labels, predicted: np.ndarray) -> list[float]:
-    if metric == METRICS["balanced_accuracy"] and labels.task.kind != "regression":
+    if metric == METRICS["balanced_accuracy"]:
         return _balance_classes(labels, predicted)
     score = metric.load_score_function()
     classes = len(labels.task.classes)
