@@ -3,13 +3,13 @@
 
 tfidf:
   _target_: foldstack.learners.text_linear.TextLinear
-  when: {text: [1, 1], ranking: [0, 0]}
+  when: {text: [1, 1], ranking: [0, 0], forecast: [0, 0]}
   params: {}
 lightgbm_text:
   _target_: &lightgbm foldstack.learners.lightgbm.LightGBM
   fold_steps:
     text_estimate: {_target_: foldstack.fold_steps.text_estimate.TextEstimate}
-  when: {text: [1, 1], ranking: [0, 0]}
+  when: {text: [1, 1], ranking: [0, 0], forecast: [0, 0]}
   params: {}
 
 # Many classes multiply the cost of every tree, and generated features add little to them.
@@ -28,14 +28,14 @@ lightgbm_generated:
   _target_: *lightgbm
   fold_steps: &generated
     generated: {_target_: foldstack.fold_steps.generated.Generated}
-  when: {ranking: [0, 0], classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2], forecast: [0, 0]}
   share: 0.35
   max_targets: 20
   params: {}
 linear:
   _target_: foldstack.learners.linear.Linear
   fold_steps: *generated
-  when: {ranking: [0, 0], classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2], forecast: [0, 0]}
   share: 0.15
   max_targets: 20
   hurry_beyond: 3e7
@@ -43,14 +43,14 @@ linear:
 mlp:
   _target_: *mlp
   fold_steps: *generated
-  when: {ranking: [0, 0], classes: [0, 2], rarest_share: [0.01, null]}
+  when: {ranking: [0, 0], classes: [0, 2], rarest_share: [0.01, null], forecast: [0, 0]}
   share: 0.3
   max_targets: 20
   scale: metric
   params: {bins: 8}
 lightgbm:
   _target_: *lightgbm
-  when: {ranking: [0, 0], classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2], forecast: [0, 0]}
   share: 0.3
   hurry_beyond: 2e7
   params: {}
@@ -76,28 +76,28 @@ extra_trees_likeness:
 lightgbm_huber:
   _target_: *lightgbm
   fold_steps: *generated
-  when: {absolute_error: [1, 1], quantile: [0.5, 0.5], skew: [2, null]}
+  when: {absolute_error: [1, 1], quantile: [0.5, 0.5], skew: [2, null], forecast: [0, 0]}
   hurry_beyond: 5e6
   max_targets: 2
   params: {objective: huber, alpha: 0.12, metric: l1}
 # Under MAPE the others fit logarithms, which count a small outlier for too little.
 lightgbm_weighted:
   _target_: *lightgbm
-  when: {percentage_error: [1, 1]}
+  when: {percentage_error: [1, 1], forecast: [0, 0]}
   loss: mape
   hurry_beyond: 5e6
   params: {num_leaves: 20, learning_rate: 0.12}
 extra_trees:
   _target_: *lightgbm
   fold_steps: *generated
-  when: {ranking: [0, 0], classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2], forecast: [0, 0]}
   share: 0.5
   hurry_beyond: 5e6
   max_targets: 2
   params: *extra_trees
 catboost:
   _target_: &catboost foldstack.learners.catboost.CatBoost
-  when: {ranking: [0, 0], classes: [0, 2]}
+  when: {ranking: [0, 0], classes: [0, 2], forecast: [0, 0]}
   fold_steps: *generated
   share: 0.6
   hurry_beyond: 5e6
@@ -105,11 +105,45 @@ catboost:
   params: {}
 xgboost:
   _target_: &xgboost foldstack.learners.xgboost.XGBoost
-  when: {ranking: [0, 0], classes: [0, 2], cells: [null, 5e7]}
+  when: {ranking: [0, 0], classes: [0, 2], cells: [null, 5e7], forecast: [0, 0]}
   share: 0.5
   hurry_beyond: 5e6
   max_targets: 2
   params: {}
+
+# A forecast's models correct its linear estimate, which alone can carry a level or a trend on.
+forecast:
+  _target_: foldstack.learners.linear.Linear
+  <<: &corrects {when: {forecast: [1, 1]}, margin: forecast_estimate}
+  params: {C: 1e-9}
+lightgbm_forecast:
+  _target_: *lightgbm
+  <<: *corrects
+  hurry: 3
+  params: {}
+linear_forecast:
+  _target_: foldstack.learners.linear.Linear
+  <<: *corrects
+  max_targets: 2
+  params: {}
+mlp_forecast:
+  _target_: *mlp
+  <<: *corrects
+  hurry: 3
+  params: {bins: 8}
+extra_trees_forecast:
+  _target_: *lightgbm
+  <<: *corrects
+  hurry: 3
+  max_targets: 2
+  params: *extra_trees
+# This one errs in other ways. Its rounds are limited, as it could go on learning each series' level.
+lightgbm_without_lags:
+  _target_: *lightgbm
+  fold_steps: {forecast: null}
+  when: {forecast: [1, 1]}
+  hurry: 3
+  params: {num_iterations: 600}
 
 lightgbm_ranker:
   _target_: *lightgbm
@@ -144,69 +178,91 @@ lightgbm_classes_generated:
   params: {num_leaves: 24}
 lightgbm_shallow:
   _target_: *lightgbm
-  when: {classes: [0, 2]}
+  when: {classes: [0, 2], forecast: [0, 0]}
   spare: true
   params: {num_leaves: 5}
 lightgbm_likeness:
   _target_: *lightgbm
   fold_steps: {<<: [*generated, *likeness]}
-  when: {classes: [0, 2], rows: [null, 300000]}
+  when: {classes: [0, 2], rows: [null, 300000], forecast: [0, 0]}
   spare: true
   seed: 1
   params: {}
 mlp_raw:
   _target_: *mlp
-  when: {classes: [0, 2], width: [null, 200]}
+  when: {classes: [0, 2], width: [null, 200], forecast: [0, 0]}
   spare: true
   params: {bins: 16, hidden: [256, 128]}
 catboost_raw:
   _target_: *catboost
+  when: {forecast: [0, 0]}
   spare: true
   params: {}
 extra_trees_raw:
   _target_: *lightgbm
+  when: {forecast: [0, 0]}
   spare: true
   params: *extra_trees
 mlp_wide:
   _target_: *mlp
   fold_steps: *generated
-  when: {width: [null, 200]}
+  when: {width: [null, 200], forecast: [0, 0]}
   spare: true
   seed: 1
   params: {hidden: [512, 256], weight_decay: 0.2}
 extra_trees_shallow:
   _target_: *lightgbm
   fold_steps: *generated
-  when: {classes: [0, 2]}
+  when: {classes: [0, 2], forecast: [0, 0]}
   spare: true
   params: {extra_trees: true, num_leaves: 10}
 xgboost_generated:
   _target_: *xgboost
   fold_steps: *generated
-  when: {width: [null, 200]}
+  when: {width: [null, 200], forecast: [0, 0]}
   spare: true
   params: {max_depth: 6, colsample_bynode: 0.5}
 lightgbm_deep:
   _target_: *lightgbm
   fold_steps: *generated
-  when: {rows: [10000, null]}
+  when: {rows: [10000, null], forecast: [0, 0]}
   spare: true
   seed: 2
   params: {num_leaves: 160, min_data_in_leaf: 20, feature_fraction: 0.4, lambda_l2: 20}
 mlp_deep:
   _target_: *mlp
   fold_steps: *generated
+  when: {forecast: [0, 0]}
   spare: true
   seed: 2
   params: {bins: 4, hidden: [128, 128, 128], dropout: 0.1}
 catboost_deep:
   _target_: *catboost
   fold_steps: *generated
-  when: {classes: [0, 2], width: [null, 200]}
+  when: {classes: [0, 2], width: [null, 200], forecast: [0, 0]}
   spare: true
   seed: 1
   params: {depth: 8}
 linear_raw:
   _target_: foldstack.learners.linear.Linear
+  when: {forecast: [0, 0]}
   spare: true
   params: {}
+catboost_forecast:
+  _target_: *catboost
+  <<: *corrects
+  spare: true
+  hurry: 2
+  params: {}
+xgboost_forecast:
+  _target_: *xgboost
+  <<: *corrects
+  spare: true
+  hurry: 2
+  params: {}
+lightgbm_lags:
+  _target_: *lightgbm
+  when: {forecast: [1, 1]}
+  spare: true
+  hurry: 3
+  params: {num_iterations: 1000}

@@ -33,6 +33,8 @@ SELECTORS = {
 }  # fmt: skip
 # Of these, one needs two classes, and the other cuts an amount at its own quantiles.
 ONLY_CLASSES = {"WOE", "Likeness"}
+# Lags are earlier rows' labels, in any inner fold. tests/forecasting checks where they stop.
+READS_THE_PAST = {"Forecast"}
 # Rows that share one of this many inner folds also share one of 2, 3, 5 or 10.
 FINEST_FOLDS = 30
 
@@ -82,8 +84,12 @@ def keep_first_result(monkeypatch, owner, name):
 
 @pytest.mark.parametrize(
     ("name", "task"),
-    [(name, "binary") for name in STEPS if name not in SELECTORS]
-    + [(name, "l2") for name in STEPS | VARIANTS if name not in SELECTORS | ONLY_CLASSES],
+    [(name, "binary") for name in STEPS if name not in SELECTORS | READS_THE_PAST]
+    + [
+        (name, "l2")
+        for name in STEPS | VARIANTS
+        if name not in SELECTORS | ONLY_CLASSES | READS_THE_PAST
+    ],
 )
 def test_a_training_rows_label_reaches_no_feature_of_its_inner_fold(name, task, monkeypatch):
     # Like a selector, these choose or weigh columns by all the labels. That choice is held still.

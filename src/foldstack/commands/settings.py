@@ -24,13 +24,21 @@ Step = Literal[
 THOROUGH_REPEATS = 2
 # Any of the first keys decides how rows are split. A run sets the second when it infers that.
 SPLITTING_KEYS = {"scheme", "_target_", "group", "group_copies", "time", "column", "infer"}
-INFERRED_KEYS = {*SPLITTING_KEYS, "group_pattern", "horizon", "gap", "refit", "reason"}
+INFERRED_KEYS = {
+    *SPLITTING_KEYS,
+    "group_pattern",
+    "time_parts",
+    "horizon",
+    "gap",
+    "refit",
+    "reason",
+}
 OOF_COLUMNS = {"id", "fold", "target", "stack"}
 # Top-level keys that stand for the competition's own.
 SHORTHANDS = (
     "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
     "encoding", "include", "exclude", "allow", "cv", "also", "threshold", "cutoff", "extra_train",
-    "extra", "allow_unjoined", "submission", "text_model", "find_tables", "train_labels",
+    "extra", "allow_unjoined", "series", "submission", "text_model", "find_tables", "train_labels",
 )  # fmt: skip
 
 

@@ -109,7 +109,8 @@ def train_models(command: Command, features: Features) -> Models:
 
 def fit_stack(command: Command, models: Models) -> Stack:
     data, options = models.data, command.settings.stack
-    choice = options.method, command.settings.thorough, bool(options.runs)
+    is_forecast = any(branch.plan.competition.has_forecast for branch in models.branches)
+    choice = options.method, command.settings.thorough, bool(options.runs), is_forecast
     with command.stopwatch.stage("stack"):
         stack = stack_models(
             models.inputs, data.scorer, bool(data.test), command.workspace, *choice

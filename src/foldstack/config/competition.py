@@ -29,6 +29,7 @@ Scheme = Literal[
 ROWS, RAW = "rows", "raw"
 MAX_FOLDS = 1_000
 LABEL_DAYS = 7
+FORECAST = "foldstack.fold_steps.forecast.Forecast"
 
 # A column's name, or `false` to say that there is none. That is held as "", which is false too.
 # YAML reads the labels yes and no as truth values.
@@ -136,6 +137,7 @@ class Validation(Spec):
     group_pattern: str | None = None
     group_copies: bool = False
     time: str | None = None
+    time_parts: Names = ()
     column: str | None = None
     refit: bool | None = None
     stratify: bool = True
@@ -158,6 +160,10 @@ class Validation(Spec):
         return {key: getattr(self, key) for key in keys if key in self.model_fields_set}
 
     @property
+    def time_columns(self) -> tuple[str, ...]:
+        return (self.time, *self.time_parts) if self.time else ()
+
+    @property
     def is_undecided(self) -> bool:
         """Whether no key says how to split the rows, so that the files must."""
         given = (self.splitter, self.scheme, self.group, self.group_copies, self.time, self.column)
@@ -166,7 +172,7 @@ class Validation(Spec):
     @property
     def description(self) -> str:
         if self.scheme == "time":
-            return f"forward, by {self.time}"
+            return f"forward, by {' and '.join(self.time_columns)}"
         name = self.splitter.rpartition(".")[2] if self.splitter else self.scheme
         return f"{name}, seed {(self.model_extra or {}).get('random_state', self.seed)}"
 
@@ -244,6 +250,7 @@ class Competition(Spec):
     weight: str | None = None
     cutoff: Declinable | None = None
     allow_unjoined: bool = False
+    series: Literal[False] | Names | None = None
     cv: Validation = Validation()
     include: Names = ()
     exclude: Names = ()
@@ -318,6 +325,10 @@ class Competition(Spec):
     def join_columns(self) -> list[str]:
         """The columns on which any table joins its parent."""
         return [name for table in self.tables.values() for name in table.parent_columns]
+
+    @property
+    def has_forecast(self) -> bool:
+        return any(step.target == FORECAST for step in self.fold_steps.values())
 
     @property
     def log_blocks(self) -> dict[str, TargetSpec]:

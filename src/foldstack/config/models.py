@@ -9,10 +9,10 @@ from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, fi
 from foldstack.config.spec import Names, Seed, Spec, TargetSpec
 from foldstack.core.labels import Loss, Scale
 
-Method = Literal["mean", "blend", "meta", "single", "hill", "second_level"]
+Method = Literal["mean", "blend", "meta", "single", "inverse", "hill", "second_level"]
 Property = Literal[
     "rows", "width", "cells", "classes", "rarest_share", "most_levels", "skew", "absolute_error",
-    "percentage_error", "quantile", "ranking", "text",
+    "percentage_error", "quantile", "ranking", "text", "forecast",
 ]  # fmt: skip
 
 
@@ -21,6 +21,7 @@ class ModelSpec(TargetSpec):
     fold_steps: dict[str, TargetSpec | None] = {}
     loss: Loss | None = None
     scale: Scale | Literal["metric"] | None = None
+    margin: str | None = None
     seed: Seed = 0
     seeds: int | None = Field(default=None, ge=1)
     hurry: float = Field(default=1, ge=1)

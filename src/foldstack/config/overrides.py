@@ -19,10 +19,10 @@ TEXT_KEYS = re.compile(
     r"|similar\.(car|start|end)|competition\.logs\.(searches|events|cars|renters)\.columns\.\w+"
 )
 LIST_KEYS = re.compile(
-    r"(competition\.)?(id|targets|include|exclude|allow|also)|stack\.runs|eda\.columns"
+    r"(competition\.)?(id|targets|include|exclude|allow|also|series|cv\.time_parts)|stack\.runs|eda\.columns"
 )
 TABLE_KEYS = re.compile(r"competition\.tables\.\w+\.(parent_)?key")
-FILES_THAT_MAY_BE_ABSENT = ("test", "sample", "train_labels")
+DECLINABLE_KEYS = ("test", "sample", "train_labels", "series")
 SWEEP_FUNCTION = re.compile(r"(interval|range|choice|tag|int|float)\(")
 INNER_LIST = re.compile(r"""\[((?:"[^"]*"|'[^']*'|[^][])*)\]""")
 LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))\s*(?:,|$)""")
@@ -38,7 +38,7 @@ def build_override(key: str, value: str, sweeping: bool) -> str:
         raise UserError(f"Hydra cannot take the key {key} as an override. Set it in a YAML.")
     values = value.split(",") if sweeping and key != "message" else [value]
     if value == "null" or (
-        value == "false" and key.removeprefix("competition.") in FILES_THAT_MAY_BE_ABSENT
+        value == "false" and key.removeprefix("competition.") in DECLINABLE_KEYS
     ):
         return f"++{key}={value}"
     if key == "eda.pairs" and not sweeping and not INNER_LIST.sub("", value).strip("[], "):

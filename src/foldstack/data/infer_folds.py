@@ -50,6 +50,7 @@ def infer_folds(
     if "time" in keys:
         # Forward folds are the same each time. A horizon or a gap that the user set stays.
         keys |= {"repeats": 1, **cv.model_dump(include={"horizon", "gap"}, exclude_unset=True)}
+        keys["time_parts"] = tuple(keys.get("time_parts", ()))
     return cv.model_copy(update=keys)
 
 
@@ -84,9 +85,11 @@ def _are_only_copies(groups: NewGroups, copies: NewGroups) -> bool:
 
 def _follow_later_rows(later: LaterRows, files: FilePair) -> Keys:
     """Choose forward folds, and keep groups apart too if the test file ends those that last."""
-    reason = f"the test rows are later by {later.name}, with a horizon of {later.horizon:,}"
+    names = " and ".join((later.name, *later.parts))
+    reason = f"the test rows are later by {names}, with a horizon of {later.horizon:,}"
     reason += f" after a gap of {later.gap:,}" if later.gap else ""
     keys = {"time": later.name, "horizon": later.horizon, "gap": later.gap, "reason": reason}
+    keys |= {"time_parts": later.parts} if later.parts else {}
     rank = later.times.rank("min").fill_null(0).to_numpy()
     is_late = rank >= max(np.quantile(rank, 1 - LATE_SHARE, method="lower"), 2)
     groups = find_new_groups(files, is_late)

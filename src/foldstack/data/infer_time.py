@@ -1,7 +1,7 @@
 """Inferring whether the test rows are later than the training rows, and by how much."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from foldstack.data.column_pairs import ColumnPair, FilePair
 from foldstack.data.fold_columns import MAX_BLANK_SHARE
 from foldstack.data.tables.id_values import name_id_copy
+from foldstack.forecasting.time_parts import YEARS, Part, compose_days, name_part, split_words
 from foldstack.validation.time_folds import MAX_GAP_SHARE
 
 TIME_NAME = re.compile(
@@ -42,11 +43,12 @@ class LaterRows:
     horizon: int
     gap: int
     times: pl.Series
+    parts: tuple[str, ...] = ()
 
 
 def find_later_rows(files: FilePair) -> LaterRows | None:
     """Find the column that most surely shows the test rows to be later, if any does."""
-    found, has_clock = [], False
+    found, has_clock, parts = [], False, list[ColumnPair]()
     for pair in files:
         if pair.is_id and (
             _has_time_name(pair.name) or name_id_copy(pair.name) in files.train.schema
@@ -60,6 +62,10 @@ def find_later_rows(files: FilePair) -> LaterRows | None:
         if share := _measure_lateness(pair):
             found.append((pair, share, is_clock))
         has_clock |= is_clock and _is_period(pair.train)
+        parts += [pair] if pair.train.dtype.is_numeric() and name_part(pair.name) else []
+    whole, names = _compose_time(parts)
+    if whole and (share := _measure_lateness(whole)):
+        found.append((whole, share, True))
     ranked = [
         (
             (
@@ -74,11 +80,41 @@ def find_later_rows(files: FilePair) -> LaterRows | None:
         for pair, share, is_clock in found
         if _is_time(pair, is_clock, has_clock)
     ]
-    return _measure_horizon(max(ranked, key=lambda entry: entry[0])[1]) if ranked else None
+    if not ranked:
+        return None
+    best = max(ranked, key=lambda entry: entry[0])[1]
+    return replace(_measure_horizon(best), parts=names if best is whole else ())
+
+
+def _compose_time(pairs: list[ColumnPair]) -> tuple[ColumnPair | None, tuple[str, ...]]:
+    """Join a year to the columns that divide it, and return the result with those columns."""
+
+    def find(part: Part, lowest: int, highest: int, reaches: int = 0) -> list[ColumnPair]:
+        named = [pair for pair in pairs if name_part(pair.name) == part]
+        values = [_to_numbers(pl.concat([pair.train, pair.test])) for pair in named]
+        fitting = [
+            pair
+            for pair, v in zip(named, values, strict=True)
+            if lowest <= v.min() and max(reaches, v.min()) < v.max() <= highest
+            if not (v % 1).any()
+        ]
+        return fitting if len(fitting) == 1 else []
+
+    year, month, hour = find("year", *YEARS), find("month", 1, 12), find("hour", 0, 24)
+    day = find("day", 1, 31, reaches=7) if month else find("day", 1, 366, reaches=31)
+    within = [*month, *day, *hour] if day else find("week", 0, 53, reaches=12) or month
+    if not (year and (within := within or find("quarter", 1, 4))):
+        return None, ()
+    train, test = (
+        compose_days({pair.name: getattr(pair, side).to_numpy() for pair in (*year, *within)})
+        for side in ("train", "test")
+    )
+    times = pl.Series(train, nan_to_null=True), pl.Series(test, nan_to_null=True)
+    return ColumnPair(year[0].name, *times, False, False), tuple(pair.name for pair in within)
 
 
 def _has_time_name(name: str) -> bool:
-    return bool(TIME_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+    return bool(TIME_NAME.search(split_words(name)))
 
 
 def _to_numbers(values: pl.Series) -> np.ndarray:

@@ -19,6 +19,7 @@ from foldstack.features.cutoffs import check_cutoff
 from foldstack.features.linking import LinkedTables
 from foldstack.features.plan import FeaturePlan
 from foldstack.features.planning import Planner
+from foldstack.features.series import add_forecast
 from foldstack.features.unfilled import find_unfilled_columns
 from foldstack.system.terminal import Terminal
 
@@ -73,6 +74,8 @@ def build_features(
     check_rows_stand_alone(plan, blocks, train)
     test = [plan.build_matrix(rows.entries, store) for rows in linked[1:]]
     terminal.say("Matrix", f"{len(data.labels):,} rows by {len(train.columns):,} features")
+
+    plan = replace(plan, competition=add_forecast(plan.competition, data, train, terminal))
 
     notes = [*planner.notes, *side_tables.note_unused_rows(visible, store)]
     notes += [

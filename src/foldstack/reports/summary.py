@@ -14,6 +14,7 @@ METHOD_NAMES = {
     "meta": "meta-learner",
     "single": "best single model",
     "hill": "hill climb",
+    "inverse": "inverse loss",
     "second_level": "second level",
     POSTPROCESSED: "post-processed",
 }

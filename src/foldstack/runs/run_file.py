@@ -107,6 +107,7 @@ class TaskRecord(Record):
     log_unit: float = 1.0
     zero_below: float = 0.0
     percentiles: tuple[float, ...] = ()
+    margin: str | None = None
 
 
 class ModelRecord(Record):

@@ -10,6 +10,7 @@ from foldstack.cache.store import Artifacts, Entry, Store
 from foldstack.core.matrix import Column, Matrix, StoredMatrix
 from foldstack.stacking import combiners
 from foldstack.stacking.hill_climbing import HillClimb, HillClimbRecipe
+from foldstack.stacking.inverse_loss import InverseLoss
 from foldstack.stacking.second_level import SecondLevel
 from foldstack.training.cross_validate import cross_validate
 from foldstack.training.models import Model
@@ -27,6 +28,7 @@ METHODS = {
     "meta": combiners.MetaLearner,
     "blend": combiners.GreedyBlend,
     "single": combiners.BestSingle,
+    "inverse": InverseLoss,
     "hill": HillClimb,
     "second_level": SecondLevel,
 }
@@ -36,7 +38,8 @@ SLOW_METHODS = ("hill", "second_level")
 POSTPROCESSED = "postprocessed"
 # Under forward folds, a choice by score would let later labels decide an earlier fold's values.
 # The meta-learner also corrects how far the models fell short of the earlier folds' futures.
-FORWARD_METHOD = "meta"
+# A forecast's models follow the level themselves, so what they fell short by was luck.
+FORWARD_METHOD, FORECAST_METHOD = "meta", "inverse"
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ def stack_models(
     method: str | None = None,
     thorough: bool = False,
     climbs: bool = False,
+    is_forecast: bool = False,
 ) -> Stack:
     """Fit the combiners, and unless told the `method`, choose by their cross-fitted scores.
 
@@ -75,7 +79,8 @@ def stack_models(
     """
     has_choice = len(inputs) > 1 or combiners.needs_calibration(scorer.labels.task)
     if scorer.inner_folds.is_forward and has_choice:
-        method = method or FORWARD_METHOD
+        is_amount = not scorer.labels.task.predicts_probabilities
+        method = method or (FORECAST_METHOD if is_forecast and is_amount else FORWARD_METHOD)
     keys, store = [each.key for each in inputs], workspace.features
     train = store_stack_inputs(["oof", keys], lambda: [each.oof for each in inputs], store)
     test = None
@@ -85,6 +90,7 @@ def stack_models(
     skipped = set() if thorough else set(SLOW_METHODS) - ({"hill"} if climbs else set())
     if len(inputs) == 1:
         skipped = set(METHODS) - {"mean", "meta"}
+    skipped.add(FORECAST_METHOD)
     models = [
         define_combiner(name, scorer)
         for name in METHODS

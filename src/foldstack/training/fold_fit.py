@@ -9,9 +9,9 @@ import numpy as np
 
 from foldstack.cache.store import Artifacts
 from foldstack.cache.values import round_trip
-from foldstack.core.labels import Task
+from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
-from foldstack.errors import UserError
+from foldstack.errors import UserError, suggest
 from foldstack.learners import gpu
 from foldstack.learners.contract import FitFailed, Job, Learner, RoundLearner
 from foldstack.training import user_code
@@ -106,7 +106,24 @@ def _predict(
             f"{user_code.describe(KIND, learner)} predicted an array of shape {np.shape(values)}. "
             f"Return rows by outputs, which here is {len(rows), task.outputs}."
         )
-    return correct_probabilities(task.unscale_target(values.astype(task.dtype)), shift)
+    values = values.astype(task.dtype)
+    if task.margin:
+        values += _read_margin(rows, task)[:, None]
+    return correct_probabilities(task.unscale_target(values), shift)
+
+
+def _read_margin(rows: View, task: Task) -> np.ndarray:
+    """Return the estimate that the learner corrects, on its scale. A blank one counts as 0."""
+    name = str(task.margin)
+    if name not in rows or rows.get_column(name).levels:
+        names = [column.name for column in rows.columns if not column.levels]
+        raise UserError(f"The margin {name} is no numeric feature. {suggest(name, names)}")
+    estimate = rows[name].astype(np.float64) + rows.get_column(name).offset
+    return np.asarray(np.nan_to_num(task.scale_target(estimate)))
+
+
+def _subtract_margin(rows: View, labels: Labels) -> Labels:
+    return replace(labels, y=labels.y - _read_margin(rows, labels.task))
 
 
 def _save(learner: Learner, model: object) -> Artifacts:
@@ -115,6 +132,9 @@ def _save(learner: Learner, model: object) -> Artifacts:
 
 def _fit(learner: Learner, job: Job, threads: int) -> tuple[Any, list[float], list[float] | None]:
     """Return the model, its curve, and the shift that samplers gave the classes' shares."""
+    if job.labels.task.margin:
+        watched = job.watched and (job.watched[0], _subtract_margin(*job.watched))
+        job = replace(job, labels=_subtract_margin(job.rows, job.labels), watched=watched)
     job, shift = resample_job(job)
     job.context.check_clock()
     with gpu.reserve(job.context):

@@ -47,7 +47,10 @@ class Portfolio:
         """List the models that suit these labels, each with the competition's fold steps too."""
         candidates, properties = [], _describe(labels)
         properties["rows"] = rows or len(labels)
+        properties["forecast"] = competition.has_forecast and not labels.task.predicts_probabilities
         for name, spec in self.specs.items():
+            if not _is_suited(spec, properties) or (spec.spare and not self.is_extended):
+                continue
             steps = competition.fold_steps | spec.fold_steps
             recipes = {label: step.recipe for label, step in steps.items() if step}
             sampling = [label for label, recipe in recipes.items() if hasattr(recipe(), "resample")]
@@ -55,8 +58,7 @@ class Portfolio:
             task, seed = choose_task(name, spec, labels), self.seed + spec.seed
             model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds, samplers)
             model = replace(model, seeds=spec.seeds or self.seeds)
-            if (self.is_extended or not spec.spare) and _is_suited(spec, properties):
-                candidates.append(Candidate(model, spec.share))
+            candidates.append(Candidate(model, spec.share))
         return candidates
 
     def assign_devices(self, candidates: list[Candidate], scheduler: Scheduler) -> list[Candidate]:

@@ -1,0 +1,116 @@
+"""Whole runs on series: what is found, and that nothing later reaches a prediction."""
+
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import toy
+from foldstack.errors import UserError
+
+MONTH = pl.col("step")
+DATE = pl.lit(date(2010, 1, 1)).dt.offset_by(pl.format("{}mo", MONTH))
+
+
+def make_panel(months=72, **times):
+    """Six shops' sales of three items. Each grows, and has a season and a price."""
+    step, series = np.divmod(np.arange(months * 18), 18)
+    random = np.random.default_rng(0)
+    price, luck = random.integers(5, 9, len(step)), random.normal(size=len(step))
+    target = 50 + 5 * series + step + 9 * np.sin(step * np.pi / 6) - 2 * price + luck
+    columns = {"shop": series // 3, "item": np.array(["tea", "jam", "oat"])[series % 3]}
+    frame = pl.DataFrame({**columns, "step": step, "price": price, "target": target.round(2)})
+    return frame.with_columns(**times or {"date": DATE}).drop("step").with_row_index("id")
+
+
+def run(folder, frame, **keys):
+    toy.write(folder / "data", frame, test_rows=12 * 18)
+    return toy.run(folder, **{"preset": "quick", "metric": "rmse"} | keys)
+
+
+def measure_error(result, frame):
+    return (result.submission["target"] - frame["target"].tail(12 * 18)).abs().mean()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"date": DATE},
+        {"month": MONTH},
+        {"period": DATE.dt.year() * 100 + DATE.dt.month()},
+        {"Year": DATE.dt.year(), "Month": DATE.dt.month()},
+    ],
+    ids=["dates", "a count", "yyyymm", "two columns"],
+)
+def test_series_are_found_and_their_trend_is_carried_on(tmp_path, times):
+    frame = make_panel(**times)
+    toy.write(tmp_path / "data", frame, test_rows=12 * 18)
+    result = toy.run(tmp_path, "model.margin=forecast_estimate")
+    assert measure_error(result, frame) < 2
+    assert result.scores["stack"]["folds"][-1] < 2.5
+
+
+def test_the_forecast_can_be_declined_and_is_named(cli, tmp_path):
+    toy.write(tmp_path / "data", make_panel(), test_rows=12 * 18)
+    usual = "competition=custom", "data_dir=data", "step=features"
+    assert "18 series, by item and shop" in cli(*usual)[1]
+    assert "6 series, by shop" in cli(*usual, "series=shop")[1]
+    assert "Forecast" not in cli(*usual, "series=false")[1]
+    assert "Did you mean shop?" in cli(*usual, "series=shops")[2]
+    assert "Set cv.time, or remove series" in cli(*usual, "series=shop", "cv=kfold")[2]
+
+
+@pytest.mark.parametrize("rows_per_day", [0.3, 3, 40])
+def test_dated_transactions_are_no_series(cli, tmp_path, rows_per_day):
+    random = np.random.default_rng(0)
+    frame = toy.table(1500, "regression").with_columns(
+        day=np.sort(random.integers(1500 / rows_per_day, size=1500)),
+        branch=random.integers(40, size=1500),
+        term=random.integers(6, size=1500),
+    )
+    toy.write(tmp_path / "data", frame, test_rows=300)
+    _, printed, _ = cli("competition=custom", "data_dir=data", "step=features")
+    assert "forward, by day" in printed
+    assert "Forecast" not in printed
+
+
+def test_changing_a_folds_labels_or_any_later_row_changes_nothing_that_predicts_it(tmp_path):
+    frame = make_panel()
+    before = run(tmp_path / "before", frame).oof
+    first, last = before.filter(pl.col("fold") == 2)["id"].cast(int).gather([0, -1])
+    row = pl.col("id")
+    changed = frame.with_columns(
+        target=pl.col("target") + 20 * (row >= first) * (row % 3),
+        price=pl.when(row > last).then(13 - pl.col("price")).otherwise("price"),
+    )
+    after = run(tmp_path / "after", changed).oof
+    assert_frame_equal(*(oof.head(last + 1).drop("target") for oof in (before, after)))
+    assert (before["stack"] != after["stack"]).tail(-last - 1).all()
+
+
+def test_a_saved_forecast_predicts_as_its_run_did(tmp_path):
+    frame = make_panel()
+    result = run(tmp_path, frame, run="first")
+    assert measure_error(result, frame) < 2
+    again = toy.run(tmp_path, step="predict", run="first", preset="quick")
+    assert_frame_equal(again.submission, result.submission)
+
+
+def test_a_margin_is_any_numeric_feature(tmp_path):
+    frame = toy.table(kind="regression").with_columns(last_price=pl.col("noise") * 1000)
+    frame = frame.with_columns(target=pl.col("target") + pl.col("last_price"))
+    toy.write(tmp_path / "data", frame)
+    result = toy.run(tmp_path, "model.margin=last_price", model="lightgbm")
+    assert result.scores["stack"]["oof"] < 1.5
+    with pytest.raises(UserError, match="margin last_prices is no numeric feature"):
+        toy.run(tmp_path, "model.margin=last_prices")
+
+
+def test_the_stack_weighs_a_forecasts_models_by_their_inverse_squared_loss(tmp_path):
+    result = run(tmp_path, make_panel())
+    stack, models = result.scores["stack"], result.scores["models"]
+    inverse = np.array([model["oof"] ** -4 for model in models.values()])
+    assert stack["method"] == "inverse"
+    np.testing.assert_allclose(list(stack["weights"].values()), inverse / inverse.sum(), rtol=1e-3)
