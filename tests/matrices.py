@@ -96,10 +96,12 @@ STEP_ARGUMENTS = {
     "groups": ["city"],
     "formulas": [["x", "over", "z"]],
     "details": "loans",
+    "time": "shop",
     "transformer": "sklearn.cross_decomposition.PLSRegression",
 }
 STEP_ARGUMENTS_BY_CLASS = {
     "Correlation": {"keep": 2},
+    "Forecast": {"series": ["city"], "unit": "week"},
     "GroupStatistics": {"columns": ["x"]},
     "NullImportance": {"shuffles": 2},
     "TargetEncoding": {"columns": ["city", "shop", ["city", "shop"]]},

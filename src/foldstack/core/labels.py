@@ -32,6 +32,7 @@ class Task:
 
     The loss l1 aims at the `quantile`, so away from 0.5 it is the pinball loss. The log scale is
     log(1 + target / `log_unit`), and the rank scale interpolates the target's `percentiles`.
+    A learner with a `margin` learns how far the target lies from that feature.
     """
 
     kind: Kind
@@ -46,6 +47,7 @@ class Task:
     log_unit: float = 1.0
     zero_below: float = 0.0
     percentiles: tuple[float, ...] = ()
+    margin: str | None = None
 
     @property
     def predicts_probabilities(self) -> bool:

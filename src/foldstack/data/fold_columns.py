@@ -9,11 +9,14 @@ import polars as pl
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts
 from foldstack.config.competition import Competition, Validation
+from foldstack.core.schema import Schema
 from foldstack.core.table import Table
+from foldstack.data.column_lookup import require_column
 from foldstack.data.files import RawFile
 from foldstack.data.tables.names import WORD
 from foldstack.data.tables.reading import type_frame
 from foldstack.errors import UserError
+from foldstack.forecasting.time_parts import compose_days
 from foldstack.validation.time_folds import count_gaps
 
 MAX_GIVEN_FOLDS = 1_000
@@ -49,7 +52,7 @@ def read_fold_columns(competition: Competition, table: Table, train: RawFile) ->
         # A row with no group is a group of its own.
         group = np.where(group < 0, group.max() + np.cumsum(group < 0), group)
     if cv.time:
-        values = _read_times(cv.time, table, train)
+        values = _read_times(cv, table, train)
         time = to_codes(values)
         # The logs' own times are in microseconds; a block's column has no known unit.
         if competition.logs and not cv.gap and "block" not in table.schema[cv.time]:
@@ -147,11 +150,23 @@ def _read_copies(competition: Competition, table: Table, train: RawFile) -> np.n
     return np.array(entry["codes"])
 
 
-def _read_times(name: str, table: Table, train: RawFile) -> pl.Series:
-    column = table.select([name])
-    if table.schema[name]["type"] == "id":
-        column, _ = type_frame(column, train.name, train.options)
-    values = column.to_series()
+def type_times(columns: pl.DataFrame, schema: Schema, file: RawFile) -> pl.Series:
+    """Return the time that these columns give: one column, or a year and its parts."""
+    if ids := [name for name in columns.columns if schema[name]["type"] == "id"]:
+        typed, _ = type_frame(columns[ids], file.name, file.options)
+        columns = columns.with_columns(typed[ids])
+    if columns.width == 1:
+        return columns.to_series()
+    numbers = {c.name: c.cast(pl.Float64, strict=False).to_numpy() for c in columns}
+    return pl.Series(columns.columns[0], compose_days(numbers), nan_to_null=True)
+
+
+def _read_times(cv: Validation, table: Table, train: RawFile) -> pl.Series:
+    name = cv.time
+    parts = [
+        require_column(n, "cv.time_parts", list(table.schema), train.name) for n in cv.time_columns
+    ]
+    values = type_times(table.select(parts), table.schema, train)
     _check_filled(values, "time", MAX_BLANK_SHARE)
     if values.dtype == pl.String:
         raise UserError(

@@ -14,12 +14,17 @@ from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.extra_files import ExtraFile, read_extra_file
 from foldstack.data.files import RawFile
-from foldstack.data.fold_columns import extract_groups, list_record_columns, read_groups, to_codes
+from foldstack.data.fold_columns import (
+    extract_groups,
+    list_record_columns,
+    read_groups,
+    to_codes,
+    type_times,
+)
 from foldstack.data.loading import CompetitionData
 from foldstack.data.patterns import matches_column
 from foldstack.data.tables.id_values import name_id_copy
 from foldstack.data.tables.names import strip_companion
-from foldstack.data.tables.reading import type_frame
 from foldstack.errors import UserError, format_names
 from foldstack.features.building import Features
 from foldstack.features.column_values import learn_values, load_values
@@ -77,7 +82,12 @@ def build_extra_rows(features: Features, terminal: Terminal) -> ExtraRows | None
 def _collect(raws: Sequence[RawFile], features: Features) -> Artifacts:
     """Return the files' usable rows as one table, with the labels of all rows and what to say."""
     data, competition = features.data, features.data.competition
-    needed = {competition.cv.group, competition.cv.time, competition.weight, *_list_links(data)}
+    needed = {
+        competition.cv.group,
+        *competition.cv.time_columns,
+        competition.weight,
+        *_list_links(data),
+    }
     hidden = {*features.plan.hidden_columns[ROWS], *(competition.id or ()), competition.cv.column}
     dated = [name for name in competition.id or () if name_id_copy(name) in data.train.schema]
     unread = [name for name in hidden - needed if name and name not in dated]
@@ -124,13 +134,13 @@ def _check_columns(file: ExtraFile, features: Features) -> tuple[pl.DataFrame, l
     """Hold the columns to the training file's, and return them respelt, with what differs."""
     data, competition, schema = features.data, features.data.competition, file.table.schema
     target, values = str(competition.target), features.plan.layout["values"]
-    for name in filter(None, [competition.cv.time, *_list_links(data)]):
+    for name in (*competition.cv.time_columns, *_list_links(data)):
         if name not in schema or schema[name].get("empty"):
             raise UserError(
                 f"{file.name} lacks {name}, which "
                 + (
                     "says which folds may train on a row"
-                    if name == competition.cv.time
+                    if name in competition.cv.time_columns
                     else "links other tables to it"
                 )
                 + f". Add it, or name it with 'extra.columns={{NAME:{name}}}'."
@@ -196,7 +206,7 @@ def _find_copies(frame: pl.DataFrame, table: Table, features: Features) -> np.nd
     data, competition = features.data, features.data.competition
     skipped = competition.not_features | {*features.plan.hidden_columns[ROWS]}
     names = [name for name in list_record_columns(competition, data.train) if name not in skipped]
-    names += [*_list_links(data), competition.cv.time or ""]
+    names += [*_list_links(data), *competition.cv.time_columns]
     names = [
         n for n in dict.fromkeys(names) if n in table.schema and n in frame and frame[n].count()
     ]
@@ -261,9 +271,7 @@ def _number_groups(frame: pl.DataFrame, data: CompetitionData) -> np.ndarray | N
 
 
 def _number_times(frame: pl.DataFrame, data: CompetitionData, raw: RawFile) -> np.ndarray | None:
-    if not (name := data.competition.cv.time):
+    if not (names := data.competition.cv.time_columns):
         return None
-    times = pl.concat([data.train.select([name]), frame.select(name)], how="vertical_relaxed")
-    if data.train.schema[name]["type"] == "id":
-        times, _ = type_frame(times, raw.name, raw.options)
-    return to_codes(times.to_series())
+    times = pl.concat([data.train.select(names), frame.select(names)], how="vertical_relaxed")
+    return to_codes(type_times(times, data.train.schema, raw))

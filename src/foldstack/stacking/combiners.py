@@ -59,7 +59,7 @@ class BestSingle(Mean):
     """The model with the lowest loss. Cross-fitted, it shows what picking the winner is worth."""
 
     def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
-        columns, loss = _build_blend_loss(inputs, labels)
+        columns, loss = build_blend_loss(inputs, labels)
         return np.eye(len(columns))[np.argmin(loss(columns))]
 
 
@@ -67,7 +67,7 @@ class GreedyBlend(Mean):
     """A blend that keeps adding the model that most lowers its loss (Caruana et al., 2004)."""
 
     def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
-        columns, loss = _build_blend_loss(inputs, labels)
+        columns, loss = build_blend_loss(inputs, labels)
         counts, total = np.zeros(len(columns)), np.zeros_like(columns[0])
         best_loss, best = np.inf, counts
         for step in range(1, GREEDY_STEPS + 1):
@@ -145,7 +145,7 @@ def _split_by_model(rows: View, task: Task) -> np.ndarray:
     return task.scale_target(rows.dense().astype(np.float64)).reshape(shape)
 
 
-def _build_blend_loss(inputs: np.ndarray, labels: Labels) -> tuple[np.ndarray, BlendLoss]:
+def build_blend_loss(inputs: np.ndarray, labels: Labels) -> tuple[np.ndarray, BlendLoss]:
     """Return a line of numbers for each model, and a function that gives each line's loss.
 
     The numbers average as predictions do: the true class's probability, an error or a pair's lead.

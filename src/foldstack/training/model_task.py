@@ -11,7 +11,14 @@ LONG_TAIL_SKEW = 2
 
 
 def choose_task(name: str, spec: ModelSpec, labels: Labels) -> Task:
-    """Return the competition's task, with the model's own loss and scale if it has any."""
+    """Return the competition's task, with the model's own loss, scale and margin if it has any."""
+    task = _choose_loss_and_scale(name, spec, labels)
+    if spec.margin and (task.predicts_probabilities or task.is_ranking):
+        raise UserError(f"The model {name} has a margin, which needs a regression. Remove it.")
+    return replace(task, margin=spec.margin)
+
+
+def _choose_loss_and_scale(name: str, spec: ModelSpec, labels: Labels) -> Task:
     task = labels.task
     if task.kind != "regression" or task.is_ranking:
         return task
