@@ -6,13 +6,15 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.preprocessing import normalize
 
 import toy
 from foldstack import UserError
 from foldstack.blocks import terms
 from foldstack.core.labels import Labels
-from foldstack.core.matrix import Matrix, View
+from foldstack.core.matrix import Column, Matrix, View
 from foldstack.features import text_features, vocabulary
 from foldstack.features.encoding import Layout
 from foldstack.learners.contract import Context, Job
@@ -69,21 +71,46 @@ def test_saved_runs_can_rely_on_the_hashes():
     )
 
 
-def fit_and_predict(texts, y, **params):
-    matrix, labels, learner = encode(texts), Labels(TASKS["binary"], y), TextLinear(params)
+def fit_and_predict(matrix, task, y, **params):
+    labels, learner = Labels(TASKS[task], y), TextLinear(params)
     model, _ = learner.fit(Job(View(matrix, TRAIN), labels.take(TRAIN), Context(len(y))))
     return learner.predict(model, View(matrix, NEW), labels.task, 1)[:, 0]
 
 
-def test_the_model_is_scikit_learns_logistic_regression_and_ignores_other_new_rows():
+def test_a_regression_is_scikit_learns_ridge_and_ignores_other_new_rows():
     texts = draw_texts(ENGLISH, 200)
-    y = np.array(["fox" in text for text in texts], int)
+    y = np.array([text.count("fox") for text in texts], float)
     inputs = np.hstack([values.toarray() for values in fit_references(texts)])
-    reference = LogisticRegression(C=3, tol=1e-8).fit(inputs[TRAIN], y[TRAIN])
-    predicted = fit_and_predict(texts, y, C=3)
-    np.testing.assert_allclose(predicted, reference.predict_proba(inputs[NEW])[:, 1], atol=2e-3)
-    changed = fit_and_predict([*texts[:160], *["red zebras"] * 40], y, C=3)
+    expected = Ridge(alpha=0.5).fit(inputs[TRAIN], y[TRAIN]).predict(inputs[NEW])
+    predicted = fit_and_predict(encode(texts), "l2", y, C=2)
+    np.testing.assert_allclose(predicted, expected, atol=5e-3)
+    changed = fit_and_predict(encode([*texts[:160], *["red zebras"] * 40]), "l2", y, C=2)
     np.testing.assert_array_equal(changed[:10], predicted[:10])
+
+
+def test_two_classes_get_a_logistic_regression_of_terms_scaled_by_naive_bayes():
+    texts = draw_texts(ENGLISH, 200)
+    y, scaled = np.array(["fox" in text for text in texts], int), []
+    for values in (sparse.toarray() for sparse in fit_references(texts)):
+        logs = MultinomialNB().fit(values[TRAIN] > 0, y[TRAIN]).feature_log_prob_
+        scaled.append(normalize(values * np.sqrt(0.5 + np.abs(logs[1] - logs[0]))))
+    inputs = np.hstack(scaled)
+    reference = LogisticRegression(C=3, tol=1e-8).fit(inputs[TRAIN], y[TRAIN])
+    predicted = fit_and_predict(encode(texts), "binary", y, C=3)
+    np.testing.assert_allclose(predicted, reference.predict_proba(inputs[NEW])[:, 1], atol=2e-3)
+
+
+def test_a_categorys_rarer_levels_are_learned_beside_the_text():
+    brand = 50 + np.arange(200, dtype=np.float32)[:, None] % 10
+    matrix = replace(encode(["the same"] * 200), values=brand, columns=(Column("brand", "", 99),))
+    y = brand[:, 0].astype(float) % 3
+    np.testing.assert_allclose(fit_and_predict(matrix, "l2", y, C=1000), y[NEW], atol=0.02)
+
+
+def test_a_links_path_is_ignored_unless_it_is_the_whole_text():
+    texts = [f"{before}https://a.example/{path}" for before in ("see ", "") for path in "xy"]
+    rows = terms.ngrams(pl.DataFrame({"text": texts}), "text")[:, 1:].rows()
+    assert (rows[0] == rows[1], rows[2] == rows[3]) == (True, False)
 
 
 def test_a_model_trimmed_to_some_rounds_is_the_one_fitted_for_them():

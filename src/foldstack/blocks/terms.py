@@ -8,6 +8,8 @@ from foldstack.blocks.column_names import OWNER
 # Scripts that have no spaces give a word for each character. Marks are the vowels of many others.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 WORD = rf"{UNSPACED}|[[\p{{L}}\p{{M}}]--{UNSPACED}]+|\d+"
+# In prose, a link's path is mostly noise. In a text that is only a link, it is all there is.
+LINK = r"(https?://[^/\s]+)\S*"
 MAX_CHARACTERS_IN_TERM = 5
 CHARACTERS_PER_CHUNK = 200_000
 SPACE = ord(" ")
@@ -23,6 +25,7 @@ def ngrams(
     """
     text = rows[column].cast(pl.String).fill_null("").str.slice(0, max_length)
     text = text.str.normalize("NFKC").str.to_lowercase()
+    text = text.str.replace_all(LINK, "$1").zip_with(text.str.contains(r"\S\s+\S"), text)
     size = len(text) // (int(text.str.len_chars().cast(pl.Int64).sum()) // CHARACTERS_PER_CHUNK + 1)
     chunks = [text.slice(start, size + 1) for start in range(0, len(text) + 1, size + 1)]
     terms = {f"{column}_word_ngrams": pl.concat(map(_list_word_terms, chunks))}

@@ -8,6 +8,7 @@ import numpy as np
 from foldstack.core.matrix import View
 
 MIN_ROWS_PER_TERM = 2
+MIN_LOG_RATIO = 0.5
 # A solver keeps some 25 copies of the coefficients, which are terms by outputs.
 MAX_TERMS, MAX_COEFFICIENTS = 600_000, 2_000_000
 
@@ -49,6 +50,20 @@ def fit_term_weights(rows: View, outputs: int) -> list[TermWeights]:
             TermWeights(details=details, feature=feature, terms=terms, idf=idf, length=length)
         )
     return weights
+
+
+def favour_telling_terms(weights: TermWeights, rows: View, y: np.ndarray) -> TermWeights:
+    """Scale up the terms that one of two classes uses more, by naive Bayes' log-count ratio.
+
+    This is Wang and Manning's NBSVM, softened by a root. The rows' own values then tell of their
+    labels, so they may train a model but are no feature.
+    """
+    name, terms = (weights["details"], weights["feature"]), weights["terms"]
+    by_class = (rows.take(np.flatnonzero(y == code)).count_terms(*name) for code in (0, 1))
+    counts = 1 + np.array([np.bincount(c.indices, minlength=c.shape[1])[terms] for c in by_class])
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    scale = np.sqrt(MIN_LOG_RATIO + np.abs(np.log(shares[1] / shares[0])))
+    return {**weights, "idf": weights["idf"] * scale.astype(np.float32)}
 
 
 def apply_term_weights(weights: Sequence[TermWeights], rows: View) -> Any:
