@@ -29,7 +29,7 @@ linear_forecast:
   _target_: foldstack.learners.linear.Linear
   when: {forecast: [1, 1]}
   margin: forecast_estimate
-  params: {}
+  params: {C: 1e-9}
 tfidf:
   _target_: foldstack.learners.text_linear.TextLinear
   when: {text: [1, 1], ranking: [0, 0], forecast: [0, 0]}

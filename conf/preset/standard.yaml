@@ -112,7 +112,8 @@ xgboost:
   params: {}
 
 # A forecast's models correct its linear estimate, which alone can carry a level or a trend on.
-forecast:
+# The first is so strongly penalised that it gives the estimate itself.
+linear_forecast:
   _target_: foldstack.learners.linear.Linear
   <<: &corrects {when: {forecast: [1, 1]}, margin: forecast_estimate}
   params: {C: 1e-9}
@@ -120,11 +121,6 @@ lightgbm_forecast:
   _target_: *lightgbm
   <<: *corrects
   hurry: 3
-  params: {}
-linear_forecast:
-  _target_: foldstack.learners.linear.Linear
-  <<: *corrects
-  max_targets: 2
   params: {}
 mlp_forecast:
   _target_: *mlp
