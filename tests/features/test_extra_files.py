@@ -19,17 +19,18 @@ class Built(Exception):
 
 @pytest.fixture
 def build(tmp_path, monkeypatch):
-    real = stages.build_dataset
+    real, built = stages.build_dataset, []
 
     def stop(*arguments):
-        raise Built(real(*arguments))
+        built.append(real(*arguments))
+        raise Built
 
     def call(frame, *overrides, train=TRAIN):
         frame.write_csv(tmp_path / "original.csv")
         keys = {"train": train, "target": "target", "model": "linear", "output_dir": tmp_path}
-        with pytest.raises(Built) as stopped:
+        with pytest.raises(Built):
             foldstack.run("custom", f"extra_train={tmp_path}/original.csv", *overrides, **keys)
-        extra = stopped.value.args[0].extra
+        extra = built[-1].extra
         columns = [column.name for column in extra.matrix.columns]
         rows = pl.DataFrame(extra.matrix.loaded.values, columns)
         return rows.with_columns(y=extra.labels.y[len(train) :])

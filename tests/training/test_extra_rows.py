@@ -149,8 +149,8 @@ def test_a_label_changes_no_prediction_of_its_row_through_pseudo_labels(tmp_path
     """The first run stacks two models, whose weights every label shapes."""
     train, row = make_rows(), 80
     changed = shift_label(train, pl.col("id") >= row if "time" in cv else pl.col("id") == row)
-    tree = {"_target_": SKLEARN, "estimator": "sklearn.tree.DecisionTreeRegressor"}
-    models = {"model": None, "models": {"line": LEAST_SQUARES, "tree": tree}}
+    shrunk = {"_target_": "foldstack.learners.linear.Linear", "params": {"C": 0.05}}
+    models = {"model": None, "models": {"line": LEAST_SQUARES, "shrunk": shrunk}}
     for name, each in {"before": train, "after": changed}.items():
         run(tmp_path, each, run=name, cv=cv, stack={"method": "meta"}, **models)
 

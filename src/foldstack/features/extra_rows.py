@@ -166,7 +166,7 @@ def _check_columns(file: ExtraFile, features: Features) -> tuple[pl.DataFrame, l
             )
     allowed = [name for name in schema if matches_column(competition.allow, name)]
     for stored in [values] if data.labels.task.classes else [values, _learn_target(data)]:
-        # Blank or constant columns do no harm among rows that are never validated.
+        # The file may well be of one segment, or leave a column blank.
         for ruin in find_ruined(
             stored, file.table, competition.model_copy(update={"blocks": {}}), allowed
         ):
