@@ -6,16 +6,17 @@ from pathlib import Path
 
 import yaml
 
+from foldstack.cache.source_code import code_key
+from foldstack.cache.store import Artifacts
 from foldstack.commands.settings import Settings
 from foldstack.config.competition import Competition
 from foldstack.config.overrides import escape_interpolations
+from foldstack.data.column_lookup import find_column
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.infer_columns import infer_roles
 from foldstack.data.patterns import escape_pattern, matches_column
 from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError, format_names, suggest
-from foldstack.features.discovery.candidates import Unused, group_files
-from foldstack.features.discovery.search import MainFiles, is_child_of_labels, search_folder
 from foldstack.system.terminal import Terminal
 
 
@@ -25,7 +26,7 @@ class FoundTables:
 
     folder: DataFolder
     given: Competition
-    unused: Unused
+    unused: dict[str, str]
 
 
 def find_tables(folder: DataFolder, settings: Settings) -> FoundTables:
@@ -36,20 +37,24 @@ def find_tables(folder: DataFolder, settings: Settings) -> FoundTables:
     test = folder.find_main_file("test")
     # The folder of one of several targets has a sample of its own making.
     sample = DataFolder.find_main_file(folder, "sample") if test else None
-    if train.labels and not given.train and is_child_of_labels(train, train.labels):
+    if train.labels and not given.train and _is_child_of_labels(train, train.labels):
         keys = {"train": train.labels.name, "train_labels": False, "test": given.test}
         if sample and not given.test:
             keys |= {"test": sample.name, "sample": sample.name}
         keys["test"] = keys["test"] or False
         return find_tables(replace(folder, competition=given.model_copy(update=keys)), settings)
-    main = MainFiles(train, test, folder.find_main_file("sample") if test else None)
     files = (train, train.labels, test, sample)
     used = [raw.content for raw in files if raw and isinstance(raw.content, Source)]
     others = [source for source in folder.list_free_sources() if source not in used]
-    found, unused = given, Unused()
+    found, unused = given, dict[str, str]()
     if reason := _explain_no_search(settings):
         unused = dict.fromkeys((source.name for source in others), reason)
     elif others:
+        # A folder of one table need not wait for these imports.
+        from foldstack.features.discovery.candidates import group_files
+        from foldstack.features.discovery.search import MainFiles, search_folder
+
+        main = MainFiles(train, test, folder.find_main_file("sample") if test else None)
         taken = [*train.header, *given.blocks, *(n for n, t in given.tables.items() if t.file)]
         candidates, unused = group_files(folder, others, taken)
         found, unlinked = search_folder(folder, main, candidates)
@@ -66,6 +71,19 @@ def find_tables(folder: DataFolder, settings: Settings) -> FoundTables:
     labels = train.labels.name if train.labels else given.train_labels
     found = found.model_copy(update={"find_tables": False, "train_labels": labels})
     return FoundTables(replace(folder, competition=found), given, unused)
+
+
+def _is_child_of_labels(train: RawFile, labels: RawFile) -> bool:
+    """Return whether the training file has several rows for each label, as statements have."""
+
+    def build() -> Artifacts:
+        rows, known = replace(train, labels=None, strict=()).table({}), labels.table({})
+        keys = [name for name in rows.schema if find_column(name, known.schema)]
+        is_longer = bool(keys) and rows.height > known.height
+        return {"is_child": is_longer and rows.select(keys).is_duplicated().any()}
+
+    inputs = (train.key, labels.key, code_key(__name__))
+    return bool(train.store.entry("found_tables", *inputs, build=build)["is_child"])
 
 
 def _exclude_other_labels(competition: Competition, train: RawFile) -> Competition:

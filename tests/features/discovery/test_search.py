@@ -253,7 +253,7 @@ def test_later_children_stop_the_run_and_each_remedy_works(download, random):
         assert "events_count" not in download.build(**keys)[0]
 
 
-@pytest.mark.parametrize("kind", ["due date", "one event", "week"])
+@pytest.mark.parametrize("kind", ["due date", "one event", "owner's date", "week", "week and date"])
 def test_a_less_plain_future_stops_the_run_too(download, random, kind):
     rows = make_rows(
         random, applied=days([0] * ROWS), due=days([500] * ROWS), week=np.arange(ROWS) % 9
@@ -261,10 +261,20 @@ def test_a_less_plain_future_stops_the_run_too(download, random, kind):
     events = {
         "due date": make_events(random, rows, at=days(random.integers(1, 100, size=400))),
         "one event": rows[::2].select("id", closed=pl.Series(days([9] * 45)), why=pl.lit("x")),
+        "owner's date": make_events(
+            random, rows, at=days(random.integers(1, 100, size=400)), opened=days([-50] * 400)
+        ),
+        "week and date": make_events(
+            random, rows, week=random.integers(9, size=400), at=days(range(400))
+        ),
         "week": make_events(random, rows, week=random.integers(9, size=400)),
     }[kind]
-    with pytest.raises(UserError, match="future"):
+    rows = rows.drop("applied", "due") if kind == "week and date" else rows
+    with pytest.raises(UserError, match="future") as stop:
         download.write(**split(rows), events=events).find()
+    cutoff = "week" if "week" in kind else "applied"
+    assert f"cutoff={cutoff}" in str(stop.value)
+    assert download.find(cutoff=cutoff)[0]["tables"]["events"]["time"] in ("at", "closed", "week")
 
 
 def test_the_test_rows_show_the_cutoff_or_that_a_date_is_of_signing_up(download, random):

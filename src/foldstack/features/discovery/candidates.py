@@ -64,11 +64,12 @@ def group_files(
 ) -> tuple[list[Candidate], Unused]:
     """Pair training with test files, and give each table a name that is not `taken`."""
     groups, unused = dict[str, dict[str | None, Source]](), Unused()
-    crowds = Counter(map(_get_folder, sources))
-    for source in sorted(sources, key=lambda source: len(_get_folder(source).parts)):
+    depths = {source: len(_get_folder(source).parts) for source in sources}
+    crowds = Counter(depths.values())
+    for source in sorted(sources, key=depths.__getitem__):
         stem = name_pair(source)
-        if (count := crowds[_get_folder(source)]) > MAX_FILES:
-            unused[source.name] = f"one of {count:,} files in a folder"
+        if (count := crowds[depths[source]]) > MAX_FILES:
+            unused[source.name] = f"{count:,} files are too many to be tables"
         elif DICTIONARY.search(stem):
             unused[source.name] = "a description of the data"
         elif groups.setdefault(stem, {}).setdefault(_find_role(source), source) != source:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import polars as pl
-
 from foldstack.config.competition import ROWS, Competition
 from foldstack.data.column_lookup import find_column
+from foldstack.data.tables.id_values import name_id_copy
 from foldstack.data.tables.years import BIRTH
 from foldstack.errors import UserError
 from foldstack.features.cutoffs import count_later
@@ -15,7 +14,9 @@ from foldstack.features.discovery.links import TIME_NAME
 from foldstack.features.linking import LinkedTables
 from foldstack.features.times import TimeColumn
 
-CUTOFF_NAME = re.compile(r"(?i)cut.?off|as.?of|^(target|predict\w*|reference)[ _]?(date|time)")
+CUTOFF_NAME = re.compile(
+    r"(?i)cut.?off|(^|[ _])as.?of|^(target|predict\w*|reference)[ _]?(date|time)"
+)
 # A row is predicted long after such a date, so children that follow it are no sign of a leak.
 ORIGIN_NAME = re.compile(
     r"(?i)first.?(active|seen)|sign.?up|regist|since|join|enrol|account.?(creat|open)"
@@ -36,9 +37,11 @@ def infer_cutoff(batches: Sequence[LinkedTables], found: Collection[str]) -> Com
     updates = dict[str, Any]()
     for name, columns in times.items():
         time: str | None = None
-        if cutoff and not columns:
+        if not columns and _is_calendar(tables, name):
+            time = ""
+        elif cutoff and not columns:
             # The user who names a cutoff is asked about each table that it cannot cut.
-            time = None if competition.cutoff and not _is_calendar(tables, name) else ""
+            time = None if competition.cutoff else ""
         elif cutoff:
             same = find_column(cutoff, [column.name for column in columns])
             time = same or (columns[0].name if is_sure or len(columns) == 1 else None)
@@ -78,32 +81,36 @@ def _list_times(tables: LinkedTables, name: str) -> list[TimeColumn]:
     """List the columns that may say when a child's row happened, the likeliest first."""
     table, entry = tables.competition.tables[name], tables.entries[name]
     main, described = tables.entries[ROWS].schema, tables.describe_times(name)
-    given = find_column(table.time or "", described)
+    given, cutoff = find_column(table.time or "", described), tables.competition.cutoff
     own = [
         t for t in described.values() if t.name in entry.schema and t.name not in table.key_columns
     ]
     dates = [time for time in own if time.is_date and not BIRTH.search(time.name)]
     if given:
         return [described[given], *(time for time in dates if time.name != given)]
-    if not dates:
-        cutoff = tables.competition.cutoff or ""
-        return [
-            time
-            for time in own
-            if time.schema["type"] in ("integer", "number") and find_column(time.name, main)
-            if TIME_NAME.fullmatch(time.name) or find_column(time.name, [cutoff])
-        ]
-    values = entry.select(time.name for time in dates).select(pl.all().to_physical())
+    numbers = [
+        time
+        for time in own
+        if time.schema["type"] in ("integer", "number") and find_column(time.name, main)
+        if TIME_NAME.fullmatch(time.name) or time.name == find_column(cutoff or "", described)
+    ]
+    if cutoff:
+        is_by_date = tables.cutoff.is_date
+    else:
+        is_by_date = not numbers or bool(dates and _list_main_times([tables, tables], ()))
+    if not is_by_date or len(dates) < 2:
+        return dates if is_by_date else numbers
+    values = entry.select([*table.key_columns, *(time.name for time in dates)])
+    keys = values.n_unique(table.key_columns)
+    # A date that never varies within a key is its owner's, as the day of signing up is.
+    varying = [time for time in dates if values.n_unique([*table.key_columns, time.name]) > keys]
 
     def rank(time: TimeColumn) -> tuple[bool, int, float]:
-        column = values[time.name]
-        return (
-            not find_column(time.name, main),
-            column.null_count(),
-            column.to_frame().median().item() or 0,
-        )
+        column = values[time.name].to_physical()
+        median = column.to_frame().median().item() or 0
+        return not find_column(time.name, main), column.null_count(), median
 
-    return sorted(dates, key=rank)
+    return sorted(varying or dates, key=rank)
 
 
 def _choose_cutoff(
@@ -112,11 +119,9 @@ def _choose_cutoff(
     """Return the cutoff, which is "" if none is needed, and whether it is sure to drop no row."""
     train, test = batches[0], batches[-1]
     own = _list_main_times(batches, [time.name for time in times.values() if not time.is_date])
-    usable = [
-        t.name
-        for t in own
-        if not test.entries[ROWS].schema.get(t.name, {"empty": True}).get("empty")
-    ]
+    of_ids = [name_id_copy(name) for name in train.competition.id or ()]
+    filled = [name for name, entry in test.entries[ROWS].schema.items() if not entry.get("empty")]
+    usable = [time.name for time in own if time.name in filled and time.name not in of_ids]
 
     def find_later(rows: LinkedTables, column: TimeColumn) -> dict[str, int]:
         comparable = {n: time for n, time in times.items() if time.is_date == column.is_date}
@@ -138,10 +143,12 @@ def _choose_cutoff(
         if in_test and not any(in_test.values()):
             return column, False
     name = max(later[column], key=later[column].__getitem__)
+    remedy = f"Set cutoff={column}, or whichever column says when a row is predicted."
+    if column not in usable:
+        remedy = "Set cutoff to a column with each row's time that is no id, and is in both files."
     raise UserError(
         f"{train.competition.tables[name].file}, found beside the training file, has rows dated "
         f"after the {column} of {later[column][name]:,} training rows, so their features would "
-        f"come from the future. Set cutoff={column}, or whichever column says when a row is "
-        "predicted. If those later rows are known when you predict, set cutoff=false. To do "
-        f"without the table, set exclude={name}."
+        f"come from the future. {remedy} If those later rows are known when you predict, set "
+        f"cutoff=false. To do without the table, set exclude={name}."
     )

@@ -95,19 +95,6 @@ def search_folder(
     return given.model_copy(update=update), unused | entry["unused"]
 
 
-def is_child_of_labels(train: RawFile, labels: RawFile) -> bool:
-    """Return whether the training file has several rows for each label, as statements have."""
-
-    def build() -> Artifacts:
-        rows, known = replace(train, labels=None, strict=()).table({}), labels.table({})
-        keys = [name for name in rows.schema if find_column(name, known.schema)]
-        is_longer = bool(keys) and rows.height > known.height
-        return {"is_child": is_longer and rows.select(keys).is_duplicated().any()}
-
-    inputs = (train.key, labels.key, code_key(__name__))
-    return bool(train.store.entry("found_tables", *inputs, build=build)["is_child"])
-
-
 def _rule_out(table: Candidate, main: MainFiles, given: Competition) -> str | None:
     if matches_table(given.exclude, table.name):
         return "exclude names it"
