@@ -264,3 +264,12 @@ def test_a_sweeps_trials_have_the_rows_that_a_plain_run_has(tmp_path):
     competition = {"fold_steps": {"counts": counts | {"with_test": True}}}
     run(tmp_path, train, competition, "sweep.trials=1", sweep="random", **keys)
     assert run(tmp_path, train, competition, **keys).scores["models"]["linear"]["cached"]
+
+
+@pytest.mark.slow
+def test_under_time_folds_pseudo_labels_change_the_submission_and_no_oof_value(tmp_path):
+    keys = {"cv": {"time": "day", "folds": 3}, "model": "lightgbm"}
+    first = run(tmp_path, make_rows(400), run="first", **keys)
+    second = run(tmp_path, make_rows(400), pseudo_labels="first", **keys)
+    assert second.oof.equals(first.oof)
+    assert not second.submission.equals(first.submission)

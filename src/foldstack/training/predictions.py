@@ -37,9 +37,15 @@ class Dataset:
 
     @property
     def added_rows(self) -> int:
-        """The most rows that a split trains on beside its own, counting each test row once."""
+        """The most rows that a fold trains on beside its own, counting each test row once."""
         extra = self.extra.count if self.extra and self.extra.are_trained_on else 0
-        return extra + (self.pseudo.count if self.pseudo else 0)
+        return extra + (self.pseudo.count if self.pseudo and not self.folds.is_forward else 0)
+
+    def count_rows(self, split: Split) -> int:
+        """Count the rows that this split trains on, each test row once."""
+        extra = len(self.extra.select(split)) if self.extra and self.extra.are_trained_on else 0
+        is_taught = self.pseudo and self.pseudo.find_teachers(split, self.labels)
+        return len(split.train) + extra + (self.pseudo.count if self.pseudo and is_taught else 0)
 
     @property
     def size(self) -> int:

@@ -7,7 +7,7 @@ which folds those are: under forward folds, only the latest earlier ones.
 import time
 from collections.abc import Generator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -60,11 +60,11 @@ class RoundSelection:
         if not all(entry.exists() for entry in self.entries.values()):
             return None
         rounds, is_forward = {}, self.inputs.data.folds.is_forward
-        added = self.inputs.data.added_rows
+        count_rows = cache(self.inputs.data.count_rows)
         for split in self.inputs.splits:
-            their_rows = np.mean([len(other.train) for other in split.stopping_splits]) + added
+            their_rows = np.mean([count_rows(other) for other in split.stopping_splits])
             is_as_large = split.key in self.splits and not is_forward
-            row_ratio = 1.0 if is_as_large else float((len(split.train) + added) / their_rows)
+            row_ratio = 1.0 if is_as_large else float(count_rows(split) / their_rows)
             chosen = self.choose_rounds(split.stopping_splits, row_ratio)
             if split.key in self.cut_short:  # There is no time to fit it again for more rounds.
                 chosen = min(chosen, max(len(FoldFit(self.entries[split.key]).curve), 1))
