@@ -1,6 +1,7 @@
 """Pretrained sentence embeddings. The slow tests download a small model from Hugging Face."""
 
 import os
+import socket
 import subprocess
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
@@ -155,4 +156,20 @@ def test_a_wrong_name_or_no_network_gives_one_line(is_reachable, tmp_path):
             hub.shutdown()
     assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
     assert "The text_model no/model cannot be loaded" in done.stderr
-    print(done.stderr)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("encoder")
+def test_a_run_predicts_from_the_hubs_cache_with_no_network(sightings, tmp_path, monkeypatch):
+    first = run(tmp_path, MODEL)
+    sightings[-3:].drop("target").write_csv(tmp_path / "later.csv")
+    words = ("competition=custom", "output_dir=out", "step=predict", "test=later.csv")
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{refusing.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        subprocess.run(toy.command(*words), cwd=tmp_path, check=True, timeout=120)
+    (file,) = set(tmp_path.glob("out/submissions/*/*/submission.csv")) - {
+        first.folder / "submission.csv"
+    }
+    np.testing.assert_allclose(pl.read_csv(file)["target"], first.submission["target"][-3:], 1e-5)

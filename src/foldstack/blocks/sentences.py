@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -61,11 +61,20 @@ def _load_encoder(model: str, version: str) -> Any:
             "Restore them, or train again."
         )
     with _explain_errors(model):
+        from huggingface_hub import try_to_load_from_cache
         from sentence_transformers import SentenceTransformer
         from transformers.utils.logging import disable_progress_bar
 
         disable_progress_bar()
-        return SentenceTransformer(model, revision=None if is_folder else version, device="cpu")
+        load = partial(SentenceTransformer, model, device="cpu")
+        if is_folder:
+            return load()
+        # With no network, the hub is retried for minutes. Without modules.json, though, cached
+        # weights would load with another pooling.
+        if try_to_load_from_cache(model, "modules.json", revision=version):
+            with suppress(OSError, ValueError, TypeError):
+                return load(revision=version, local_files_only=True)
+        return load(revision=version)
 
 
 def _encode(encoder: Any, texts: list[str]) -> np.ndarray:
