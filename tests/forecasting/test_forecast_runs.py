@@ -41,8 +41,10 @@ def measure_error(result, frame):
         {"month": MONTH},
         {"period": DATE.dt.year() * 100 + DATE.dt.month()},
         {"Year": DATE.dt.year(), "Month": DATE.dt.month()},
+        {"ds": DATE.dt.to_string("%Y%m%d").cast(int)},
+        {"date": pl.when(pl.int_range(pl.len()) == 99).then(date(1970, 1, 1)).otherwise(DATE)},
     ],
-    ids=["dates", "a count", "yyyymm", "two columns"],
+    ids=["dates", "a count", "yyyymm", "two columns", "yyyymmdd", "a stray date"],
 )
 def test_series_are_found_and_their_trend_is_carried_on(tmp_path, times):
     frame = make_panel(**times)
@@ -59,7 +61,7 @@ def test_the_forecast_can_be_declined_and_is_named(cli, tmp_path):
     assert "6 series, by shop" in cli(*usual, "series=shop")[1]
     assert "Forecast" not in cli(*usual, "series=false")[1]
     assert "Did you mean shop?" in cli(*usual, "series=shops")[2]
-    assert "Set cv.time, or remove series" in cli(*usual, "series=shop", "cv=kfold")[2]
+    assert "do not go forward in time" in cli(*usual, "series=shop", "cv=kfold")[2]
 
 
 @pytest.mark.parametrize("rows_per_day", [0.3, 3, 40])
@@ -73,7 +75,7 @@ def test_dated_transactions_are_no_series(cli, tmp_path, rows_per_day):
     toy.write(tmp_path / "data", frame, test_rows=300)
     _, printed, _ = cli("competition=custom", "data_dir=data", "step=features")
     assert "forward, by day" in printed
-    assert "Forecast" not in printed
+    assert "no series were found" in printed
 
 
 def test_changing_a_folds_labels_or_any_later_row_changes_nothing_that_predicts_it(tmp_path):
@@ -114,3 +116,50 @@ def test_the_stack_weighs_a_forecasts_models_by_their_inverse_squared_loss(tmp_p
     inverse = np.array([model["oof"] ** -4 for model in models.values()])
     assert stack["method"] == "inverse"
     np.testing.assert_allclose(list(stack["weights"].values()), inverse / inverse.sum(), rtol=1e-3)
+
+
+def find_series(cli, folder, frame, test_rows):
+    toy.write(folder / "data", frame, test_rows)
+    printed = cli("competition=custom", "data_dir=data", "step=features")[1]
+    return next(line for line in printed.splitlines() if line.startswith("Forecast"))
+
+
+@pytest.mark.parametrize("revision", [0, 1])
+def test_a_code_is_the_key_rather_than_an_amount_that_goes_with_it(cli, tmp_path, revision):
+    area = 900 + 70 * pl.col("shop") + revision * (pl.col("id") >= 60 * 18)
+    assert "by item and shop." in find_series(
+        cli, tmp_path, make_panel().with_columns(area=area), 216
+    )
+
+
+@pytest.mark.parametrize("start", [date(2021, 1, 1), date(2021, 10, 23)])
+def test_a_single_year_is_a_part_of_the_time(cli, tmp_path, start):
+    day = (pl.lit(start) + pl.duration(days=MONTH)).dt
+    frame = make_panel(82, year=day.year(), month=day.month(), day=day.day())
+    assert "18 series, by item and shop." in find_series(cli, tmp_path, frame, 216)
+
+
+def test_unrelated_rows_at_regular_times_are_no_series(cli, tmp_path):
+    frame = toy.table(600, "regression").with_columns(day=pl.col("id"))
+    assert "no series" in find_series(cli, tmp_path, frame, 100)
+    drifting = frame.with_columns(target=(pl.col("target") - 20.25).cum_sum())
+    assert "1 series" in find_series(cli, tmp_path, drifting, 100)
+
+
+def test_extra_rows_from_after_the_training_rows_do_not_move_the_origin(tmp_path):
+    frame = make_panel()
+    toy.write(tmp_path / "data", frame, test_rows=12 * 18)
+    other = frame.drop("id").filter(pl.col("shop") < 3).with_columns(pl.col("shop") + 6)
+    other.write_csv(tmp_path / "whole.csv")
+    other.head(60 * 9).write_csv(tmp_path / "past.csv")
+    whole, past = (
+        toy.run(tmp_path, "allow=shop", extra_train=tmp_path / f"{name}.csv").submission
+        for name in ("whole", "past")
+    )
+    assert_frame_equal(whole, past, rel_tol=1e-3)
+
+
+@pytest.mark.slow
+def test_the_smallest_budget_still_forecasts(tmp_path):
+    frame = make_panel()
+    assert measure_error(run(tmp_path, frame, preset="standard", time_budget=0.1), frame) < 2.5

@@ -128,3 +128,12 @@ def test_dates_at_any_step_are_numbered_in_turn(frequency, cycles):
     periods = calendar.number_periods(as_in_matrix)
     np.testing.assert_array_equal(periods, np.arange(200))
     assert {cycle.name: cycle.phases for cycle in calendar.list_cycles(periods)} == cycles
+
+
+def test_a_column_that_differs_between_series_and_barely_moves_within_one_has_no_effect():
+    matrix, y, truth, day = make_sales(days=400)
+    area = 30_000 * (1 + matrix.values[:, 1]) + 10 * (day // 30)
+    values = np.column_stack([matrix.values, area]).astype(np.float32)
+    trained, new = forecast(Matrix(values, (*matrix.columns, Column("area", "raw"))), y, day < 390)
+    assert np.abs(new["forecast_estimate"] - truth[day >= 390]).mean() < 3
+    assert np.abs(trained["forecast_estimate"] - y[day < 390]).max() < 70

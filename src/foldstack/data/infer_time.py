@@ -15,7 +15,7 @@ from foldstack.validation.time_folds import MAX_GAP_SHARE
 TIME_NAME = re.compile(
     r"(?<![a-z])(date|time|year|quarter|month|week|day|hour|minute|second|period|season|epoch|era)"
     r"|(date|time|stamp|year|month|week|day)(?![a-z])"
-    r"|(?<![a-z])(t|ts|dt|fy|yr|wk|step|yyyy\w*)(?![a-z])|[年月周日]|时间"
+    r"|(?<![a-z])(t|ts|ds|dt|fy|yr|wk|step|yyyy\w*)(?![a-z])|[年月周日]|时间"
 )
 GROUP_NAME = re.compile(
     r"customer|client|user|account|member|patient|subject|person|household|store|shop|site|group"
@@ -95,8 +95,8 @@ def _compose_time(pairs: list[ColumnPair]) -> tuple[ColumnPair | None, tuple[str
         fitting = [
             pair
             for pair, v in zip(named, values, strict=True)
-            if lowest <= v.min() and max(reaches, v.min()) < v.max() <= highest
-            if not (v % 1).any()
+            if lowest <= v.min() and reaches < v.max() <= highest and not (v % 1).any()
+            if part == "year" or v.min() < v.max()
         ]
         return fitting if len(fitting) == 1 else []
 

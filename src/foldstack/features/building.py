@@ -75,7 +75,8 @@ def build_features(
     test = [plan.build_matrix(rows.entries, store) for rows in linked[1:]]
     terminal.say("Matrix", f"{len(data.labels):,} rows by {len(train.columns):,} features")
 
-    plan = replace(plan, competition=add_forecast(plan.competition, data, train, terminal))
+    competition = add_forecast(plan.competition, data, train, next(iter(test), None), terminal)
+    plan = replace(plan, competition=competition)
 
     notes = [*planner.notes, *side_tables.note_unused_rows(visible, store)]
     notes += [

@@ -67,7 +67,8 @@ def build_extra_rows(features: Features, terminal: Terminal) -> ExtraRows | None
         check_joins(linked, plan.joins, count_joins(linked, store), names)
     joined = replace(labels, **{name: entry[name] for name in ("y", "weight", "group", "time")})
     use = competition.extra.use
-    extra = ExtraRows(plan.build_matrix(tables, store), joined, table.height, use != "priors")
+    matrix, is_forecast = plan.build_matrix(tables, store), plan.competition.has_forecast
+    extra = ExtraRows(matrix, joined, table.height, use != "priors", is_forecast)
     for line in entry["lines"]:
         terminal.say("Extra", line)
     if (fewest := min(len(extra.select(split)) for split in data.folds.scored)) < extra.count:
@@ -144,6 +145,11 @@ def _check_columns(file: ExtraFile, features: Features) -> tuple[pl.DataFrame, l
                     else "links other tables to it"
                 )
                 + f". Add it, or name it with 'extra.columns={{NAME:{name}}}'."
+                + (
+                    ""
+                    if name in competition.cv.time_columns
+                    else " Or set exclude to those tables."
+                )
             )
     skipped = competition.not_features | {*features.plan.hidden_columns[ROWS]}
     wanted = [n for n in data.train.schema if n not in skipped and strip_companion(n) == n]

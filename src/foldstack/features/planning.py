@@ -237,14 +237,17 @@ class Planner:
         }
 
     def _fit_layout(self, blocks: Blocks, origins: Mapping[str, str]) -> Entry:
+        cv = self.competition.cv
+        kept = cv.time_columns if cv.time_parts else ()  # Even a single year is part of the time.
+
         def build() -> Artifacts:
             features = gather_features(blocks, origins)
-            layout = Layout.fit((origins[feature.name], feature) for feature in features)
+            layout = Layout.fit(((origins[each.name], each) for each in features), kept)
             # A run saves its layout, and so with it what new files are held to.
             return {**layout.artifacts, "values": self.values["values"]}
 
         key = digest_sources(blocks, origins.values())
-        layout = self.store.entry("layouts", key, origins, self.values.key, build=build)
+        layout = self.store.entry("layouts", key, origins, kept, self.values.key, build=build)
         if not Layout(layout).columns:
             raise UserError(
                 "No feature is left: every column is constant, excluded or kept out. "

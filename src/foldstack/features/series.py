@@ -1,6 +1,5 @@
-"""Finding the series of a forecast: the columns that, with the time, tell the rows apart."""
+"""Deciding whether the rows are series, and adding the fold step that forecasts them."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,51 +11,49 @@ from foldstack.cache.store import Artifacts
 from foldstack.config.competition import FORECAST, RAW, Competition
 from foldstack.config.spec import TargetSpec
 from foldstack.core.matrix import StoredMatrix, View
-from foldstack.data.infer_time import UNIX_SECONDS
+from foldstack.core.sampling import sample_rows
+from foldstack.data.infer_columns import ID_NAME
+from foldstack.data.infer_time import GROUP_NAME, UNIX_SECONDS
 from foldstack.data.loading import CompetitionData
 from foldstack.data.tables.id_values import name_id_copy
 from foldstack.data.tables.names import LOCAL
 from foldstack.errors import UserError, suggest
-from foldstack.forecasting.periods import Calendar, Unit
+from foldstack.forecasting.periods import Calendar, Unit, blank_stray_times
+from foldstack.forecasting.series_keys import MAX_ROWS, find_keys, limit_series, select_latest
 from foldstack.forecasting.time_parts import YEARS, name_part, read_times
 from foldstack.system.terminal import Terminal
 
 STEP = "forecast"
-MAX_ROWS, MAX_KEYS = 300_000, 8
-MIN_MOMENTS, MIN_ROWS_PER_SERIES = 6, 4
-# A few rows may repeat, as when the clocks go back.
-MIN_DISTINCT_SHARE = 0.998
-# Rows that fill less of the grid of series by periods than this are distinct by mere chance.
-MIN_FILLED_SHARE, MIN_FILLED_SHARE_ALONE = 0.02, 0.5
-MIN_KNOWN_SHARE = 0.5
+MIN_KNOWN_SHARE, MAX_CANDIDATES = 0.5, 60
+# Rows that mostly have a time to themselves are a series only if each resembles the last.
+MIN_ROWS_PER_PERIOD, MIN_AUTOCORRELATION = 1.5, 0.2
 
 
 def add_forecast(
-    competition: Competition, data: CompetitionData, matrix: StoredMatrix, terminal: Terminal
-) -> Competition:
+    competition: Competition, data: CompetitionData, train: StoredMatrix,
+    test: StoredMatrix | None, terminal: Terminal,
+) -> Competition:  # fmt: skip
     """Return the competition with a forecast among its fold steps, if its rows are series."""
-    cv, given, task = competition.cv, competition.series, data.labels.task
+    cv, given = competition.cv, competition.series
     if given is False or competition.has_forecast or STEP in competition.fold_steps:
         return competition
-    names = [column.name for column in matrix.columns if column.source == RAW]
-    time = [found for name in cv.time_columns if (found := _find_feature(name, names))]
-    is_suited = task.kind != "multiclass" and not task.is_ranking and data.labels.group is None
-    if not (is_suited and data.folds.is_forward and len(time) == len(cv.time_columns)):
+    names = [column.name for column in train.columns if column.source == RAW]
+    if obstacle := _find_obstacle(data, names):
         if given is not None:
-            raise UserError(
-                "series needs a numeric or binary target, and time folds on a column that is a "
-                "feature, with no cv.group. Set cv.time, or remove series."
-            )
+            raise UserError(f"series cannot be forecast: {obstacle}, or remove series.")
         return competition
+    time = [_require_feature(name, names) for name in cv.time_columns]
     keys = None if given is None else [_require_feature(name, names) for name in given]
-    is_date = len(time) > 1 or data.train.schema.get(time[0], {}).get("type") == "date"
 
     def build() -> Artifacts:
-        rows = View.of(matrix.loaded)
-        return {"found": _find_series(rows, time, is_date, keys, data)}
+        new = View.of(test.loaded) if test else None
+        return {"found": _find_series(View.of(train.loaded), new, time, keys, data)}
 
-    inputs = (matrix.key, time, keys, data.folds.fingerprint, cv.horizon, code_key(__name__))
-    if not (found := data.folder.store.entry("series", *inputs, build=build)["found"]):
+    inputs = (train.key, test and test.key, data.fingerprint, time, keys, cv.horizon)
+    found = data.folder.store.entry("series", *inputs, code_key(__name__), build=build)["found"]
+    if not found:
+        if data.labels.task.kind == "regression":
+            terminal.say("Forecast", "no series were found. If there are any, set series=[A,B]")
         return competition
     by = f", by {' and '.join(found['series'])}" if found["series"] else ""
     terminal.say("Forecast", f"{found['count']:,} series{by}. To decline that, set series=false")
@@ -68,6 +65,18 @@ def add_forecast(
     return competition.model_copy(update={"fold_steps": {STEP: step} | competition.fold_steps})
 
 
+def _find_obstacle(data: CompetitionData, features: Sequence[str]) -> str | None:
+    task = data.labels.task
+    if task.kind == "multiclass" or task.is_ranking:
+        return "the target is neither a number nor of two classes. Set task=regression"
+    if not data.folds.is_forward:
+        return "the folds do not go forward in time. Set cv=time cv.time=NAME"
+    if data.labels.group is not None:
+        return "the folds keep groups apart, so no series would have a past. Remove cv.group"
+    hidden = [n for n in data.competition.cv.time_columns if not _find_feature(n, features)]
+    return f"{hidden[0]} is no feature. Let it in with include or exclude" if hidden else None
+
+
 def _find_feature(name: str, features: Sequence[str]) -> str | None:
     return next((each for each in (name, name_id_copy(name)) if each in features), None)
 
@@ -75,25 +84,37 @@ def _find_feature(name: str, features: Sequence[str]) -> str | None:
 def _require_feature(name: str, features: Sequence[str]) -> str:
     if found := _find_feature(name, features):
         return found
-    raise UserError(f"series names {name}, which is no feature. {suggest(name, features)}")
+    raise UserError(
+        f"series names {name}, which is no feature. It takes columns, or false. "
+        + suggest(name, features)
+    )
 
 
 def _find_series(
-    rows: View, time: list[str], is_date: bool, keys: list[str] | None, data: CompetitionData
+    rows: View, new: View | None, time: list[str], keys: list[str] | None, data: CompetitionData
 ) -> dict[str, Any] | None:
     times = read_times(rows, time)
-    timed = np.flatnonzero(np.isfinite(times))
+    timed = np.flatnonzero(np.isfinite(blank_stray_times(times)))
+    is_date = len(time) > 1 or data.train.schema.get(time[0], {}).get("type") == "date"
     unit = "date" if is_date else _guess_unit(time[0], times[timed])
-    periods = Calendar.fit(times, unit).number_periods(times[timed])
     if keys is None:
-        moments = np.unique(periods)
-        if len(moments) < MIN_MOMENTS:
+        if new is None:  # The latest fold stands in for the test rows.
+            split = data.folds.scored[-1]
+            past, new = rows.take(split.train), rows.take(split.valid)
+        else:
+            past = rows
+        periods = Calendar.fit(times[timed], unit).number_periods(times[timed])
+        is_late = select_latest(periods)
+        names = [c.name for c in rows.columns if c.source == RAW and c.name not in time]
+        candidates = _list_candidates(
+            rows.take(timed[is_late]), new, names, limit_series(periods[is_late])
+        )
+        keys = find_keys(pl.Series(time[0], periods[is_late]), candidates)
+        if keys is None or _measure_known(past, new, keys) < MIN_KNOWN_SHARE:
             return None
-        start = np.sort(periods)[-min(MAX_ROWS, len(periods))]
-        is_late = periods >= min(start, moments[-min(3 * MIN_MOMENTS, len(moments))])
-        if (keys := _find_keys(rows.take(timed[is_late]), periods[is_late], time)) is None:
-            return None
-        if not _series_go_on(_read_keys(rows, keys), data):
+        if len(periods) < MIN_ROWS_PER_PERIOD * len(np.unique(periods)) and not _follows_itself(
+            data
+        ):
             return None
     assert data.labels.time is not None
     longest = max(len(np.unique(data.labels.time[split.valid])) for split in data.folds.scored)
@@ -102,14 +123,40 @@ def _find_series(
     return {"series": keys, "unit": unit, "horizon": horizon, "count": count}
 
 
+def _list_candidates(rows: View, new: View, names: list[str], most: float) -> list[pl.Series]:
+    """List the columns that new rows share, codes before amounts, which may yet be revised."""
+    ranked = []
+    for name in names:
+        # A view keeps the columns that it has read, so each column gets a view of its own.
+        ours, theirs = rows.take(slice(None)), new.take(sample_rows(len(new), MAX_ROWS))
+        values, levels = pl.Series(name, ours[name], nan_to_null=True), rows.get_column(name).levels
+        if (
+            values.n_unique() <= most
+            and (known := _measure_known(ours, theirs, [name])) >= MIN_KNOWN_SHARE
+        ):
+            is_named = bool(ID_NAME.search(name) or GROUP_NAME.search(name.lower()))
+            is_code, size = (
+                (values % 1 == 0).all(),
+                0 if levels else np.nan_to_num(ours[name]).max(),
+            )
+            ranked.append(((-round(known, 2), not is_code, not is_named, size), values))
+    return [values for _, values in sorted(ranked, key=lambda entry: entry[0])[:MAX_CANDIDATES]]
+
+
 def _guess_unit(name: str, times: np.ndarray) -> Unit:
-    named = name_part(name)
-    year, part = np.divmod(times, 100)
+    named, (year, part) = name_part(name), np.divmod(times, 100)
     if YEARS[0] <= year.min() <= year.max() <= YEARS[1] and part.max() <= 53:
         return "yyyyww" if part.max() > 12 or named == "week" else "yyyymm"
+    if _are_months(year) and part.min() >= 1 and part.max() <= 31:
+        return "yyyymmdd"
     if UNIX_SECONDS[0] < times.min() and times.max() < UNIX_SECONDS[1]:
         return "second"
     return named or "period"
+
+
+def _are_months(numbers: np.ndarray) -> bool:
+    year, month = np.divmod(numbers, 100)
+    return bool(YEARS[0] <= year.min() <= year.max() <= YEARS[1] and month.max() <= 12)
 
 
 def _read_keys(rows: View, names: Sequence[str]) -> pl.Series:
@@ -117,45 +164,15 @@ def _read_keys(rows: View, names: Sequence[str]) -> pl.Series:
     return pl.DataFrame(columns, orient="col").hash_rows()
 
 
-def _find_keys(rows: View, periods: np.ndarray, times: list[str]) -> list[str] | None:
-    """Add the column that separates most rows for the fewest series, until all rows differ."""
-    time = times[0]
-    columns = {time: pl.Series(periods)}
-    for column in rows.columns:
-        if column.source == RAW and column.name not in times:
-            values = pl.Series(rows[column.name], nan_to_null=True)
-            if values.n_unique() <= len(rows) / MIN_ROWS_PER_SERIES:
-                columns[column.name] = values
-    frame = pl.DataFrame(columns)
-
-    def count(names: Sequence[str]) -> int:
-        return frame[list(names)].n_unique() if names else 1
-
-    def is_enough(names: Sequence[str]) -> bool:
-        return count([time, *names]) >= MIN_DISTINCT_SHARE * len(rows)
-
-    keys: list[str] = []
-    while not is_enough(keys):
-        cells, series = count([time, *keys]), count(keys)
-        gains = {}
-        for name in (name for name in columns if name not in (time, *keys)):
-            if series < (more := count([*keys, name])) <= len(rows) / MIN_ROWS_PER_SERIES:
-                gain = math.log(count([time, *keys, name]) / cells)
-                gains[name] = round(gain / math.log(more / series), 1), gain
-        if not gains or len(keys) == MAX_KEYS or not max(gains.values())[1]:
-            return None
-        keys.append(max(gains, key=gains.__getitem__))
-    for name in list(keys):
-        if is_enough(others := [key for key in keys if key != name]):
-            keys = others
-    filled = len(rows) / count(keys) / (np.ptp(periods) + 1)
-    return (
-        sorted(keys) if filled >= (MIN_FILLED_SHARE if keys else MIN_FILLED_SHARE_ALONE) else None
-    )
+def _measure_known(past: View, new: View, names: Sequence[str]) -> float:
+    """Return the share of the new rows whose values of these columns have a past."""
+    known = _read_keys(past, names).unique().implode()
+    return float(_read_keys(new, names).is_in(known).to_numpy().mean())
 
 
-def _series_go_on(series: pl.Series, data: CompetitionData) -> bool:
-    """Return whether the latest validation rows are mostly of series that have a past."""
-    split = data.folds.scored[-1]
-    is_known = series.gather(split.valid).is_in(series.gather(split.train).implode())
-    return bool(is_known.to_numpy().mean() >= MIN_KNOWN_SHARE)
+def _follows_itself(data: CompetitionData) -> bool:
+    """Judge by the first fold's training rows, whose labels every fold may know."""
+    labels = data.labels.take(data.folds.scored[0].train)
+    assert labels.time is not None
+    y = labels.y[np.argsort(labels.time, kind="stable")] - labels.y.mean()
+    return bool(y[1:] @ y[:-1] >= MIN_AUTOCORRELATION * (y @ y))

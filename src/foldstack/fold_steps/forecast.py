@@ -14,7 +14,7 @@ from foldstack.fold_steps.grouping import find_groups, fit_groups
 from foldstack.forecasting import level, shape
 from foldstack.forecasting.history import History, pack
 from foldstack.forecasting.lags import Past, list_windows
-from foldstack.forecasting.periods import Calendar, Unit
+from foldstack.forecasting.periods import Calendar, Unit, blank_stray_times
 from foldstack.forecasting.time_parts import read_times
 from foldstack.learners.contract import Context, Shape
 
@@ -58,7 +58,7 @@ class Forecast:
             raise UserError("Forecast needs a numeric or binary target. Remove that fold step.")
         for name in (name for name in (*self.time, *self.series) if name not in rows):
             raise UserError(f"Forecast names {name}, no feature. {suggest(name, rows.position)}")
-        times, names = read_times(rows, self.time), self.series
+        times, names = blank_stray_times(read_times(rows, self.time)), self.series
         if not (is_timed := np.isfinite(times)).any():
             raise UserError(f"Forecast finds no {self.time[0]} in a fold's rows. Fill that column.")
         calendar, timed = Calendar.fit(times, self.unit), np.flatnonzero(is_timed)
@@ -77,24 +77,12 @@ class Forecast:
         }
         y = labels.take(timed[order])
         state, features = self._fit_best_scale(state, known, y, context.seed)
-        untimed = self.transform(rows.take(np.flatnonzero(~is_timed)), state, context)
+        untimed = _forecast(rows.take(np.flatnonzero(~is_timed)), times[~is_timed], state)
         place = np.argsort(np.append(timed[order], np.flatnonzero(~is_timed)))
         return state, {name: np.append(features[name], untimed[name])[place] for name in features}
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
-        calendar, times = Calendar(**state["calendar"]), read_times(rows, self.time)
-        periods = np.full(len(rows), state["span"])
-        periods[np.isfinite(times)] = calendar.number_periods(times[np.isfinite(times)])
-        groupings = [(find_groups(rows, by, keys), len(keys)) for by, keys in state["groups"]]
-        # Searching the history in its own order is several times as fast.
-        order = np.argsort(pack(groupings[-1][0], periods))
-        new = _Rows(rows.take(order), periods[order], [(g[order], n) for g, n in groupings])
-        horizon = np.maximum(new.periods - state["span"] + 1, 1)
-        past = Past(History(state["places"]), new.series, new.periods, horizon)
-        season = shape.apply_seasons(state, calendar.list_cycles(new.periods), new.groupings)
-        features = _describe(state, new, past, season, _look_back(state, new, past))
-        place = np.argsort(order)
-        return {name: values[place] for name, values in features.items()}
+        return _forecast(rows, read_times(rows, self.time), state)
 
     def seconds(self, shape: Shape) -> float:
         return 0.05 + shape.rows * 6e-6
@@ -140,11 +128,30 @@ class Forecast:
         state |= fitted | level.fit_prior(adjusted, rows.groupings)
         state |= {"values": values, "adjusted": adjusted}
         means, trends = lines = _look_back(state, rows, past)
-        used = past.whole.count > 0
+        # Early origins have no long means or trends yet, so they are unlike the last.
+        is_late = past.origin >= min(2 * state["window"], state["span"] / 2)
+        used = is_late & (past.whole.count > 0)
         state["weights"] = level.fit_weights(
             means[:, used], trends[:, used], adjusted[used], past.horizon[used], state["span"]
         )
         return state, _describe(state, rows, past, season, lines)
+
+
+def _forecast(rows: View, times: np.ndarray, state: State) -> Features:
+    """Forecast new rows. One with no time counts as the next period's."""
+    calendar = Calendar(**state["calendar"])
+    periods = np.full(len(rows), state["span"])
+    periods[np.isfinite(times)] = calendar.number_periods(times[np.isfinite(times)])
+    groupings = [(find_groups(rows, by, keys), len(keys)) for by, keys in state["groups"]]
+    # Searching the history in its own order is several times as fast.
+    order = np.argsort(pack(groupings[-1][0], periods))
+    new = _Rows(rows.take(order), periods[order], [(g[order], n) for g, n in groupings])
+    horizon = np.maximum(new.periods - state["span"] + 1, 1)
+    past = Past(History(state["places"]), new.series, new.periods, horizon)
+    season = shape.apply_seasons(state, calendar.list_cycles(new.periods), new.groupings)
+    features = _describe(state, new, past, season, _look_back(state, new, past))
+    place = np.argsort(order)
+    return {name: values[place] for name, values in features.items()}
 
 
 def _look_back(state: State, rows: _Rows, past: Past) -> tuple[np.ndarray, np.ndarray]:
@@ -163,7 +170,9 @@ def _describe(
     """Give the means and lags as distances from the forecast, so that trees can pool the series."""
     means, trends = lines
     now = level.apply_weights(state["weights"], [*means, *trends], past.horizon)
+    low, high = state["values"].min(), state["values"].max()
     estimate = now + season + shape.apply_effects(rows.view, state)
+    estimate = estimate.clip(2 * low - high, 2 * high - low)  # However far ahead a row is.
     features = {"estimate": _unscale(estimate, state), "level": now, "season": season}
     features |= {"horizon": past.horizon, "since_last": past.count_periods_since_last()}
     windows = ["all", *list_windows(state["window"], state["span"])]
@@ -180,5 +189,5 @@ def _describe(
 def _unscale(estimate: np.ndarray, state: State) -> np.ndarray:
     """Return the estimate in the target's own units, which each model puts on its own scale."""
     if state["shift"] is not None:
-        estimate = np.exp(np.minimum(estimate, 80)) - state["shift"]
+        estimate = np.exp(estimate) - state["shift"]
     return replace(Task(**state["task"]), bounds=(None, None)).unscale_target(estimate)

@@ -11,7 +11,7 @@ from foldstack.forecasting.periods import Cycle
 
 WINDOW_GROWTH = 3.6
 TURNS_AVERAGED = 4
-WEEKS_PER_YEAR = 52
+WEEKS_PER_LAG = 52
 
 
 def list_windows(cycle: int, span: int) -> list[int]:
@@ -61,6 +61,7 @@ class Past:
     def compute_trends(self, values: np.ndarray, cycle: int) -> np.ndarray:
         """Return how far the slopes over a short, a middle and a long time carry each row."""
         totals, trends = accumulate(values), []
+        ahead = np.minimum(self.horizon, self.origin + 1)  # No further than it has been seen.
         for window in (max(cycle // 4, 1), cycle, 2 * cycle):
             latest = self._find_latest(window)
             start = self.history.count_until(self.series, self.origin - 2 * window)
@@ -68,7 +69,7 @@ class Past:
             slope = np.nan_to_num(latest.average(totals) - before.average(totals)) / window
             filled = np.minimum(np.minimum(latest.count, before.count) / window, 1)
             # The means that a trend is added to are themselves a little out of date.
-            trends.append(slope * filled * (self.horizon + cycle / 4))
+            trends.append(slope * filled * (ahead + cycle / 4))
         return np.array(trends)
 
     def compute_lags(
@@ -91,7 +92,7 @@ class Past:
             return lags | {f"{name}_before_mean": mean - estimate}
         around = average(latest, length)
         lags["year_before_rise"] = lag - around
-        if (week := length // WEEKS_PER_YEAR) > 1:
+        if (week := length // WEEKS_PER_LAG) > 1:
             lags["year_before_week_rise"] = average(latest, week) - around
         return lags
 

@@ -9,15 +9,19 @@ from foldstack.forecasting.time_parts import DAYS_PER_YEAR, compose_days
 
 Unit = Literal[
     "date", "second", "hour", "day", "week", "month", "quarter", "year", "yyyymm", "yyyyww",
-    "period",
+    "yyyymmdd", "period",
 ]  # fmt: skip
 DAYS_PER_MONTH, MIN_DAYS_PER_MONTH = 30.44, 28
 DAYS_PER_UNIT = {"date": 1, "second": 1 / 86_400, "hour": 1 / 24, "day": 1, "week": 7}
+DATES = ("date", "yyyymmdd")
 MONTHS_PER_UNIT = {"month": 1, "quarter": 3, "year": 12}
 # Periods of no known unit may be days, months, hours or weeks. A wrong guess gets no weight.
 USUAL_CYCLES = (7, 12, 24, 52)
 DAYS_BEFORE_MONTH = np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])
 MAX_PHASES = 2_016
+STEP_TOLERANCE = 0.3
+# So few rows, beyond so many empty periods, are mistakes or placeholders such as 1970-01-01.
+STRAY_SHARE, STRAY_GAP = 0.01, 20
 
 
 class Cycle(NamedTuple):
@@ -48,8 +52,11 @@ class Calendar:
         moments = np.unique(times[np.isfinite(times)])
         is_monthly = unit in MONTHS_PER_UNIT or unit == "yyyymm"
         calendar = cls(unit, is_monthly, 0, 1)
-        if unit == "date" and _measure_step(moments) >= MIN_DAYS_PER_MONTH:
-            in_months = _measure_step(moments) / DAYS_PER_MONTH
+        if (
+            unit in DATES
+            and (days := _measure_step(calendar._convert(moments))) >= MIN_DAYS_PER_MONTH
+        ):
+            in_months = days / DAYS_PER_MONTH
             calendar = cls(unit, abs(in_months / round(in_months) - 1) < 0.05, 0, 1)
         moments = np.unique(calendar._convert(moments))
         start = float(moments[0]) if len(moments) else 0.0
@@ -89,10 +96,28 @@ class Calendar:
             return times // 100 * 12 + times % 100
         if self.unit == "yyyyww":
             return compose_days({"year": times // 100, "week": times % 100})
-        if self.unit == "date" and self.is_monthly:
+        if self.unit == "yyyymmdd":
+            parts = {"year": times // 10_000, "month": times // 100 % 100, "day": times % 100}
+            times = compose_days(parts)
+        if self.unit in DATES and self.is_monthly:
             days = np.floor(times + 1e-3).astype("datetime64[D]")
             return days.astype("datetime64[M]").astype(float)
         return times * (DAYS_PER_UNIT | MONTHS_PER_UNIT).get(self.unit, 1)
+
+
+def blank_stray_times(times: np.ndarray) -> np.ndarray:
+    """Return the times, with NaN for the few that lie far before or after the rest."""
+    known = times[np.isfinite(times)]
+    if len(moments := np.unique(known)) < 3:
+        return times
+    first, last = np.quantile(known, [STRAY_SHARE, 1 - STRAY_SHARE], method="nearest")
+    steps = np.diff(moments)
+    # Steps that the bulk takes too, such as that from 20231231 to 20240101, are no gap.
+    usual = steps[(moments[:-1] >= first) & (moments[1:] <= last)].max(initial=0)
+    is_gap = steps > max(STRAY_GAP * np.median(steps), usual)
+    low = moments[1:][is_gap & (moments[1:] <= first)].max(initial=-np.inf)
+    high = moments[:-1][is_gap & (moments[:-1] >= last)].min(initial=np.inf)
+    return np.where((times >= low) & (times <= high), times, np.nan)
 
 
 def _measure_step(moments: np.ndarray) -> float:
@@ -101,7 +126,7 @@ def _measure_step(moments: np.ndarray) -> float:
     if not len(steps):
         return 1.0
     usual = np.quantile(steps, 0.25, method="lower")
-    return float(steps[np.abs(steps - usual) <= 0.2 * usual].mean())
+    return float(steps[np.abs(steps - usual) <= STEP_TOLERANCE * usual].mean())
 
 
 def _repeat(name: str, length: int, periods: np.ndarray) -> Cycle:

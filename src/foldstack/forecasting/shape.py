@@ -82,7 +82,8 @@ def fit_shape(
     terms, inputs = _choose_terms(rows, covariates, detrend, wave)
     gram = inputs @ inputs.T
     # No row, however far out its value, can then set more than a small share of a slope.
-    gram += RIDGE_ROWS * np.diag(np.square(inputs).max(axis=1, initial=0))
+    # The slope applies to the whole value, of which the moving part may be a sliver.
+    gram += RIDGE_ROWS * np.diag([np.ptp(_read_term(rows, *term)) ** 2 for term in terms])
     season = np.zeros(len(values))
     for is_last in (False, False, True):
         slopes = np.linalg.solve(gram, inputs @ (wave - season))

@@ -132,6 +132,8 @@ class Budget:
     def _attempt(self, model: Model, share: float, is_forced: bool = False) -> Phases:
         # The first model has no deadline, so that there is always a stack.
         is_first = self._count_begun() == 0
+        # A model with a margin is as good as that estimate, however short its training is cut.
+        is_forced |= is_first and model.task.margin is not None
         deadline = None if is_first else self._compute_end() + GRACE * self.seconds
         training = Training(model, self.data, self.workspace, deadline)
         hurry = None

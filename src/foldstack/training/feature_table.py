@@ -112,3 +112,5 @@ def _restore_columns(
             values = known if values is None else known.fill_null(values.cast(pl.String))
         values = pl.Series(view[name]) if values is None else values
         yield (values.fill_nan(None) if values.dtype.is_float() else values).alias(name)
+        if name in originals and (source := view.get_column(name).source) != origins[name]:
+            yield pl.Series(f"{name} ({source})", view[name], nan_to_null=True)

@@ -117,7 +117,10 @@ def _read_margin(rows: View, task: Task) -> np.ndarray:
     name = str(task.margin)
     if name not in rows or rows.get_column(name).levels:
         names = [column.name for column in rows.columns if not column.levels]
-        raise UserError(f"The margin {name} is no numeric feature. {suggest(name, names)}")
+        hint = suggest(name, names)
+        if name.startswith("forecast_"):
+            hint = "There is no forecast here. Remove the margin, or choose a preset again."
+        raise UserError(f"The margin {name} is no numeric feature. {hint}")
     estimate = rows[name].astype(np.float64) + rows.get_column(name).offset
     return np.asarray(np.nan_to_num(task.scale_target(estimate)))
 

@@ -28,23 +28,25 @@ class ExtraRows:
     labels: Labels
     count: int
     are_trained_on: bool
+    is_forecast: bool = False
 
     @cached_property
     def key(self) -> str:
-        return digest(self.matrix.key, self.labels.key, self.are_trained_on)
+        return digest(self.matrix.key, self.labels.key, self.are_trained_on, self.is_forecast)
 
     def select(self, split: Split) -> np.ndarray:
         """Return the positions in `labels` of the rows that cannot leak into this split.
 
         Those are in no validated group, and no later than the split's own training rows.
+        A refit takes later ones too, unless they would move the origin of its forecast.
         """
         group, time = self.labels.group, self.labels.time
         rows = np.arange(len(self.labels) - self.count, len(self.labels))
         if group is not None:
             rows = rows[~np.isin(group[rows], group[split.valid])]
-        if time is not None and len(split.valid):
+        if time is not None and (len(split.valid) or self.is_forecast):
             latest = time[split.train].max()
-            if goes_forward(split, self.labels):
+            if len(split.valid) and goes_forward(split, self.labels):
                 latest = min(latest, time[split.valid].min() - 1)
             rows = rows[(time[rows] >= 0) & (time[rows] <= latest)]
         return rows
