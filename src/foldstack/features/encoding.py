@@ -1,6 +1,6 @@
 """Encoding features as a float32 matrix, by a layout that is learned from the training rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import islice
 
@@ -41,8 +41,8 @@ class Layout:
         return load_columns(self.artifacts)
 
     @classmethod
-    def fit(cls, features: Iterable[tuple[str, pl.Series]]) -> "Layout":
-        """Learn the layout from pairs of a source and a feature, leaving out constant features."""
+    def fit(cls, features: Iterable[tuple[str, pl.Series]], kept: Collection[str] = ()) -> "Layout":
+        """Learn the layout from pairs of a source and a feature. Constants go, unless `kept`."""
         columns, levels = [], [pl.DataFrame(schema={"column": pl.String, "level": pl.String})]
         bounds, knots, vocabularies = {}, {}, {}
         for source, values in features:
@@ -50,7 +50,7 @@ class Layout:
             if values.dtype == pl.List:
                 vocabularies[name] = list_vocabulary(values).to_frame()
                 continue
-            if is_constant(values if is_text else as_exact(values)):
+            if name not in kept and is_constant(values if is_text else as_exact(values)):
                 continue
             if is_text:
                 levels.append(pl.DataFrame({"column": name, "level": _sort_levels(values)}))
