@@ -18,6 +18,9 @@ ROLE_WORDS = [
 ]
 TRAIN_OR_TEST = re.compile(r"(?<![a-z])(train|test)(ing)?|训练集?|测试集?")
 LABELS = re.compile(r"labels?(?![a-z])|targets?(?![a-z])|(?<![a-z])y(?![a-z])|标签")
+PREDICTIONS = re.compile(
+    r"(?<![a-z])(oof|pred|prediction|proba|y_?hat|k_?fold)s?(?![a-z])|预测结果"
+)
 ROUND = re.compile(r"(?:test|测试集?)[ _-]?(?P<round>[ab])(?![a-z])")
 TARGET_NAMES = ("target", "label", "class", "y", "标签")
 # More files than this are the parts of one table, or one file for each row.
@@ -54,7 +57,7 @@ def keep_last_round(sources: list[Source]) -> list[Source]:
 
 
 @dataclass(frozen=True)
-class MainFiles:
+class FileChooser:
     """A folder's files, and the `targets` that the user named. Headers are read only at need."""
 
     sources: Sequence[Source]
@@ -85,18 +88,28 @@ class MainFiles:
     def find_labels(self, train: Source) -> Source | None:
         """Return the file that has the labels, if the training file has none."""
         named = [s for s in self.sources if s != train and _is_named_labels(s)]
+        named = [source for source in named if not PREDICTIONS.search(name_pair(source))]
         if not named or len(named) > MAX_FILES:
             return None
-        wanted = self.targets or self._list_asked(train)
+        # A test file may have the target too, as an empty column.
+        wanted = self.targets or self._list_asked(train) or self.read_sample_header()[1:][-1:]
         if self._has_any(train, wanted or TARGET_NAMES):
             return None
+        is_bare = self._find_test(train) is not None and not self._list_train_only(train)
+        if not self.targets and not is_bare:
+            # The training file may have the target under a name of its own.
+            named = [source for source in named if guess_role(source.name) == "train"]
         found = [source for source in named if self._has_any(source, wanted)]
         if not found and not self.targets and not self._list_train_only(train):
-            is_bare = self._find_test(train) is not None
-            found = [source for source in named if is_bare or guess_role(source.name) == "train"]
+            found = [source for source in named if self._may_label(source, train)]
         # A file of answers has the target too, but is not named for the training rows.
         found = [source for source in found if guess_role(source.name) == "train"] or found
         return found[0] if len(found) == 1 else None
+
+    def _may_label(self, source: Source, train: Source) -> bool:
+        """Return whether the file may be about the training rows, as a list of codes is not."""
+        header, name = self.read_header(source), name_pair(source)
+        return len(header) == 1 or bool(LABELS.fullmatch(name)) or self._has_any(train, header)
 
     def _find_test(self, train: Source) -> Source | None:
         tests = (source for source in self.sources if guess_role(source.name) == "test")

@@ -16,7 +16,7 @@ from foldstack.config.reading import Reading
 from foldstack.core.schema import DroppedRows, Schema
 from foldstack.core.table import Table
 from foldstack.data.column_lookup import find_column
-from foldstack.data.file_roles import MainFiles, get_stem, guess_role, keep_last_round, name_pair
+from foldstack.data.file_roles import FileChooser, get_stem, guess_role, keep_last_round, name_pair
 from foldstack.data.tables import reading
 from foldstack.data.tables.id_values import add_id_values, name_id_copy
 from foldstack.data.tables.names import match_column_names, normalise_name, strip_companion
@@ -27,6 +27,7 @@ from foldstack.errors import UserError, format_names
 
 # This stands between the names of a file that is published under several.
 OR_ELSE = " | "
+SAMPLE_NAMES = (r"sample[ _-]?submission", r".*(sample|example).*")
 
 
 @dataclass(frozen=True)
@@ -202,8 +203,9 @@ class DataFolder:
             if not matches:
                 raise self._explain_absence("a training file", "train")
         # train.csv goes before train_extra.csv, and the sample before the user's submission.csv.
-        plainest = {"sample": r".*(sample|example).*"}.get(role, role)
-        exact = [source for source in matches if re.fullmatch(plainest, get_stem(source.name))]
+        plainest = SAMPLE_NAMES if role == "sample" else [role]
+        by_name = ([s for s in matches if re.fullmatch(p, get_stem(s.name))] for p in plainest)
+        exact = next(filter(None, by_name), [])
         matches = keep_last_round(matches) if competition.last_round else matches
         matches = _drop_copies(exact or matches)
         if len(matches) > 1 and role != "sample":
@@ -230,7 +232,7 @@ class DataFolder:
     def _single_out(self, matches: list[Source], role: str) -> list[Source]:
         """Keep the main table's file, among those of several tables."""
         if role == "train":
-            return self._describe_main_files().choose_train(matches)
+            return self._make_chooser().choose_train(matches)
         train = self._find_by_role("train")
         if train is None or not isinstance(train.content, Source):
             return []
@@ -243,16 +245,16 @@ class DataFolder:
         if not isinstance(train.content, Source) or self.competition.logs:
             return None
         with suppress(UserError):
-            labels = self._describe_main_files().find_labels(train.content)
+            labels = self._make_chooser().find_labels(train.content)
             return self.open_source(labels) if labels else None
         return None
 
-    def _describe_main_files(self) -> MainFiles:
+    def _make_chooser(self) -> FileChooser:
         def read_header(role: str) -> list[str]:
             raw = self._find_by_role(role)
             return raw.header if raw else []
 
-        return MainFiles(
+        return FileChooser(
             _drop_copies(self.sources),
             self.competition.label_columns,
             lambda source: self.open_source(source).header,
