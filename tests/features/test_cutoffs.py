@@ -39,7 +39,7 @@ def count_calls(features, given, **keys):
 )
 def test_only_a_surely_earlier_row_counts(features, capsys, asked, earlier, others):
     assert count_calls(features, frames(asked, earlier, *others)) == 1
-    dropped = f"calls: dropped {len(others)} of {len(others) + 1} for the training rows"
+    dropped = f"calls: hides {len(others)} of {len(others) + 1} rows from at least one training row"
     assert dropped in capsys.readouterr().out
 
 

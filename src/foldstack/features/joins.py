@@ -151,8 +151,11 @@ def print_joins(tables: LinkedTables, counts: Mapping[str, JoinCounts], terminal
         joined = [f"{c['joined']:,} of {c['rows']:,} {kind} rows" for kind, c in each]
         terminal.say("Table", f"{name}: {' and '.join(joined)} joined")
         if tables.competition.cutoff and tables.competition.tables[name].time:
-            dropped = [f"{c['dropped']:,} of {c['dated']:,} for the {k} rows" for k, c in each]
-            terminal.say("Cut-off", f"{name}: dropped {' and '.join(dropped)}")
+            hidden = [
+                f"{c['dropped']:,} of {c['dated']:,} rows from at least one {k} row"
+                for k, c in each
+            ]
+            terminal.say("Cut-off", f"{name}: hides {' and '.join(hidden)}")
 
 
 def check_joins(tables: LinkedTables, trained: JoinCounts, new: JoinCounts, file: str) -> None:
