@@ -57,7 +57,7 @@ def find_tables(folder: DataFolder, settings: Settings) -> FoundTables:
         main = MainFiles(train, test, folder.find_main_file("sample") if test else None)
         taken = [*train.header, *given.blocks, *(n for n, t in given.tables.items() if t.file)]
         candidates, unused = group_files(folder, others, taken)
-        found, unlinked = search_folder(folder, main, candidates)
+        found, unlinked = search_folder(folder, main, candidates, settings.step != "eda")
         unused |= unlinked
     for name, table in given.tables.items():
         if not table.file and not (name in found.tables and found.tables[name].file):

@@ -49,6 +49,7 @@ class Ruin(NamedTuple):
     problem: str
     is_empty: bool
     may_be_segment: bool
+    is_constant: bool
 
 
 def find_ruined(
@@ -84,7 +85,7 @@ def find_ruined(
         here = "" if is_empty else f" ({_format_examples(common)})"
         problem = f"{how}{here}, where the training file has {_format_examples(column.common)}"
         may_be_segment = found is constant and _is_usual_level(column, common[0])
-        found.append(Ruin(column.name, problem, is_empty, may_be_segment))
+        found.append(Ruin(column.name, problem, is_empty, may_be_segment, found is constant))
     # Rows that agree in most columns are variations on one case.
     if len(constant) > 1 and 2 * len(constant) > len(trained):
         constant = [ruin for ruin in constant if ruin.is_empty]

@@ -25,9 +25,11 @@ class Download:
             pl.DataFrame(frame).write_csv(path)
         return self
 
-    def command(self, **keys):
+    def command(self, step="all", **keys):
         competition = {"data_dir": str(self.folder), **keys}
-        settings = read_settings({"competition": competition, "output_dir": str(self.root)})
+        settings = read_settings(
+            {"competition": competition, "step": step, "output_dir": str(self.root)}
+        )
         return Command(settings, {}, Stopwatch(time.time()), Terminal())
 
     def find(self, **keys):

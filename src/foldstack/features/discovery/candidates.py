@@ -23,13 +23,9 @@ DICTIONARY = re.compile(
     r"dictionary|(data|columns?|fields?|variables?)_?(description|definition)|codebook|readme"
     r"|^licen[cs]e$|^requirements$|字段说明|数据说明"
 )
-# Under these names, a file with one row for each main row is taken to hold outcomes.
-OUTCOMES = re.compile(
-    r"(?<![a-z])(answer|solution|truth|oof|pred|prediction|submission|label|target|fold|y)s?(?![a-z])"
-    r"|答案|标签"
-)
 # The main table and the automatic blocks have these names.
 RESERVED_NAMES = (ROWS, RAW, "text", "dates")
+BINARY_FILE = re.compile(r"(?i)\.(parquet|pq|xls[xmb]?|ods)$")
 # The reason why each file is not used.
 Unused = dict[str, str]
 

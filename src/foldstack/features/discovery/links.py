@@ -103,8 +103,25 @@ def list_keys(rows: pl.DataFrame) -> pl.Series:
 
 def name_ids(table: str) -> list[str]:
     """List the names by which other tables may refer to this one's rows."""
-    stems = (table, table.removesuffix("s"), table.removesuffix("es"), table[:-3] + "y")
-    return [f"{stem}_id" for stem in stems]
+    return [f"{stem}_id" for stem in _name_row(table)]
+
+
+def _name_row(table: str) -> list[str]:
+    return [table, table.removesuffix("s"), table.removesuffix("es"), table[:-3] + "y"]
+
+
+def _match_without_suffix(header: Sequence[str], table: str, parent: Parent) -> Iterator[Match]:
+    """Match `seller_id`, or the `id` of sellers, to the parent's `seller`, and the reverse."""
+    for name in header:
+        if normalise_name(name) == "id":
+            others = _name_row(table)
+        elif find_column(name, parent.schema):
+            continue
+        else:
+            others = [re.sub(r"(?i)[ _]?id$", "", name), f"{name}_id"]
+        columns = (find_column(n, parent.schema) for n in others if not find_column(n, header))
+        if column := next(filter(None, columns), None):
+            yield Match(name, column)
 
 
 def _match_names(header: Sequence[str], table: str, parent: Parent) -> Iterator[Match]:
@@ -123,6 +140,7 @@ def _match_names(header: Sequence[str], table: str, parent: Parent) -> Iterator[
             yield Match(name, main_id)
         elif parent_id and find_column(name, name_ids(parent.name)):
             yield Match(name, parent_id)
+    yield from _match_without_suffix(header, table, parent)
 
 
 class _Linker:
@@ -145,11 +163,25 @@ class _Linker:
             if parent.name == ROWS or self._is_named_key(match) or match.own == next(iter(schema))
         ]
         matches = [m for m in matches[: 2 * MAX_COLUMNS_TRIED] if self.measure([m]).is_link]
+        matches = [match for match in matches if match == self._choose_namesake(match, matches)]
         on_id = [
             m for m in matches if m.parent in parent.ids and normalise_name(m.parent) in ROW_IDS
         ]
         others = [match for match in matches if match not in on_id]
         return self._choose_for_row_id(on_id, others) + others
+
+    def _choose_namesake(self, match: Match, matches: Sequence[Match]) -> Match:
+        """Choose among one column's matches. Any small numbers are among the parent's row ids."""
+        rivals = [other for other in matches if other.own == match.own]
+
+        def is_by_chance(rival: Match) -> bool:
+            if rival.parent not in self.parent.ids:
+                return False
+            overlap = self.measure([rival])
+            is_best = all(self.measure([m]).of_own < MIN_OVERLAP for m in rivals if m != rival)
+            return not is_best or min(overlap.of_training, overlap.of_own) < NEARLY_ALL
+
+        return min(rivals, key=is_by_chance)
 
     def _match_calendar(self) -> list[Match]:
         own, theirs = (
@@ -184,7 +216,7 @@ class _Linker:
         is_others = find_column(match.own, self.parent.other_ids) and not find_column(
             match.own, name_ids(self.table.name)
         )
-        return NEARLY_ALL if is_others else MIN_SHARE_OF_IDS
+        return NEARLY_ALL if is_others or self._counts_rows(match.own) else MIN_SHARE_OF_IDS
 
     def _is_unique(self, column: str) -> bool:
         return all(t.select([column]).n_unique() == t.height for t in self.table.tables)
