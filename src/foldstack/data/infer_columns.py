@@ -12,13 +12,13 @@ from foldstack.config.competition import Competition, Validation
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.column_lookup import find_column, require_column
+from foldstack.data.file_roles import TARGET_NAMES
 from foldstack.data.files import RawFile
 from foldstack.data.patterns import matches_column
 from foldstack.data.tables.names import UNNAMED, normalise_name
 from foldstack.data.tables.numbers import NO_NUMBER
 from foldstack.errors import UserError, format_names
 
-TARGET_NAMES = ("target", "label", "class", "y", "标签")
 ID_NAME = re.compile(r"(?i:(^|[ _.])id($|[ _.])|^unnamed: 0$|^index$)|[a-z](ID|Id)$|编号$")
 # A column named like an id is taken for one if at least this share of its values is distinct.
 NEARLY_UNIQUE = 0.9

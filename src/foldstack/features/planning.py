@@ -1,6 +1,6 @@
 """Deciding, on the training rows, which features the models get and which are kept out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from foldstack.features.blocks import BlockOutput, Blocks
 from foldstack.features.encoding import Layout
 from foldstack.features.exclusion import format_override
 from foldstack.features.linking import LinkedTables
+from foldstack.features.lookup_columns import join_lookup_columns
 from foldstack.features.plan import FeaturePlan, digest_sources, gather_features
 from foldstack.features.step_names import check_step_names
 from foldstack.system.terminal import Terminal
@@ -51,10 +52,13 @@ class Planner:
         self.competition = self.tables.competition
         self.columns = {name: self.tables.trace_columns(name) for name in self.tables.entries}
         self.notes: list[str] = []
-        train, competition = self.tables.entries[ROWS], self.competition
+        self.values = self._learn_values(self.tables.entries[ROWS])
+
+    def _learn_values(self, train: Table) -> Entry:
+        competition = self.competition
         links = [table.joins_on for table in competition.tables.values()]
         roles = (sorted(competition.not_features), competition.cv.time, competition.cv.group)
-        self.values = self.store.entry(
+        return self.store.entry(
             "column_values",
             *(train.key, roles, competition.cutoff, links, code_key(column_values.__name__)),
             build=lambda: {"values": column_values.learn_values(train, competition)},
@@ -107,12 +111,23 @@ class Planner:
         tables = replace(self.tables, hidden=hidden, emptied=emptied)
         read_test = partial(_read_main, self._link_test(tables)) if test else None
         leaking = set(self._find_leaks(_read_main(tables), read_test, hidden[ROWS]))
-        for column in (c for c in self.columns[ROWS] if {c, strip_companion(c)} & leaking):
-            name, (table, *_) = self.columns[ROWS][column]
-            hidden[ROWS].append(column)
-            if table != ROWS:
-                hidden[table].append(name)  # A block may read the look-up table itself.
-        hidden[ROWS] += self._find_ruined(test, hidden[ROWS]) if test else []
+
+        def hide(columns: Iterable[str]) -> None:
+            for column in columns:
+                name, (table, *_) = self.columns[ROWS][column]
+                hidden[ROWS].append(column)
+                if table != ROWS:
+                    hidden[table].append(name)  # A block may read the look-up table itself.
+
+        hide(c for c in self.columns[ROWS] if {c, strip_companion(c)} & leaking)
+        if test:
+            hide(self._find_ruined(tables.entries[ROWS], test, hidden[ROWS]))
+        if test and self.competition.lookups(ROWS):
+            here, there = (
+                join_lookup_columns(t, self.store) for t in (tables, self._link_test(tables))
+            )
+            skipped = [*hidden[ROWS], *tables.entries[ROWS].schema]
+            hide(self._find_ruined(here, there, skipped, are_joined=True))
         return tables
 
     def _find_missing_in_test(self, test: Table, hidden: list[str]) -> list[str]:
@@ -136,29 +151,38 @@ class Planner:
             )
         return absent + blank + unread
 
-    def _find_ruined(self, test: Table, hidden: list[str]) -> list[str]:
-        """Return the ruined columns that the models can do without, and refuse any other."""
-        competition, train = self.competition, self.tables.entries[ROWS]
-        skipped = [n for n in train.schema if n in hidden or matches_column(competition.allow, n)]
+    def _find_ruined(
+        self, train: Table, test: Table, hidden: list[str], are_joined: bool = False
+    ) -> list[str]:
+        """Return the ruined columns that the models can do without, and refuse any other.
+
+        Columns that `are_joined` from look-ups may be constant, as a calendar's year is.
+        """
+        competition, values = self.competition, self._learn_values(train)
+        allowed = exclusion.find_named_columns(competition.allow, self.tables, ROWS)
+        skipped = [name for name in train.schema if name in hidden or name in allowed]
         if competition.include and not competition.blocks:
             included = exclusion.find_named_columns(competition.include, self.tables, ROWS)
             skipped += [name for name in train.schema if name not in included]
 
         def build() -> Artifacts:
-            found = ruined.find_ruined(self.values["values"], test, competition, skipped)
+            found = ruined.find_ruined(values["values"], test, competition, skipped)
+            found = [ruin for ruin in found if not (are_joined and ruin.is_constant)]
             columns = train.select(ruin.name for ruin in found if not ruin.is_empty)
             needed = [column.name for column in columns if leaks.is_useful(column, self.labels)]
             return {"problems": {ruin.name: ruin.problem for ruin in found}, "needed": needed}
 
         blocks = [(block.target, block.tables) for block in competition.blocks.values()]
         code = [code_key(module.__name__) for module in (ruined, leaks)]
-        inputs = (self.values.key, test.key, self.labels.key, skipped, blocks, code)
+        inputs = (values.key, test.key, self.labels.key, skipped, blocks, code)
         found = self.store.entry("guards", *inputs, build=build)
         problems: dict[str, str] = found["problems"]
         if needed := found["needed"]:
             name, others = needed[0], format_names(needed[1:])
+            spec = competition.tables.get(self.columns[ROWS][name].tables[0])
+            where = f"the test rows of {spec.files[-1]}" if spec else "the test file"
             raise UserError(
-                f"In the test file, {name} {problems[name]}, and the models would lean on it. "
+                f"In {where}, {name} {problems[name]}, and the models would lean on it. "
                 f"Correct the file, or set {format_override('exclude', name)} to do without it, "
                 f"or {format_override('allow', name)} to use it as it is."
                 + (f" Also unlike the training file: {others}." if others else "")

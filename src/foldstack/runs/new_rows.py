@@ -5,8 +5,10 @@ from pathlib import Path
 
 from foldstack.config.competition import ROWS, Competition, TableSpec
 from foldstack.core.table import Table
+from foldstack.data.column_lookup import find_column
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.submission_format import SubmissionFormat
+from foldstack.data.tables.names import strip_companion
 from foldstack.data.tables.sources import Source, find_sources
 from foldstack.data.test_set import TestSet, read_test_set
 from foldstack.errors import UserError, format_names
@@ -42,6 +44,7 @@ def read_new_rows(
     competition = trained.model_copy(update=changes | {"test": given.test or trained.test or None})
     usual = DataFolder(competition, source.frames, source.workspace.features)
     file, folders = _find_files(usual, trained)
+    file, folders = _derive_rows_from_child(file, folders, plan)
     with plan.use_code():
         file = source.convert_new_file(file, usual, folders[0] if len(folders) > 1 else None)
     unused = competition.unused(plan.hidden_columns[ROWS])
@@ -79,6 +82,31 @@ def _find_files(usual: DataFolder, trained: Competition) -> tuple[RawFile, list[
         }
         usual = replace(usual, competition=competition.model_copy(update={"tables": tables}))
     return raw, [usual]
+
+
+def _derive_rows_from_child(
+    file: RawFile, folders: list[DataFolder], plan: FeaturePlan
+) -> tuple[RawFile, list[DataFolder]]:
+    """Predict each id of a child's file, if the run's rows were only ids and it is given one."""
+    trained, usual = plan.competition, folders[-1]
+    if not trained.sample or trained.test != trained.sample or not isinstance(file.content, Source):
+        return file, folders
+    for name, spec in usual.competition.children(ROWS).items():
+        if spec.test_file and all(
+            find_column(column, file.header)
+            for column in plan.schemas[name]
+            if strip_companion(column) == column
+        ):
+            child = spec.model_copy(update={"test_file": file.name})
+            tables = usual.competition.tables | {name: child}
+            usual = replace(
+                usual, competition=usual.competition.model_copy(update={"tables": tables})
+            )
+            keys = [find_column(column, file.header) for column in spec.key_columns]
+            ids = replace(file, strict=None).read_as_text().select(keys).unique(maintain_order=True)
+            ids.columns = list(spec.parent_columns)
+            return replace(file, content=ids), [*folders[:-1], usual]
+    return file, folders
 
 
 def _prefer_beside(table: TableSpec, test: Path) -> TableSpec:
