@@ -11,7 +11,7 @@ import pytest
 import toy
 from foldstack import UserError
 from foldstack.cache.store import Store
-from foldstack.system.faults import explain_faults
+from foldstack.system.faults import explain_faults, find_disk_fault
 
 slow = pytest.mark.slow
 
@@ -132,3 +132,8 @@ def test_numba_having_nowhere_to_keep_its_code_is_named(tmp_path, monkeypatch):
     done = toy.cli(tmp_path, "competition=shop.yaml", "data_dir=data", "model=linear")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "NUMBA_CACHE_DIR" in done.stderr
+
+
+def test_a_disk_fault_is_found_after_a_message_too_long_for_a_quadratic_search():
+    error = RuntimeError("x" * 10**6 + ": No space left on device (os error 28): a.parquet")
+    assert find_disk_fault(error) == ("No space left on device", "a.parquet")

@@ -10,8 +10,8 @@ from pathlib import Path
 from foldstack.errors import UserError
 from foldstack.system.staging import UNFINISHED
 
-# polars gives the system's error only as text.
-POLARS = re.compile(r"(?P<reason>[^:]+) \(os error \d+\)(: (?P<file>.+))?")
+# polars gives the system's error only as text. Starting only after a colon keeps the search linear.
+POLARS = re.compile(r"(?<![^:])(?P<reason>[^:]+) \(os error \d+\)(: (?P<file>.+))?")
 # In a Parquet file's footer, polars loses even that.
 FOOTER_UNWRITTEN = "Invalid thrift: transport error"
 SQLITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
