@@ -9,9 +9,12 @@ import polars as pl
 
 from foldstack.cache.store import digest
 from foldstack.runs.folders import TEST_PREDICTIONS, RunFolder
+from foldstack.validation.intervals import estimate_fold_error
 
 MAX_ROWS_CORRELATED = 50_000
 MAX_STANDARD_ERRORS = 2
+# An equally good run loses this many folds in a row once in 32 times.
+MIN_FOLDS_ALL_BEHIND = 5
 
 
 @dataclass(frozen=True)
@@ -80,17 +83,26 @@ def suggest_picks(
         reason = "has the best public score, in case the test rows differ from the training rows"
         return [*picks, Pick(best, reason)]
     behind = [run for run in rivals if run in others]
-    if close := [run for run in behind if _is_within_noise(run, first)]:
+    folds = {run: run.scores["stack"]["folds"] for run in (first, *behind)}
+    if close := [run for run in behind if is_within_noise(folds[run], folds[first])]:
         unlike = min(close, key=lambda run: ours.correlate(submissions[run]) or 0)
         reason = "is the least like the first among the runs whose OOF score is within noise of it"
         return [*picks, Pick(unlike, reason)]
-    reason = "has the next best OOF score among different submissions, though it is clearly behind"
+    reason = "has the next best OOF score among different submissions"
+    reason += ", though it is clearly behind" if len(folds[first]) > 1 else ""
     return [*picks, *(Pick(run, reason) for run in behind[:1])]
 
 
-def _is_within_noise(run: RunFolder, best: RunFolder) -> bool:
-    """Compare the two fold by fold. With fewer than two folds, nothing tells them apart."""
-    gaps = np.subtract(*(np.array(r.scores["stack"]["folds"], dtype=float) for r in (best, run)))
+def is_within_noise(folds: Sequence[float | None], best: Sequence[float | None]) -> bool:
+    """Tell whether a run's fold scores are evidently as good as the `best` run's.
+
+    Erratic folds widen a run's own standard error, so that is capped at the best run's, and a run
+    that is behind in all of several folds is behind however much its gaps vary.
+    """
+    gaps = np.array(best, dtype=float) - np.array(folds, dtype=float)
     if len(gaps := gaps[~np.isnan(gaps)]) < 2:
-        return True
-    return bool(abs(gaps.mean()) <= MAX_STANDARD_ERRORS * gaps.std(ddof=1) / math.sqrt(len(gaps)))
+        return False
+    if len(gaps) >= MIN_FOLDS_ALL_BEHIND and abs(np.sign(gaps).sum()) == len(gaps):
+        return False
+    error = min(estimate_fold_error(best, folds), estimate_fold_error(best))
+    return bool(abs(gaps.mean()) <= MAX_STANDARD_ERRORS * error)
