@@ -9,6 +9,7 @@ import yaml
 
 import foldstack
 import toy
+from foldstack.system.terminal import Terminal
 
 LIGHTGBM = {"_target_": "foldstack.learners.lightgbm.LightGBM"}
 MODELS = {
@@ -102,3 +103,12 @@ def test_a_model_with_no_room_in_memory_is_left_out(run, monkeypatch):
     result = run(AMPLE, models=models)
     assert list(hurried(result)) == ["first"]
     assert "huge needs about" in result.scores["failed"]["huge"]
+
+
+def test_progress_counts_each_model_once_though_the_list_is_gone_through_twice(run, monkeypatch):
+    shown = []
+    monkeypatch.setattr(Terminal, "progress", lambda _, __, *counts: shown.append(counts))
+    monkeypatch.setattr("foldstack.training.costs.Costs.estimate_model", lambda *arguments: 0.0)
+    cut = {**LIGHTGBM, "share": 1e-7, "params": {"learning_rate": 0.1}}
+    assert len(run(AMPLE, models={"only": cut}).scores["models"]) == 2
+    assert max(shown) == (1, 1)

@@ -133,8 +133,17 @@ class Scheduler:
         """Return the function's result in each process that runs units."""
         return self.cluster.broadcast(function) if self.cluster else [function()]
 
-    def run(self, tasks: Iterable[Phases | None], total: int = 1) -> None:
-        """Store every unit that is not yet stored. A None among `tasks` says "ask again later"."""
+    def run(
+        self,
+        tasks: Iterable[Phases | None],
+        total: int = 1,
+        count_done: Callable[[], int] | None = None,
+    ) -> None:
+        """Store every unit that is not yet stored. A None among `tasks` says "ask again later".
+
+        Progress counts the tasks out of `total`. Where they are not one for each model,
+        `count_done` counts the models.
+        """
         queue = _Queue(tasks)
         if next(queue.offer(), None) is None:
             return
@@ -163,7 +172,8 @@ class Scheduler:
                     work = partial(_run_timed, unit.prepare(), threads_each)
                     future = cluster.submit(work) if cluster else workers.submit(work)
                     running[future] = unit, memory
-                self.watch([u.title for u, _ in running.values()], queue.finished_tasks, total)
+                done = count_done() if count_done else queue.finished_tasks
+                self.watch([u.title for u, _ in running.values()], done, total)
                 if not running:
                     break
                 for future in cluster.wait(running) if cluster else _wait_for_first(running):
