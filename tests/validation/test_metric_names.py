@@ -36,7 +36,7 @@ def test_no_spelling_belongs_to_two_metrics():
 
 @pytest.mark.parametrize(
     "text",
-    ["rmspe", "mase", "wmape", "mspe", "kappa", "f2", "macro_f2", "precision", "auc_mu", "auc@5",
+    ["rmsse", "mase", "wmape", "mspe", "kappa", "f2", "macro_f2", "precision", "auc_mu", "auc@5",
      "balanced_logloss", "median_absolute_percentage_error", "f@1", "ndcg@0"],
 )  # fmt: skip
 def test_another_metric_is_neither_taken_for_a_known_one_nor_offered_one(text):

@@ -28,6 +28,10 @@ def ks(y, predicted, sample_weight):
     return stats.ks_2samp(predicted[y == 0], predicted[y == 1], method="asymp").statistic
 
 
+def rmspe(y, predicted, sample_weight=None):
+    return reference.root_mean_squared_error(y / y, predicted / y, sample_weight=sample_weight)
+
+
 def smape(y, predicted, sample_weight):
     errors = [abs(a - b) / ((abs(a) + abs(b)) / 2) for a, b in zip(y, predicted, strict=True)]
     return 100 * np.average(errors, weights=sample_weight)
@@ -76,6 +80,7 @@ REFERENCES = [
     ("mape", AMOUNT, reference.mean_absolute_percentage_error),
     ("rmsle", AMOUNT, reference.root_mean_squared_log_error),
     ("smape", AMOUNT, smape),
+    ("rmspe", AMOUNT, rmspe),
     ("brier", BINARY, reference.brier_score_loss),
     ("brier", THREE, reference.brier_score_loss),
     ("map@2", THREE, map_at_2),

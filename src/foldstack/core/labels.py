@@ -12,9 +12,11 @@ from foldstack.core import target_range
 from foldstack.core.sampling import shuffle_rows
 
 Kind = Literal["binary", "multiclass", "regression"]
-Loss = Literal["logloss", "l2", "l1", "mape", "cross_entropy"]
+Loss = Literal["logloss", "l2", "l1", "mape", "mspe", "cross_entropy"]
 Scale = Literal["plain", "log", "rank"]
 
+# Each loss of errors as shares of the target is a plain loss with weights of 1 / target ** power.
+RELATIVE_LOSSES: dict[Loss, tuple[Loss, int]] = {"mape": ("l1", 1), "mspe": ("l2", 2)}
 FAR_FROM_ZERO = 1e3
 USUAL_SPREADS = (0.05, 1e7)
 
@@ -53,6 +55,10 @@ class Task:
     def predicts_probabilities(self) -> bool:
         """Whether raw scores are log odds, as they are for classes and for soft labels."""
         return self.kind != "regression" or self.loss == "cross_entropy"
+
+    @property
+    def has_relative_loss(self) -> bool:
+        return self.loss in RELATIVE_LOSSES
 
     @property
     def is_pinball(self) -> bool:
@@ -147,16 +153,18 @@ class Labels:
         return Labels(self.task, self.y[rows], *(v if v is None else v[rows] for v in optional))
 
     def prepare_for_learner(self, task: Task) -> "Labels":
-        """Scale the labels, give the weights a mean of 1, and turn MAPE into an L1 loss.
+        """Scale the labels, give the weights a mean of 1, and make a relative loss plain.
 
-        On the plain scale that takes weights of 1 / target. An error of logarithms is relative as
-        it is, and there the weights would starve the large values.
+        On the plain scale that takes weights. An error of logarithms is relative as it is, and
+        there the weights would starve the large values. A target of 0 has no relative error.
         """
         weight = self.weight
-        if task.loss == "mape":
-            if task.scale != "log":
-                weight = (1 if weight is None else weight) / np.abs(self.y)
-            task = replace(task, loss="l1")
+        if task.has_relative_loss:
+            loss, power = RELATIVE_LOSSES[task.loss]
+            if task.scale != "log" or not self.y.all():
+                size = 1.0 if task.scale == "log" else np.abs(self.y) ** power
+                weight = (1 if weight is None else weight) / np.where(self.y, size, np.inf)
+            task = replace(task, loss=loss)
         if weight is not None:
             weight = weight / weight.mean() if weight.any() else None
         return replace(self, task=task, y=task.scale_target(self.y), weight=weight)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from foldstack.config.models import ModelSpec
-from foldstack.core.labels import Labels, Scale, Task
+from foldstack.core.labels import RELATIVE_LOSSES, Labels, Scale, Task
 from foldstack.errors import UserError
 
 # Quantiles survive a logarithm, so under absolute error a long tail can be tamed at no cost.
@@ -43,7 +43,7 @@ def _choose_scale(spec: ModelSpec, labels: Labels) -> Scale:
     task = labels.task
     if spec.scale:
         return task.scale if spec.scale == "metric" else spec.scale
-    if spec.loss == "mape":
+    if spec.loss in RELATIVE_LOSSES:
         return "plain"
     is_long_tailed = labels.skew >= LONG_TAIL_SKEW and (task.offset, task.unit) == (0, 1)
     return "log" if is_long_tailed and (spec.loss or task.loss) in ("l1", "mape") else task.scale

@@ -48,6 +48,7 @@ SPELLINGS = {
     "medae": ("median_absolute_error", "mdae"),
     "mape": ("mean_absolute_percentage_error",),
     "smape": ("symmetric_mape", "symmetric_mean_absolute_percentage_error"),
+    "rmspe": ("root_mean_squared_percentage_error",),
     "pinball": ("pinball_loss", "mean_pinball_loss", "quantile", "quantile_loss"),
     "pearson": ("pearson_r",),
     "spearman": ("spearman_r", "spearman_rho", "spearman_rank", "mean_columnwise_spearman"),

@@ -304,6 +304,7 @@ METRICS = {
             is_relative=True,
         ),
         replace(_define_error("smape", f"{REGRESSION}.smape", "l1", "log"), is_relative=True),
+        replace(_define_error("rmspe", f"{REGRESSION}.rmspe", "mspe", "log"), is_relative=True),
         *map(_define_ranking, LIST_METRICS),
     ]
 }

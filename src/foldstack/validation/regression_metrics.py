@@ -21,6 +21,13 @@ def smape(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -
     return float(200 * np.average(errors, weights=sample_weight))
 
 
+def rmspe(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    """Return the root of the mean squared relative error, over the rows whose target is not 0."""
+    weight = (y != 0) * (1.0 if sample_weight is None else sample_weight)
+    errors = (y - predicted) / np.where(y != 0, y, 1)
+    return float(np.sqrt(np.average(errors**2, weights=weight))) if weight.any() else np.nan
+
+
 def r2(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
     spread = np.average((y - np.average(y, weights=sample_weight)) ** 2, weights=sample_weight)
     error = np.average((y - predicted) ** 2, weights=sample_weight)
