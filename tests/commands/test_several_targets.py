@@ -306,3 +306,52 @@ def test_extra_rows_and_pseudo_labels_serve_each_target_on_the_same_folds(folder
     for name in TARGETS:
         assert not more.oof[f"{name}/linear"].equals(first.oof[f"{name}/linear"])
     assert more.scores["models"]["linear"]["oof"] == pytest.approx(first.score, abs=0.02)
+
+
+def spell(name, one, zero):
+    return pl.when(pl.col(name) == 1).then(pl.lit(one)).otherwise(pl.lit(zero))
+
+
+@pytest.mark.parametrize(
+    ("words", "positive"),
+    [(("Yes", "No"), "cat"), (("dog", "cat"), "{label_0:dog,label_1:cat}")],
+)
+def test_a_positive_class_goes_to_the_targets_that_it_is_for(tmp_path, words, positive):
+    rows = make_rows()
+    pets = {"label_0": spell("label_0", *words), "label_1": spell("label_1", "cat", "dog")}
+    frames, truth = split(rows.with_columns(**pets)), rows[TRAIN_ROWS:].reverse()
+    with pytest.raises(UserError, match="name one for each"):
+        run(tmp_path, frames, metric="auc")
+    with pytest.raises(UserError, match="cow is no target's class"):
+        run(tmp_path, frames, metric="auc", positive="cow")
+    submission = run(tmp_path, frames, f"positive={positive}", metric="auc", run="a").submission
+    assert min(roc_auc_score(truth[name], submission[name]) for name in TARGETS) > 0.85
+    stacked = run(tmp_path, frames, "step=stack", "stack.runs=[a]").submission
+    assert np.allclose(stacked[TARGETS], submission[TARGETS])
+
+
+def test_a_target_may_be_named_like_an_id(tmp_path):
+    names = ["label_0", "class_id"]
+    frames = split(make_rows().rename({"label_1": "class_id"}), names)
+    assert list(run(tmp_path, frames, step="train").scores["targets"]) == names
+
+
+def test_targets_that_the_test_file_fills_with_zeros_are_found(tmp_path):
+    frames = split(make_rows())
+    expected = run(tmp_path, frames).submission
+    frames["test"] = frames["test"].with_columns(label_0=0, label_1=0)
+    assert run(tmp_path, frames).submission.equals(expected)
+
+
+def test_one_target_of_a_long_sample_is_told_of_the_others(tmp_path):
+    frames = split(make_rows())
+    ids = [f"{row}_{name}" for row in frames["test"]["id"] for name in TARGETS]
+    frames["sample"] = pl.DataFrame({"Id": ids, "Predicted": 0.5})
+    with pytest.raises(UserError, match=r"several targets \(label_0, label_1\).*sample=false"):
+        run(tmp_path, frames, target="label_0")
+
+
+def test_a_target_that_is_blank_for_its_negatives_is_not_taken_for_a_constant(tmp_path):
+    rows = make_rows().with_columns(pl.col("label_1").replace(0, None))
+    with pytest.raises(UserError, match="If a blank means 0"):
+        run(tmp_path, split(rows))

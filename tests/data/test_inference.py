@@ -70,7 +70,11 @@ def test_a_file_named_as_train_is_not_also_the_test_file(decide):
         ({"train": PRICED.rename({"z": "y"})}, {}, "which column is the target"),
         ({"train": PRICED, "test": TEST.drop("z")}, {}, "could be sold, z.*target=NAME"),
         ({"train": TRAIN.with_columns(target=1)}, {}, "one value 1"),
-        ({"train": TRAIN.with_columns(pl.col("target").shift())}, {}, "empty in 1 training rows"),
+        (
+            {"train": TRAIN.with_columns(pl.col("target").shift() + 1)},
+            {},
+            "empty in 1 training rows",
+        ),
         ({"train": TRAIN.with_columns(pl.lit(1).alias("*"))}, {}, "takes for a pattern"),
         ({"train": TRAIN.head(5)}, {}, "has 5 rows"),
         ({"train": TRAIN, "test": TEST.clear()}, {}, "no rows to predict"),

@@ -34,15 +34,16 @@ Schema = dict[str, ColumnSchema]
 
 @dataclass(frozen=True)
 class DroppedRows:
-    """The rows of a file that are not records. It is false if there are none."""
+    """The rows of a file that are not records, or have no label. It is false if there are none."""
 
     blank: int = 0
     headers: int = 0
     totals: int = 0
+    unlabelled: int = 0
 
     def __bool__(self) -> bool:
         return any(astuple(self))
 
     def __str__(self) -> str:
-        counts = zip(astuple(self), ("blank", "extra header", "total"), strict=True)
+        counts = zip(astuple(self), ("blank", "extra header", "total", "unlabelled"), strict=True)
         return ", ".join(f"{n:,} {kind} row{'s' * (n > 1)}" for n, kind in counts if n)

@@ -67,10 +67,13 @@ def choose_positive(
     return find_column(columns[0], classes) if len(columns) == 1 else None
 
 
-def explain_unknown_positive(target: object, classes: Sequence[str]) -> UserError:
+def explain_unknown_positive(
+    target: object, classes: Sequence[str], has_others: bool = False
+) -> UserError:
+    each = f" If several targets need it, name one for each: 'positive={{{target}:CLASS,...}}'."
     return UserError(
         f"{target} has the classes {classes[0]} and {classes[1]}, and the result depends on which "
-        "is the event to predict. Set positive to that one."
+        f"is the event to predict. Set positive to that one.{each if has_others else ''}"
     )
 
 

@@ -14,6 +14,7 @@ from foldstack.core.table import Table
 from foldstack.data.column_lookup import find_column, require_column
 from foldstack.data.file_roles import TARGET_NAMES
 from foldstack.data.files import RawFile
+from foldstack.data.long_submission import widen_sample
 from foldstack.data.patterns import matches_column
 from foldstack.data.tables.names import UNNAMED, normalise_name
 from foldstack.data.tables.numbers import NO_NUMBER
@@ -61,7 +62,8 @@ def infer_roles(
     if (target := given.target) and not find_column(target, train.header):
         target = re.sub(r"^\[(.+)\]$", r"\1", target)  # A typed list of one arrives as text.
     target = ONE_HOT if targets and target == ONE_HOT else require(target, "target")
-    if sample and len(asked := list_sample_targets(train, test, sample)) > 1:
+    _, wide = widen_sample(train, test, sample)
+    if sample and len(asked := list_sample_targets(train, test, wide)) > 1:
         named = [target] if target and target != ONE_HOT else (targets := targets or tuple(asked))
         _check_all_named(asked, named, sample.name)
     target = target or next(iter(targets), None) or _infer_target(taken, train, test, sample)
@@ -94,12 +96,31 @@ def list_sample_targets(train: RawFile, test: RawFile | None, sample: RawFile | 
     """List the sample file's columns that the training file fills, and the test file does not."""
     if not (test and sample):
         return []
-    columns = [find_column(name, train.header) for name in sample.header]
-    names = [name for name in columns if name and name != UNNAMED and not ID_NAME.search(name)]
+    first, *others = [name for name in sample.header if name != UNNAMED] or [UNNAMED]
+    # After the id, a column may be named like one and yet be a target, as `class_id` is.
+    is_id_first = ID_NAME.search(first) or find_column(first, test.header)
+    asked = [
+        name
+        for name in (first, *others)
+        if not ID_NAME.search(name)
+        or (is_id_first and name != first and not find_column(name, ["id", *test.header]))
+    ]
+    names = [column for name in asked if (column := find_column(name, train.header))]
     in_test = [name for name in names if find_column(name, test.header)]
     # The first column is the id as a rule, and to look for empty ones the test file is read again.
-    empty = _find_empty_columns(test) if len(names) > 1 and set(in_test) - {columns[0]} else []
+    if len(names) < 2 or all(find_column(name, [first]) for name in in_test):
+        return [name for name in names if name not in in_test]
+    empty = _find_empty_columns(test)
+    if in_test == names:
+        empty += _find_placeholders(test, names)
     return [name for name in names if name not in in_test or find_column(name, empty)]
+
+
+def _find_placeholders(test: RawFile, names: Sequence[str]) -> list[str]:
+    """Find the columns that have one value throughout, such as 0, which the last also has."""
+    columns = test.read_as_text().select(str(find_column(name, test.header)) for name in names)
+    filler = columns.to_series(-1).unique()
+    return [c.name for c in columns if len(filler) == 1 and c.unique().equals(filler)]
 
 
 def _check_all_named(asked: Sequence[str], named: Sequence[str], sample: str) -> None:

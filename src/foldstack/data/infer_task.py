@@ -8,11 +8,16 @@ import numpy as np
 import polars as pl
 
 from foldstack.config.competition import Competition, CustomMetric
-from foldstack.core.labels import Kind, Task
+from foldstack.core.labels import RELATIVE_LOSSES, Kind, Task
 from foldstack.core.schema import ColumnSchema
 from foldstack.core.target_range import find_small_size
-from foldstack.data.classes import choose_positive, explain_unknown_positive, strip_zeros
-from foldstack.data.column_lookup import find_column
+from foldstack.data.classes import (
+    choose_positive,
+    explain_unknown_positive,
+    find_class_by_figure,
+    strip_zeros,
+)
+from foldstack.data.column_lookup import find_column, require_column
 from foldstack.data.label_lists import count_listed_classes
 from foldstack.data.tables.levels import to_text
 from foldstack.errors import UserError, format_names
@@ -52,12 +57,6 @@ def infer_task(
     """
     spellings = column.get("boolean", ())
     where = f"The target {target.name}"
-    if missing := target.null_count():
-        raise UserError(
-            f"{where} is empty in {missing:,} training rows, first in data row "
-            f"{target.is_null().arg_true()[0] + 1:,}. Remove those rows, or set another target. "
-            f"If NA or - is a class, set competition.types.{target.name}=id."
-        )
     if target.dtype.is_temporal() or (target.dtype.is_float() and target.is_infinite().any()):
         raise UserError(f"{where} holds dates or infinite values. Set another target.")
     values = target.unique().sort()
@@ -119,14 +118,28 @@ def infer_task(
     kind = "multiclass" if kind == "binary" and len(typed) > 2 else kind
     positive = None
     if kind == "binary":
-        positive = choose_positive(typed, competition.positive, examples.columns)
+        positive = choose_positive(
+            typed, _get_positive(competition, target, typed), examples.columns
+        )
         if positive is None and _depends_on_positive(competition, metric, examples):
-            raise explain_unknown_positive(target.name, typed)
+            raise explain_unknown_positive(target.name, typed, bool(competition.targets))
         if positive == typed[0]:
             typed, codes = typed[::-1], 1 - codes
     task = Task(kind, tuple(map(strip_zeros, typed)), metric.loss)
     y = codes.astype(np.float64) if kind == "regression" else codes
     return InferredTask(metric, task, y, tuple(typed), positive and strip_zeros(positive))
+
+
+def _get_positive(competition: Competition, target: pl.Series, typed: Sequence[str]) -> str | None:
+    """Return what `positive` says of this target. One class serves the targets that have it."""
+    if isinstance(given := competition.positive, dict):
+        for name in given:
+            require_column(
+                name, "positive", competition.targets or [target.name], "The list of targets"
+            )
+        return next((given[name] for name in given if find_column(name, [target.name])), None)
+    is_among_several = target.name in competition.targets
+    return None if given and is_among_several and not find_class_by_figure(given, typed) else given
 
 
 def _fit_regression(metric: Metric, y: np.ndarray) -> Task:
@@ -141,7 +154,7 @@ def _fit_regression(metric: Metric, y: np.ndarray) -> Task:
         # log(1 + target) measures relative errors only where the target is above 1.
         log_unit=min(small, 1.0),
         # Anything but 0 for a true 0 is the largest relative error that there is.
-        zero_below=small / 2 if (y == 0).any() else 0.0,
+        zero_below=small / 2 if (y == 0).any() and not task.has_relative_loss else 0.0,
     )
 
 
@@ -187,7 +200,7 @@ def resolve_metric(competition: Competition) -> Metric | None:
         return None if spec is None else get_metric(spec)
     metric = Metric(spec.recipe.name, spec.recipe, spec.higher_is_better, spec.reads, CLASSES)
     if spec.reads in ("values", "lists") or (spec.reads == "labels" and spec.loss in ("l1", "l2")):
-        metric = replace(metric, kinds=("regression",), is_relative=spec.loss == "mape")
+        metric = replace(metric, kinds=("regression",), is_relative=spec.loss in RELATIVE_LOSSES)
         return replace(metric, loss=spec.loss or "l2", scale=spec.scale)
     return metric
 

@@ -1,7 +1,7 @@
 """Loading a competition: its main files are read and checked, and the rest is inferred."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,6 +11,8 @@ from foldstack.cache.store import Store, digest
 from foldstack.config.competition import Competition, CustomMetric
 from foldstack.core.labels import Labels, Task
 from foldstack.core.table import Table
+from foldstack.core.target_range import drop_recent_bounds
+from foldstack.data.composed_ids import find_composed_id
 from foldstack.data.count_weights import number_copies, write_out_counts
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.fold_columns import keep_lists_whole, read_fold_columns
@@ -20,8 +22,9 @@ from foldstack.data.infer_task import infer_task
 from foldstack.data.patterns import matches_column
 from foldstack.data.sample_values import match_sample_values
 from foldstack.data.submission_format import SubmissionFormat, check_ids, find_sample_ids, join_ids
-from foldstack.data.target_files import TargetFolder
+from foldstack.data.target_files import TargetFolder, list_fields
 from foldstack.data.test_set import TestSet, order_as_sample, read_submission_format, read_test_set
+from foldstack.data.unlabelled import LabelledRows, check_blanks
 from foldstack.errors import UserError
 from foldstack.validation.folds import Folds, read_folds
 from foldstack.validation.metrics import Metric, get_metric
@@ -93,12 +96,19 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
         raise UserError("There is no training file. Set train.")
     roles = infer_roles(given, train, test, sample)
     table = read_training_table(train, roles)
+    ids, target = read_ids(table, roles.id, train.name), table.select([roles.target]).to_series()
+    if target.has_nulls():
+        check_blanks(
+            target, train, given, is_alone=True, has_test=bool(test) or given.test is False
+        )
+        train = LabelledRows(**list_fields(train), is_labelled=target.is_not_null().to_numpy())
+        table = read_training_table(train, roles)
+        ids, target = ids.filter(train.is_labelled), target.drop_nulls()
     if table.height < MIN_ROWS:
         raise UserError(
-            f"{train.name} has {table.height} rows; at least {MIN_ROWS} are needed. "
+            f"{train.name} has {table.height} rows with a label; at least {MIN_ROWS} are needed. "
             "Check that it is the whole training file."
         )
-    ids, target = read_ids(table, roles.id, train.name), table.select([roles.target]).to_series()
     examples, column = _read_examples(roles, sample, test), table.schema[roles.target]
     read_typed = partial(_read_as_typed, train, roles.target)
     metric, task, y, typed, positive = infer_task(given, target, column, read_typed, examples)
@@ -116,6 +126,7 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     layout, test_set = read_submission_format(competition, sample, test, task, metric), None
     layout = match_sample_values(layout, given.submission.labels, metric, typed, examples)
     if test:
+        layout = find_composed_id(layout, sample, test) if sample else layout
         unused = competition.unused(c for c in table.schema if matches_column(roles.exclude, c))
         test_set = read_test_set(test, competition, table.schema, layout, unused, True)
         if sample:
@@ -131,6 +142,8 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     columns = read_fold_columns(competition, table, train)
     if task.is_ranking:
         columns = keep_lists_whole(columns, y, cv)
+    if columns.time is not None and task.kind == "regression" and not task.predicts_probabilities:
+        task = replace(task, bounds=drop_recent_bounds(task.bounds, y, columns.time))
     labels = Labels(task, y, read_weights(table, roles.weight), columns.group, columns.time)
     if isinstance(given.metric, CustomMetric):
         metric.dry_run(labels)

@@ -10,6 +10,7 @@ from foldstack.cache.store import Store
 from foldstack.config.competition import Competition, CustomMetric
 from foldstack.core.labels import Labels, Task
 from foldstack.core.table import Table
+from foldstack.data.classes import find_class_by_figure
 from foldstack.data.files import DataFolder
 from foldstack.data.fold_columns import read_fold_columns
 from foldstack.data.infer_folds import infer_folds
@@ -20,7 +21,8 @@ from foldstack.data.submission_format import make_default_format
 from foldstack.data.target_columns import TargetFiles
 from foldstack.data.target_files import TargetFolder, drop_columns, list_fields
 from foldstack.data.test_set import read_test_set
-from foldstack.errors import UserError
+from foldstack.data.unlabelled import check_blanks
+from foldstack.errors import UserError, suggest
 from foldstack.validation.folds import Folds, read_folds
 from foldstack.validation.metrics import Metric
 from foldstack.validation.planning import decide_validation, load_fold_table
@@ -102,6 +104,7 @@ def load_shared_rows(files: TargetFiles, fold_store: Store) -> SharedRows:
     competition = given.model_copy(update=vars(roles) | {"metric": _choose_metric(files)})
     metric = resolve_metric(competition)
     _check_values(files, metric)
+    _check_positive(files)
     has_classes = metric is None or metric.kinds != ("regression",)
     strata = assign_strata(files.values)
     task = Task("multiclass", tuple(map(str, range(strata.max() + 1))))
@@ -127,6 +130,7 @@ def _check_values(files: TargetFiles, metric: Metric | None) -> None:
                 f"The target {column.name} is empty in every row of {files.train.name}. Fill it, "
                 "or list the others in target and set sample=false."
             )
+        check_blanks(column, files.train, files.folder.competition)
         if metric is None or metric.reads != "probabilities" or count <= 2:
             continue
         if not (
@@ -137,6 +141,17 @@ def _check_values(files: TargetFiles, metric: Metric | None) -> None:
                 f"{metric.name} needs two. Set a metric on values or labels, such as rmse or "
                 "accuracy, or predict it alone with target=NAME sample=false."
             )
+
+
+def _check_positive(files: TargetFiles) -> None:
+    """Refuse a class that no target has, since each target would pass over it."""
+    if not isinstance(positive := files.folder.competition.positive, str):
+        return
+    texts = files.train.read_as_text().select(files.outputs)
+    found = (column.drop_nulls().unique().sort() for column in texts)
+    classes = list(dict.fromkeys(name for names in found for name in names))
+    if not find_class_by_figure(positive, classes):
+        raise UserError(f"positive={positive} is no target's class. {suggest(positive, classes)}")
 
 
 def _choose_metric(files: TargetFiles) -> str | CustomMetric | None:

@@ -7,28 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foldstack.cache.source_code import code_key
-from foldstack.cache.store import Artifacts
-from foldstack.core.table import Table
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.tables.sources import Source
-
-
-@dataclass(frozen=True)
-class LabelledRows(RawFile):
-    """A training file without the rows in which the target is blank."""
-
-    is_labelled: np.ndarray = field(kw_only=True)
-
-    def table(self, *arguments: Any, **options: Any) -> Table:
-        whole = super().table(*arguments, **options)
-
-        def build() -> Artifacts:
-            rows = whole.read().filter(self.is_labelled)
-            return Table.to_artifacts(rows, whole.schema, whole.dropped)
-
-        inputs = (whole.key, self.is_labelled, code_key(__name__))
-        return Table(self.store.entry("tables", *inputs, build=build))
+from foldstack.data.unlabelled import LabelledRows
 
 
 @dataclass(frozen=True)

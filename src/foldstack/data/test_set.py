@@ -54,7 +54,7 @@ def read_test_set(
     if table.height == 0:
         raise UserError(f"{raw.name} has no rows to predict. Check the file, or set test=false.")
     check_ids(table.select(ids), raw.name)
-    written = [name for name in layout.ids.values() if name]
+    written = [name for name in layout.ids.values() if name] + list(layout.id_parts)
     if layout.within and not find_column(str(layout.ids[layout.within]), raw.header):
         raise UserError(f"{raw.name} lacks {layout.within}, which names each row's list. Add it.")
     # The sample file may go by a column that is not the id, and so is not in the table as typed.
@@ -93,7 +93,7 @@ def order_as_sample(
     ids = table.select(layout.ids)
     check_ids(ids, sample.name)
     remedy = "Set sample to the file that belongs with the test file, or sample=false."
-    if any(layout.ids.values()):
+    if any(layout.ids.values()) or layout.id_parts:
         order = locate_ids(join_ids(ids), join_ids(test.ids), sample.name, test_name, remedy)
         return TestSet(test.table, ids, order)
     if table.height != rows:
