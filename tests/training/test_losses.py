@@ -132,3 +132,14 @@ def test_a_saved_run_predicts_as_it_did_in_training(run, tmp_path, metric):
     result = run(special.expit(3 * X + LUCK).round(2), "preset=quick", metric=metric)
     again = toy.run(tmp_path, step="predict", run=result.folder.name, test="test.csv")
     assert again.submission.equals(result.submission)
+
+
+def test_rmspe_leaves_out_zeros_and_aims_below_the_median(run):
+    spread, is_open = 0.4, np.arange(ROWS) % 4 > 0
+    result = run(np.exp(5 + X + spread * LUCK) * is_open, "model=linear", metric="rmspe")
+    scored = result.oof.filter(result.oof["target"] != 0)
+    errors = (1 - scored["stack"] / scored["target"]).to_numpy()
+    assert result.score == pytest.approx(np.sqrt(np.mean(errors**2)))
+    # Under log-normal noise, the best prediction is this share of the median.
+    shares = submitted(result) / np.exp(5 + X[-TEST_ROWS:])
+    assert np.median(shares) == pytest.approx(np.exp(-1.5 * spread**2), abs=0.07)

@@ -37,6 +37,7 @@ OOF_COLUMNS = {"id", "fold", "target", "stack"}
 # Top-level keys that stand for the competition's own.
 SHORTHANDS = (
     "data_dir", "train", "test", "sample", "id", "target", "task", "positive", "metric", "weight",
+    "drop_unlabelled",
     "encoding", "include", "exclude", "allow", "cv", "also", "threshold", "cutoff", "extra_train",
     "extra", "allow_unjoined", "series", "submission", "text_model", "find_tables", "train_labels",
 )  # fmt: skip

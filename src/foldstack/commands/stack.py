@@ -19,7 +19,7 @@ from foldstack.runs.stored_predictions import ImportedRun, Unstackable, import_r
 from foldstack.stacking.postprocessing import check_postprocessing
 
 ALL = "all"
-LABEL_KEYS = ("id", "target", "task", "positive", "weight", "metric")
+LABEL_KEYS = ("id", "target", "task", "positive", "drop_unlabelled", "weight", "metric")
 FILE_KEYS = ("data_dir", "train", "test", "sample")
 
 Imports = dict[RunFolder, ImportedRun]
@@ -142,7 +142,9 @@ def _use_settings_of(first: RunFolder, command: Command) -> Command:
     taken = {
         key: saved[key]
         for key in keys
-        if getattr(competition, key) is None and not isinstance(saved.get(key), dict | None)
+        if getattr(competition, key) is None
+        and saved.get(key) is not None
+        and not (key == "metric" and isinstance(saved[key], dict))
     }
     if competition.targets:
         taken.pop("target", None)

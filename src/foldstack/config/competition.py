@@ -242,7 +242,8 @@ class Competition(Spec):
     target: str | None = None
     targets: Names = ()
     task: Kind | Literal["ranking"] | None = None
-    positive: Label | None = None
+    positive: dict[str, Label] | Label | None = Field(default=None, union_mode="left_to_right")
+    drop_unlabelled: bool | None = None
     submission: Submission = Submission()
     metric: str | CustomMetric | None = None
     also: Names = ()

@@ -59,6 +59,8 @@ def build_override(key: str, value: str, sweeping: bool) -> str:
             "tag(log,interval(0.1,10)) or range(2,9)."
         )
     is_quoted = value[0] in "'\"" and can_parse(value)
+    if key.removeprefix("competition.") == "positive" and value[0] == "{" and can_parse(value):
+        return f"++{key}={value}"
     if not is_quoted and (TEXT_KEYS.fullmatch(key) or not can_parse(value)):
         value = ",".join(map(quote, values))
     return f"++{key}={value}"

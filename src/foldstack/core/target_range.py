@@ -13,6 +13,7 @@ NATURAL_LIMITS = {1.0: 0.9, 100.0: 98.0}
 # A share is never predicted nearer to 0 or 1 than this part of the way from there to the mean.
 SHARE_MARGIN = 1e-3
 RANK_STEPS = 100
+RECENT_SHARE = 0.25
 SMALL_QUANTILE = 0.02
 
 
@@ -34,6 +35,24 @@ def _find_upper_bound(y: np.ndarray) -> float | None:
         return 0.0
     limits = NATURAL_LIMITS.items()
     return next((limit for limit, near in limits if near <= high <= limit and low >= -limit), None)
+
+
+def drop_recent_bounds(bounds: Bounds, y: np.ndarray, time: np.ndarray) -> Bounds:
+    """Drop a limit that only the latest rows come to, since a trend may go on past it.
+
+    A target keeps its sign, and a natural limit that rows pile up at.
+    """
+    earlier, (low, high) = y[time <= np.quantile(time, 1 - RECENT_SHARE)], bounds
+
+    def is_passable(limit: float, extreme: float) -> bool:
+        is_natural_pile = abs(limit) in NATURAL_LIMITS and np.sum(y == limit) >= MIN_PILE_ROWS
+        return extreme not in earlier and not is_natural_pile
+
+    if low and is_passable(low, y.min()):
+        low = 0.0 if low > 0 else None
+    if high and is_passable(high, y.max()):
+        high = 0.0 if high < 0 else None
+    return low, high
 
 
 def find_share_bounds(y: np.ndarray) -> Bounds:

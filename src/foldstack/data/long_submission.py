@@ -1,10 +1,10 @@
 """Submissions with a row for each id and target, named as in `1001_age`, and one column to fill."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
+from foldstack.data.column_lookup import find_column
 from foldstack.data.files import RawFile
 
 # The longer come first, since `1001__age` also ends in `_age`.
@@ -32,10 +32,18 @@ class LongFormat:
         return order.read_as_text().select([self.id]).join(long, self.id, maintain_order="left")
 
 
-def widen_sample(sample: RawFile, targets: Sequence[str]) -> tuple[LongFormat, RawFile] | None:
-    """Return a long sample's format, and the sample with a column for each target that it names."""
+def widen_sample(
+    train: RawFile, test: RawFile | None, sample: RawFile | None
+) -> tuple[LongFormat | None, RawFile | None]:
+    """Return a long sample's format, and the sample with a column for each target that it names.
+
+    Any other sample is returned as it is.
+    """
+    if not (test and sample) or find_column(sample.header[-1], train.header):
+        return None, sample
+    targets = [name for name in train.header if not find_column(name, test.header)]
     if len(sample.header) != 2 or len(targets) < 2:
-        return None
+        return None, sample
     names, values = sample.read_as_text().select(sample.header)
     for separator in SEPARATORS:
         endings = "|".join(map(pl.escape_regex, targets))
@@ -51,4 +59,4 @@ def widen_sample(sample: RawFile, targets: Sequence[str]) -> tuple[LongFormat, R
             pl.lit(value, pl.String).alias(target) for _, target, value in examples.rows()
         )
         return LongFormat(names.name, values.name, separator), replace(sample, content=wide)
-    return None
+    return None, sample

@@ -26,7 +26,8 @@ class SubmissionFormat:
     `first_number`. `outputs` maps the others to a class's code, or to None for the one prediction.
     An output named RANK gets a row's place among the rows that share the id column `within`.
     `labels` spell the classes, where that differs from the task's spelling. With `top`, the output
-    lists that many of them, likeliest first.
+    lists that many of them, likeliest first. With `id_parts`, the one id is not a row number but
+    those columns of the test file, joined by `id_separator`.
     """
 
     columns: tuple[str, ...]
@@ -36,6 +37,8 @@ class SubmissionFormat:
     within: str | None = None
     labels: tuple[str, ...] = ()
     top: int = 0
+    id_parts: tuple[str, ...] = ()
+    id_separator: str = ""
 
     def with_ranks(self, group: str, has_sample: bool) -> "SubmissionFormat":
         """Add the list's name and each row's rank, unless a sample file has given the columns."""
@@ -60,6 +63,8 @@ class SubmissionFormat:
         return self.within is not None and normalise_name(output) == RANK
 
     def make_id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
+        if self.id_parts:
+            return compose_ids(test, self.id_parts, self.id_separator).to_frame(*self.ids)
         numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
         columns = {name: test[column] if column else numbers for name, column in self.ids.items()}
         return pl.DataFrame(columns)
@@ -167,6 +172,10 @@ def _find_class(column: str, classes: Sequence[str], exactly: bool = False) -> i
         name for name in classes if re.search(rf"\D{re.escape(normalise_name(name))}$", folded)
     ]
     return None if exactly or not endings else classes.index(max(endings, key=len))
+
+
+def compose_ids(rows: pl.DataFrame, parts: Sequence[str], separator: str) -> pl.Series:
+    return pl.select(pl.concat_str([rows[name] for name in parts], separator=separator)).to_series()
 
 
 def join_ids(ids: pl.DataFrame) -> pl.Series:

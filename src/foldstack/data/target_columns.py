@@ -70,10 +70,7 @@ def find_target_files(folder: DataFolder) -> TargetFiles | None:
     sample = folder.find_main_file("sample") if test else None
     if train is None:
         return None
-    long = None
-    if test and sample and not find_column(sample.header[-1], train.header):
-        absent = [name for name in train.header if not find_column(name, test.header)]
-        long, sample = widen_sample(sample, absent) or (None, sample)
+    long, sample = widen_sample(train, test, sample)
     if not given.targets and len(list_sample_targets(train, test, sample)) < 2:
         return None
     roles = infer_roles(given, train, test, sample)

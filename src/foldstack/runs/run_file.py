@@ -176,6 +176,8 @@ class SubmissionRecord(Record):
     within: str | None
     labels: tuple[str, ...] = ()
     top: int = 0
+    id_parts: tuple[str, ...] = ()
+    id_separator: str = ""
 
 
 class RunRecord(Record):

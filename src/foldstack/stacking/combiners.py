@@ -102,6 +102,9 @@ class MetaLearner(Mean):
         if not task.predicts_probabilities:
             residuals = replace(labels, y=labels.y - raw.mean(axis=(1, 2)))
             spread = losses.fit_target_scale(residuals)[1]
+            if self.relative and task.loss == "l2":
+                # The weights favour small targets, beside whose errors the penalty would be huge.
+                spread = float(np.sqrt(np.average(residuals.y**2, weights=labels.weight))) or 1.0
             labels = replace(labels, y=labels.y / spread)
         centred = np.moveaxis((raw - level) / spread, 1, 0).reshape(models, -1)
         loss, penalty = losses.build_objective(labels), WEIGHT_PRECISION / len(labels)
@@ -128,15 +131,16 @@ class MetaLearner(Mean):
 
 def choose_task(task: Task) -> Task:
     """Return what the combiners train on. With so few weights to fit, they can take MAPE itself."""
-    return replace(task, scale="plain") if task.loss == "mape" else task
+    return replace(task, scale="plain") if task.has_relative_loss else task
 
 
 def needs_calibration(task: Task) -> bool:
     """Tell whether even a lone model is likely to miss the level that the metric rewards.
 
-    Under MAPE the models predict medians, which are too high. Fitted quantiles lie too near them.
+    Under a relative loss the models predict medians, which are too high. Fitted quantiles lie too
+    near them.
     """
-    return task.loss == "mape" or task.is_pinball
+    return task.has_relative_loss or task.is_pinball
 
 
 def _split_by_model(rows: View, task: Task) -> np.ndarray:

@@ -17,6 +17,7 @@ from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
+from foldstack.validation.intervals import estimate_fold_error
 from foldstack.validation.scoring import Predicted, Scorer, Scores
 
 # Folds share training rows, so their errors are correlated, and on noise one method often seems
@@ -108,7 +109,8 @@ def define_combiner(name: str, scorer: Scorer) -> Model:
     target = f"{METHODS[name].__module__}.{METHODS[name].__name__}"
     if name == "hill":
         return Model(name, HillClimbRecipe(target, scorer=scorer), scorer.labels.task)
-    arguments = {"relative": True} if name == "meta" and scorer.labels.task.loss == "mape" else {}
+    is_relative = name == "meta" and scorer.labels.task.has_relative_loss
+    arguments = {"relative": True} if is_relative else {}
     return Model(name, Recipe(target, arguments), combiners.choose_task(scorer.labels.task))
 
 
@@ -123,9 +125,7 @@ def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:
         return "mean"
 
     def measure_noise(name: str) -> float:
-        gaps = np.subtract(*(np.array(scores[n].inner_folds, dtype=float) for n in (best, name)))
-        gaps = gaps[~np.isnan(gaps)]
-        return float(gaps.std(ddof=1) / np.sqrt(len(gaps))) if len(gaps) > 1 else np.inf
+        return estimate_fold_error(scores[best].inner_folds, scores[name].inner_folds)
 
     return next(name for name in scores if pooled[best] - pooled[name] <= measure_noise(name))
 

@@ -69,7 +69,8 @@ class Budget:
         earlier = [version for each in candidates for version in self._find_earlier(each.model)]
         self.workspace.scheduler.run(map(self._train, earlier), len(earlier))
         if not (earlier and self._locate_spent_mark().exists()):
-            self.workspace.scheduler.run(self._plan_attempts(candidates), len(candidates))
+            attempts = self._plan_attempts(candidates)
+            self.workspace.scheduler.run(attempts, len(candidates), self._count_trained)
             self._locate_spent_mark().write({"failures": self.failures})
         # A model that failed only in a second attempt still has its first version.
         failures = self._locate_spent_mark()["failures"]
@@ -193,6 +194,9 @@ class Budget:
         gain = finished / (hurry * training.model.hurry)
         is_worth_it = gain >= 2 or (hurry == 1 and gain > 1)
         return hurry if is_worth_it and cost[hurry] <= left else None
+
+    def _count_trained(self) -> int:
+        return sum(map(bool, self.versions.values()))
 
     def _count_begun(self) -> int:
         return len(self.running) + sum(map(len, self.versions.values()))

@@ -1,7 +1,7 @@
 """How sure a difference between two scores is."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,6 +9,18 @@ from foldstack.core.labels import Labels
 from foldstack.validation.metrics import Metric
 
 MAX_VALUES = 200_000
+
+
+def estimate_fold_error(
+    scores: Sequence[float | None], others: Sequence[float | None] | float = 0.0
+) -> float:
+    """Return the standard error of the folds' mean score, or of its lead over the `others`.
+
+    It is infinite with fewer than two scored folds.
+    """
+    gaps = np.array(scores, dtype=float) - np.array(others, dtype=float)
+    gaps = gaps[~np.isnan(gaps)]
+    return float(gaps.std(ddof=1) / math.sqrt(len(gaps))) if len(gaps) > 1 else math.inf
 
 
 def make_row_scorer(metric: Metric, labels: Labels) -> Callable[[np.ndarray, np.ndarray], float]:
