@@ -223,6 +223,95 @@ def blocks():
     train("toy.yaml", "card", step="scorecard")
 
 
+def metrics():
+    """The scales, losses and forms of submission that only some metrics have."""
+    amounts = table("regression").with_columns(target=(pl.col("target") - 20).exp().round(3))
+    write(amounts.with_columns(pl.col("target") + 0.01))
+    for name, metric in {"pinball": "pinball@0.9", "ranks": "spearman"}.items():
+        train("toy.yaml", name, PAIR, metric=metric)
+    train("toy.yaml", "relative", PAIR, "stack.method=meta", metric="mape")
+    train("toy.yaml", "symmetric", PAIR, metric="smape")
+
+
+def top_classes():
+    write(table("multiclass"))
+    train("toy.yaml", "top", PAIR, metric="map@2")
+    train("toy.yaml", "balanced", PAIR, metric="balanced_accuracy")
+
+
+def last_day():
+    """Extra rows, priors, pseudo-labels, seeds, hill climbing and what follows the stack."""
+    data = write(table("regression"))
+    toy.table(100, "regression", seed=1).drop("id").write_csv(data / "original.csv")
+    counts = linear(count=step("encoding.Count", columns=["city"], with_test=True))
+    train("toy.yaml", "first", PAIR | {"counts": counts}, seeds=2)
+    train("toy.yaml", "extra", PAIR, "extra.use=both", extra_train="original.csv")
+    train("toy.yaml", "pseudo", PAIR, pseudo_labels="first")
+    after = "stack.method=hill", "stack.round_to=seen", "stack.clip=[18,22]"
+    train("toy.yaml", "climbed", None, "stack.runs=all", *after, step="stack")
+
+
+def several_targets():
+    rows = table("binary").with_columns(other=(pl.col("x") + pl.col("noise") > 0).cast(int))
+    data = write(rows)
+    rows.tail(TEST_ROWS).drop("target", "other").write_csv(data / "test.csv")
+    train("toy.yaml", "both", PAIR, target=["target", "other"])
+
+
+def found_tables():
+    """A look-up on a composite key, and a child with a pivot and a file for each side."""
+    random, rows = np.random.default_rng(0), table("binary")
+    data = write(rows)
+    pairs = rows.select("city", "size").unique().sort("city", "size")
+    pairs.with_columns(rent=random.random(pairs.height).round(2)).write_csv(data / "rents.csv")
+    columns = {"id": random.integers(rows.height, size=700), "kind": random.choice([*"abc"], 700)}
+    events = pl.DataFrame(columns | {"volume": random.integers(9, size=700)})
+    is_train = pl.col("id") < rows.height - TEST_ROWS
+    events.filter(is_train).write_csv(data / "train_events.csv")
+    events.filter(~is_train).write_csv(data / "test_events.csv")
+    train("toy.yaml", "found", {"linear": linear()})
+
+
+def write_reviews():
+    random, rows = np.random.default_rng(0), table("binary")
+    words = random.choice(
+        ["red", "old", "Big", "oak", "car", "van", "12", "好书"], (rows.height, 6)
+    )
+    mood = pl.col("target").replace_strict([0, 1], ["dull", "fine"])
+    mood = pl.when(pl.col("id") % 3 > 0).then(mood).otherwise(pl.lit("plain"))
+    review = pl.format("{} {}", pl.Series(map(" ".join, words)), mood)
+    cabin = pl.format("{}/{}/{}", pl.col("city").str.head(1), pl.col("id") % 41, "size")
+    write(rows.with_columns(review=review, cabin=cabin))
+
+
+def text():
+    write_reviews()
+    tfidf = code("learners.text_linear.TextLinear", params={"C": 1})
+    estimate = linear(estimate=step("text_estimate.TextEstimate"))
+    train("toy.yaml", "terms", {"tfidf": tfidf, "estimate": estimate})
+
+
+def embeddings():
+    write_reviews()
+    model = "sentence-transformers/all-MiniLM-L6-v2"
+    train("toy.yaml", "sentences", {"linear": linear()}, text_model=model)
+
+
+def forecast():
+    """Daily series whose parts multiply, so that every cycle and the log scale are stored."""
+    day, shop = np.divmod(np.arange(800 * 4), 4)
+    random = np.random.default_rng(0)
+    price = random.integers(1, 4, len(day))
+    level = shop + day / 900 + (day % 7 == 5) / 3 + np.sin(day / 58) / 2 - price / 9
+    columns = {"date": pl.Series(day + 19_000).cast(pl.Date), "price": price}
+    columns |= {"town": np.array(toy.CITIES)[shop // 2], "item": shop % 2}
+    target = (20 * np.exp(level + random.normal(size=len(day)) / 20)).round()
+    data = write(pl.DataFrame(columns | {"target": target}).with_row_index("id"))
+    models = {"linear": linear() | {"margin": "forecast_estimate"}, "lags": linear()}
+    train("toy.yaml", "sales", models, "stack.method=inverse")
+    (data / "train.csv").unlink()
+
+
 def copy_own_code():
     shutil.copy(Path(__file__).with_name("own_code.py"), "own_code.py")
 
@@ -318,4 +407,6 @@ PROJECTS = {
     **{make.__name__: make for make in (generated, stacks, decisions, blocks, own_code)},
     **{name: partial(one_table, name, scale) for name, scale in SCALES.items()},
     **{make.__name__: make for make in (home_credit, car_rental, trivago, transformer)},
+    **{make.__name__: make for make in (metrics, top_classes, last_day, several_targets)},
+    **{make.__name__: make for make in (found_tables, text, embeddings, forecast)},
 }

@@ -83,6 +83,8 @@ def assert_same_table(new, old):
     ],
 )
 def test_a_stored_run_predicts_what_it_predicted(project, run):
+    if project[1] == "embeddings":
+        pytest.importorskip("sentence_transformers")
     name = run.parent.name
     competition = f"{name}.yaml" if Path(f"{name}.yaml").exists() else name
     again = foldstack.run(competition, step="predict", run=run.name, threads=1)
@@ -119,7 +121,13 @@ def test_stored_runs_are_stacked_as_they_were(project):
 def used_parts(project, run):
     """Of a run's index, what predicting calls. A model with no weight is never loaded."""
     files = PROJECTS[project]
-    index = json.loads(files[f"{run}/fitted/run.json"])["run"]
+    for path in files:  # A run of several targets has an index for each.
+        if re.fullmatch(rf"{re.escape(str(run))}/fitted/run(-\d+)?\.json", path):
+            index = json.loads(files[path]).get("run")
+            yield from list_indexed_parts(index, files, run) if index else ()
+
+
+def list_indexed_parts(index, files, run):
     yield index["stack"]["model"]
     weights = {}
     for member in index["stack"]["members"]:
