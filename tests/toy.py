@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ import foldstack
 
 ROOT = Path(__file__).parent.parent
 CITIES = ["Lyon", "Porto", "Graz", "Turku"]
+MONTH = pl.col("step")
+DATE = pl.lit(date(2010, 1, 1)).dt.offset_by(pl.format("{}mo", MONTH))
 
 
 def table(rows=400, kind="binary", seed=0):
@@ -31,6 +34,17 @@ def table(rows=400, kind="binary", seed=0):
 def add_text(frame):
     """Add a column of free text, which repeats x and the city."""
     return frame.with_columns(note=pl.format("seen in {} at {}", "city", pl.col("x").round(2)))
+
+
+def panel(months=72, **times):
+    """Six shops' sales of three items. Each grows, and has a season and a price."""
+    step, series = np.divmod(np.arange(months * 18), 18)
+    random = np.random.default_rng(0)
+    price, luck = random.integers(5, 9, len(step)), random.normal(size=len(step))
+    target = 50 + 5 * series + step + 9 * np.sin(step * np.pi / 6) - 2 * price + luck
+    columns = {"shop": series // 3, "item": np.array(["tea", "jam", "oat"])[series % 3]}
+    frame = pl.DataFrame({**columns, "step": step, "price": price, "target": target.round(2)})
+    return frame.with_columns(**times or {"date": DATE}).drop("step").with_row_index("id")
 
 
 def write(folder, frame=None, test_rows=100):

@@ -10,6 +10,8 @@ import foldstack
 import toy
 from foldstack import UserError
 
+pytestmark = pytest.mark.slow
+
 LINEAR = {"_target_": "foldstack.learners.linear.Linear"}
 
 
@@ -55,7 +57,6 @@ def test_all_stacks_each_distinct_model_once_and_names_the_rest(run, tmp_path, c
     assert repeated.submission.equals(first.submission)
 
 
-@pytest.mark.slow
 def test_all_follows_the_folds_that_are_given(run):
     chosen = run("stack.runs=all", "cv.folds=3", step="stack")
     assert list(chosen.scores["models"]) == ["three/linear"]

@@ -9,20 +9,7 @@ from polars.testing import assert_frame_equal
 
 import toy
 from foldstack.errors import UserError
-
-MONTH = pl.col("step")
-DATE = pl.lit(date(2010, 1, 1)).dt.offset_by(pl.format("{}mo", MONTH))
-
-
-def make_panel(months=72, **times):
-    """Six shops' sales of three items. Each grows, and has a season and a price."""
-    step, series = np.divmod(np.arange(months * 18), 18)
-    random = np.random.default_rng(0)
-    price, luck = random.integers(5, 9, len(step)), random.normal(size=len(step))
-    target = 50 + 5 * series + step + 9 * np.sin(step * np.pi / 6) - 2 * price + luck
-    columns = {"shop": series // 3, "item": np.array(["tea", "jam", "oat"])[series % 3]}
-    frame = pl.DataFrame({**columns, "step": step, "price": price, "target": target.round(2)})
-    return frame.with_columns(**times or {"date": DATE}).drop("step").with_row_index("id")
+from toy import DATE, MONTH
 
 
 def run(folder, frame, **keys):
@@ -47,7 +34,7 @@ def measure_error(result, frame):
     ids=["dates", "a count", "yyyymm", "two columns", "yyyymmdd", "a stray date"],
 )
 def test_series_are_found_and_their_trend_is_carried_on(tmp_path, times):
-    frame = make_panel(**times)
+    frame = toy.panel(**times)
     toy.write(tmp_path / "data", frame, test_rows=12 * 18)
     result = toy.run(tmp_path, "model.margin=forecast_estimate")
     assert measure_error(result, frame) < 2
@@ -55,7 +42,7 @@ def test_series_are_found_and_their_trend_is_carried_on(tmp_path, times):
 
 
 def test_the_forecast_can_be_declined_and_is_named(cli, tmp_path):
-    toy.write(tmp_path / "data", make_panel(), test_rows=12 * 18)
+    toy.write(tmp_path / "data", toy.panel(), test_rows=12 * 18)
     usual = "competition=custom", "data_dir=data", "step=features"
     assert "18 series, by item and shop" in cli(*usual)[1]
     assert "6 series, by shop" in cli(*usual, "series=shop")[1]
@@ -79,7 +66,7 @@ def test_dated_transactions_are_no_series(cli, tmp_path, rows_per_day):
 
 
 def test_changing_a_folds_labels_or_any_later_row_changes_nothing_that_predicts_it(tmp_path):
-    frame = make_panel()
+    frame = toy.panel()
     before = run(tmp_path / "before", frame).oof
     first, last = before.filter(pl.col("fold") == 2)["id"].cast(int).gather([0, -1])
     row = pl.col("id")
@@ -93,7 +80,7 @@ def test_changing_a_folds_labels_or_any_later_row_changes_nothing_that_predicts_
 
 
 def test_a_saved_forecast_predicts_as_its_run_did(tmp_path):
-    frame = make_panel()
+    frame = toy.panel()
     result = run(tmp_path, frame, run="first")
     assert measure_error(result, frame) < 2
     again = toy.run(tmp_path, step="predict", run="first", preset="quick")
@@ -111,7 +98,7 @@ def test_a_margin_is_any_numeric_feature(tmp_path):
 
 
 def test_the_stack_weighs_a_forecasts_models_by_their_inverse_squared_loss(tmp_path):
-    result = run(tmp_path, make_panel())
+    result = run(tmp_path, toy.panel())
     stack, models = result.scores["stack"], result.scores["models"]
     inverse = np.array([model["oof"] ** -4 for model in models.values()])
     assert stack["method"] == "inverse"
@@ -128,14 +115,14 @@ def find_series(cli, folder, frame, test_rows):
 def test_a_code_is_the_key_rather_than_an_amount_that_goes_with_it(cli, tmp_path, revision):
     area = 900 + 70 * pl.col("shop") + revision * (pl.col("id") >= 60 * 18)
     assert "by item and shop." in find_series(
-        cli, tmp_path, make_panel().with_columns(area=area), 216
+        cli, tmp_path, toy.panel().with_columns(area=area), 216
     )
 
 
 @pytest.mark.parametrize("start", [date(2021, 1, 1), date(2021, 10, 23)])
 def test_a_single_year_is_a_part_of_the_time(cli, tmp_path, start):
     day = (pl.lit(start) + pl.duration(days=MONTH)).dt
-    frame = make_panel(82, year=day.year(), month=day.month(), day=day.day())
+    frame = toy.panel(82, year=day.year(), month=day.month(), day=day.day())
     assert "18 series, by item and shop." in find_series(cli, tmp_path, frame, 216)
 
 
@@ -147,7 +134,7 @@ def test_unrelated_rows_at_regular_times_are_no_series(cli, tmp_path):
 
 
 def test_extra_rows_from_after_the_training_rows_do_not_move_the_origin(tmp_path):
-    frame = make_panel()
+    frame = toy.panel()
     toy.write(tmp_path / "data", frame, test_rows=12 * 18)
     other = frame.drop("id").filter(pl.col("shop") < 3).with_columns(pl.col("shop") + 6)
     other.write_csv(tmp_path / "whole.csv")
@@ -161,5 +148,5 @@ def test_extra_rows_from_after_the_training_rows_do_not_move_the_origin(tmp_path
 
 @pytest.mark.slow
 def test_the_smallest_budget_still_forecasts(tmp_path):
-    frame = make_panel()
+    frame = toy.panel()
     assert measure_error(run(tmp_path, frame, preset="standard", time_budget=0.1), frame) < 2.5

@@ -51,6 +51,7 @@ def filled_in(words):
     keys = keys_of(words)
     folder = FOLDERS.get(keys.get("competition") or keys.get("experiment"), "applicants")
     places = {"DIR": folder, "FILE": "new_rows.csv", "NEW_DIR": "data/car_rental"}
+    places |= {"SALES": "sales"}
     return [f"{k}={places.get(v, v)}" if v else k for k, _, v in (w.partition("=") for w in words)]
 
 
@@ -150,6 +151,7 @@ OWN_TESTS = (
 def test_every_command_of_a_page_works(follow, page):
     # The copy of a run's competition.yaml that docs/inference.md has its reader make.
     Path("THE_COPY.yaml").write_text("data_dir: applicants\ntarget: bad\n")
+    toy.write(Path("sales"), toy.panel(), test_rows=18)
     follow(page)
 
 

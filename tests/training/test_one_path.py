@@ -87,7 +87,7 @@ def test_every_shipped_learner_has_a_model_here():
     ("kind", "unsuited"),
     [
         ("binary", set()),
-        pytest.param("multiclass", TWO_CLASSES_ONLY, marks=pytest.mark.slow),
+        pytest.param("multiclass", TWO_CLASSES_ONLY | {"Forecast"}, marks=pytest.mark.slow),
         pytest.param("regression", TWO_CLASSES_ONLY | CLASSES_ONLY, marks=pytest.mark.slow),
     ],
 )

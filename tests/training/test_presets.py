@@ -15,7 +15,7 @@ def test_the_best_preset_runs_every_model_of_standard_on_some_task(tmp_path):
         f"preset.{name}.params.{limits.get(model['_target_'].split('.')[-1], 'learning_rate=0.3')}"
         for name, model in preset.items()
     ]
-    for kind, metric in [("multiclass", "logloss"), ("regression", "mae")]:
+    for kind, metric in [("multiclass", "logloss"), ("regression", "mape")]:
         frame = toy.add_text(toy.table(260, kind))
         if kind == "regression":
             frame = frame.with_columns((pl.col("target") - 18).exp())
@@ -29,6 +29,10 @@ def test_the_best_preset_runs_every_model_of_standard_on_some_task(tmp_path):
         assert result.score < np.median([model["oof"] for model in scores["models"].values()])
         again = toy.run(tmp_path / kind, step="predict", test="test.csv")
         assert again.submission.equals(result.submission)
+    toy.write(tmp_path / "series" / "data", toy.panel(), test_rows=12 * 18)
+    trained |= (
+        toy.run(tmp_path / "series", "cv.folds=2", *quickly, preset="best").scores["models"].keys()
+    )
     assert trained == {name for name in preset if not name.endswith("_ranker")}
 
 

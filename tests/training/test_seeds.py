@@ -4,6 +4,8 @@ import pytest
 import foldstack
 import toy
 
+pytestmark = pytest.mark.slow
+
 TREES = {"model": "lightgbm", "cv": {"folds": 2}, "threads": 1}
 FEW = "model.params.n_estimators=8"
 
@@ -28,14 +30,12 @@ def test_seeds_average_the_single_seeds_runs_from_the_cache(tmp_path):
     assert toy.run(tmp_path, step="predict").submission.equals(three.submission)
 
 
-@pytest.mark.slow
 def test_a_model_that_ignores_its_seed_keeps_one(tmp_path):
     one, many = toy.run(tmp_path, threads=1), toy.run(tmp_path, threads=1, seeds=50)
     assert many.submission.equals(one.submission)
     assert len(list(tmp_path.glob("out/models/*/linear_folds/*"))) == 2 * 5
 
 
-@pytest.mark.slow
 def test_a_budget_records_the_seeds_that_it_had_time_for(tmp_path):
     done = toy.run(tmp_path, FEW, seeds=100_000, time_budget=8, **TREES)
     assert done.scores["models"]["lightgbm"].get("seeds", 1) < 100_000
@@ -45,7 +45,6 @@ def test_a_budget_records_the_seeds_that_it_had_time_for(tmp_path):
     assert repeated.submission.equals(done.submission)
 
 
-@pytest.mark.slow
 def test_a_sweeps_winner_gets_the_seeds(tmp_path):
     words = FEW, "sweep.trials=2"
     toy.run(tmp_path, *words, sweep="random", **TREES)
