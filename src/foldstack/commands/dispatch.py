@@ -21,8 +21,8 @@ from foldstack.system.faults import explain_faults
 from foldstack.system.stopwatch import Stopwatch
 from foldstack.system.terminal import Terminal
 
-# These store nothing, so they work on a full disk or in a read-only output_dir.
 READING_LABELS = ("all", "features", "train", "stack", "eda", "scorecard")
+# These store nothing, so they work on a full disk or in a read-only output_dir.
 WITHOUT_CACHE = ("leaderboard", "compare", "download", "submit", "record", "clean")
 
 

@@ -112,9 +112,8 @@ def _find_series(
         keys = find_keys(pl.Series(time[0], periods[is_late]), candidates)
         if keys is None or _measure_known(past, new, keys) < MIN_KNOWN_SHARE:
             return None
-        if len(periods) < MIN_ROWS_PER_PERIOD * len(np.unique(periods)) and not _follows_itself(
-            data
-        ):
+        is_panel = len(periods) >= MIN_ROWS_PER_PERIOD * len(np.unique(periods))
+        if not (is_panel or _follows_itself(data)):
             return None
     assert data.labels.time is not None
     longest = max(len(np.unique(data.labels.time[split.valid])) for split in data.folds.scored)
@@ -125,38 +124,37 @@ def _find_series(
 
 def _list_candidates(rows: View, new: View, names: list[str], most: float) -> list[pl.Series]:
     """List the columns that new rows share, codes before amounts, which may yet be revised."""
-    ranked = []
+    ranked, sampled = [], sample_rows(len(new), MAX_ROWS)
     for name in names:
         # A view keeps the columns that it has read, so each column gets a view of its own.
-        ours, theirs = rows.take(slice(None)), new.take(sample_rows(len(new), MAX_ROWS))
-        values, levels = pl.Series(name, ours[name], nan_to_null=True), rows.get_column(name).levels
-        if (
-            values.n_unique() <= most
-            and (known := _measure_known(ours, theirs, [name])) >= MIN_KNOWN_SHARE
-        ):
-            is_named = bool(ID_NAME.search(name) or GROUP_NAME.search(name.lower()))
-            is_code, size = (
-                (values % 1 == 0).all(),
-                0 if levels else np.nan_to_num(ours[name]).max(),
-            )
-            ranked.append(((-round(known, 2), not is_code, not is_named, size), values))
+        ours = rows.take(slice(None))
+        values = pl.Series(name, ours[name], nan_to_null=True)
+        if values.n_unique() > most:
+            continue
+        if (known := _measure_known(ours, new.take(sampled), [name])) < MIN_KNOWN_SHARE:
+            continue
+        is_code = (values % 1 == 0).all()
+        is_named = bool(ID_NAME.search(name) or GROUP_NAME.search(name.lower()))
+        size = 0 if rows.get_column(name).levels else np.nan_to_num(ours[name]).max()
+        ranked.append(((-round(known, 2), not is_code, not is_named, size), values))
     return [values for _, values in sorted(ranked, key=lambda entry: entry[0])[:MAX_CANDIDATES]]
 
 
 def _guess_unit(name: str, times: np.ndarray) -> Unit:
-    named, (year, part) = name_part(name), np.divmod(times, 100)
-    if YEARS[0] <= year.min() <= year.max() <= YEARS[1] and part.max() <= 53:
+    named, (head, part) = name_part(name), np.divmod(times, 100)
+    if _start_with_years(times, 53):
         return "yyyyww" if part.max() > 12 or named == "week" else "yyyymm"
-    if _are_months(year) and part.min() >= 1 and part.max() <= 31:
+    if _start_with_years(head, 12) and part.min() >= 1 and part.max() <= 31:
         return "yyyymmdd"
     if UNIX_SECONDS[0] < times.min() and times.max() < UNIX_SECONDS[1]:
         return "second"
     return named or "period"
 
 
-def _are_months(numbers: np.ndarray) -> bool:
-    year, month = np.divmod(numbers, 100)
-    return bool(YEARS[0] <= year.min() <= year.max() <= YEARS[1] and month.max() <= 12)
+def _start_with_years(numbers: np.ndarray, max_part: int) -> bool:
+    """Return whether each number is a year followed by two digits of at most `max_part`."""
+    year, part = np.divmod(numbers, 100)
+    return bool(YEARS[0] <= year.min() <= year.max() <= YEARS[1] and part.max() <= max_part)
 
 
 def _read_keys(rows: View, names: Sequence[str]) -> pl.Series:
