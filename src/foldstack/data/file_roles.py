@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from foldstack.core.names import split_words
 from foldstack.data.column_lookup import find_column
 from foldstack.data.tables.names import UNNAMED, normalise_name
 from foldstack.data.tables.sources import Source
@@ -29,10 +30,6 @@ MAX_FILES = 40
 
 def get_stem(name: str) -> str:
     return re.sub(r"(\.[a-z]{2,7})?(\.gz|\.zip)?$", "", Path(name).name.casefold(), count=1)
-
-
-def split_words(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def guess_role(name: str) -> str | None:

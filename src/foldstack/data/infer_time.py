@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from foldstack.core.names import split_words
 from foldstack.data.column_pairs import ColumnPair, FilePair
 from foldstack.data.fold_columns import MAX_BLANK_SHARE
 from foldstack.data.tables.id_values import name_id_copy
-from foldstack.forecasting.time_parts import YEARS, Part, compose_days, name_part, split_words
+from foldstack.forecasting.time_parts import YEARS, Part, compose_days, name_part
 from foldstack.validation.time_folds import MAX_GAP_SHARE
 
 TIME_NAME = re.compile(

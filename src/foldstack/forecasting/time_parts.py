@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from foldstack.core.matrix import View
+from foldstack.core.names import split_words
 from foldstack.errors import UserError
 
 Part = Literal["hour", "week", "month", "quarter", "year", "day"]
@@ -22,10 +23,6 @@ YEARS = (1900, 2100)
 DAYS_PER_YEAR = 365.25
 # Every year gets 53 equal weeks, so that a week's number is always as far from last year's.
 WEEKS_PER_YEAR = 53
-
-
-def split_words(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def name_part(column: str) -> Part | None:

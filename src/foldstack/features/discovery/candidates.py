@@ -10,10 +10,11 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from foldstack.config.competition import RAW, ROWS, TableSpec
+from foldstack.core.names import split_words
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
 from foldstack.data.column_lookup import find_column
-from foldstack.data.file_roles import MAX_FILES, guess_role, name_pair, split_words
+from foldstack.data.file_roles import MAX_FILES, guess_role, name_pair
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.tables.names import UNNAMED, normalise_name
 from foldstack.data.tables.sources import Source

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from foldstack.config.competition import ROWS, Competition
+from foldstack.core.names import split_words
 from foldstack.data.column_lookup import find_column
-from foldstack.data.file_roles import split_words
 from foldstack.data.tables.id_values import name_id_copy
 from foldstack.data.tables.years import BIRTH
 from foldstack.errors import UserError

@@ -10,7 +10,8 @@ import polars as pl
 
 from foldstack.blocks.column_names import OWNER
 from foldstack.config.competition import ROWS, TableSpec
-from foldstack.data.file_roles import PREDICTIONS, get_stem, split_words
+from foldstack.core.names import split_words
+from foldstack.data.file_roles import PREDICTIONS, get_stem
 from foldstack.data.patterns import matches_column
 from foldstack.features.discovery.candidates import Candidate
 from foldstack.features.joins import JoinCount, roll_up, trace_path
