@@ -82,9 +82,12 @@ def select_rows(tables: LinkedTables, rows: np.ndarray, store: Store) -> LinkedT
     whole = tables.entries
 
     def build(name: str) -> Artifacts:
-        main = whole[ROWS].scan().select(pl.all().gather(rows))
         own = pl.selectors.by_name(list(whole[name].schema))
-        frame = (main if name == ROWS else linked.scan_linked(name).select(own)).collect()
+        # A lazy gather takes half a minute on two thousand columns.
+        is_main = name == ROWS
+        frame = (
+            whole[ROWS].read()[rows] if is_main else linked.scan_linked(name).select(own).collect()
+        )
         return Table.to_artifacts(frame, whole[name].schema)
 
     def cache_rows(name: str, *inputs: object) -> Table:
