@@ -26,6 +26,15 @@ CHARTS = """() => [...document.querySelectorAll('figure.chart')].map(figure => (
 }))"""
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """As in a run. A learner that is called directly would otherwise be ten times as slow."""
+    from foldstack.training.scheduler import limit_blas
+
+    with limit_blas():
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real competition files, which cannot be shipped with the project."""

@@ -32,6 +32,7 @@ LEARNERS = {
     "catboost": "foldstack.learners.catboost.CatBoost",
     "linear": "foldstack.learners.linear.Linear",
     "mlp": "foldstack.learners.mlp.MLP",
+    "tabm": "foldstack.learners.tabm.TabM",
 }
 
 
@@ -95,6 +96,7 @@ STEP_ARGUMENTS = {
     "columns": ["x", "z"],
     "groups": ["city"],
     "formulas": [["x", "over", "z"]],
+    "digits": [["x", -1]],
     "details": "loans",
     "time": "shop",
     "transformer": "sklearn.cross_decomposition.PLSRegression",

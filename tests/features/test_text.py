@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+import yaml
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import MultinomialNB
@@ -160,15 +161,8 @@ def test_several_columns_of_chinese_or_of_numbered_words_are_learned(
 @pytest.mark.slow
 def test_the_preset_adds_text_models_whose_saved_run_predicts_the_same(tmp_path):
     write_reviews(tmp_path, "binary")
-    others = [
-        "lightgbm_generated",
-        "linear",
-        "mlp",
-        "lightgbm",
-        "extra_trees",
-        "catboost",
-        "xgboost",
-    ]
+    preset = yaml.safe_load((toy.ROOT / "conf/preset/standard.yaml").read_text())
+    others = [name for name, model in preset.items() if "text" not in model["when"]]
     overrides = ["cv.folds=2", *(f"preset.{name}=null" for name in others)]
     run = toy.run(tmp_path, *overrides, preset="standard", metric="auc", run="first")
     assert run.oof.columns[3:] == ["tfidf", "lightgbm_text", "stack"]

@@ -20,6 +20,7 @@ from foldstack.fold_steps import likeness
 from foldstack.fold_steps.contract import as_matrix
 from foldstack.fold_steps.generated import Generated
 from foldstack.learners.contract import Context
+from foldstack.learners.kernel_ridge import KernelRidge
 from foldstack.training.cross_validate import Training
 from matrices import dataset, find_shipped_steps, model, sample, workspace
 
@@ -95,6 +96,7 @@ def test_a_training_rows_label_reaches_no_feature_of_its_inner_fold(name, task, 
     # Like a selector, these choose or weigh columns by all the labels. That choice is held still.
     keep_first_result(monkeypatch, Generated, "_make_plan")
     keep_first_result(monkeypatch, likeness, "Screen")
+    keep_first_result(monkeypatch, KernelRidge, "learn_distance")
     _, inner_fold, changed = find_changed_rows((STEPS | VARIANTS)[name](), task)
     assert not changed & inner_fold
 

@@ -97,3 +97,21 @@ def test_a_word_in_free_text_is_found_in_english_and_chinese(space, random, tmp_
     again = toy.run(tmp_path, step="predict", test="test.csv")
     assert again.submission.equals(result.submission)
     assert toy.run(tmp_path, "cv.folds=2", exclude="title_words").score < 0.65
+
+
+def test_two_columns_that_say_nothing_alone_are_paired_among_stronger_ones(random):
+    """Where two totals disagree, the label is far higher."""
+    strong, total = random.normal(size=(14, ROWS)), random.lognormal(size=ROWS)
+    is_off = random.random(ROWS) < 0.15
+    columns = {f"strong{n}": values for n, values in enumerate(strong)}
+    columns |= {"total": total, "check": total * np.where(is_off, 1.001, 1)}
+    features = generated(strong.sum(axis=0) + 6 * is_off, **columns)
+    assert {"total_over_check", "check_over_total"} & features.keys()
+
+
+def test_a_digit_is_made_only_if_it_matters(random):
+    cents, weight = random.integers(100, 90_000, size=(2, ROWS))
+    signal = (cents % 10 == 7) * 3 + cents / 3e4 + weight / 3e4
+    features = generated(signal, price=cents / 100, weight=weight / 100)
+    assert [name for name in features if name.startswith("digit")] == ["digit_0.01_of_price"]
+    np.testing.assert_array_equal(features["digit_0.01_of_price"], cents % 10)

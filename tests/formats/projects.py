@@ -45,6 +45,8 @@ SMALL_PARAMS = {
     **dict.fromkeys([*BOOSTERS, "lightgbm_generated"], FEW_TREES),
     **{key: {"n_estimators": 2} for key in ["adaboost", "extra_trees", "random_forest"]},
     "mlp": {"hidden": [4], "bins": 3, "learning_rate": 0.02},
+    "tabm": {"hidden": [6, 4], "members": 2, "bins": 3, "max_steps": 60},
+    "kernel_ridge": {"steps": 5, "bins": 3},
 }
 NEED_CLASSES = {"logistic_l1", "logistic_l2"}
 STEPS_FOR_ANY_TASK = {
@@ -116,7 +118,7 @@ def write(rows, **keys):
 
 def learners(kind):
     """Each of conf/model that suits the task, under its own name."""
-    names = {file.stem for file in CONF.glob("model/*.yaml")}
+    names = {file.stem for file in CONF.glob("model/*.yaml")} - {"tabicl"}
     names -= {"binary": set(), "multiclass": {"scorecard"}}.get(kind, {"scorecard", *NEED_CLASSES})
     models = {}
     with initialize_config_dir(str(CONF), version_base="1.3"):
@@ -312,6 +314,39 @@ def forecast():
     (data / "train.csv").unlink()
 
 
+def varied_models():
+    """Kernels whole and in cells, a forest, TabM, CatBoost's categories, digits and refits."""
+    kernel, params = "learners.kernel_ridge.KernelRidge", SMALL_PARAMS["kernel_ridge"]
+    categories = BOOSTERS["catboost"] | {"params": FEW_TREES | {"max_ctr_complexity": 1}}
+    models = {
+        "kernel_ridge": code(kernel, params=params, refit=True),
+        "cells": code(kernel, params=params | {"neighbours": 30}),
+        "forest": code("learners.extra_trees.ExtraTrees", params={"n_estimators": 2}),
+        "tabm": code("learners.tabm.TabM", params=SMALL_PARAMS["tabm"]),
+        "categories": categories,
+        "estimate": linear(kernel=step("kernel_estimate.KernelEstimate")),
+        "digits": linear(digits=step("digits.Digits", digits=[["x", -1], ["z", -2]])),
+        "additive": code("learners.linear.Linear", params={"C": 1, "bins": 3}),
+    }
+    rows = table("binary").with_columns(
+        grade=table("multiclass")["target"], amount=table("regression")["target"]
+    )
+    targets = ["target", "grade", "amount"]
+    rows.tail(TEST_ROWS).drop(targets).write_csv(write(rows) / "test.csv")
+    for target in targets:
+        others = [name for name in targets if name != target]
+        train("toy.yaml", target, models, target=target, exclude=others)
+
+
+def tabicl():
+    """Its untrained checkpoint is kept with the data."""
+    from tiny_tabicl import write_checkpoints
+
+    weights = write_checkpoints(write(table("binary")) / "weights", kinds=["classifier"])
+    model = code("learners.tabicl.TabICL", params={"weights": str(weights), "n_estimators": 1})
+    train("toy.yaml", "pretrained", {"tabicl": model})
+
+
 def copy_own_code():
     shutil.copy(Path(__file__).with_name("own_code.py"), "own_code.py")
 
@@ -409,4 +444,5 @@ PROJECTS = {
     **{make.__name__: make for make in (home_credit, car_rental, trivago, transformer)},
     **{make.__name__: make for make in (metrics, top_classes, last_day, several_targets)},
     **{make.__name__: make for make in (found_tables, text, embeddings, forecast)},
+    **{make.__name__: make for make in (varied_models, tabicl)},
 }

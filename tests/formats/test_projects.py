@@ -85,6 +85,8 @@ def assert_same_table(new, old):
 def test_a_stored_run_predicts_what_it_predicted(project, run):
     if project[1] == "embeddings":
         pytest.importorskip("sentence_transformers")
+    if project[1] == "tabicl":
+        pytest.importorskip("tabicl")
     name = run.parent.name
     competition = f"{name}.yaml" if Path(f"{name}.yaml").exists() else name
     again = foldstack.run(competition, step="predict", run=run.name, threads=1)

@@ -38,7 +38,7 @@ def test_each_import_is_declared_and_each_requirement_is_imported():
     project = tomllib.loads((toy.ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = project["optional-dependencies"]
     declared = names((toy.ROOT / "requirements.txt").read_text("utf-8").splitlines())
-    declared |= names([*extras["cluster"], *extras["kaggle"], *extras["text"]])
+    declared |= names([*extras["cluster"], *extras["kaggle"], *extras["text"], *extras["tabicl"]])
     # dask[distributed] brings the one, and the other stands in for xgboost-cpu on macOS.
     assert imported_distributions() - {"distributed"} == declared - {"xgboost"}
 

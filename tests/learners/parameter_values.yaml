@@ -169,11 +169,10 @@ xgboost:
 catboost:
   refused: {
     thread_count: 2, task_type: GPU, cat_features: [3], classes_count: 2, class_names: [0, 1],
-    target_border: 0.5, one_hot_max_size: 8, max_ctr_complexity: 2, simple_ctr: [Borders],
-    combinations_ctr: [Borders], per_feature_ctr: ["3:Borders"], ctr_description: [Borders],
+    target_border: 0.5, per_feature_ctr: ["3:Borders"], ctr_description: [Borders],
     ctr_target_border_count: 2, ctr_history_unit: Group, ctr_leaf_count_limit: 10,
     store_all_simple_ctr: true, counter_calc_method: Full, final_ctr_computation_mode: Skip,
-    model_size_reg: 1, gpu_cat_features_storage: GpuRam, text_features: [4], tokenizers: [],
+    gpu_cat_features_storage: GpuRam, text_features: [4], tokenizers: [],
     dictionaries: [], feature_calcers: [BoW], text_processing: {}, embedding_features: [4],
     use_best_model: true, best_model_min_trees: 5, eval_fraction: 0.2, callback: [],
     data_partition: DocParallel,
@@ -193,7 +192,8 @@ catboost:
         grow_policy: Depthwise, score_function: L2, monotone_constraints: {x: 1, z: -1},
         feature_weights: {noise: 0.1}, first_feature_use_penalties: {noise: 100},
         per_object_feature_penalties: {noise: 1}, model_shrink_rate: 0.05, langevin: true,
-        posterior_sampling: true, boost_from_average: false,
+        posterior_sampling: true, boost_from_average: false, one_hot_max_size: 8,
+        max_ctr_complexity: 2, simple_ctr: [Borders], combinations_ctr: [Borders], model_size_reg: 1,
       }
       keeps: {
         verbose: 100, silent: true, logging_level: Verbose, custom_metric: F1, name: mine,

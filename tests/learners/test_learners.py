@@ -37,12 +37,20 @@ CLASSIC = {
     "ridge": {},
     "lasso": {},
 }
+WITHOUT_ROUNDS = {
+    "kernel_ridge": ("foldstack.learners.kernel_ridge.KernelRidge", {"steps": 20}),
+    "forest": ("foldstack.learners.extra_trees.ExtraTrees", {"n_estimators": 25}),
+}
+ALL = [*LEARNERS, *WITHOUT_ROUNDS, *CLASSIC]
 every_round_learner = pytest.mark.parametrize("name", LEARNERS)
-every_learner = pytest.mark.parametrize("name", [*LEARNERS, *CLASSIC])
+every_learner = pytest.mark.parametrize("name", ALL)
 BOOSTERS = ["lightgbm", "xgboost", "catboost"]
 
 
 def create_learner(name, labels, **params):
+    if name in WITHOUT_ROUNDS:
+        target, quick = WITHOUT_ROUNDS[name]
+        return model(target, labels, **quick | params).learner()
     if name not in CLASSIC:
         return model(name, labels, **params).learner()
     keys = yaml.safe_load((ROOT / f"conf/model/{name}.yaml").read_text())
@@ -56,7 +64,7 @@ def suits(name, task):
 
 
 def suited(tasks):
-    pairs = [(name, task) for name in (*LEARNERS, *CLASSIC) for task in tasks if suits(name, task)]
+    pairs = [(name, task) for name in ALL for task in tasks if suits(name, task)]
     return pytest.mark.parametrize(("name", "task"), pairs)
 
 
@@ -118,7 +126,7 @@ def test_a_trimmed_model_is_the_shorter_fit_and_has_the_loss_on_the_curve(name, 
 @suited(["multiclass", "l1"])
 def test_threads_change_nothing(name, task):
     def predicted(threads):
-        size = 600 if name in CLASSIC else 6000
+        size = 6000 if name in LEARNERS else 600
         learner, fitted, _, _, labels = fit(name, task, size, for_rounds(8, threads=threads))
         rows = View(sample(task, size)[0], np.arange(3000) % size)
         return learner.predict(fitted, rows, labels.task, threads)
@@ -176,11 +184,13 @@ def test_a_passed_deadline_stops_the_fit(name):
 
 
 @every_round_learner
-def test_an_early_stopping_fit_past_its_time_limit_keeps_the_round_that_it_has(name):
+def test_an_early_stopping_fit_past_its_time_limit_keeps_its_first_rounds(name):
     def late(job):
         return replace(job, context=replace(job.context, time_limit=TimeLimit(time.time() - 1)))
 
-    assert len(fit(name, change=late)[2]) == 1
+    slowly = {"learning_rate": 0.02} if name in BOOSTERS else {}
+    rounds = {"lightgbm": 20, "xgboost": 20}.get(name, 1)
+    assert len(fit(name, change=late, **slowly)[2]) == rounds
 
 
 def test_lightgbm_starts_no_thread_beyond_those_it_is_given():

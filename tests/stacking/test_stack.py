@@ -102,7 +102,7 @@ def test_a_second_level_is_chosen_where_no_fixed_weights_will_do(tmp_path):
         ImportedPredictions(name, each, each[:5]) for name, each in zip("ab", values, strict=True)
     ]
     space, matrix = workspace(tmp_path), sample(rows=900)[0]
-    for truth, method in ((values.max(axis=0), "second_level"), (values.mean(axis=0), "mean")):
+    for truth, method in ((values.max(axis=0), "second_level"), (values.mean(axis=0), "meta")):
         labels = Labels(TASKS["l2"], truth[:, 0].astype(np.float64))
         scorer = Scorer(
             METRICS["rmse"], labels, dataset(matrix, labels, tmp_path).folds, space.features

@@ -18,7 +18,7 @@ from foldstack.system.installation import CONF
 from foldstack.training.models import Model
 
 
-@pytest.mark.parametrize("name", sorted(file.stem for file in CONF.glob("model/*.yaml")))
+@pytest.mark.parametrize("name", sorted({f.stem for f in CONF.glob("model/*.yaml")} - {"tabicl"}))
 def test_each_dimension_changes_the_fitted_model(name):
     with initialize_config_dir(str(CONF), version_base="1.3"):
         spec = ModelSpec.model_validate(OmegaConf.to_container(compose(f"model/{name}").model))

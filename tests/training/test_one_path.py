@@ -31,6 +31,8 @@ ROUNDS = {
     LEARNERS["xgboost"]: {"n_estimators": 20},
     LEARNERS["catboost"]: {"iterations": 20},
     LEARNERS["mlp"]: {"rounds": 4},
+    LEARNERS["tabm"]: {"max_steps": 30},
+    "foldstack.learners.kernel_ridge.KernelRidge": {"steps": 5},
 }
 
 
@@ -43,7 +45,8 @@ def read_shipped_models():
         params = {key: SMALL.get(key, value) for key, value in spec["params"].items()}
         spec["params"] = params | ROUNDS.get(spec["_target_"], {})
         models[name] = {key: spec[key] for key in spec if key not in ("name", "defaults")}
-    return models
+    del models["tabicl"]  # It needs an extra and weights, and has tests of its own.
+    return models | {"forest": {"_target_": "foldstack.learners.extra_trees.ExtraTrees"}}
 
 
 def make_step_models():
@@ -80,7 +83,8 @@ def write_competition(folder, kind):
 def test_every_shipped_learner_has_a_model_here():
     targets = {spec["_target_"] for spec in MODELS.values()}
     fitting = [kind for kind in find_shipped_learners() if kind.fit is not Learner.fit]
-    assert {f"{kind.__module__}.{kind.__name__}" for kind in fitting} <= targets
+    others = {k.__name__ for k in fitting if f"{k.__module__}.{k.__name__}" not in targets}
+    assert others == {"NeuralLearner", "TabICL"}
 
 
 @pytest.mark.parametrize(

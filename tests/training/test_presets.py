@@ -11,6 +11,8 @@ from foldstack.system.installation import CONF
 def test_the_best_preset_runs_every_model_of_standard_on_some_task(tmp_path):
     trained, preset = set(), yaml.safe_load((CONF / "preset" / "standard.yaml").read_text())
     limits = {"Linear": "max_iter=15", "TextLinear": "max_iter=8", "MLP": "rounds=12"}
+    limits |= {"TabM": "max_steps=150", "KernelRidge": "steps=10", "ExtraTrees": "n_estimators=20"}
+    del preset["tabicl"]  # It needs weights, and has tests of its own.
     quickly = [
         f"preset.{name}.params.{limits.get(model['_target_'].split('.')[-1], 'learning_rate=0.3')}"
         for name, model in preset.items()
@@ -20,7 +22,10 @@ def test_the_best_preset_runs_every_model_of_standard_on_some_task(tmp_path):
         if kind == "regression":
             frame = frame.with_columns((pl.col("target") - 18).exp())
         toy.write(tmp_path / kind / "data", frame, test_rows=20)
-        overrides = ("cv.folds=2", "preset.lightgbm_deep.when.rows=[0,null]", *quickly)
+        for_larger = {"lightgbm_deep": "rows", "lightgbm_more_generated": "rows"}
+        for_larger |= {"tabm_large": "cells", "catboost_categories": "most_levels"}
+        widened = [f"preset.{name}.when.{key}=[0,null]" for name, key in for_larger.items()]
+        overrides = ("cv.folds=2", "preset.tabicl=null", *widened, *quickly)
         result = toy.run(tmp_path / kind, *overrides, preset="best", metric=metric)
         scores = result.scores
         trained |= scores["models"].keys()
@@ -37,7 +42,9 @@ def test_the_best_preset_runs_every_model_of_standard_on_some_task(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "file", sorted((CONF / "model").glob("*.yaml")), ids=lambda file: file.stem
+    "file",
+    [file for file in sorted((CONF / "model").glob("*.yaml")) if file.stem != "tabicl"],
+    ids=lambda file: file.stem,
 )
 def test_every_shipped_model_runs_alone(file, tmp_path):
     toy.write(tmp_path / "data", toy.add_text(toy.table()) if file.stem == "tfidf" else None)
@@ -56,3 +63,16 @@ def test_a_model_hurries_on_a_large_table_and_its_config_repeats_that(tmp_path):
     assert [run.scores["models"]["lightgbm"]["hurried"] for run in (small, large)] == [False, True]
     recorded = yaml.safe_load((large.folder / "config.yaml").read_text())["models"]["lightgbm"]
     assert (recorded["hurry"], "hurry_beyond" in recorded) == (2, False)
+
+
+def test_a_slow_model_is_spare_and_one_without_its_package_is_left_out(tmp_path):
+    toy.write(tmp_path / "data")
+    linear = {"_target_": "foldstack.learners.linear.Linear"}
+    models = {
+        "quick": linear | {"spare_beyond": 10, "needs": "numpy"},
+        "slow": linear | {"spare_beyond": 1e-3, "seed": 1},
+        "absent": linear | {"needs": "no_such_package", "seed": 2},
+    }
+    for budget, expected in ((None, ["quick"]), (1000, ["quick", "slow"])):
+        result = toy.run(tmp_path, preset="quick", models=models, time_budget=budget)
+        assert list(result.scores["models"]) == expected

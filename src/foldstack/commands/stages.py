@@ -39,6 +39,7 @@ class Models:
     notes: list[str] = field(default_factory=list)
     input_keys: dict[str, str] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
+    has_converged: bool = False
 
     @property
     def inputs(self) -> list[Predicted]:
@@ -94,7 +95,7 @@ def train_models(command: Command, features: Features) -> Models:
     data, plan, workspace = features.data, features.plan, command.workspace
     with command.stopwatch.stage("training"):
         dataset = build_dataset(command, features)
-        trained, failed = command.settings.portfolio.train(
+        trained, failed, has_converged = command.settings.portfolio.train(
             plan.competition, dataset, workspace, command.terminal, command.stopwatch.started
         )
     fitted = {model.name: model.fitted for model in trained}
@@ -102,9 +103,8 @@ def train_models(command: Command, features: Features) -> Models:
     reference = record_reference_rows(features, fitted.values(), source_tables)
     branch = Branch(plan, reference, fitted)
     imported, provenance = import_predictions(command, data), record_provenance(data)
-    return Models(
-        data, trained, imported, [branch], provenance, features.notes, features.input_keys, failed
-    )
+    described = provenance, features.notes, features.input_keys
+    return Models(data, trained, imported, [branch], *described, failed, has_converged)
 
 
 def fit_stack(command: Command, models: Models) -> Stack:

@@ -45,6 +45,7 @@ def score_models(command: Command, models: Models, stack: Stack | None, **more: 
     """Return the scores and the OOF predictions, with `more` figures added to the scores."""
     data, figures = models.data, collect_scores(models.inputs, stack, models.data.scorer)
     more |= {"notes": models.notes, "inputs": models.input_keys, "failed": models.failed}
+    more |= {"converged": True} if models.has_converged else {}
     scores = record_scores(command, **(identify_data(models) | figures), **more)
     oof = {model.name: model.oof for model in models.inputs}
     oof |= {"stack": stack.chosen.oof} if stack else {}

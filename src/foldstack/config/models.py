@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, field_validator
 
 from foldstack.config.spec import Names, Seed, Spec, TargetSpec
+from foldstack.config.sweep import Range
 from foldstack.core.labels import Loss, Scale
 
 Method = Literal["mean", "blend", "meta", "single", "inverse", "hill", "second_level"]
@@ -24,11 +25,15 @@ class ModelSpec(TargetSpec):
     margin: str | None = None
     seed: Seed = 0
     seeds: int | None = Field(default=None, ge=1)
+    refit: bool = False
     hurry: float = Field(default=1, ge=1)
     hurry_beyond: float | None = Field(default=None, gt=0)
     rounds: dict[str, Annotated[int, Field(ge=1)]] = {}
     when: dict[Property, tuple[float | None, float | None]] = {}
+    needs: str | None = None
     spare: bool = False
+    spare_beyond: float | None = Field(default=None, gt=0)
+    vary: dict[str, Range] = {}
     max_targets: int | None = Field(default=None, ge=1)
     share: float = Field(default=0.4, gt=0, le=1)
 

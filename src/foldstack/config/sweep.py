@@ -29,6 +29,15 @@ class Dimension(Spec):
             raise ValueError("has log: true, so its low must be above 0. Raise it.")
         return self
 
+    def draw(self, share: float) -> Any:
+        """Return the choice or the value that lies this share of the way along."""
+        if self.low is None or self.high is None:
+            return self.choices[int(share * len(self.choices))]
+        ratio, width = self.high / (self.low or 1), self.high - self.low
+        value = self.low * ratio**share if self.log else self.low + width * share
+        is_whole = isinstance(self.low, int) and isinstance(self.high, int)
+        return round(value) if is_whole else float(f"{value:.3g}")
+
 
 def _as_dimension(given: object) -> object:
     if given is None or isinstance(given, dict | Dimension):
@@ -36,10 +45,13 @@ def _as_dimension(given: object) -> object:
     return {"choices": given if isinstance(given, list | tuple) else [given]}
 
 
+Range = Annotated[Dimension | None, BeforeValidator(_as_dimension)]
+
+
 class Sweep(Spec):
     method: Literal["bayes", "random", "greedy"] = "bayes"
     trials: int = Field(default=40, ge=1)
-    space: dict[str, Annotated[Dimension | None, BeforeValidator(_as_dimension)]] = {}
+    space: dict[str, Range] = {}
     only: bool = False
     prune: bool = True
     parallel: int = Field(default=3, ge=1)

@@ -10,6 +10,8 @@ from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, View
 from foldstack.fold_steps.arithmetic import OPERATIONS, Arithmetic, RowStatistics
 from foldstack.fold_steps.contract import Features, State, make_targets
+from foldstack.fold_steps.digits import Digits, read_digit
+from foldstack.fold_steps.formula_search import find_formulas
 from foldstack.fold_steps.group_statistics import GroupStatistics
 from foldstack.fold_steps.grouping import fit_groups
 from foldstack.fold_steps.neighbours import NeighbourLabels
@@ -21,14 +23,17 @@ Plan = list[tuple[str, dict[str, Any]]]
 
 STEPS: dict[str, Any] = {
     step.__name__: step
-    for step in (Arithmetic, RowStatistics, GroupStatistics, TargetEncoding, NeighbourLabels)
-}
+    for step in (
+        Arithmetic, Digits, RowStatistics, GroupStatistics, TargetEncoding, NeighbourLabels,
+    )
+}  # fmt: skip
 COLUMNS_CONSIDERED = 40
 NUMBERS_PAIRED = 10
 CATEGORIES_PAIRED = 9
 # Many combinations are tried, so the z-score of each must be clearly more than chance.
 MIN_Z, STRONG_Z = 3.0, 6.0
 COARSE_BINS, COARSE_SIDE = 24, 8
+DIGIT_PLACES = range(-3, 3)
 MAX_CELLS = 60_000_000
 MAX_KNN_ROWS = 300_000
 
@@ -59,7 +64,9 @@ class Generated:
         return features
 
     def seconds(self, shape: Shape) -> float:
-        return 0.3 + min(shape.rows, 15_000) * 3e-5 + shape.rows * 7e-6
+        return (
+            0.3 + min(shape.width, 60) * 0.01 + min(shape.rows, 15_000) * 3e-5 + shape.rows * 7e-6
+        )
 
     def _make_plan(self, screen: Screen) -> Plan:
         # A large table gets fewer of each, to keep its folds in memory.
@@ -74,11 +81,13 @@ class Generated:
         encoded += _find_combinations(residuals, categories, repeated, limit - len(encoded))
 
         formulas = [[a, how, b] for a, b in combinations(numbers, 2) for how in OPERATIONS]
+        formulas += [f for f in find_formulas(residuals, 3 * self.formulas) if f not in formulas]
         within = [([group], n) for group in singles[:3] for n in numbers[:4] if group != n]
         candidates: Plan = [("Arithmetic", {"formulas": [formula]}) for formula in formulas]
         candidates += [("GroupStatistics", {"groups": [g], "columns": [n]}) for g, n in within]
         candidates += [("RowStatistics", {})]
         plan = _select_candidates(screen, candidates, strong, round(room * self.formulas))
+        plan += [("Digits", {"digits": _find_digits(residuals, numbers)})]
         plan += [("TargetEncoding", {"columns": encoded, "prior_rows": 5})]
         plan += [("GroupStatistics", {"groups": encoded})]
         if len(screen.rows) <= MAX_KNN_ROWS and (pair := _find_coordinates(residuals, numbers[:6])):
@@ -148,6 +157,21 @@ def _select_candidates(screen: Screen, candidates: Plan, strong: list[Column], c
         source |= dict.fromkeys(new, number)
     kept = {source[name] for name in screen.find_best(features, strong, count)}
     return [candidates[number] for number in sorted(kept)]
+
+
+def _find_digits(residuals: Residuals, numbers: Sequence[str]) -> list[tuple[str, int]]:
+    """Return the digits that say more than their number's size does."""
+    found = []
+    for name in numbers:
+        if residuals.count_groups([name]) <= COARSE_BINS:
+            continue
+        spread = np.subtract(*np.nanquantile(residuals.rows[name].astype(float), [0.75, 0.25]))
+        # A digit that turns over only a few times is a coarse bin, which trees find alone.
+        for place in (place for place in DIGIT_PLACES if 10.0**place < spread / 30):
+            codes = np.fmin(read_digit(residuals.rows, name, place), 10).astype(np.intp)
+            if residuals.compute_z_score(codes) > 2 * STRONG_Z:
+                found.append((name, place))
+    return found
 
 
 def _find_coordinates(residuals: Residuals, numbers: Sequence[str]) -> list[str] | None:

@@ -64,7 +64,8 @@ class Residuals:
         self.rows, self.labels = screen.rows.take(sampled), screen.labels.take(sampled)
 
     @cached_property
-    def _values(self) -> np.ndarray:
+    def values(self) -> np.ndarray:
+        """The residuals, as outputs by rows, with the noisiest outputs first."""
         task, screen = self.labels.task, self.screen
         predicted = screen.booster.predict(self.rows, screen.context.threads)
         if task.kind != "regression":
@@ -92,7 +93,7 @@ class Residuals:
         """
         shrinkage = 1 / (np.bincount(codes) + PRIOR_ROWS)
         covariance = variance = 0.0
-        for residuals in self._values:
+        for residuals in self.values:
             if beyond is not None:
                 means = np.bincount(beyond, residuals) / np.maximum(np.bincount(beyond), 1)
                 residuals = residuals - means[beyond]

@@ -20,7 +20,8 @@ PATIENCE_NAMES = (
     "early_stopping_rounds", "early_stopping_round", "early_stopping", "n_iter_no_change",
     "od_wait",
 )  # fmt: skip
-MAX_ROUNDS = 10_000
+# Binning may use up a short time limit, and these few rounds cost less than it did.
+MIN_ROUNDS, MAX_ROUNDS = 20, 10_000
 BASE_RATE, MAX_RATE = 0.03, 0.35
 # With more levels than both of these allow, categorical splits mostly fit noise. Such a column is
 # split by how common its level is, and target encoding carries the rest.
@@ -50,7 +51,8 @@ def find_native_categories(rows: View) -> list[int]:
 
 def start_curve(job: Job, patience: int, min_delta: float = 0) -> Curve:
     """Start a curve that never stalls if the patience is 0 or less, as in the libraries."""
-    return Curve(patience if patience > 0 else math.inf, job.context, min_delta=min_delta)
+    rounds = patience if patience > 0 else math.inf
+    return Curve(rounds, job.context, min_delta=min_delta, min_rounds=MIN_ROUNDS)
 
 
 def weigh_classes(labels: Labels, class_weights: Sequence[float]) -> Labels:
@@ -85,7 +87,8 @@ class Booster(RoundLearner):
 
     def estimate_rounds(self, shape: Shape) -> float:
         rate = self.choose_rate(shape)
-        return shape.path * self.round_factor / rate + choose_patience(rate)
+        rounds = shape.path * self.round_factor / rate + choose_patience(rate)
+        return float(min(rounds, self._find_param(ROUNDS_NAMES) or MAX_ROUNDS))
 
     def measure_path(self, shape: Shape, rounds: float) -> float:
         return rounds * self.choose_rate(shape) / self.round_factor

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,13 +56,14 @@ RULES = ParamRules(
         "target_border",
     ),
     refused={
-        "it gets every feature as a number, and none as a category, text or embedding": (
-            "one_hot_max_size", "max_ctr_complexity", "simple_ctr", "combinations_ctr",
-            "per_feature_ctr", "ctr_description", "ctr_target_border_count", "ctr_history_unit",
-            "ctr_leaf_count_limit", "store_all_simple_ctr", "counter_calc_method",
-            "final_ctr_computation_mode", "model_size_reg", "gpu_cat_features_storage",
+        "it gets no text or embedding": (
             "text_features", "tokenizers", "dictionaries", "feature_calcers", "text_processing",
             "embedding_features",
+        ),
+        "of its options for categories, only the main ones are supported": (
+            "per_feature_ctr", "ctr_description", "ctr_target_border_count", "ctr_history_unit",
+            "ctr_leaf_count_limit", "store_all_simple_ctr", "counter_calc_method",
+            "final_ctr_computation_mode", "gpu_cat_features_storage",
         ),
         "the other folds choose each fold's rounds": (
             "use_best_model=false", "best_model_min_trees", "eval_fraction", "callback",
@@ -97,6 +99,8 @@ SHRINKING = (
     "model_shrink_rate", "monotone_constraints", "langevin", "diffusion_temperature",
     "posterior_sampling",
 )  # fmt: skip
+# With any of these, it gets every category, and makes its own target statistics of the large ones.
+TARGET_STATISTICS = ("max_ctr_complexity", "simple_ctr", "combinations_ctr", "model_size_reg")
 MAX_GPU_LIST_ROWS = 1023
 # Below 1e-8, auto_class_weights takes a class for empty, and does not scale it up.
 ABSENT_CLASS_WEIGHT = 1e-9
@@ -211,9 +215,10 @@ class CatBoost(boosting.Booster):
         model = catboost.CatBoost(params)
         is_timed = job.context.deadline or math.isfinite(job.context.time_limit.ends_at)
         is_timed = is_timed and job.context.device == "cpu"  # It takes no callbacks on a GPU.
+        build_pool = partial(_build_pool, _choose_categories(job.rows, params), threads, start)
         model.fit(
-            _build_pool(job.rows, job.labels, threads, start),
-            eval_set=_build_pool(*job.watched, threads, start) if job.watched else None,
+            build_pool(job.rows, job.labels),
+            eval_set=build_pool(*job.watched) if job.watched else None,
             callbacks=[_TimeCallback(job.context)] if is_timed else None,
         )
         job.context.check_clock()
@@ -235,7 +240,8 @@ class CatBoost(boosting.Booster):
         return model
 
     def predict(self, model: "Model", rows: View, task: Task, threads: int) -> np.ndarray:
-        raw = model.predict(_build_pool(rows, None, threads), "RawFormulaVal", thread_count=threads)
+        pool = _build_pool(model.get_cat_feature_indices(), threads, None, rows)
+        raw = model.predict(pool, "RawFormulaVal", thread_count=threads)
         raw, link = np.reshape(raw, (len(rows), task.outputs)), model.get_metadata().get("link")
         if link == "logit":
             raw = -np.logaddexp(0, -raw)  # The softmax of these is each sigmoid over their sum.
@@ -246,7 +252,7 @@ class CatBoost(boosting.Booster):
         return np.nan_to_num(changes)
 
     def contributions(self, model: "Model", rows: View, threads: int) -> np.ndarray:
-        pool = _build_pool(rows, None, threads)
+        pool = _build_pool(model.get_cat_feature_indices(), threads, None, rows)
         return np.asarray(model.get_feature_importance(pool, "ShapValues", thread_count=threads))
 
     def save(self, model: "Model") -> Artifacts:
@@ -348,9 +354,17 @@ def _read_curve(model: "Model", metric: str) -> list[float]:
     return [-value if is_maximizable_metric(metric) else value for value in curves[nearest]]
 
 
+def _choose_categories(rows: View, params: Mapping[str, Any]) -> list[int]:
+    """Name the columns that it treats as categories, which its parameters must ask for."""
+    limit = math.inf if params.keys() & TARGET_STATISTICS else params.get("one_hot_max_size", 0)
+    # The level beyond the last is that of missing values.
+    return [index for index, column in enumerate(rows.columns) if 2 < column.levels < limit]
+
+
 def _build_pool(
-    rows: View, labels: Labels | None, threads: int, start: float | None = None
-) -> "Pool":
+    categories: list[int], threads: int, start: float | None, rows: View,
+    labels: Labels | None = None,
+) -> "Pool":  # fmt: skip
     import catboost
 
     arguments: dict[str, Any] = {}
@@ -363,7 +377,17 @@ def _build_pool(
         arguments = {"label": labels.y, "weight": labels.weight}
     if start is not None:
         arguments["baseline"] = np.full(len(rows), start)
-    return catboost.Pool(rows.dense(), **arguments, thread_count=threads)
+    values = rows.dense()
+    if categories:
+        import pandas as pd
+
+        # The library takes categories only as text or whole numbers, and hashes each level once.
+        columns = dict(enumerate(values.T))
+        for index in categories:
+            columns[index] = pd.Categorical(np.nan_to_num(columns[index], nan=-1).astype(int))
+        values = pd.DataFrame(columns)
+        arguments["cat_features"] = categories
+    return catboost.Pool(values, **arguments, thread_count=threads)
 
 
 @dataclass

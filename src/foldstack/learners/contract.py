@@ -102,7 +102,8 @@ class Job:
 class Curve:
     """The eval set's loss after each round, which says when to stop.
 
-    A round improves on the best only if its loss is lower by more than `min_delta`.
+    A round improves on the best only if its loss is lower by more than `min_delta`. A time limit
+    leaves it at least `min_rounds`.
     """
 
     patience: float
@@ -110,13 +111,15 @@ class Curve:
     losses: list[float] = field(default_factory=list)
     best: int = 0
     min_delta: float = 0
+    min_rounds: int = 0
 
     def is_done_after(self, loss: float) -> bool:
         self.losses.append(loss)
         if loss < self.losses[self.best] - self.min_delta:
             self.best = len(self.losses) - 1
         has_stalled = len(self.losses) - 1 - self.best >= self.patience
-        return has_stalled or self.context.time_limit.is_reached()
+        may_be_cut = len(self.losses) >= self.min_rounds
+        return has_stalled or (may_be_cut and self.context.time_limit.is_reached())
 
 
 class Learner:
@@ -165,6 +168,10 @@ class Learner:
 
     def main_names(self) -> dict[str, str]:
         """Map each spelling of a parameter to its main name. With none, any name is accepted."""
+        return {}
+
+    def pin_params(self, task: Task) -> dict[str, Any]:
+        """Return further parameters that identify the files it reads, so that keys cover them."""
         return {}
 
     def finds_gpu(self) -> bool:

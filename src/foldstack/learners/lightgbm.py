@@ -1,6 +1,7 @@
 """LightGBM through its native API."""
 
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,6 +83,10 @@ MAX_LIST_ROWS = 10_000
 MAX_IDLE_DRAWS = 50
 NDCG_PLACES = 100
 MAX_SAMPLED_CELLS = 20_000_000
+STEADY_ROUNDS, GROWTH_INTERVAL = 100, 25
+MAX_GROWN_RATE, MAX_GROWN_LEAVES = 0.2, 128
+# A user who sets any of these gets the same steps in every round.
+FIXING_THE_STEPS = {"learning_rate", "num_iterations", "early_stopping_round", "metric", "boosting"}
 
 _gate = ThreadGate()
 
@@ -203,8 +208,11 @@ class LightGBM(boosting.Booster):
                     # Without the parameters, it resets the process-wide thread count to all cores.
                     sets.append(sets[0].create_valid(**eval_set, params=params))
                 model.add_valid(sets[1], "eval")
-            for _ in range(job.rounds or max_rounds):
+            growth = self._plan_growth(params, job)
+            for number in range(job.rounds or max_rounds):
                 job.context.check_clock()
+                if growth and number % GROWTH_INTERVAL == 1:
+                    curve.patience = growth.apply(model, number) or curve.patience
                 if not _add_tree(model):
                     break
                 if job.watched:
@@ -214,6 +222,12 @@ class LightGBM(boosting.Booster):
                         break
             model.params["normalise"] = params["objective"] in ONE_VS_ALL
             return model.free_dataset(), curve.losses
+
+    def _plan_growth(self, params: dict[str, Any], job: Job) -> "_Growth | None":
+        given = {self.main_names()[name] for name in self.params}
+        if given & FIXING_THE_STEPS or job.labels.task.is_ranking:
+            return None
+        return _Growth(params["learning_rate"], params["num_leaves"], "num_leaves" not in given)
 
     def can_trim(self) -> bool:
         return str(self._find_param(("boosting", "boosting_type", "boost"))).lower() != "dart"
@@ -259,7 +273,34 @@ class LightGBM(boosting.Booster):
         histograms = shape.rows * (20e-9 + math.log2(leaves) * (8e-9 + columns * 0.35e-9))
         splits = leaves * columns * min(params["max_bin"], 40 + shape.rows / 100) * 7e-9
         rounds = self.estimate_rounds(shape) * shape.task.outputs
-        return float(shape.rows * shape.width * 40e-9 + rounds * (histograms + splits + 1e-4))
+        binning = shape.width * (shape.rows * 40e-9 + 2e-4)
+        return float(binning + rounds * (histograms + splits + 1e-4))
+
+
+@dataclass
+class _Growth:
+    """Longer steps and larger trees for a long learning curve.
+
+    They grow with the rounds, but no faster than the training loss falls: where most of the loss
+    is noise, small steps and small trees stay the best.
+    """
+
+    rate: float
+    leaves: int
+    grows_trees: bool
+    first_loss: float = 0
+
+    def apply(self, model: "Booster", number: int) -> int | None:
+        """Set the next rounds' parameters, and return their patience if it changes."""
+        loss = model.eval_train()[0][2]
+        self.first_loss = self.first_loss or loss
+        if number <= STEADY_ROUNDS:
+            return None
+        pace = max(1, min(number / STEADY_ROUNDS, self.first_loss / max(loss, 1e-12)))
+        rate = max(self.rate, min(self.rate * pace**0.5, MAX_GROWN_RATE))
+        leaves = min(round(self.leaves * pace**2), MAX_GROWN_LEAVES) if self.grows_trees else 0
+        model.reset_parameter({"learning_rate": rate, "num_leaves": max(leaves, self.leaves)})
+        return boosting.choose_patience(rate)
 
 
 def _choose_objective(task: Task) -> dict[str, Any]:

@@ -15,23 +15,27 @@ from foldstack.core.matrix import ROWS_PER_COPY, View
 from foldstack.errors import UserError
 from foldstack.learners import losses
 from foldstack.learners.contract import Curve, Job, RoundLearner, Shape, checked_params
-from foldstack.learners.scaled_view import Scaling
+from foldstack.learners.scaled_view import Scaling, limit_bins
 from foldstack.learners.search_space import log_range
 
 PATIENCE = 2
 
 
 class Linear(RoundLearner):
-    """A linear model, whose `C` fixes the inverse penalty as in scikit-learn."""
+    """A linear model, whose `C` fixes the inverse penalty as in scikit-learn.
+
+    `bins` adds that many ramps to each number, which makes it a smooth additive model.
+    """
 
     search_space = {"C": log_range(1e-4, 100.0)}
     inverse_penalties = 1e-4 * 4.0 ** np.arange(12)
     iterations_per_round = 15
 
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
-        names = {name: name for name in ("C", "max_iter")}
+        names = {name: name for name in ("C", "max_iter", "bins")}
         given = checked_params("The linear model", params or {}, names, ())
         self.inverse_penalty = given.get("C")
+        self.bins = given.get("bins", 0)
         self.max_iter = given.get(
             "max_iter", 500 if self.inverse_penalty else self.iterations_per_round
         )
@@ -40,7 +44,7 @@ class Linear(RoundLearner):
             raise UserError(f"The linear model's C must be above 0, not {self.inverse_penalty}.")
 
     def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
-        scaling = Scaling.fit(job.rows)
+        scaling = Scaling.fit(job.rows, limit_bins(self.bins, len(job.rows.columns)))
         eval_inputs = scaling.apply(job.watched[0]) if job.watched else None
         path, curve = self.fit_path(job, scaling.apply(job.rows), eval_inputs)
         return {**scaling.to_artifacts(), "path": path}, curve
@@ -104,11 +108,15 @@ class Linear(RoundLearner):
         return {**Scaling.from_artifacts(artifacts).to_artifacts(), "path": artifacts["path"]}
 
     def memory(self, shape: Shape) -> int:
-        return shape.rows * (6 * shape.width + 60 * shape.task.outputs) + shape.width * 150_000
+        width = self._count_inputs(shape)
+        return shape.rows * (6 * width + 60 * shape.task.outputs) + width * 150_000
 
     def seconds(self, shape: Shape) -> float:
-        outputs = shape.task.outputs
-        return 0.05 + shape.rows * (shape.width * 1e-7 * outputs**0.5 + outputs * 3e-6)
+        outputs, width = shape.task.outputs, self._count_inputs(shape)
+        return 0.05 + shape.rows * (width * 1e-7 * outputs**0.5 + outputs * 3e-6)
+
+    def _count_inputs(self, shape: Shape) -> int:
+        return shape.width * (1 + limit_bins(self.bins, shape.width))
 
 
 def _predict(task: Task, inputs: np.ndarray, solution: np.ndarray) -> np.ndarray:

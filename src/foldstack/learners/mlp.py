@@ -9,27 +9,25 @@ import numpy as np
 from foldstack.cache.store import Artifacts
 from foldstack.config.sweep import Dimension
 from foldstack.core.labels import Task
-from foldstack.core.matrix import View
 from foldstack.learners import gpu, losses
-from foldstack.learners.contract import Curve, Job, RoundLearner, Shape, checked_params
-from foldstack.learners.network import Trainer, forward, import_array_library, split_layers
-from foldstack.learners.scaled_view import Scaling
+from foldstack.learners.contract import Job, Shape, checked_params
+from foldstack.learners.network import Trainer, forward, split_layers
+from foldstack.learners.neural import NeuralLearner, Params
+from foldstack.learners.optimiser import import_array_library
+from foldstack.learners.scaled_view import Scaling, limit_bins
 from foldstack.learners.search_space import linear_range, log_range
 
 PARAMS = (
     "hidden", "dropout", "input_dropout", "learning_rate", "weight_decay", "batch_size", "bins",
     "rounds", "patience",
 )  # fmt: skip
-# Each round is this much longer than the last, since noisy data is learned in a few dozen steps
-# and clean data in thousands.
-FIRST_ROUND_STEPS, GROWTH = 6, 1.14
 MAX_STEPS = 8_000
-MAX_BINNED_INPUTS = 400
 
 
-class MLP(RoundLearner):
+class MLP(NeuralLearner):
     """A network, whose `bins` adds to each number that many ramps between its quantiles."""
 
+    first_round_steps, growth = 6, 1.14
     search_space = {
         "hidden": Dimension(choices=([64], [128, 64], [256, 128], [128, 128, 128]), group="size"),
         "bins": Dimension(choices=(0, 4, 8, 16), group="size"),
@@ -57,7 +55,7 @@ class MLP(RoundLearner):
         } | self.params
         narrowing = min(shape.hurry, 3) ** 0.5
         params["hidden"] = [max(8, round(size / narrowing)) for size in params["hidden"]]
-        params["bins"] = min(params["bins"], MAX_BINNED_INPUTS // shape.width)
+        params["bins"] = limit_bins(params["bins"], shape.width)
         return params
 
     def finds_gpu(self) -> bool:
@@ -70,50 +68,18 @@ class MLP(RoundLearner):
             raise gpu.explain_unusable("CuPy finds no GPU")
         return True
 
-    def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
-        params, task = self.resolve_params(job.shape), job.labels.task
-        scaling = Scaling.fit(job.rows, params["bins"])
-        inputs = scaling.apply(job.rows)
-        centre, spread = losses.fit_target_scale(job.labels)
-        targets = ((job.labels.columns() - centre) / spread).astype(np.float32)
-        sizes = [inputs.shape[1], *params["hidden"], task.outputs]
+    def start_training(
+        self, scaling: Scaling, params: Params, job: Job, start: np.ndarray
+    ) -> tuple[Trainer, Artifacts]:
+        task = job.labels.task
+        sizes = [len(scaling.source_columns), *params["hidden"], task.outputs]
         trainer = Trainer(sizes, params, task, job.context.seed, job.context.device)
-        trainer.start_from(losses.to_raw_scores(task, targets.mean(axis=0)))
-        weight = np.ones(len(inputs)) if job.labels.weight is None else job.labels.weight
-        weight = weight.astype(np.float32)[:, None]
-        inputs, targets, weight = map(trainer.put, (inputs, targets, weight))
-        if job.watched:
-            eval_inputs = scaling.apply(job.watched[0])
-            truth = losses.rescale(job.watched[1], centre, spread)
+        trainer.start_from(start)
+        return trainer, {"sizes": sizes}
 
-        batch, curve = params["batch_size"], Curve(params["patience"], job.context)
-        history: list[np.ndarray] = []
-        order = np.empty(0, dtype=np.int64)
-        for number in range(job.rounds or params["rounds"]):
-            job.context.check_clock()
-            steps = round(FIRST_ROUND_STEPS * GROWTH**number)
-            while len(order) < steps * batch:
-                order = np.append(order, trainer.random.permutation(len(inputs)))
-            for rows in trainer.put(order[: steps * batch].reshape(steps, batch)):
-                trainer.step(inputs[rows], targets[rows], weight[rows])
-            order = order[steps * batch :]
-            # Half precision costs no accuracy, and early stopping keeps every round's weights.
-            history = [*history[: len(curve.losses)], trainer.average_weights().astype(np.float16)]
-            if job.watched:
-                raw = forward(split_layers(history[-1].astype(np.float32), sizes), eval_inputs)
-                if curve.is_done_after(losses.average_loss(truth, losses.activate(task, raw))):
-                    break
-        model = {"sizes": sizes, "history": np.array(history), "target": [centre, spread]}
-        return {**scaling.to_artifacts(), **model}, curve.losses
-
-    def trim(self, model: Artifacts, rounds: int) -> Artifacts:
-        return {**model, "history": model["history"][rounds - 1 : rounds]}
-
-    def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
-        # In float64, a row's value does not depend on its batch.
-        layers = split_layers(model["history"][-1].astype(np.float64), model["sizes"])
-        raw = forward(layers, Scaling.from_artifacts(model).apply(rows))
-        return losses.activate(task, raw * model["target"][1] + model["target"][0])
+    def apply(self, model: Artifacts, inputs: np.ndarray, task: Task, is_exact: bool) -> np.ndarray:
+        weights = model["history"][-1].astype(np.float64 if is_exact else np.float32)
+        return losses.activate(task, forward(split_layers(weights, model["sizes"]), inputs))
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
         """Return the size of each input's path through the network, were every unit active."""

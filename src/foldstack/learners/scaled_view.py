@@ -1,5 +1,6 @@
 """The imputed, scaled, one-hot view that linear and neural learners need."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -13,6 +14,13 @@ MIN_ROWS_PER_LEVEL = 5
 MAX_SPREADS = 200
 # A chunk is small enough to stay in the processor's cache through the several passes.
 CELLS_PER_CHUNK = 100_000
+CELLS_PER_PIECE = 4_000_000
+MAX_RAMPS = 400
+
+
+def limit_bins(bins: int, width: int) -> int:
+    """Give each number of a wide table fewer ramps, or none."""
+    return min(bins, MAX_RAMPS // width)
 
 
 @dataclass(frozen=True)
@@ -76,6 +84,12 @@ class Scaling:
             np.concatenate([numbers, flags, ramps], axis=1, out=scaled[chunk])
             scaled[chunk] -= self.mean
         return scaled
+
+    def apply_in_pieces(self, rows: View) -> Iterator[np.ndarray]:
+        """Scale some rows at a time, so that predicting takes little memory."""
+        size = CELLS_PER_PIECE // max(len(self.source_columns), 100)
+        for start in range(0, max(len(rows), 1), size):
+            yield self.apply(rows.take(slice(start, start + size)))
 
     def to_artifacts(self) -> Artifacts:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -18,16 +18,18 @@ from foldstack.data.patterns import matches_column
 from foldstack.reports import charts, contributions, diagnostics, findings, segments, summary
 from foldstack.reports.rendering import render
 from foldstack.runs.row_source import ReportSection
-from foldstack.runs.scores import RunScores
+from foldstack.runs.scores import ModelScores, RunScores
 from foldstack.stacking.stack import Stack
 from foldstack.system.resources import format_bytes
 from foldstack.training.predictions import Predictions
+from foldstack.training.variants import read_variant_name
 from foldstack.validation.intervals import estimate_gain_margin
 from foldstack.validation.scoring import Predicted
 
 FEATURES_SHOWN, MODELS_DRAWN, MODELS_COMPARED, SEGMENT_COLUMNS = 30, 5, 12, 25
 LEARNING_CHARTS, CURVES_PER_CHART, CURVE_POINTS = 6, 5, 80
 SECONDS_FOR_EXTRAS = 1.5
+MIN_VARIANT_WEIGHT = 0.02
 
 T = TypeVar("T")
 
@@ -65,6 +67,7 @@ def render_report(
         demo=scores["demo"],
         report=report,
         findings=opening,
+        models=_select_listed_models(scores),
         by_fold={name: (range(len(model.folds)), model.folds) for name, model in drawn.items()},
         roc={name: np.transpose(model.roc) for name, model in drawn.items() if model.roc},
         correlations=correlations,
@@ -81,6 +84,16 @@ def render_report(
         summary=summary,
         format_bytes=format_bytes,
     )
+
+
+def _select_listed_models(scores: RunScores) -> dict[str, ModelScores]:
+    """Leave out the variants that do not count, of which a long budget trains hundreds."""
+    models, weights = scores["models"], scores["stack"]["weights"]
+    return {
+        name: figures
+        for name, figures in models.items()
+        if weights[name] >= MIN_VARIANT_WEIGHT or not read_variant_name(name, models)[1]
+    }
 
 
 def compute_stack_importance(

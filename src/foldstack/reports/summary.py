@@ -1,12 +1,13 @@
 """A run's scores as the terminal shows them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import stdev
 from typing import Any
 
 from foldstack.runs.scores import Figures, RunScores, is_tuned
 from foldstack.stacking.stack import POSTPROCESSED
 from foldstack.system.terminal import Terminal
+from foldstack.training.variants import read_variant_name
 
 METHOD_NAMES = {
     "mean": "plain mean",
@@ -57,6 +58,29 @@ def _format_row(name: str, scores: Figures) -> list[str]:
     return [name, format_score(scores["oof"]), by_fold, *map(format_score, others)]
 
 
+def _format_models(scores: RunScores) -> Iterator[list[str]]:
+    """Give each model a row, and all of its variants one more, since there may be a hundred."""
+    models, weights = scores["models"], scores.get("stack", {}).get("weights")
+    variants: dict[str, list[str]] = {}
+    for name in models:
+        parent, number = read_variant_name(name, models)
+        variants.setdefault(parent, []).extend([name] * bool(number))
+
+    def format_costs(names: Sequence[str]) -> list[str]:
+        weight = f"{sum(weights[name] for name in names):.2f}" if weights else ""
+        seconds = [models[name]["seconds"] for name in names if not models[name]["cached"]]
+        return [weight, f"{sum(seconds):.1f} s" if seconds else "cached"]
+
+    for name, others in variants.items():
+        model, row = models[name], [*_format_row(name, models[name]), *format_costs([name])]
+        row[-1] += f", {model['seeds']} seeds" if "seeds" in model else ""
+        row[-1] += ", hurried" * model["hurried"]
+        yield row
+        if others:
+            title = f"  and {len(others)} variant{'s' * (len(others) > 1)}"
+            yield [title, *[""] * (len(row) - 3), *format_costs(others)]
+
+
 def print_scores(scores: RunScores, terminal: Terminal) -> None:
     for title, table in scores.get("tables", {}).items():
         terminal.say("Table", title)
@@ -64,12 +88,7 @@ def print_scores(scores: RunScores, terminal: Terminal) -> None:
     for name, counts in scores.get("threshold_tables", {}).items():
         terminal.say("Thresholds", name)
         _print_table(counts[0], (row.values() for row in counts), terminal)
-    stack, rows = scores.get("stack", {}), []
-    for name, model in scores["models"].items():
-        weight = f"{stack['weights'][name]:.2f}" if stack else ""
-        cost = "cached" if model["cached"] else f"{model['seconds']:.1f} s"
-        cost += f", {model['seeds']} seeds" if "seeds" in model else ""
-        rows.append([*_format_row(name, model), weight, cost + ", hurried" * model["hurried"]])
+    stack, rows = scores.get("stack", {}), list(_format_models(scores))
     rows += [[name, "failed"] for name in scores.get("failed", ())]
     for method, candidate in stack.get("candidates", {}).items():
         chosen = {stack["method"]: "chosen", POSTPROCESSED: "submitted"}.get(method, "")
@@ -80,6 +99,8 @@ def print_scores(scores: RunScores, terminal: Terminal) -> None:
     terminal.table(header, rows)
     for name, reason in scores.get("failed", {}).items():
         terminal.say("Failed", f"{name} is left out: {reason}")
+    if scores.get("converged"):
+        terminal.say("Budget", "has converged: further models had stopped improving the stack")
     if POSTPROCESSED in stack.get("candidates", ()):
         before, after = stack["candidates"][stack["method"]]["oof"], stack["oof"]
         sign = 1 if scores["higher_is_better"] else -1

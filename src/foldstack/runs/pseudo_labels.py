@@ -25,14 +25,14 @@ from foldstack.validation.folds import Split
 
 def check_teacher(run: RunFolder, only: str, data: CompetitionData) -> None:
     """Refuse a run whose models cannot label the test rows for these folds."""
-    _match_splits(run, run.open(), only, data)
+    _match_splits(run, _open_teachers(run), only, data)
 
 
 def predict_teachers(
     run: RunFolder, only: str, data: CompetitionData, source: RowSource
 ) -> tuple[Teacher, ...]:
     """Predict the test rows on each split, by all the run's models or by the `only` one."""
-    saved = run.open()
+    saved = _open_teachers(run)
     splits = _match_splits(run, saved, only, data)
     branches = []
     for branch in saved.branches:
@@ -48,6 +48,21 @@ def predict_teachers(
         for index, split in enumerate(trained_on):
             by_split.setdefault(split, []).append(predicted[f"{name}#{index}"])
     return tuple(Teacher(split, _take_median(values)) for split, values in by_split.items())
+
+
+def _open_teachers(run: RunFolder) -> SavedRun:
+    """Open a run without the refits that stand beside fold models, as they have seen every row."""
+
+    def drop_refits(model: FittedModel) -> FittedModel:
+        on_folds = tuple(member for member in model.members if len(member.fit.valid_predictions))
+        return replace(model, members=on_folds or model.members)
+
+    saved = run.open()
+    branches = (
+        replace(branch, models={name: drop_refits(model) for name, model in branch.models.items()})
+        for branch in saved.branches
+    )
+    return replace(saved, branches=tuple(branches))
 
 
 def _take_median(predictions: list[np.ndarray]) -> np.ndarray:

@@ -72,6 +72,7 @@ class RunScores(TypedDict, total=False):
     inputs: dict[str, str]
     tuned: bool
     failed: dict[str, str]
+    converged: bool
     predicted_from: str
     trained_oof: float | None
     new_rows: dict[str, Any]

@@ -4,9 +4,7 @@ Weights are never negative. A fold's OOF values lean slightly against its own la
 other folds trained them, and a negative weight would turn that into a score on pure noise.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,13 +12,13 @@ from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
 from foldstack.learners import losses
+from foldstack.learners.blending import build_blend_loss, select_greedily
 from foldstack.learners.contract import Job, Learner
-from foldstack.learners.lists import Pairs
 
-GREEDY_STEPS = 30
-# This precision of the prior that the weights are equal allows each about 0.2 either way.
-WEIGHT_PRECISION = 25.0
-BlendLoss = Callable[[np.ndarray], np.ndarray]
+# The prior halves a model's weight for each 3% by which its loss is above the best one's.
+PRIOR_SHARPNESS = 25
+# This precision of that prior allows each weight about 0.15 either way.
+WEIGHT_PRECISION = 50.0
 
 
 class Mean(Learner):
@@ -64,24 +62,14 @@ class BestSingle(Mean):
 
 
 class GreedyBlend(Mean):
-    """A blend that keeps adding the model that most lowers its loss (Caruana et al., 2004)."""
+    """A blend whose weights come from greedy ensemble selection."""
 
     def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
-        columns, loss = build_blend_loss(inputs, labels)
-        counts, total = np.zeros(len(columns)), np.zeros_like(columns[0])
-        best_loss, best = np.inf, counts
-        for step in range(1, GREEDY_STEPS + 1):
-            trials = loss((total + columns) / np.float32(step))
-            chosen = np.argmin(trials)
-            counts[chosen] += 1
-            total += columns[chosen]
-            if trials[chosen] < best_loss:
-                best_loss, best = trials[chosen], counts / step
-        return best
+        return select_greedily(*build_blend_loss(inputs, labels))
 
 
 class MetaLearner(Mean):
-    """A linear model of the raw scores (log odds, for classes), drawn towards equal weights.
+    """A linear model of the raw scores (log odds, for classes), drawn towards the better models.
 
     Its weights need not sum to one and it has an intercept, so it also calibrates. Where errors
     are `relative`, a lone model is only multiplied: its median is too high by a factor.
@@ -108,15 +96,19 @@ class MetaLearner(Mean):
             labels = replace(labels, y=labels.y / spread)
         centred = np.moveaxis((raw - level) / spread, 1, 0).reshape(models, -1)
         loss, penalty = losses.build_objective(labels), WEIGHT_PRECISION / len(labels)
+        penalty *= has_intercept  # A lone factor may have far to go from 1.
+        alone = [loss(line.reshape(len(labels), -1) + level / spread)[0] for line in centred]
+        prior = ((min(alone) + 1e-12) / (np.array(alone) + 1e-12)) ** PRIOR_SHARPNESS
+        prior /= prior.sum()
 
         def penalise(solution: np.ndarray) -> tuple[float, np.ndarray]:
             weights, intercept = solution[:models], solution[models:]
             value, by_row = loss((weights @ centred).reshape(len(labels), -1) + intercept)
-            away = weights - 1 / models
+            away = weights - prior
             gradient = np.append(centred @ by_row.ravel() + penalty * away, by_row.sum(axis=0))
             return value + penalty * (away @ away) / 2, gradient
 
-        start = np.append(np.full(models, 1 / models), level / spread)
+        start = np.append(prior, level / spread)
         bounds = [(0, None)] * models + [(None, None) if has_intercept else (0, 0)] * task.outputs
         options = {"maxiter": 60, "ftol": 1e-8, "gtol": 1e-7}
         best = minimize(penalise, start, jac=True, bounds=bounds, options=options).x
@@ -147,30 +139,3 @@ def _split_by_model(rows: View, task: Task) -> np.ndarray:
     """Return the predictions as rows by models by outputs."""
     shape = len(rows), len(rows.columns) // task.outputs, task.outputs
     return task.scale_target(rows.dense().astype(np.float64)).reshape(shape)
-
-
-def build_blend_loss(inputs: np.ndarray, labels: Labels) -> tuple[np.ndarray, BlendLoss]:
-    """Return a line of numbers for each model, and a function that gives each line's loss.
-
-    The numbers average as predictions do: the true class's probability, an error or a pair's lead.
-    """
-    if labels.task.is_ranking:
-        pairs = Pairs.of(labels)
-        leads = (inputs[pairs.above, :, 0] - inputs[pairs.below, :, 0]).T
-        leads = np.ascontiguousarray(leads, np.float32)
-        return leads, lambda lines: np.log1p(np.exp(np.minimum(-lines, 50))) @ pairs.share
-    weight = np.ones(len(labels)) if labels.weight is None else labels.weight
-    weight = weight.astype(np.float32)
-    if labels.task.loss == "cross_entropy":
-        shares = np.ascontiguousarray(inputs[:, :, 0].T)
-        return shares, lambda lines: losses.measure_cross_entropy(labels.y, lines) @ weight
-    if labels.task.kind == "regression":
-        errors = (inputs[:, :, 0].T - labels.y) / losses.fit_target_scale(labels)[1]
-        size = partial(losses.measure_errors, labels.task)
-        return np.ascontiguousarray(errors, np.float32), lambda lines: size(lines) @ weight
-    if labels.task.kind == "binary":
-        likelihood = np.abs(1 - labels.y - inputs[:, :, 0].T)
-    else:
-        likelihood = inputs[np.arange(len(labels)), :, labels.y].T
-    likelihood = np.ascontiguousarray(np.maximum(likelihood, 1e-15), np.float32)
-    return likelihood, lambda lines: -(np.log(lines) @ weight)

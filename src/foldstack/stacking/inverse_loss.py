@@ -3,7 +3,8 @@
 import numpy as np
 
 from foldstack.core.labels import Labels
-from foldstack.stacking.combiners import Mean, build_blend_loss
+from foldstack.learners.blending import build_blend_loss
+from foldstack.stacking.combiners import Mean
 
 POWER = 2
 

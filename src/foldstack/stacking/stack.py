@@ -23,10 +23,11 @@ from foldstack.validation.scoring import Predicted, Scorer, Scores
 # Folds share training rows, so their errors are correlated, and on noise one method often seems
 # to win in most of them. Below this many standard errors from chance, no comparison is trusted.
 MIN_Z_SCORE = 4.5
-# The simplest comes first: each has more freedom to fit noise than the one before.
+# Across many tables the meta-learner is the best on new rows, so another must clearly beat it.
+STANDARD_ERRORS_TO_WIN = 2
 METHODS = {
-    "mean": combiners.Mean,
     "meta": combiners.MetaLearner,
+    "mean": combiners.Mean,
     "blend": combiners.GreedyBlend,
     "single": combiners.BestSingle,
     "inverse": InverseLoss,
@@ -115,7 +116,7 @@ def define_combiner(name: str, scorer: Scorer) -> Model:
 
 
 def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:
-    """Choose the simplest method within one standard error of the best.
+    """Choose the first method that the best does not clearly beat.
 
     Taking the highest of several close scores would choose noise, and then report it.
     """
@@ -125,7 +126,8 @@ def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:
         return "mean"
 
     def measure_noise(name: str) -> float:
-        return estimate_fold_error(scores[best].inner_folds, scores[name].inner_folds)
+        error = estimate_fold_error(scores[best].inner_folds, scores[name].inner_folds)
+        return STANDARD_ERRORS_TO_WIN * error
 
     return next(name for name in scores if pooled[best] - pooled[name] <= measure_noise(name))
 

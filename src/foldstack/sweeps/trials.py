@@ -44,7 +44,7 @@ class Trials:
     ) -> None:  # fmt: skip
         self.study, self.search, self.model = study, search, model
         # Test rows, the holdout and the refit wait for the winners.
-        folds = replace(data.folds, holdout=None, predicting=data.folds.scored)
+        folds = replace(data.folds, holdout=None, predicting=data.folds.scored, on_all=None)
         self.data = replace(data, predicts_test=False, folds=folds)
         self.scorer = replace(scorer, folds=folds)
         scheduler = replace(workspace.scheduler, records_errors=True, watch=lambda *_: None)

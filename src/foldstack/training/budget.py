@@ -6,20 +6,23 @@ A fit that overruns its time limit is cut short, so a wrong estimate costs accur
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import replace
+from itertools import count, pairwise, takewhile
 from statistics import fmean
 from typing import Any
 
 from foldstack.cache.store import Entry, digest
 from foldstack.errors import UserError
 from foldstack.learners.boosting import Booster
+from foldstack.learners.contract import RoundLearner
+from foldstack.training.allocation import Allocation
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Phases
 from foldstack.training.seeds import average_seeds
+from foldstack.training.variants import Candidate, find_parent
 from foldstack.training.workspace import Workspace
 
 VERSION_MARK = "_version_"
@@ -34,53 +37,83 @@ MAX_SHARE_FOR_STEPS = 0.4
 MIN_FIRST_SECONDS = 1.0
 # Work that is nearly done may run this share of the budget past the end of training.
 GRACE = 0.04
+# With less than this share of the budget left, no model is begun against its estimate.
+IDLE_SHARE = 0.1
 # The stack costs about as much as scoring this many more models.
 STACK_COST_IN_MODELS = 6
 FINISHING_SECONDS, SECONDS_PER_VALUE = 0.7, 0.7e-6
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """A model, and the `share` of the remaining time that it may take before it must hurry."""
-
-    model: Model
-    share: float
-
-
 class Budget:
-    def __init__(self, data: Dataset, workspace: Workspace, started: float, seconds: float) -> None:
+    """After `spend`, `has_converged` says that more time would have bought nothing."""
+
+    def __init__(
+        self, candidates: Sequence[Candidate], data: Dataset, workspace: Workspace, started: float,
+        seconds: float,
+    ) -> None:  # fmt: skip
+        self.candidates, self.has_converged = candidates, False
         self.failures: dict[str, str] = {}
         self.data, self.workspace, self.started, self.seconds = data, workspace, started, seconds
         self.costs = Costs(workspace.scheduler.slots)
-        # Each candidate's finished versions are under its name.
-        self.versions: dict[str, list[Predictions]] = {}
+        # The finished versions of each candidate and variant are under its name.
+        self.versions: dict[str, list[Predictions]] = {c.model.name: [] for c in candidates}
+        self.allocation = Allocation(candidates, data, self.versions)
         # Each model in training has its start time and its expected cost.
         self.running: dict[Training, tuple[float, float]] = {}
-        self.model_keys: list[tuple[str, int]] = []
-        self.is_deciding = False
+        self.model_keys = [
+            (c.model.key, c.model.seeds, c.vary and c.vary(1).key) for c in candidates
+        ]
+        self.is_deciding, self.staked = False, set[str]()
         # Further seeds cost as much as the first, which therefore gets only its share of the time.
-        self.mean_seeds, self.training_started = 1.0, time.time()
-
-    def spend(self, candidates: Sequence[Candidate]) -> list[Predictions]:
-        """Train within the budget, after taking for free what earlier budgets finished."""
-        self.versions = {candidate.model.name: [] for candidate in candidates}
-        self.model_keys = [(each.model.key, each.model.seeds) for each in candidates]
         self.mean_seeds = fmean(candidate.model.seeds for candidate in candidates)
-        earlier = [version for each in candidates for version in self._find_earlier(each.model)]
+        self.training_started = time.time()
+
+    def spend(self) -> list[Predictions]:
+        """Train within the budget, after taking for free what earlier budgets finished."""
+        models = [model for each in self.candidates for model in self._list_family(each)]
+        earlier = [version for model in models for version in self._find_earlier(model)]
         self.workspace.scheduler.run(map(self._train, earlier), len(earlier))
         if not (earlier and self._locate_spent_mark().exists()):
-            attempts = self._plan_attempts(candidates)
-            self.workspace.scheduler.run(attempts, len(candidates), self._count_trained)
-            self._locate_spent_mark().write({"failures": self.failures})
+            attempts, total = self._plan_attempts(), len(self.candidates)
+            self.workspace.scheduler.run(attempts, total, self._count_trained)
+            outcome = {"failures": self.failures, "has_converged": self._has_nothing_left()}
+            self._locate_spent_mark().write(outcome)
         # A model that failed only in a second attempt still has its first version.
-        failures = self._locate_spent_mark()["failures"]
-        self.failures = {name: why for name, why in failures.items() if not self.versions[name]}
+        mark = self._locate_spent_mark()
+        self.failures = {n: why for n, why in mark["failures"].items() if not self.versions.get(n)}
+        self.has_converged = mark["has_converged"]
         named = [
             _name_version(result, number)
-            for results in self.versions.values()
-            for number, result in enumerate(sorted(results, key=_rank_version))
+            for name in sorted(self.versions, key=self._rank_name)
+            for number, result in enumerate(sorted(self.versions[name], key=_rank_version))
         ]
         return self._add_seeds(named) if self.mean_seeds > 1 else named
+
+    def _has_nothing_left(self) -> bool:
+        """Return whether the search has converged, or every model is done and none has variants."""
+        is_done = all(map(self._is_done, self.candidates))
+        return self.allocation.has_converged or (
+            is_done and not any(c.vary for c in self.candidates)
+        )
+
+    def _rank_name(self, name: str) -> tuple[int, int]:
+        parent, number = find_parent(name, self.allocation.candidates)
+        return list(self.allocation.candidates).index(parent), number
+
+    def _list_family(self, candidate: Candidate) -> list[Model]:
+        """List a model and the variants that earlier budgets began, and carry their count on."""
+        if not candidate.vary:
+            return [candidate.model]
+        numbers = takewhile(
+            lambda number: self._locate_variant(candidate, number).exists(), count(1)
+        )
+        variants = list(map(candidate.vary, numbers))
+        self.allocation.variants_begun[candidate.model.name] = len(variants)
+        return [candidate.model, *variants]
+
+    def _locate_variant(self, candidate: Candidate, number: int) -> Entry:
+        assert candidate.vary is not None
+        return self.workspace.models.entry("variants", self._name_namespace(candidate.vary(number)))
 
     def _add_seeds(self, firsts: list[Predictions]) -> list[Predictions]:
         """Add the seeds that there is time for, or those that this budget had time for before."""
@@ -95,10 +128,12 @@ class Budget:
     def _locate_spent_mark(self) -> Entry:
         """Locate the mark that this budget was spent, so that repeating it trains nothing."""
         keys = {name: sorted(each.key for each in done) for name, done in self.versions.items()}
+        keys = {name: keys[name] for name in sorted(keys) if keys[name]}
         return self.workspace.models.entry("budgets", keys, self.seconds, self.model_keys)
 
     def _name_namespace(self, model: Model) -> str:
         """Name the place in the store where a candidate's versions are listed."""
+        model = replace(model, hurry=1.0, refit=False)
         training = Training(model, self.data, self.workspace)
         splits = [split.key for split in training.splits]
         return f"versions_{digest(training.keys.common, model.key, splits)}"
@@ -110,34 +145,83 @@ class Budget:
         trainings = [Training(version, self.data, self.workspace) for version in versions]
         return [training for training in trainings if training.is_fitted()]
 
-    def _plan_attempts(self, candidates: Sequence[Candidate]) -> Iterator[Phases | None]:
-        """Go through the list twice, so that time left over goes to redoing hurried models."""
-        for is_second_time in (False, True):
-            for candidate in candidates:
-                while self.is_deciding or (is_second_time and self.running):
-                    yield None
-                self.is_deciding = True
-                yield self._attempt(candidate.model, 1 if is_second_time else candidate.share)
-        while self.is_deciding or self.running:
+    def _plan_attempts(self) -> Iterator[Phases | None]:
+        """Try the models that are not spare in order, and then whatever the blend needs most."""
+        for candidate in (each for each in self.candidates if not each.is_spare):
+            yield from self._begin(self._attempt_proposal(candidate, 0))
+        while self.running and not any(self.versions.values()):
             yield None
         if not any(self.versions.values()):
-            yield self._attempt(min(candidates, key=self._rank_fallback).model, 1, is_forced=True)
+            fallback = min(self.candidates, key=self._rank_fallback)
+            yield from self._begin(self._attempt(fallback.model, 1, is_forced=True))
+        while True:
+            running = {each.model.name: cost for each, (_, cost) in self.running.items()}
+            if proposal := self.allocation.propose(self._compute_seconds_left(), running):
+                yield from self._begin(self._attempt_proposal(*proposal))
+            elif running:
+                yield None
+            elif retry := self._halve_hurry():
+                yield from self._begin(self._train_in_time(retry, 1))
+            else:
+                return
 
-    def _rank_fallback(self, candidate: Candidate) -> tuple[bool, bool, float]:
-        """Prefer cheap boosters, which are of some use even when cut very short."""
+    def _halve_hurry(self) -> Model | None:
+        """Stake time that no estimate fits on a hurried model, since estimates can be too high."""
+        hurried = [c.model for c in self.candidates if self.versions[c.model.name]]
+        hurried = [m for m in hurried if self._find_least_hurry(m.name) >= 2 * m.hurry]
+        idle = IDLE_SHARE * self.seconds * self.workspace.scheduler.slots
+        if not hurried or self._compute_seconds_left() < idle:
+            return None
+        model = max(hurried, key=lambda model: self.allocation.weights.get(model.name, 0))
+        retry = replace(model, hurry=self._find_least_hurry(model.name) / 2)
+        if retry.key in self.staked:
+            return None
+        self.staked.add(retry.key)
+        return retry
+
+    def _find_least_hurry(self, name: str) -> float:
+        return min(map(_measure_hurry, self.versions.get(name, ())), default=math.inf)
+
+    def _begin(self, attempt: Phases) -> Iterator[Phases | None]:
+        """Hand an attempt to the scheduler, and wait until it has claimed its time."""
+        self.is_deciding = True
+        yield attempt
+        while self.is_deciding:
+            yield None
+
+    def _attempt_proposal(self, candidate: Candidate, number: int) -> Phases:
+        """Try a model or its variant. One that lacked time waits for a try with no other limit."""
+        name, allocation = candidate.model.name, self.allocation
+        if number and candidate.vary:
+            variant = candidate.vary(number)
+            self._locate_variant(candidate, number).write({})
+            yield from self._attempt(variant, 1)
+            if not self.versions.get(variant.name) and name in allocation.varied:
+                allocation.varied.remove(name)
+            return
+        yield from self._attempt(candidate.model, candidate.share)
+        if candidate.share < 1 and not self._is_done(candidate):
+            allocation.waiting.append(replace(candidate, share=1))
+
+    def _is_done(self, candidate: Candidate) -> bool:
+        model = candidate.model
+        hurries = map(_measure_hurry, self.versions[model.name])
+        return model.name in self.failures or model.hurry in hurries
+
+    def _rank_fallback(self, candidate: Candidate) -> tuple[bool, bool, bool, float]:
+        """Prefer the cheapest booster that has time, or else a model that can be cut short."""
         training = Training(candidate.model, self.data, self.workspace)
         cost = self.costs.estimate_steps(training)
         cost += self.costs.estimate_model(training, HURRIES[-1])
-        return training.model.name in self.failures, not isinstance(training.learner, Booster), cost
+        has_time = cost <= max(self._compute_seconds_left(), MIN_FIRST_SECONDS)
+        is_preferred = has_time and isinstance(training.learner, Booster)
+        has_rounds = isinstance(training.learner, RoundLearner)
+        return training.model.name in self.failures, not is_preferred, not has_rounds, cost
 
     def _attempt(self, model: Model, share: float, is_forced: bool = False) -> Phases:
-        # The first model has no deadline, so that there is always a stack.
-        is_first = self._count_begun() == 0
         # A model with a margin is as good as that estimate, however short its training is cut.
-        is_forced |= is_first and model.task.margin is not None
-        deadline = None if is_first else self._compute_end() + GRACE * self.seconds
-        training = Training(model, self.data, self.workspace, deadline)
-        hurry = None
+        is_forced |= self._count_begun() == 0 and model.task.margin is not None
+        training, hurry = self._plan_training(model), None
         if is_forced or self._choose_hurry(training, share):
             has_steps = yield from training.inputs.fit_steps(training.inputs.steps)
             if has_steps:  # The steps' width is known only now.
@@ -145,18 +229,26 @@ class Budget:
         self.is_deciding = False
         if training.errors:
             self.failures[model.name] = training.errors[0]
-        if not hurry:
-            return
-        hurried = replace(model, hurry=model.hurry * hurry)
-        training = Training(hurried, self.data, self.workspace, deadline)
+        if hurry:
+            hurried = replace(model, hurry=model.hurry * hurry)
+            yield from self._train_in_time(hurried, _grow_share(share, hurry))
+
+    def _plan_training(self, model: Model) -> Training:
+        """Give the first model no deadline, so that there is always a stack."""
+        deadline = self._compute_end() + GRACE * self.seconds if self._count_begun() else None
+        return Training(model, self.data, self.workspace, deadline)
+
+    def _train_in_time(self, model: Model, share: float) -> Phases:
+        """Train a model, and cut its fits short once they have had this share of the time left."""
+        training, self.is_deciding = self._plan_training(model), False
         try:
             training.check_room()
         except UserError as error:
             self.failures[model.name] = str(error)
             return
-        left = max(self._compute_seconds_left(), MIN_FIRST_SECONDS if is_first else 0)
+        left = max(self._compute_seconds_left(), 0 if self._count_begun() else MIN_FIRST_SECONDS)
         expected = self.costs.estimate_model(training)
-        allowed = min(left, max(expected, _grow_share(share, hurry) * left))
+        allowed = min(left, max(expected, share * left))
         is_alone = allowed > 0.7 * left
         rows = self.costs.count_rows(training, training.inputs.subsample_factor, is_alone)
         self.running[training] = (time.time(), min(expected, allowed))
@@ -165,12 +257,12 @@ class Budget:
         if training.errors:
             self.failures[model.name] = training.errors[0]
         if training.result:
-            version = {"hurry": hurried.hurry, "rounds": training.result.fitted.model.rounds}
+            version = {"hurry": model.hurry, "rounds": training.result.fitted.model.rounds}
             self.workspace.models.entry(self._name_namespace(model), version).write(version)
 
     def _train(self, training: Training, seconds_per_row: float = math.inf) -> Phases:
         yield from training.plan_phases(seconds_per_row)
-        result, versions = training.result, self.versions[training.model.name]
+        result, versions = training.result, self.versions.setdefault(training.model.name, [])
         if result and all(result.key != other.key for other in versions):
             versions.append(result)
             self.costs.calibrate(training, result)
@@ -190,13 +282,12 @@ class Budget:
         hurry = next(fitting, useful[-1])
         if hurry > MAX_HURRY_AFTER_TWO_MODELS and self._count_begun() >= 2:
             return None
-        finished = min(map(_measure_hurry, self.versions[training.model.name]), default=math.inf)
-        gain = finished / (hurry * training.model.hurry)
+        gain = self._find_least_hurry(training.model.name) / (hurry * training.model.hurry)
         is_worth_it = gain >= 2 or (hurry == 1 and gain > 1)
         return hurry if is_worth_it and cost[hurry] <= left else None
 
     def _count_trained(self) -> int:
-        return sum(map(bool, self.versions.values()))
+        return sum(bool(self.versions[candidate.model.name]) for candidate in self.candidates)
 
     def _count_begun(self) -> int:
         return len(self.running) + sum(map(len, self.versions.values()))

@@ -1,7 +1,8 @@
 """What training a model will cost, in seconds of one thread.
 
 A learner's own estimate is rough, and was made on another machine. Each finished booster corrects
-all later estimates, and says how much there is to learn in this data.
+all later estimates, and says how much there is to learn in this data. Any other model corrects the
+estimates of its own learner.
 """
 
 import math
@@ -25,13 +26,21 @@ class Costs:
     threads: int
     paths: list[float] = field(default_factory=list)
     ratios: list[float] = field(default_factory=list)
+    # The path that each kind of learner was estimated with, and its real time over that estimate.
+    by_learner: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
 
     @property
     def slowness(self) -> float:
         return median(self.ratios or [1.0])
 
+    @property
+    def path(self) -> float:
+        return median(self.paths or [DEFAULT_PATH])
+
     def estimate_model(self, training: Training, hurry: float = 1) -> float:
-        return self.slowness * self._estimate(training, median(self.paths or [DEFAULT_PATH]), hurry)
+        known = self.by_learner.get(training.model.learner.target, [(self.path, self.slowness)])
+        path = median(path for path, _ in known)
+        return median(ratio for _, ratio in known) * self._estimate(training, path, hurry)
 
     def estimate_steps(self, training: Training) -> float:
         """Estimate the fold steps not yet stored. A step with no estimate counts as free."""
@@ -50,6 +59,10 @@ class Costs:
             path = training.learner.measure_path(training.inputs.measure_shape(), rounds)
             self.ratios.append(result.seconds / self._estimate(training, path))
             self.paths.append(path * (CUT_SHORT_PATH_FACTOR if result.fitted.model.rounds else 1))
+        elif not result.fitted.model.rounds:
+            known = self.by_learner.setdefault(training.model.learner.target, [])
+            path = known[0][0] if known else self.path
+            known.append((path, result.seconds / self._estimate(training, path)))
 
     def count_rows(self, training: Training, factor: float, is_alone: bool = False) -> float:
         """Count the training rows of all fits, and the predicted rows at their lower cost.
@@ -60,9 +73,8 @@ class Costs:
         early = [len(split.train) + data.added_rows for split in stopping.values()]
         final = [len(s.train) + data.added_rows for s in training.splits if s.key not in stopping]
         predicted = sum(len(split.valid) for split in training.splits)
-        predicted += (
-            len(data.to_predict.loaded) * len(data.folds.predicting) if data.to_predict else 0
-        )
+        if data.to_predict:
+            predicted += len(data.to_predict.loaded) * len(set(data.folds.predicting))
         threads = self.threads if is_alone else 1
         cost = PREDICTION_COST if factor == 1 else PREDICTION_COST_WITH_SUBSAMPLE
         return cost * predicted + sum(

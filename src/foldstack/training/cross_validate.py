@@ -55,6 +55,8 @@ class Training:
     def __init__(
         self, model: Model, data: Dataset, workspace: Workspace, deadline: float | None = None
     ) -> None:
+        if model.is_refitted(data.size):
+            data = replace(data, folds=data.folds.add_refit())
         self.model, self.data, self.workspace = model, data, workspace
         self.keys = CacheKeys(model, data, workspace, code_key(__name__))
         self.inputs = inputs = FoldInputs(data, self.keys, deadline)

@@ -129,6 +129,7 @@ def _try(
     workspace, stops_early = real.workspace, bool(_list_stopping_splits(real))
     split = replace(split, stopping_splits=(split,) if stops_early else ())
     folds = replace(real.data.folds, scored=(split,), holdout=None, predicting=(split,))
+    folds = replace(folds, on_all=None)
     with make_unfinished_folder(workspace.features.root / "dry_runs") as folder:
         features = workspace.features if is_whole else Store(folder)
         models = workspace.models if is_whole and not real.selection.splits else Store(folder)

@@ -22,7 +22,9 @@ class FoldInputs:
         self.data, self.keys, self.model = data, keys, keys.model
         self._unfitted = self.model.create_learner()
         self.context = Context(data.size, keys.workspace.seed, deadline=deadline)
-        self.subsample_factor = self.model.choose_subsample_factor(data.size)
+        self.subsample_factor = self.model.choose_subsample_factor(
+            data.size, len(data.train.columns)
+        )
         self.errors: list[str] = []
         self.splits = list(dict.fromkeys((*data.folds.validating, *data.folds.predicting)))
         with_rounds = self.splits if isinstance(self._unfitted, RoundLearner) else []
@@ -46,7 +48,7 @@ class FoldInputs:
     def measure_shape(self, hurry: float = 1) -> Shape:
         """Return the shape of a fit in this much more hurry, with the stored steps' columns."""
         model = replace(self.model, hurry=self.model.hurry * hurry)
-        factor = model.choose_subsample_factor(self.data.size)
+        factor = model.choose_subsample_factor(self.data.size, len(self.data.train.columns))
         rows = round((max(len(s.train) for s in self.splits) + self.data.added_rows) / factor)
         done = [unit.entry for unit in self.steps[self.splits[0].key] if unit.entry.exists()]
         width = len(self.data.train.columns)

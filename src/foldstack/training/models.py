@@ -13,7 +13,10 @@ from foldstack.learners.discovery import fill_defaults
 from foldstack.training.fold_fit import FoldFit
 
 MAX_HURRY_ON_ALL_ROWS = 2
-MIN_SUBSAMPLE_ROWS = 50_000
+# A subsample keeps this many rows, or fewer of a wide table, down to the second number.
+MIN_SUBSAMPLE_ROWS, MIN_WIDE_SUBSAMPLE_ROWS, MIN_SUBSAMPLE_CELLS = 50_000, 2_000, 5e6
+# With more rows, the last fifth of them adds too little to be worth another fit.
+MAX_REFITTED_ROWS = 100_000
 Item = TypeVar("Item")
 
 
@@ -23,7 +26,8 @@ class Model:
 
     `rounds` fixes each split's number of rounds, by the split's name, in place of early stopping.
     `samplers` change the rows that each fit trains on. `seeds` counts the seeds that are averaged,
-    from `seed` upwards; it is in no key, so the first seed's fits serve any number.
+    from `seed` upwards; it is in no key, so the first seed's fits serve any number. With `refit`,
+    a fit on all rows joins the folds' fits in predicting new rows.
     """
 
     name: str
@@ -36,13 +40,18 @@ class Model:
     samplers: dict[str, Recipe] = field(default_factory=dict)
     device: Device = "cpu"
     seeds: int = 1
+    refit: bool = False
 
     def create_learner(self) -> Learner:
         return fill_defaults(self.learner())
 
-    def choose_subsample_factor(self, rows: int) -> float:
+    def choose_subsample_factor(self, rows: int, width: int) -> float:
         """Return how much of the hurry comes from fewer rows; the learner finds the rest."""
-        return max(1, min(self.hurry / MAX_HURRY_ON_ALL_ROWS, rows / MIN_SUBSAMPLE_ROWS))
+        least = min(MIN_SUBSAMPLE_ROWS, max(MIN_WIDE_SUBSAMPLE_ROWS, MIN_SUBSAMPLE_CELLS / width))
+        return max(1, min(self.hurry / MAX_HURRY_ON_ALL_ROWS, rows / least))
+
+    def is_refitted(self, rows: int) -> bool:
+        return self.refit and self.hurry == 1 and rows <= MAX_REFITTED_ROWS
 
     @cached_property
     def key(self) -> str:

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import NamedTuple
 
 from foldstack.config.competition import Competition
 from foldstack.config.models import ModelSpec, Property
 from foldstack.core.labels import Labels
 from foldstack.errors import UserError, format_names
-from foldstack.learners.contract import Device, Learner
+from foldstack.learners.contract import Device, Learner, Shape
 from foldstack.learners.discovery import find_shipped_learners
 from foldstack.system.terminal import Terminal
-from foldstack.training.budget import VERSION_MARK, Budget, Candidate
+from foldstack.training.budget import VERSION_MARK, Budget
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training, cross_validate
 from foldstack.training.dry_run import dry_run_models
@@ -20,9 +22,29 @@ from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.seeds import average_seeds
+from foldstack.training.variants import VARIANT_MARK, Candidate, find_parent, vary_spec
 from foldstack.training.workspace import Workspace
 
 MAX_SPEEDUP_FOR_SIZE = 4
+# These keys decide which models are trained, and not what any of them is.
+CONDITIONS = {
+    "when",
+    "needs",
+    "spare",
+    "spare_beyond",
+    "vary",
+    "max_targets",
+    "share",
+    "hurry_beyond",
+}
+
+
+class Outcome(NamedTuple):
+    """The models' predictions, why any failed, and whether more time would have bought nothing."""
+
+    trained: list[Predictions]
+    failures: dict[str, str]
+    has_converged: bool
 
 
 @dataclass(frozen=True)
@@ -45,21 +67,37 @@ class Portfolio:
         self, competition: Competition, labels: Labels, rows: int | None = None
     ) -> list[Candidate]:
         """List the models that suit these labels, each with the competition's fold steps too."""
-        candidates, properties = [], _describe(labels)
+        properties = _describe(labels)
         properties["rows"] = rows or len(labels)
         properties["forecast"] = competition.has_forecast and not labels.task.predicts_probabilities
-        for name, spec in self.specs.items():
-            if not _is_suited(spec, properties) or (spec.spare and not self.is_extended):
-                continue
-            steps = competition.fold_steps | spec.fold_steps
-            recipes = {label: step.recipe for label, step in steps.items() if step}
-            sampling = [label for label, recipe in recipes.items() if hasattr(recipe(), "resample")]
-            samplers = {label: recipes.pop(label) for label in sampling}
-            task, seed = choose_task(name, spec, labels), self.seed + spec.seed
-            model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds, samplers)
-            model = replace(model, seeds=spec.seeds or self.seeds)
-            candidates.append(Candidate(model, spec.share))
-        return candidates
+        return [
+            Candidate(self._define_model(name, spec, competition, labels), spec.share, spec.spare)
+            for name, spec in self.specs.items()
+            if _is_suited(spec, properties) and (self.is_extended or not spec.spare)
+            if not spec.needs or find_spec(spec.needs)
+        ]
+
+    def _define_model(
+        self, name: str, spec: ModelSpec, competition: Competition, labels: Labels
+    ) -> Model:
+        steps = competition.fold_steps | spec.fold_steps
+        recipes = {label: step.recipe for label, step in steps.items() if step}
+        sampling = [label for label, recipe in recipes.items() if hasattr(recipe(), "resample")]
+        samplers = {label: recipes.pop(label) for label in sampling}
+        task, seed = choose_task(name, spec, labels), self.seed + spec.seed
+        model = Model(name, spec.recipe, task, recipes, seed, spec.hurry, spec.rounds, samplers)
+        refit = spec.refit and competition.cv.refit is None
+        return replace(model, seeds=spec.seeds or self.seeds, refit=refit)
+
+    def _allow_variants(self, candidate: Candidate) -> Candidate:
+        model = candidate.model
+        spec = _with_params(self.specs[model.name], model)
+
+        def vary(number: int) -> Model:
+            varied, name = vary_spec(spec, number), f"{model.name}{VARIANT_MARK}{number}"
+            return replace(model, name=name, learner=varied.recipe, seed=self.seed + varied.seed)
+
+        return replace(candidate, vary=vary) if spec.vary else candidate
 
     def assign_devices(self, candidates: list[Candidate], scheduler: Scheduler) -> list[Candidate]:
         if self.device == "cpu" or not candidates:
@@ -77,35 +115,38 @@ class Portfolio:
         workspace: Workspace,
         terminal: Terminal,
         started: float,
-    ) -> tuple[list[Predictions], dict[str, str]]:
-        """Return the models' predictions, and the reason for each model that failed."""
-        candidates = self.assign_devices(self._select(competition, data), workspace.scheduler)
+    ) -> Outcome:
+        failures: dict[str, str] = {}
+        candidates = _pin_params(self._select(competition, data), failures)
+        candidates = self.assign_devices(candidates, workspace.scheduler)
         for device in dict.fromkeys(c.model.device for c in candidates if self.device != "cpu"):
             names = ", ".join(c.model.name for c in candidates if c.model.device == device)
             terminal.say("Device", f"{device}: {names}")
         models = [candidate.model for candidate in candidates]
         dry_run_models(models, data, workspace, self.time_budget and started + self.time_budget)
-        failures: dict[str, str] = {}
-        if self.time_budget is None:
+        has_converged = False
+        if self.time_budget is None or not models:
             for model in models:
                 _warn_if_slow(Training(model, data, workspace), terminal)
             trained = average_seeds(cross_validate(models, data, workspace, failures), workspace)
         else:
-            budget = Budget(data, workspace, started, self.time_budget)
-            trained, failures = budget.spend(candidates), budget.failures
+            candidates = list(map(self._allow_variants, candidates))
+            budget = Budget(candidates, data, workspace, started, self.time_budget)
+            trained, failures = budget.spend(), failures | budget.failures
+            has_converged = budget.has_converged
         if not trained:
             notes = [f"The model {name} is left out: {why}" for name, why in failures.items()]
             raise UserError(" ".join([*notes[:3], "No model is left. Choose another model."]))
-        return trained, failures
+        return Outcome(trained, failures, has_converged)
 
     def record(self, models: Sequence[Model]) -> dict[str, ModelSpec]:
         """Return the configuration that gives exactly these models, whatever the clock says."""
         specs = {}
         for model in models:
-            spec = self.specs.get(model.name) or self.specs[model.name.rpartition(VERSION_MARK)[0]]
-            conditions = {"when", "spare", "max_targets", "share", "hurry_beyond"}
-            given = spec.model_dump(by_alias=True, exclude=conditions)
-            chosen = {"hurry": model.hurry, "rounds": model.rounds}
+            name = model.name if model.name in self.specs else model.name.rsplit(VERSION_MARK, 1)[0]
+            spec = _with_params(self.specs[find_parent(name, self.specs)[0]], model)
+            given = spec.model_dump(by_alias=True, exclude=CONDITIONS)
+            chosen = {"hurry": model.hurry, "rounds": model.rounds, "seed": model.seed - self.seed}
             if model.seeds != (spec.seeds or self.seeds):
                 chosen["seeds"] = model.seeds
             specs[model.name] = ModelSpec.model_validate(given | chosen)
@@ -118,11 +159,40 @@ class Portfolio:
         matrix["text"] = data.train.total_terms > 0
         candidates = self.list_candidates(competition, data.labels, data.size)
         suited = [c for c in candidates if _is_suited(self.specs[c.model.name], matrix)]
+        shape = Shape(
+            data.labels.task, data.size, width, balance=min(1, 2 * data.labels.rarest_share)
+        )
+        suited = [_spare_if_slow(c, self.specs[c.model.name], shape) for c in suited]
+        if all(candidate.is_spare for candidate in suited):
+            suited = [replace(candidate, is_spare=False) for candidate in suited]
         if not suited:
             raise UserError("There is no model to train on this data. Set preset or model.")
         if self.is_extended:
             return suited
-        return [_speed_up_for_size(c, self.specs[c.model.name], cells) for c in suited]
+        return [
+            _speed_up_for_size(c, self.specs[c.model.name], cells) for c in suited if not c.is_spare
+        ]
+
+
+def _with_params(spec: ModelSpec, model: Model) -> ModelSpec:
+    """Return the spec with the model's own parameters, which may have been drawn or pinned."""
+    return ModelSpec.model_validate(spec.model_dump(by_alias=True) | model.learner.arguments)
+
+
+def _pin_params(candidates: Sequence[Candidate], failures: dict[str, str]) -> list[Candidate]:
+    """Add what identifies each learner's files, and leave out a model whose files are missing."""
+    pinned = []
+    for candidate in candidates:
+        model = candidate.model
+        try:
+            if more := model.create_learner().pin_params(model.task):
+                arguments = model.learner.arguments
+                arguments = arguments | {"params": (arguments.get("params") or {}) | more}
+                model = replace(model, learner=replace(model.learner, arguments=arguments))
+            pinned.append(replace(candidate, model=model))
+        except UserError as error:
+            failures[model.name] = str(error)
+    return pinned
 
 
 def _find_gpu_models(models: Sequence[Model], scheduler: Scheduler) -> set[str]:
@@ -137,6 +207,15 @@ def _find_gpu_models(models: Sequence[Model], scheduler: Scheduler) -> set[str]:
             "device=cpu."
         )
     return {model.name for model in models if model.learner.target in able}
+
+
+def _spare_if_slow(candidate: Candidate, spec: ModelSpec, shape: Shape) -> Candidate:
+    """Judge by estimates alone, so that neither the clock nor the cache changes the choice."""
+    if spec.spare_beyond is None:
+        return candidate
+    parts = candidate.model.create_learner(), *(step() for step in candidate.model.steps.values())
+    seconds = sum(part.seconds(shape) for part in parts if hasattr(part, "seconds"))
+    return replace(candidate, is_spare=spec.spare or seconds > spec.spare_beyond)
 
 
 def _speed_up_for_size(candidate: Candidate, spec: ModelSpec, cells: float) -> Candidate:

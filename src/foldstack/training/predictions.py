@@ -98,8 +98,8 @@ class Predictions:
     @property
     def seconds(self) -> float:
         """The time summed over fits and predictions, without the fold steps, which are shared."""
-        models = {m.model.key: m.model for m in (*self.validated.values(), *self.fitted.members)}
-        return float(sum(entry["seconds"] for entry in (*models.values(), *self.tested)))
+        fits = (member.model for member in (*self.validated.values(), *self.fitted.members))
+        return float(sum({e.key: e["seconds"] for e in (*fits, *self.tested)}.values()))
 
     @property
     def rounds(self) -> list[int | None]:

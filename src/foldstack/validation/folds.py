@@ -50,6 +50,13 @@ class Folds:
     predicting: tuple[Split, ...]
     number: np.ndarray
     is_forward: bool = False
+    on_all: Split | None = None
+
+    def add_refit(self) -> "Folds":
+        """Let a fit on all rows predict beside the folds' fits, and count as much as they do."""
+        if self.predicting != self.scored or self.on_all is None:
+            return self
+        return replace(self, predicting=(*self.scored, *[self.on_all] * len(self.scored)))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -134,7 +141,8 @@ def read_folds(table: pl.DataFrame, labels: Labels, refit: bool) -> Folds:
     if (held := rows.get((0, -1, "holdout"))) is not None:
         holdout = Split("holdout", rows[0, -1, "train"], held, stopping)
     on_all = Split("all rows", everything, everything[:0], stopping)
-    return Folds(tuple(scored), holdout, (on_all,) if refit else tuple(scored), number, is_forward)
+    predicting = (on_all,) if refit else tuple(scored)
+    return Folds(tuple(scored), holdout, predicting, number, is_forward, on_all)
 
 
 def _check_trainable(split: Split, labels: Labels) -> None:

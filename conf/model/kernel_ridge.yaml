@@ -1,0 +1,3 @@
+name: kernel_ridge
+_target_: foldstack.learners.kernel_ridge.KernelRidge
+params: {}

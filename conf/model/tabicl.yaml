@@ -1,0 +1,3 @@
+name: tabicl
+_target_: foldstack.learners.tabicl.TabICL
+params: {}

@@ -1,0 +1,3 @@
+name: tabm
+_target_: foldstack.learners.tabm.TabM
+params: {}
