@@ -70,3 +70,8 @@ linear_kernel:
   _target_: *linear
   when: {rows: [null, 35000]}
   fold_steps: {<<: [*generated, *kernel]}
+mlp_likeness:
+  _target_: foldstack.learners.mlp.MLP
+  when: {classes: [3, null]}
+  fold_steps:
+    likeness: {_target_: foldstack.fold_steps.likeness.Likeness}

@@ -46,7 +46,6 @@ lightgbm_generated:
     generated: {_target_: foldstack.fold_steps.generated.Generated}
   when: &one_output {ranking: [0, 0], classes: [0, 2], forecast: [0, 0]}
   share: 0.35
-  max_targets: 20
   refit: true
   params: {}
   vary: *lightgbm_ranges
@@ -110,22 +109,6 @@ extra_trees_likeness:
   refit: true
   params: &extra_trees
     {extra_trees: true, num_leaves: 64, min_data_in_leaf: 10, feature_fraction: 0.5}
-lightgbm_classes_generated:
-  _target_: *lightgbm
-  fold_steps: *generated
-  when: *many_classes
-  spare_beyond: 3
-  max_targets: 2
-  refit: true
-  params: {num_leaves: 24}
-linear_classes:
-  _target_: *linear
-  fold_steps: *generated
-  when: *many_classes
-  spare_beyond: 3
-  max_targets: 2
-  refit: true
-  params: {}
 catboost_classes:
   _target_: &catboost foldstack.learners.catboost.CatBoost
   when: *many_classes
@@ -174,7 +157,7 @@ tabm_generated:
   _target_: &tabm foldstack.learners.tabm.TabM
   fold_steps: *generated
   when: *no_rare_class
-  spare_beyond: 2.1
+  spare_beyond: 1.7
   max_targets: 2
   refit: true
   params: {}
@@ -336,6 +319,13 @@ mlp_classes_generated:
   refit: true
   params: {bins: 8}
   vary: *mlp_ranges
+lightgbm_classes_generated:
+  _target_: *lightgbm
+  fold_steps: *generated
+  when: *many_classes
+  spare: true
+  refit: true
+  params: {num_leaves: 24}
 mlp_raw:
   _target_: *mlp
   when: {classes: [0, 2], width: [null, 200], forecast: [0, 0]}

@@ -9,7 +9,12 @@ from sklearn.metrics import f1_score, log_loss, roc_auc_score, root_mean_squared
 
 import foldstack
 import toy
+from foldstack.commands.target_command import _select_models
+from foldstack.config.competition import Competition
+from foldstack.config.models import ModelSpec
 from foldstack.errors import UserError
+from foldstack.training.portfolio import Portfolio
+from matrices import sample
 
 TARGETS = ["label_0", "label_1"]
 TRAIN_ROWS = 300
@@ -355,3 +360,16 @@ def test_a_target_that_is_blank_for_its_negatives_is_not_taken_for_a_constant(tm
     rows = make_rows().with_columns(pl.col("label_1").replace(0, None))
     with pytest.raises(UserError, match="If a blank means 0"):
         run(tmp_path, split(rows))
+
+
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "regression"])
+@pytest.mark.parametrize("count", [3, 21])
+def test_the_standard_preset_keeps_a_model_for_any_number_of_targets(kind, count):
+    preset = yaml.safe_load((toy.ROOT / "conf/preset/standard.yaml").read_text())
+    specs = {name: ModelSpec.model_validate(spec) for name, spec in preset.items()}
+    targets = [f"label_{number}" for number in range(count)]
+    portfolio = Portfolio(_select_models(specs, targets[0], targets), 0, None, False, "cpu")
+    labels = sample("l2" if kind == "regression" else kind)[1]
+    candidates = portfolio.list_candidates(Competition(name="toy"), labels)
+    always = [c for c in candidates if "text" not in specs[c.model.name].when]
+    assert 1 <= len(always) <= (4 if count <= 20 else 2)

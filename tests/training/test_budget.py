@@ -1,8 +1,5 @@
 """A time budget's rules. A pretend clock makes the outcome the same on any machine."""
 
-import itertools
-import time
-
 import numpy as np
 import pytest
 import yaml
@@ -22,12 +19,8 @@ AMPLE = 10**6
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Each look at the clock takes a hundredth of a second, and a round looks twice."""
+def run(tmp_path, pretend_clock):
     toy.write(tmp_path / "data", toy.table(1200))
-    ticks = itertools.count(1.7e9, 0.01)
-    for clock in ("time", "perf_counter"):
-        monkeypatch.setattr(time, clock, lambda: next(ticks))
 
     def run(budget, **keys):
         keys = {"models": MODELS, "cv": {"folds": 3}, "threads": 1, "preset": "quick"} | keys

@@ -1,8 +1,5 @@
 """The variants that a time budget trains after its list of models."""
 
-import itertools
-import time
-
 import numpy as np
 import polars as pl
 import pytest
@@ -23,12 +20,8 @@ AMPLE = 10**6
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Each look at the clock takes a hundredth of a second."""
+def run(tmp_path, monkeypatch, pretend_clock):
     toy.write(tmp_path / "data", toy.table(700))
-    ticks = itertools.count(1.7e9, 0.01)
-    for clock in ("time", "perf_counter"):
-        monkeypatch.setattr(time, clock, lambda: next(ticks))
     monkeypatch.setattr(allocation, "MIN_VARIANTS", 12)
 
     def run(budget, **keys):
