@@ -1,7 +1,7 @@
 """Sharing the rest of a time budget among the learners, by their weights in a blend of the models.
 
-Labels decide only that. A variant's parameters are drawn blindly, and every model is kept, so the
-search has no luck in the OOF score to pick out.
+Labels decide only that, and when to stop. A variant's parameters are drawn blindly and every model
+is kept, since picking winners would flatter the OOF score.
 """
 
 from collections import Counter, defaultdict
