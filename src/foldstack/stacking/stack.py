@@ -129,7 +129,9 @@ def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:
         error = estimate_fold_error(scores[best].inner_folds, scores[name].inner_folds)
         return STANDARD_ERRORS_TO_WIN * error
 
-    return next(name for name in scores if pooled[best] - pooled[name] <= measure_noise(name))
+    # A worse method must not replace the first merely because its scores are noisier.
+    eligible = [name for name in scores if pooled[name] >= next(iter(pooled.values()))]
+    return next(name for name in eligible if pooled[best] - pooled[name] <= measure_noise(name))
 
 
 def store_stack_inputs(
