@@ -1,13 +1,15 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
+from scipy.stats import ttest_rel
 
 from foldstack.config.competition import Validation
 from foldstack.core.labels import Labels
 from foldstack.runs.imports import ImportedPredictions
-from foldstack.stacking.stack import stack_models
+from foldstack.stacking.stack import _choose_method, stack_models
 from foldstack.training.cross_validate import cross_validate
 from foldstack.validation.folds import read_folds
 from foldstack.validation.metrics import METRICS
@@ -144,3 +146,19 @@ def test_each_method_learns_a_forward_folds_weights_from_its_past(task, metric, 
     median = np.median([each.oof[first.valid] for each in inputs], axis=0)
     median /= median.sum(axis=1, keepdims=True) if task == "multiclass" else 1
     np.testing.assert_allclose(before.chosen.oof[first.valid], median, rtol=1e-5)
+
+
+@pytest.mark.parametrize("metric", ["auc", "logloss"])
+def test_another_method_must_pass_a_paired_t_test_to_replace_the_first(metric):
+    sign, random, wins = (1 if metric == "auc" else -1), np.random.default_rng(0), 0
+    for _ in range(200):
+        first = random.normal(0.8, 0.02, 5)
+        second = first + sign * random.normal(0.002, 0.001, 5)
+        scores = {
+            name: SimpleNamespace(oof=folds.mean(), inner_folds=folds.tolist(), z_score=50)
+            for name, folds in (("meta", first), ("blend", second))
+        }
+        is_clear = ttest_rel(sign * second, sign * first, alternative="greater").pvalue < 0.01
+        assert _choose_method(scores, sign) == ("blend" if is_clear else "meta")
+        wins += is_clear
+    assert 20 < wins < 180

@@ -17,14 +17,14 @@ from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.workspace import Workspace
-from foldstack.validation.intervals import estimate_fold_error
+from foldstack.validation.intervals import is_surely_higher
 from foldstack.validation.scoring import Predicted, Scorer, Scores
 
 # Folds share training rows, so their errors are correlated, and on noise one method often seems
 # to win in most of them. Below this many standard errors from chance, no comparison is trusted.
 MIN_Z_SCORE = 4.5
 # Across many tables the meta-learner is the best on new rows, so another must clearly beat it.
-STANDARD_ERRORS_TO_WIN = 2
+CONFIDENCE_TO_WIN = 0.99
 METHODS = {
     "meta": combiners.MetaLearner,
     "mean": combiners.Mean,
@@ -116,22 +116,20 @@ def define_combiner(name: str, scorer: Scorer) -> Model:
 
 
 def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:
-    """Choose the first method that the best does not clearly beat.
+    """Keep the first method until a later one clearly beats it, fold by fold.
 
-    Taking the highest of several close scores would choose noise, and then report it.
+    Taking the highest of several close scores would choose noise, and then report it. Pooled scores
+    are no guide either: a method that calibrates each fold apart loses by that alone.
     """
     pooled = {name: sign * (entry.oof or 0) for name, entry in scores.items()}
-    best = max(pooled, key=pooled.__getitem__)
-    if scores[best].z_score < MIN_Z_SCORE:
+    if scores[max(pooled, key=pooled.__getitem__)].z_score < MIN_Z_SCORE:
         return "mean"
-
-    def measure_noise(name: str) -> float:
-        error = estimate_fold_error(scores[best].inner_folds, scores[name].inner_folds)
-        return STANDARD_ERRORS_TO_WIN * error
-
-    # A worse method must not replace the first merely because its scores are noisier.
-    eligible = [name for name in scores if pooled[name] >= next(iter(pooled.values()))]
-    return next(name for name in eligible if pooled[best] - pooled[name] <= measure_noise(name))
+    folds = {n: [s and sign * s for s in entry.inner_folds] for n, entry in scores.items()}
+    chosen, *others = scores
+    for name in others:
+        is_clear = is_surely_higher(folds[name], folds[chosen], CONFIDENCE_TO_WIN)
+        chosen = name if is_clear and pooled[name] > pooled[chosen] else chosen
+    return chosen
 
 
 def store_stack_inputs(

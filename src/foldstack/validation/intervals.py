@@ -18,9 +18,29 @@ def estimate_fold_error(
 
     It is infinite with fewer than two scored folds.
     """
-    gaps = np.array(scores, dtype=float) - np.array(others, dtype=float)
-    gaps = gaps[~np.isnan(gaps)]
+    gaps = _subtract_scores(scores, others)
     return float(gaps.std(ddof=1) / math.sqrt(len(gaps))) if len(gaps) > 1 else math.inf
+
+
+def is_surely_higher(
+    scores: Sequence[float | None], others: Sequence[float | None], confidence: float
+) -> bool:
+    """Return whether a one-sided, paired t test finds the folds' scores above the others."""
+    gaps, error = _subtract_scores(scores, others), estimate_fold_error(scores, others)
+    if (freedom := len(gaps) - 1) < 1:
+        return False
+    # The angle of a t statistic has this density. SciPy would slow a cached run's start.
+    angles = np.linspace(-np.pi / 2, np.pi / 2, 20_000)
+    density = np.cos(angles) ** (freedom - 1)
+    is_below = angles < math.atan2(gaps.mean(), error * math.sqrt(freedom))
+    return bool(np.average(is_below, weights=density) > confidence)
+
+
+def _subtract_scores(
+    scores: Sequence[float | None], others: Sequence[float | None] | float
+) -> np.ndarray:
+    gaps = np.array(scores, dtype=float) - np.array(others, dtype=float)
+    return np.asarray(gaps[~np.isnan(gaps)])
 
 
 def make_row_scorer(metric: Metric, labels: Labels) -> Callable[[np.ndarray, np.ndarray], float]:
