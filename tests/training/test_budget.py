@@ -105,3 +105,11 @@ def test_progress_counts_each_model_once_though_the_list_is_gone_through_twice(r
     cut = {**LIGHTGBM, "share": 1e-7, "params": {"learning_rate": 0.1}}
     assert len(run(AMPLE, models={"only": cut}).scores["models"]) == 2
     assert max(shown) == (1, 1)
+
+
+def test_models_that_differ_only_in_hurry_do_not_take_each_others_versions(run):
+    models = {"slow": {**LIGHTGBM, "share": 0.9}, "quick": {**LIGHTGBM, "hurry": 2}}
+    run(3, models=models)
+    first, again = (run(AMPLE, models=models).scores["models"] for _ in range(2))
+    assert list(again) == list(first)
+    assert len({model["oof"] for model in again.values()}) == len(again)

@@ -100,7 +100,7 @@ def print_scores(scores: RunScores, terminal: Terminal) -> None:
     for name, reason in scores.get("failed", {}).items():
         terminal.say("Failed", f"{name} is left out: {reason}")
     if scores.get("converged"):
-        terminal.say("Budget", "has converged: further models had stopped improving the stack")
+        terminal.say("Budget", "has converged: no further model is likely to improve the stack")
     if POSTPROCESSED in stack.get("candidates", ()):
         before, after = stack["candidates"][stack["method"]]["oof"], stack["oof"]
         sign = 1 if scores["higher_is_better"] else -1

@@ -63,7 +63,7 @@ class Budget:
         self.model_keys = [
             (c.model.key, c.model.seeds, c.vary and c.vary(1).key) for c in candidates
         ]
-        self.is_deciding, self.staked = False, set[str]()
+        self.is_deciding, self.staked = False, set[tuple[str, float]]()
         # Further seeds cost as much as the first, which therefore gets only its share of the time.
         self.mean_seeds = fmean(candidate.model.seeds for candidate in candidates)
         self.training_started = time.time()
@@ -133,7 +133,7 @@ class Budget:
 
     def _name_namespace(self, model: Model) -> str:
         """Name the place in the store where a candidate's versions are listed."""
-        model = replace(model, hurry=1.0, refit=False)
+        model = replace(model, refit=False)
         training = Training(model, self.data, self.workspace)
         splits = [split.key for split in training.splits]
         return f"versions_{digest(training.keys.common, model.key, splits)}"
@@ -161,11 +161,11 @@ class Budget:
             elif running:
                 yield None
             elif retry := self._halve_hurry():
-                yield from self._begin(self._train_in_time(retry, 1))
+                yield from self._begin(self._train_in_time(*retry, share=1))
             else:
                 return
 
-    def _halve_hurry(self) -> Model | None:
+    def _halve_hurry(self) -> tuple[Model, float] | None:
         """Stake time that no estimate fits on a hurried model, since estimates can be too high."""
         hurried = [c.model for c in self.candidates if self.versions[c.model.name]]
         hurried = [m for m in hurried if self._find_least_hurry(m.name) >= 2 * m.hurry]
@@ -173,11 +173,11 @@ class Budget:
         if not hurried or self._compute_seconds_left() < idle:
             return None
         model = max(hurried, key=lambda model: self.allocation.weights.get(model.name, 0))
-        retry = replace(model, hurry=self._find_least_hurry(model.name) / 2)
-        if retry.key in self.staked:
+        hurry = self._find_least_hurry(model.name) / 2 / model.hurry
+        if (model.name, hurry) in self.staked:
             return None
-        self.staked.add(retry.key)
-        return retry
+        self.staked.add((model.name, hurry))
+        return model, hurry
 
     def _find_least_hurry(self, name: str) -> float:
         return min(map(_measure_hurry, self.versions.get(name, ())), default=math.inf)
@@ -230,16 +230,16 @@ class Budget:
         if training.errors:
             self.failures[model.name] = training.errors[0]
         if hurry:
-            hurried = replace(model, hurry=model.hurry * hurry)
-            yield from self._train_in_time(hurried, _grow_share(share, hurry))
+            yield from self._train_in_time(model, hurry, _grow_share(share, hurry))
 
     def _plan_training(self, model: Model) -> Training:
         """Give the first model no deadline, so that there is always a stack."""
         deadline = self._compute_end() + GRACE * self.seconds if self._count_begun() else None
         return Training(model, self.data, self.workspace, deadline)
 
-    def _train_in_time(self, model: Model, share: float) -> Phases:
+    def _train_in_time(self, unhurried: Model, hurry: float, share: float) -> Phases:
         """Train a model, and cut its fits short once they have had this share of the time left."""
+        model = replace(unhurried, hurry=unhurried.hurry * hurry)
         training, self.is_deciding = self._plan_training(model), False
         try:
             training.check_room()
@@ -258,7 +258,7 @@ class Budget:
             self.failures[model.name] = training.errors[0]
         if training.result:
             version = {"hurry": model.hurry, "rounds": training.result.fitted.model.rounds}
-            self.workspace.models.entry(self._name_namespace(model), version).write(version)
+            self.workspace.models.entry(self._name_namespace(unhurried), version).write(version)
 
     def _train(self, training: Training, seconds_per_row: float = math.inf) -> Phases:
         yield from training.plan_phases(seconds_per_row)
