@@ -52,6 +52,8 @@ class ExtraTrees(Learner):
             params["min_samples_leaf"] = max(params["min_samples_leaf"], MIN_WEIGHTED_LEAF)
         scaling, count = Scaling.fit(job.rows), params.pop("n_estimators")
         inputs = np.asfortranarray(_pad(scaling.apply(job.rows)))
+        if "max_features" not in self.params:  # A category is several inputs.
+            params["max_features"] = min(params["max_features"], MAX_FEATURES / inputs.shape[1])
         params |= {"warm_start": True, "random_state": job.context.seed}
         if labels.task.kind == "regression":
             forest = ExtraTreesRegressor(**params)

@@ -26,6 +26,13 @@ MAX_OUTPUTS_EXPLAINED = 10
 
 def measure_squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Multiply in double precision, since a root magnifies the error of a distance near 0."""
+    if first is second and len(first) <= BATCH_ROWS:
+        first = first.astype(np.float64)
+        products = first @ first.T  # NumPy computes only half of a symmetric product.
+        halves = products.diagonal() / 2
+        products -= halves
+        products -= halves[:, None]
+        return np.asarray(np.maximum(-2 * products.astype(np.float32), 1e-24))
     first, second = first.astype(np.float64), second.astype(np.float64)
     left = np.column_stack([first, np.square(first).sum(axis=1), np.ones(len(first))])
     right = np.column_stack([-2 * second, np.ones(len(second)), np.square(second).sum(axis=1)])
@@ -167,7 +174,8 @@ class Metric:
         """Return the gradient of these rows' leave-one-out negative log likelihood."""
         gradient, power, rotation = np.zeros_like(self.vector), self.power, self.rotation
         by_input, by_column, by_turn, by_shape, by_intercept = self._split(gradient)
-        scaled = self.inputs[rows] * self.scales
+        rotation = None if rotation is None else rotation.astype(np.float32)
+        scaled = self.inputs[rows] * self.scales.astype(np.float32)
         points = scaled if rotation is None else scaled @ rotation
         squares = measure_squared_distances(points, points)
         logs = np.log(squares)
@@ -181,14 +189,15 @@ class Metric:
         by_prediction, by_shape[2], by_intercept[:] = self._differentiate_loss(rows, errors)
 
         pull = (by_prediction / diagonal).astype(np.float32)
-        by_kernel = (inverse @ pull) @ coefficients.T
-        by_kernel = (by_kernel + by_kernel.T) / 2 - inverse * (pull * errors).sum(axis=1) @ inverse
+        pair = [inverse @ pull / 2, coefficients]
+        by_kernel = np.hstack(pair) @ np.hstack(pair[::-1]).T
+        by_kernel -= inverse * (pull * errors).sum(axis=1) @ inverse
         by_shape[0] = by_kernel.diagonal() @ penalties * (1 - MIN_PENALTY / self.penalty)
         by_log = -by_kernel * kernel * exponents
         np.fill_diagonal(by_log, 0)
         slope = (power - MIN_POWER) * (MAX_POWER - power) / (MAX_POWER - MIN_POWER)
         by_shape[1] = np.vdot(by_log, logs) / 2 * slope
-        by_square = (by_log / np.maximum(squares, 1e-7)).astype(np.float64)
+        by_square = by_log / np.maximum(squares, 1e-7)
         by_point = 2 * power * (by_square.sum(axis=1, keepdims=True) * points - by_square @ points)
         if rotation is not None:
             by_turn[:] = (scaled.T @ by_point).ravel()
