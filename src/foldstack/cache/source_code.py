@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -190,4 +191,6 @@ def library_version(library: str) -> str:
     for name in (DISTRIBUTIONS.get(library, library), library):
         with suppress(metadata.PackageNotFoundError):
             return metadata.version(name)
+    if library not in sys.modules and not find_spec(library):
+        return ""  # The search below reads the files of every installed package.
     return " ".join(map(metadata.version, metadata.packages_distributions().get(library, [])))
