@@ -2,6 +2,8 @@
 
 import shutil
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -12,7 +14,10 @@ import matrices
 import toy
 from foldstack import UserError
 from foldstack.core.matrix import View
-from foldstack.learners.contract import Context, Job
+from foldstack.learners import gpu
+from foldstack.learners.catboost import CatBoost
+from foldstack.learners.contract import Context, Job, TimeLimit
+from foldstack.learners.mlp import MLP
 
 without_gpu = pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="there may be a GPU")
 
@@ -124,3 +129,38 @@ def test_the_run_says_what_ran_where(tmp_path, fake_cupy, capsys):
     devices = {name: model["device"] for name, model in result.scores["models"].items()}
     assert devices == {"mlp": "cuda", "lightgbm": "cpu"}
     assert "cpu: lightgbm" in capsys.readouterr().out
+
+
+def test_waiting_for_the_gpu_uses_none_of_a_fits_time(monkeypatch):
+    now, readings = [0.0], []
+    monkeypatch.setattr(
+        gpu, "time", SimpleNamespace(time=lambda: readings.append(now[0]) or readings[-1])
+    )
+    first, second = (Context(1, device="cuda", time_limit=TimeLimit(10)) for _ in range(2))
+
+    def fit():
+        with gpu.reserve(second):
+            return second.time_limit.ends_at - now[0]
+
+    with ThreadPoolExecutor(1) as pool:
+        with gpu.reserve(first):
+            readings.clear()
+            waiting = pool.submit(fit)
+            while not readings:
+                time.sleep(0.001)
+            now[0] = 60
+        assert waiting.result() == 10
+
+
+def test_cupy_without_its_cuda_libraries_is_found_before_training(fake_cupy, monkeypatch):
+    def multiply(*_):
+        raise ImportError("libcublas.so.12: cannot open shared object file")
+
+    monkeypatch.setattr(OnDevice, "__matmul__", multiply)
+    with pytest.raises(UserError, match=r"libcublas.*cupy-cuda12x\[ctk\]"):
+        MLP().finds_gpu()
+
+
+def test_catboosts_column_sampling_is_refused_before_training():
+    with pytest.raises(UserError, match="Remove colsample_bylevel"):
+        CatBoost({"colsample_bylevel": 0.5}).finds_gpu()

@@ -136,6 +136,10 @@ class CatBoost(boosting.Booster):
     def finds_gpu(self) -> bool:
         from catboost.utils import get_gpu_device_count
 
+        for name, value in self.params.items():
+            if ALIASES.get(name, name) == "rsm" and value != 1:
+                reason = "CatBoost cannot sample columns on a GPU"
+                raise gpu.explain_unusable(reason, f"Remove {name} from params")
         with without_native_messages():
             if not get_gpu_device_count():
                 raise gpu.explain_unusable("CatBoost finds no GPU")

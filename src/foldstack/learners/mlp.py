@@ -59,13 +59,18 @@ class MLP(NeuralLearner):
         return params
 
     def finds_gpu(self) -> bool:
+        remedy = 'Run: pip install "cupy-cuda12x[ctk]"'
         try:
             cupy = import_array_library("cuda")
         except ImportError:
-            remedy = "Run: pip install cupy-cuda12x"
             raise gpu.explain_unusable("the MLP needs CuPy", remedy) from None
         if not cupy.is_available():
             raise gpu.explain_unusable("CuPy finds no GPU")
+        try:  # CuPy loads its compiler and cuBLAS only when it first needs them.
+            values = cupy.asarray(np.eye(2))
+            np.tanh(values @ values).get()
+        except (ImportError, OSError, RuntimeError) as error:
+            raise gpu.explain_unusable(f"CuPy cannot compute: {error}", remedy) from None
         return True
 
     def start_training(

@@ -133,13 +133,19 @@ class XGBoost(boosting.Booster):
         import xgboost
 
         if not xgboost.build_info()["USE_CUDA"]:
-            remedy = "Run: pip uninstall -y xgboost-cpu; pip install xgboost"
+            # Both packages own the same files, so pip would keep a half-removed one.
+            remedy = "Run: pip uninstall -y xgboost-cpu xgboost; pip install xgboost"
             raise gpu.explain_unusable("this XGBoost was built without CUDA", remedy)
-        # With no GPU it only warns, and trains on the CPU.
+        remedy = "Check the driver with nvidia-smi. If it shows CUDA 12, install xgboost-cu12"
         rows = xgboost.DMatrix(np.eye(2), [0, 1])
-        model = xgboost.train({"device": "cuda", "verbosity": 0}, rows, 1)
+        try:
+            model = xgboost.train({"device": "cuda", "verbosity": 0}, rows, 1)
+        except xgboost.core.XGBoostError as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise gpu.explain_unusable(f"XGBoost cannot use the GPU: {reason}", remedy) from None
+        # With no GPU it only warns, and trains on the CPU.
         if json.loads(model.save_config())["learner"]["generic_param"]["device"] == "cpu":
-            raise gpu.explain_unusable("XGBoost finds no GPU")
+            raise gpu.explain_unusable("XGBoost finds no GPU", remedy)
         return True
 
     def resolve_params(self, job: Job) -> dict[str, Any]:
