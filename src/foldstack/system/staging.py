@@ -1,6 +1,7 @@
 """Folders that are filled under a hidden name and then renamed, so are whole or absent."""
 
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from filelock import FileLock
 
 UNFINISHED = ".unfinished-"
 STAGED, LOCK = "new", "lock"
+RENAME_WAITS = (0.01, 0.05, 0.2, 0.5, 1.0)
 
 
 @contextmanager
@@ -50,9 +52,21 @@ def remove_abandoned(parent: Path) -> list[Path]:
 def publish(staged: Path, path: Path) -> bool:
     """Rename a finished folder. Return False if another process took that name first."""
     try:
-        staged.rename(path)
+        _rename(staged, path)
     except OSError:
         if not path.exists():
             raise
         return False
     return True
+
+
+def _rename(staged: Path, path: Path) -> Path:
+    """Try a few times, since Windows refuses while a virus scanner has a new file open."""
+    for seconds in RENAME_WAITS:
+        try:
+            return staged.rename(path)
+        except PermissionError:
+            if path.exists():
+                raise
+            time.sleep(seconds)
+    return staged.rename(path)
