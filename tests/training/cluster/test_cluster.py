@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
@@ -191,6 +192,26 @@ def test_a_scheduler_with_no_workers_is_a_clear_error(tmp_path, monkeypatch):
         pytest.raises(UserError, match="has no workers"),
     ):
         run(tmp_path, "there", cluster=empty.scheduler_address)
+
+
+def test_a_scheduler_whose_workers_have_all_paused_is_a_clear_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "FIRST_WORKER_SECONDS", 1)
+    monkeypatch.setattr(connection, "WORKERLESS_SECONDS", 1)
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.worker.memory.pause": 0.001}),
+        LocalCluster(n_workers=1, memory_limit="2GB", **loopback) as full,
+        pytest.raises(UserError, match="paused for want of memory"),
+    ):
+        run(tmp_path, "there", cluster=full.scheduler_address)
+
+
+def test_a_local_worker_never_pauses():
+    with closing(connection.DaskCluster("local", 1, 2 * 10**9)) as cluster:
+        limits = cluster.client.run(
+            lambda dask_worker: dask_worker.memory_manager.memory_pause_fraction
+        )
+    assert list(limits.values()) == [False]
 
 
 @pytest.mark.slow

@@ -25,6 +25,11 @@ from foldstack.training.scheduler import ClusterLost
 CONNECT_SECONDS, FIRST_WORKER_SECONDS = 5, 5
 # In this time a nanny can restart a worker, or workers started beside the run can join.
 WORKERLESS_SECONDS = 30
+# Libraries and matrices cannot be spilled, so a worker that paused for memory would never resume.
+LOCAL_WORKER_CONFIG = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.memory.pause": False,
+}
 PREFIX = "foldstack"
 MANUAL = DOCS / "clusters.md"
 RESUME_HINT = "The same command carries on from the finished folds."
@@ -36,7 +41,7 @@ class DaskCluster:
     def __init__(self, address: str, workers: int, memory: int) -> None:
         self.address, self.plugins = address, list[str]()
         with ExitStack() as opened:
-            opened.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+            opened.enter_context(dask.config.set(LOCAL_WORKER_CONFIG))
             local = address == "local" and opened.enter_context(_start_local(workers, memory))
             # It logs a traceback for each broken link, which is reported here in one message.
             opened.enter_context(silence_logging_cmgr(logging.CRITICAL))
@@ -103,13 +108,17 @@ class DaskCluster:
 
     def _await_workers(self) -> None:
         end = time.time() + (WORKERLESS_SECONDS if self.plugins else FIRST_WORKER_SECONDS)
-        while not self._count_threads():
+        while not (present := self._count_threads()) or self._are_all_paused():
             if time.time() > end:
-                raise ClusterLost(
-                    f"The scheduler at {self.address} has no workers. Start some with: "
-                    f"dask worker {self.address}. {RESUME_HINT}"
-                )
+                problem = f"has no workers. Start some with: dask worker {self.address}"
+                if present:
+                    problem = "has only workers that paused for want of memory. Give them more"
+                raise ClusterLost(f"The scheduler at {self.address} {problem}. {RESUME_HINT}")
             time.sleep(0.1)
+
+    def _are_all_paused(self) -> bool:
+        workers = self.client.scheduler_info(n_workers=-1).get("workers", {}).values()
+        return {worker["status"] for worker in workers} == {"paused"}
 
     def _explain_loss(self) -> ClusterLost:
         problem = f"The scheduler at {self.address} was lost."
