@@ -1,3 +1,4 @@
+import hydra
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -42,3 +43,24 @@ def test_a_mistake_raises_and_the_next_call_works(tmp_path):
         with pytest.raises(foldstack.UserError):
             toy.run(tmp_path, **keys)
     assert toy.run(tmp_path, run="${x}").folder.name == "${x}"
+
+
+def test_sparse_columns_give_what_dense_ones_do(tmp_path):
+    dense = pd.get_dummies(toy.table().to_pandas(), columns=["city"])
+    dense["z"] = dense["z"].where(dense["z"] > 0)
+    kinds = {"z": "Sparse[float]", "city_Porto": "Sparse[bool]", "target": "Sparse[int]"}
+    first, second = (
+        toy.run(tmp_path, data_dir=None, train=frame, target="target")
+        for frame in (dense, dense.astype(kinds))
+    )
+    assert first.oof.equals(second.oof)
+
+
+def test_a_programs_own_hydra_is_left_as_it_was(tmp_path):
+    toy.write(tmp_path / "data")
+    (tmp_path / "theirs.yaml").write_text("colour: red")
+    with hydra.initialize_config_dir(str(tmp_path), job_name="their_job", version_base="1.2"):
+        assert toy.run(tmp_path).score > 0.8
+        config = hydra.compose("theirs", return_hydra_config=True)
+        assert (config.colour, config.hydra.job.name) == ("red", "their_job")
+        assert str(hydra.version.getbase()) == "1.2"

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from hydra import compose, initialize_config_dir
+from hydra import compose
 from omegaconf import OmegaConf
 
-from foldstack.cli.composition import GROUPS, ROOT_CONFIG, Composer
+from foldstack.cli.composition import GROUPS, ROOT_CONFIG, Composer, initialise_hydra
 from foldstack.commands.dispatch import execute
 from foldstack.commands.result import Result
 from foldstack.config.overrides import escape_interpolations
 from foldstack.errors import UserError
-from foldstack.system.installation import CONF
 from foldstack.system.openmp import explain_missing_openmp
 
 
@@ -47,7 +46,7 @@ def run(
     values = escape_interpolations({key: value for key, value in keys.items() if value is not None})
 
     composer = Composer(config_dir)
-    with composer.activate(), initialize_config_dir(str(CONF), version_base="1.3"):
+    with composer.activate(), initialise_hydra():
         typed = composer.translate([*choices, *overrides])
         config = compose(ROOT_CONFIG, typed, return_hydra_config=True)
         OmegaConf.set_struct(config, False)
@@ -85,6 +84,8 @@ def _to_plain(column: Any) -> Any:
     """Convert the pandas types that polars lacks."""
     import pandas as pd
 
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
     dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
     if isinstance(dtype, pd.PeriodDtype):
         return column.astype(dtype).dt.to_timestamp()

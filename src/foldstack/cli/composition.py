@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
 import yaml
+from hydra import initialize_config_dir
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -39,6 +44,19 @@ class UserConfigFirst(SearchPathPlugin):
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         if self.folder:
             search_path.prepend("user", f"file://{self.folder}")
+
+
+@contextmanager
+def initialise_hydra() -> Iterator[None]:
+    """Set Hydra up for foldstack, and then put back whatever the calling program had set up."""
+    states = {kind: deepcopy(vars(kind())) for kind in (GlobalHydra, JobRuntime, VersionBase)}
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            yield
+    finally:
+        for kind, state in states.items():
+            vars(kind()).update(state)
 
 
 class Composer:

@@ -1,7 +1,9 @@
 """What a run tells the user as it goes."""
 
+import html
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -22,13 +24,17 @@ class Terminal:
     """The console, with markup off since names and paths are the user's text."""
 
     def __init__(self) -> None:
-        # In a notebook, rich would make each line an HTML output of its own.
+        self.is_notebook = Console().is_jupyter
+        # In a notebook, rich would make each line an HTML output of its own. A kernel also sets
+        # FORCE_COLOR, which would make a cell pass for a terminal.
         self.console = Console(
-            markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False
-        )
+            markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False,
+            force_terminal=False if self.is_notebook else None,
+        )  # fmt: skip
         if not self.console.is_terminal:
             self.console.width = WIDTH_WHEN_PIPED
         self._status: Status | None = None
+        self._bar: Any = None
         self._last_quarter = 0
 
     def say(self, heading: str, text: str = "", style: str = "bold") -> None:
@@ -46,12 +52,16 @@ class Terminal:
         self.console.print(table, soft_wrap=False)
 
     def progress(self, running: Sequence[str], done: int, total: int) -> None:
-        """Show a live line on a terminal, or in a log a line for each quarter of the fits."""
+        """Show a bar in a notebook, a live line on a terminal, or in a log each quarter."""
         if not running:
             self.close()
             return
         line = f"{done}/{total} models done; running {'; '.join(running[:3])}"
-        if self.console.is_terminal:
+        if self.is_notebook:
+            bar = f'<progress value="{done}" max="{total}"></progress>'
+            # MathJax would otherwise read a name between two dollar signs as a formula.
+            self._show_in_cell(f"{bar} <code>{html.escape(escape_controls(line))}</code>")
+        elif self.console.is_terminal:
             self._status = self._status or self.console.status("")
             self._status.update(Text(escape_controls(line)))
             self._status.start()
@@ -59,7 +69,18 @@ class Terminal:
             self._last_quarter = quarter
             self.say("Progress", line)
 
+    def _show_in_cell(self, markup: str) -> None:
+        """Update one output in place, which unlike a widget needs no extension."""
+        from IPython.display import HTML, display
+
+        if self._bar:
+            self._bar.update(HTML(markup))
+        else:
+            self._bar = display(HTML(markup), display_id=True)
+
     def close(self) -> None:
         if self._status:
             self._status.stop()
-        self._status, self._last_quarter = None, 0
+        if self._bar:
+            self._show_in_cell("")
+        self._status, self._bar, self._last_quarter = None, None, 0
