@@ -82,7 +82,7 @@ def test_only_configuration_names_a_competitions_modules(imports):
 
 
 def test_ranking_enters_through_its_row_source_its_keys_and_its_step(imports):
-    allowed = {"commands.command", "commands.settings", "commands.similar"}
+    allowed = {"serving.sources", "commands.settings", "commands.similar"}
     assert list_importers(imports, "ranking") == allowed
 
 

@@ -27,7 +27,7 @@ def test_the_sample_gives_the_metric_and_a_saved_run_lists_the_likeliest_classes
     assert result.submission["target"].to_list() == [" ".join(row) for row in likeliest]
 
     again = toy.run(tmp_path, step="predict", run=result.folder.name, test=ROWS[-100:])
-    assert again.submission.equals(result.submission)
+    assert again.submission.cast({"id": str}).equals(result.submission)
     hits = likeliest == ROWS["target"][-100:].to_numpy()[:, None]
     assert again.score == pytest.approx((hits @ [1, 0.5]).mean())
 

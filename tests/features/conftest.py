@@ -21,6 +21,8 @@ def prepared(tmp_path):
             (tmp_path / "mine.py").write_text(f"import polars as pl\n{code}")
         keys = {"id": "id", "target": "target", "name": "shop", **competition}
         settings = read_settings({"competition": keys, "output_dir": str(tmp_path), "threads": 1})
+        used = {"train", "test", *keys.get("tables", frames)}
+        frames = {name: frame for name, frame in frames.items() if name in used}
         command = Command(settings, frames, Stopwatch(time.time()), Terminal())
         with allow_imports_from(str(tmp_path)):
             return build_features(command, load_data(command))

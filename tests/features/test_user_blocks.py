@@ -27,7 +27,7 @@ def test_a_block_never_sees_the_label(features):
         ("rows.select(n=pl.len().over('city'))", "use a fold step"),
         ("rows.sort('x').with_columns(y=pl.col('x') * 2)", "changed the order"),
         ("rows.head(5)", "gave 5 rows for 80"),
-        ("rows.to_dict()", "Return a polars frame"),
+        ("rows.to_dict()", "Return a polars or pandas frame"),
         ("rows.select(y=pl.concat_list('x', 'z'))", "Give numbers or text"),
         ("rows.select(", "line 3"),
     ],

@@ -64,9 +64,8 @@ def test_a_rare_flag_is_not_clipped_away(stepped, rule):
 @pytest.mark.parametrize(("method", "strategy"), [("width", "uniform"), ("frequency", "quantile")])
 def test_bins_are_scikit_learns(stepped, tables, method, strategy):
     train, new = (table[["bell", "tail"]] for table in tables)
-    reference = preprocessing.KBinsDiscretizer(
-        7, encode="ordinal", strategy=strategy, quantile_method="linear"
-    )
+    reference = preprocessing.KBinsDiscretizer(7, encode="ordinal", strategy=strategy)
+    reference.quantile_method = "linear"  # Releases that lack this argument know no other way.
     output = stepped(Bins(method=method, count=7, replace=True), train, new)[1]
     np.testing.assert_array_equal(output, reference.fit(train).transform(new))
 

@@ -164,6 +164,19 @@ def transformer():
     train("toy.yaml", "steps", {"linear": linear(**steps)})
 
 
+def pipeline():
+    """A pipeline that was given as a Python object, and reads the raw columns."""
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    write(table("binary"))
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    columns = make_column_transformer((encoder, ["city"]), ("passthrough", ["x"]))
+    train("toy.yaml", "given", model=make_pipeline(columns, LogisticRegression()))
+
+
 def stacks():
     write(table("binary"))
     for method in ("mean", "meta", "blend", "single", "second_level"):
@@ -444,5 +457,5 @@ PROJECTS = {
     **{make.__name__: make for make in (home_credit, car_rental, trivago, transformer)},
     **{make.__name__: make for make in (metrics, top_classes, last_day, several_targets)},
     **{make.__name__: make for make in (found_tables, text, embeddings, forecast)},
-    **{make.__name__: make for make in (varied_models, tabicl)},
+    **{make.__name__: make for make in (varied_models, tabicl, pipeline)},
 }

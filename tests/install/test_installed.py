@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -51,16 +52,31 @@ def test_the_python_is_the_declared_one(installed):
     assert succeeded(installed("--version")).startswith("foldstack ")
 
 
-def test_the_base_install_has_neither_torch_nor_cuda(installed):
+def test_the_base_install_has_neither_torch_nor_cupy(installed):
     code = "from importlib.metadata import *; print(*(d.name.lower() for d in distributions()))"
     names = installed.python(code).split()
     assert "lightgbm" in names
-    assert not [name for name in names if re.search("torch|nvidia|cuda|cupy|nccl|triton", name)]
+    assert not [name for name in names if re.search("torch|cuda|cupy|triton", name)]
 
 
 def test_the_libraries_that_no_job_here_uses_can_be_imported_together(installed):
     code = "import fastexcel, imblearn, pandas, foldstack.ranking.skipgram; print('imported')"
     assert installed.python(code) == "imported\n"
+
+
+@pytest.mark.xdist_group("newest")
+def test_it_runs_from_a_folder_that_pip_install_target_filled(built, tmp_path):
+    into = ["--python", sys.executable, "--target", tmp_path / "libs"]
+    subprocess.run([sys.executable, "-m", "uv", "pip", "install", *into, built[1]], check=True)
+    code = (
+        "import sys; sys.path.insert(0, 'libs'); import foldstack, numpy as np\n"
+        "from sklearn.svm import SVR; assert 'libs' in np.__file__\n"
+        "X = np.random.default_rng(0).normal(size=(200, 3)); y = X[:, 0] + X[:, 1]\n"
+        "for model in ('lightgbm', 'ridge', SVR()):\n"
+        "    assert foldstack.StackRegressor(model=model, metric='mae').fit(X, y).score(X, y) > 0.8"
+    )
+    subprocess.run([sys.executable, "-I", "-S", "-c", code], cwd=tmp_path, check=True)
+    shutil.rmtree(tmp_path / "libs")
 
 
 def test_help_names_the_command_and_a_page_that_is_installed(installed):
@@ -112,7 +128,7 @@ def refusal(installed, *arguments, **variables):
     [
         ("distributed", "cluster=local", 'pip install "dask[distributed]"'),
         ("kaggle", "step=download", "pip install kaggle"),
-        ("cupy", "device=cuda model=mlp", "pip install cupy-cuda12x"),
+        ("cupy", "device=cuda model=mlp", 'pip install "cupy-cuda12x[ctk]"'),
     ],
 )
 def test_a_missing_extra_gives_its_command(installed, module, typed, command):

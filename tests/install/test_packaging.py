@@ -39,8 +39,8 @@ def test_each_import_is_declared_and_each_requirement_is_imported():
     extras = project["optional-dependencies"]
     declared = names((toy.ROOT / "requirements.txt").read_text("utf-8").splitlines())
     declared |= names([*extras["cluster"], *extras["kaggle"], *extras["text"], *extras["tabicl"]])
-    # dask[distributed] and a notebook bring the first two. xgboost is xgboost-cpu on macOS.
-    assert imported_distributions() - {"distributed", "IPython"} == declared - {"xgboost"}
+    # dask[distributed] and a notebook bring these two.
+    assert imported_distributions() - {"distributed", "IPython"} == declared
 
 
 def test_no_text_names_a_file_that_only_a_checkout_has():

@@ -81,7 +81,7 @@ def test_rows_with_no_id_are_numbered_as_the_sample_file_numbered_them(tmp_path)
     pl.DataFrame({"Row": range(1, 101), "target": 0.5}).write_csv(data / "sample_submission.csv")
     toy.run(tmp_path)
     again = toy.run(tmp_path, step="predict", test=toy.table(3).drop("id"))
-    assert again.submission["Row"].to_list() == ["1", "2", "3"]
+    assert again.submission["Row"].to_list() == [1, 2, 3]
 
 
 def test_a_missing_column_is_named(project):

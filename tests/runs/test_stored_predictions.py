@@ -34,7 +34,7 @@ def test_a_run_keeps_each_models_test_predictions_by_id_in_full(run):
     result = run(ROWS, test=ROWS[200:].reverse())
     stored = pl.read_parquet(result.folder / "test_predictions.parquet")
     assert stored.columns == ["id", "linear", "stack"]
-    assert stored.select("id", target="stack").equals(result.submission)
+    assert stored.select("id", target="stack").equals(result.submission.cast({"id": str}))
 
 
 def test_runs_that_define_a_feature_differently_blend_their_own_submissions(run):

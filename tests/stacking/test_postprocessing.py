@@ -52,7 +52,7 @@ def test_the_steps_are_scored_submitted_saved_and_repeated(run, tmp_path):
     assert again.submission.equals(done.submission)
     (tmp_path / "mine.py").unlink()
     later = run(ROWS, step="predict", test=ROWS[300:].reverse())
-    assert later.submission.reverse().equals(done.submission)
+    assert later.submission.reverse().cast({"id": str}).equals(done.submission)
 
 
 def test_a_fold_is_rounded_to_the_labels_of_the_other_folds_only(run):

@@ -18,7 +18,7 @@ from foldstack.runs.new_rows import read_new_rows
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import open_run
 from foldstack.system.terminal import Terminal
-from foldstack.training.predicting import predict
+from foldstack.training.loaded import LoadedModels
 from matrices import LEARNERS, find_shipped_steps, workspace
 
 ROWS = 500
@@ -84,7 +84,8 @@ def test_every_shipped_learner_has_a_model_here():
     targets = {spec["_target_"] for spec in MODELS.values()}
     fitting = [kind for kind in find_shipped_learners() if kind.fit is not Learner.fit]
     others = {k.__name__ for k in fitting if f"{k.__module__}.{k.__name__}" not in targets}
-    assert others == {"NeuralLearner", "TabICL"}
+    # YAML cannot name a pipeline object, which has a test of its own.
+    assert others == {"FramePipeline", "NeuralLearner", "TabICL"}
 
 
 @pytest.mark.parametrize(
@@ -118,9 +119,9 @@ def test_a_folds_saved_model_gives_its_validation_rows_their_oof_values(
         given = branch.plan.competition.model_copy(update={"test": str(file)})
         source = RowSource({}, empty, Terminal())
         rows = read_new_rows(branch.plan, "saved", run.submission_format, given, source)
-        members = [replace(each, members=(each.members[fold],)) for each in branch.models.values()]
+        members = {n: replace(m, members=(m.members[fold],)) for n, m in branch.models.items()}
         matrix = branch.plan.build_matrix(rows.tables, empty.features)
-        for name, values in zip(branch.models, predict(members, matrix, empty), strict=True):
+        for name, values in LoadedModels(members).predict(matrix.loaded).items():
             expected = oof[name].to_numpy().reshape(oof.height, -1)
             if not np.allclose(values, expected, rtol=tolerance, atol=0):
                 different.add(name)

@@ -82,7 +82,7 @@ REFERENCES = [
     ("smape", AMOUNT, smape),
     ("rmspe", AMOUNT, rmspe),
     ("brier", BINARY, reference.brier_score_loss),
-    ("brier", THREE, reference.brier_score_loss),
+    ("brier", THREE, lambda y, p, **kw: 3 * reference.mean_squared_error(np.eye(3)[y], p, **kw)),
     ("map@2", THREE, map_at_2),
     ("balanced_accuracy", BINARY, reference.balanced_accuracy_score),
     ("balanced_accuracy", THREE, reference.balanced_accuracy_score),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -55,6 +55,14 @@ def read_series(column: pl.Series, flag: Sequence[str] = ()) -> Feature:
     levels = column.drop_nulls().unique().sort()
     codes = column.cast(pl.Enum(levels)).to_physical().cast(pl.Float64)
     return Feature(column.name, codes.to_numpy(), "category", levels.to_list())
+
+
+def read_cells(name: str, cells: Sequence[Any], kind: Kind, flag: Sequence[str]) -> Feature:
+    """Read a few typed values as `read_series` does, where None is missing."""
+    if kind != "category":
+        return Feature(name, np.array(cells, dtype=float), kind, tuple(flag))
+    codes = [np.nan if cell is None else place for place, cell in enumerate(cells)]
+    return Feature(name, np.array(codes, dtype=float), kind, cells)
 
 
 def read_view(rows: View, columns: Sequence[Column]) -> list[Feature]:

@@ -36,7 +36,8 @@ def ngrams(
 
 def _list_word_terms(text: pl.Series) -> pl.Series:
     lists = text.str.extract_all(WORD)
-    words, counts = lists.explode(empty_as_null=False), lists.list.len().to_numpy()
+    counts = lists.list.len().to_numpy()
+    words = lists.filter(counts > 0).explode()
     row = np.repeat(np.arange(len(text)), counts)
     # A word's hash is the sum of a hash of each character and its position.
     codes, lengths = _read_code_points(words)

@@ -57,4 +57,4 @@ def words(rows: pl.DataFrame, column: str) -> pl.DataFrame:
     """Return one row for each different word of each text."""
     tokens = rows[column].str.to_lowercase().str.extract_all(WORD).list.head(MAX_WORDS)
     listed = tokens.list.unique(maintain_order=True).to_frame("word").with_row_index(OWNER)
-    return listed.explode("word", empty_as_null=False).drop_nulls()
+    return listed.explode("word").drop_nulls()

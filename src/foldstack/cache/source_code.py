@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from hydra.utils import get_object
 
+from foldstack.cache import objects
 from foldstack.cache.module_search import INIT, PACKAGE, find_module_file, list_import_folders
 from foldstack.cache.source_scan import list_imports, list_literals, parse_source
 from foldstack.cache.store import digest
@@ -28,7 +29,6 @@ DISTRIBUTIONS = {
     "hydra": "hydra-core",
     "imblearn": "imbalanced-learn",
     "sklearn": "scikit-learn",
-    "xgboost": "xgboost-cpu",
     "yaml": "pyyaml",
 }
 # A larger file that code names is known by its size and time, so that a cached run stays quick.
@@ -56,6 +56,8 @@ def code_key(target: str) -> str:
     """
     if is_shipped(target):
         return _digest_package_code(target)
+    if objects.is_object(target):
+        return digest(target)
     code, top = get_user_code(), target.partition(".")[0]
     if (code_key, target) not in code.memo:
         is_users = code.read_module(top) is not None
@@ -77,6 +79,8 @@ def _digest_code(target: str, code: UserCode) -> str:
 
 def load(target: str) -> Any:
     """Import the object that a dotted name stands for, from the source that its key covers."""
+    if objects.is_object(target):
+        return objects.get_callable(target)
     code = get_user_code()
     logging.getLogger(get_object.__module__).disabled = True  # It would repeat the error below.
     with nullcontext() if is_shipped(target) or is_active(code) else code.activate():
@@ -188,7 +192,7 @@ def _identify_file(path: Path) -> str:
 
 @cache
 def library_version(library: str) -> str:
-    for name in (DISTRIBUTIONS.get(library, library), library):
+    for name in (DISTRIBUTIONS.get(library, library), f"{library}-cpu"):
         with suppress(metadata.PackageNotFoundError):
             return metadata.version(name)
     if library not in sys.modules and not find_spec(library):

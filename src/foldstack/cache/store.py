@@ -104,8 +104,8 @@ class Entry(Mapping[str, Any]):
         self.path = path
         self.key = key
         self._build = build
-        self._is_cached = store is not None
         self._checked = store.checked_files if store else set()
+        self._store = store
         self._manifest: Manifest | None = None
         self._values: dict[str, Any] = {}
 
@@ -132,6 +132,10 @@ class Entry(Mapping[str, Any]):
         with make_unfinished_folder(self.path.parent) as folder:
             self.take(folder, write_artifacts(artifacts, folder))
 
+    def under_key(self, key: str) -> "Entry":
+        """Return the same content under another key."""
+        return Entry(self.path, key, self._build, self._store)
+
     def take(self, staged: Path, manifest: Manifest) -> None:
         """Make the staged folder this entry, unless another process has written it first."""
         manifest.write(staged)
@@ -157,8 +161,14 @@ class Entry(Mapping[str, Any]):
         self._read(partial(self._copy, folder))
 
     def scan(self, name: str) -> pl.LazyFrame:
-        file = self._read(lambda manifest: self._check(manifest, manifest.values[name][TAG][-1]))
-        return pl.scan_parquet(file, glob=False)
+        return pl.scan_parquet(self._find_file(name), glob=False)
+
+    def locate(self, name: str) -> Path | None:
+        """Return the file that holds a frame, if any does."""
+        return self._find_file(name).resolve()
+
+    def _find_file(self, name: str) -> Path:
+        return self._read(lambda manifest: self._check(manifest, manifest.values[name][TAG][-1]))
 
     def scan_empty(self, name: str) -> pl.LazyFrame:
         """Return a frame's columns with no rows, having read and checked only its footer."""
@@ -217,7 +227,7 @@ class Entry(Mapping[str, Any]):
             try:
                 return read(manifest)
             except (_WrongChecksum, FileNotFoundError):
-                if not self._is_cached:
+                if self._store is None:
                     break
                 self.remove_if_damaged()
         raise self._describe_damage()
@@ -230,7 +240,7 @@ class Entry(Mapping[str, Any]):
         return self._manifest
 
     def _describe_damage(self) -> BaseException:
-        if self._is_cached:
+        if self._store:
             return DamagedCache(self.path)
         return UserError(f"{self.path} is missing or damaged. Restore it, or train again.")
 

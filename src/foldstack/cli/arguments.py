@@ -25,7 +25,7 @@ With -m, try a grid of values or tune a model:
   {program} -m competition=home_credit model=lightgbm model.params.num_leaves=15,31
   {program} -m competition=uci_credit model=lightgbm sweep=bayes sweep.trials=50
 
-step= all, eda, features, train, stack, predict, scorecard, similar, leaderboard, compare,
+step= all, eda, features, train, stack, predict, export, scorecard, similar, leaderboard, compare,
       demo_data, download, submit, record or clean
 
 {groups}

@@ -12,14 +12,16 @@ from typing import Any
 import polars as pl
 
 from foldstack.cache.store import Store
+from foldstack.commands.result import RowOrigins
 from foldstack.commands.settings import Settings
 from foldstack.config.competition import Competition
-from foldstack.data.files import DataFolder
+from foldstack.data.files import MAIN_FRAMES, DataFolder
 from foldstack.data.location import DataLocation, in_folder, locate_data
 from foldstack.errors import UserError
 from foldstack.runs.catalogue import Catalogue
 from foldstack.runs.folders import OutputFolders
 from foldstack.runs.row_source import RowSource
+from foldstack.serving.sources import choose_source
 from foldstack.system.resources import usable_memory, usable_threads
 from foldstack.system.stopwatch import Stopwatch
 from foldstack.system.terminal import Terminal
@@ -36,6 +38,7 @@ class Command:
     stopwatch: Stopwatch
     terminal: Terminal
     cleanup: ExitStack = field(default_factory=ExitStack)
+    origins: RowOrigins = field(default_factory=RowOrigins)
 
     @property
     def output_dir(self) -> Path:
@@ -64,6 +67,10 @@ class Command:
 
     def open_folder(self) -> DataFolder:
         competition = in_folder(self.settings.competition, self.location.data_dir)
+        known = {*MAIN_FRAMES, *competition.tables, *choose_source(competition).table_names}
+        if competition.logs and (unknown := self.frames.keys() - known):
+            name = min(unknown)
+            raise UserError(f"{competition.name} has no table {name}. Define it in its YAML.")
         return self.open_source(competition).open_folder(competition)
 
     @property
@@ -87,12 +94,3 @@ class Command:
             "Cluster", f"{address}: {cluster.size} workers, {cluster.threads} threads"
         )
         return cluster
-
-
-def choose_source(competition: Competition) -> type[RowSource]:
-    if competition.logs is None:
-        return RowSource
-    # Ranking imports numba, which other competitions should not wait for.
-    from foldstack.ranking.row_source import SearchLogs
-
-    return SearchLogs

@@ -12,8 +12,8 @@ import polars as pl
 from foldstack.cache.cleaning import cache_in_use, remove_damaged
 from foldstack.cache.source_code import allow_imports_from
 from foldstack.cache.store import DamagedCache
-from foldstack.commands.command import Command, choose_source
-from foldstack.commands.result import StepResult
+from foldstack.commands.command import Command
+from foldstack.commands.result import RowOrigins, StepResult
 from foldstack.commands.settings import Settings, read_settings
 from foldstack.errors import UserError
 from foldstack.sweeps.location import move_old_studies
@@ -23,17 +23,21 @@ from foldstack.system.terminal import Terminal
 
 READING_LABELS = ("all", "features", "train", "stack", "eda", "scorecard")
 # These store nothing, so they work on a full disk or in a read-only output_dir.
-WITHOUT_CACHE = ("leaderboard", "compare", "download", "submit", "record", "clean")
+WITHOUT_CACHE = ("leaderboard", "compare", "download", "submit", "record", "clean", "export")
 
 
 def execute(
-    config: Mapping[str, Any], frames: Mapping[str, pl.DataFrame], started: float
+    config: Mapping[str, Any],
+    frames: Mapping[str, pl.DataFrame],
+    started: float,
+    terminal: Terminal | None = None,
+    origins: RowOrigins | None = None,
 ) -> StepResult:
-    command = Command(read_settings(config), frames, Stopwatch(started), Terminal())
-    settings, competition, cleanup = command.settings, command.settings.competition, command.cleanup
-    tables = {*competition.tables, *choose_source(competition).table_names}
-    if unknown := frames.keys() - {"train", "test", "sample", "extra_train", *tables}:
-        raise UserError(f"{competition.name} has no table {min(unknown)}. Define it in its YAML.")
+    settings, clock = read_settings(config), Stopwatch(started)
+    command = Command(
+        settings, frames, clock, terminal or Terminal(), origins=origins or RowOrigins()
+    )
+    competition, cleanup = settings.competition, command.cleanup
     step = import_module(f"{__package__}.{_choose_step(settings)}")
     written, uses_cache = (command.output_dir, "output_dir"), settings.step not in WITHOUT_CACHE
     if settings.step == "demo_data" and settings.demo.dir is not None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from foldstack.cache.store import Store
 from foldstack.commands.command import Command
@@ -16,20 +15,19 @@ from foldstack.commands.target_command import SharedTerminal
 from foldstack.config.competition import ROWS, Competition
 from foldstack.data import stand_in
 from foldstack.data.column_lookup import find_column
-from foldstack.data.files import DataFolder
+from foldstack.data.files import MAIN_FRAMES, DataFolder
 from foldstack.data.location import DataLocation, in_folder, locate_data
 from foldstack.errors import UserError, format_names
 from foldstack.reports.summary import format_score
 from foldstack.runs.folders import SUBMISSION, OutputFolders, RunFolder
 from foldstack.runs.mean_scores import average_new_scores
 from foldstack.runs.new_scores import score_new_rows
-from foldstack.runs.prediction import Prediction, predict_stack
-from foldstack.runs.provenance import MIXED
+from foldstack.runs.prediction import Prediction
 from foldstack.runs.saved import SavedRun
 from foldstack.runs.scores import RunScores
 from foldstack.runs.several_targets import open_targets, select_target
 from foldstack.runs.writer import write_run_folder, write_submission
-from foldstack.stacking.totals import scale_predictions
+from foldstack.serving.predictor import Predictor
 
 # A prediction whose `write_files` writes its submission too, and its scores on any new labels.
 Scored = tuple[Prediction, dict[str, Any] | None]
@@ -40,11 +38,13 @@ def run(command: Command) -> StepResult:
         command.settings.run, suits=partial(_fits_test_file, command)
     )
     given = _locate_data(command, trained)
-    _check_one_meaning(trained)
-    if "targets" in trained.scores:
-        prediction, new_rows = _predict_targets(command, trained, given)
-    else:
-        prediction, new_rows = _predict_target(command, trained, given)
+    predictor = Predictor.open(trained)
+    predictor.check_tables(command.frames.keys() - MAIN_FRAMES)
+    predict = _predict_targets if predictor.targets else _predict_target
+    prediction, new_rows = predict(command, predictor, given)
+    if predictor.competition.logs is None:
+        command.origins.test_order = np.arange(len(prediction.values))
+        command.origins.submitted_ids = next(iter(predictor.runs.values())).submission_format.ids
     is_demo = trained.scores["demo"] or stand_in.is_generated(prediction.file)
     scores = _describe_origin(trained) | prediction.scores | {"demo": is_demo}
     if new_rows is not None:
@@ -69,18 +69,12 @@ def run(command: Command) -> StepResult:
     return Result(folder, scores, submission=prediction.submission)
 
 
-def _predict_target(command: Command, trained: RunFolder, given: Competition) -> Scored:
-    saved = trained.open()
-    source = command.open_source(saved.branches[0].plan.competition)
-    if "scorecard" in trained.scores:
-        from foldstack.scorecard.prediction import predict_with_card
-
-        prediction = predict_with_card(saved, trained, given, source)
-    else:
-        prediction = predict_stack(saved, trained, given, source)
+def _predict_target(command: Command, predictor: Predictor, given: Competition) -> Scored:
+    (saved,), source = predictor.runs.values(), command.open_source(predictor.competition)
+    (prediction,) = predictor.predict_file(given, source, has_ids=True).values()
 
     def write_files(folder: Path) -> None:
-        write_submission(prediction.submission, saved, trained.scores, folder)
+        write_submission(prediction.submission, saved, predictor.scores, folder)
         prediction.write_files(folder)
 
     return replace(prediction, write_files=write_files), _score(command, saved, prediction)
@@ -94,25 +88,19 @@ def _score(command: Command, saved: SavedRun, prediction: Prediction) -> dict[st
         return None
 
 
-def _predict_targets(command: Command, trained: RunFolder, given: Competition) -> Scored:
+def _predict_targets(command: Command, predictor: Predictor, given: Competition) -> Scored:
     """Predict each of several targets, and score those of which the new rows have labels."""
-    saved, command.terminal = open_targets(trained), SharedTerminal()
+    saved, runs, command.terminal = predictor.targets, predictor.runs, SharedTerminal()
+    assert saved is not None
     command.cleanup.callback(command.terminal.close)
-    runs = {target: select_target(trained, target).open() for target in saved.learned}
-    source = command.open_source(runs[saved.learned[0]].branches[0].plan.competition)
-    predictions = {name: predict_stack(run, trained, given, source) for name, run in runs.items()}
-    if saved.total:
-        factors = saved.total.compute_factors(np.hstack([p.values for p in predictions.values()]))
-        for target, each in predictions.items():
-            values = scale_predictions(each.values, factors, runs[target].stack.model.task)
-            filled = each.submission.with_columns(pl.Series(saved.outputs[target], values[:, 0]))
-            predictions[target] = replace(each, values=values, submission=filled)
+    source = command.open_source(predictor.competition)
+    predictions = predictor.predict_file(given, source, has_ids=True)
     submissions = {target: each.submission for target, each in predictions.items()}
     submission = saved.join_submissions(submissions)
 
     def write_files(folder: Path) -> None:
         submission.write_csv(folder / SUBMISSION)
-        saved.write_decisions(submissions, runs, trained.scores["targets"], folder)
+        saved.write_decisions(submissions, runs, predictor.scores["targets"], folder)
 
     scored = {n: s for n, each in predictions.items() if (s := _score(command, runs[n], each))}
     if scored and (unscored := [target for target in saved.outputs if target not in scored]):
@@ -149,16 +137,6 @@ def _fits_test_file(command: Command, trained: RunFolder) -> bool:
     except UserError:
         return True  # The name may be that of a file in any run's folder.
     return file is None or all(find_column(name, file.header) for name in needed)
-
-
-def _check_one_meaning(trained: RunFolder) -> None:
-    digests = trained.provenance["train"] if trained.provenance else {}
-    if mixed := [name for name, value in digests.items() if value == MIXED]:
-        raise UserError(
-            f"The run {trained.name} stacks runs that were given different values of "
-            f"{format_names(mixed)}, so no one file suits them all. Train each with its own "
-            "version of the new rows as test, and stack those runs."
-        )
 
 
 def _locate_data(command: Command, trained: RunFolder) -> Competition:

@@ -3,6 +3,7 @@
 from foldstack.commands.command import Command
 from foldstack.commands.result import StepResult
 from foldstack.commands.target_command import TargetCommand
+from foldstack.config.competition import CustomMetric
 from foldstack.data import stand_in
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import format_names
@@ -31,6 +32,9 @@ def print_data(data: CompetitionData, terminal: Terminal) -> None:
     kind += f", positive class {competition.positive}" if competition.positive else ""
     ids = format_names(competition.id or ()) or "none"
     say("Task", f"target {competition.target} ({kind}), metric {data.metric.name}, id {ids}")
+    if isinstance(given := data.folder.competition.metric, CustomMetric) and not given.is_settled:
+        better = "higher" if data.metric.higher_is_better else "lower"
+        say("Metric", f"on trial, it reads {data.metric.reads}, and {better} is better")
     by_type: dict[str, list[str]] = {}
     for name, column in data.train.schema.items():
         if name not in competition.not_features:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import numpy as np
 import polars as pl
 
 from foldstack.runs.scores import RunScores
@@ -33,3 +34,16 @@ class Result(Generic[Frame]):
 
 
 StepResult = Result[pl.DataFrame]
+
+
+@dataclass
+class RowOrigins:
+    """What a step notes of its rows, so that a caller can line the results up with its frames.
+
+    `test_order` has the test row of each row of the submission, whose `submitted_ids` each come
+    from a test column or from none. The OOF table's ids join the training columns `ids`.
+    """
+
+    ids: tuple[str, ...] | None = None
+    test_order: np.ndarray | None = None
+    submitted_ids: dict[str, str | None] = field(default_factory=dict)

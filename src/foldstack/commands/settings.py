@@ -19,7 +19,7 @@ from foldstack.training.portfolio import Portfolio
 
 Step = Literal[
     "all", "features", "train", "stack", "predict", "leaderboard", "compare", "demo_data",
-    "download", "submit", "record", "clean", "eda", "scorecard", "similar",
+    "download", "submit", "record", "clean", "eda", "scorecard", "similar", "export",
 ]  # fmt: skip
 THOROUGH_REPEATS = 2
 # Any of the first keys decides how rows are split. A run sets the second when it infers that.
@@ -72,6 +72,7 @@ class Settings(Spec):
     memory: ByteSize | None = None
     time_budget: float | None = Field(default=None, gt=0)
     thorough: bool = False
+    keep_rows: bool | None = None
     cluster: str | None = None
     device: Device = "cpu"
     sweep: Sweep | None = None
@@ -79,7 +80,7 @@ class Settings(Spec):
     @property
     def portfolio(self) -> Portfolio:
         options = self.time_budget, self.thorough, self.device
-        return Portfolio(self.models, self.seed, *options, self.seeds)
+        return Portfolio(self.models, self.seed, *options, self.seeds, self.keep_rows is not False)
 
     @model_validator(mode="after")
     def _check_model_names(self) -> "Settings":

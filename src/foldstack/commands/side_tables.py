@@ -14,7 +14,7 @@ from foldstack.config.overrides import escape_interpolations
 from foldstack.data.column_lookup import find_column
 from foldstack.data.files import DataFolder, RawFile
 from foldstack.data.infer_columns import infer_roles
-from foldstack.data.patterns import escape_pattern, matches_column
+from foldstack.data.patterns import escape_pattern, matches_column, matches_table
 from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError, format_names, suggest
 from foldstack.system.terminal import Terminal
@@ -47,18 +47,27 @@ def find_tables(folder: DataFolder, settings: Settings) -> FoundTables:
     used = [raw.content for raw in files if raw and isinstance(raw.content, Source)]
     others = [source for source in folder.list_free_sources() if source not in used]
     found, unused = given, dict[str, str]()
+    frames = folder.list_free_frames()
     if reason := _explain_no_search(settings):
-        unused = dict.fromkeys((source.name for source in others), reason)
-    elif others:
+        unused, others = dict.fromkeys((source.name for source in others), reason), []
+    if reason := _explain_no_tables(settings):
+        unused, frames = unused | dict.fromkeys(frames, reason), []
+    if others or frames:
         # A folder of one table need not wait for these imports.
-        from foldstack.features.discovery.candidates import group_files
+        from foldstack.features.discovery.candidates import group_files, list_frames
         from foldstack.features.discovery.search import MainFiles, search_folder
 
         main = MainFiles(train, test, folder.find_main_file("sample") if test else None)
         taken = [*train.header, *given.blocks, *(n for n, t in given.tables.items() if t.file)]
-        candidates, unused = group_files(folder, others, taken)
-        found, unlinked = search_folder(folder, main, candidates, settings.step != "eda")
-        unused |= unlinked
+        candidates = list_frames(folder, frames, taken)
+        of_files, skipped = group_files(folder, others, [*taken, *(c.name for c in candidates)])
+        found, unlinked = search_folder(folder, main, candidates + of_files, settings.step != "eda")
+        unused |= skipped | unlinked
+        if refused := [n for n in frames if n in unlinked and not matches_table(given.exclude, n)]:
+            raise UserError(
+                f"The table {refused[0]} cannot be used: {unlinked[refused[0]]}. Leave it out, or "
+                f"define competition.tables.{refused[0]} with file: {refused[0]} and its key."
+            )
     for name, table in given.tables.items():
         if not table.file and not (name in found.tables and found.tables[name].file):
             raise UserError(
@@ -96,13 +105,19 @@ def _exclude_other_labels(competition: Competition, train: RawFile) -> Competiti
     return competition.model_copy(update={"exclude": exclude})
 
 
-def _explain_no_search(settings: Settings) -> str | None:
-    given = settings.competition
-    # These steps use the main table alone.
+def _explain_no_tables(settings: Settings) -> str | None:
+    """Say why this step uses the main table alone, if it does."""
     if settings.stack.runs and settings.step in ("all", "stack"):
         return "the runs to stack have their own tables"
     if settings.step == "scorecard" and not settings.scorecard.derived:
         return "scorecard.derived is false"
+    return None
+
+
+def _explain_no_search(settings: Settings) -> str | None:
+    given = settings.competition
+    if reason := _explain_no_tables(settings):
+        return reason
     if given.find_tables is not None:
         return None if given.find_tables else "find_tables is false"
     if any(not table.file for table in given.tables.values()):

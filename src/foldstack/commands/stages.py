@@ -53,6 +53,10 @@ def load_data(command: Command, may_resume: bool = False) -> CompetitionData:
     with command.stopwatch.stage("reading"):
         found = find_tables(command.open_folder(), command.settings)
         data = loading.load_data(found.folder, command.workspace.models)
+    if not data.train.is_derived:
+        origins = command.origins
+        origins.ids, origins.submitted_ids = data.competition.id, data.submission_format.ids
+        origins.test_order = data.test.order if data.test else None
     if command.location.is_generated:
         command.terminal.note(stand_in.LABEL)
     print_data(data, command.terminal)
@@ -82,10 +86,12 @@ def import_predictions(command: Command, data: CompetitionData) -> list[Predicte
 def build_features(command: Command, data: CompetitionData) -> Features:
     steps = {name: spec.fold_steps for name, spec in command.settings.models.items()}
     with command.stopwatch.stage("features"):
-        features = building.build_features(data, command.terminal, steps)
         # A scorecard, and the features step, fit no fold step.
-        if command.settings.step not in ("scorecard", "features"):
-            portfolio = command.settings.portfolio
+        has_models = command.settings.step not in ("scorecard", "features")
+        portfolio = command.settings.portfolio
+        keeps_raw = has_models and portfolio.reads_raw(data.competition, data.labels)
+        features = building.build_features(data, command.terminal, steps, keeps_raw)
+        if has_models:
             candidates = portfolio.list_candidates(features.plan.competition, data.labels)
             key_steps_by_results(features, (each.model for each in candidates), command.workspace)
     return features

@@ -98,7 +98,7 @@ def narrow_command(
         Stopwatch(command.stopwatch.started),
     )
     narrow = TargetCommand(
-        settings, command.frames, clock, terminal, command.cleanup, shared=shared
+        settings, command.frames, clock, terminal, command.cleanup, command.origins, shared=shared
     )
     scheduler = replace(command.workspace.scheduler, watch=terminal.progress)
     narrow.location, narrow.workspace = (

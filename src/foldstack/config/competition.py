@@ -50,12 +50,16 @@ def _to_pivots(given: object) -> object:
 
 
 class Block(TargetSpec):
-    """A feature block. Its `zeros`, such as counts, are 0 for a row whose `key` it leaves out."""
+    """A feature block. Its `zeros`, such as counts, are 0 for a row whose `key` it leaves out.
+
+    With `pandas` it is given pandas frames, which by default its first annotation decides.
+    """
 
     tables: Names = (ROWS,)
     blocks: Names = ()
     key: str | None = None
     zeros: Names = ()
+    pandas: bool | None = None
 
 
 class StandIn(TargetSpec):
@@ -63,10 +67,14 @@ class StandIn(TargetSpec):
 
 
 class CustomMetric(TargetSpec):
-    higher_is_better: bool
-    reads: Reads
+    higher_is_better: bool | None = None
+    reads: Reads | None = None
     loss: Loss | None = None
     scale: Scale = "plain"
+
+    @property
+    def is_settled(self) -> bool:
+        return self.higher_is_better is not None and self.reads is not None
 
 
 class TableSpec(Spec):

@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from foldstack.cache.store import Artifacts, Entry, digest
+from foldstack.cache.store import Artifacts, Entry, digest, frame_digest
 from foldstack.core.term_counts import TermCounts
+from foldstack.errors import UserError
 
 ROWS_PER_COPY, CELLS_PER_COPY = 4096, 50_000
 
@@ -34,7 +36,7 @@ class Matrix:
 
     In a matrix of `details`, `owner` is the main row that each row belongs to, and `terms` has the
     features that list a text's terms. In a fold step's matrix, `dropped` names the earlier columns
-    that the step removes.
+    that the step removes. `raw` has the main table's own columns, if a model asks for them.
     """
 
     values: np.ndarray
@@ -43,6 +45,7 @@ class Matrix:
     details: Mapping[str, "Matrix"] = field(default_factory=dict)
     dropped: Sequence[str] = ()
     terms: Mapping[str, TermCounts] = field(default_factory=dict)
+    raw: pl.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -51,6 +54,7 @@ class Matrix:
     def key(self) -> str:
         details = {name: matrix.key for name, matrix in self.details.items()}
         terms = [digest(name, *vars(counts).values()) for name, counts in self.terms.items()]
+        terms += [] if self.raw is None else [frame_digest(self.raw)]
         columns = repr(self.columns)
         return digest(self.values, self.owner, columns, list(self.dropped), details, *terms)
 
@@ -65,7 +69,8 @@ class Matrix:
 
     def to_artifacts(self) -> Artifacts:
         columns = [asdict(column) for column in self.columns]
-        stored = {"_values": self.values, "_owner": self.owner, "columns": columns}
+        stored: dict[str, Any] = {"_values": self.values, "_owner": self.owner, "columns": columns}
+        stored |= {} if self.raw is None else {"_raw": self.raw}
         terms = {name: vars(counts) for name, counts in self.terms.items()}
         total = sum(len(counts.terms) for counts in self.terms.values())
         return stored | {"_terms": terms, "total_terms": total} if terms else stored
@@ -75,8 +80,8 @@ class Matrix:
         cls, stored: Artifacts, details: Mapping[str, "Matrix"] | None = None
     ) -> "Matrix":
         terms = {name: TermCounts(**counts) for name, counts in stored.get("_terms", {}).items()}
-        columns = load_columns(stored)
-        return cls(stored["_values"], columns, stored["_owner"], details or {}, terms=terms)
+        columns, raw = load_columns(stored), stored.get("_raw")
+        return cls(stored["_values"], columns, stored["_owner"], details or {}, (), terms, raw)
 
 
 def load_columns(stored: Artifacts) -> tuple[Column, ...]:
@@ -184,6 +189,15 @@ class View:
             pieces = [piece[:, columns] for piece, columns in zip(pieces, kept, strict=True)]
             np.concatenate(pieces, axis=1, out=dense[chunk])
         return dense
+
+    def read_raw(self) -> pl.DataFrame:
+        """Return these rows' own columns as they were read, with text as text."""
+        if self.matrix.raw is None:
+            raise UserError(
+                "These rows have no raw columns. Set reads_raw = True on the class that reads "
+                "them, and use it with no sampler that makes new rows."
+            )
+        return self.matrix.raw[self.rows]
 
     def details(self, name: str) -> tuple["View", np.ndarray]:
         """Return these rows' details, and for each the position here of the row that owns it."""

@@ -27,6 +27,7 @@ from foldstack.errors import UserError, format_names
 
 # This stands between the names of a file that is published under several.
 OR_ELSE = " | "
+MAIN_FRAMES = ("train", "test", "sample", "extra_train")
 SAMPLE_NAMES = (r"sample[ _-]?submission", r".*(sample|example).*")
 
 
@@ -267,11 +268,21 @@ class DataFolder:
     def open_side_file(self, source: Source, read: Reading | None) -> RawFile:
         return replace(self.open_source(source, read), strict=())
 
+    def open_side_frame(self, name: str, read: Reading | None) -> RawFile:
+        return replace(self._open(self.frames[name], name, read), strict=())
+
+    def list_free_frames(self) -> list[str]:
+        """Name the frames that are neither a main file nor a table with a `file`."""
+        tables = self.competition.tables
+        taken = {each for name, t in tables.items() if t.file for each in (name, t.file)}
+        return [name for name in self.frames if name not in (*MAIN_FRAMES, *taken)]
+
     def find_table_file(self, name: str, file: str) -> RawFile:
         table = self.competition.tables[name]
         key = f"competition.tables.{name}.{'file' if file == table.file else 'test_file'}"
-        if name in self.frames:
-            raw = self._open(self.frames[name], name, table.read)
+        # A frame that joins two parents is the file of two tables.
+        if frame := next((n for n in (name, file) if n in self.frames.keys() - MAIN_FRAMES), None):
+            raw = self._open(self.frames[frame], frame, table.read)
         else:
             raw = self.find_file(file, key, table.read)
         return replace(raw, strict=self._list_strict(name, *table.key_columns, table.time))

@@ -75,7 +75,7 @@ def infer_task(
     if metric and metric.takes_shares and is_shares:
         y = target.cast(pl.Float64).to_numpy()
         return InferredTask(metric, Task("regression", loss="cross_entropy").fit_range(y), y)
-    kind = competition.task or _infer_kind(values, metric, examples)
+    kind = competition.task or infer_kind(values, metric, examples)
     metric = metric or get_metric(_choose_metric(kind, spellings or to_text(values), examples))
     if metric.kinds == ("regression",) and metric.reads == "labels":
         kind = "regression"
@@ -198,6 +198,11 @@ def resolve_metric(competition: Competition) -> Metric | None:
     spec = competition.metric
     if not isinstance(spec, CustomMetric):
         return None if spec is None else get_metric(spec)
+    if spec.higher_is_better is None or spec.reads is None:
+        raise UserError(
+            f"With several targets, the metric {spec.recipe.name} needs its reads and "
+            "higher_is_better. Set them beside its _target_."
+        )
     metric = Metric(spec.recipe.name, spec.recipe, spec.higher_is_better, spec.reads, CLASSES)
     if spec.reads in ("values", "lists") or (spec.reads == "labels" and spec.loss in ("l1", "l2")):
         metric = replace(metric, kinds=("regression",), is_relative=spec.loss in RELATIVE_LOSSES)
@@ -205,7 +210,7 @@ def resolve_metric(competition: Competition) -> Metric | None:
     return metric
 
 
-def _infer_kind(values: pl.Series, metric: Metric | None, examples: pl.DataFrame) -> Kind:
+def infer_kind(values: pl.Series, metric: Metric | None, examples: pl.DataFrame) -> Kind:
     if metric:
         is_class = metric.kinds != ("regression",)
     elif values.dtype == pl.String or len(values) in (2, examples.width):

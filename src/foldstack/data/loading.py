@@ -19,6 +19,7 @@ from foldstack.data.fold_columns import keep_lists_whole, read_fold_columns
 from foldstack.data.infer_columns import Roles, infer_roles, read_training_table
 from foldstack.data.infer_folds import infer_folds
 from foldstack.data.infer_task import infer_task
+from foldstack.data.metric_trial import settle_metric
 from foldstack.data.patterns import matches_column
 from foldstack.data.sample_values import match_sample_values
 from foldstack.data.submission_format import SubmissionFormat, check_ids, find_sample_ids, join_ids
@@ -97,6 +98,7 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     roles = infer_roles(given, train, test, sample)
     table = read_training_table(train, roles)
     ids, target = read_ids(table, roles.id, train.name), table.select([roles.target]).to_series()
+    given = settle_metric(given, target.drop_nulls())
     if target.has_nulls():
         check_blanks(
             target, train, given, is_alone=True, has_test=bool(test) or given.test is False

@@ -38,12 +38,12 @@ def read_test_set(
     raw: RawFile,
     competition: Competition,
     schema: Schema,
-    layout: SubmissionFormat,
+    layout: SubmissionFormat | None,
     unused: Collection[str],
     may_be_ruined: bool = False,
 ) -> TestSet:
     """Read the rows to predict in the file's order, typed as the training rows were."""
-    ids = list(competition.id or ())
+    ids = [name for name in competition.id or () if layout or find_column(name, raw.header)]
     # What no model reads is left as text, so that nothing in it can stop the run.
     unread = {c for c in unused if c != competition.cv.group and find_column(c, raw.header)}
     unread -= {entry.get("companion_of", "") for c, entry in schema.items() if c not in unused}
@@ -53,6 +53,8 @@ def read_test_set(
     )
     if table.height == 0:
         raise UserError(f"{raw.name} has no rows to predict. Check the file, or set test=false.")
+    if layout is None:
+        return TestSet(table, pl.DataFrame(), np.arange(table.height))
     check_ids(table.select(ids), raw.name)
     written = [name for name in layout.ids.values() if name] + list(layout.id_parts)
     if layout.within and not find_column(str(layout.ids[layout.within]), raw.header):

@@ -1,20 +1,22 @@
 """Running feature blocks, checking what they return, and caching it."""
 
+import inspect
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from foldstack.blocks.column_names import OWNER
-from foldstack.cache.source_code import blame_user_code, code_key
+from foldstack.cache.source_code import blame_user_code, code_key, load
 from foldstack.cache.store import Artifacts, Entry, Store, digest, frame_digest
 from foldstack.cache.user_code import get_user_code
 from foldstack.config.competition import ROWS, Block
 from foldstack.config.spec import TargetSpec
+from foldstack.core.pandas_frames import is_pandas, to_pandas, to_polars
 from foldstack.errors import UserError, format_names
 from foldstack.features.exclusion import hide_columns
 from foldstack.features.linking import LinkedTables
@@ -30,6 +32,7 @@ from foldstack.system.terminal import Terminal
 
 # A user's block that is quicker on the test rows is run on all of them by every command.
 MIN_SLOW_SECONDS = 1
+FRAME_LIBRARIES = {"pd": "pandas", "pandas": "pandas", "pl": "polars", "polars": "polars"}
 ReadBlock = Callable[[str], pl.DataFrame]
 
 
@@ -94,7 +97,15 @@ class Blocks:
         block = self._get_block(name, is_details)
         upstream = [(self.get_output(b).entry.key, self.hidden.get(b)) for b in block.blocks]
         tables = [self.tables.compute_key(table) for table in block.tables]
-        inputs = (block.recipe.key, block.key, block.zeros, is_details, tables, upstream)
+        inputs = (
+            block.recipe.key,
+            block.key,
+            block.zeros,
+            block.pandas,
+            is_details,
+            tables,
+            upstream,
+        )
         key = digest(name, *inputs, code_key(__name__))
         if block.recipe.is_shipped:
             build = partial(self._build, name, is_details, self._read)
@@ -150,8 +161,7 @@ class Blocks:
             key = digest(key, digest_features(fresh))
         seconds = None if entry.exists() else entry["seconds"]
         # What is made from the block is keyed by its values, which outlast this entry's key.
-        by_values = Entry(entry.path, digest(entry.key, entry["digest"]), build, self.store)
-        return BlockOutput(name, by_values, seconds)
+        return BlockOutput(name, entry.under_key(digest(entry.key, entry["digest"])), seconds)
 
     def _build_with_reference(self, name: str, is_details: bool) -> Artifacts:
         start = time.perf_counter()
@@ -173,8 +183,11 @@ class Blocks:
             earlier = pl.DataFrame(list(map(to_float32, read(other))))
             frames.append(hide_columns(earlier, self.hidden.get(other, ())))
         inputs = format_names([*block.tables, *block.blocks])
-        remedy = f"Its inputs are {inputs}, as polars frames without the target."
-        result = run_block(name, block, frames, remedy)
+        library = "pandas" if _takes_pandas(block) else "polars"
+        remedy = f"Its inputs are {inputs}, as {library} frames without the target."
+        result = run_block(
+            name, block, list(map(to_pandas, frames)) if library == "pandas" else frames, remedy
+        )
         del frames
         roles = self.tables.competition.not_features | {block.key, OWNER}
         lists_terms = is_details and block.recipe.is_shipped
@@ -244,9 +257,34 @@ def run_block(name: str, block: TargetSpec, inputs: Sequence[object], remedy: st
     with blame_user_code(f"The block {name}", block.target.rpartition(".")[0], remedy):
         result = block.recipe(*inputs)
         result = result.collect() if isinstance(result, pl.LazyFrame) else result
+    if is_pandas(result):
+        return to_polars(f"The block {name}", _restore_order(result))
     if not isinstance(result, pl.DataFrame):
-        raise UserError(f"The block {name} returned {type(result)}. Return a polars frame.")
+        raise UserError(
+            f"The block {name} returned {type(result)}. Return a polars or pandas frame."
+        )
     return result
+
+
+def _restore_order(frame: Any) -> Any:
+    """An index of row numbers says which row is which, even if the block sorted its rows."""
+    is_numbered = not any(frame.index.names) and frame.index.dtype.kind == "i"
+    is_numbered = is_numbered and np.array_equal(np.sort(frame.index), np.arange(len(frame)))
+    return frame.sort_index() if is_numbered else frame
+
+
+def find_frame_library(function: Callable[..., object]) -> str | None:
+    """Return pandas or polars, if the function's first argument is annotated with its frame."""
+    first = next(iter(inspect.signature(function).parameters.values()), None)
+    annotation = first.annotation if first else ""
+    text = annotation if isinstance(annotation, str) else getattr(annotation, "__module__", "")
+    return FRAME_LIBRARIES.get(text.partition(".")[0])
+
+
+def _takes_pandas(block: Block) -> bool:
+    if block.pandas is not None or block.recipe.is_shipped:
+        return bool(block.pandas)
+    return find_frame_library(load(block.target)) == "pandas"
 
 
 def normalise_feature(block: str, values: pl.Series) -> pl.Series:

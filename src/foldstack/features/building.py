@@ -45,6 +45,7 @@ def build_features(
     data: CompetitionData,
     terminal: Terminal,
     model_steps: Mapping[str, dict[str, TargetSpec | None]],
+    keeps_raw: bool = False,
 ) -> Features:
     """Plan the features on the training rows, and build them for those and for the test rows.
 
@@ -64,6 +65,7 @@ def build_features(
         terminal,
         model_steps,
         linked[-1].entries,
+        keeps_raw,
     )
     plan = planner.make_plan(data.test.table if data.test else None)
     visible = [plan.link(rows.entries) for rows in linked]

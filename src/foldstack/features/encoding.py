@@ -12,6 +12,7 @@ from foldstack.config.competition import RAW
 from foldstack.core.matrix import Column, Matrix, load_columns
 from foldstack.data.tables.names import normalise_name
 from foldstack.errors import UserError, format_names
+from foldstack.features.hashed_levels import hash_terms, match_hashes
 from foldstack.features.numbers import NumberEncoding, as_exact
 from foldstack.features.spellings import respell
 from foldstack.features.vocabulary import count_terms, list_vocabulary
@@ -32,6 +33,7 @@ class Layout:
 
     A feature that lists terms is no column, and has an entry in `vocabularies`.
     A layout of format 1 has no `bounds`: it respells no level, and reads infinity as missing.
+    An exported one has a `salt`, and holds only the hashes of its levels and terms.
     """
 
     artifacts: Artifacts
@@ -76,17 +78,14 @@ class Layout:
     def encode(self, features: Iterable[pl.Series], rows: int) -> Matrix:
         """Make the matrix from features that come in any order, holding only a few at a time."""
         columns = self.columns
-        levels = self.artifacts["levels"].partition_by("column", as_dict=True)
+        levels = self.split_levels()
         bounds, knots = self.artifacts.get("bounds"), self.artifacts.get("knots", {})
         unfilled = {column.name: index for index, column in enumerate(columns)}
 
         def encode_column(values: pl.Series, position: int) -> np.ndarray:
             column = columns[position]
             if column.levels:
-                known = levels[column.name,]["level"]
-                # A block's levels are spelt by its code, whichever program saved the file.
-                may_respell = bounds is not None and column.source == RAW
-                return _encode_levels(values.cast(pl.String), known, may_respell)
+                return self.encode_levels(values, column, levels[column.name,])
             low, high = NO_BOUNDS if bounds is None else bounds[position]
             encoding = NumberEncoding(column.offset, (low, high), *knots.get(column.name, ()))
             return encoding.encode(values, column.source != RAW)
@@ -96,6 +95,8 @@ class Layout:
         def select_columns() -> Iterator[pl.Series]:
             for values in features:
                 if values.name in vocabularies:
+                    if "salt" in self.artifacts and values.dtype == pl.List(pl.String):
+                        values = hash_terms(values, self.artifacts["salt"])
                     terms[values.name] = count_terms(values, vocabularies[values.name]["term"])
                 elif values.name in unfilled:
                     yield values
@@ -118,6 +119,18 @@ class Layout:
                 "again."
             )
         return Matrix(matrix, columns, terms=terms)
+
+    def split_levels(self) -> dict[tuple[object, ...], pl.DataFrame]:
+        return dict(self.artifacts["levels"].partition_by("column", as_dict=True))
+
+    def encode_levels(self, values: pl.Series, column: Column, levels: pl.DataFrame) -> np.ndarray:
+        # A block's levels are spelt by its code, whichever program saved the file.
+        may_respell = "bounds" in self.artifacts and column.source == RAW
+        values = values.cast(pl.String)
+        if "salt" in self.artifacts:
+            values = match_hashes(values, levels, self.artifacts["salt"], may_respell)
+            may_respell = False
+        return _encode_levels(values, levels["level"], may_respell)
 
 
 def _encode_levels(values: pl.Series, levels: pl.Series, may_respell: bool) -> np.ndarray:

@@ -28,6 +28,7 @@ class FeaturePlan:
     `competition` includes the automatic features. `layout` and `details` are stored Layouts.
     `code` is the user's code, for the models as well as the blocks.
     `joins` are the training rows' counts, and `is_strict` is as in LinkedTables.
+    The matrix also keeps the `raw_columns` as they were read.
     """
 
     competition: Competition
@@ -39,6 +40,7 @@ class FeaturePlan:
     details: dict[str, Entry]
     joins: JoinCounts = field(default_factory=dict)
     is_strict: bool = True
+    raw_columns: list[str] = field(default_factory=list)
     code: UserCode = field(default_factory=get_user_code, compare=False)
 
     def use_code(self) -> AbstractContextManager[None]:
@@ -67,7 +69,11 @@ class FeaturePlan:
 
         def build() -> Artifacts:
             features = gather_features(blocks, origins)
-            return layout.encode(features, tables[ROWS].height).to_artifacts()
+            matrix = layout.encode(features, tables[ROWS].height)
+            if self.raw_columns:
+                raw = blocks.tables.read_main().select(pl.selectors.by_name(self.raw_columns))
+                matrix = replace(matrix, raw=raw)
+            return matrix.to_artifacts()
 
         key, details = digest_sources(blocks, origins.values()), {}
         for name, entry in self.details.items():
@@ -75,7 +81,8 @@ class FeaturePlan:
             inputs = (output.entry.key, entry.key, code_key(Layout.__module__))
             encode = partial(_encode_details, output, Layout(entry))
             details[name] = store.entry("matrices", *inputs, build=encode)
-        return StoredMatrix(store.entry("matrices", key, self.layout.key, build=build), details)
+        main = store.entry("matrices", key, self.layout.key, *self.raw_columns, build=build)
+        return StoredMatrix(main, details)
 
 
 def _encode_details(output: BlockOutput, layout: Layout) -> Artifacts:

@@ -47,6 +47,7 @@ class Planner:
     terminal: Terminal
     model_steps: Mapping[str, dict[str, TargetSpec | None]]
     test_tables: Mapping[str, Table]  # A side table may have a file of its own for the test rows.
+    keeps_raw: bool = False
 
     def __post_init__(self) -> None:
         self.competition = self.tables.competition
@@ -88,14 +89,18 @@ class Planner:
         ]
         self._check_names(features, details)
         visible = [(f, source) for f, source in features if f not in hidden.get(source, kept_out)]
+        origins = self._choose_origins(visible)
+        schema = tables.entries[ROWS].schema
+        own = [n for n in raw if n in origins and "companion_of" not in schema.get(n, {})]
         return FeaturePlan(
             competition,
             {name: table.schema for name, table in tables.entries.items()},
             {name: list(columns) for name, columns in tables.hidden.items()},
             hidden,
             list(tables.emptied),
-            self._fit_layout(blocks, self._choose_origins(visible)),
+            self._fit_layout(blocks, origins),
             {output.name: self._fit_details_layout(output) for output in details},
+            raw_columns=own if self.keeps_raw else [],
         )
 
     def _link_test(self, tables: LinkedTables) -> LinkedTables:

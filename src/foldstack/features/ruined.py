@@ -196,6 +196,11 @@ def _is_far_outside(column: ColumnValues, sizes: list[float], count: int) -> boo
     return sizes[-1] < least / factor and (is_several or least > usual_low / LARGE_FACTOR)
 
 
+def find_safe_sizes(column: ColumnValues) -> tuple[float, float]:
+    """Return the sizes between which fewer than MANY_ROWS numbers never count as ruined."""
+    return (column.sizes[0] / 2, column.sizes[-1] * 2) if column.sizes else (0, 0)
+
+
 def _format_examples(values: Iterable[str | None]) -> str:
     known = [value for value in values if value is not None][:MAX_EXAMPLES]
     return ", ".join(repr(value[:MAX_EXAMPLE_LENGTH]) for value in known)

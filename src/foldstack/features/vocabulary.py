@@ -40,4 +40,4 @@ def _split_in_chunks(lists: pl.Series) -> Iterator[pl.Series]:
 
 
 def _flatten(lists: pl.Series) -> pl.Series:
-    return lists.explode(empty_as_null=False, keep_nulls=False).alias("term")
+    return lists.filter(lists.list.len() > 0).explode().alias("term")

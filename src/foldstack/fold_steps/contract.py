@@ -24,7 +24,7 @@ class FoldStep(Protocol):
     Another instance transforms all other rows, from the state as it is stored.
     With `reshapes = True`, it sees the features of all earlier steps, and later steps see its.
     With `fitted_on = "extra"` it learns from the extra rows, and with "all" from the validation and
-    test rows too, without labels.
+    test rows too, without labels. With `reads_raw = True`, it may call `rows.read_raw()`.
     Three keys of the state have a meaning: `dropped` names columns that go, `levels` counts the
     codes of features that are categories, and `shown` is a small table for the run's scores.
     """

@@ -39,10 +39,13 @@ MAX_KNN_ROWS = 300_000
 
 
 class Generated:
-    """Up to `formulas` arithmetic features and `encodings` target encodings that a screen picks."""
+    """Up to `formulas` arithmetic features and `encodings` target encodings that a screen picks.
 
-    def __init__(self, formulas: int = 30, encodings: int = 60) -> None:
-        self.formulas, self.encodings = formulas, encodings
+    With `neighbours`, two columns that act as coordinates also give their nearest rows' labels.
+    """
+
+    def __init__(self, formulas: int = 30, encodings: int = 60, neighbours: bool = True) -> None:
+        self.formulas, self.encodings, self.neighbours = formulas, encodings, neighbours
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         plan = self._make_plan(Screen(rows, labels, context))
@@ -90,7 +93,8 @@ class Generated:
         plan += [("Digits", {"digits": _find_digits(residuals, numbers)})]
         plan += [("TargetEncoding", {"columns": encoded, "prior_rows": 5})]
         plan += [("GroupStatistics", {"groups": encoded})]
-        if len(screen.rows) <= MAX_KNN_ROWS and (pair := _find_coordinates(residuals, numbers[:6])):
+        may_search = self.neighbours and len(screen.rows) <= MAX_KNN_ROWS
+        if may_search and (pair := _find_coordinates(residuals, numbers[:6])):
             plan += [("NeighbourLabels", {"columns": pair, "count": [3, 10, 40]})]
         return plan
 

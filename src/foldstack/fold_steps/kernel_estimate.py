@@ -15,6 +15,8 @@ class KernelEstimate:
     As with a choice of columns, the distance is learned once, from all of the fold's labels.
     """
 
+    keeps_rows = True
+
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         learner, job = KernelRidge(), Job(rows, labels, context)
         distance, fold = learner.learn_distance(job), labels.partition(INNER_FOLDS, context.seed)

@@ -28,6 +28,8 @@ class Likeness:
     A training row ignores neighbours from its own inner fold, and a new row those of one fold too.
     """
 
+    keeps_rows = True
+
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         scaling = Scaling.fit(rows)
         gains = Screen(rows, labels, context).gains

@@ -25,6 +25,8 @@ class NeighbourLabels:
     and many neighbours, each small cluster of close rows is replaced by its centre.
     """
 
+    keeps_rows = True
+
     def __init__(self, columns: Sequence[str], count: int | Sequence[int] = 100) -> None:
         self.columns = as_list(columns)
         self.counts = [count] if isinstance(count, int) else list(count)

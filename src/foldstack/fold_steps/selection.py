@@ -138,11 +138,17 @@ class Lasso(_ModelSelector):
         folds = PredefinedSplit(labels.partition(FOLDS, context.seed))
         for target in make_targets(labels)[1].T if inputs.size else ():
             context.check_clock()
+            scaled = (target - target.mean()) / (target.std() or 1)
             if self.alpha:
                 lasso = linear_model.Lasso(self.alpha, precompute=len(inputs) > inputs.shape[1])
             else:
-                lasso = linear_model.LassoCV(alphas=30, cv=folds, tol=1e-3)
-            lasso.fit(inputs, (target - target.mean()) / (target.std() or 1), labels.weight)
+                # From this penalty upwards, every slope is zero.
+                weight = np.ones(len(rows)) if labels.weight is None else labels.weight
+                centred = weight * (scaled - np.average(scaled, weights=weight))
+                largest = max(np.abs(centred @ inputs).max() / weight.sum(), 1e-12)
+                alphas = largest * np.geomspace(1, 1e-3, 30)
+                lasso = linear_model.LassoCV(alphas=alphas, cv=folds, tol=1e-3)
+            lasso.fit(inputs, scaled, labels.weight)
             sizes += np.bincount(scaling.source_columns, lasso.coef_**2, len(names))
         return keep_best(names, sizes, sizes > 0, self.keep), {}
 

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
 
+from foldstack.cache import objects
 from foldstack.core.column_statistics import compute_quantiles
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import ROWS_PER_COPY, View
@@ -45,6 +46,12 @@ class Transformer(ReshapingStep):
         trusted: Sequence[str] = (),
     ) -> None:
         self.target, self.columns, self.replace = transformer, columns, replace
+        self.trusted = [*TRUSTED, *as_list(trusted)]
+        self.keeps_rows = estimators.keeps_rows([transformer, params])
+        if objects.is_object(transformer) and not objects.find_objects(str(transformer)):
+            # A saved run has the fitted transformer, and so does without the object.
+            self.prefix = prefix or str(transformer).rpartition(".")[2].lower()
+            return
         with self._explain_errors("Check the step's params."):
             self.template = estimators.build({**(params or {}), "_target_": transformer})
             nested = [self.template, *self.template.get_params().values()]
@@ -54,7 +61,6 @@ class Transformer(ReshapingStep):
         self.is_supervised = supervised or any(map(_is_supervised, nested))
         self.allows_nan = any(get_tags(estimator).input_tags.allow_nan for estimator in nested)
         self.prefix = prefix or type(self.template).__name__.lower()
-        self.trusted = [*TRUSTED, *as_list(trusted)]
 
     def fit(self, rows: View, labels: Labels, context: Context) -> tuple[State, Features]:
         if not (names := match_columns(rows, self.columns, self.kind, strict=False)):
@@ -82,7 +88,7 @@ class Transformer(ReshapingStep):
     def _fit_clone(self, inputs: np.ndarray, labels: Labels, context: Context) -> Any:
         context.check_clock()
         given = self.template.get_params()
-        unset = {k: context.seed for k in given if k.endswith("random_state") and given[k] is None}
+        unset: dict[str, Any] = dict(estimators.fill_seeds(self.template, context))
         if labels.task.kind == "regression":
             # TargetEncoder would take each whole-numbered amount for a class.
             unset |= {key: "continuous" for key in given if key.endswith("target_type")}
@@ -138,7 +144,8 @@ def _is_supervised(estimator: Any) -> bool:
     """Return whether a fit needs labels, which the tags of selectors and of PLS do not say."""
     y = inspect.signature(estimator.fit).parameters.get("y")
     needs_y = get_tags(estimator).target_tags.required or (y is not None and y.default is y.empty)
-    return needs_y or isinstance(estimator, SelectorMixin)
+    is_pls = type(estimator).__module__.startswith("sklearn.cross_decomposition")
+    return needs_y or is_pls or isinstance(estimator, SelectorMixin)
 
 
 def _read_inputs(rows: View, state: State) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Defaults that the three boosters share."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -103,3 +104,14 @@ class Booster(RoundLearner):
     def _find_param(self, names: tuple[str, ...]) -> Any:
         """Return the value of the last spelling given, which is the one that a fit uses."""
         return next((self.params[name] for name in reversed(self.params) if name in names), None)
+
+
+def name_features(rows: View) -> list[str]:
+    """Return the columns' names, distinct and without the signs that any library refuses."""
+    names: dict[str, None] = {}
+    for column in rows.columns:
+        name = re.sub(r'[\s\x00-\x1f",:<=\[\]{}\\]', "_", column.name)
+        while name in names:
+            name += "_"
+        names[name] = None
+    return list(names)

@@ -219,7 +219,8 @@ class CatBoost(boosting.Booster):
         model = catboost.CatBoost(params)
         is_timed = job.context.deadline or math.isfinite(job.context.time_limit.ends_at)
         is_timed = is_timed and job.context.device == "cpu"  # It takes no callbacks on a GPU.
-        build_pool = partial(_build_pool, _choose_categories(job.rows, params), threads, start)
+        names, categories = boosting.name_features(job.rows), _choose_categories(job.rows, params)
+        build_pool = partial(_build_pool, names, categories, threads, start)
         model.fit(
             build_pool(job.rows, job.labels),
             eval_set=build_pool(*job.watched) if job.watched else None,
@@ -244,7 +245,9 @@ class CatBoost(boosting.Booster):
         return model
 
     def predict(self, model: "Model", rows: View, task: Task, threads: int) -> np.ndarray:
-        pool = _build_pool(model.get_cat_feature_indices(), threads, None, rows)
+        pool = _build_pool(
+            model.feature_names_, model.get_cat_feature_indices(), threads, None, rows
+        )
         raw = model.predict(pool, "RawFormulaVal", thread_count=threads)
         raw, link = np.reshape(raw, (len(rows), task.outputs)), model.get_metadata().get("link")
         if link == "logit":
@@ -256,7 +259,9 @@ class CatBoost(boosting.Booster):
         return np.nan_to_num(changes)
 
     def contributions(self, model: "Model", rows: View, threads: int) -> np.ndarray:
-        pool = _build_pool(model.get_cat_feature_indices(), threads, None, rows)
+        pool = _build_pool(
+            model.feature_names_, model.get_cat_feature_indices(), threads, None, rows
+        )
         return np.asarray(model.get_feature_importance(pool, "ShapValues", thread_count=threads))
 
     def save(self, model: "Model") -> Artifacts:
@@ -366,7 +371,7 @@ def _choose_categories(rows: View, params: Mapping[str, Any]) -> list[int]:
 
 
 def _build_pool(
-    categories: list[int], threads: int, start: float | None, rows: View,
+    names: list[str], categories: list[int], threads: int, start: float | None, rows: View,
     labels: Labels | None = None,
 ) -> "Pool":  # fmt: skip
     import catboost
@@ -391,7 +396,7 @@ def _build_pool(
             columns[index] = pd.Categorical(np.nan_to_num(columns[index], nan=-1).astype(int))
         values = pd.DataFrame(columns)
         arguments["cat_features"] = categories
-    return catboost.Pool(values, **arguments, thread_count=threads)
+    return catboost.Pool(values, **arguments, feature_names=names, thread_count=threads)
 
 
 @dataclass

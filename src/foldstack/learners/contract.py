@@ -134,6 +134,10 @@ class Learner:
     cpu_only_params: tuple[str, ...] = ()
     # The rows times bytes of saved model that `contributions` explains in half a second, if any.
     contribution_budget: float = 0
+    # Only then does the matrix keep the file's own columns, for `rows.read_raw()`.
+    reads_raw: bool = False
+    # A model that predicts from stored training rows is exported only if the user allows it.
+    keeps_rows: bool = False
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)

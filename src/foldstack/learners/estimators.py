@@ -1,6 +1,7 @@
 """Making scikit-learn's estimators from YAML, and fitting them to arrays."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache
@@ -9,14 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.cache import objects
 from foldstack.cache.source_code import load
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
-from foldstack.errors import UserError
+from foldstack.errors import UserError, format_names
 from foldstack.learners import losses
 from foldstack.learners.contract import Context, Job
 from foldstack.learners.lineage import ResampledView
 
+TREE_MODULES = ("sklearn.tree", "sklearn.ensemble", "lightgbm", "xgboost", "catboost")
+KEEPING_ROWS = re.compile(
+    r"Neighbors|KNN|Kernel(Ridge|PCA)|GaussianProcess|Nystroem|\b(Nu)?SV[CR]\b"
+)
 FORESTS = ("RandomForest", "ExtraTrees")
 # liblinear draws from one random generator for the whole process.
 _LIBLINEAR = Lock()
@@ -31,6 +37,11 @@ def build(spec: Any) -> Any:
     if not isinstance(spec, Mapping) or "_target_" not in spec:
         return spec
     kind = spec["_target_"]
+    arguments = {name: build(value) for name, value in spec.items() if name != "_target_"}
+    if objects.is_object(kind):
+        kind = objects.get_object(kind)
+    if objects.is_instance(kind):
+        return clone_with(kind, arguments)
     if isinstance(kind, str):
         # The cache watches the code behind a model's _target_, but not a name among its arguments.
         if not kind.startswith("sklearn."):
@@ -41,28 +52,60 @@ def build(spec: Any) -> Any:
         kind = load(kind)
     if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
         raise UserError(f"{spec['_target_']} is not an estimator's class. Name one.")
-    return kind(**{name: build(value) for name, value in spec.items() if name != "_target_"})
+    return kind(**arguments)
 
 
 def clone_with(estimator: Any, params: Mapping[str, Any]) -> Any:
     from sklearn.base import clone
 
-    return clone(estimator).set_params(**{name: build(value) for name, value in params.items()})
+    copy = clone(estimator).set_params(**{name: build(value) for name, value in params.items()})
+    for each in list_nested(copy):
+        # Where its default penalty is l2, a logistic regression ignores its l1_ratio.
+        is_l2 = type(each).__name__ == "LogisticRegression" and getattr(each, "penalty", "") == "l2"
+        if is_l2 and each.l1_ratio == 1:
+            each.set_params(penalty="l1", l1_ratio=None)
+        elif is_l2 and each.l1_ratio:
+            each.set_params(penalty="elasticnet")
+    return copy
 
 
-def _list_nested(estimator: Any) -> list[Any]:
+def choose_for_task(candidates: Sequence[Any], task: Task) -> Any:
+    from sklearn.base import is_classifier, is_regressor
+
+    is_amount = task.kind == "regression"
+    estimator = next(filter(is_regressor if is_amount else is_classifier, candidates), None)
+    if estimator is None:
+        raise UserError(
+            f"{format_names(type(each).__name__ for each in candidates)} cannot predict "
+            + ("an amount. Try model=ridge." if is_amount else "classes. Name a classifier.")
+        )
+    return estimator
+
+
+def fill_seeds(estimator: Any, context: Context) -> dict[str, int]:
+    """Return the fit's seed for each `random_state` that is not set."""
+    given = estimator.get_params()
+    return {n: context.seed for n in given if n.endswith("random_state") and given[n] is None}
+
+
+def list_nested(estimator: Any) -> list[Any]:
     return [estimator, *(item for item in estimator.get_params().values() if hasattr(item, "fit"))]
 
 
+def keeps_rows(described: object) -> bool:
+    """Tell from its description whether an estimator, or one inside it, stores training rows."""
+    return bool(KEEPING_ROWS.search(repr(described)))
+
+
 def is_tree_based(estimator: Any) -> bool:
-    modules = (type(item).__module__ for item in _list_nested(estimator))
-    return all(module.startswith(("sklearn.tree", "sklearn.ensemble")) for module in modules)
+    modules = (type(item).__module__ for item in list_nested(estimator))
+    return all(module.startswith(TREE_MODULES) for module in modules)
 
 
 def _has_liblinear(estimator: Any) -> bool:
     return any(
         type(item).__name__.startswith("LinearSV") or getattr(item, "solver", "") == "liblinear"
-        for item in _list_nested(estimator)
+        for item in list_nested(estimator)
     )
 
 

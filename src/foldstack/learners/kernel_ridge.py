@@ -35,6 +35,7 @@ class KernelRidge(Learner):
     probabilities or quantiles.
     """
 
+    keeps_rows = True
     search_space = {
         "bins": Dimension(choices=(0, 4, 8, 16)),
         "steps": log_range(40, 400),

@@ -114,7 +114,7 @@ class Metric:
         self.by_input, self.by_column, self.turn, self.shape, self.intercept = self._split(
             self.vector
         )
-        paces = [0.5], [1], [1 / np.sqrt(width or 1)], [1, 1, 0.5], [0.5]
+        paces: list[list[float]] = [[0.5], [1], [1 / np.sqrt(width or 1)], [1, 1, 0.5], [0.5]]
         for rates, pace in zip(self._split(self.rates), paces, strict=True):
             rates[:] = np.multiply(RATE, pace)
         sample = inputs[:: len(inputs) // MAX_POOL_ROWS + 1]

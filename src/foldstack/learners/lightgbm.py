@@ -358,7 +358,8 @@ def _bin_rows(job: Job, params: dict[str, Any]) -> "Dataset":
     import lightgbm
 
     rows, native = _describe_rows(job.rows, job.labels), boosting.find_native_categories(job.rows)
-    return lightgbm.Dataset(**rows, categorical_feature=native, params=params)
+    names = boosting.name_features(job.rows)
+    return lightgbm.Dataset(**rows, feature_name=names, categorical_feature=native, params=params)
 
 
 def _add_tree(model: "Booster") -> bool:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.cache import objects
 from foldstack.cache.store import Artifacts
 from foldstack.config.sweep import Dimension
 from foldstack.core.column_statistics import compute_quantiles
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
-from foldstack.errors import UserError, format_names, suggest
+from foldstack.errors import UserError, suggest
 from foldstack.learners import estimator_costs, estimators, losses, skops_files
 from foldstack.learners.contract import Context, FitFailed, Job, Learner, Shape, checked_params
 from foldstack.learners.lineage import ResampledView, split_by_parents
@@ -82,6 +83,12 @@ class Estimator(Learner):
         if not self.specs or not all("_target_" in spec for spec in self.specs):
             raise UserError("A model's estimator must name a class, such as sklearn.svm.SVC.")
         self.kinds = [spec["_target_"] for spec in self.specs]
+        # A worker elsewhere gets this learner, but not the objects that names stand for.
+        known = objects.find_objects(repr(self.kinds))
+        self.specs = [
+            {**s, "_target_": known.get(s["_target_"], s["_target_"])} for s in self.specs
+        ]
+        self.keeps_rows = estimators.keeps_rows([self.kinds, self.specs, params])
         first = self.kinds[0]
         self.name = str(getattr(first, "__name__", first)).rpartition(".")[2]
         spaces = (space for start, space in SPACES_BY_PREFIX.items() if self.name.startswith(start))
@@ -123,26 +130,17 @@ class Estimator(Learner):
         return replace(fit, importance=importance, grid_scores=grid_scores), []
 
     def _configure(self, job: Job) -> Any:
-        from sklearn.base import is_classifier, is_regressor
-
-        is_amount = job.labels.task.kind == "regression"
-        candidates = estimators.build(self.specs)
-        estimator = next(filter(is_regressor if is_amount else is_classifier, candidates), None)
-        if estimator is None:
-            raise UserError(
-                f"{format_names(type(each).__name__ for each in candidates)} cannot predict "
-                + ("an amount. Try model=ridge." if is_amount else "classes. Name a classifier.")
-            )
+        estimator = estimators.choose_for_task(estimators.build(self.specs), job.labels.task)
         top_level = {name: value for name, value in self.params.items() if "__" not in name}
         names = {name: name for name in estimator.get_params(deep=False)}
         checked_params(type(estimator).__name__, top_level, names, ["n_jobs"])
         estimator = estimators.clone_with(estimator, top_level)
-        given = estimator.get_params()
-        names = {name: name for name in given}
+        names = {name: name for name in estimator.get_params()}
         checked_params(type(estimator).__name__, self.params | self.grid, names, ["n_jobs"])
-        unseeded = [name for name in given if name.endswith("random_state") and given[name] is None]
         nested = {name: value for name, value in self.params.items() if "__" in name}
-        return estimators.clone_with(estimator, dict.fromkeys(unseeded, job.context.seed) | nested)
+        return estimators.clone_with(
+            estimator, estimators.fill_seeds(estimator, job.context) | nested
+        )
 
     def _search_grid(
         self, estimator: Any, rows: View, inputs: np.ndarray, labels: Labels, context: Context
@@ -260,7 +258,10 @@ def _find_quantile_shift(
 def _fit_fill(rows: View, estimator: Any) -> Artifacts:
     from sklearn.utils import get_tags
 
-    if get_tags(estimator).input_tags.allow_nan:
+    # Not every release's trees take missing values under constraints, whatever their tags say.
+    signs = getattr(estimator, "monotonic_cst", None)
+    is_constrained = hasattr(estimator, "criterion") and signs is not None
+    if get_tags(estimator).input_tags.allow_nan and not is_constrained:
         return {"fill": np.full(len(rows.columns), np.nan, dtype=np.float32)}
     medians = [compute_quantiles(column, [0.5])[0] for column in rows.dense().T]
     return {"fill": np.array(medians, dtype=np.float32)}

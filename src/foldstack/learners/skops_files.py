@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Sequence
 from typing import Any
 
+from foldstack.cache import objects
 from foldstack.errors import UserError, format_names
 from foldstack.system.garbage_collection import pause_garbage_collection
 
@@ -32,7 +33,17 @@ def _check_types(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str
 
     named = {*trusted, *(f"{k.__module__}.{k.__name__}" for k in kinds if isinstance(k, type))}
     untrusted = skops.io.get_untrusted_types(data=data)
-    if unknown := [name for name in untrusted if name not in named and not _is_sklearn_class(name)]:
+    if any(map(objects.is_object, kinds)):
+        # The user gave the very object, and so trusts all that it holds.
+        if lacking := [name for name in untrusted if _find_type(name) is None]:
+            raise UserError(
+                f"The estimator holds {format_names(lacking)}, which cannot be imported by that "
+                "name. Define it with def or class at the top level, and for another process, in a "
+                "module's file."
+            )
+    elif unknown := [
+        name for name in untrusted if name not in named and not _is_sklearn_class(name)
+    ]:
         raise UserError(
             f"A saved estimator holds {format_names(unknown)}, which loading would run. "
             "If you trust that code, list it under trusted."
@@ -40,13 +51,15 @@ def _check_types(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str
     return list(untrusted)
 
 
+def _find_type(name: str) -> Any:
+    module, _, last = name.rpartition(".")
+    try:
+        return getattr(importlib.import_module(module), last, None)
+    except ImportError:
+        return None
+
+
 def _is_sklearn_class(name: str) -> bool:
     """Return whether scikit-learn defines this class, and does not merely import it."""
-    module, _, class_name = name.rpartition(".")
-    if not module.startswith("sklearn."):
-        return False
-    try:
-        kind = getattr(importlib.import_module(module), class_name, None)
-    except ImportError:
-        return False
-    return isinstance(kind, type) and kind.__module__ == module
+    kind = _find_type(name) if name.startswith("sklearn.") else None
+    return isinstance(kind, type) and kind.__module__ == name.rpartition(".")[0]

@@ -25,6 +25,7 @@ ROWS_PER_PREDICTION = 10_000
 class TabICL(Learner):
     """A model whose fit only keeps the rows. `weights` names a folder, or else they download."""
 
+    keeps_rows = True
     search_space = {"n_estimators": Dimension(choices=(1, 2, 4, 8))}
 
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:

@@ -216,6 +216,7 @@ class XGBoost(boosting.Booster):
                         break
         # A saved run predicts on the CPU, so its OOF values come from there too.
         model.set_param({"device": "cpu"})
+        model.feature_names = boosting.name_features(job.rows)
         return model, curve.losses
 
     def can_trim(self) -> bool:
@@ -229,19 +230,22 @@ class XGBoost(boosting.Booster):
     def predict(self, model: "Booster", rows: View, task: Task, threads: int) -> np.ndarray:
         model.set_param({"n_jobs": threads})
         if self._is_linear:
-            predicted = model.predict(_Layout(has_categories=False).build(rows))
+            predicted = model.predict(
+                _Layout(has_categories=False).build(rows), validate_features=False
+            )
         else:
-            predicted = model.inplace_predict(rows.dense())
+            predicted = model.inplace_predict(rows.dense(), validate_features=False)
         return np.reshape(predicted, (len(rows), task.outputs))
 
     def importance(self, model: "Booster", width: int) -> np.ndarray:
         gains = model.get_score(importance_type="weight" if self._is_linear else "total_gain")
-        return np.array([np.abs(gains.get(f"f{index}", 0.0)).sum() for index in range(width)])
+        names = model.feature_names or [f"f{index}" for index in range(width)]
+        return np.array([np.abs(gains.get(name, 0.0)).sum() for name in names])
 
     def contributions(self, model: "Booster", rows: View, threads: int) -> np.ndarray:
         model.set_param({"n_jobs": threads})
         layout = _Layout(has_categories=self._splits_categories)
-        return model.predict(layout.build(rows), pred_contribs=True)
+        return model.predict(layout.build(rows), pred_contribs=True, validate_features=False)
 
     def save(self, model: "Booster") -> Artifacts:
         return {"model.ubj": bytes(model.save_raw("ubj"))}

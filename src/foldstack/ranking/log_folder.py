@@ -171,7 +171,7 @@ class LogFolder(DataFolder):
 
         inputs = (raw.table(self.competition.types).key, adapter.recipe.key)
         entry = self.store.entry("adapted", *inputs, build=build)
-        sources = {name: Source(entry.path.resolve() / f"{name}.parquet") for name in entry}
+        sources = {n: Source(file) if (file := entry.locate(n)) else entry[n] for n in entry}
         return {
             name: [RawFile(f"{raw.name} ({name})", source, ReadOptions(), self.store)]
             for name, source in sources.items()

@@ -61,7 +61,7 @@ def load(_: Any, table: Any, row: Any, column: Any) -> Any:
     """Return `table[row, column : column + LANES]` of a padded table."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_get_pointer(context, builder, *args), align=4, typ=_VECTOR)
+        return builder.load(_get_pointer(context, builder, *args), align=4)
 
     return _vector(_table, types.intp, types.intp), emit
 
@@ -73,7 +73,7 @@ def prefetch(_: Any, address: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
         int32 = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [voidptr_t, int32, int32, int32])
-        fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [voidptr_t], kind)
         # The three flags ask for a read, into the nearest cache, of data.
         builder.call(fetch, [builder.inttoptr(args[0], voidptr_t), int32(0), int32(3), int32(1)])
 

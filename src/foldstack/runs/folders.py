@@ -12,6 +12,7 @@ from typing import Any, cast
 import polars as pl
 import yaml
 
+from foldstack.cache.store import Entry
 from foldstack.errors import UserError
 from foldstack.runs.checksums import explain_damage, read_checked
 from foldstack.runs.provenance import Provenance
@@ -90,7 +91,7 @@ class RunFolder:
     def oof(self) -> pl.DataFrame:
         return self.read_table(OOF)
 
-    def open(self) -> SavedRun:
+    def open(self, held: dict[str, Entry] | None = None) -> SavedRun:
         if "targets" in self.scores:
             raise UserError(
                 f"The run {self.name} has several targets ({self.data_set['target']}), and this "
@@ -98,7 +99,7 @@ class RunFolder:
             )
         for file in (self.path / FITTED).glob("*.json"):
             read_checked(self.path, f"{FITTED}/{file.name}")
-        return open_run(self.path)
+        return open_run(self.path, held=held)
 
     def read_table(self, name: str) -> pl.DataFrame:
         with suppress(pl.exceptions.PolarsError):

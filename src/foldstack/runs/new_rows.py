@@ -1,5 +1,6 @@
 """Finding and reading the files that a saved run is asked to predict."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -34,18 +35,21 @@ class NewRows:
 def read_new_rows(
     plan: FeaturePlan,
     run_name: str,
-    layout: SubmissionFormat,
+    layout: SubmissionFormat | None,
     given: Competition,
     source: RowSource,
 ) -> NewRows:
-    """Read the file or folder that `given.test` names, and check that it has what the run used."""
+    """Read the file or folder that `given.test` names, and check that it has what the run used.
+
+    With no `layout` of a submission to fill, ids may be absent or repeated.
+    """
     trained, schema = plan.competition, plan.schemas[ROWS]
     changes = {key: getattr(given, key) for key in FILE_KEYS & given.model_fields_set}
     competition = trained.model_copy(update=changes | {"test": given.test or trained.test or None})
     usual = DataFolder(competition, source.frames, source.workspace.features)
     file, folders = _find_files(usual, trained)
     file, folders = _derive_rows_from_child(file, folders, plan)
-    with plan.use_code():
+    with plan.use_code() if trained.logs else nullcontext():
         file = source.convert_new_file(file, usual, folders[0] if len(folders) > 1 else None)
     unused = competition.unused(plan.hidden_columns[ROWS])
     test = read_test_set(file, competition, schema, layout, unused)

@@ -13,7 +13,6 @@ from foldstack.core.table import Table
 from foldstack.data.patterns import matches_column
 from foldstack.errors import UserError, format_names
 from foldstack.features.exclusion import format_override
-from foldstack.features.plan import FeaturePlan
 from foldstack.features.ruined import find_ruined
 from foldstack.runs.saved import Branch, SavedRun
 
@@ -44,12 +43,12 @@ def check_new_values(
     # New rows often come one year or one branch at a time, and the models suit those.
     if not (ruins := [ruin for ruin in found if not ruin.may_be_segment]):
         return notes
-    importance = _compute_importance(run, branch) if branch.models else {}
+    importance = compute_importance(run, branch) if branch.models else {}
 
     def weigh(*columns: str) -> float:
         if not branch.models:
             return 1.0  # Every column that a scorecard uses gives points.
-        sources = _find_dependent_features(plan, tables, columns, store)
+        sources = _find_dependent_features(branch, tables, columns, store)
         # A fold step names its features after those that it made them from.
         return sum(
             share
@@ -68,7 +67,7 @@ def check_new_values(
     )
 
 
-def _compute_importance(run: SavedRun, branch: Branch) -> dict[str, float]:
+def compute_importance(run: SavedRun, branch: Branch) -> dict[str, float]:
     """Return each of a branch's features' share of the whole stack's importance."""
     weights = np.abs(list(run.read_weights().values()))
     by_model = dict(zip(run.inputs, weights / (weights.sum() or 1), strict=True))
@@ -83,11 +82,12 @@ def _compute_importance(run: SavedRun, branch: Branch) -> dict[str, float]:
 
 
 def _find_dependent_features(
-    plan: FeaturePlan, tables: Mapping[str, Table], columns: Sequence[str], store: Store
+    branch: Branch, tables: Mapping[str, Table], columns: Sequence[str], store: Store
 ) -> set[str]:
     """Return the columns, and the features of these rows that change without them."""
+    plan = branch.plan
     hidden = plan.hidden_columns | {ROWS: [*plan.hidden_columns[ROWS], *columns]}
-    with plan.use_code():
+    with branch.use_code():
         whole = plan.build_matrix(tables, store).loaded
         without = replace(plan, hidden_columns=hidden).build_matrix(tables, store).loaded
     is_same = np.isclose(whole.values, without.values, equal_nan=True).all(axis=0)

@@ -1,17 +1,17 @@
 """Predicting new rows with a saved run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from foldstack.cache.store import digest
 from foldstack.config.competition import Competition
 from foldstack.data.files import RawFile
 from foldstack.errors import UserError, format_names
-from foldstack.runs.folders import RunFolder
+from foldstack.features.familiar import FamiliarEncoder, FamiliarReader, Records
 from foldstack.runs.new_rows import NewRows, read_new_rows
 from foldstack.runs.new_values import check_new_values
 from foldstack.runs.reference_rows import check_unchanged
@@ -19,8 +19,9 @@ from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import Branch, SavedRun
 from foldstack.runs.scores import RunScores
 from foldstack.stacking.postprocessing import postprocess_new_rows
-from foldstack.stacking.stack import store_stack_inputs
-from foldstack.training.predicting import predict
+from foldstack.stacking.stack import join_stack_inputs
+from foldstack.system.terminal import Terminal
+from foldstack.training.loaded import LoadedModels
 
 
 @dataclass(frozen=True)
@@ -38,36 +39,99 @@ class Prediction:
     new_files: tuple[str, ...] = ()
 
 
-def predict_stack(
-    run: SavedRun, folder: RunFolder, given: Competition, source: RowSource
-) -> Prediction:
-    """Predict the file or folder that `given.test` names."""
-    workspace, name = source.workspace, folder.name
-    weights = run.read_weights()
-    saved = {model for branch in run.branches for model in branch.models}
-    if imported := [model for model in run.inputs if model not in saved and weights[model]]:
-        raise UserError(
-            f"The run {name} stacks {format_names(imported)}, made elsewhere, so it cannot "
-            "predict a new file. Run step=stack with that file as test and predictions for it in "
-            "stack.imports."
-        )
-    predicted: dict[str, np.ndarray] = {}
-    for branch in run.branches:
-        rows = read_new_rows(branch.plan, name, run.submission_format, given, source)
-        check_new_rows(run, branch, rows, given.allow, source)
-        used = {model: fitted for model, fitted in branch.models.items() if weights[model]}
-        predicted |= predict_branch(replace(branch, models=used), name, rows, source)
-    task = run.stack.model.task
-    # A model with no weight is not run; any valid prediction can stand in its place.
-    filler = np.full((len(rows.test.order), task.outputs), 0.5, dtype=np.float32)
-    inputs = [predicted.get(model, filler) for model in run.inputs]
-    matrix = store_stack_inputs(digest(*inputs), lambda: inputs, workspace.features)
-    (stacked,) = predict([run.stack], matrix, workspace)
-    if run.postprocessor is not None:
-        with run.use_code():
-            stacked = postprocess_new_rows(run.postprocessor, stacked, rows.test.table, task)
-    submission = run.submission_format.fill(rows.test.ids, stacked, task, run.thresholds)
-    return Prediction(rows.file, stacked, submission)
+@dataclass
+class BranchPredictor:
+    """A branch whose models are loaded, and whose user code is checked, when first needed."""
+
+    branch: Branch
+    run_name: str
+    is_checked: bool = False
+
+    @cached_property
+    def models(self) -> LoadedModels:
+        return LoadedModels(self.branch.models)
+
+    @cached_property
+    def encoder(self) -> FamiliarEncoder | None:
+        reader = None if self.branch.has_user_code else FamiliarReader.create(self.branch.plan)
+        return FamiliarEncoder.create(reader, self.branch.plan) if reader else None
+
+    def predict(self, rows: NewRows, source: RowSource) -> dict[str, np.ndarray]:
+        """Predict with each of the branch's models, by its own copy of the user's code."""
+        branch, plan, store = self.branch, self.branch.plan, source.workspace.features
+        with branch.use_code():
+            if not self.is_checked:
+                source.check_unchanged(branch.reference.tables, plan.competition, self.run_name)
+                models = branch.models.values()
+                check_unchanged(branch.reference, plan, models, self.run_name, store)
+                self.is_checked = True
+            matrix = plan.build_matrix(rows.tables, store).loaded
+            # Code that was given a file holds the path of a copy, which lasts for one use.
+            loaded = LoadedModels(branch.models) if plan.code.files else self.models
+            watch = partial(_show_progress, source.terminal, len(matrix))
+            try:
+                return loaded.predict(matrix, source.workspace.scheduler.threads, watch)
+            finally:
+                source.terminal.close()
+
+
+def _show_progress(terminal: Terminal, rows: int, done: int) -> None:
+    terminal.show_progress(f"{done:,}/{rows:,} rows predicted", done, rows)
+
+
+class StackPredictor:
+    """A saved stack. Its models that have no weight are never loaded."""
+
+    def __init__(self, run: SavedRun, name: str) -> None:
+        self.run, self.name, weights = run, name, run.read_weights()
+        saved = {model for branch in run.branches for model in branch.models}
+        if imported := [model for model in run.inputs if model not in saved and weights[model]]:
+            raise UserError(
+                f"The run {name} stacks {format_names(imported)}, made elsewhere, so it cannot "
+                "predict a new file. Run step=stack with that file as test and predictions for it "
+                "in stack.imports."
+            )
+        used = ({n: model for n, model in b.models.items() if weights[n]} for b in run.branches)
+        self.branches = [
+            BranchPredictor(replace(branch, models=models), name)
+            for branch, models in zip(run.branches, used, strict=True)
+        ]
+
+    @cached_property
+    def _stack(self) -> LoadedModels:
+        return LoadedModels({"stack": self.run.stack})
+
+    def predict_file(self, given: Competition, source: RowSource, has_ids: bool) -> Prediction:
+        """Predict the file, folder or frame that is the `test`. Only a submission needs ids."""
+        run, task, predicted = self.run, self.run.stack.model.task, dict[str, np.ndarray]()
+        layout = run.submission_format if has_ids else None
+        for whole, each in zip(run.branches, self.branches, strict=True):
+            rows = read_new_rows(whole.plan, self.name, layout, given, source)
+            check_new_rows(run, whole, rows, given.allow, source)
+            predicted |= each.predict(rows, source)
+        values = self._combine(predicted, rows.test.table.height)
+        if run.postprocessor is not None:
+            with run.use_code():
+                values = postprocess_new_rows(run.postprocessor, values, rows.test.table, task)
+        filled = layout.fill(rows.test.ids, values, task, run.thresholds) if layout else None
+        return Prediction(rows.file, values, pl.DataFrame() if filled is None else filled)
+
+    def predict_familiar(self, records: Records) -> np.ndarray | None:
+        """Predict rows that need no reading, or return None if these do."""
+        if self.run.postprocessor is not None:
+            return None
+        predicted: dict[str, np.ndarray] = {}
+        for each in self.branches:
+            if not each.encoder or (matrix := each.encoder.encode(records)) is None:
+                return None
+            predicted |= each.models.predict(matrix)
+        return self._combine(predicted, len(records.rows))
+
+    def _combine(self, predicted: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
+        # Any valid prediction can stand in the place of a model with no weight.
+        filler = np.full((rows, self.run.stack.model.task.outputs), 0.5, dtype=np.float32)
+        inputs = join_stack_inputs([predicted.get(model, filler) for model in self.run.inputs])
+        return self._stack.predict(inputs)["stack"]
 
 
 def check_new_rows(
@@ -76,15 +140,3 @@ def check_new_rows(
     store = source.workspace.features
     for note in check_new_values(run, branch, rows.tables, rows.file.name, allow, store):
         source.terminal.note(note)
-
-
-def predict_branch(
-    branch: Branch, run_name: str, rows: NewRows, source: RowSource
-) -> dict[str, np.ndarray]:
-    """Predict with each of a branch's models, by its own copy of the user's code."""
-    plan, store, models = branch.plan, source.workspace.features, list(branch.models.values())
-    with plan.use_code():
-        source.check_unchanged(branch.reference.tables, plan.competition, run_name)
-        check_unchanged(branch.reference, plan, models, run_name, store)
-        values = predict(models, plan.build_matrix(rows.tables, store), source.workspace)
-    return dict(zip(branch.models, values, strict=True))

@@ -95,7 +95,7 @@ def check_unchanged(
     """
     fitted = [model for model in models if _is_users(model.model)]
     blocks = {name for name, _ in plan.list_user_blocks()}
-    if not fitted and not blocks:
+    if not reference.tables or not (fitted or blocks):  # An export keeps no rows.
         return
     for name, values, described in _compute_outputs(
         plan.build_matrix(reference.tables, store), fitted

@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from foldstack.cache.memory_store import MemoryEntry
 from foldstack.cache.store import Entry
 from foldstack.cache.user_code import UserCode
 from foldstack.cache.values import from_json, to_json
@@ -33,15 +34,27 @@ FORMAT_VERSION = 3
 
 @dataclass
 class Context:
-    """The folder of run.json, and in writing the entries and the user's files to copy."""
+    """The folder of run.json, and in writing the entries and the user's files to copy.
+
+    In reading, each entry is copied into `held`, if that is given.
+    """
 
     fitted: Path
     entries: dict[str, Entry] = field(default_factory=dict)
     code_files: dict[Path, bytes] = field(default_factory=dict)
+    held: dict[str, Entry] | None = None
+
+    def open_entry(self, key: str) -> Entry:
+        entry = Entry(self.fitted / key, key)
+        if self.held is None:
+            return entry
+        if key not in self.held:
+            self.held[key] = MemoryEntry.copy_of(entry)
+        return self.held[key]
 
 
 def _open_entry(value: Any, info: "ValidationInfo[Any]") -> Entry:
-    return value if isinstance(value, Entry) else Entry(info.context.fitted / value, value)
+    return value if isinstance(value, Entry) else info.context.open_entry(value)
 
 
 def _open_code(value: Any, info: "ValidationInfo[Any]") -> UserCode:
@@ -144,6 +157,7 @@ class PlanRecord(Record):
     code: SavedCode
     joins: dict[str, dict[str, int | float]] = {}
     is_strict: bool = False
+    raw_columns: list[str] = []
 
     @model_validator(mode="after")
     def _keep_log_columns(self) -> "PlanRecord":

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,23 @@ class Branch:
     plan: FeaturePlan
     reference: ReferenceRows
     models: dict[str, FittedModel]
+
+    @cached_property
+    def recipes(self) -> list[Recipe]:
+        """The blocks, fold steps and learners that predicting runs."""
+        competition, models = self.plan.competition, [each.model for each in self.models.values()]
+        blocks = competition.blocks, competition.details, competition.log_blocks
+        recipes = [spec.recipe for section in blocks for spec in section.values()]
+        return recipes + [r for model in models for r in (model.learner, *model.steps.values())]
+
+    @cached_property
+    def has_user_code(self) -> bool:
+        has_logs = self.plan.competition.logs is not None  # Their adapter may be the user's.
+        return has_logs or not all(recipe.is_shipped for recipe in self.recipes)
+
+    def use_code(self) -> AbstractContextManager[None]:
+        """Leave Python's imports alone unless some of the code may be the user's."""
+        return self.plan.use_code() if self.has_user_code else nullcontext()
 
 
 @dataclass(frozen=True)
@@ -84,9 +102,10 @@ def save_run(run: SavedRun, folder: Path, name: str = INDEX) -> None:
     (folder / FITTED / name).write_text(json.dumps(index, indent=1), encoding="utf-8")
 
 
-def open_run(folder: Path, name: str = INDEX) -> SavedRun:
+def open_run(folder: Path, name: str = INDEX, held: dict[str, Entry] | None = None) -> SavedRun:
+    """Open a run, whose entries are read when needed, or else all at once into `held`."""
     with read_versioned_json(folder / FITTED / name, run_file.FORMAT_VERSION) as index:
-        context = run_file.Context(folder / FITTED)
+        context = run_file.Context(folder / FITTED, held=held)
         return _restore(run_file.RunRecord.model_validate(index["run"], context=context))
 
 

@@ -87,14 +87,15 @@ class SavedTargets(BaseModel):
 def save_targets(
     saved: SavedTargets,
     outcome: Entry,
-    runs: Mapping[str, tuple[SavedRun, Provenance]],
+    runs: Mapping[str, tuple[SavedRun, Provenance | None]],
     folder: Path,
 ) -> None:
     outcome.save_to(folder / FITTED / outcome.key)
     for target, (run, provenance) in runs.items():
         save_run(run, folder, saved.name_file("run", target))
         file = folder / FITTED / saved.name_file("provenance", target)
-        file.write_text(json.dumps(provenance), encoding="utf-8")
+        if provenance:
+            file.write_text(json.dumps(provenance), encoding="utf-8")
     index = {"format": FORMAT_VERSION, "targets": saved.model_dump()}
     (folder / FITTED / INDEX).write_text(json.dumps(index, indent=1), encoding="utf-8")
 
@@ -128,10 +129,10 @@ class TargetRun(RunFolder):
         name = self.saved.name_file("provenance", self.target)
         return cast(Provenance, self._read(f"{FITTED}/{name}", json.loads, "rows"))
 
-    def open(self) -> SavedRun:
+    def open(self, held: dict[str, Entry] | None = None) -> SavedRun:
         name = self.saved.name_file("run", self.target)
         read_checked(self.path, f"{FITTED}/{name}")
-        return open_run(self.path, name)
+        return open_run(self.path, name, held)
 
     def read_table(self, name: str) -> pl.DataFrame:
         whole, prefix = self.whole.read_table(name), self.target + TARGET_MARK

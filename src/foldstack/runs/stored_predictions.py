@@ -14,7 +14,7 @@ from foldstack.errors import UserError, format_names
 from foldstack.runs.folders import OOF, TEST_PREDICTIONS, RunFolder
 from foldstack.runs.imports import ImportedPredictions
 from foldstack.runs.new_rows import read_new_rows
-from foldstack.runs.prediction import check_new_rows, predict_branch
+from foldstack.runs.prediction import BranchPredictor, check_new_rows
 from foldstack.runs.provenance import Provenance, list_differing, list_test_ids, record_provenance
 from foldstack.runs.row_source import RowSource
 from foldstack.runs.saved import Branch, SavedRun
@@ -127,7 +127,7 @@ def predict_test_rows(
         layout = saved.submission_format
         rows = read_new_rows(branch.plan, run.name, layout, data.competition, source)
         check_new_rows(saved, branch, rows, data.competition.allow, source)
-        predicted |= predict_branch(branch, run.name, rows, source)
+        predicted |= BranchPredictor(branch, run.name).predict(rows, source)
     return predicted
 
 

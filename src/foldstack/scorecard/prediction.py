@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from foldstack.binning.bins import format_number
+from foldstack.binning.sample import read_cells
 from foldstack.cache.store import Store
 from foldstack.config.competition import ROWS, Competition
 from foldstack.core.table import Table
 from foldstack.data.patterns import escape_pattern
 from foldstack.data.spreadsheets import write_for_spreadsheet
+from foldstack.features.familiar import FamiliarReader, Records
 from foldstack.runs.folders import RunFolder
-from foldstack.runs.new_rows import read_new_rows
+from foldstack.runs.new_rows import NewRows, read_new_rows
 from foldstack.runs.prediction import Prediction, check_new_rows
 from foldstack.runs.reference_rows import check_unchanged
 from foldstack.runs.row_source import RowSource
@@ -78,29 +81,66 @@ class ScoredRows:
             frame[order].cast({pl.Float32: pl.Float64}).write_parquet(folder / exports.INPUTS)
 
 
-def predict_with_card(
-    run: SavedRun, folder: RunFolder, given: Competition, source: RowSource
-) -> Prediction:
-    (branch,), saved, store = run.branches, SavedCard.open(folder.path), source.workspace.features
-    plan, inputs = branch.plan, Inputs(branch.plan, saved.origins)
-    rows = read_new_rows(plan, folder.name, run.submission_format, given, source)
-    unused = [escape_pattern(name) for name in plan.schemas[ROWS] if name not in saved.origins]
-    check_new_rows(run, branch, rows, [*given.allow, *unused], source)
-    with plan.use_code():
-        if inputs.derived:
-            check_unchanged(branch.reference, plan, [], folder.name, store)
-        scored = ScoredRows.score(saved, inputs, rows.tables, store)
-    periods = scored.measure_stability("the new rows")
-    shifts = monitoring.describe_shifts(saved.card, saved.bands, periods)
-    for note in [*scored.describe_unseen(), *shifts]:
-        source.terminal.note(note)
-    ids, task = rows.test.ids, run.stack.model.task
-    values = scored.probabilities
-    submission = run.submission_format.fill(ids, values, task, run.thresholds)
+class CardPredictor:
+    """A saved scorecard. A submission comes with the card's own files, copied from `folder`."""
 
-    def write_files(new: Path) -> None:
-        scored.write(ids, rows.test.order, new)
-        folder.copy_to(new, (exports.PAGE, exports.CSV, exports.SQL))
+    def __init__(self, run: SavedRun, saved: SavedCard, folder: RunFolder) -> None:
+        self.run, self.saved, self.folder, self.is_checked = run, saved, folder, False
+        self.inputs = Inputs(run.branches[0].plan, saved.origins)
 
-    scores: RunScores = {"scorecard": {"new_rows": periods}}
-    return Prediction(rows.file, values, submission, write_files, scores, (exports.APPLICANTS,))
+    def score_file(
+        self, given: Competition, source: RowSource, has_ids: bool
+    ) -> tuple[NewRows, ScoredRows]:
+        run, saved, name, store = self.run, self.saved, self.folder.name, source.workspace.features
+        (branch,), plan = run.branches, self.inputs.plan
+        rows = read_new_rows(plan, name, run.submission_format if has_ids else None, given, source)
+        unused = [escape_pattern(each) for each in plan.schemas[ROWS] if each not in saved.origins]
+        check_new_rows(run, branch, rows, [*given.allow, *unused], source)
+        with branch.use_code():
+            if self.inputs.derived and not self.is_checked:
+                check_unchanged(branch.reference, plan, [], name, store)
+                self.is_checked = True
+            scored = ScoredRows.score(saved, self.inputs, rows.tables, store)
+        for note in scored.describe_unseen():
+            source.terminal.note(note)
+        return rows, scored
+
+    def predict_file(self, given: Competition, source: RowSource, has_ids: bool) -> Prediction:
+        (rows, scored), run, saved = self.score_file(given, source, has_ids), self.run, self.saved
+        ids, values = rows.test.ids, scored.probabilities
+        if not has_ids:
+            return Prediction(rows.file, values, pl.DataFrame())
+        periods = scored.measure_stability("the new rows")
+        for note in monitoring.describe_shifts(saved.card, saved.bands, periods):
+            source.terminal.note(note)
+        submission = run.submission_format.fill(ids, values, run.stack.model.task, run.thresholds)
+
+        def write_files(new: Path) -> None:
+            scored.write(ids, rows.test.order, new)
+            self.folder.copy_to(new, (exports.PAGE, exports.CSV, exports.SQL))
+
+        scores: RunScores = {"scorecard": {"new_rows": periods}}
+        return Prediction(rows.file, values, submission, write_files, scores, (exports.APPLICANTS,))
+
+    @cached_property
+    def _reader(self) -> FamiliarReader | None:
+        return None if self.inputs.derived else FamiliarReader.create(self.inputs.plan)
+
+    def score_familiar(self, records: Records) -> np.ndarray | None:
+        """Return the points of rows that need no reading, or None if these do or deserve a note."""
+        if not self._reader or (columns := self._reader.read(records)) is None:
+            return None
+        card, rows = self.saved.card, len(records.rows)
+        schema = self.inputs.plan.schemas[ROWS]
+        features = [
+            read_cells(c.name, columns[c.name], c.kind, schema[c.name].get("boolean", ()))
+            for c in card.characteristics
+        ]
+        positions = card.locate(features, rows)
+        by_feature = zip(card.characteristics, positions.tolist(), strict=True)
+        is_seen = all(each.bins[at].rows for each, places in by_feature for at in places)
+        return card.score(positions) if is_seen else None
+
+    def predict_familiar(self, records: Records) -> np.ndarray | None:
+        points = self.score_familiar(records)
+        return None if points is None else self.saved.card.scale.to_probability(points)[:, None]

@@ -132,14 +132,16 @@ def _choose_method(scores: Mapping[str, Scores], sign: int) -> str:
     return chosen
 
 
+def join_stack_inputs(predictions: Sequence[np.ndarray]) -> Matrix:
+    """Make the matrix that a combiner reads, which has each model's outputs in turn."""
+    values = np.hstack(predictions)
+    return Matrix(values, tuple(Column(str(index), "models") for index in range(values.shape[1])))
+
+
 def store_stack_inputs(
     identity: object, predictions: Callable[[], Sequence[np.ndarray]], store: Store
 ) -> StoredMatrix:
-    """Store the matrix that a combiner reads, which has each model's outputs in turn."""
-
     def build() -> Artifacts:
-        values = np.hstack(predictions())
-        columns = tuple(Column(str(index), "models") for index in range(values.shape[1]))
-        return Matrix(values, columns).to_artifacts()
+        return join_stack_inputs(predictions()).to_artifacts()
 
     return StoredMatrix(store.entry("stack_inputs", identity, build=build))

@@ -2,6 +2,7 @@
 
 import html
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -52,11 +53,14 @@ class Terminal:
         self.console.print(table, soft_wrap=False)
 
     def progress(self, running: Sequence[str], done: int, total: int) -> None:
-        """Show a bar in a notebook, a live line on a terminal, or in a log each quarter."""
-        if not running:
+        if running:
+            line = f"{done}/{total} models done; running {'; '.join(running[:3])}"
+            self.show_progress(line, done, total)
+        else:
             self.close()
-            return
-        line = f"{done}/{total} models done; running {'; '.join(running[:3])}"
+
+    def show_progress(self, line: str, done: int, total: int) -> None:
+        """Show a bar in a notebook, a live line on a terminal, or in a log each quarter."""
         if self.is_notebook:
             bar = f'<progress value="{done}" max="{total}"></progress>'
             # MathJax would otherwise read a name between two dollar signs as a formula.
@@ -84,3 +88,25 @@ class Terminal:
         if self._bar:
             self._show_in_cell("")
         self._status, self._bar, self._last_quarter = None, None, 0
+
+
+class QuietTerminal(Terminal):
+    """A terminal for a Python object, which prints nothing and gives its notes as warnings.
+
+    It shows progress only in a notebook.
+    """
+
+    def __init__(self, shows_progress: bool = False) -> None:
+        self.is_notebook = shows_progress and Console().is_jupyter
+        self._status, self._bar, self._last_quarter = None, None, 0
+
+    def say(self, heading: str, text: str = "", style: str = "bold") -> None:
+        if heading == "Note":
+            warnings.warn(escape_controls(text), stacklevel=2)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        pass
+
+    def show_progress(self, line: str, done: int, total: int) -> None:
+        if self.is_notebook:
+            super().show_progress(line, done, total)

@@ -10,7 +10,7 @@ from foldstack.training.cache_keys import CacheKeys
 from foldstack.training.fold_fit import FoldFit, fit_final
 from foldstack.training.fold_inputs import FoldInputs
 from foldstack.training.models import FittedModel, FoldModel, Model, read_artifacts
-from foldstack.training.predicting import Predictor
+from foldstack.training.predicting import TestPrediction
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.round_selection import RoundSelection
 from foldstack.training.scheduler import Phases, Unit, Work, all_stored
@@ -84,7 +84,7 @@ class Training:
         model = replace(self.model, rounds=rounds) if self.selection.cut_short else self.model
         fitted = FittedModel(model, tuple(members[split] for split in self.data.folds.predicting))
         test = self.data.to_predict
-        predictor = test and Predictor(fitted, test, self.workspace)
+        predictor = test and TestPrediction(fitted, test, self.workspace)
         yield from predictor.plan_phases() if predictor else ()
         validated = {split: members[split] for split in self.data.folds.validating}
         tested, early = predictor.entries if predictor else (), self.selection.entries.values()

@@ -89,12 +89,23 @@ def fit_final(
     return {**stored, **results, EARLIER_SECONDS: early.seconds if early else 0}
 
 
+class LoadedFit:
+    """A stored fit, ready to predict."""
+
+    def __init__(self, learner: Learner, fit: FoldFit, task: Task) -> None:
+        self.learner, self.task, self.shift = learner, task, fit.class_shift
+        with user_code.blame(KIND, learner, NOTHING_ON_SELF):
+            self.model = learner.load(fit.state)
+
+    def apply(self, rows: View, threads: int) -> np.ndarray:
+        with user_code.blame(KIND, self.learner, NOTHING_ON_SELF):
+            return _predict(self.learner, self.model, self.shift, rows, self.task, threads)
+
+
 def predict_rows(learner: Learner, fit: FoldFit, rows: View, task: Task, threads: int) -> Artifacts:
     if len(rows) == 0:
         return {"values": np.empty((0, task.outputs), dtype=task.dtype)}
-    with user_code.blame(KIND, learner, NOTHING_ON_SELF):
-        model = learner.load(fit.state)
-        return {"values": _predict(learner, model, fit.class_shift, rows, task, threads)}
+    return {"values": LoadedFit(learner, fit, task).apply(rows, threads)}
 
 
 def _predict(

@@ -45,6 +45,12 @@ class Model:
     def create_learner(self) -> Learner:
         return fill_defaults(self.learner())
 
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether its learner or a step predicts from training rows that it stores."""
+        recipes = self.learner, *self.steps.values()
+        return any(getattr(recipe(), "keeps_rows", False) for recipe in recipes)
+
     def choose_subsample_factor(self, rows: int, width: int) -> float:
         """Return how much of the hurry comes from fewer rows; the learner finds the rest."""
         least = min(MIN_SUBSAMPLE_ROWS, max(MIN_WIDE_SUBSAMPLE_ROWS, MIN_SUBSAMPLE_CELLS / width))

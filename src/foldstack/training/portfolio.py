@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from foldstack.cache.recipe import Recipe
 from foldstack.config.competition import Competition
 from foldstack.config.models import ModelSpec, Property
 from foldstack.core.labels import Labels
@@ -57,6 +58,7 @@ class Portfolio:
     thorough: bool
     device: Device
     seeds: int = 1
+    keep_rows: bool = True
 
     @property
     def is_extended(self) -> bool:
@@ -70,18 +72,27 @@ class Portfolio:
         properties = _describe(labels)
         properties["rows"] = rows or len(labels)
         properties["forecast"] = competition.has_forecast and not labels.task.predicts_probabilities
-        return [
+        candidates = [
             Candidate(self._define_model(name, spec, competition, labels), spec.share, spec.spare)
             for name, spec in self.specs.items()
             if _is_suited(spec, properties) and (self.is_extended or not spec.spare)
             if not spec.needs or find_spec(spec.needs)
         ]
+        return [each for each in candidates if self.keep_rows or not each.model.keeps_rows]
+
+    def reads_raw(self, competition: Competition, labels: Labels) -> bool:
+        """Return whether any learner or fold step asks for the file's own columns."""
+        models = [candidate.model for candidate in self.list_candidates(competition, labels)]
+        recipes = (recipe for model in models for recipe in (model.learner, *model.steps.values()))
+        return any(getattr(recipe(), "reads_raw", False) for recipe in recipes)
 
     def _define_model(
         self, name: str, spec: ModelSpec, competition: Competition, labels: Labels
     ) -> Model:
         steps = competition.fold_steps | spec.fold_steps
         recipes = {label: step.recipe for label, step in steps.items() if step}
+        if not self.keep_rows:
+            recipes = {label: _without_neighbours(recipe) for label, recipe in recipes.items()}
         sampling = [label for label, recipe in recipes.items() if hasattr(recipe(), "resample")]
         samplers = {label: recipes.pop(label) for label in sampling}
         task, seed = choose_task(name, spec, labels), self.seed + spec.seed
@@ -172,6 +183,11 @@ class Portfolio:
         return [
             _speed_up_for_size(c, self.specs[c.model.name], cells) for c in suited if not c.is_spare
         ]
+
+
+def _without_neighbours(step: Recipe) -> Recipe:
+    is_generated = step.target == "foldstack.fold_steps.generated.Generated"
+    return replace(step, arguments=step.arguments | {"neighbours": False}) if is_generated else step
 
 
 def _with_params(spec: ModelSpec, model: Model) -> ModelSpec:

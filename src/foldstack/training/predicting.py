@@ -1,9 +1,7 @@
-"""Predicting new rows: the competition's test file and any later file take this one path."""
+"""Predicting the test file in training, as units whose results are cached."""
 
 from collections.abc import Sequence
 from functools import partial
-
-import numpy as np
 
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Entry
@@ -16,20 +14,7 @@ from foldstack.training.scheduler import Phases, Unit, Work
 from foldstack.training.workspace import Workspace
 
 
-def predict(
-    fitted: Sequence[FittedModel], rows: StoredMatrix, workspace: Workspace
-) -> list[np.ndarray]:
-    predictors = [Predictor(model, rows, workspace) for model in fitted]
-    workspace.scheduler.run((each.plan_phases() for each in predictors), len(predictors))
-    return [average_predictions(each.entries) for each in predictors]
-
-
-def average_predictions(entries: Sequence[Entry]) -> np.ndarray:
-    total = sum(entry["values"].astype(np.float64) for entry in entries)
-    return np.asarray(total / len(entries), dtype=entries[0]["values"].dtype)
-
-
-class Predictor:
+class TestPrediction:
     """The work of applying each member's fold steps to the rows, and then its model."""
 
     def __init__(self, fitted: FittedModel, rows: StoredMatrix, workspace: Workspace) -> None:

@@ -10,8 +10,8 @@ from foldstack.cache.store import Entry, digest
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import Column, StoredMatrix, View, list_columns_after, make_step_matrix
 from foldstack.training.fold_fit import FoldFit
+from foldstack.training.loaded import average_predictions
 from foldstack.training.models import FittedModel, FoldModel
-from foldstack.training.predicting import average_predictions
 from foldstack.validation.extra_rows import ExtraRows, PseudoLabels
 from foldstack.validation.folds import Folds, Split
 
@@ -93,7 +93,7 @@ class Predictions:
 
     @cached_property
     def test(self) -> np.ndarray:
-        return average_predictions(self.tested)
+        return average_predictions(entry["values"] for entry in self.tested)
 
     @property
     def seconds(self) -> float:

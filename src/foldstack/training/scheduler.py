@@ -1,9 +1,10 @@
 """Running units of work side by side, within the limits on threads and memory."""
 
+import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -24,6 +25,8 @@ RELEASE_MEMORY_AFTER_SECONDS = 0.1
 # Under this stored key, work reports the time of earlier work that it built on.
 EARLIER_SECONDS = "scout_seconds"
 Work = Callable[[int], Artifacts]
+
+_limiting, _blas_limits = threading.Lock(), list[Any]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,12 +210,23 @@ class Scheduler:
             )
 
 
-def limit_blas() -> Any:
-    """Keep BLAS to one thread, since on more it sums in another order."""
+@contextmanager
+def limit_blas() -> Iterator[None]:
+    """Keep BLAS to one thread, since on more it sums in another order.
+
+    The limit is the whole process's, so only the last thread to leave lifts it.
+    """
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
     from threadpoolctl import threadpool_limits
 
-    return threadpool_limits(1, user_api="blas")
+    with _limiting:
+        _blas_limits.append(None if _blas_limits else threadpool_limits(1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limiting:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()
 
 
 def _is_machine_fault(error: BaseException) -> bool:

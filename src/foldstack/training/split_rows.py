@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+import polars as pl
 
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store, digest
@@ -155,6 +156,8 @@ def join_matrices(parts: Sequence[StoredMatrix], store: Store) -> StoredMatrix:
             owners = [start + piece.owner for piece, start in zip(pieces, starts, strict=False)]
             terms = {n: TermCounts.join([p.terms[n] for p in pieces]) for n in pieces[0].terms}
             joined = replace(joined, owner=np.concatenate(owners), terms=terms)
+        elif raws := [piece.raw for piece in pieces if piece.raw is not None]:
+            joined = replace(joined, raw=pl.concat(raws, how="vertical_relaxed"))
         return joined.to_artifacts()
 
     def locate(details: str | None) -> Entry:

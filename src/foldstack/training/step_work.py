@@ -9,7 +9,7 @@ import numpy as np
 from foldstack.cache.store import Artifacts
 from foldstack.cache.values import round_trip
 from foldstack.core.labels import Labels
-from foldstack.core.matrix import View, load_columns
+from foldstack.core.matrix import Matrix, View, load_columns
 from foldstack.errors import UserError
 from foldstack.fold_steps.contract import FoldStep, State, as_matrix
 from foldstack.learners.contract import Context
@@ -50,13 +50,28 @@ def fit_step(
     return {**stored, "_train": train_values, "_valid": valid_values}
 
 
+class LoadedStep:
+    """A stored step, which transforms rows under the seed and the row count of its fit."""
+
+    def __init__(self, step: FoldStep, stored: Artifacts, context: Context | None = None) -> None:
+        self.step, self.columns, self.dropped = (
+            step,
+            load_columns(stored),
+            stored.get("dropped", ()),
+        )
+        self.names, self.state = [column.name for column in self.columns], read_state(stored)
+        self.context, self.of_fit = context, stored["context"] if STATE in stored else {}
+
+    def apply(self, rows: View, threads: int) -> Matrix:
+        context = replace(self.context or Context(len(rows)), threads=threads, **self.of_fit)
+        values = _transform(self.step, self.state, rows, self.names, context)
+        return Matrix(values, self.columns, dropped=self.dropped)
+
+
 def apply_step(
     step: FoldStep, stored: Artifacts, rows: View, context: Context, threads: int
 ) -> Artifacts:
-    """Transform rows with a stored step, under the seed and the row count of its fit."""
-    names = [column.name for column in load_columns(stored)]
-    context = replace(context, threads=threads, **(stored["context"] if STATE in stored else {}))
-    return {"values": _transform(step, read_state(stored), rows, names, context)}
+    return {"values": LoadedStep(step, stored, context).apply(rows, threads).values}
 
 
 def _transform(

@@ -268,7 +268,7 @@ def make_rows(rng, count):
         ],
     }
     frame = pl.DataFrame(columns).with_columns(pl.col("born").dt.date())
-    gaps = (column.set(pl.Series(rng.random(count) < 0.1), None) for column in frame)
+    gaps = (column.scatter(np.flatnonzero(rng.random(count) < 0.1), None) for column in frame)
     return pl.DataFrame(gaps).with_row_index("id")
 
 

@@ -30,7 +30,7 @@ def test_a_file_read_with_no_hints_equals_pandas_reading_with_them(real_data, pa
     paths = sorted(real_data.glob(pattern))
     assert paths
     for path in paths:
-        expected = pl.from_pandas(pd.read_csv(path, **hints))
+        expected = pl.from_pandas(pd.read_csv(path, **hints, float_precision="round_trip"))
         frame, _, _ = read_table(Source(path), ReadOptions())
         assert [dtype.is_numeric() for dtype in frame.dtypes] == [
             dtype.is_numeric() for dtype in expected.dtypes

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from foldstack.data.tables.dialect import HEAD_CHARACTERS
 from foldstack.data.tables.options import ReadOptions
-from foldstack.data.tables.reading import type_frame
+from foldstack.data.tables.reading import read_table, type_frame
+from foldstack.data.tables.sources import Source
 from foldstack.errors import UserError
 
 PROPERTY = settings(max_examples=60, derandomize=True, deadline=None, database=None)
@@ -239,8 +240,8 @@ def test_a_frame_in_memory_is_brought_to_the_four_dtypes(values, dtype, kind, ex
 
 def test_a_column_of_a_type_that_only_pandas_reads_is_refused(tmp_path):
     pd.DataFrame({"x": pd.PeriodIndex(["2020-01"], freq="M")}).to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(UserError, match=r"column x is of the type pandas\.period"):
-        type_frame(pl.read_parquet(tmp_path / "a.parquet"), "train", ReadOptions())
+    with pytest.raises(UserError, match=r"column.*pandas\.period.*Save it as dates"):
+        read_table(Source(tmp_path / "a.parquet"), ReadOptions())
 
 
 def test_a_column_of_lists_is_refused():

@@ -31,7 +31,7 @@ UNCLOSED = (
 
 
 class Batch(NamedTuple):
-    """Rows in UTF-8 with standard quoting, after a line break that no magic number starts with."""
+    """Rows in UTF-8 with standard quoting, under a header that numbers the columns."""
 
     data: bytes
     empty_rows: list[int]
@@ -52,6 +52,7 @@ def read_batches(content: Content, head: Head, encoding: str) -> Generator[Batch
     """Yield the rows under the header. Refuse an unclosed quote or a row of the wrong length."""
     size = max(MIN_BATCH_BYTES, MIN_BYTES_PER_COLUMN * len(head.layout.header))
     batch, empty_rows, coded = io.BytesIO(), list[int](), set[int]()
+    header = f"{head.separator.join(map(str, range(len(head.layout.header))))}\n".encode()
     line, height, empty_cells, rest = head.lines_above, 0, 0, b""
     for text in _read_lines(content, head, encoding):
         data = b"\n" + rest + text
@@ -62,7 +63,8 @@ def read_batches(content: Content, head: Head, encoding: str) -> Generator[Batch
         empty_rows += [height + row for row in _check_rows(data, rows, head, content.name, line)]
         # A piece may end inside a quoted cell, whose row then goes to the next.
         end = rows.breaks[-1] + 1
-        batch.write(memoryview(data)[1 if batch.tell() else 0 : end])
+        batch.write(b"" if batch.tell() else header)
+        batch.write(memoryview(data)[1:end])
         rest = data[end:]
         empty_cells += rows.empty_cells * bool((rows.widths == len(head.layout.header)).all())
         coded.update(rows.coded)

@@ -112,7 +112,7 @@ def _normalise(column: pl.Series, file: str) -> pl.Series:
             f"{file}: column {column.name} holds {dtype}, not one plain value in each row. "
             "Spread it over several columns, or remove it."
         )
-    if isinstance(dtype, pl.BaseExtension):
+    if hasattr(dtype, "ext_name"):
         raise UserError(
             f"{file}: column {column.name} is of the type {dtype.ext_name()}, which only the "
             "library that wrote it can read. Save it as dates, numbers or text."

@@ -8,7 +8,7 @@ from datetime import datetime
 import polars as pl
 
 from foldstack.core.schema import ColumnSchema
-from foldstack.data.tables.numbers import Parsed, UndecidedError
+from foldstack.data.tables.numbers import Parsed, UndecidedError, find_first
 from foldstack.data.tables.years import choose_years, find_years, move_century
 from foldstack.data.tables.zones import HOUR, MINUTE, to_naive
 from foldstack.errors import UserError
@@ -65,7 +65,7 @@ class DateClues:
 
 def parse_iso_dates(text: pl.Series) -> pl.Series | None:
     """Parse a column that is all ISO dates, or all ISO times to the second, the quick way."""
-    first = str(text.first(ignore_nulls=True))
+    first = str(find_first(text))
     if len(first) not in ISO_FORMATS or not first[:4].isdigit() or first[4] != "-":
         return None
     pattern = ISO_FORMATS[len(first)].replace(" ", "T" if "T" in first else " ")

@@ -82,15 +82,11 @@ def _parse(batch: Batch, head: Head, numbers: Types) -> pl.DataFrame:
     """Parse a batch. Its rows were checked, so any cell too many or too few is empty."""
     frame = pl.read_csv(
         batch.data,
-        has_header=False,
         separator=head.separator,
-        skip_lines=1,
         schema={n: numbers.get(n, pl.String) for n in map(str, range(len(head.layout.header)))},
         decimal_comma=bool(numbers) and head.decimal == ",",
         ignore_errors=True,
         truncate_ragged_lines=True,
-        missing_columns="insert",
-        extra_columns="ignore",
         raise_if_empty=False,
     )
     return frame.remove(pl.row_index().is_in(batch.empty_rows)) if batch.empty_rows else frame

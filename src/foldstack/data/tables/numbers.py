@@ -117,9 +117,14 @@ def find_max_abs(values: pl.Series) -> float:
     return 0 if low is None else max(-low, high)
 
 
+def find_first(values: pl.Series) -> Any:
+    """Return the first value that is not missing, without copying the others."""
+    return values[values.is_not_null().arg_max() or 0] if len(values) else None
+
+
 def narrow_to_integers(values: pl.Series) -> pl.Series:
     """Cast whole floats to integers, so that `3.0` and `3` give one frame."""
-    first: Any = values.first(ignore_nulls=True)
+    first: Any = find_first(values)
     # Most columns with fractions show one at once.
     if values.dtype == pl.Int64 or (first and first % 1):
         return values

@@ -102,6 +102,11 @@ def _explain_parquet_errors(name: str) -> Iterator[None]:
         raise UserError(
             f"{name} is damaged or cut short ({str(error).splitlines()[0]}). Download it again."
         ) from None
+    except pl.exceptions.PanicException as error:
+        raise UserError(
+            f"{name} has a column that polars cannot read ({str(error)[:80]}). Save it as dates, "
+            "numbers or text."
+        ) from None
 
 
 def _name_columns(layout: Layout, file: str, options: ReadOptions, like: Schema) -> list[str]:

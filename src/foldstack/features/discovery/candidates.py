@@ -83,6 +83,20 @@ def group_files(
     return candidates, unused
 
 
+def list_frames(
+    folder: DataFolder, frames: Sequence[str], taken: Collection[str]
+) -> list[Candidate]:
+    """Make a candidate of each of these frames, under a name that is not `taken`."""
+    candidates, names = [], {*RESERVED_NAMES, *taken}
+    for frame in frames:
+        given = folder.competition.tables.get(frame, TableSpec())
+        names.add(
+            name := frame if frame in folder.competition.tables else choose_name(frame, names)
+        )
+        candidates.append(Candidate(name, [folder.open_side_frame(frame, given.read)], given))
+    return candidates
+
+
 def choose_name(stem: str, taken: Collection[str]) -> str:
     """Avoid the names of columns too, or `exclude=store` would mean the column and the table."""
     names = [stem, f"{stem}_table", *(f"{stem}_{number}" for number in range(2, len(taken) + 3))]

@@ -3,7 +3,7 @@
 import io
 import pickle
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +40,11 @@ class HeldCode(WorkerPlugin):
 
 class WorkerSetup(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
-        self.limit = limit_blas()
+        self.limit = ExitStack()
+        self.limit.enter_context(limit_blas())
 
     def teardown(self, worker: Worker) -> None:
-        self.limit.restore_original_limits()
+        self.limit.close()
         binned.forget()
 
 

@@ -27,7 +27,7 @@ def test_a_pandas_frame_may_have_an_index_categories_and_mixed_columns(tmp_path)
     frame["month"] = pd.PeriodIndex(["2020-01", "2020-02", None, "2020-03"] * 100, freq="M")
     train, test = frame.iloc[:300], frame.iloc[:299:-1].drop(columns="target")
     result = toy.run(tmp_path, data_dir=None, train=train, test=test)
-    assert list(result.submission["id"]) == [str(number) for number in range(399, 299, -1)]
+    assert list(result.submission["id"]) == list(range(399, 299, -1))
 
 
 def test_an_edited_frame_is_not_served_from_the_cache(tmp_path):
@@ -64,3 +64,55 @@ def test_a_programs_own_hydra_is_left_as_it_was(tmp_path):
         config = hydra.compose("theirs", return_hydra_config=True)
         assert (config.colour, config.hydra.job.name) == ("red", "their_job")
         assert str(hydra.version.getbase()) == "1.2"
+
+
+IDS = {
+    "numbers": lambda rows: np.arange(rows, dtype="int32") * 7,
+    "padded": lambda rows: [f"{number:05}" for number in range(rows)],
+    "nullable": lambda rows: pd.array(np.arange(rows) + 2**60, dtype="Int64"),
+    "categories": lambda rows: pd.Categorical([f"c{number}" for number in range(rows)]),
+}
+
+
+@pytest.mark.parametrize("kind", IDS)
+def test_results_assign_back_to_shuffled_frames_and_keep_the_ids_type(tmp_path, kind):
+    frame = toy.table(kind="regression").to_pandas().assign(id=IDS[kind](400))
+    frame = frame.sample(frac=1, random_state=0)
+    train, test = frame[:300].copy(), frame[300:].drop(columns="target")
+    train.iloc[:5, -1] = np.nan
+    sample = pd.DataFrame({"id": test["id"].sort_values(), "target": 0.5})
+    result = toy.run(tmp_path, data_dir=None, train=train, test=test, sample=sample)
+    again = toy.run(tmp_path, data_dir=None, step="predict", test=test[::-1]).submission
+    assert list(result.submission["id"]) == list(sample["id"])
+    for rows, table in ((test, result.submission), (test, again), (train[5:], result.oof)):
+        assert rows.assign(theirs=table["id"])["theirs"].equals(rows["id"].rename("theirs"))
+    assert result.submission["target"].corr(frame["target"]) > 0.8
+    assert result.oof["stack"].corr(frame["target"]) > 0.8
+
+
+def test_rows_with_no_id_keep_their_index_through_a_scorecard_and_several_targets(tmp_path):
+    frame = toy.table().to_pandas().drop(columns="id").sample(frac=1, random_state=0)
+    frame["other"] = (frame["z"] + frame["noise"] * frame["x"] > 0).astype(int)
+    train, test = frame[:300], frame[300:].drop(columns=["target", "other"])
+    card = toy.run(
+        tmp_path, data_dir=None, train=train, test=test, step="scorecard", target="target"
+    )
+    both = toy.run(tmp_path, data_dir=None, train=train, test=test, target=["target", "other"])
+    for result in (card, both):
+        assert result.submission.index.equals(test.index) and result.oof.index.equals(train.index)
+        assert list(result.submission["id"]) == list(range(100))
+
+
+def test_an_id_in_the_index_can_be_merged_on(tmp_path):
+    frame = toy.table().to_pandas().set_index("id")
+    test = frame[300:].drop(columns="target")
+    submission = toy.run(tmp_path, data_dir=None, train=frame[:300], test=test).submission
+    assert len(submission.merge(test.reset_index(), on="id")) == 100
+    assert submission.index.equals(test.index)
+
+
+def test_a_frame_that_joins_nothing_is_refused(tmp_path):
+    toy.write(tmp_path / "data")
+    stray = pl.DataFrame({"planet": ["Mars", "Venus"], "moons": [2, 0]})
+    with pytest.raises(foldstack.UserError, match="The table planets cannot be used"):
+        toy.run(tmp_path, tables={"planets": stray})

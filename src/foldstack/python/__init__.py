@@ -1,0 +1,1 @@
+"""The Python interface: `foldstack.run` and the estimators."""
