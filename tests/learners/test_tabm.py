@@ -55,7 +55,9 @@ def test_a_prediction_is_the_mean_of_the_members(network):
     expected = [
         [predict_plainly(*known, r, m, labels.task) for r in inputs] for m in range(MEMBERS)
     ]
-    predicted = batch_ensemble.predict(*known, inputs, labels.task)
+    predicted = batch_ensemble.predict(
+        known[0], batch_ensemble.load_weights(*known), inputs, labels.task
+    )
     np.testing.assert_allclose(predicted, np.mean(expected, axis=0), atol=1e-5)
 
 

@@ -139,6 +139,7 @@ OWN_TESTS = (
     "docs/new_competition.md",
     "docs/quick_start_zh.md",
     "docs/runs.md",
+    "docs/python.md",
     "docs/playground.md",
 )
 
@@ -152,7 +153,8 @@ def test_every_command_of_a_page_works(follow, page):
     # The copy of a run's competition.yaml that docs/inference.md has its reader make.
     Path("THE_COPY.yaml").write_text("data_dir: applicants\ntarget: bad\n")
     toy.write(Path("sales"), toy.panel(), test_rows=18)
-    follow(page)
+    loans = inputs.loans().rename({"bad": "default"}).to_pandas()  # For the README's estimator.
+    follow(page, train=loans[:100], test=loans[100:].drop(columns="default"))
 
 
 @pytest.mark.slow
@@ -187,11 +189,20 @@ def test_the_page_on_runs_repeats_stacks_and_predicts_from_earlier_ones(follow, 
     final = Path("submissions/loans/final")
     pl.read_parquet(final / "oof.parquet").select("id", "fold", "stack").write_csv("net_oof.csv")
     pl.read_csv(final / "submission.csv").rename({"loan_id": "id"}).write_csv("net_test.csv")
-    rows = inputs.loans()
-    test = rows.tail(50).drop("bad")
-    follow("docs/runs.md", train=rows.head(150), test=test, new_rows=test.head(3))
+    follow("docs/runs.md")
     stacked = [pl.read_parquet_schema(file) for file in final.parent.glob("*/oof.parquet")]
     assert any({"final/linear", "net"} <= set(columns) for columns in stacked)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("among_files")
+def test_the_page_on_python_fits_loads_exports_and_runs(follow, cli):
+    Path("loans.yaml").write_text("data_dir: loans.zip\nfind_tables: false\n")
+    assert cli("competition=loans.yaml", "run=first", *cheaper([]))[0] == 0
+    train, test = inputs.loans().head(150), inputs.loans().tail(50).drop("bad")
+    frames = {"X": train.drop("bad"), "y": train["bad"], "train": train, "test": test}
+    follow("docs/python.md", **frames, new_rows=test.head(3))
+    assert len(foldstack.load("exports/loans/first").predict(test)) == 50
 
 
 @pytest.mark.slow

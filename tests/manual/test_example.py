@@ -6,7 +6,7 @@ from toy import ROOT
 
 CHECKS = """
 assert gain.table["low"][0] > 0
-assert len(predicted.submission) == len(new_rows)
+assert len(predicted) == len(new_rows) and model.oof_score_ == first.score
 assert "debt_to_income" in set(points["feature"])
 """
 
@@ -32,4 +32,5 @@ def test_the_notebook_runs_in_a_kernel_with_a_progress_bar_and_no_escape_codes(t
     assert "stack" in printed
     assert "\x1b" not in printed
     assert any('<progress value="1" max="2">' in each for each in client.shown)
+    assert "OOF auc</th>" in str(outputs)
     assert "<progress" not in str(outputs)

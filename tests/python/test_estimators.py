@@ -164,5 +164,7 @@ def test_wrong_input_is_a_value_error_that_names_the_column():
 
 def test_a_note_is_a_warning():
     X, y = split()
-    with pytest.warns(UserWarning, match="answer alone gives"):
-        quick().fit(X.assign(answer=y), y)
+    with pytest.warns(UserWarning, match="Kept out.*answer alone gives"):
+        assert quick().fit(X.assign(answer=y), y).oof_score_ < 0.95
+    with pytest.warns(UserWarning, match="Very strong: reading alone gives"):
+        assert quick().fit(X.assign(reading=10 * y + X["noise"]), y).oof_score_ > 0.999

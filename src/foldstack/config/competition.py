@@ -264,6 +264,7 @@ class Competition(Spec):
     include: Names = ()
     exclude: Names = ()
     allow: Names = ()
+    features_known: bool = False
     encoding: str = "utf-8"
     encodings: dict[str, str] = {}
     read: Reading = Reading()

@@ -170,6 +170,8 @@ class View:
         return values
 
     def take(self, positions: np.ndarray | slice) -> "View":
+        if isinstance(positions, slice) and positions.indices(len(self)) == (0, len(self), 1):
+            return self
         outputs = [replace(source, values=source.values[positions]) for source in self.step_outputs]
         return View(self.matrix, self.rows[positions], outputs)
 
@@ -179,9 +181,11 @@ class View:
             return self.matrix.values[self.rows]
         sources = (self.matrix, *self.step_outputs)
         kept: list[slice | list[int]] = [slice(None)] * len(sources)
+        width = sum(len(source.columns) for source in sources)
         if any(source.dropped for source in self.step_outputs):
             kept = [[index for m, index in self._places if m is source] for source in sources]
-        dense = np.empty((len(self), len(self.columns)), dtype=np.float32)
+            width = len(self._places)
+        dense = np.empty((len(self), width), dtype=np.float32)
         for start in range(0, len(self), ROWS_PER_COPY):
             chunk = slice(start, start + ROWS_PER_COPY)
             pieces = [self.matrix.values[self.rows[chunk]]]

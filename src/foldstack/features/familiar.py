@@ -5,6 +5,7 @@ and a level that is spelt as in training come through that unchanged and pass ev
 can skip it. Any other value sends its rows the usual way.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ PLAIN_KEYS = {
     "within_one",
     "yes_no",
 }
+WHOLE_NUMBER = re.compile("[0-9]{1,15}")
 EXACT_IN_FLOAT64 = 2.0**53
 
 
@@ -82,6 +84,8 @@ class FamiliarReader:
             columns[name] = cells = list(given[name])
             for place, cell in enumerate(cells):
                 kind = type(cell)
+                if kind is str and int in types and WHOLE_NUMBER.fullmatch(cell):
+                    cells[place], cell, kind = int(cell), int(cell), int
                 if cell is None or (kind is float and cell != cell):
                     cells[place] = None
                 elif kind in types:

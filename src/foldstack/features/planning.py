@@ -211,7 +211,7 @@ class Planner:
         names = [name for name in scores if name not in skip and not matches_column(allow, name)]
         if not names:
             return []
-        test = get_test() if get_test else None
+        test = get_test() if get_test else train if self.competition.features_known else None
 
         def build() -> Artifacts:
             here, there = train.read(), test.read() if test else pl.DataFrame()
@@ -221,13 +221,14 @@ class Planner:
         judged = self.store.entry("guards", *inputs, test and test.key, names, build=build)
         reasons = dict(zip(names, judged["reasons"], strict=True))
         measure = "R2" if labels.task.kind == "regression" else "AUC"
+        why_used = "the test file has it filled" if get_test else "new rows are to have it too"
         for name, reason in reasons.items():
             evidence = f"{name} alone gives an out-of-fold {measure} of {scores[name]:.4f}"
             self.notes.append(
                 f"Kept out as a likely leak: {evidence}, and {reason}. "
                 f"To let it in, set {format_override('allow', name)}"
                 if reason
-                else f"Very strong: {evidence}. It is used, since the test file has it filled. "
+                else f"Very strong: {evidence}. It is used, since {why_used}. "
                 f"If it is known only after the outcome, set {format_override('exclude', name)}"
             )
         return [name for name in names if reasons[name]]

@@ -1,6 +1,7 @@
 """Sums, differences, products and ratios of pairs of numbers, and statistics across a row."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class Arithmetic:
         return state, self.transform(rows, state, context)
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
+        @cache
         def read(name: str) -> np.ndarray:
             offset = rows.get_column(name).offset if state.get("adds_offsets") else 0
             return rows[name].astype(float) + offset if offset else rows[name]

@@ -45,11 +45,12 @@ def split_folds(fold: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 def as_matrix(features: Features, names: list[str], rows: int) -> np.ndarray:
     """Return rows by features in float32, with infinite values as missing."""
     by_column = np.empty((len(names), rows), dtype=np.float32)
-    for index, name in enumerate(names if rows else []):
-        if np.shape(features.get(name, ())) != (rows,):
-            raise UserError(f"A fold step must give one value of {name} for each row.")
-        with np.errstate(over="ignore"):
-            by_column[index] = features[name]
+    with np.errstate(over="ignore"):
+        for index, name in enumerate(names if rows else []):
+            values = np.asarray(features.get(name, ()))
+            if values.shape != (rows,):
+                raise UserError(f"A fold step must give one value of {name} for each row.")
+            by_column[index] = values
     by_column[np.isinf(by_column)] = np.nan
     return np.ascontiguousarray(by_column.T)
 

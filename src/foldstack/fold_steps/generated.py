@@ -18,6 +18,7 @@ from foldstack.fold_steps.neighbours import NeighbourLabels
 from foldstack.fold_steps.screening import Residuals, Screen
 from foldstack.fold_steps.target_encoding import TargetEncoding
 from foldstack.learners.contract import Context, Shape
+from foldstack.learners.loaded_state import LoadedState, derive
 
 Plan = list[tuple[str, dict[str, Any]]]
 
@@ -60,10 +61,8 @@ class Generated:
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         features: Features = {}
-        for number, (name, arguments) in enumerate(state["plan"]):
-            prefix = f"{number}-"
-            stored = {k.removeprefix(prefix): state[k] for k in state if k.startswith(prefix)}
-            features |= STEPS[name](**arguments).transform(rows, stored, context)
+        for step, stored in derive(state, _load_steps):
+            features |= step.transform(rows, stored, context)
         return features
 
     def seconds(self, shape: Shape) -> float:
@@ -97,6 +96,20 @@ class Generated:
         if may_search and (pair := _find_coordinates(residuals, numbers[:6])):
             plan += [("NeighbourLabels", {"columns": pair, "count": [3, 10, 40]})]
         return plan
+
+
+def _load_steps(state: State) -> list[tuple[Any, State]]:
+    """Return the plan's steps with their states, and all its formulas as one step."""
+    steps: list[tuple[Any, State]] = []
+    for number, (name, arguments) in enumerate(state["plan"]):
+        prefix, step = f"{number}-", STEPS[name](**arguments)
+        stored = LoadedState(
+            {k.removeprefix(prefix): state[k] for k in state if k.startswith(prefix)}
+        )
+        if steps and isinstance(step, Arithmetic) and isinstance(steps[-1][0], Arithmetic):
+            step = Arithmetic([*steps.pop()[0].formulas, *step.formulas])
+        steps.append((step, stored))
+    return steps
 
 
 def _is_varying(values: np.ndarray) -> bool:

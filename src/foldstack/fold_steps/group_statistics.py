@@ -9,8 +9,9 @@ from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.fold_steps.columns import Groups, as_list, filter_groups
 from foldstack.fold_steps.contract import Features, State
-from foldstack.fold_steps.grouping import GroupTable, fit_groups, pack_tables, unpack_tables
+from foldstack.fold_steps.grouping import GroupTable, PackedTables, fit_groups, pack_tables
 from foldstack.learners.contract import Context
+from foldstack.learners.loaded_state import derive
 
 
 class GroupStatistics:
@@ -42,9 +43,15 @@ class GroupStatistics:
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         features: Features = {}
-        for table in unpack_tables(state["groups"], state, state["totals"]):
-            features |= _describe(rows, table.names, state["measured"], table.look_up(rows))
+        tables = derive(state, _load_tables)
+        for names, sums in zip(tables.groups, tables.look_up(rows), strict=True):
+            features |= _describe(rows, names, state["measured"], sums)
         return features
+
+
+def _load_tables(state: State) -> PackedTables:
+    totals = state["totals"]
+    return PackedTables(state["groups"], state, totals, np.zeros(totals.shape[1], totals.dtype))
 
 
 def _describe(rows: View, names: list[str], measured: list[str], sums: np.ndarray) -> Features:

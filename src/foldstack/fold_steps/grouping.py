@@ -1,16 +1,20 @@
 """Groups of rows that share the values of some columns, and tables of statistics by group."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from foldstack.core.matrix import View
 from foldstack.fold_steps.contract import State
+from foldstack.learners.loaded_state import FEW_ROWS
 
 # Odd, so that multiplying by it loses no bits.
 MIXER = np.uint64(0x9E3779B97F4A7C15)
+Groups = tuple[tuple[str, ...], ...]
 
 
 class GroupTable(NamedTuple):
@@ -33,9 +37,60 @@ def pack_tables(tables: Sequence[GroupTable], name: str, head: np.ndarray) -> St
     return {"sizes": [len(table.keys) for table in tables], "keys": keys, name: values}
 
 
-def unpack_tables(groups: list[list[str]], state: State, values: np.ndarray) -> list[GroupTable]:
-    ends = np.cumsum(state["sizes"], dtype=int)
-    return list(map(GroupTable, groups, np.split(state["keys"], ends), np.hsplit(values.T, ends)))
+class PackedTables:
+    """Tables that lie end to end, with `values` as groups by statistics."""
+
+    def __init__(
+        self, groups: list[list[str]], state: State, values: np.ndarray, unseen: np.ndarray
+    ) -> None:
+        self.groups, self.keys = groups, state["keys"]
+        self.starts = np.cumsum([0, *state["sizes"]]).tolist()
+        self.values = np.vstack([values, unseen]).T
+
+    def look_up(self, rows: View) -> Iterable[np.ndarray]:
+        """Give each table's statistics by rows, with `unseen` for a row of a new group."""
+        if self.groups and len(rows) <= FEW_ROWS:
+            return list(self.values[:, self._find_all(rows)].swapaxes(0, 1))
+        return (self.values.take(self._find(rows, n), axis=1) for n in range(len(self.groups)))
+
+    def _find(self, rows: View, table: int) -> np.ndarray:
+        start, end = self.starts[table : table + 2]
+        found = find_groups(rows, self.groups[table], self.keys[start:end])
+        return np.where(found < end - start, found + start, len(self.keys))
+
+    def _find_all(self, rows: View) -> np.ndarray:
+        """Find the rows in every table at once, where `_find` spends most of its time on calls."""
+        groups, keys, order = self._index
+        # Other folds have mostly the same groups, and are given the same rows.
+        if (hashes := rows.memo.get(groups)) is None:
+            hashes = rows.memo[groups] = _hash_for_all(rows, groups)
+        nearest = np.minimum(keys.searchsorted(hashes), len(keys) - 1)
+        return np.where(keys[nearest] == hashes, order[nearest], len(keys))
+
+    @cached_property
+    def _index(self) -> tuple[Groups, np.ndarray, np.ndarray]:
+        """Return the groups' columns, all the keys mixed with their tables, and their order."""
+        tables = np.repeat(np.arange(len(self.groups), dtype=np.uint64), np.diff(self.starts))
+        order = np.argsort(keys := self.keys * MIXER + tables)
+        return tuple(map(tuple, self.groups)), keys[order], order
+
+
+def _hash_for_all(rows: View, groups: Groups) -> np.ndarray:
+    """Return each table's key for each row, mixed with the table's number."""
+    names, places = _place_columns(groups)
+    bits = _read_bits(np.array([np.zeros(len(rows), np.float32), *(rows[n] for n in names)]))
+    hashes = np.zeros((len(groups), len(rows)), dtype=np.uint64)
+    for column in bits[places]:
+        hashes = hashes * MIXER + column
+    return hashes * MIXER + np.arange(len(groups), dtype=np.uint64)[:, None]
+
+
+@lru_cache(1024)
+def _place_columns(groups: Groups) -> tuple[list[str], np.ndarray]:
+    """Number the columns from 1. A 0 in front of a group's columns leaves its hash as it is."""
+    names, width = list(dict.fromkeys(chain(*groups))), max(map(len, groups))
+    places = [[0] * (width - len(group)) + [names.index(n) + 1 for n in group] for group in groups]
+    return names, np.array(places).T
 
 
 def fit_groups(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +131,10 @@ def _hash_rows(rows: View, names: Sequence[str], subset: np.ndarray | None = Non
     keys = np.zeros(len(rows if subset is None else subset), dtype=np.uint64)
     for name in names:
         values = rows[name] if subset is None else rows[name][subset]
-        # Adding zero turns -0.0 into 0.0, and NaN has many bit patterns.
-        bits = np.where(np.isnan(values), np.float32(np.inf), values + np.float32(0))
-        keys = keys * MIXER + bits.view(np.uint32)
+        keys = keys * MIXER + _read_bits(values)
     return keys
+
+
+def _read_bits(values: np.ndarray) -> np.ndarray:
+    """Adding zero turns -0.0 into 0.0, and NaN has many bit patterns."""
+    return np.where(np.isnan(values), np.float32(np.inf), values + np.float32(0)).view(np.uint32)

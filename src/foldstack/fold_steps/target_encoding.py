@@ -1,6 +1,7 @@
 """The mean label of a category, or of a combination of categories."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.fold_steps.columns import Groups, as_list, filter_groups
 from foldstack.fold_steps.contract import INNER_FOLDS, Features, State, make_targets
-from foldstack.fold_steps.grouping import GroupTable, fit_groups, pack_tables, unpack_tables
+from foldstack.fold_steps.grouping import GroupTable, PackedTables, fit_groups, pack_tables
 from foldstack.learners.contract import Context
+from foldstack.learners.loaded_state import derive
 
 
 class TargetEncoding:
@@ -45,12 +47,14 @@ class TargetEncoding:
         return {"encoded": [t.names for t in tables], "outputs": outputs, **state}, features
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
-        overall, means = state["means"][0], state["means"][1:]
-        return {
-            _name_feature(output, table.names): values
-            for table in unpack_tables(state["encoded"], state, means)
-            for output, values in zip(state["outputs"], table.look_up(rows, overall), strict=True)
-        }
+        tables, names = derive(state, _load_tables)
+        return dict(zip(names, chain.from_iterable(tables.look_up(rows)), strict=True))
+
+
+def _load_tables(state: State) -> tuple[PackedTables, list[str]]:
+    groups, means = state["encoded"], state["means"]
+    names = [_name_feature(output, group) for group in groups for output in state["outputs"]]
+    return PackedTables(groups, state, means[1:], means[0]), names
 
 
 def _sum_out_of_fold(cell: np.ndarray, codes: np.ndarray, values: np.ndarray) -> list[np.ndarray]:

@@ -120,14 +120,17 @@ def _flatten(values: np.ndarray) -> np.ndarray:
     return values.reshape(len(values), values.shape[1] * values.shape[2])
 
 
-def predict(
-    layout: Layout, flat: np.ndarray, inputs: np.ndarray, task: Task, is_exact: bool = True
-) -> np.ndarray:
-    """Return the members' mean. In single precision, a row's sums would depend on its batch."""
-    weights, size = layout.split(flat), max(32, COLUMNS_PER_PREDICTION // layout.members)
+def load_weights(layout: Layout, flat: np.ndarray, is_exact: bool = True) -> Arrays:
+    """Prepare for `predict`. In single precision, a row's sums would depend on its batch."""
+    weights = layout.split(flat)
     if is_exact:
         weights |= {n: w.astype(np.float64) for n, w in weights.items() if n.startswith(MATRICES)}
-    factors = weights["relevance"] * weights["signs"]
+    return weights | {"factors": weights["relevance"] * weights["signs"]}
+
+
+def predict(layout: Layout, weights: Arrays, inputs: np.ndarray, task: Task) -> np.ndarray:
+    """Return the members' mean."""
+    size, factors = max(32, COLUMNS_PER_PREDICTION // layout.members), weights["factors"]
     predicted = np.empty((len(inputs), task.outputs))
     for start in range(0, len(inputs), size):
         batch = np.ascontiguousarray(inputs[start : start + size].T)

@@ -23,6 +23,7 @@ from foldstack.learners.booster_params import (
     merge_defaults,
 )
 from foldstack.learners.contract import Context, Job, Shape
+from foldstack.learners.loaded_state import FEW_ROWS
 from foldstack.learners.losses import activate
 from foldstack.learners.native_messages import without_native_messages
 from foldstack.learners.search_space import linear_range, log_range
@@ -387,7 +388,11 @@ def _build_pool(
     if start is not None:
         arguments["baseline"] = np.full(len(rows), start)
     values = rows.dense()
-    if categories:
+    if categories and len(rows) <= FEW_ROWS:  # A frame would take ten times as long.
+        codes = np.nan_to_num(values[:, categories], nan=-1).astype(int)
+        values = values.astype(object)
+        values[:, categories], arguments["cat_features"] = codes, categories
+    elif categories:
         import pandas as pd
 
         # The library takes categories only as text or whole numbers, and hashes each level once.

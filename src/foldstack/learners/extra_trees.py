@@ -11,6 +11,7 @@ from foldstack.config.sweep import Dimension
 from foldstack.core.labels import Task
 from foldstack.core.matrix import View
 from foldstack.learners.contract import Job, Learner, Shape, checked_params
+from foldstack.learners.loaded_state import derive
 from foldstack.learners.scaled_view import Scaling
 from foldstack.learners.search_space import linear_range
 
@@ -72,8 +73,10 @@ class ExtraTrees(Learner):
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
         from foldstack.learners.tree_walk import sum_leaves  # Importing numba takes a while.
 
-        trees = [np.array(model[n]) for n in ("roots", "feature", "threshold", "right", "leaves")]
-        pieces = Scaling.from_artifacts(model).apply_in_pieces(rows)
+        trees, pieces = (
+            derive(model, _load_nodes),
+            Scaling.from_artifacts(model).apply_in_pieces(rows),
+        )
         total = np.concatenate([sum_leaves(_pad(piece), *trees) for piece in pieces])
         if task.kind == "regression":
             return total / len(model["roots"])
@@ -92,6 +95,11 @@ class ExtraTrees(Learner):
         tried = params["max_features"] * (shape.width * 1.3 if params["max_features"] <= 1 else 1)
         by_tree = 5e-4 + shape.rows * math.log2(shape.rows) * (10e-9 + tried * 6e-9)
         return float(params["n_estimators"] * by_tree + shape.rows * shape.width * 3e-8)
+
+
+def _load_nodes(model: Artifacts) -> list[np.ndarray]:
+    """Copy the arrays, since numba would compile again for those that are read-only."""
+    return [np.array(model[name]) for name in ("roots", "feature", "threshold", "right", "leaves")]
 
 
 def _pad(inputs: np.ndarray) -> np.ndarray:

@@ -16,7 +16,14 @@ from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import ROWS_PER_COPY, View
 from foldstack.learners import kernels, losses
 from foldstack.learners.contract import Job, Learner, Shape, checked_params
-from foldstack.learners.kernels import Metric, Problem, compute_kernel, measure_squared_distances
+from foldstack.learners.kernels import (
+    Metric,
+    Problem,
+    compute_kernel,
+    measure_squared_distances,
+    to_kernel,
+)
+from foldstack.learners.loaded_state import FEW_ROWS, derive
 from foldstack.learners.scaled_view import Scaling, limit_bins
 from foldstack.learners.search_space import log_range
 
@@ -141,7 +148,9 @@ def _place(distance: Artifacts, rows: View) -> Iterator[np.ndarray]:
 
 
 def _find_nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    parts = np.array_split(points, len(points) // ROWS_PER_COPY + 1)
+    parts = (
+        points[start : start + ROWS_PER_COPY] for start in range(0, len(points) or 1, ROWS_PER_COPY)
+    )
     return np.concatenate([measure_squared_distances(p, centres).argmin(axis=1) for p in parts])
 
 
@@ -213,11 +222,26 @@ def _calibrate(left_out: np.ndarray, labels: Labels) -> list[float]:
 
 
 def _sum_kernels(model: Artifacts, points: np.ndarray) -> np.ndarray:
-    cell = _find_nearest(points, model["centres"])
-    raw = np.empty((len(points), model["coefficients"].shape[-1]))
-    for index in np.unique(cell):
-        fitted, inside = model["points"][model["members"][index]], np.flatnonzero(cell == index)
+    centres, coefficients = model["centres"], model["coefficients"]
+    cell = _find_nearest(points, centres) if len(centres) > 1 else np.zeros(len(points), int)
+    raw = np.empty((len(points), coefficients.shape[-1]))
+    for index in set(cell.tolist()):
+        members, inside = model["members"][index], np.flatnonzero(cell == index)
+        if len(points) <= FEW_ROWS:
+            from foldstack.learners.point_distances import measure_to_members  # It needs numba.
+
+            squares = measure_to_members(
+                points[inside].astype(float), derive(model, _widen), members
+            )
+            raw[inside] = to_kernel(squares, model["power"]) @ coefficients[index].astype(float)
+            continue
+        fitted = model["points"][members]
         for rows in np.array_split(inside, len(inside) // 700 + 1):
             kernel = compute_kernel(points[rows], fitted, model["power"])
-            raw[rows] = kernel @ model["coefficients"][index].astype(np.float64)
+            raw[rows] = kernel @ coefficients[index].astype(np.float64)
     return raw
+
+
+def _widen(model: Artifacts) -> np.ndarray:
+    """Return the points in single precision, since processors are slow to convert from half."""
+    return np.array(model["points"], dtype=np.float32, order="C")

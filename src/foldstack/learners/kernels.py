@@ -43,7 +43,11 @@ def measure_squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarr
 
 
 def compute_kernel(first: np.ndarray, second: np.ndarray, power: float) -> np.ndarray:
-    values = measure_squared_distances(first, second)
+    return to_kernel(measure_squared_distances(first, second), power)
+
+
+def to_kernel(values: np.ndarray, power: float) -> np.ndarray:
+    """Turn squared distances into the kernel's values, in place."""
     for start in range(0, len(values), 64):  # These few rows stay in the processor's cache.
         part = values[start : start + 64]
         part[:] = np.exp(-_raise_to(np.log(part), power)) + LEVEL_VARIANCE

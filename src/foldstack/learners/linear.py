@@ -104,9 +104,6 @@ class Linear(RoundLearner):
         sizes = np.square(model["path"][-1][:-1]).sum(axis=1)
         return np.bincount(Scaling.from_artifacts(model).source_columns, sizes, width)
 
-    def load(self, artifacts: Artifacts) -> Artifacts:
-        return {**Scaling.from_artifacts(artifacts).to_artifacts(), "path": artifacts["path"]}
-
     def memory(self, shape: Shape) -> int:
         width = self._count_inputs(shape)
         return shape.rows * (6 * width + 60 * shape.task.outputs) + width * 150_000

@@ -19,7 +19,7 @@ def activate(task: Task, raw: np.ndarray) -> np.ndarray:
     if task.kind == "multiclass":
         odds = np.exp(np.maximum(raw - raw.max(axis=1, keepdims=True), -30))
         return odds / odds.sum(axis=1, keepdims=True)
-    return 1 / (1 + np.exp(-np.clip(raw, -30, 30))) if task.predicts_probabilities else raw
+    return 1 / (1 + np.exp(-raw.clip(-30, 30))) if task.predicts_probabilities else raw
 
 
 def to_raw_scores(task: Task, predicted: np.ndarray) -> np.ndarray:

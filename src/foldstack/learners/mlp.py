@@ -11,7 +11,8 @@ from foldstack.config.sweep import Dimension
 from foldstack.core.labels import Task
 from foldstack.learners import gpu, losses
 from foldstack.learners.contract import Job, Shape, checked_params
-from foldstack.learners.network import Trainer, forward, split_layers
+from foldstack.learners.loaded_state import derive
+from foldstack.learners.network import Layers, Trainer, forward, split_layers
 from foldstack.learners.neural import NeuralLearner, Params
 from foldstack.learners.optimiser import import_array_library
 from foldstack.learners.scaled_view import Scaling, limit_bins
@@ -83,8 +84,8 @@ class MLP(NeuralLearner):
         return trainer, {"sizes": sizes}
 
     def apply(self, model: Artifacts, inputs: np.ndarray, task: Task, is_exact: bool) -> np.ndarray:
-        weights = model["history"][-1].astype(np.float64 if is_exact else np.float32)
-        return losses.activate(task, forward(split_layers(weights, model["sizes"]), inputs))
+        layers = derive(model, _load_layers) if is_exact else _load_layers(model, np.float32)
+        return losses.activate(task, forward(layers, inputs))
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
         """Return the size of each input's path through the network, were every unit active."""
@@ -104,3 +105,7 @@ class MLP(NeuralLearner):
         steps = min(150 + 11 * shape.path * (shape.rows / params["batch_size"]) ** 0.5, MAX_STEPS)
         per_step = 1.5e-4 + weights * (params["batch_size"] * 9e-11 + 2e-9)
         return float(steps * per_step + shape.rows * sizes[0] * 2e-8)
+
+
+def _load_layers(model: Artifacts, dtype: type = np.float64) -> Layers:
+    return split_layers(model["history"][-1].astype(dtype), model["sizes"])

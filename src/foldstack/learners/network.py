@@ -30,7 +30,8 @@ def split_layers(flat: np.ndarray, sizes: list[int]) -> Layers:
 
 def forward(layers: Layers, inputs: np.ndarray) -> np.ndarray:
     chunks = []
-    for values in np.array_split(inputs, len(inputs) // ROWS_PER_COPY + 1):
+    count = len(inputs) // ROWS_PER_COPY + 1
+    for values in np.array_split(inputs, count) if count > 1 else [inputs]:
         for weights, bias in layers[:-1]:
             values = np.maximum(values @ weights + bias, 0)
         chunks.append(values @ layers[-1][0] + layers[-1][1])

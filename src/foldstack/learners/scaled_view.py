@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
 from foldstack.cache.store import Artifacts
 from foldstack.core.matrix import View
+from foldstack.learners.loaded_state import derive
 
 SAMPLE_ROWS = 10_000
 MAX_LEVELS = 40
@@ -65,7 +67,7 @@ class Scaling:
         uncentred = cls(numbers, centre, spread, *flags, ramp_number, ramp_edges, np.zeros(1))
         return replace(uncentred, mean=uncentred.apply(sampled).mean(axis=0))
 
-    @property
+    @cached_property
     def source_columns(self) -> np.ndarray:
         """The original column of each scaled column."""
         return np.concatenate([self.numbers, self.flag_column, self.numbers[self.ramp_number]])
@@ -80,7 +82,7 @@ class Scaling:
             numbers = _compress(values[:, self.numbers], self.centre, self.spread)
             flagged = values[:, self.flag_column]
             flags = (flagged == self.flag_value) | (np.isnan(flagged) & np.isnan(self.flag_value))
-            ramps = np.clip((numbers[:, self.ramp_number] - low) / (high - low), 0, 1)
+            ramps = ((numbers[:, self.ramp_number] - low) / (high - low)).clip(0, 1)
             np.concatenate([numbers, flags, ramps], axis=1, out=scaled[chunk])
             scaled[chunk] -= self.mean
         return scaled
@@ -96,14 +98,18 @@ class Scaling:
 
     @classmethod
     def from_artifacts(cls, artifacts: Artifacts) -> "Scaling":
-        return cls(*(artifacts[field.name] for field in fields(cls)))
+        return derive(artifacts, _load)
+
+
+def _load(artifacts: Artifacts) -> Scaling:
+    return Scaling(*(artifacts[field.name] for field in fields(Scaling)))
 
 
 def _compress(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         distance = (values - centre) / spread
     distance[np.isnan(distance)] = 0
-    return np.asarray(np.arcsinh(np.clip(distance, -MAX_SPREADS, MAX_SPREADS)))
+    return np.asarray(np.arcsinh(distance.clip(-MAX_SPREADS, MAX_SPREADS)))
 
 
 def _choose_flags(sample: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

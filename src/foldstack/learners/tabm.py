@@ -12,8 +12,9 @@ from foldstack.cache.store import Artifacts
 from foldstack.config.sweep import Dimension
 from foldstack.core.labels import Task
 from foldstack.learners import batch_ensemble
-from foldstack.learners.batch_ensemble import EnsembleTrainer, Layout
+from foldstack.learners.batch_ensemble import Arrays, EnsembleTrainer, Layout
 from foldstack.learners.contract import Job, Shape, checked_params
+from foldstack.learners.loaded_state import derive
 from foldstack.learners.neural import NeuralLearner, Params
 from foldstack.learners.optimiser import MAX_ROTATED_SIDE
 from foldstack.learners.scaled_view import Scaling, limit_bins
@@ -61,8 +62,8 @@ class TabM(NeuralLearner):
         return trainer, {"layout": asdict(layout)}
 
     def apply(self, model: Artifacts, inputs: np.ndarray, task: Task, is_exact: bool) -> np.ndarray:
-        weights = model["history"][-1].astype(np.float32)
-        return batch_ensemble.predict(Layout(**model["layout"]), weights, inputs, task, is_exact)
+        loaded = derive(model, _load_weights) if is_exact else _load_weights(model, False)
+        return batch_ensemble.predict(*loaded, inputs, task)
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
         """Return the squared size of the weights that leave each input."""
@@ -93,6 +94,13 @@ class TabM(NeuralLearner):
         params = self.resolve_params(shape)
         inputs = round(shape.width * (1.3 + params["bins"]))
         return _lay_out(params, inputs, shape.width, shape.task)
+
+
+def _load_weights(model: Artifacts, is_exact: bool = True) -> tuple[Layout, Arrays]:
+    layout = Layout(**model["layout"])
+    return layout, batch_ensemble.load_weights(
+        layout, model["history"][-1].astype(np.float32), is_exact
+    )
 
 
 def _lay_out(params: Params, inputs: int, numbers: int, task: Task) -> Layout:

@@ -16,6 +16,7 @@ from foldstack.errors import UserError
 from foldstack.learners import binned, boosting, gpu, lists
 from foldstack.learners.booster_params import NEEDS_EVERY_ROUND, ParamRules, merge_defaults
 from foldstack.learners.contract import Job, Shape
+from foldstack.learners.loaded_state import FEW_ROWS
 from foldstack.learners.search_space import linear_range, log_range
 
 if TYPE_CHECKING:
@@ -228,7 +229,8 @@ class XGBoost(boosting.Booster):
         return model[:rounds]
 
     def predict(self, model: "Booster", rows: View, task: Task, threads: int) -> np.ndarray:
-        model.set_param({"n_jobs": threads})
+        if len(rows) > FEW_ROWS:  # Any change makes it check all its parameters again.
+            model.set_param({"n_jobs": threads})
         if self._is_linear:
             predicted = model.predict(
                 _Layout(has_categories=False).build(rows), validate_features=False

@@ -34,6 +34,8 @@ def run(
     *overrides: str,
     config_dir: str | Path | None = None,
     tables: Mapping[str, Any] | None = None,
+    blocks: Mapping[str, Any] | None = None,
+    fold_steps: Mapping[str, Any] | None = None,
     **keys: Any,
 ) -> Result[Any]:
     """Run one step and return its scores and frames.
@@ -46,7 +48,7 @@ def run(
     """
     given = {key: keys.pop(key) for key in MAIN_FRAMES if _is_frame(keys.get(key))}
     given |= tables or {}
-    started = time.time()
+    started, keys = time.time(), keys | {"blocks": blocks, "fold_steps": fold_steps}
     config = compose_config(
         competition, overrides, keys, any(map(is_pandas, given.values())), config_dir
     )
@@ -66,7 +68,9 @@ def compose_config(
         competition = {"name": "custom", **competition}
     keys = dict(name_objects({**keys, "competition": competition}, has_pandas))
     choices = [f"{g}={keys.pop(g)}" for g in GROUPS if isinstance(keys.get(g), str | Path)]
-    sections = {"competition": {key: keys.pop(key) for key in SECTIONS if key in keys}}
+    sections = {
+        "competition": {key: keys.pop(key) for key in SECTIONS if keys.get(key) is not None}
+    }
     values = {key: value for key, value in keys.items() if value is not None}
 
     composer = Composer(config_dir)

@@ -30,6 +30,8 @@ from foldstack.serving.rows import convert_tables
 from foldstack.system.terminal import QuietTerminal, Terminal
 
 KEYS = ("preset", "model", "time_budget", "metric", "cv", "threads", "memory", "seed")
+# No file joins X, whose columns are by scikit-learn's convention those that `predict` will get.
+ONLY_X = {"test": False, "sample": False, "find_tables": False, "features_known": True}
 
 
 class _Stack(BaseEstimator):
@@ -109,8 +111,11 @@ class _Stack(BaseEstimator):
             keys["types"] = {target: "id"}
         if sample_weight is not None:
             weight = inputs.check_column("sample_weight", sample_weight, len(train))
-            if not weight.any():
-                raise InputError("Every sample_weight is zero. Give some rows a weight.")
+            if len(np.unique(labels[weight != 0])) < 2:
+                raise InputError(
+                    "The rows whose sample_weight is not zero have fewer than two classes or "
+                    "amounts. Give more rows a weight."
+                )
             train, keys["weight"] = inputs.add_column(train, "sample_weight", weight)
         if groups is not None:
             names = inputs.check_column("groups", groups, len(train))
@@ -124,9 +129,7 @@ class _Stack(BaseEstimator):
         keys |= {"output_dir": of_data.pop("output_dir"), **(self.config or {})}
         given = dict(keys.pop("competition", None) or {})
         types = {"types": of_data.get("types", {}) | given.get("types", {})}
-        competition = (
-            {"test": False, "sample": False, "find_tables": False} | of_data | given | types
-        )
+        competition = ONLY_X | of_data | given | types
         return compose_config(competition, (), keys, not isinstance(rows, pl.DataFrame))
 
     def _read_labels(self, y: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:

@@ -14,6 +14,7 @@ from foldstack.core.matrix import View
 from foldstack.errors import UserError, suggest
 from foldstack.learners import gpu
 from foldstack.learners.contract import FitFailed, Job, Learner, RoundLearner
+from foldstack.learners.loaded_state import LoadedState
 from foldstack.training import user_code
 from foldstack.training.resampling import correct_probabilities, resample_job
 from foldstack.training.scheduler import EARLIER_SECONDS
@@ -95,7 +96,7 @@ class LoadedFit:
     def __init__(self, learner: Learner, fit: FoldFit, task: Task) -> None:
         self.learner, self.task, self.shift = learner, task, fit.class_shift
         with user_code.blame(KIND, learner, NOTHING_ON_SELF):
-            self.model = learner.load(fit.state)
+            self.model = learner.load(LoadedState(fit.state))
 
     def apply(self, rows: View, threads: int) -> np.ndarray:
         with user_code.blame(KIND, self.learner, NOTHING_ON_SELF):

@@ -13,6 +13,7 @@ from foldstack.core.matrix import Matrix, View, load_columns
 from foldstack.errors import UserError
 from foldstack.fold_steps.contract import FoldStep, State, as_matrix
 from foldstack.learners.contract import Context
+from foldstack.learners.loaded_state import LoadedState
 from foldstack.training import user_code
 from foldstack.training.state import STATE, pack_state, read_state
 
@@ -59,7 +60,8 @@ class LoadedStep:
             load_columns(stored),
             stored.get("dropped", ()),
         )
-        self.names, self.state = [column.name for column in self.columns], read_state(stored)
+        self.names = [column.name for column in self.columns]
+        self.state = LoadedState(read_state(stored))
         self.context, self.of_fit = context, stored["context"] if STATE in stored else {}
 
     def apply(self, rows: View, threads: int) -> Matrix:
