@@ -94,6 +94,12 @@ def test_a_stored_run_predicts_what_it_predicted(project, run):
     for file in OUTPUTS:
         if file == "submission.csv" or Path(run, file).exists():
             assert_same_table(again.folder / file, Path(run, file))
+    loaded = foldstack.load(run, threads=1)
+    assert_frame_equal(loaded.make_submission(loaded.competition.test), again.submission)
+    if not loaded.competition.logs:
+        exported = foldstack.load(loaded.export("export", keep_rows=True), threads=1)
+        test = Path(loaded.competition.data_dir, loaded.competition.test)
+        assert_frame_equal(exported.make_submission(test), again.submission)
 
 
 @pytest.mark.usefixtures("working_folder")

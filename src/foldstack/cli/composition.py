@@ -33,6 +33,9 @@ from foldstack.system.installation import CONF
 
 ROOT_CONFIG = "foldstack"
 GROUPS = ("competition", "preset", "model", "cv", "sweep", "experiment")
+WITHOUT_MODELS = (
+    "predict", "export", "leaderboard", "compare", "download", "submit", "record", "clean",
+)  # fmt: skip
 YAML = (".yaml", ".yml")
 
 
@@ -127,9 +130,10 @@ class Composer:
             choices = {group: full.pop(group) for group in chosen}
             words = [f"{g}={choice}" for g, choice in choices.items() if g not in given] + words
             root.merge_with(full)
-        if "model" in given and not any(key.lstrip("~").startswith("preset") for key in given):
-            # Composing the preset that the model replaces would take a third of a second.
-            words = ["~preset", *words]
+        needs_none = "model" in given or given.get("step") in WITHOUT_MODELS
+        if needs_none and not any(key.lstrip("~").startswith("preset") for key in given):
+            # Hydra would take a fifth of a second to load the preset, even to delete it.
+            root.defaults = [{"preset": None} if "preset" in d else d for d in root.defaults]
         ConfigStore.instance().store(ROOT_CONFIG, root)
         if any(key.partition(".")[0] == "sweep" for key in given):
             words = list(map(to_search_space, words))

@@ -11,7 +11,13 @@ from hydra import compose
 from omegaconf import OmegaConf
 
 from foldstack.cache import objects
-from foldstack.cli.composition import GROUPS, ROOT_CONFIG, Composer, initialise_hydra
+from foldstack.cli.composition import (
+    GROUPS,
+    ROOT_CONFIG,
+    WITHOUT_MODELS,
+    Composer,
+    initialise_hydra,
+)
 from foldstack.commands.dispatch import execute
 from foldstack.commands.result import Result, RowOrigins, StepResult
 from foldstack.config.overrides import escape_interpolations
@@ -68,6 +74,7 @@ def compose_config(
         competition = {"name": "custom", **competition}
     keys = dict(name_objects({**keys, "competition": competition}, has_pandas))
     choices = [f"{g}={keys.pop(g)}" for g in GROUPS if isinstance(keys.get(g), str | Path)]
+    choices += [f"step={keys.pop('step')}"] if keys.get("step") in WITHOUT_MODELS else []
     sections = {
         "competition": {key: keys.pop(key) for key in SECTIONS if keys.get(key) is not None}
     }
