@@ -158,6 +158,12 @@ def test_wrong_input_is_a_value_error_that_names_the_column():
             model.predict(rows)
     with pytest.raises(foldstack.UserError, match="first at position 3"):
         quick().fit(X, y.where(y.index != 3))
+    for wrong, words in (
+        ({"metric": "qwk"}, "StackRegressor"),
+        ({"config": {"step": "eda"}}, "step"),
+    ):
+        with pytest.raises(foldstack.UserError, match=words):
+            quick(**wrong).fit(X, y)
     with pytest.raises(foldstack.UserError, match="column c is complex"):
         quick().fit(X.assign(c=1j), y)
 

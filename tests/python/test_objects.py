@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
 from sklearn import metrics
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -10,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from xgboost import XGBClassifier
 
 import foldstack
 import toy
@@ -60,6 +63,16 @@ def test_an_estimator_and_a_transformer_give_what_their_yaml_does(tmp_path, monk
     monkeypatch.setattr(objects, "_objects", {})
     first, second = (foldstack.load(each.folder) for each in (by_name, as_objects))
     assert np.array_equal(first.predict_proba(toy.table()), second.predict_proba(toy.table()))
+
+
+def test_the_boosters_own_estimators_are_models(tmp_path):
+    models = {
+        "light": LGBMClassifier(n_estimators=9, verbose=-1, n_jobs=1),
+        "extreme": XGBClassifier(n_estimators=9, n_jobs=1),
+        "cat": CatBoostClassifier(9, 0.3, verbose=0, thread_count=1, allow_writing_files=False),
+    }
+    scores = run(tmp_path, preset="quick", models=models).scores["models"]
+    assert all(scores[name]["oof"] > 0.8 for name in models)
 
 
 def test_objects_and_shipped_models_are_stacked_together(tmp_path):

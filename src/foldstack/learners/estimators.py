@@ -151,11 +151,12 @@ def fit(estimator: Any, inputs: np.ndarray, labels: Labels, context: Context) ->
     if params.get("n_neighbors", 0) > len(y):
         estimator.set_params(n_neighbors=len(y))
     is_parallel = type(estimator).__name__.startswith(FORESTS)
-    estimator.set_params(**{"n_jobs": context.threads} if is_parallel else {})
+    if is_parallel:
+        estimator.set_params(n_jobs=context.threads)
     with _LIBLINEAR if _has_liblinear(estimator) else nullcontext():
         estimator.fit(inputs, y, **weights)
     # On several threads a forest sums its trees in any order.
-    return estimator.set_params(**{"n_jobs": 1} if is_parallel else {})
+    return estimator.set_params(n_jobs=1) if is_parallel else estimator
 
 
 def predict(estimator: Any, inputs: np.ndarray, task: Task) -> np.ndarray:

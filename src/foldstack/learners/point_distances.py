@@ -1,10 +1,11 @@
 """The distances from a few points to some rows of a large array, with no copy of those rows."""
 
 import numpy as np
-from numba import njit
+
+from foldstack.learners.compiling import compile_kernel
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compile_kernel(fastmath={"reassoc", "contract"})
 def measure_to_members(points: np.ndarray, fitted: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Return squared distances. Sums of half-precision values are exact here in any order."""
     squares = np.empty((len(points), len(members)), dtype=np.float32)

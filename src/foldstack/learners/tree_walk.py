@@ -1,10 +1,11 @@
 """Predicting with trees that are kept as arrays."""
 
 import numpy as np
-from numba import njit
+
+from foldstack.learners.compiling import compile_kernel
 
 
-@njit(cache=True, nogil=True)
+@compile_kernel()
 def sum_leaves(
     inputs: np.ndarray, roots: np.ndarray, feature: np.ndarray, threshold: np.ndarray,
     right: np.ndarray, leaves: np.ndarray,

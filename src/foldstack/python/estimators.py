@@ -28,8 +28,10 @@ from foldstack.serving import outputs, saving
 from foldstack.serving.predictor import Tables, load
 from foldstack.serving.rows import convert_tables
 from foldstack.system.terminal import QuietTerminal, Terminal
+from foldstack.validation.metrics import get_metric
 
 KEYS = ("preset", "model", "time_budget", "metric", "cv", "threads", "memory", "seed")
+RUN_KEYS = {"step", "data_dir", "train", "test", "sample", "target", "task"}
 # No file joins X, whose columns are by scikit-learn's convention those that `predict` will get.
 ONLY_X = {"test": False, "sample": False, "find_tables": False, "features_known": True}
 
@@ -125,6 +127,8 @@ class _Stack(BaseEstimator):
 
     def _compose(self, of_data: dict[str, Any], rows: Any) -> dict[str, Any]:
         """Compose the configuration. The user's `config` overrides what was read off the data."""
+        if refused := RUN_KEYS & (self.config or {}).keys():
+            raise InputError(f"An estimator's config cannot set {min(refused)}. Use foldstack.run.")
         keys = {key: getattr(self, key) for key in KEYS if getattr(self, key) is not None}
         keys |= {"output_dir": of_data.pop("output_dir"), **(self.config or {})}
         given = dict(keys.pop("competition", None) or {})
@@ -191,6 +195,8 @@ class StackClassifier(ClassifierMixin, _Stack):
     def _read_labels(self, y: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         inputs.check_labels(y)
         check_classification_targets(y)
+        if isinstance(self.metric, str) and get_metric(self.metric).kinds == ("regression",):
+            raise self._explain_amounts()
         self.classes_ = np.unique(y)
         names = [strip_zeros(str(label).strip(PADDING)) for label in self.classes_]
         if len(names) < 2:
@@ -202,7 +208,17 @@ class StackClassifier(ClassifierMixin, _Stack):
             keys["positive"] = choose_positive(names, None, ()) or names[1]
         return y if y.dtype.kind in "biuf" else y.astype(str).astype(object), keys
 
+    def _explain_amounts(self) -> InputError:
+        return InputError(
+            "This metric is for amounts or ordered classes, which get no probabilities. Use "
+            "StackRegressor, which under qwk predicts the classes."
+        )
+
     def _arrange_oof(self, values: np.ndarray) -> np.ndarray:
+        if not all(
+            r.stack.model.task.predicts_probabilities for r in self.predictor_.runs.values()
+        ):
+            raise self._explain_amounts()
         trained = list(map(str, self.predictor_.classes_))
         names = (strip_zeros(str(label).strip(PADDING)) for label in self.classes_)
         self._places = [trained.index(str(find_class_by_figure(name, trained))) for name in names]
