@@ -45,7 +45,8 @@ def test_an_export_predicts_the_same_and_holds_no_name_id_or_label(tmp_path, cli
     assert str(tmp_path / "data").lower().encode() not in read_everything(export)
     assert "models" not in json.loads((export / "scores.json").read_text())
     rows = borrowers().with_columns(pl.col("broker").str.to_uppercase())
-    for some in (borrowers(), rows, rows[:1]):
+    one_broker = borrowers().with_columns(pl.col("broker").first())
+    for some in (borrowers(), rows, rows[:1], one_broker):
         first, second = (foldstack.load(each).predict_proba(some) for each in (run, export))
         assert np.array_equal(first, second)
     with pytest.raises(foldstack.UserError, match="x is on another scale"):

@@ -29,6 +29,7 @@ def mixed_table():
     frame = toy.table().with_columns(
         pl.when(pl.col("noise") < 1).then("z"),
         is_new=pl.col("x") + pl.col("noise") > 0,
+        seat=pl.format("{}/{}", pl.col("city").str.head(1), pl.col("id") * 7 % 150),
         visits=(pl.col("x") * 3).round().cast(pl.Int64),
         stamp=1_700_000_000 + (pl.col("z") * 1e6).cast(pl.Int64),
         answer=pl.when(pl.col("x") - pl.col("noise") > 0)
@@ -86,7 +87,7 @@ CELLS = st.sampled_from(
 
 @pytest.mark.parametrize("kind", ["stack", "card"])
 @settings(max_examples=60, derandomize=True, deadline=None)
-@given(start=st.integers(0, 390), count=st.integers(1, 3), place=st.integers(0, 7), cell=CELLS)
+@given(start=st.integers(0, 390), count=st.integers(1, 3), place=st.integers(0, 8), cell=CELLS)
 def test_the_short_cut_gives_what_reading_the_rows_does(
     predictors, kind, start, count, place, cell
 ):
@@ -109,6 +110,8 @@ def test_the_short_cut_gives_what_reading_the_rows_does(
 def test_training_rows_take_the_short_cut(predictors, kind):
     (part,), row = predictors[kind]._parts.values(), mixed_table()[:5].to_pandas()
     assert part.predict_familiar(list_records(row, [])) is not None
+    sources = {c["source"] for c in part.run.branches[0].plan.layout["columns"]}
+    assert sources == {"raw", "text", "code_parts"}
 
 
 def test_it_needs_no_folder_and_opens_no_file_to_write(results, rows, tmp_path):

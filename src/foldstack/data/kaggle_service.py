@@ -14,7 +14,10 @@ from zipfile import BadZipFile
 from foldstack.errors import UserError
 from foldstack.system.staging import stage_folder
 
-NO_CREDENTIALS = "Kaggle's client found no credentials that work. Run: kaggle auth login"
+NO_CREDENTIALS = (
+    "Kaggle's client found no credentials that work. Set KAGGLE_API_TOKEN to a token from your "
+    "account's settings, or run: kaggle auth login"
+)
 UNAUTHORISED = 401
 
 

@@ -78,14 +78,14 @@ class Layout:
     def encode(self, features: Iterable[pl.Series], rows: int) -> Matrix:
         """Make the matrix from features that come in any order, holding only a few at a time."""
         columns = self.columns
-        levels = self.split_levels()
+        levels = self.artifacts["levels"].partition_by("column", as_dict=True)
         bounds, knots = self.artifacts.get("bounds"), self.artifacts.get("knots", {})
         unfilled = {column.name: index for index, column in enumerate(columns)}
 
         def encode_column(values: pl.Series, position: int) -> np.ndarray:
             column = columns[position]
             if column.levels:
-                return self.encode_levels(values, column, levels[column.name,])
+                return self._encode_levels(values, column, levels[column.name,])
             low, high = NO_BOUNDS if bounds is None else bounds[position]
             encoding = NumberEncoding(column.offset, (low, high), *knots.get(column.name, ()))
             return encoding.encode(values, column.source != RAW)
@@ -120,20 +120,22 @@ class Layout:
             )
         return Matrix(matrix, columns, terms=terms)
 
-    def split_levels(self) -> dict[tuple[object, ...], pl.DataFrame]:
-        return dict(self.artifacts["levels"].partition_by("column", as_dict=True))
+    def select(self, places: list[int]) -> "Layout":
+        """Return the layout of only these columns."""
+        columns, bounds = self.artifacts["columns"], self.artifacts["bounds"][places]
+        return Layout({**self.artifacts, "columns": [columns[p] for p in places], "bounds": bounds})
 
-    def encode_levels(self, values: pl.Series, column: Column, levels: pl.DataFrame) -> np.ndarray:
+    def _encode_levels(self, values: pl.Series, column: Column, levels: pl.DataFrame) -> np.ndarray:
         # A block's levels are spelt by its code, whichever program saved the file.
         may_respell = "bounds" in self.artifacts and column.source == RAW
         values = values.cast(pl.String)
         if "salt" in self.artifacts:
             values = match_hashes(values, levels, self.artifacts["salt"], may_respell)
             may_respell = False
-        return _encode_levels(values, levels["level"], may_respell)
+        return _find_codes(values, levels["level"], may_respell)
 
 
-def _encode_levels(values: pl.Series, levels: pl.Series, may_respell: bool) -> np.ndarray:
+def _find_codes(values: pl.Series, levels: pl.Series, may_respell: bool) -> np.ndarray:
     codes = values.cast(pl.Enum(levels), strict=False)
     if may_respell and codes.null_count() > values.null_count():
         codes = respell(values, levels).cast(codes.dtype, strict=False)

@@ -7,35 +7,30 @@ can skip it. Any other value sends its rows the usual way.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from foldstack.cache.recipe import Recipe
 from foldstack.config.competition import RAW, ROWS
 from foldstack.core.matrix import Column, Matrix
 from foldstack.core.schema import ColumnSchema
 from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.reading import type_frame
+from foldstack.features.blocks import normalise_feature
 from foldstack.features.column_values import ColumnValues, load_values
 from foldstack.features.encoding import Layout
 from foldstack.features.plan import FeaturePlan
 from foldstack.features.ruined import MANY_ROWS, find_safe_sizes
 
 MAX_ROWS = MANY_ROWS - 1
-# A column with any other key in its schema has units, words or times, which reading must judge.
-PLAIN_KEYS = {
-    "type",
-    "boolean",
-    "decimal",
-    "digits",
-    "empty",
-    "plain_spaces",
-    "within_one",
-    "yes_no",
-}
-WHOLE_NUMBER = re.compile("[0-9]{1,15}")
+# A column with any other key has units, commas, words or times, which reading must judge.
+PLAIN_KEYS = {"type", "boolean", "digits", "empty", "plain_spaces", "within_one", "yes_no"}
+# These blocks make each of their features from one of their `columns`.
+BY_COLUMN = ("foldstack.blocks.text.features", "foldstack.blocks.codes.parts")
+PLAIN_NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 EXACT_IN_FLOAT64 = 2.0**53
 
 
@@ -65,13 +60,17 @@ class FamiliarReader:
     def create(cls, plan: FeaturePlan) -> "FamiliarReader | None":
         """Return None if no rows can be familiar, as when the run joins other tables."""
         competition, schema = plan.competition, plan.schemas[ROWS]
-        if competition.tables or competition.read.missing or "values" not in plan.layout:
+        if competition.tables or competition.read.to_plain() or "values" not in plan.layout:
             return None
         unused = competition.unused(plan.hidden_columns[ROWS])
         values = {column.name: column for column in load_values(plan.layout["values"])}
         needed = {name: entry for name, entry in schema.items() if name not in unused}
         if not all(name in values and entry.keys() <= PLAIN_KEYS for name, entry in needed.items()):
             return None
+        if "salt" not in plan.layout:  # No check goes by the levels of a column of rare ones.
+            for (name,), part in plan.layout["levels"].group_by("column"):
+                if name in values and not values[name].levels:
+                    values[name] = replace(values[name], levels=part["level"].to_list())
         return cls({name: _make_rule(values[name], entry) for name, entry in needed.items()})
 
     def read(self, records: Records) -> dict[str, list[Any]] | None:
@@ -84,8 +83,8 @@ class FamiliarReader:
             columns[name] = cells = list(given[name])
             for place, cell in enumerate(cells):
                 kind = type(cell)
-                if kind is str and int in types and WHOLE_NUMBER.fullmatch(cell):
-                    cells[place], cell, kind = int(cell), int(cell), int
+                if kind is str and int in types and PLAIN_NUMBER.fullmatch(cell):
+                    cells[place], cell, kind = float(cell), float(cell), float
                 if cell is None or (kind is float and cell != cell):
                     cells[place] = None
                 elif kind in types:
@@ -108,33 +107,67 @@ def _make_rule(values: ColumnValues, entry: ColumnSchema) -> _Rule:
     return _Rule(frozenset(levels.filter(levels == read["level"])))
 
 
+class _LevelFeatures(NamedTuple):
+    """The features at these `places` of the matrix, which follow from one column's level."""
+
+    places: list[int]
+    rows: dict[str | None, int]
+    values: np.ndarray
+
+
 @dataclass(frozen=True)
 class FamiliarEncoder:
-    """The matrix of familiar rows, for a plan whose features are all the file's own columns."""
+    """The matrix of familiar rows, if each feature is a column's number or follows from its level.
+
+    The latter are made beforehand for every level, by the usual blocks and encoding.
+    """
 
     reader: FamiliarReader
     columns: tuple[Column, ...]
-    codes: dict[str, dict[str, float]]
+    numbers: dict[str, int]
     offsets: np.ndarray
+    by_level: dict[str, _LevelFeatures]
 
     @classmethod
     def create(cls, reader: FamiliarReader, plan: FeaturePlan) -> "FamiliarEncoder | None":
-        layout = Layout(plan.layout)
-        columns = layout.columns
-        is_plain = all(column.source == RAW and column.name in reader.rules for column in columns)
-        if plan.details or plan.raw_columns or plan.layout.get("knots") or not is_plain:
+        if plan.details or plan.raw_columns:
             return None
-        levels, codes = layout.split_levels(), {}
-        for column in (column for column in columns if column.levels):
-            known = pl.Series(list(reader.rules[column.name].levels), dtype=pl.String)
-            encoded = layout.encode_levels(known, column, levels[column.name,])
-            codes[column.name] = dict(zip(known, encoded.tolist(), strict=True))
-        return cls(reader, columns, codes, np.array([column.offset for column in columns]))
+        columns, knots = Layout(plan.layout).columns, plan.layout.get("knots", {})
+        numbers = {
+            column.name: place
+            for place, column in enumerate(columns)
+            if column.source == RAW and column.name in reader.rules
+            if not column.levels and column.name not in knots
+        }
+        texts = {name: rule.levels for name, rule in reader.rules.items() if not rule.types}
+        by_level = {name: _encode_levels(plan, name, levels) for name, levels in texts.items()}
+        covered = {*numbers.values(), *(at for each in by_level.values() for at in each.places)}
+        if len(covered) < len(columns) or numbers.keys() & texts.keys():
+            return None
+        offsets = np.array([columns[place].offset for place in numbers.values()])
+        return cls(reader, columns, numbers, offsets, by_level)
 
     def encode(self, records: Records) -> Matrix | None:
         if (cells := self.reader.read(records)) is None:
             return None
-        for name, codes in self.codes.items():
-            cells[name] = list(map(codes.get, cells[name]))
-        values = np.array([cells[column.name] for column in self.columns], dtype=float).T
-        return Matrix((values - self.offsets).astype(np.float32, order="C"), self.columns)
+        values = np.empty((len(records.rows), len(self.columns)), dtype=np.float32)
+        numbers = np.array([cells[name] for name in self.numbers], dtype=float)
+        values[:, list(self.numbers.values())] = numbers.reshape(-1, len(values)).T - self.offsets
+        for name, (places, rows, features) in self.by_level.items():
+            values[:, places] = features[[rows[cell] for cell in cells[name]]]
+        return Matrix(values, self.columns)
+
+
+def _encode_levels(plan: FeaturePlan, name: str, levels: frozenset[str]) -> _LevelFeatures:
+    layout, column = Layout(plan.layout), pl.Series(name, [*levels, None], dtype=pl.String)
+    features = {(RAW, name): column}
+    for source, block in plan.competition.blocks.items():
+        described = block.recipe.arguments.get("columns", ())
+        if block.target in BY_COLUMN and not block.key and name in described:
+            arguments = block.recipe.arguments | {"columns": {name: described[name]}}
+            made = Recipe(block.target, arguments)(column.to_frame())
+            features |= {(source, each.name): normalise_feature(source, each) for each in made}
+    places = [at for at, c in enumerate(layout.columns) if (c.source, c.name) in features]
+    used = (features[layout.columns[at].source, layout.columns[at].name] for at in places)
+    values = layout.select(places).encode(used, len(column)).values
+    return _LevelFeatures(places, {level: row for row, level in enumerate(column)}, values)

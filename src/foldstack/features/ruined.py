@@ -203,4 +203,4 @@ def find_safe_sizes(column: ColumnValues) -> tuple[float, float]:
 
 def _format_examples(values: Iterable[str | None]) -> str:
     known = [value for value in values if value is not None][:MAX_EXAMPLES]
-    return ", ".join(repr(value[:MAX_EXAMPLE_LENGTH]) for value in known)
+    return ", ".join(repr(value[:MAX_EXAMPLE_LENGTH]) for value in known) or "other values"

@@ -33,11 +33,11 @@ class FramePipeline(Learner):
 
     def __init__(self, estimator: str) -> None:
         self.name, self.template = estimator, objects.find_objects(estimator).get(estimator)
-        self.keeps_rows = estimators.keeps_rows(self.template and self.template.get_params())
+        self.keeps_rows = estimators.keeps_rows(getattr(self.template, "get_params", dict)())
 
     def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
         job.context.check_clock()
-        template = self.template or objects.get_object(self.name)
+        template = objects.get_object(self.name) if self.template is None else self.template
         estimator = estimators.choose_for_task([template], job.labels.task)
         estimator = estimators.clone_with(estimator, estimators.fill_seeds(estimator, job.context))
         rows, labels = estimators.resample_by_weight(estimator, job)

@@ -153,10 +153,10 @@ def _strip_values(column: ColumnValues, rows: int) -> ColumnValues:
     """Keep the values that many rows share, and the levels only if all are such values."""
     kept = sum(share * min(rows, SAMPLE_ROWS) >= MIN_SHARED_ROWS for share in column.shares)
     common = column.common[:kept]
-    levels = column.levels if set(column.levels) <= set(common) else []
-    return replace(
-        column, common=common or [None], shares=column.shares[: kept or 1], levels=levels
-    )
+    if not set(column.levels) <= set(common):
+        # With no levels and no share of single ones, nothing is asked of the column's text.
+        column = replace(column, levels=[], single_share=0.0)
+    return replace(column, common=common or [None], shares=column.shares[: kept or 1])
 
 
 def _strip_entry(entry: ColumnSchema) -> ColumnSchema:
