@@ -99,6 +99,7 @@ def test_info_takes_a_topic_after_a_space_but_never_an_override(cli):
 
 
 @pytest.mark.parametrize("name", ["数据 (第 1 轮)", "a,b=c [1] it's ${x}", "007"])
+@pytest.mark.slow
 def test_paths_and_names_are_taken_as_typed(cli, tmp_path, name):
     data = toy.write(tmp_path / name, toy.table().rename({"noise": "噪声 (x)"}))
     before = contents(data)

@@ -109,6 +109,7 @@ def clean(submission):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_all_files_in_one_form(submission, clean, form):
     assert submission(dict.fromkeys(("train", "test", "sample"), FORMS[form])) == clean
 

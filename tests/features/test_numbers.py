@@ -79,6 +79,7 @@ def test_a_layout_of_format_1_encodes_as_it_did():
 
 
 @pytest.mark.parametrize("model", ["linear", "mlp", "lightgbm"])
+@pytest.mark.slow
 def test_learners_find_signals_that_float32_would_lose(tmp_path, model):
     random = np.random.default_rng(0)
     first, second, third = random.random((3, 900))

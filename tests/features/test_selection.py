@@ -61,6 +61,7 @@ def tables():
         ("visits", "visits", "length"),
     ],
 )
+@pytest.mark.slow
 def test_what_is_excluded_reaches_no_feature_fold_step_or_row_model(
     tmp_path, excluded, table, column
 ):

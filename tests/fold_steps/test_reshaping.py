@@ -81,6 +81,7 @@ def test_dropping_every_column_is_refused(tmp_path):
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 @pytest.mark.parametrize("learner", ["linear", "lightgbm"])
+@pytest.mark.slow
 def test_corrected_probabilities_have_the_true_class_shares(tmp_path, task, learner):
     matrix, labels = matrices.sample(task, rows=2400)
     data = matrices.dataset(matrix, labels, tmp_path, test=matrix)

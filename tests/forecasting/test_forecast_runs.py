@@ -41,6 +41,7 @@ def test_series_are_found_and_their_trend_is_carried_on(tmp_path, times):
     assert result.scores["stack"]["folds"][-1] < 2.5
 
 
+@pytest.mark.slow
 def test_the_forecast_can_be_declined_and_is_named(cli, tmp_path):
     toy.write(tmp_path / "data", toy.panel(), test_rows=12 * 18)
     usual = "competition=custom", "data_dir=data", "step=features"

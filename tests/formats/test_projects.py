@@ -104,6 +104,7 @@ def test_a_stored_run_predicts_what_it_predicted(project, run):
 
 @pytest.mark.usefixtures("working_folder")
 @each_archives("own_code")
+@pytest.mark.slow
 def test_a_users_code_still_trains(project):
     stored = Path("submissions/toy/probabilities")
     upgrade = ["competition.tables.items.time=false"] if "version_1" in project[0] else []

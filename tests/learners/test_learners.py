@@ -125,6 +125,7 @@ def test_a_trimmed_model_is_the_shorter_fit_and_has_the_loss_on_the_curve(name, 
 
 
 @suited(["multiclass", "l1"])
+@pytest.mark.slow
 def test_threads_change_nothing(name, task):
     def predicted(threads):
         size = 6000 if name in LEARNERS else 600

@@ -18,6 +18,7 @@ def values(result):
 
 @pytest.mark.parametrize("kind", ["binary", "multiclass", "regression"])
 @pytest.mark.parametrize("model", ["linear", "lightgbm_generated", "xgboost", "catboost", "mlp"])
+@pytest.mark.slow
 def test_a_moved_run_with_no_cache_gives_one_row_its_value_in_the_batch(tmp_path, model, kind):
     rows = toy.table(150, kind).with_columns(
         city=pl.when(pl.col("id") == 149).then(pl.lit("Unseen")).otherwise("city")

@@ -19,6 +19,7 @@ from foldstack.training.models import Model
 
 
 @pytest.mark.parametrize("name", sorted({f.stem for f in CONF.glob("model/*.yaml")} - {"tabicl"}))
+@pytest.mark.slow
 def test_each_dimension_changes_the_fitted_model(name):
     with initialize_config_dir(str(CONF), version_base="1.3"):
         spec = ModelSpec.model_validate(OmegaConf.to_container(compose(f"model/{name}").model))

@@ -37,6 +37,7 @@ def load_study(folder):
     return optuna.load_study(study_name=None, storage=f"sqlite:///{file}")
 
 
+@pytest.mark.slow
 def test_the_defaults_come_first_and_the_winner_repeats_alone(tmp_path, open_page):
     result = sweep(tmp_path, method="bayes", trials=12)
     figures, table = result.scores["sweep"], result.table
@@ -88,6 +89,7 @@ def test_a_killed_sweep_ends_as_an_unbroken_one_on_other_threads(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "written"), [("s", 1), ("s", 2), (None, 1), (None, 2)])
+@pytest.mark.slow
 def test_a_sweep_stopped_as_a_run_appears_ends_with_two_runs(tmp_path, monkeypatch, name, written):
     runs, rename = tmp_path / "out/submissions/custom", Path.rename
 

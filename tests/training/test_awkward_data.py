@@ -26,6 +26,7 @@ def test_lightgbm_goes_on_past_rounds_that_draw_only_useless_columns(tmp_path):
 
 
 @pytest.mark.parametrize(("times", "plus"), [(1e-6, 0), (1, 1.7e9), (1e20, 0)])
+@pytest.mark.slow
 def test_the_targets_unit_and_origin_do_not_matter(times, plus, tmp_path):
     frame = toy.table(500, "regression")
     toy.write(tmp_path / "data", frame.with_columns(pl.col("target") * times + plus))

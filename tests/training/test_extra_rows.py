@@ -115,6 +115,7 @@ LEAKS = {
 
 @pytest.mark.parametrize("use", ["rows", pytest.param("priors", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("leak", LEAKS)
+@pytest.mark.slow
 def test_a_label_changes_no_prediction_of_its_row_through_the_extra_file(
     tmp_path, monkeypatch, leak, use
 ):

@@ -46,6 +46,7 @@ def test_the_best_preset_runs_every_model_of_standard_on_some_task(tmp_path):
     [file for file in sorted((CONF / "model").glob("*.yaml")) if file.stem != "tabicl"],
     ids=lambda file: file.stem,
 )
+@pytest.mark.slow
 def test_every_shipped_model_runs_alone(file, tmp_path):
     toy.write(tmp_path / "data", toy.add_text(toy.table()) if file.stem == "tfidf" else None)
     few = ["model.params.n_estimators=20"] * ("n_estimators" in file.read_text())

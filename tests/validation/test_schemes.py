@@ -32,6 +32,7 @@ def run(folder, frame, *overrides, test_rows=100, **keys):
 
 @pytest.mark.parametrize("model", ["linear", "lightgbm"])
 @pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.slow
 def test_a_scheme_scores_the_rows_that_it_validates_and_predicts(tmp_path, scheme, model):
     result = run(tmp_path, FRAME, f"cv={scheme}", "cv.folds=2", *SCHEMES[scheme], model=model)
     assert result.oof["stack"].is_null().equals(result.oof["fold"].is_null())

@@ -75,6 +75,7 @@ def test_header_only_tables_give_the_same_columns_all_null(tables, batch):
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
+@pytest.mark.slow
 def test_any_column_may_be_wholly_null(tables, name):
     few = of_applicants(tables, tables["cards"][ID].head(3).to_list())
     specs = [*CONFIG["blocks"].values(), *CONFIG["details"].values()]

@@ -92,6 +92,7 @@ def auc_among_those_covered(features, labels):
 
 
 @pytest.mark.parametrize("name", CHILDREN)
+@pytest.mark.slow
 def test_a_block_finds_its_tables_signal_only_through_the_right_link(labelled_tables, name):
     labels, tables = labelled_tables
     key = CHILDREN[name]["key"]

@@ -69,6 +69,7 @@ def held(client):
     return client.run(lambda dask_worker: [n for n in dask_worker.plugins if "foldstack" in n])
 
 
+@pytest.mark.slow
 def test_workers_give_the_local_submission_and_get_each_matrix_once(tmp_path, client, monkeypatch):
     sent, register = [], Client.register_plugin
     monkeypatch.setattr(Client, "register_plugin", lambda *a: sent.append(a[1]) or register(*a))
@@ -147,6 +148,7 @@ def test_a_scheduler_without_foldstack_is_a_clear_error(client, monkeypatch):
 
 
 # Last to use the shared workers: one that restarts as a run ends may keep what that run sent.
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_run_changes_nothing(tmp_path, client):
     (folder := tmp_path / "there").mkdir()
     (folder / "hold").touch()
