@@ -50,6 +50,7 @@ MISTAKES = {
 }
 
 
+@pytest.mark.slow
 def test_each_mistake_ends_in_one_message_and_status_2_and_spares_earlier_runs(cli, tmp_path):
     toy.write(tmp_path / "data")
     (tmp_path / "empty").mkdir()

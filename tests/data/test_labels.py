@@ -44,6 +44,7 @@ def test_the_positive_class_is_the_event_and_never_its_negation(other, event):
 
 
 @pytest.mark.parametrize("classes", [("cat", "dog"), ("F", "M"), ("north", "south")])
+@pytest.mark.slow
 def test_two_other_words_need_positive_only_where_it_matters(run, classes):
     rows = relabel(*classes)
     with pytest.raises(UserError, match="Set positive"):

@@ -115,6 +115,7 @@ def test_all_files_in_one_form(submission, clean, form):
 
 
 @pytest.mark.parametrize("place", range(len(FORMS)), ids=list(FORMS))
+@pytest.mark.slow
 def test_each_file_in_a_form_that_the_others_do_not_share(submission, clean, place):
     """Over all places, each form is taken by each of the three files."""
     forms = list(FORMS.values()) * 2

@@ -33,6 +33,7 @@ def measure_error(result, frame):
     ],
     ids=["dates", "a count", "yyyymm", "two columns", "yyyymmdd", "a stray date"],
 )
+@pytest.mark.slow
 def test_series_are_found_and_their_trend_is_carried_on(tmp_path, times):
     frame = toy.panel(**times)
     toy.write(tmp_path / "data", frame, test_rows=12 * 18)

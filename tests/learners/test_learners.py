@@ -137,6 +137,7 @@ def test_threads_change_nothing(name, task):
 
 
 @every_learner
+@pytest.mark.slow
 def test_weights_count(name):
     def favouring_positives(job):
         weighted = replace(job.labels, weight=np.where(job.labels.y, 10.0, 1.0))

@@ -187,6 +187,7 @@ def test_each_branch_of_a_stack_has_its_own_modules_and_files(own, tmp_path):
     ],
     ids=["block", "rare rows of a step", "learner"],
 )
+@pytest.mark.slow
 def test_a_file_beside_the_code_is_checked_afresh(own, tmp_path, source, edit):
     read = "def read(): return pl.read_csv(__file__.removesuffix('py') + 'csv').item()\n"
     own.write(edit, ("def block", f"{read}def block"))

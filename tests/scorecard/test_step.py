@@ -306,6 +306,7 @@ def test_a_newer_or_damaged_card_is_refused(built, tmp_path, change, message):
         ("scorecard.min_iv=50", "No feature earns a place"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_its_cause_and_remedy(home, override, message):
     with pytest.raises(UserError, match=message):
         run(home, "target=bad", override, test=False)

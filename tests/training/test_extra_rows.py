@@ -146,6 +146,7 @@ def test_a_label_changes_no_prediction_of_its_row_through_the_extra_file(
     [{"column": "part"}, pytest.param({"time": "day", "folds": 3}, marks=pytest.mark.slow)],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_label_changes_no_prediction_of_its_row_through_pseudo_labels(tmp_path, monkeypatch, cv):
     """The first run stacks two models, whose weights every label shapes."""
     train, row = make_rows(), 80

@@ -113,6 +113,7 @@ def test_leave_one_out_gives_each_row_its_own_fold(tmp_path):
     assert result.oof["fold"].to_list() == list(range(12))
 
 
+@pytest.mark.slow
 def test_random_labels_with_many_levels_earn_no_score(tmp_path):
     models = {
         "linear": {"_target_": "foldstack.learners.linear.Linear"},

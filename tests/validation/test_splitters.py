@@ -114,6 +114,7 @@ def test_a_splitter_that_would_leak_or_fails_is_refused(folds_of, name, keys, me
         folds_of(name, **keys)
 
 
+@pytest.mark.slow
 def test_a_splitter_runs_from_the_command_line_and_again_from_its_config(cli, tmp_path):
     frame = toy.table().with_columns(customer=pl.col("id") % 20)
     toy.write(tmp_path / "data", frame)
