@@ -146,7 +146,8 @@ def test_each_name_in_the_library_has_a_value_to_try(name):
         each for group in groups for key in ("changes", "keeps") for each in group.get(key, ())
     }
     expected = {main_names[each] for each in list_library_names(name)}
-    assert expected <= tried | set(VALUES[name]["refused"])
+    # LightGBM 4.6 lacks one of the later names.
+    assert (tried | set(VALUES[name]["refused"])) ^ expected <= {"gpu_device_id_list"}
 
 
 @every_booster

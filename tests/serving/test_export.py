@@ -80,3 +80,38 @@ def test_generated_neighbours_count_as_rows(tmp_path):
         foldstack.load(toy.run(tmp_path, **keys).folder).export(tmp_path / "export")
     foldstack.load(toy.run(tmp_path, **keys, keep_rows=False).folder).export(tmp_path / "export")
     assert not list((tmp_path / "export").rglob("*points*"))
+
+
+@pytest.mark.parametrize("reads_frames", [False, True])
+def test_rows_in_a_python_object_are_found_by_a_process_without_it(
+    tmp_path, monkeypatch, reads_frames
+):
+    from sklearn.compose import make_column_transformer
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    first = make_column_transformer(("passthrough", ["x"])) if reads_frames else StandardScaler()
+    toy.write(tmp_path / "data")
+    run = toy.run(tmp_path, "cv.folds=2", model=make_pipeline(first, KNeighborsClassifier()))
+    monkeypatch.setattr("foldstack.cache.objects._objects", {})
+    with pytest.raises(foldstack.UserError, match="stored training rows"):
+        foldstack.load(run.folder).export(tmp_path / "export")
+
+
+def test_a_pooled_table_stays_pooled(tmp_path):
+    data, frame = tmp_path / "data", toy.table().with_columns(owner=pl.col("id"))
+    toy.write(data, frame.drop("x"))
+    owners = frame.select("owner", "x")
+    owners.head(350).write_csv(data / "old.csv")
+    owners.tail(50).write_csv(data / "new.csv")
+    table = {"file": "old.csv", "test_file": "new.csv", "key": "owner"}
+    tables = {"owners": table | {"lookup": True, "pooled": True}}
+    run = toy.run(tmp_path, competition={"name": "owners", "tables": tables})
+    whole = foldstack.load(run.folder)
+    export = foldstack.load(whole.export(tmp_path / "export"))
+    for rows in (data, data / "test.csv"):
+        assert np.array_equal(export.predict_proba(rows), whole.predict_proba(rows))
+    (data / "old.csv").unlink()
+    with pytest.raises(foldstack.UserError, match=r"lacks old\.csv"):
+        export.predict_proba(data)

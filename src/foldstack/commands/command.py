@@ -67,11 +67,12 @@ class Command:
 
     def open_folder(self) -> DataFolder:
         competition = in_folder(self.settings.competition, self.location.data_dir)
-        known = {*MAIN_FRAMES, *competition.tables, *choose_source(competition).table_names}
+        source = self.open_source(competition)
+        known = {*MAIN_FRAMES, *competition.tables, *source.table_names}
         if competition.logs and (unknown := self.frames.keys() - known):
             name = min(unknown)
             raise UserError(f"{competition.name} has no table {name}. Define it in its YAML.")
-        return self.open_source(competition).open_folder(competition)
+        return source.open_folder(competition)
 
     @property
     def catalogue(self) -> Catalogue:

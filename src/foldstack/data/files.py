@@ -282,7 +282,7 @@ class DataFolder:
         key = f"competition.tables.{name}.{'file' if file == table.file else 'test_file'}"
         # A frame that joins two parents is the file of two tables.
         if frame := next((n for n in (name, file) if n in self.frames.keys() - MAIN_FRAMES), None):
-            raw = self._open(self.frames[frame], frame, table.read)
+            raw = self.open_side_frame(frame, table.read)
         else:
             raw = self.find_file(file, key, table.read)
         return replace(raw, strict=self._list_strict(name, *table.key_columns, table.time))

@@ -246,9 +246,7 @@ class CatBoost(boosting.Booster):
         return model
 
     def predict(self, model: "Model", rows: View, task: Task, threads: int) -> np.ndarray:
-        pool = _build_pool(
-            model.feature_names_, model.get_cat_feature_indices(), threads, None, rows
-        )
+        pool = _build_pool_for(model, rows, threads)
         raw = model.predict(pool, "RawFormulaVal", thread_count=threads)
         raw, link = np.reshape(raw, (len(rows), task.outputs)), model.get_metadata().get("link")
         if link == "logit":
@@ -260,9 +258,7 @@ class CatBoost(boosting.Booster):
         return np.nan_to_num(changes)
 
     def contributions(self, model: "Model", rows: View, threads: int) -> np.ndarray:
-        pool = _build_pool(
-            model.feature_names_, model.get_cat_feature_indices(), threads, None, rows
-        )
+        pool = _build_pool_for(model, rows, threads)
         return np.asarray(model.get_feature_importance(pool, "ShapValues", thread_count=threads))
 
     def save(self, model: "Model") -> Artifacts:
@@ -402,6 +398,10 @@ def _build_pool(
         values = pd.DataFrame(columns)
         arguments["cat_features"] = categories
     return catboost.Pool(values, **arguments, feature_names=names, thread_count=threads)
+
+
+def _build_pool_for(model: "Model", rows: View, threads: int) -> "Pool":
+    return _build_pool(model.feature_names_, model.get_cat_feature_indices(), threads, None, rows)
 
 
 @dataclass

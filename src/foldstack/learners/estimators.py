@@ -21,7 +21,8 @@ from foldstack.learners.lineage import ResampledView
 
 TREE_MODULES = ("sklearn.tree", "sklearn.ensemble", "lightgbm", "xgboost", "catboost")
 KEEPING_ROWS = re.compile(
-    r"Neighbors|KNN|Kernel(Ridge|PCA)|GaussianProcess|Nystroem|\b(Nu)?SV[CR]\b"
+    r"Neighbors|KNN|Kernel(Ridge|PCA)|GaussianProcess|Nystroem|\b(Nu|OneClass)?SV[CRM]\b"
+    r"|LocalOutlier|Label(Propagation|Spreading)"
 )
 FORESTS = ("RandomForest", "ExtraTrees")
 # liblinear draws from one random generator for the whole process.

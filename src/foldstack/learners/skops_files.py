@@ -1,6 +1,8 @@
 """Storing scikit-learn's estimators without pickle, and loading only trusted types."""
 
 import importlib
+import io
+import re
 import zipfile
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +27,12 @@ def load(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> An
     types = _check_types(data, kinds, trusted)
     with pause_garbage_collection():
         return skops.io.loads(data, trusted=types)
+
+
+def list_classes(data: bytes) -> set[str]:
+    """Name the class of everything that a serialised estimator holds, without loading it."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return set(re.findall(r'"__class__": "(\w+)"', archive.read("schema.json").decode()))
 
 
 def _check_types(data: bytes, kinds: Sequence[str | type], trusted: Sequence[str]) -> list[str]:

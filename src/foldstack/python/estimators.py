@@ -198,7 +198,7 @@ class StackClassifier(ClassifierMixin, _Stack):
         if isinstance(self.metric, str) and get_metric(self.metric).kinds == ("regression",):
             raise self._explain_amounts()
         self.classes_ = np.unique(y)
-        names = [strip_zeros(str(label).strip(PADDING)) for label in self.classes_]
+        names = self._spell_classes()
         if len(names) < 2:
             raise InputError(f"y has only one class, {names[0]}, so there is nothing to learn.")
         if len(set(names)) < len(names) or "" in names:
@@ -207,6 +207,9 @@ class StackClassifier(ClassifierMixin, _Stack):
         if len(names) == 2:
             keys["positive"] = choose_positive(names, None, ()) or names[1]
         return y if y.dtype.kind in "biuf" else y.astype(str).astype(object), keys
+
+    def _spell_classes(self) -> list[str]:
+        return [strip_zeros(str(label).strip(PADDING)) for label in self.classes_]
 
     def _explain_amounts(self) -> InputError:
         return InputError(
@@ -220,7 +223,7 @@ class StackClassifier(ClassifierMixin, _Stack):
         ):
             raise self._explain_amounts()
         trained = list(map(str, self.predictor_.classes_))
-        names = (strip_zeros(str(label).strip(PADDING)) for label in self.classes_)
+        names = self._spell_classes()
         self._places = [trained.index(str(find_class_by_figure(name, trained))) for name in names]
         return outputs.to_probabilities(values)[:, self._places]
 

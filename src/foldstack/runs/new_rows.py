@@ -76,7 +76,7 @@ def _find_files(usual: DataFolder, trained: Competition) -> tuple[RawFile, list[
     if "test" not in usual.frames and (path.is_dir() or _is_zip_of_several(path)):
         new = competition.model_copy(update={"data_dir": str(path), "test": None})
         inside = replace(usual, competition=new)
-        return _find_test_file(inside, trained), [inside, usual]
+        return _find_test_file(inside, trained), [inside, _default_to_folder(usual, path)]
     raw = usual.find_main_file("test")
     if raw is None:
         raise UserError("There is no file to predict. Set test to it.")
@@ -85,7 +85,16 @@ def _find_files(usual: DataFolder, trained: Competition) -> tuple[RawFile, list[
             n: _prefer_beside(table, raw.content.path) for n, table in competition.tables.items()
         }
         usual = replace(usual, competition=competition.model_copy(update={"tables": tables}))
+        usual = _default_to_folder(usual, raw.content.path.parent)
     return raw, [usual]
+
+
+def _default_to_folder(usual: DataFolder, path: Path) -> DataFolder:
+    """Give an export, which has no folder, the new rows' folder for a pooled table's other file."""
+    competition = usual.competition
+    if competition.data_dir or not any(table.pooled for table in competition.tables.values()):
+        return usual
+    return replace(usual, competition=competition.model_copy(update={"data_dir": str(path)}))
 
 
 def _derive_rows_from_child(

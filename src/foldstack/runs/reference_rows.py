@@ -109,7 +109,7 @@ def check_unchanged(
 
 
 def _is_users(model: Model) -> bool:
-    return not all(recipe.is_shipped for recipe in (model.learner, *model.steps.values()))
+    return not all(recipe.is_shipped for recipe in model.recipes)
 
 
 def _cover_outputs(features: Features, models: list[FittedModel]) -> Iterator[np.ndarray]:

@@ -36,7 +36,7 @@ class Branch:
         competition, models = self.plan.competition, [each.model for each in self.models.values()]
         blocks = competition.blocks, competition.details, competition.log_blocks
         recipes = [spec.recipe for section in blocks for spec in section.values()]
-        return recipes + [r for model in models for r in (model.learner, *model.steps.values())]
+        return recipes + [recipe for model in models for recipe in model.recipes]
 
     @cached_property
     def has_user_code(self) -> bool:

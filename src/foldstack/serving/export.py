@@ -10,12 +10,12 @@ import polars as pl
 
 from foldstack.cache.memory_store import MemoryEntry
 from foldstack.cache.store import Artifacts, Entry, digest
-from foldstack.config.competition import Competition
 from foldstack.core.schema import ColumnSchema
 from foldstack.errors import UserError, format_names
 from foldstack.features.column_values import SAMPLE_ROWS, ColumnValues, load_values
 from foldstack.features.hashed_levels import hash_levels, hash_texts
 from foldstack.features.plan import FeaturePlan
+from foldstack.learners import estimators, skops_files
 from foldstack.runs import writer
 from foldstack.runs.checksums import write_checksums
 from foldstack.runs.folders import CONFIG, SCORES
@@ -80,9 +80,19 @@ def _refuse_models_with_rows(runs: Mapping[str, SavedRun]) -> None:
 
 
 def _has_rows(fitted: FittedModel) -> bool:
-    # Generated features keep points only in the folds where they found coordinates.
-    states = (read_state(step) for member in fitted.members for step in member.steps)
-    return fitted.model.keeps_rows or any(str(k).endswith("-points") for s in states for k in s)
+    states = [read_state(e) for member in fitted.members for e in (member.model, *member.steps)]
+    return fitted.model.keeps_rows or any(_is_rows(str(key), s) for s in states for key in s)
+
+
+def _is_rows(key: str, state: Artifacts) -> bool:
+    """Find what a model's configuration does not show.
+
+    Only the process that trained a Python object knows it, and generated features keep points only
+    in the folds where they found coordinates.
+    """
+    if key.endswith(".skops"):
+        return estimators.keeps_rows(skops_files.list_classes(state[key]))
+    return key.endswith("-points")
 
 
 def _strip_scores(scores: RunScores) -> dict[str, Any]:
@@ -142,7 +152,8 @@ def _strip_plan(plan: FeaturePlan, salt: bytes, rows: int) -> FeaturePlan:
 
     return replace(
         plan,
-        competition=_forget_files(plan.competition),
+        # Side tables must then come with the rows to predict.
+        competition=plan.competition.model_copy(update={"data_dir": None}),
         schemas={t: {n: _strip_entry(e) for n, e in s.items()} for t, s in plan.schemas.items()},
         layout=_change(plan.layout, strip_layout),
         details={name: _change(layout, strip_layout) for name, layout in plan.details.items()},
@@ -162,12 +173,6 @@ def _strip_values(column: ColumnValues, rows: int) -> ColumnValues:
 def _strip_entry(entry: ColumnSchema) -> ColumnSchema:
     """Forget which words stood among a column's numbers."""
     return {**entry, "words": []} if "words" in entry else entry
-
-
-def _forget_files(competition: Competition) -> Competition:
-    """Make side tables come with the rows to predict, and not from the training files' folder."""
-    tables = {n: t.model_copy(update={"pooled": False}) for n, t in competition.tables.items()}
-    return competition.model_copy(update={"data_dir": None, "tables": tables})
 
 
 def _change(entry: Entry, change: Callable[[Artifacts], Artifacts]) -> Entry:

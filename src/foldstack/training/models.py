@@ -46,10 +46,14 @@ class Model:
         return fill_defaults(self.learner())
 
     @property
+    def recipes(self) -> tuple[Recipe, ...]:
+        """The learner and the fold steps, which are all that predicting runs."""
+        return self.learner, *self.steps.values()
+
+    @property
     def keeps_rows(self) -> bool:
         """Whether its learner or a step predicts from training rows that it stores."""
-        recipes = self.learner, *self.steps.values()
-        return any(getattr(recipe(), "keeps_rows", False) for recipe in recipes)
+        return any(getattr(recipe(), "keeps_rows", False) for recipe in self.recipes)
 
     def choose_subsample_factor(self, rows: int, width: int) -> float:
         """Return how much of the hurry comes from fewer rows; the learner finds the rest."""

@@ -82,8 +82,7 @@ class Portfolio:
 
     def reads_raw(self, competition: Competition, labels: Labels) -> bool:
         """Return whether any learner or fold step asks for the file's own columns."""
-        models = [candidate.model for candidate in self.list_candidates(competition, labels)]
-        recipes = (recipe for model in models for recipe in (model.learner, *model.steps.values()))
+        recipes = (r for c in self.list_candidates(competition, labels) for r in c.model.recipes)
         return any(getattr(recipe(), "reads_raw", False) for recipe in recipes)
 
     def _define_model(
