@@ -79,19 +79,25 @@ def aggregate(events: pl.DataFrame, keys: Sequence[str], *slices: Slice) -> pl.D
 def summarise(events: pl.DataFrame, key: str, *slices: Slice) -> pl.DataFrame:
     """Aggregate rows that come in any order, sorted by key. Rows with no key are left out."""
     events = events.drop_nulls(key) if events[key].has_nulls() else events
-    keys = events[key].unique().sort()
-    if keys.dtype.is_signed_integer() and len(keys) and keys[-1] - keys[0] < 4 * events.height:
-        # Ids that count upwards can index a table, which is far quicker than a search.
-        places = np.zeros(keys[-1] - keys[0] + 1, np.uint32)
-        places[keys.cast(pl.Int64) - keys[0]] = np.arange(len(keys))
-        group = np.empty(events.height, np.uint32)
-        for start in range(0, events.height, ROWS_PER_CHUNK):
-            chunk = events[key].slice(start, ROWS_PER_CHUNK).to_numpy()
-            group[start : start + ROWS_PER_CHUNK] = places[chunk.astype(np.int64) - keys[0]]
-        numbers = pl.Series(group)
-    else:
-        numbers = events[key].rank("dense") - 1
-    return _reduce_slices(events, keys.to_frame(), numbers.rechunk(), slices)
+    keys, numbers = _number_keys(events[key])
+    return _reduce_slices(events, keys.to_frame(), numbers, slices)
+
+
+def _number_keys(keys: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Return the distinct keys in order, and each row's place among them."""
+    low, high = (keys.min(), keys.max()) if keys.dtype.is_signed_integer() else (None, None)
+    if not (isinstance(low, int) and isinstance(high, int) and high - low < 4 * len(keys)):
+        return keys.unique().sort(), (keys.rank("dense") - 1).rechunk()
+    # Ids that count upwards can index a table, which is far quicker than a search.
+    numbers, is_used = np.empty(len(keys), np.uint32), np.zeros(high - low + 1, bool)
+    chunks = [slice(at, at + ROWS_PER_CHUNK) for at in range(0, len(keys), ROWS_PER_CHUNK)]
+    for chunk in chunks:
+        numbers[chunk] = keys[chunk].cast(pl.Int64).to_numpy() - low
+        is_used[numbers[chunk]] = True
+    places = np.cumsum(is_used, dtype=np.uint32) - 1
+    for chunk in chunks:
+        numbers[chunk] = places.take(numbers[chunk])
+    return pl.Series(keys.name, np.flatnonzero(is_used) + low).cast(keys.dtype), pl.Series(numbers)
 
 
 def in_batches(

@@ -69,7 +69,7 @@ def _encode(target: str, shared: SharedRows, like: CompetitionData) -> np.ndarra
     values, classes = shared.files.values[target], like.labels.task.classes
     if not classes and values.dtype.is_numeric():
         return values.cast(pl.Float64).to_numpy()
-    texts = shared.files.train.read_as_text().select([target]).to_series()
+    texts = shared.files.train.read_texts([target]).to_series()
     texts = texts.set(values.is_null(), None)
     found = {text: find_class_by_figure(text, classes) for text in texts.drop_nulls().unique()}
     if None in found.values():

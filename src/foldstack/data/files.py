@@ -142,6 +142,13 @@ class RawFile:
         """Read every value as typed, such as `36 months` or `1.10`. No type can refuse the file."""
         return self.table(dict.fromkeys(self.header, "id"))
 
+    def read_texts(self, names: Sequence[str]) -> pl.DataFrame:
+        """Read a few columns as `read_as_text` does, which spares typing and storing the others."""
+        if self.labels:
+            return self.read_as_text().select(names)
+        narrow = replace(self, options=self.options.replace(only_declared=True))
+        return narrow.table(dict.fromkeys(names, "id")).select(names)
+
     def _make_entry(self, namespace: str, read: Callable[[], Artifacts], *inputs: object) -> Entry:
         """Return an entry for `read`, which fails if the file has changed since it was hashed."""
 

@@ -112,7 +112,8 @@ def infer_task(
     kind = "binary" if kind == "multiclass" and len(values) == 2 else kind
     typed = list(spellings or to_text(values))
     codes = target.replace_strict(values, range(len(values)), return_dtype=pl.Int64).to_numpy()
-    is_plain = target.dtype == pl.String or (target.dtype.is_integer() and len(column) == 1)
+    is_whole = target.dtype.is_integer() and column.keys() <= {"type", "yes_no"}
+    is_plain = target.dtype == pl.String or is_whole
     if not (spellings or (is_plain and not metric.submits_labels)):
         typed, codes = _number_as_typed(target, read_typed())
     kind = "multiclass" if kind == "binary" and len(typed) > 2 else kind

@@ -167,7 +167,7 @@ def _read_examples(roles: Roles, sample: RawFile | None, test: RawFile | None) -
 
 
 def _read_as_typed(train: RawFile, target: str) -> pl.Series:
-    return train.read_as_text().select([target]).to_series()
+    return train.read_texts([target]).to_series()
 
 
 def _check_extra_scores(competition: Competition, task: Task) -> None:

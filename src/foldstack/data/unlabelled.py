@@ -62,7 +62,7 @@ def check_blanks(
         return
     share, is_numeric = blanks / len(target), target.dtype.is_numeric()
     is_amount = is_numeric and target.drop_nulls().n_unique() > MAX_GUESSED_CLASSES
-    texts = train.read_as_text().select([target.name]).to_series().filter(target.is_null())
+    texts = train.read_texts([target.name]).to_series().filter(target.is_null())
     words = [text for text in texts.drop_nulls().unique().sort() if text.strip()]
     words = [word for word in words if not (is_amount and word.lower() in UNKNOWN_AMOUNTS)]
     # A relative error is undefined at 0, so those rows would have to go even if they were zeros.

@@ -22,7 +22,7 @@ MAX_HALF_ROWS = 20_000
 def cover_user_blocks(plan: FeaturePlan, blocks: Blocks) -> Iterator[np.ndarray]:
     """Yield the rows that cover the outputs and inputs of the user's blocks."""
     for name, is_details in plan.list_user_blocks():
-        yield from reference_rows.cover_features(blocks.get_output(name, is_details).read())
+        yield blocks.cover_output(name, is_details)
         yield from blocks.cover_inputs(name, is_details)
 
 

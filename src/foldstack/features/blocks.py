@@ -24,7 +24,7 @@ from foldstack.features.numbers import drop_rounding_noise, to_float32
 from foldstack.features.reference_rows import (
     choose_reference_rows,
     cover_features,
-    cover_tables,
+    cover_table,
     find_changed_features,
     select_rows,
 )
@@ -131,12 +131,18 @@ class Blocks:
         features: pl.DataFrame = blocks._build(name, is_details, read)["features"]
         return features
 
+    def cover_output(self, name: str, is_details: bool) -> np.ndarray:
+        """List the main rows that cover the values that a block gives."""
+        output = self.get_output(name, is_details)
+        if "cover" in output.entry:
+            return np.asarray(output.entry["cover"])
+        return cover_features(output.read())
+
     def cover_inputs(self, name: str, is_details: bool) -> Iterator[np.ndarray]:
         """Yield the main rows that cover the values that a block is given."""
         block = self._get_block(name, is_details)
-        yield from cover_tables(self.tables, block.tables)
-        for other in block.blocks:
-            yield from cover_features(self._read(other))
+        yield from (cover_table(self.tables, table, self.store) for table in block.tables)
+        yield from (self.cover_output(other, False) for other in block.blocks)
 
     def _get_block(self, name: str, is_details: bool) -> Block:
         competition = self.tables.competition
@@ -170,7 +176,8 @@ class Blocks:
         built = {**built, "digest": digest_features(features), "seconds": seconds, "rows": None}
         if get_user_code().is_saved or (self.is_test and seconds < MIN_SLOW_SECONDS):
             return built
-        candidates = [*cover_features(features), *self.cover_inputs(name, is_details)]
+        built["cover"] = cover_features(features)
+        candidates = [built["cover"], *self.cover_inputs(name, is_details)]
         rows = choose_reference_rows(self.tables.entries[ROWS].height, candidates)
         return {**built, "rows": rows, "reference": self.compute_afresh(name, is_details, rows)}
 

@@ -13,7 +13,7 @@ from foldstack.core.matrix import Column, Matrix, load_columns
 from foldstack.data.tables.names import normalise_name
 from foldstack.errors import UserError, format_names
 from foldstack.features.hashed_levels import hash_terms, match_hashes
-from foldstack.features.numbers import NumberEncoding, as_exact
+from foldstack.features.numbers import NumberEncoding, as_exact, to_array
 from foldstack.features.spellings import respell
 from foldstack.features.vocabulary import count_terms, list_vocabulary
 
@@ -140,7 +140,7 @@ def _find_codes(values: pl.Series, levels: pl.Series, may_respell: bool) -> np.n
     if may_respell and codes.null_count() > values.null_count():
         codes = respell(values, levels).cast(codes.dtype, strict=False)
     numbers = codes.to_physical().cast(pl.Float32).fill_null(len(levels))
-    return numbers.set(values.is_null(), None).to_numpy()
+    return to_array(numbers.set(values.is_null(), None))
 
 
 def _sort_levels(values: pl.Series) -> pl.Series:

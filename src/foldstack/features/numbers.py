@@ -38,6 +38,11 @@ def as_number(values: pl.Series) -> pl.Series:
     return numbers if math.isfinite(numbers.sum()) else numbers.set(~numbers.is_finite(), None)
 
 
+def to_array(floats: pl.Series) -> np.ndarray:
+    """Return floats with NaN for null. Filling them first is ten times as fast as not."""
+    return (floats.fill_null(np.nan) if floats.has_nulls() else floats).to_numpy()
+
+
 def as_exact(values: pl.Series) -> pl.Series:
     """Convert values to floats, but for integers, which may be too long even for a float64."""
     return values if values.dtype == pl.Int64 else as_float(values)
@@ -55,10 +60,10 @@ def drop_rounding_noise(values: pl.Series) -> pl.Series:
     """
     if values.dtype == pl.Boolean or not values.dtype.is_numeric():
         return values.cast(pl.Float32)
-    numbers = as_float(values).cast(pl.Float64).to_numpy()
+    numbers = to_array(values.cast(pl.Float64))
     size = np.abs(numbers)
     if not ((size > EXACT_IN_FLOAT32) | _is_tiny(size)).any():
-        return as_number(values.cast(pl.Float32))
+        return pl.Series(values.name, numbers.astype(np.float32), nan_to_null=True)
     if values.dtype.is_integer() and np.nanmax(size) < 2**63:
         return values.cast(pl.Int64)
     fraction, exponent = np.frexp(numbers)
@@ -103,7 +108,7 @@ class NumberEncoding:
         if self.knots is None or self.codes is None:
             rounded = self._round(values, is_from_block)
             if rounded.null_count() == values.null_count():
-                return rounded.to_numpy()
+                return to_array(rounded)
             lost = as_float(values).to_numpy()
             beyond = np.select([lost < 0, lost > 0], self.bounds, np.nan)
             return np.where(rounded.is_null().to_numpy(), beyond, rounded.to_numpy())

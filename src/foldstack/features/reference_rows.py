@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import chain, zip_longest
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from foldstack.blocks.column_names import OWNER
+from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Store
 from foldstack.config.competition import ROWS
 from foldstack.core.matrix import Column
@@ -16,7 +18,8 @@ from foldstack.core.table import Table
 from foldstack.errors import UserError, format_names
 from foldstack.features.linking import LinkedTables
 
-SPACED_ROWS, MAX_REFERENCE_ROWS = 32, 1000
+SPACED_ROWS, MAX_REFERENCE_ROWS, MAX_SEARCHED_ROWS = 32, 1000, 200_000
+_NEXT = "_next"
 TOLERANCE = (1e-5, 1e-7)  # Relative, then absolute.
 Values = Collection[Any]  # An array or a series for each column, or None if it is gone.
 
@@ -27,54 +30,88 @@ def space_rows(count: int) -> np.ndarray:
 
 def choose_reference_rows(count: int, candidates: Iterable[np.ndarray]) -> np.ndarray:
     """Choose evenly spaced rows, and then rows from each list of candidates in turn."""
-    lists = [rows.astype(np.int64) for rows in (space_rows(count), *candidates)]
-    turns = np.concatenate([np.zeros(len(lists[0])), *(np.arange(len(rows)) for rows in lists[1:])])
-    rows = pl.Series(np.concatenate(lists)[np.argsort(turns, kind="stable")])
-    return rows.unique(maintain_order=True).head(MAX_REFERENCE_ROWS).sort().to_numpy()
+    return np.sort(take_in_turn(candidates, space_rows(count)))
 
 
-def cover_values(columns: Iterable[pl.Series]) -> Iterator[np.ndarray]:
-    """Yield for each column the rows of its extremes, and then one of each level, rarest first.
+def take_in_turn(lists: Iterable[Iterable[int]], first: Iterable[int] = ()) -> np.ndarray:
+    """Take the `first` rows, and then one from each list in turn, until there are enough."""
+    taken: dict[int | None, None] = {None: None}  # A list that has ended gives None.
+    for row in chain(first, chain.from_iterable(zip_longest(*lists))):
+        taken[row] = None
+        if len(taken) > MAX_REFERENCE_ROWS:
+            break
+    return np.array(list(taken)[1:], dtype=np.int64)
+
+
+def cover_values(columns: Iterable[pl.Series]) -> np.ndarray:
+    """List each column's extremes, and then a row of each of its levels, the rarest first."""
+    return take_in_turn(map(_cover_column, columns))
+
+
+def _cover_column(column: pl.Series) -> Iterator[int]:
+    """Yield lazily, since among many columns no turn may be left for the levels.
 
     A column in which most values differ has no levels.
     """
-    for column in columns:
-        values = column.fill_nan(None) if column.dtype.is_float() else column
-        found = [values.arg_min(), values.arg_max()] if values.null_count() < len(values) else []
-        rows = [row for row in found if row is not None] + values.is_null().arg_true()[:1].to_list()
-        max_levels = min(len(values) // 2, MAX_REFERENCE_ROWS)
-        if values.head(10 * max_levels).n_unique() <= max_levels:
-            levels = values.to_frame("level").with_row_index("row").group_by("level")
-            rarest = levels.agg(pl.first("row"), pl.len()).sort("len", "row")
-            rows += rarest["row"].head(MAX_REFERENCE_ROWS).to_list()
-        yield np.array(rows, dtype=np.int64)
+    values = column.fill_nan(None) if column.dtype.is_float() else column
+    if values.null_count() < len(values):
+        yield from (cast(int, find()) for find in (values.arg_min, values.arg_max))
+    if values.has_nulls():
+        yield cast(int, values.is_null().arg_max())
+    max_levels = min(len(values) // 2, MAX_REFERENCE_ROWS)
+    if values.head(10 * max_levels).n_unique() <= max_levels:
+        levels = values.to_frame("level").with_row_index("row").group_by("level")
+        yield from levels.agg(pl.first("row"), pl.len()).sort("len", "row")["row"]
 
 
-def cover_features(features: pl.DataFrame) -> Iterator[np.ndarray]:
-    """Yield the main rows that cover a block's features, which may be those of details."""
-    for rows in cover_values(column for column in features if column.name != OWNER):
-        yield features[OWNER].gather(rows).to_numpy() if OWNER in features else rows
+def cover_features(features: pl.DataFrame) -> np.ndarray:
+    """List the main rows that cover a block's features, which may be those of details."""
+    rows = cover_values(column for column in features if column.name != OWNER)
+    return features[OWNER].gather(rows).to_numpy() if OWNER in features else rows
 
 
-def cover_tables(tables: LinkedTables, names: Iterable[str] = (ROWS,)) -> Iterator[np.ndarray]:
-    """Yield the main rows that cover these tables' values, by themselves or by their children."""
-    competition = tables.competition
-    for name in dict.fromkeys(names):
+def cover_table(tables: LinkedTables, name: str, store: Store) -> np.ndarray:
+    """List the main rows that cover a table's values, by themselves or by their children."""
+
+    def build() -> Artifacts:
         if name == ROWS:
-            yield from cover_values(tables.read_main())
-            continue
-        frame = tables.scan_linked(name).collect()
-        covered = choose_reference_rows(0, cover_values(frame.drop(competition.tables[name].key)))
-        frame = frame[covered]
-        while table := competition.tables.get(name):
-            keys, child, name = frame[table.key], name, table.parent
-            parent = tables.scan_linked(name).with_row_index(OWNER)
-            if not set(table.parent_columns) <= set(parent.collect_schema()):
-                break
-            key = tables.match_key(parent, child)
-            frame = parent.filter(key.is_in(keys.implode()) & key.is_first_distinct()).collect()
-            if name == ROWS:
-                yield frame[OWNER].to_numpy()
+            return {"rows": cover_values(tables.read_main())}
+        return {"rows": _cover_side_table(tables, name)}
+
+    inputs = (tables.compute_key(name), code_key(__name__))
+    return np.asarray(store.entry("reference_rows", "cover", *inputs, build=build)["rows"])
+
+
+def _cover_side_table(tables: LinkedTables, name: str) -> np.ndarray:
+    key, rows = tables.competition.tables[name].key, _sample_side_table(tables.scan_linked(name))
+    covered = cover_values(column for column in rows if column.name != key)
+    keys = rows[key].gather(covered)
+    while True:
+        table = tables.competition.tables[name]
+        parent = tables.scan_linked(table.parent).with_row_index(OWNER)
+        if not set(table.parent_columns) <= set(parent.collect_schema()):
+            return covered[:0]
+        above = tables.competition.tables.get(table.parent)
+        owners = parent.select(
+            tables.match_key(parent, name), **{_NEXT: above.key if above else OWNER}
+        )
+        owners = owners.filter(pl.col(table.key).is_in(keys.implode())).collect()
+        owners = owners.unique(table.key, keep="first")
+        keys = keys.to_frame(table.key).join(owners, table.key, maintain_order="left")[_NEXT]
+        if above is None:
+            return keys.to_numpy()
+        name = table.parent
+
+
+def _sample_side_table(rows: pl.LazyFrame) -> pl.DataFrame:
+    """Read a long table's first rows, and later ones that have a level of text that those lack."""
+    first = rows.head(MAX_SEARCHED_ROWS).collect()
+    levels = (column.unique() for column in first if column.dtype == pl.String)
+    is_new = [~pl.col(c.name).is_in(c.implode()) for c in levels if len(c) <= MAX_REFERENCE_ROWS]
+    if first.height < MAX_SEARCHED_ROWS or not is_new:
+        return first
+    later = rows.filter(pl.any_horizontal(is_new)).head(MAX_SEARCHED_ROWS)
+    return pl.concat([first, later.collect()])
 
 
 def select_rows(tables: LinkedTables, rows: np.ndarray, store: Store) -> LinkedTables:

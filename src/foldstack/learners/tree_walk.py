@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foldstack.learners.compiling import compile_kernel
+from foldstack.system.compiling import compile_kernel
 
 
 @compile_kernel()

@@ -9,6 +9,7 @@ import polars as pl
 
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Entry, Store
+from foldstack.config.competition import ROWS
 from foldstack.core.matrix import Matrix, StoredMatrix, View, load_columns, make_step_matrix
 from foldstack.core.sampling import sample_rows
 from foldstack.core.table import Table
@@ -19,7 +20,7 @@ from foldstack.features.reference_rows import (
     TOLERANCE,
     check_same_features,
     choose_reference_rows,
-    cover_tables,
+    cover_table,
     cover_values,
     select_rows,
 )
@@ -78,8 +79,8 @@ def record_reference_rows(
 def cover_model_inputs(features: Features) -> Iterator[np.ndarray]:
     """Yield the rows that cover the main table, and the matrix as far as a sample shows it."""
     rows = sample_rows(len(features.data.labels), MAX_SEARCHED_ROWS)
-    yield from cover_tables(features.blocks.tables)
-    yield from _cover_array(features.train.loaded.values[rows], rows)
+    yield cover_table(features.blocks.tables, ROWS, features.blocks.store)
+    yield _cover_array(features.train.loaded.values[rows], rows)
 
 
 def check_unchanged(
@@ -116,11 +117,11 @@ def _cover_outputs(features: Features, models: list[FittedModel]) -> Iterator[np
     rows = sample_rows(len(features.data.labels), MAX_SEARCHED_ROWS)
     for fitted in models:
         for output in _apply_model(fitted, View(features.train.loaded, rows), predicts=False):
-            yield from _cover_array(output.values, rows)
+            yield _cover_array(output.values, rows)
 
 
-def _cover_array(values: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    return (rows[found] for found in cover_values(map(pl.Series, values.T)))
+def _cover_array(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.asarray(rows[cover_values(map(pl.Series, values.T))])
 
 
 def _compute_outputs(matrix: StoredMatrix, models: list[FittedModel]) -> Iterator[_Output]:

@@ -22,7 +22,7 @@ from foldstack.data.tables.sources import Content
 from foldstack.errors import UserError
 
 # A piece is checked within the processor's cache. A batch is worth a call to polars.
-PIECE_BYTES, MIN_BATCH_BYTES, MIN_BYTES_PER_COLUMN = 2**19, 2**22, 2**13
+PIECE_BYTES, MIN_BATCH_BYTES, MIN_BYTES_PER_COLUMN = 2**19, 2**24, 2**13
 NEWLINE, RETURN, QUOTE, POINT, ZERO = b'\n\r".0'
 UNCLOSED = (
     "{}: line {:,} opens a quote that is not closed at the end of a cell. Close it, and double any "

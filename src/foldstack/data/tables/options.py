@@ -16,12 +16,14 @@ class ReadOptions(Reading):
 
     With `companions`, the words among a column's numbers and the local times of a zoned column
     get columns of their own. `predicted_ids` is set for a file to predict, to its id columns.
+    With `only_declared`, the columns that have no declared type are left out.
     """
 
     encoding: str = "utf-8"
     types: dict[str, str] = {}
     companions: bool = False
     predicted_ids: tuple[str, ...] | None = None
+    only_declared: bool = False
 
     def replace(self, **changes: Any) -> "ReadOptions":
         return ReadOptions(**dict(self) | changes)

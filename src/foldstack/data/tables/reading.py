@@ -137,6 +137,8 @@ def _type_columns(
     columns: list[pl.Series], context: Context, like: Schema
 ) -> tuple[pl.DataFrame, Schema]:
     """Type the columns, emptying the list meanwhile so that the table is never held twice."""
+    if context.options.only_declared:
+        columns[:] = [column for column in columns if column.name in context.options.types]
     trained = {column.name: _find_trained(column.name, context.options, like) for column in columns}
     typed: dict[str, TypedColumn] = {}
     unsettled: dict[int, pl.Series] = {}

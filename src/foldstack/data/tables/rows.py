@@ -55,6 +55,8 @@ def _drop_repeated_header(frame: pl.DataFrame, header: Sequence[str]) -> pl.Data
     """Drop the headers of files that were joined end to end, which make every column text."""
     if frame.width < 2 or set(frame.dtypes) != {pl.String}:
         return frame
+    if not frame[:, 0].str.contains(header[0], literal=True).fill_null(not header[0]).any():
+        return frame
     cells = (pl.nth(place).str.strip_chars(PADDING).fill_null("") for place in range(frame.width))
     return frame.remove(*(cell == name for cell, name in zip(cells, header, strict=True)))
 

@@ -1,4 +1,4 @@
-"""Compiling the kernels that predicting needs."""
+"""Compiling the numba kernels that predicting may need."""
 
 from collections.abc import Callable
 from typing import Any
