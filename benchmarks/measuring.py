@@ -34,8 +34,8 @@ def measured(command: Sequence[object], folder: Path | None = None) -> tuple[flo
     return time.perf_counter() - start, usage.ru_maxrss * MB_PER_RSS_UNIT
 
 
-def foldstack_command(keys: dict[str, Any]) -> list[object]:
-    return [sys.executable, ROOT / "run.py", *(f"{key}={value}" for key, value in keys.items())]
+def foldstack_command(keys: dict[str, Any], checkout: Path = ROOT) -> list[object]:
+    return [sys.executable, checkout / "run.py", *(f"{key}={value}" for key, value in keys.items())]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

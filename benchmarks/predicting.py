@@ -1,6 +1,6 @@
 """Time and peak memory of step=predict, from the command line and from Python.
 
-    python -m benchmarks.predicting [--rows 1,10000,100000,1000000] [--model lightgbm] [--threads 2]
+    python -m benchmarks.predicting [--rows 1,100000,1000000] [--model lightgbm] [--memory 1GB]
 
 One run is trained on generated rows. Each file is then predicted in a fresh process, with no cache.
 The command line's time includes starting up; Python's is that of a call after one to warm up, as in
@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("--rows", default="1,10000,100000,1000000")
     parser.add_argument("--model", default="lightgbm")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--memory", default=None)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         train, test, warm_up = (Path(scratch, f"{name}.csv") for name in ("train", "b", "warm"))
@@ -67,11 +68,15 @@ def main() -> None:
         in_new_process(write_rows, warm_up, 2, False)
         usual = {"competition": "custom", "output_dir": out, "threads": options.threads}
         from_command_line(usual | {"train": train, "target": "target", "model": options.model})
-        keys = usual | {"step": "predict", "test": test}
+        keys = (
+            usual
+            | {"step": "predict", "test": test}
+            | ({"memory": options.memory} if options.memory else {})
+        )
 
         def cold(measure: Callable[..., tuple[float, float]], *arguments: object) -> str:
             for cache in ("features", "models"):
-                shutil.rmtree(out / cache)
+                shutil.rmtree(out / cache, ignore_errors=True)
             return "{:.2f} s | {:,.0f} MB".format(*measure(*arguments))
 
         print("| rows | file | command line | peak | Python | peak |\n|---|---|---|---|---|---|")

@@ -63,7 +63,7 @@ class Rows:
         self.pandas = pd.DataFrame(numbers, columns=NUMBERS).assign(**texts)
         self.polars = pl.from_pandas(self.pandas)
         self.numbers = self._split(self.pandas[NUMBERS])
-        self.fill = self._split(self.pandas[NUMBERS].fillna(0))
+        self.filled = self._split(self.pandas[NUMBERS].fillna(0))
         self.codes = self._split(pd.DataFrame(codes, columns=CODES))
         self.coded = self._split(pd.DataFrame(values, columns=NUMBERS + CODES).fillna(0))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import toy
 from foldstack.cache.recipe import Recipe
 from foldstack.cache.source_code import allow_imports_from, code_key, load
 from foldstack.cache.user_code import UserCode, get_user_code
@@ -141,3 +142,12 @@ def test_keys_tell_apart_the_types_and_the_order_of_a_mappings_keys():
     write({"entry.py": "def f(rules): pass"})
     rules = [{"a": "x", "1": "y"}, {"1": "y", "a": "x"}, {"a": "x", 1: "y"}]
     assert len({compute_key("entry.f", rules=each) for each in rules}) == 3
+
+
+def test_the_quick_scan_finds_every_import_of_every_shipped_module():
+    from foldstack.cache.source_scan import list_imports, parse_imports, parse_source
+
+    for file in (toy.ROOT / "src").rglob("*.py"):
+        source = file.read_bytes()
+        quick, whole = parse_imports(source), parse_source(source, file)
+        assert list_imports(quick, "foldstack") == list_imports(whole, "foldstack"), file

@@ -75,3 +75,13 @@ def test_cells_predict_nearly_as_one_exact_fit_does():
 def test_a_quantile_has_its_share_of_the_rows_below_it():
     truth, predicted = fit_surface(replace(TASKS["l1"], quantile=0.9), noise=0.5)
     assert np.mean(truth < predicted) == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("power", [0.5, 1.3, 2.0])
+def test_the_compiled_kernel_is_as_exact_as_single_precision(power):
+    from foldstack.learners.kernel_sums import to_kernel
+
+    squares = np.geomspace(1e-24, 1e9, 100_000).astype(np.float32)
+    expected = np.exp(-np.minimum(squares.astype(float) ** (power / 2), 30)) + LEVEL_VARIANCE
+    to_kernel(squares, power, 30, LEVEL_VARIANCE)
+    np.testing.assert_allclose(squares, expected, rtol=0, atol=2e-7)

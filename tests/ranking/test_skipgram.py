@@ -9,7 +9,6 @@ from scipy.special import expit
 
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.sessions import Sequences
-from foldstack.ranking.simd import pad_rows
 from foldstack.ranking.skipgram import NegativePool, Weights, build_negative_pool, descend, fit
 
 PLAIN = {"window": 2, "negatives": 0, "market_negatives": 0, "booking_context": False}
@@ -47,7 +46,7 @@ def step_by_numpy(centres, contexts, centre, positives, negatives):
 def test_each_position_steps_down_the_gradient(terms, rejected, dimensions, spread):
     options = Embedding(**PLAIN | terms)
     centres, contexts = np.random.default_rng(0).normal(0, spread, (2, 9, dimensions))
-    weights = Weights(pad_rows(centres), pad_rows(contexts))
+    weights = Weights(centres.astype(np.float32), contexts.astype(np.float32))
     # With one token in the pool, the draws are known.
     pool = NegativePool(np.int32([NEGATIVE]), np.zeros(9, int), np.ones(9, int))
     given = sequences([[8, 7], CLICKS, [7, 8]], BOOKED, rejected)
@@ -61,8 +60,7 @@ def test_each_position_steps_down_the_gradient(terms, rejected, dimensions, spre
             centres, contexts, centre, *(([], near) if rejected else (positives, negatives))
         )
     for table, expected in zip(weights, (centres, contexts), strict=True):
-        np.testing.assert_allclose(table[:, :dimensions], expected, atol=2e-4 * spread)
-        assert not table[:, dimensions:].any()
+        np.testing.assert_allclose(table, expected, atol=2e-4 * spread)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +73,7 @@ def test_each_position_steps_down_the_gradient(terms, rejected, dimensions, spre
 )
 def test_negatives_follow_a_power_of_the_counts_in_all_markets_or_one(term, market, shares):
     pool = build_negative_pool(np.array([1, 16, 81, 256, 0, 0]), np.array([3, 0, 3, -1, 3, market]))
-    weights = Weights(pad_rows(np.ones((6, 1))), pad_rows(np.zeros((6, 1))))
+    weights = Weights(np.ones((6, 1), np.float32), np.zeros((6, 1), np.float32))
     options, rate = Embedding(**PLAIN | {term: 10_000}), 1e-9
     descend(weights, sequences([[5, 5]]), np.array([0]), pool, options, (rate, rate), 0)
     draws = -2 * weights.contexts[:5, 0] / rate

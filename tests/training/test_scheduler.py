@@ -101,3 +101,9 @@ def test_a_unit_that_two_tasks_share_runs_once_and_before_what_follows_it(tmp_pa
 
     Scheduler(3, 100 * GB).run([task("a"), task("b")])
     assert calls == ["shared", "own", "own"]
+
+
+def test_a_refusal_does_not_depend_on_what_the_process_happens_to_hold(tmp_path, monkeypatch):
+    toy.write(tmp_path / "data")
+    monkeypatch.setattr("foldstack.training.scheduler.memory_in_use", lambda: 50 * GB)
+    assert toy.run(tmp_path, "cv.folds=2", memory="1GB").score > 0.8

@@ -12,6 +12,7 @@ from foldstack.core.labels import Labels, Task
 from foldstack.core.table import Table
 from foldstack.errors import UserError
 from foldstack.validation.planning import decide_validation, make_folds
+from foldstack.validation.schemes import build_fold_table
 
 ROWS = np.arange(120)
 Y, GROUP, TIME = ROWS % 3 // 2, ROWS % 17, np.random.default_rng(0).permutation(120)
@@ -131,3 +132,18 @@ def test_a_splitter_runs_from_the_command_line_and_again_from_its_config(cli, tm
     assert (again / "submission.csv").read_bytes() == (first / "submission.csv").read_bytes()
     assert cli("competition=custom", "step=predict", "run=first")[0] == 0
     assert "5 kfold" in cli(first / "config.yaml", "cv=kfold", "cv.group=null")[1]
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+@pytest.mark.parametrize("scheme", ["kfold", "stratified"])
+def test_shuffled_folds_are_scikit_learns_for_any_sizes(scheme):
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        folds, classes = random.integers(2, 8, 2).tolist()
+        y = random.choice(classes, random.integers(60, 90), p=random.dirichlet([0.5] * classes))
+        labels = Labels(Task("multiclass", tuple("abcdefgh"[:classes])), y)
+        table = build_fold_table(Validation(scheme=scheme, folds=folds, seed=seed), labels)
+        found = table.filter(role="valid").group_by("fold", maintain_order=True).agg("row")["row"]
+        kind = sk.KFold if scheme == "kfold" else sk.StratifiedKFold
+        pairs = kind(folds, shuffle=True, random_state=seed).split(y, y)
+        assert found.to_list() == [valid.tolist() for _, valid in pairs]

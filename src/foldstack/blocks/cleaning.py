@@ -17,9 +17,12 @@ def sentinels(rows: pl.DataFrame, values: Mapping[str, object], flag: bool = Tru
         codes.setdefault(name, []).extend(given if isinstance(given, list | tuple) else [given])
     columns = []
     for name, levels in codes.items():
-        pairs = cast_alike(rows[name], levels)
-        matches = (pl.lit(c).eq_missing(code) for c, cast in pairs for code in cast.drop_nulls())
-        is_sentinel = pl.any_horizontal(pl.repeat(False, rows.height), *matches)
-        columns.append(pl.when(~is_sentinel).then(rows[name]).alias(name))
+        column = rows[name]
+        # Each of these methods of a series spares the cost of planning a query.
+        is_sentinel = pl.Series([False]).new_from_index(0, rows.height)
+        for alike, cast in cast_alike(column, levels):
+            for code in (code for code in cast if code is not None):
+                is_sentinel |= alike.eq_missing(pl.Series([code], dtype=cast.dtype))
+        columns.append(column.zip_with(~is_sentinel, column.clear(1)))
         columns += [is_sentinel.alias(f"{name}_was_sentinel")] if flag else []
-    return pl.select(columns)
+    return pl.DataFrame(columns)

@@ -58,8 +58,10 @@ def log(rows: pl.DataFrame, columns: str | Sequence[str], replace: bool = False)
     logs = {}
     for name, _ in match_columns(rows, patterns, "columns"):
         # NumPy's logarithm is vectorised, and several times as fast as that of polars.
-        values = _require_numbers(rows[name]).to_numpy()
-        logs[name if replace else f"{name}_log"] = np.copysign(np.log1p(np.abs(values)), values)
+        values = _require_numbers(rows[name]).fill_null(np.nan).to_numpy()
+        sizes = np.abs(values)
+        np.copysign(np.log1p(sizes, out=sizes), values, out=sizes)
+        logs[name if replace else f"{name}_log"] = sizes
     return pl.DataFrame(logs, nan_to_null=True)
 
 

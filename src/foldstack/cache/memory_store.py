@@ -75,17 +75,21 @@ class MemoryEntry(Entry):
 
 
 class MemoryStore(Store):
-    """The entries of one call, which may reuse those that an `earlier` call kept."""
+    """The entries of one call, which may reuse those of an `earlier` call or of a `cache`."""
 
-    def __init__(self, earlier: dict[str, MemoryEntry] | None = None) -> None:
+    def __init__(
+        self, earlier: dict[str, MemoryEntry] | None = None, cache: Store | None = None
+    ) -> None:
         super().__init__(Path(uuid.uuid4().hex))  # The root only tells stores apart.
-        self._earlier = earlier or {}
+        self._earlier, self._cache = earlier or {}, cache
         self._entries: dict[str, dict[str, MemoryEntry]] = {}
 
     def entry(
         self, namespace: str, *inputs: object, build: Callable[[], Artifacts] | None = None
     ) -> Entry:
         key, entries = digest(namespace, *inputs), self._entries.setdefault(namespace, {})
+        if self._cache and (cached := self._cache.entry(namespace, *inputs, build=build)).exists():
+            return cached
         if key not in entries or (build and not entries[key].exists()):
             entries[key] = self._earlier.get(key, MemoryEntry(key, build))
         return entries[key]

@@ -18,7 +18,7 @@ from hydra.utils import get_object
 
 from foldstack.cache import objects
 from foldstack.cache.module_search import INIT, PACKAGE, find_module_file, list_import_folders
-from foldstack.cache.source_scan import list_imports, list_literals, parse_source
+from foldstack.cache.source_scan import list_imports, list_literals, parse_imports, parse_source
 from foldstack.cache.store import digest
 from foldstack.cache.user_code import UserCode, find_named_file, get_user_code, is_active
 from foldstack.errors import UserError
@@ -152,7 +152,7 @@ def _scan_package_module(name: str) -> _Scan:
     if file is None or not file.is_file():
         return _scan_package_module(".".join(parents))
     source = file.read_bytes()
-    imports = list_imports(parse_source(source, file), _get_package(name, file))
+    imports = list_imports(parse_imports(source), _get_package(name, file))
     return _Scan(name, hashlib.sha256(source).hexdigest(), frozenset(imports))
 
 

@@ -10,6 +10,7 @@ from foldstack.errors import UserError
 from foldstack.system.garbage_collection import pause_garbage_collection
 
 WRITING_CALL = re.compile(r"write|save|dump|sink_|to_(csv|parquet)|touch|FileHandler|basicConfig")
+IMPORT = re.compile(rb"\n *((?:from [\w.]+ )?import (?:\([^)]*\)|.*))")
 WRITING_MODE = re.compile(r"[bt]?[wax][bt+]*")
 
 
@@ -19,6 +20,12 @@ def parse_source(source: bytes, file: Path) -> ast.Module:
             return ast.parse(source)
     except SyntaxError as error:
         raise UserError(f"{file}, line {error.lineno}: {error.msg}. Mend that line.") from error
+
+
+def parse_imports(source: bytes) -> ast.Module:
+    """Parse only the imports, which is far quicker, of a module that gives each its own lines."""
+    with pause_garbage_collection():
+        return ast.parse(b"\n".join(IMPORT.findall(b"\n" + source)))
 
 
 def list_imports(tree: ast.Module, package: str) -> set[str]:

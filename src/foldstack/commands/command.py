@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from foldstack.cache.memory_store import MemoryStore
 from foldstack.cache.store import Store
 from foldstack.commands.result import RowOrigins
 from foldstack.commands.settings import Settings
@@ -44,6 +45,10 @@ class Command:
     def output_dir(self) -> Path:
         return Path(self.settings.output_dir).expanduser()
 
+    @property
+    def memory(self) -> int:
+        return self.settings.memory or usable_memory()
+
     @cached_property
     def location(self) -> DataLocation:
         settings = self.settings
@@ -57,7 +62,9 @@ class Command:
     @cached_property
     def workspace(self) -> Workspace:
         settings, stores = self.settings, (Store(self.folders.features), Store(self.folders.models))
-        threads, memory = settings.threads or usable_threads(), settings.memory or usable_memory()
+        if settings.step == "predict":  # New rows are seldom predicted twice.
+            stores = MemoryStore(cache=stores[0]), stores[1]
+        threads, memory = settings.threads or usable_threads(), self.memory
         cluster = self._connect(settings.cluster, threads, memory) if settings.cluster else None
         scheduler = Scheduler(threads, memory, self.terminal.progress, cluster)
         return Workspace(*stores, scheduler, settings.seed)

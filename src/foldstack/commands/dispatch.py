@@ -11,6 +11,7 @@ import polars as pl
 
 from foldstack.cache.cleaning import cache_in_use, remove_damaged
 from foldstack.cache.source_code import allow_imports_from
+from foldstack.cache.spill import keep_within
 from foldstack.cache.store import DamagedCache
 from foldstack.commands.command import Command
 from foldstack.commands.result import RowOrigins, StepResult
@@ -18,12 +19,15 @@ from foldstack.commands.settings import Settings, read_settings
 from foldstack.errors import UserError
 from foldstack.sweeps.location import move_old_studies
 from foldstack.system.faults import explain_faults
+from foldstack.system.heartbeat import start_heartbeat
+from foldstack.system.resources import memory_in_use
 from foldstack.system.stopwatch import Stopwatch
 from foldstack.system.terminal import Terminal
 
 READING_LABELS = ("all", "features", "train", "stack", "eda", "scorecard")
 # These store nothing, so they work on a full disk or in a read-only output_dir.
 WITHOUT_CACHE = ("leaderboard", "compare", "download", "submit", "record", "clean", "export")
+SPILLED_FROM_SHARE, PREDICTING_BYTES = 0.4, 600_000_000
 
 
 def execute(
@@ -44,6 +48,9 @@ def execute(
         written, uses_cache = (Path(settings.demo.dir).expanduser(), "demo.dir"), False
     with explain_faults(*written), cleanup, allow_imports_from(competition.code_dir):
         cleanup.callback(command.terminal.close)
+        say = partial(command.terminal.say, "Progress")
+        cleanup.enter_context(start_heartbeat(f"running step={settings.step}", say))
+        cleanup.enter_context(keep_within(command.memory, written[0], _choose_spill_limit(command)))
         if uses_cache:
             cleanup.enter_context(cache_in_use(command.output_dir, competition.name))
             move_old_studies(command.output_dir, command.terminal)
@@ -52,6 +59,14 @@ def execute(
         from foldstack.commands.targets import run_for_targets  # It loads the whole main job.
 
         return _run_mending_cache(partial(run_for_targets, step.run), command)
+
+
+def _choose_spill_limit(command: Command) -> int:
+    """Leave room for the work on what is read. Predicting gains little from holding any of it."""
+    limit = int(command.memory * SPILLED_FROM_SHARE)
+    if command.settings.step != "predict":
+        return limit
+    return min(limit, memory_in_use() + PREDICTING_BYTES)
 
 
 def _run_mending_cache(run: Callable[[Command], StepResult], command: Command) -> StepResult:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.cache.memory_store import MemoryStore
 from foldstack.cache.store import Store
 from foldstack.commands.command import Command
 from foldstack.commands.result import Result, StepResult
@@ -129,7 +130,7 @@ def _fits_test_file(command: Command, trained: RunFolder) -> bool:
         trained = select_target(trained, open_targets(trained).learned[0])
     plan, given = trained.open().branches[0].plan, command.settings.competition
     needed = plan.schemas[ROWS].keys() - plan.competition.unused(plan.hidden_columns[ROWS])
-    store = Store(OutputFolders(command.output_dir, given.name).features)
+    store = MemoryStore(cache=Store(OutputFolders(command.output_dir, given.name).features))
     if given.test and Path(given.test).expanduser().is_dir():
         given = given.model_copy(update={"data_dir": given.test, "test": None})
     try:

@@ -148,7 +148,7 @@ class View:
         if name not in self.memo:
             source, index = self._places[self.position[name]]
             is_shared = source is self.matrix
-            values = source.values[self.rows if is_shared else slice(None), index]
+            values = source.values[:, index][self.rows if is_shared else slice(None)]
             self.memo[name] = np.ascontiguousarray(values)
         return np.asarray(self.memo[name])
 

@@ -24,6 +24,7 @@ from foldstack.data.tables.options import ReadOptions
 from foldstack.data.tables.sources import Source, check_file_size, find_sources
 from foldstack.data.train_labels import join_labels, list_label_columns
 from foldstack.errors import UserError, format_names
+from foldstack.system.heartbeat import doing
 
 # This stands between the names of a file that is published under several.
 OR_ELSE = " | "
@@ -154,7 +155,8 @@ class RawFile:
 
         def build() -> Artifacts:
             try:
-                return read()
+                with doing(f"reading {self.name}"):
+                    return read()
             finally:
                 if isinstance(self.content, Source):
                     self.store.check_unchanged(self.content.path)

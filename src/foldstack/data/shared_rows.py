@@ -147,7 +147,7 @@ def _check_positive(files: TargetFiles) -> None:
     """Refuse a class that no target has, since each target would pass over it."""
     if not isinstance(positive := files.folder.competition.positive, str):
         return
-    texts = files.train.read_texts(files.outputs)
+    texts = files.train.read_texts(list(files.outputs))
     found = (column.drop_nulls().unique().sort() for column in texts)
     classes = list(dict.fromkeys(name for names in found for name in names))
     if not find_class_by_figure(positive, classes):

@@ -14,6 +14,7 @@ from foldstack.errors import UserError, format_names
 from foldstack.validation.thresholds import apply_thresholds
 
 RANK = "rank"
+IDS_PER_HASHING = 500_000
 
 IdColumns = dict[str, str | None]
 
@@ -65,9 +66,10 @@ class SubmissionFormat:
     def make_id_frame(self, test: pl.DataFrame, rows: int) -> pl.DataFrame:
         if self.id_parts:
             return compose_ids(test, self.id_parts, self.id_separator).to_frame(*self.ids)
-        numbers = (pl.int_range(rows, eager=True) + self.first_number).cast(pl.String)
-        columns = {name: test[column] if column else numbers for name, column in self.ids.items()}
-        return pl.DataFrame(columns)
+        numbers = (pl.int_range(rows) + self.first_number).cast(pl.String)
+        return pl.DataFrame(
+            {n: test[c] if c else pl.select(numbers).to_series() for n, c in self.ids.items()}
+        )
 
     def fill(
         self, ids: pl.DataFrame, predicted: np.ndarray, task: Task, thresholds: list[float] | None
@@ -185,7 +187,7 @@ def join_ids(ids: pl.DataFrame) -> pl.Series:
 
 
 def check_ids(ids: pl.DataFrame, file: str) -> None:
-    if not ids.columns:
+    if not ids.columns or _has_distinct_hashes(ids):
         return
     joined = join_ids(ids)
     name = format_names(ids.columns)
@@ -198,6 +200,17 @@ def check_ids(ids: pl.DataFrame, file: str) -> None:
             f"{file}: the id {name} is repeated ({format_names(repeated.head(5))}). Remove the "
             "repeats, or set id to the column or columns that tell rows apart (id=[] for none)."
         )
+
+
+def _has_distinct_hashes(ids: pl.DataFrame) -> bool:
+    """Clear the usual case in a fraction of the memory that comparing the texts takes."""
+    hashes = np.empty(ids.height, np.uint64)
+    for start in range(0, ids.height, IDS_PER_HASHING):
+        if (joined := join_ids(ids.slice(start, IDS_PER_HASHING))).has_nulls():
+            return False
+        hashes[start : start + IDS_PER_HASHING] = joined.hash().to_numpy()
+    hashes.sort()
+    return not (hashes[1:] == hashes[:-1]).any()
 
 
 def locate_ids(

@@ -12,12 +12,14 @@ import polars as pl
 
 from foldstack.blocks.column_names import OWNER
 from foldstack.cache.source_code import blame_user_code, code_key, load
+from foldstack.cache.spill import spill
 from foldstack.cache.store import Artifacts, Entry, Store, digest, frame_digest
 from foldstack.cache.user_code import get_user_code
 from foldstack.config.competition import ROWS, Block
 from foldstack.config.spec import TargetSpec
 from foldstack.core.pandas_frames import is_pandas, to_pandas, to_polars
 from foldstack.errors import UserError, format_names
+from foldstack.features.batches import Batches, take_rows
 from foldstack.features.exclusion import hide_columns
 from foldstack.features.linking import LinkedTables
 from foldstack.features.numbers import drop_rounding_noise, to_float32
@@ -28,6 +30,7 @@ from foldstack.features.reference_rows import (
     find_changed_features,
     select_rows,
 )
+from foldstack.system.heartbeat import doing
 from foldstack.system.terminal import Terminal
 
 # A user's block that is quicker on the test rows is run on all of them by every command.
@@ -182,6 +185,21 @@ class Blocks:
         return {**built, "rows": rows, "reference": self.compute_afresh(name, is_details, rows)}
 
     def _build(self, name: str, is_details: bool, read: ReadBlock) -> Artifacts:
+        def run_on(rows: np.ndarray) -> Artifacts:
+            some = replace(self, tables=take_rows(self.tables, rows))
+            with doing(f"building {name}, from row {rows[0] + 1:,}"):
+                built = some._run(name, is_details, lambda b: read(b).slice(rows[0], len(rows)))
+            return {**built, "features": spill(built["features"])}
+
+        block = self._get_block(name, is_details)
+        with doing(f"building {name}"):
+            if not (batches := Batches.plan(self.tables, block, is_details, self.store)):
+                return self._run(name, is_details, read)
+            parts = list(map(run_on, batches.rows))
+        unchanged = [n for n in parts[0]["unchanged"] if all(n in p["unchanged"] for p in parts)]
+        return BlockOutput.to_artifacts(batches.join([p["features"] for p in parts]), unchanged)
+
+    def _run(self, name: str, is_details: bool, read: ReadBlock) -> Artifacts:
         block = self._get_block(name, is_details)
         frames = self.tables.read_frames(block.tables)
         main = dict(zip(block.tables, frames, strict=True)).get(ROWS, pl.DataFrame())

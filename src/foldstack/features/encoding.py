@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from foldstack.cache.spill import allocate
 from foldstack.cache.store import Artifacts
 from foldstack.config.competition import RAW
 from foldstack.core.matrix import Column, Matrix, load_columns
@@ -17,7 +18,7 @@ from foldstack.features.numbers import NumberEncoding, as_exact, to_array
 from foldstack.features.spellings import respell
 from foldstack.features.vocabulary import count_terms, list_vocabulary
 
-COLUMNS_PER_COPY, ROWS_PER_COPY = 32, 4096
+COLUMNS_PER_COPY, ROWS_PER_COPY, CELLS_PER_COPY = 32, 4096, 2**24
 NO_BOUNDS = (np.nan, np.nan)
 
 
@@ -101,10 +102,11 @@ class Layout:
                 elif values.name in unfilled:
                     yield values
 
-        matrix = np.empty((rows, len(columns)), dtype=np.float32)
-        by_column = np.empty((min(COLUMNS_PER_COPY, len(columns)), rows), dtype=np.float32)
+        matrix = allocate((rows, len(columns)), np.float32)
+        count = max(1, min(COLUMNS_PER_COPY, len(columns), CELLS_PER_COPY // max(rows, 1)))
+        by_column = np.empty((count, rows), dtype=np.float32)
         wanted = select_columns()
-        while batch := list(islice(wanted, COLUMNS_PER_COPY)):
+        while batch := list(islice(wanted, count)):
             positions = [unfilled.pop(values.name) for values in batch]
             for index, (values, position) in enumerate(zip(batch, positions, strict=True)):
                 by_column[index] = encode_column(values, position)

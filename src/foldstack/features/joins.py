@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypedDict, cast
 
+import numpy as np
 import polars as pl
 
 from foldstack.blocks.column_names import OWNER
@@ -64,6 +65,14 @@ def count_linked_rows(name: str, batches: Sequence[LinkedTables], store: Store) 
     return int(store.entry("joins", *inputs, build=build)["rows"])
 
 
+def count_rows_below(tables: LinkedTables, name: str, store: Store) -> np.ndarray:
+    """Count the table's rows that belong to each main row, ignoring the cut-off."""
+    rows = tables.respell(name, scan_distinct_keys(tables, name, store))
+    for step in trace_path(tables.competition.tables, name):
+        rows = roll_up(tables, step, rows, pl.sum(_COUNT))
+    return rows.select(pl.col(_COUNT).fill_null(0)).collect().to_series().to_numpy()
+
+
 def _find_linked(tables: LinkedTables, name: str, rows: pl.DataFrame) -> pl.Series:
     wanted = tables.scan_keys(name).collect().to_series()
     return tables.respell(name, rows.lazy()).collect()[wanted.name].is_in(wanted.implode())
@@ -94,7 +103,7 @@ def roll_up(tables: LinkedTables, name: str, rows: pl.LazyFrame, *reduced: pl.Ex
     by_key = rows.group_by(pl.col(table.key).alias(OWNER)).agg(reduced)
     parent = tables.scan_joined(table.parent)
     keyed = parent.with_columns(tables.match_key(parent, name).alias(OWNER))
-    return keyed.join(by_key, on=OWNER, how="left").drop(OWNER)
+    return keyed.join(by_key, on=OWNER, how="left", maintain_order="left").drop(OWNER)
 
 
 def trace_path(tables: Mapping[str, TableSpec], name: str) -> Iterator[str]:

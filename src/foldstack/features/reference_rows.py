@@ -95,9 +95,9 @@ def _cover_side_table(tables: LinkedTables, name: str) -> np.ndarray:
         owners = parent.select(
             tables.match_key(parent, name), **{_NEXT: above.key if above else OWNER}
         )
-        owners = owners.filter(pl.col(table.key).is_in(keys.implode())).collect()
-        owners = owners.unique(table.key, keep="first")
-        keys = keys.to_frame(table.key).join(owners, table.key, maintain_order="left")[_NEXT]
+        found = owners.filter(pl.col(table.key).is_in(keys.implode())).collect()
+        found = found.unique(table.key, keep="first")
+        keys = keys.to_frame(table.key).join(found, table.key, maintain_order="left")[_NEXT]
         if above is None:
             return keys.to_numpy()
         name = table.parent

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.config.competition import ROWS, Competition
+from foldstack.core.sampling import sample_frame
 from foldstack.core.table import Table
 from foldstack.features.column_values import (
     ColumnValues,
@@ -24,6 +25,8 @@ from foldstack.features.spellings import respell
 AUTOMATIC_BLOCKS = ("foldstack.blocks.text.", "foldstack.blocks.dates.")
 MANY_ROWS, NEARLY_ALL, MAX_CHANCE = 30, 0.98, 1e-9
 MIN_UNKNOWN_SHARE = 0.9
+# A sample of this size shows as much as all the rows do.
+MAX_CHECKED_ROWS = 50_000
 # Up to FEW_LEVELS are taken for a fixed list of answers, and over MANY_LEVELS for names or codes.
 FEW_LEVELS, MANY_LEVELS, MIN_EVIDENCE = 10, 50, 3
 # A column of more than the first persistence moves with time or with a group. With more than the
@@ -61,7 +64,7 @@ def find_ruined(
         for column in load_values(stored)
         if column.name in table.schema and column.name not in skipped and column.shares[0] < 1
     ]
-    frame = table.select(column.name for column in trained)
+    frame = sample_frame(table.select(column.name for column in trained), MAX_CHECKED_ROWS)
     # The matrix respells levels, but a user's block would get them as they are.
     may_respell = not any(
         ROWS in block.tables and not block.target.startswith(AUTOMATIC_BLOCKS)

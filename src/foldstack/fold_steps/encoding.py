@@ -97,7 +97,9 @@ class Count:
             keys, codes = fit_groups(rows, names)
             counts = np.bincount(codes).astype(np.float32)
             state |= {f"keys_{index}": keys, f"counts_{index}": counts}
-            features[f"{'_and_'.join(names)}_count"] = counts[codes] - (self.fitted_on == "train")
+            features[f"{'_and_'.join(names)}_count"] = (counts - (self.fitted_on == "train")).take(
+                codes
+            )
         return state, features
 
     def transform(self, rows: View, state: State, context: Context) -> Features:

@@ -45,7 +45,7 @@ class PackedTables:
     ) -> None:
         self.groups, self.keys = groups, state["keys"]
         self.starts = np.cumsum([0, *state["sizes"]]).tolist()
-        self.values = np.vstack([values, unseen]).T
+        self.values = np.ascontiguousarray(np.vstack([values, unseen]).T)
 
     def look_up(self, rows: View) -> Iterable[np.ndarray]:
         """Give each table's statistics by rows, with `unseen` for a row of a new group."""
@@ -109,7 +109,7 @@ def find_groups(rows: View, names: Sequence[str], keys: np.ndarray) -> np.ndarra
     """Return each row's group, or `len(keys)` for a new one."""
     row_keys, row_codes = fit_groups(rows, names)
     codes = np.minimum(np.searchsorted(keys, row_keys), len(keys) - 1)
-    return np.where(keys[codes] == row_keys, codes, len(keys))[row_codes]
+    return np.where(keys[codes] == row_keys, codes, len(keys)).take(row_codes)
 
 
 def _group_categories(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +124,7 @@ def _group_categories(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.
     used = example >= 0
     groups = np.zeros(len(example), dtype=np.int32)
     keys, groups[used] = np.unique(_hash_rows(rows, names, example[used]), return_inverse=True)
-    return keys, groups[cell]
+    return keys, groups.take(cell)
 
 
 def _hash_rows(rows: View, names: Sequence[str], subset: np.ndarray | None = None) -> np.ndarray:

@@ -7,6 +7,7 @@ from foldstack.core.matrix import View
 from foldstack.fold_steps.contract import Features, State, split_folds, summarise_by_owner
 from foldstack.fold_steps.small_booster import SmallBooster
 from foldstack.learners.contract import Context
+from foldstack.learners.loaded_state import derive
 
 MODELS = 3
 MIN_ROWS_PER_FOLD = 100
@@ -48,10 +49,9 @@ class RowModel:
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         children, owner = rows.details(self.details)
-        task = Task(state["kind"], tuple(state["classes"]))
+        task = _read_task(state)
         scores = np.zeros((len(children), task.outputs))
-        for number in range(MODELS if len(children) else 0):
-            booster = SmallBooster.from_bytes(state[f"model_{number}.txt"], task)
+        for booster in derive(state, _load_boosters) if len(children) else ():
             scores += booster.predict(children, context.threads) / MODELS
         return self._summarise(scores, owner, len(rows), task)
 
@@ -60,3 +60,12 @@ class RowModel:
         return summarise_by_owner(
             self.details, dict(zip(names, scores.T, strict=True)), owner, size
         )
+
+
+def _read_task(state: State) -> Task:
+    return Task(state["kind"], tuple(state["classes"]))
+
+
+def _load_boosters(state: State) -> list[SmallBooster]:
+    texts = (state[f"model_{number}.txt"] for number in range(MODELS))
+    return [SmallBooster.from_bytes(text, _read_task(state)) for text in texts]

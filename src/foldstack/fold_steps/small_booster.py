@@ -42,7 +42,8 @@ class SmallBooster:
 
     @classmethod
     def from_bytes(cls, text: bytes, task: Task) -> "SmallBooster":
-        return cls(LightGBM().load({"model.txt": text}), task)
+        """Load a booster that is only to predict."""
+        return cls(LightGBM().load_to_predict({"model.txt": text}), task)
 
     def to_bytes(self) -> bytes:
         return bytes(LightGBM().save(self.model)["model.txt"])

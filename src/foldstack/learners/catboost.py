@@ -397,6 +397,8 @@ def _build_pool(
             columns[index] = pd.Categorical(np.nan_to_num(columns[index], nan=-1).astype(int))
         values = pd.DataFrame(columns)
         arguments["cat_features"] = categories
+    elif labels is None:  # The library reads columns several times as fast as rows.
+        values = np.asfortranarray(values)
     return catboost.Pool(values, **arguments, feature_names=names, thread_count=threads)
 
 

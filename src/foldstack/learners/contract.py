@@ -162,6 +162,10 @@ class Learner:
     def load(self, artifacts: Artifacts) -> Any:
         return artifacts
 
+    def load_to_predict(self, artifacts: Artifacts) -> Any:
+        """Return the model for `predict` alone, which may have a quicker form than `load` gives."""
+        return self.load(artifacts)
+
     def importance(self, model: Any, width: int) -> np.ndarray:
         """Return a non-negative number for each column."""
         return np.zeros(width)

@@ -21,7 +21,6 @@ from foldstack.learners.kernels import (
     Problem,
     compute_kernel,
     measure_squared_distances,
-    to_kernel,
 )
 from foldstack.learners.loaded_state import FEW_ROWS, derive
 from foldstack.learners.scaled_view import Scaling, limit_bins
@@ -222,23 +221,24 @@ def _calibrate(left_out: np.ndarray, labels: Labels) -> list[float]:
 
 
 def _sum_kernels(model: Artifacts, points: np.ndarray) -> np.ndarray:
+    from foldstack.learners.kernel_sums import measure_to_members, sum_kernels  # It needs numba.
+
     centres, coefficients = model["centres"], model["coefficients"]
     cell = _find_nearest(points, centres) if len(centres) > 1 else np.zeros(len(points), int)
     raw = np.empty((len(points), coefficients.shape[-1]))
+    shape = model["power"], kernels.MAX_EXPONENT, kernels.LEVEL_VARIANCE
     for index in set(cell.tolist()):
         members, inside = model["members"][index], np.flatnonzero(cell == index)
+        weights = np.array(coefficients[index].T, float, order="C")
         if len(points) <= FEW_ROWS:
-            from foldstack.learners.point_distances import measure_to_members  # It needs numba.
-
-            squares = measure_to_members(
-                points[inside].astype(float), derive(model, _widen), members
-            )
-            raw[inside] = to_kernel(squares, model["power"]) @ coefficients[index].astype(float)
+            few = points[inside].astype(float)
+            squares = measure_to_members(few, derive(model, _widen), members)
+            raw[inside] = sum_kernels(squares, weights, *shape)
             continue
         fitted = model["points"][members]
-        for rows in np.array_split(inside, len(inside) // 700 + 1):
-            kernel = compute_kernel(points[rows], fitted, model["power"])
-            raw[rows] = kernel @ coefficients[index].astype(np.float64)
+        for rows in np.array_split(inside, len(inside) // 1000 + 1):
+            squares = measure_squared_distances(points[rows], fitted)
+            raw[rows] = sum_kernels(squares, weights, *shape)
     return raw
 
 

@@ -43,14 +43,10 @@ def measure_squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarr
 
 
 def compute_kernel(first: np.ndarray, second: np.ndarray, power: float) -> np.ndarray:
-    return to_kernel(measure_squared_distances(first, second), power)
+    from foldstack.learners.kernel_sums import to_kernel  # Importing numba takes a while.
 
-
-def to_kernel(values: np.ndarray, power: float) -> np.ndarray:
-    """Turn squared distances into the kernel's values, in place."""
-    for start in range(0, len(values), 64):  # These few rows stay in the processor's cache.
-        part = values[start : start + 64]
-        part[:] = np.exp(-_raise_to(np.log(part), power)) + LEVEL_VARIANCE
+    values = measure_squared_distances(first, second)
+    to_kernel(values.reshape(-1), power, MAX_EXPONENT, LEVEL_VARIANCE)
     return values
 
 

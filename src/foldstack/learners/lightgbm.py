@@ -1,7 +1,9 @@
 """LightGBM through its native API."""
 
 import math
+import sys
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +22,8 @@ from foldstack.learners.booster_params import (
     split_metrics,
 )
 from foldstack.learners.contract import Context, Job, Shape
+from foldstack.learners.lightgbm_trees import Trees
+from foldstack.learners.loaded_state import FEW_ROWS
 from foldstack.learners.native_messages import without_native_messages
 from foldstack.learners.search_space import linear_range, log_range
 from foldstack.learners.thread_gate import ThreadGate
@@ -81,6 +85,7 @@ RULES = ParamRules(
 NO_METRIC = {"", "none", "na", "null", "custom"}
 MAX_LIST_ROWS = 10_000
 MAX_IDLE_DRAWS = 50
+MIN_COMPILED_ROWS = 5_000
 NDCG_PLACES = 100
 MAX_SAMPLED_CELLS = 20_000_000
 STEADY_ROUNDS, GROWTH_INTERVAL = 100, 25
@@ -236,7 +241,15 @@ class LightGBM(boosting.Booster):
         model.best_iteration = rounds
         return model
 
-    def predict(self, model: "Booster", rows: View, task: Task, threads: int) -> np.ndarray:
+    def predict(
+        self, model: "Booster | _Saved", rows: View, task: Task, threads: int
+    ) -> np.ndarray:
+        if isinstance(model, _Saved):
+            # Both give the same values, so a short run need not wait for a second library.
+            is_at_hand = "lightgbm" in sys.modules and FEW_ROWS < len(rows) < MIN_COMPILED_ROWS
+            if not is_at_hand and model.trees:
+                return model.trees.predict(rows.dense(), task.outputs)
+            model = model.booster
         with _gate.hold(threads):
             predicted = model.predict(rows.dense(), num_threads=threads)
         if model.params.get("normalise"):
@@ -261,6 +274,10 @@ class LightGBM(boosting.Booster):
         model.params["normalise"] = artifacts.get("normalise", False)
         return model
 
+    def load_to_predict(self, artifacts: Artifacts) -> "Booster | _Saved":
+        """Give a subclass the library's own model, which its methods may expect."""
+        return _Saved(artifacts) if type(self) is LightGBM else self.load(artifacts)
+
     def memory(self, shape: Shape) -> int:
         by_row = 6 * shape.width + 40 * shape.task.outputs
         return shape.rows * by_row + shape.width * (8 * _count_bin_sample(shape) + 50_000)
@@ -275,6 +292,21 @@ class LightGBM(boosting.Booster):
         rounds = self.estimate_rounds(shape) * shape.task.outputs
         binning = shape.width * (shape.rows * 40e-9 + 2e-4)
         return float(binning + rounds * (histograms + splits + 1e-4))
+
+
+@dataclass
+class _Saved:
+    """A saved model, which is read in whichever form its rows call for."""
+
+    artifacts: Artifacts
+
+    @cached_property
+    def trees(self) -> Trees | None:
+        return Trees.parse(self.artifacts["model.txt"].decode())
+
+    @cached_property
+    def booster(self) -> "Booster":
+        return LightGBM().load(self.artifacts)
 
 
 @dataclass

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from foldstack.core.labels import Task
-from foldstack.core.matrix import ROWS_PER_COPY
 from foldstack.learners import losses
 from foldstack.learners.contract import Device
 from foldstack.learners.optimiser import Optimiser
@@ -17,6 +16,8 @@ Layers = list[tuple[np.ndarray, np.ndarray]]
 
 # The inputs' scales learn this many times as fast as the weights.
 SCALE_PACE = 12
+# A layer's values for this many rows stay in the processor's cache.
+ROWS_PER_PASS = 512
 
 
 def split_layers(flat: np.ndarray, sizes: list[int]) -> Layers:
@@ -30,10 +31,12 @@ def split_layers(flat: np.ndarray, sizes: list[int]) -> Layers:
 
 def forward(layers: Layers, inputs: np.ndarray) -> np.ndarray:
     chunks = []
-    count = len(inputs) // ROWS_PER_COPY + 1
+    count = len(inputs) // ROWS_PER_PASS + 1
     for values in np.array_split(inputs, count) if count > 1 else [inputs]:
         for weights, bias in layers[:-1]:
-            values = np.maximum(values @ weights + bias, 0)
+            values = values.astype(weights.dtype, copy=False) @ weights
+            values += bias
+            np.maximum(values, 0, out=values)
         chunks.append(values @ layers[-1][0] + layers[-1][1])
     return np.concatenate(chunks).astype(np.float64)
 

@@ -75,15 +75,18 @@ class Scaling:
     def apply(self, rows: View) -> np.ndarray:
         scaled = np.empty((len(rows), len(self.source_columns)), dtype=np.float32)
         low, high = self.ramp_edges
-        size = CELLS_PER_CHUNK // max(scaled.shape[1], 1) + 16
+        size = CELLS_PER_CHUNK // max(len(rows.columns), scaled.shape[1] // 4, 1) + 16
         for start in range(0, len(rows), size):
             chunk = slice(start, start + size)
+            # Unlike indexing, take keeps the rows contiguous.
             values = rows.take(chunk).dense()
-            numbers = _compress(values[:, self.numbers], self.centre, self.spread)
-            flagged = values[:, self.flag_column]
+            numbers = _compress(values.take(self.numbers, axis=1), self.centre, self.spread)
+            flagged = values.take(self.flag_column, axis=1)
             flags = (flagged == self.flag_value) | (np.isnan(flagged) & np.isnan(self.flag_value))
-            ramps = ((numbers[:, self.ramp_number] - low) / (high - low)).clip(0, 1)
-            np.concatenate([numbers, flags, ramps], axis=1, out=scaled[chunk])
+            ramps = numbers.take(self.ramp_number, axis=1)
+            ramps -= low
+            ramps /= high - low
+            np.concatenate([numbers, flags, ramps.clip(0, 1, ramps)], axis=1, out=scaled[chunk])
             scaled[chunk] -= self.mean
         return scaled
 
@@ -109,7 +112,16 @@ def _compress(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.
     with np.errstate(over="ignore", invalid="ignore"):
         distance = (values - centre) / spread
     distance[np.isnan(distance)] = 0
-    return np.asarray(np.arcsinh(distance.clip(-MAX_SPREADS, MAX_SPREADS)))
+    return _arcsinh(distance.clip(-MAX_SPREADS, MAX_SPREADS, out=distance))
+
+
+def _arcsinh(values: np.ndarray) -> np.ndarray:
+    """NumPy's own takes ten times as long, unless the processor has AVX-512."""
+    squares = np.square(values)
+    sizes = np.log(np.abs(values) + np.sqrt(squares + 1))
+    # Near zero the logarithm loses digits, and the series needs few terms.
+    series = values * (1 + squares * (-1 / 6 + squares * (3 / 40 - squares * (15 / 336))))
+    return np.where(squares < 0.02, series, np.copysign(sizes, values))
 
 
 def _choose_flags(sample: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

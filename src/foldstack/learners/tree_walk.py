@@ -4,6 +4,8 @@ import numpy as np
 
 from foldstack.system.compiling import compile_kernel
 
+ROWS_PER_BLOCK = 512
+
 
 @compile_kernel()
 def sum_leaves(
@@ -23,3 +25,57 @@ def sum_leaves(
             for output in range(leaves.shape[1]):
                 total[row, output] += leaves[right[node], output]
     return total
+
+
+@compile_kernel()
+def sweep_trees(
+    inputs: np.ndarray, leaf_counts: np.ndarray, nodes: np.ndarray, thresholds: np.ndarray,
+    bits: np.ndarray, values: np.ndarray, outputs: int,
+) -> np.ndarray:  # fmt: skip
+    """Return the sum of each row's leaves, in small trees whose nodes follow their parents.
+
+    A block of rows passes every node in turn, and those that are at it move on. That has no
+    branches, so the processor takes many rows at a step, and it beats a walk several times over.
+    A node lists its feature, its children (leaf n as ~n), whether a missing value goes left, and
+    the length and start of the bit set of levels that go left. The trees take turns at the outputs.
+    """
+    total = np.zeros((outputs, len(inputs)))
+    block = np.empty((inputs.shape[1], min(ROWS_PER_BLOCK, len(inputs))), np.float32)
+    at = np.empty(block.shape[1], np.int32)
+    for start in range(0, len(inputs), ROWS_PER_BLOCK):
+        size = min(ROWS_PER_BLOCK, len(inputs) - start)
+        for row in range(size):
+            for feature in range(inputs.shape[1]):
+                block[feature, row] = inputs[start + row, feature]
+        place = first_leaf = 0
+        for tree, leaves in enumerate(leaf_counts):
+            for row in range(size):
+                at[row] = 0 if leaves > 1 else -1
+            for number in range(leaves - 1):
+                node, feature, threshold = np.int32(number), nodes[place, 0], thresholds[place]
+                left, right = nodes[place, 1], nodes[place, 2]
+                if nodes[place, 4]:
+                    for word in range(nodes[place, 4]):
+                        low, levels = np.float32(32 * word), bits[nodes[place, 5] + word]
+                        for row in range(size):
+                            code = block[feature, row] - low
+                            is_inside = (code >= 0) & (code < 32)
+                            bit = np.uint32(np.int32(code if is_inside else np.float32(0)))
+                            goes_left = is_inside & (np.uint32(levels >> bit) & np.uint32(1) > 0)
+                            at[row] ^= (node ^ left) * (goes_left & (at[row] == node))
+                    for row in range(size):
+                        at[row] ^= (node ^ right) * (at[row] == node)
+                elif nodes[place, 3]:
+                    for row in range(size):
+                        child = right if block[feature, row] > threshold else left
+                        at[row] ^= (node ^ child) * (at[row] == node)
+                else:
+                    for row in range(size):
+                        child = left if block[feature, row] <= threshold else right
+                        at[row] ^= (node ^ child) * (at[row] == node)
+                place += 1
+            sums, own = total[tree % outputs, start:], values[first_leaf:]
+            for row in range(size):
+                sums[row] += own[np.uint32(~at[row])]
+            first_leaf += leaves
+    return total.T

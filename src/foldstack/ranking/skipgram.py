@@ -13,19 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from foldstack.cache.source_code import code_key
 from foldstack.errors import UserError
-from foldstack.ranking import simd
 from foldstack.ranking.options import Embedding
 from foldstack.ranking.sessions import NO_BOOKING, Sequences
 
 FREQUENCY_POWER = 0.75
 NO_MARKET = -1
-BATCH, AHEAD = 64, 2
-# A planned step is a row of its centre, its numbers of targets and of positives, and the targets.
-CENTRE, COUNT, POSITIVES, TARGETS = range(4)
-# numba's cache watches this file alone, but a default argument's value is part of its key.
-SIMD_CODE = code_key(simd.__name__)
+# Steps are computed in whole vectors, which costs less than a remainder taken one at a time.
+STEPS_PER_VECTOR = 32
 
 
 class Weights(NamedTuple):
@@ -53,7 +48,7 @@ def fit(sequences: Sequences, markets: np.ndarray, options: Embedding) -> Weight
     counts = np.bincount(sequences.tokens, uses, len(markets))
     shape = len(markets), options.dimensions
     start = random.uniform(-1, 1, shape) / options.dimensions
-    weights = Weights(simd.pad_rows(start), simd.pad_rows(np.zeros(shape)))
+    weights = Weights(start.astype(np.float32), np.zeros(shape, np.float32))
     if counts.any():
         pool = build_negative_pool(counts, markets)
         visits = np.repeat(np.arange(len(sequences.repeats)), sequences.repeats)
@@ -66,7 +61,7 @@ def fit(sequences: Sequences, markets: np.ndarray, options: Embedding) -> Weight
         table[counts == 0] = 0
         if not np.isfinite(table).all():
             raise UserError(f"The embeddings diverged at a rate of {options.rate}. Lower the rate.")
-    return Weights(*(table[:, : options.dimensions] for table in weights))
+    return weights
 
 
 def build_negative_pool(counts: np.ndarray, markets: np.ndarray) -> NegativePool:
@@ -95,7 +90,7 @@ def descend(
     rates: tuple[float, float],
     seed: int,
 ) -> None:
-    """Update the padded `weights` in one pass over `visits`, as the rate falls between `rates`."""
+    """Update the `weights` in one pass over `visits`, as the rate falls between `rates`."""
     if not options.booking_context:
         sequences = sequences._replace(booked=np.full_like(sequences.booked, NO_BOOKING))
     sizes = options.window, options.negatives, options.market_negatives
@@ -107,19 +102,6 @@ def _draw(state: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
     """Return the next state of Knuth's 64-bit congruential generator, and a draw below `size`."""
     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return state, ((state >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32)
-
-
-@njit(inline="always")
-def _request_token(pool: np.ndarray, place: np.uint64) -> np.int32:
-    """Prefetch a token of the pool, and return its index's complement as a placeholder."""
-    simd.prefetch(pool.ctypes.data + place * np.uint64(pool.itemsize))
-    return ~np.int32(place)
-
-
-@njit(inline="always")
-def _prefetch_row(table: np.ndarray, row: int) -> None:
-    for offset in range(0, table.strides[0], simd.CACHE_LINE):
-        simd.prefetch(table.ctypes.data + np.uint64(row * table.strides[0] + offset))
 
 
 @njit(inline="always")
@@ -147,74 +129,62 @@ def _descend(
     first_rate: float,
     last_rate: float,
     state: np.uint64,
-    simd_code: str = SIMD_CODE,
 ) -> None:
     tokens, bounds, booked, rejected, _repeats = sequences
     pool, pool_first, pool_last = negative_pool
-    max_targets = (2 * window + 1) * (1 + negatives) + market_negatives + simd.LANES
-    # Steps are planned a batch ahead, so that their rows can be fetched before they are needed.
-    plans, rates = np.empty((BATCH, TARGETS + max_targets), np.int32), np.empty(BATCH, np.float32)
-    planned = 0
+    max_targets = (2 * window + 1) * (1 + negatives) + market_negatives + STEPS_PER_VECTOR
+    targets, steps = np.empty(max_targets, np.uint32), np.zeros(max_targets, np.float32)
+    vectors = np.empty((2, weights.centres.shape[1]), np.float32)
     for done, sequence in enumerate(visits):
         rate = np.float32(first_rate + (last_rate - first_rate) * done / len(visits))
         start, end = bounds[sequence], bounds[sequence + 1]
         for position in range(start, end):
-            centre, at, positives = tokens[position], TARGETS, 0
+            centre, count, positives = tokens[position], 0, 0
             for other in range(max(start, position - window), min(end, position + window + 1)):
                 if other != position:
-                    plans[planned, at] = tokens[other]
-                    at += 1
+                    targets[count] = tokens[other]
+                    count += 1
             if not rejected[sequence]:
                 if booked[sequence] != NO_BOOKING:
-                    plans[planned, at] = booked[sequence]
-                    at += 1
-                positives = at - TARGETS
+                    targets[count] = booked[sequence]
+                    count += 1
+                positives = count
                 for _ in range(positives * negatives):
                     state, drawn = _draw(state, len(pool))
-                    plans[planned, at] = _request_token(pool, drawn)
-                    at += 1
+                    targets[count] = pool[drawn]
+                    count += 1
                 in_market = pool_last[centre] - pool_first[centre]
                 for _ in range(market_negatives if in_market else 0):
                     state, drawn = _draw(state, in_market)
-                    plans[planned, at] = _request_token(pool, np.uint64(pool_first[centre]) + drawn)
-                    at += 1
-            plans[planned, CENTRE], plans[planned, COUNT] = centre, at - TARGETS
-            plans[planned, POSITIVES], rates[planned] = positives, rate
-            planned += 1
-            if planned == BATCH:
-                _take_steps(weights, pool, plans, rates)
-                planned = 0
-    _take_steps(weights, pool, plans[:planned], rates)
+                    targets[count] = pool[np.uint64(pool_first[centre]) + drawn]
+                    count += 1
+            _take_step(weights, centre, targets, count, positives, rate, steps, vectors)
 
 
-@njit(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-def _take_steps(weights: Weights, pool: np.ndarray, plans: np.ndarray, rates: np.ndarray) -> None:
+@njit(inline="always")
+def _take_step(
+    weights: Weights, centre: int, targets: np.ndarray, count: int, positives: int,
+    rate: np.float32, steps: np.ndarray, vectors: np.ndarray,
+) -> None:  # fmt: skip
+    """Step for `count` targets, the `positives` first. The last two arrays are scratch."""
     centres, contexts = weights
     width = centres.shape[1]
-    scores, steps = np.zeros(plans.shape[1], np.float32), np.empty(plans.shape[1], np.float32)
-    for step in range(len(plans)):
-        # Each step prefetches for the one AHEAD of it, and the first also for those in between.
-        for later in range(step + AHEAD if step else 0, min(step + AHEAD + 1, len(plans))):
-            _prefetch_row(centres, plans[later, CENTRE])
-            for at in range(TARGETS, TARGETS + plans[later, COUNT]):
-                if plans[later, at] < 0:
-                    plans[later, at] = pool[~plans[later, at]]
-                _prefetch_row(contexts, plans[later, at])
-        centre, count, positives = plans[step, CENTRE], plans[step, COUNT], plans[step, POSITIVES]
-        targets, rate = plans[step, TARGETS:], rates[step]
-        scores[:count] = 0
-        for column in range(0, width, simd.LANES):
-            vector = simd.load(centres, centre, column)
-            for i in range(count):
-                scores[i] += simd.dot(vector, simd.load(contexts, targets[i], column))
-        # Whole vectors of steps cost less than a remainder taken one at a time.
-        for i in range(-(-count // simd.LANES) * simd.LANES):
-            steps[i] = rate * (np.float32(i < positives) - _sigmoid(scores[i]))
-        for column in range(0, width, simd.LANES):
-            vector, change = simd.load(centres, centre, column), simd.zeros()
-            for i in range(count):
-                change = simd.add_scaled(change, steps[i], simd.load(contexts, targets[i], column))
-            for i in range(count):
-                moved = simd.add_scaled(simd.load(contexts, targets[i], column), steps[i], vector)
-                simd.store(contexts, targets[i], column, moved)
-            simd.store(centres, centre, column, simd.add_scaled(vector, 1, change))
+    for column in range(width):
+        vectors[0, column], vectors[1, column] = centres[centre, column], 0
+    for i in range(count):
+        score, target = np.float32(0), targets[i]
+        for column in range(width):
+            score += vectors[0, column] * contexts[target, column]
+        steps[i] = score
+    for i in range(-(-count // STEPS_PER_VECTOR) * STEPS_PER_VECTOR):
+        steps[i] = rate * (np.float32(i < positives) - _sigmoid(steps[i]))
+    for i in range(count):
+        step, target = steps[i], targets[i]
+        for column in range(width):
+            vectors[1, column] += step * contexts[target, column]
+    for i in range(count):
+        step, target = steps[i], targets[i]
+        for column in range(width):
+            contexts[target, column] += step * vectors[0, column]
+    for column in range(width):
+        centres[centre, column] += vectors[1, column]

@@ -23,6 +23,8 @@ from foldstack.stacking.stack import join_stack_inputs
 from foldstack.system.terminal import Terminal
 from foldstack.training.loaded import LoadedModels
 
+ROWS_PER_STACKING = 200_000
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -128,10 +130,17 @@ class StackPredictor:
         return self._combine(predicted, len(records.rows))
 
     def _combine(self, predicted: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
-        # Any valid prediction can stand in the place of a model with no weight.
-        filler = np.full((rows, self.run.stack.model.task.outputs), 0.5, dtype=np.float32)
-        inputs = join_stack_inputs([predicted.get(model, filler) for model in self.run.inputs])
-        return self._stack.predict(inputs)["stack"]
+        def combine(start: int) -> np.ndarray:
+            some = {
+                name: each[start : start + ROWS_PER_STACKING] for name, each in predicted.items()
+            }
+            # Any valid prediction can stand in the place of a model with no weight.
+            shape = min(ROWS_PER_STACKING, rows - start), self.run.stack.model.task.outputs
+            filler = np.full(shape, 0.5, dtype=np.float32)
+            inputs = join_stack_inputs([some.get(model, filler) for model in self.run.inputs])
+            return self._stack.predict(inputs)["stack"]
+
+        return np.concatenate(list(map(combine, range(0, rows, ROWS_PER_STACKING))))
 
 
 def check_new_rows(

@@ -67,5 +67,11 @@ def limit_polars_threads(threads: int) -> None:
         os.environ["POLARS_MAX_THREADS"] = str(threads)
 
 
+def make_polars_release_promptly() -> None:
+    """Have its allocator keep freed memory for a moment only. This too must precede its import."""
+    if "polars" not in sys.modules:
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
+
+
 def format_bytes(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from foldstack.system.heartbeat import doing
 from foldstack.system.resources import peak_memory
 
 
@@ -21,6 +22,7 @@ class Stopwatch:
     def stage(self, name: str) -> Iterator[None]:
         """Record the time that a stage took, and the peak of memory by its end."""
         start = time.perf_counter()
-        yield
+        with doing(f"at the stage: {name}"):
+            yield
         seconds = round(time.perf_counter() - start, 2)
         self.stages[name] = {"seconds": seconds, "peak_memory": peak_memory()}

@@ -12,6 +12,8 @@ from rich.status import Status
 from rich.table import Table
 from rich.text import Text
 
+from foldstack.system.heartbeat import get_heartbeat
+
 PLAIN_PROGRESS_LINES = 4
 WIDTH_WHEN_PIPED = 160
 
@@ -39,6 +41,7 @@ class Terminal:
         self._last_quarter = 0
 
     def say(self, heading: str, text: str = "", style: str = "bold") -> None:
+        get_heartbeat().reset()
         self.console.print(Text.assemble((f"{heading:<10} ", style), escape_controls(text)))
 
     def note(self, text: str) -> None:
@@ -61,6 +64,8 @@ class Terminal:
 
     def show_progress(self, line: str, done: int, total: int) -> None:
         """Show a bar in a notebook, a live line on a terminal, or in a log each quarter."""
+        heartbeat = get_heartbeat()
+        heartbeat.line, heartbeat.is_animated = line, self.is_notebook or self.console.is_terminal
         if self.is_notebook:
             bar = f'<progress value="{done}" max="{total}"></progress>'
             # MathJax would otherwise read a name between two dollar signs as a formula.
@@ -87,6 +92,10 @@ class Terminal:
             self._status.stop()
         if self._bar:
             self._show_in_cell("")
+        heartbeat = get_heartbeat()
+        if heartbeat.is_animated:
+            heartbeat.reset()
+        heartbeat.line, heartbeat.is_animated = "", False
         self._status, self._bar, self._last_quarter = None, None, 0
 
 

@@ -96,7 +96,7 @@ class LoadedFit:
     def __init__(self, learner: Learner, fit: FoldFit, task: Task) -> None:
         self.learner, self.task, self.shift = learner, task, fit.class_shift
         with user_code.blame(KIND, learner, NOTHING_ON_SELF):
-            self.model = learner.load(LoadedState(fit.state))
+            self.model = learner.load_to_predict(LoadedState(fit.state))
 
     def apply(self, rows: View, threads: int) -> np.ndarray:
         with user_code.blame(KIND, self.learner, NOTHING_ON_SELF):

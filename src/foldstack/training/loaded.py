@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from foldstack.cache.spill import allocate
 from foldstack.core.matrix import Matrix, View
 from foldstack.training.fold_fit import FoldFit, LoadedFit
 from foldstack.training.models import FittedModel, FoldModel, Model, read_artifacts
@@ -17,7 +18,7 @@ from foldstack.training.step_work import LoadedStep
 # Fewer rows take less time than starting threads does.
 MIN_THREADED_ROWS = 200
 # A chunk's fold steps give about this many values, whatever the number of rows.
-CELLS_PER_CHUNK, MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 25_000_000, 1_000, 100_000
+CELLS_PER_CHUNK, MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 10_000_000, 5_000, 50_000
 Watch = Callable[[int], None]
 
 
@@ -71,14 +72,17 @@ class LoadedModels:
         if len(matrix) < MIN_THREADED_ROWS:
             return self._predict_chunk(matrix, np.arange(len(matrix)), map, 1)
         size = CELLS_PER_CHUNK // (len(matrix.columns) + self._step_width)
-        size, chunks = min(max(size, MIN_CHUNK_ROWS), MAX_CHUNK_ROWS), []
+        size, predicted = min(max(size, MIN_CHUNK_ROWS), MAX_CHUNK_ROWS), dict[str, np.ndarray]()
         with limit_blas(), ThreadPoolExecutor(threads) as pool:
             for start in range(0, len(matrix), size):
                 if len(matrix) > size:
                     watch(start)
                 rows = np.arange(start, min(start + size, len(matrix)))
-                chunks.append(self._predict_chunk(matrix, rows, pool.map, threads))
-        return {name: np.concatenate([each.pop(name) for each in chunks]) for name in self._members}
+                for name, values in self._predict_chunk(matrix, rows, pool.map, threads).items():
+                    if name not in predicted:
+                        predicted[name] = allocate((len(matrix), values.shape[1]), values.dtype)
+                    predicted[name][start : start + size] = values
+        return predicted
 
     def _predict_chunk(
         self, matrix: Matrix, rows: np.ndarray, run: Callable[..., Iterable[Any]], threads: int

@@ -22,6 +22,8 @@ from foldstack.system.resources import (
 )
 
 RELEASE_MEMORY_AFTER_SECONDS = 0.1
+# Python takes about this much once it has imported the boosters.
+LIBRARIES_BYTES = 350_000_000
 # Under this stored key, work reports the time of earlier work that it built on.
 EARLIER_SECONDS = "scout_seconds"
 Work = Callable[[int], Artifacts]
@@ -157,12 +159,14 @@ class Scheduler:
         with ExitStack() as on_exit, limit_blas():
             # After Ctrl-C, do not wait for fits whose results nobody will store.
             on_exit.callback(workers.shutdown, wait=False, cancel_futures=True)
-            used = at_start = memory_in_use()
+            used, has_waited = memory_in_use(), False
             while True:
                 used = used if running else memory_in_use()
                 free = self.slots // threads_each - len(running) if running else self.slots
                 ready = [] if failure else list(islice(queue.offer(), free))
                 if ready and not running and not cluster:
+                    if not has_waited and used + ready[0].memory() > self.memory > used / 2:
+                        used, has_waited = measure_memory_after_release(), True
                     # LightGBM's thread count is process-wide, so it changes only between waves.
                     fitting = (self.memory - used) // (ready[0].memory() + 1)
                     threads_each = self.threads // max(1, min(len(ready), fitting))
@@ -170,7 +174,7 @@ class Scheduler:
                     memory, held = unit.memory(), sum(size for _, size in running.values())
                     if running and not cluster and used + held + memory > self.memory:
                         break
-                    self.check_room(unit.title, memory, at_start)
+                    self.check_room(unit.title, memory)
                     queue.running.add(unit.entry.key)
                     work = partial(_run_timed, unit.prepare(), threads_each)
                     future = cluster.submit(work) if cluster else workers.submit(work)
@@ -194,15 +198,14 @@ class Scheduler:
         if failure:
             raise failure
 
-    def check_room(self, title: str, memory: int, used: int | None = None) -> None:
+    def check_room(self, title: str, memory: int, shared: int = 0) -> None:
+        """Judge by estimates alone, so that what earlier stages left behind changes no answer."""
         if self.cluster:
             needed, limit = memory, self.cluster.memory or memory
             advice = f"a worker may use {format_bytes(limit)}. Give workers more"
         else:
-            needed, limit = (used or memory_in_use()) + memory, self.memory
+            needed, limit = LIBRARIES_BYTES + shared + memory, self.memory
             advice = f"{format_bytes(limit)} may be used. Raise memory"
-            if needed > limit and needed - limit < memory_in_use() / 2:
-                needed = measure_memory_after_release() + memory
         if needed > limit:
             raise UserError(
                 f"{title} needs about {format_bytes(needed)} of memory, and {advice}, or exclude "

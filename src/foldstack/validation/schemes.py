@@ -167,24 +167,43 @@ def _split(
 
 
 def _split_k_fold(cv: Validation, labels: Labels) -> list[TrainValid]:
-    from sklearn import model_selection
-
     rows = np.arange(len(labels))
     strata = labels.y
     if not labels.task.classes:
         strata = np.argsort(np.argsort(labels.y, kind="stable")) * 10 // max(len(rows), 100)
-    if cv.scheme == "stratified_group" and _number_units(labels).max() >= MAX_GROUPS_FOR_SKLEARN:
+    if cv.scheme in ("kfold", "stratified"):
+        fold = _assign_rows(strata if cv.scheme == "stratified" else None, len(rows), cv)
+    elif cv.scheme == "stratified_group" and _number_units(labels).max() >= MAX_GROUPS_FOR_SKLEARN:
         fold = _assign_groups(_number_units(labels), strata.astype(np.int64), cv)
-        return [(rows[fold != k], rows[fold == k]) for k in range(cv.folds)]
-    splitter = {
-        "stratified": model_selection.StratifiedKFold,
-        "kfold": model_selection.KFold,
-        "group": model_selection.GroupKFold,
-        "stratified_group": model_selection.StratifiedGroupKFold,
-    }[str(cv.scheme)](cv.folds, shuffle=True, random_state=cv.seed)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
-        return list(splitter.split(rows, strata, labels.group))
+    else:
+        from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+        kind = GroupKFold if cv.scheme == "group" else StratifiedGroupKFold
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")
+            splitter = kind(cv.folds, shuffle=True, random_state=cv.seed)
+            return list(splitter.split(rows, strata, labels.group))
+    return [(rows[fold != k], rows[fold == k]) for k in range(cv.folds)]
+
+
+def _assign_rows(strata: np.ndarray | None, count: int, cv: Validation) -> np.ndarray:
+    """Return each row's fold under scikit-learn's KFold or StratifiedKFold, shuffled.
+
+    Importing that library would take a third of a short run.
+    """
+    random, fold = np.random.RandomState(cv.seed), np.empty(count, np.int64)
+    turns = np.arange(count) % cv.folds
+    if cv.folds > (count if strata is None else np.unique(strata, return_counts=True)[1].max()):
+        raise ValueError(
+            f"there are more folds than rows{'' if strata is None else ' of any class'}."
+        )
+    if strata is None:
+        fold[random.permutation(count)] = np.sort(turns)
+        return fold
+    for stratum in strata[np.sort(np.unique(strata, return_index=True)[1])]:
+        rows = np.flatnonzero(strata == stratum)
+        fold[rows], turns = random.permutation(np.sort(turns[: len(rows)])), turns[len(rows) :]
+    return fold
 
 
 def _assign_groups(unit: np.ndarray, strata: np.ndarray, cv: Validation) -> np.ndarray:

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import polars as pl
 
+from foldstack.cache.spill import spill
 from foldstack.data.tables.batches import Batch, read_batches
 from foldstack.data.tables.dialect import Head, explain_decoding_errors
 from foldstack.data.tables.numbers import EXACT_IN_FLOAT, NO_VALUE, find_max_abs
@@ -43,7 +44,7 @@ def read_body(
                 frame.replace_column(int(name), _cast(frame[name], numbers[name], head.decimal))
                 if frame[name].dtype == pl.String:
                     del numbers[name]
-            frames.append(frame)
+            frames.append(spill(frame))
         if not frames:
             return pl.DataFrame(schema={str(place): pl.String for place in range(len(kinds))})
         frame = pl.concat(frames, how="vertical_relaxed") if len(frames) > 1 else frames[0]
@@ -51,7 +52,7 @@ def read_body(
         lost = [c.name for c in frames[0] if c.dtype != pl.String and not _is_exact(frame[c.name])]
         if not lost:
             return frame
-        texts = (_parse(b, head, {}).select(lost) for b in _read_ahead(content, head, options))
+        texts = (spill(_parse(b, head, {})[lost]) for b in _read_ahead(content, head, options))
         return frame.with_columns(pl.concat(texts))
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from foldstack.cache import spill
 from foldstack.core.schema import ColumnSchema, DroppedRows, Schema
 from foldstack.data.tables.columns import DTYPES, Context, TypedColumn, type_column
 from foldstack.data.tables.dialect import read_head
@@ -20,7 +21,7 @@ from foldstack.data.tables.workbooks import open_sheet, read_cells
 from foldstack.data.tables.years import BIRTH
 from foldstack.errors import UserError
 
-ROWS_WORTH_THREADS = 100_000
+ROWS_WORTH_THREADS, TYPING_BYTES_PER_ROW = 100_000, 64
 # Two-digit years that were read as these are sure enough to settle those of other columns.
 SURE_SHORT_YEARS = range(1970, 2030)
 
@@ -52,7 +53,9 @@ def read_table(
     with open_source(source) as content:
         if content.kind == "parquet":
             with _explain_parquet_errors(source.name):
-                frame = pl.read_parquet(content.whole(), glob=False, hive_partitioning=False)
+                frame = spill.collect(
+                    pl.scan_parquet(content.whole(), glob=False, hive_partitioning=False)
+                )
             return *type_frame(frame, source.name, options, like), DroppedRows()
         if content.kind == "workbook":
             with open_sheet(content, options, kinds) as sheet:
@@ -146,7 +149,7 @@ def _type_columns(
     def type_at(place: int) -> None:
         column, columns[place] = columns[place], placeholder
         try:
-            typed[column.name] = type_column(column, context, trained[column.name])
+            typed[column.name] = _type_and_spill(column, context, trained[column.name])
         except UserError:
             unsettled[place] = column
         else:
@@ -154,8 +157,10 @@ def _type_columns(
                 unsettled[place] = column
 
     placeholder = pl.Series()
+    rows = len(columns[0]) if columns else 0
+    is_short = spill.is_short_of(rows * TYPING_BYTES_PER_ROW)
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        apply = pool.map if columns and len(columns[0]) >= ROWS_WORTH_THREADS else map
+        apply = pool.map if rows >= ROWS_WORTH_THREADS and not is_short else map
         list(apply(type_at, range(len(columns))))
     # Dates whose day and month are ambiguous are tried again, in the order that the file's other
     # columns prove if the training file's differs, or else in the training file's.
@@ -169,8 +174,15 @@ def _type_columns(
         order = min(proven) if len(proven) == 1 else entry.get("order")
         years = _list_other_years(typed, column.name)
         known = replace(context, date_order=order, other_years=years)
-        typed[column.name] = type_column(column, known, entry)
+        typed[column.name] = _type_and_spill(column, known, entry)
     return _add_companions({name: typed[name] for name in trained}, context, like)
+
+
+def _type_and_spill(column: pl.Series, context: Context, like: ColumnSchema) -> TypedColumn:
+    typed = type_column(column, context, like)
+    if column.dtype.is_numeric() and typed.values.dtype == column.dtype:
+        return typed  # Its values still lie where they were read.
+    return typed._replace(values=spill.spill(typed.values.to_frame()).to_series())
 
 
 def _list_other_years(typed: dict[str, TypedColumn], name: str) -> tuple[int, ...]:

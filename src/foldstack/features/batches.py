@@ -1,0 +1,112 @@
+"""Running a block on some main rows at a time, so that its tables need not fit in memory.
+
+A row's features never depend on the other main rows, so the batches change no value.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from foldstack.blocks.column_names import OWNER
+from foldstack.cache.memory_store import MemoryEntry
+from foldstack.cache.spill import choose_batch_bytes, estimate_bytes
+from foldstack.cache.store import Store, digest
+from foldstack.config.competition import ROWS, Block
+from foldstack.core.table import Table
+from foldstack.features.joins import count_rows_below
+from foldstack.features.linking import LinkedTables
+
+# Finding the rows that can share their features is worth it if it spares this much of the work.
+MIN_SPARED_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Batches:
+    """The main `rows` of each batch. Where some stand for others, `places` finds each row's."""
+
+    rows: list[np.ndarray]
+    places: np.ndarray | None = None
+
+    @classmethod
+    def plan(
+        cls, tables: LinkedTables, block: Block, is_details: bool, store: Store
+    ) -> "Batches | None":
+        """Return None if the block is best run on all the rows at once."""
+        specs, limit = tables.competition.tables, choose_batch_bytes()
+        names = [name for name in block.tables if name == ROWS or not specs[name].lookup]
+        names = [name for name in names if name not in tables.emptied]
+        whole = sum(_estimate(tables, name, tables.entries[name].height) for name in names)
+        if whole <= limit and not (tables.competition.cutoff and set(names) - {ROWS}):
+            return None
+        sizes = np.zeros(tables.entries[ROWS].height)
+        for name in names:
+            sizes += _estimate(tables, name, 1) * _count_rows(tables, name, store)
+        rows, places = np.arange(len(sizes)), None
+        twins = None if is_details else _find_twins(tables, block)
+        if twins and sizes[twins[0]].sum() < (1 - MIN_SPARED_SHARE) * sizes.sum():
+            rows, places = twins
+        numbers = (np.cumsum(sizes[rows]) - sizes[rows]) // limit
+        batches = np.split(rows, np.flatnonzero(np.diff(numbers)) + 1)
+        return cls(batches, places) if len(batches) > 1 or places is not None else None
+
+    def join(self, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        """Return the features of all the rows, from those of each batch."""
+        if OWNER in parts[0]:
+            pairs = zip(parts, self.rows, strict=True)
+            parts = [p.with_columns(pl.col(OWNER) + int(rows[0])) for p, rows in pairs]
+        # One batch's long integers must not be rounded to meet another's floats.
+        longs = {c.name for part in parts for c in part if c.dtype == pl.Int64}
+        longs -= {c.name for part in parts for c in part if c.name in longs and not _is_whole(c)}
+        parts = [part.cast({n: pl.Int64 for n in longs if n in part}) for part in parts]
+        joined = pl.concat(parts, how="diagonal_relaxed")
+        return joined if self.places is None or not joined.width else joined[self.places]
+
+
+def take_rows(tables: LinkedTables, rows: np.ndarray) -> LinkedTables:
+    """Return the tables with only these main rows, which are in order. Nothing is read yet."""
+    whole, first, span = tables.entries[ROWS], int(rows[0]), int(rows[-1] - rows[0]) + 1
+    scan = whole.scan().slice(first, span)
+    if len(rows) < span:
+        scan = scan.filter(pl.row_index().is_in(pl.Series(rows - first, dtype=pl.UInt32).implode()))
+    artifacts = {"table": scan, "schema": whole.schema, "rows": len(rows)}
+    main = Table(MemoryEntry(digest(whole.key, rows), artifacts=artifacts))
+    return replace(tables, entries={**tables.entries, ROWS: main})
+
+
+def _estimate(tables: LinkedTables, name: str, rows: int) -> int:
+    return estimate_bytes(tables.collect_schema(name), rows)
+
+
+def _count_rows(tables: LinkedTables, name: str, store: Store) -> np.ndarray | int:
+    """Count the table's rows that each main row brings to its batch."""
+    if name == ROWS:
+        return 1
+    counts = count_rows_below(tables, name, store)
+    # Only a cut-off gives each of a key's main rows a copy of its children.
+    share = 1 if tables.competition.cutoff else tables.entries[name].height / max(counts.sum(), 1)
+    return np.asarray(counts * min(1, share))
+
+
+def _find_twins(tables: LinkedTables, block: Block) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the first main row of each key and cut-off, and each row's place among those.
+
+    A busy key then costs its children once for each cut-off, and not for each row.
+    """
+    competition = tables.competition
+    children = [name for name in competition.children(ROWS) if name in block.tables]
+    keys = {
+        key for n in children for key in (competition.tables[n].key, competition.tables[n].joins_on)
+    }
+    if not competition.cutoff or ROWS in block.tables or block.blocks or block.key not in keys:
+        return None
+    main = tables.scan_joined(ROWS)
+    columns = {c for name in children for c in competition.tables[name].parent_columns}
+    first = pl.col(OWNER).min().over(*columns, competition.cutoff)
+    twins = main.with_row_index(OWNER).select(first).collect().to_series().to_numpy()
+    return np.unique(twins, return_inverse=True)
+
+
+def _is_whole(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() and bool((column == column.cast(pl.Int64, strict=False)).all())
