@@ -3,6 +3,7 @@ import shutil
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -197,3 +198,32 @@ def test_several_targets_come_in_columns(tmp_path):
     for each in (model, foldstack.load(model.export(tmp_path / "export"))):
         assert np.array_equal(each.predict_proba(frame[300:]), result.submission[names].to_numpy())
         assert each.predict(frame[300:301]).shape == (1, 2)
+
+
+@pytest.fixture(scope="module")
+def dated(tmp_path_factory):
+    folder, days = tmp_path_factory.mktemp("dated"), (pl.col("x") * 200).cast(pl.Int32) + 19_000
+    frame = toy.table().with_columns(
+        x=days.cast(pl.Date), due=(days + pl.col("id") % 9).cast(pl.Date)
+    )
+    toy.write(folder / "data", frame)
+    return foldstack.load(toy.run(folder, "cv=kfold", "cv.folds=2").folder)
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_familiar"),
+    [
+        *((cell, True) for cell in ("2022-03-04", "2022-03-04 05:06:07", "2022-03-04T05:06:07")),
+        *((cell, True) for cell in (date(2022, 3, 4), pd.Timestamp("2022-03-04 05:06"))),
+        *((cell, True) for cell in (None, np.nan, pd.NaT)),
+        *((cell, False) for cell in ("2022-02-30", "9999-12-31", "4 March 2022", 20220304)),
+        (pd.Timestamp("2022-03-04 05:06", tz="UTC"), False),
+    ],
+)
+def test_plain_dates_take_the_short_cut_to_the_same_values(dated, cell, is_familiar):
+    row = pd.DataFrame([{"x": cell, "z": 0.5, "noise": 0.1, "city": "Lyon", "due": "2022-03-09"}])
+    (part,) = dated._parts.values()
+    found = part.predict_familiar(list_records(row, []))
+    assert (found is not None) == is_familiar
+    if is_familiar:
+        assert found[0, 0] == dated.predict_proba(to_polars("test", row).lazy())[0, 1]

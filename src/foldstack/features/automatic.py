@@ -12,6 +12,7 @@ from foldstack.features.linking import LinkedTables
 from foldstack.features.text_features import plan_text_features
 
 PRIORS = "foldstack.fold_steps.priors.Priors"
+DATES, DATES_BLOCK = "dates", Block.model_validate({"_target_": f"{dates.__name__}.features"})
 
 
 def add_automatic_features(tables: LinkedTables, data: CompetitionData) -> Competition:
@@ -23,10 +24,10 @@ def add_automatic_features(tables: LinkedTables, data: CompetitionData) -> Compe
     text = plan_text_features(tables, data)
     blocks = text.blocks
     if pl.Datetime in tables.collect_schema(ROWS).values():
-        blocks["dates"] = {"_target_": f"{dates.__name__}.features"}
+        blocks[DATES] = DATES_BLOCK.model_dump(by_alias=True, exclude_unset=True)
     read = {name for block in competition.blocks.values() for name in block.tables}
     for name in (name for name in competition.children(ROWS) if name not in read):
-        if name in competition.blocks and name != "dates":
+        if name in competition.blocks and name != DATES:
             raise UserError(f"The block {name} has a child table's name. Rename it.")
         plan = plan_child(tables, name, store)
         blocks[name] = {

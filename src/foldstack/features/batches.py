@@ -31,16 +31,17 @@ class Batches:
 
     @classmethod
     def plan(
-        cls, tables: LinkedTables, block: Block, is_details: bool, store: Store
+        cls, tables: LinkedTables, block: Block, width: int, is_details: bool, store: Store
     ) -> "Batches | None":
-        """Return None if the block is best run on all the rows at once."""
+        """Return None if one batch will do. `width` counts the features of earlier blocks."""
         specs, limit = tables.competition.tables, choose_batch_bytes()
         names = [name for name in block.tables if name == ROWS or not specs[name].lookup]
         names = [name for name in names if name not in tables.emptied]
         whole = sum(_estimate(tables, name, tables.entries[name].height) for name in names)
+        whole += 4 * width * tables.entries[ROWS].height
         if whole <= limit and not (tables.competition.cutoff and set(names) - {ROWS}):
             return None
-        sizes = np.zeros(tables.entries[ROWS].height)
+        sizes = np.full(tables.entries[ROWS].height, 4.0 * width)
         for name in names:
             sizes += _estimate(tables, name, 1) * _count_rows(tables, name, store)
         rows, places = np.arange(len(sizes)), None

@@ -36,7 +36,7 @@ from foldstack.system.terminal import Terminal
 # A user's block that is quicker on the test rows is run on all of them by every command.
 MIN_SLOW_SECONDS = 1
 FRAME_LIBRARIES = {"pd": "pandas", "pandas": "pandas", "pl": "polars", "polars": "polars"}
-ReadBlock = Callable[[str], pl.DataFrame]
+ScanBlock = Callable[[str], pl.LazyFrame]
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Blocks:
         )
         key = digest(name, *inputs, code_key(__name__))
         if block.recipe.is_shipped:
-            build = partial(self._build, name, is_details, self._read)
+            build = partial(self._build, name, is_details, self._scan)
             return BlockOutput(name, self.store.entry(f"block_{name}", key, build=build))
         checked = get_user_code().memo
         if (self.store.root, key) not in checked:
@@ -126,12 +126,12 @@ class Blocks:
             blocks = replace(self, tables=select_rows(self.tables, rows, self.store))
         computed: dict[str, pl.DataFrame] = {}
 
-        def read(other: str) -> pl.DataFrame:
+        def scan(other: str) -> pl.LazyFrame:
             if other not in computed:
-                computed[other] = blocks._build(other, False, read)["features"]
-            return computed[other]
+                computed[other] = blocks._build(other, False, scan)["features"]
+            return computed[other].lazy()
 
-        features: pl.DataFrame = blocks._build(name, is_details, read)["features"]
+        features: pl.DataFrame = blocks._build(name, is_details, scan)["features"]
         return features
 
     def cover_output(self, name: str, is_details: bool) -> np.ndarray:
@@ -151,8 +151,8 @@ class Blocks:
         competition = self.tables.competition
         return (competition.details if is_details else competition.blocks)[name]
 
-    def _read(self, name: str) -> pl.DataFrame:
-        return self.get_output(name).read()
+    def _scan(self, name: str) -> pl.LazyFrame:
+        return self.get_output(name).entry.scan("features")
 
     def _get_user_output(self, name: str, is_details: bool, key: str) -> BlockOutput:
         """Reuse a user's block only if it still gives its reference rows the same values.
@@ -174,7 +174,7 @@ class Blocks:
 
     def _build_with_reference(self, name: str, is_details: bool) -> Artifacts:
         start = time.perf_counter()
-        built = self._build(name, is_details, self._read)
+        built = self._build(name, is_details, self._scan)
         features, seconds = built["features"], time.perf_counter() - start
         built = {**built, "digest": digest_features(features), "seconds": seconds, "rows": None}
         if get_user_code().is_saved or (self.is_test and seconds < MIN_SLOW_SECONDS):
@@ -184,28 +184,31 @@ class Blocks:
         rows = choose_reference_rows(self.tables.entries[ROWS].height, candidates)
         return {**built, "rows": rows, "reference": self.compute_afresh(name, is_details, rows)}
 
-    def _build(self, name: str, is_details: bool, read: ReadBlock) -> Artifacts:
+    def _build(self, name: str, is_details: bool, scan: ScanBlock) -> Artifacts:
         def run_on(rows: np.ndarray) -> Artifacts:
             some = replace(self, tables=take_rows(self.tables, rows))
             with doing(f"building {name}, from row {rows[0] + 1:,}"):
-                built = some._run(name, is_details, lambda b: read(b).slice(rows[0], len(rows)))
+                built = some._run(
+                    name, is_details, lambda b: scan(b).slice(int(rows[0]), len(rows))
+                )
             return {**built, "features": spill(built["features"])}
 
         block = self._get_block(name, is_details)
+        width = sum(len(scan(other).collect_schema()) for other in block.blocks)
         with doing(f"building {name}"):
-            if not (batches := Batches.plan(self.tables, block, is_details, self.store)):
-                return self._run(name, is_details, read)
+            if not (batches := Batches.plan(self.tables, block, width, is_details, self.store)):
+                return self._run(name, is_details, scan)
             parts = list(map(run_on, batches.rows))
         unchanged = [n for n in parts[0]["unchanged"] if all(n in p["unchanged"] for p in parts)]
         return BlockOutput.to_artifacts(batches.join([p["features"] for p in parts]), unchanged)
 
-    def _run(self, name: str, is_details: bool, read: ReadBlock) -> Artifacts:
+    def _run(self, name: str, is_details: bool, scan: ScanBlock) -> Artifacts:
         block = self._get_block(name, is_details)
         frames = self.tables.read_frames(block.tables)
         main = dict(zip(block.tables, frames, strict=True)).get(ROWS, pl.DataFrame())
         for other in block.blocks:
             # What a later block computes must not depend on the type that other rows called for.
-            earlier = pl.DataFrame(list(map(to_float32, read(other))))
+            earlier = pl.DataFrame(list(map(to_float32, scan(other).collect())))
             frames.append(hide_columns(earlier, self.hidden.get(other, ())))
         inputs = format_names([*block.tables, *block.blocks])
         library = "pandas" if _takes_pandas(block) else "polars"

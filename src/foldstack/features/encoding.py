@@ -125,7 +125,9 @@ class Layout:
     def select(self, places: list[int]) -> "Layout":
         """Return the layout of only these columns."""
         columns, bounds = self.artifacts["columns"], self.artifacts["bounds"][places]
-        return Layout({**self.artifacts, "columns": [columns[p] for p in places], "bounds": bounds})
+        kept, levels = [columns[place] for place in places], self.artifacts["levels"]
+        levels = levels.filter(pl.col("column").is_in([column["name"] for column in kept]))
+        return Layout({**self.artifacts, "columns": kept, "bounds": bounds, "levels": levels})
 
     def _encode_levels(self, values: pl.Series, column: Column, levels: pl.DataFrame) -> np.ndarray:
         # A block's levels are spelt by its code, whichever program saved the file.

@@ -368,7 +368,7 @@ def _choose_categories(rows: View, params: Mapping[str, Any]) -> list[int]:
 
 
 def _build_pool(
-    names: list[str], categories: list[int], threads: int, start: float | None, rows: View,
+    names: list[str] | None, categories: list[int], threads: int, start: float | None, rows: View,
     labels: Labels | None = None,
 ) -> "Pool":  # fmt: skip
     import catboost
@@ -403,7 +403,9 @@ def _build_pool(
 
 
 def _build_pool_for(model: "Model", rows: View, threads: int) -> "Pool":
-    return _build_pool(model.feature_names_, model.get_cat_feature_indices(), threads, None, rows)
+    # Without names the columns go by their places, and a few rows take half as long.
+    names = model.feature_names_ if len(rows) > FEW_ROWS else None
+    return _build_pool(names, model.get_cat_feature_indices(), threads, None, rows)
 
 
 @dataclass

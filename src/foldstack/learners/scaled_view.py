@@ -13,8 +13,7 @@ from foldstack.learners.loaded_state import derive
 SAMPLE_ROWS = 10_000
 MAX_LEVELS = 40
 MIN_ROWS_PER_LEVEL = 5
-MAX_SPREADS = 200
-# A chunk is small enough to stay in the processor's cache through the several passes.
+# A chunk is small enough to stay in the processor's cache.
 CELLS_PER_CHUNK = 100_000
 CELLS_PER_PIECE = 4_000_000
 MAX_RAMPS = 400
@@ -74,21 +73,25 @@ class Scaling:
 
     def apply(self, rows: View) -> np.ndarray:
         scaled = np.empty((len(rows), len(self.source_columns)), dtype=np.float32)
-        low, high = self.ramp_edges
-        size = CELLS_PER_CHUNK // max(len(rows.columns), scaled.shape[1] // 4, 1) + 16
+        size = CELLS_PER_CHUNK // max(len(rows.columns), 1) + 16
         for start in range(0, len(rows), size):
             chunk = slice(start, start + size)
-            # Unlike indexing, take keeps the rows contiguous.
-            values = rows.take(chunk).dense()
-            numbers = _compress(values.take(self.numbers, axis=1), self.centre, self.spread)
-            flagged = values.take(self.flag_column, axis=1)
-            flags = (flagged == self.flag_value) | (np.isnan(flagged) & np.isnan(self.flag_value))
-            ramps = numbers.take(self.ramp_number, axis=1)
-            ramps -= low
-            ramps /= high - low
-            np.concatenate([numbers, flags, ramps.clip(0, 1, ramps)], axis=1, out=scaled[chunk])
-            scaled[chunk] -= self.mean
+            self._fill(scaled[chunk], rows.take(chunk).dense())
         return scaled
+
+    def _fill(self, scaled: np.ndarray, values: np.ndarray) -> None:
+        from foldstack.learners.scaled_rows import scale_rows  # Importing numba takes a while.
+
+        scale_rows(np.ascontiguousarray(values, np.float32), *self._arrays, scaled)
+
+    @cached_property
+    def _arrays(self) -> list[np.ndarray]:
+        """The fields in one set of types, since numba would compile again for any other."""
+        filled = replace(self, mean=np.broadcast_to(self.mean, self.source_columns.shape))
+        arrays = filled.to_artifacts().values()
+        return [
+            np.array(a, np.uint32 if a.dtype.kind == "i" else np.float32, order="C") for a in arrays
+        ]
 
     def apply_in_pieces(self, rows: View) -> Iterator[np.ndarray]:
         """Scale some rows at a time, so that predicting takes little memory."""
@@ -109,19 +112,13 @@ def _load(artifacts: Artifacts) -> Scaling:
 
 
 def _compress(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        distance = (values - centre) / spread
-    distance[np.isnan(distance)] = 0
-    return _arcsinh(distance.clip(-MAX_SPREADS, MAX_SPREADS, out=distance))
-
-
-def _arcsinh(values: np.ndarray) -> np.ndarray:
-    """NumPy's own takes ten times as long, unless the processor has AVX-512."""
-    squares = np.square(values)
-    sizes = np.log(np.abs(values) + np.sqrt(squares + 1))
-    # Near zero the logarithm loses digits, and the series needs few terms.
-    series = values * (1 + squares * (-1 / 6 + squares * (3 / 40 - squares * (15 / 336))))
-    return np.where(squares < 0.02, series, np.copysign(sizes, values))
+    """Scale columns of numbers as `apply` does, before there are any flags or ramps."""
+    none, scaled = np.empty(0, np.int64), np.empty(values.shape, np.float32)
+    flags, ramps = (none, np.empty(0)), (none, np.empty((2, 0)))
+    Scaling(np.arange(len(centre)), centre, spread, *flags, *ramps, np.zeros(1))._fill(
+        scaled, values
+    )
+    return scaled
 
 
 def _choose_flags(sample: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

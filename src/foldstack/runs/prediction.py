@@ -55,8 +55,9 @@ class BranchPredictor:
 
     @cached_property
     def encoder(self) -> FamiliarEncoder | None:
-        reader = None if self.branch.has_user_code else FamiliarReader.create(self.branch.plan)
-        return FamiliarEncoder.create(reader, self.branch.plan) if reader else None
+        plan, is_shipped = self.branch.plan, not self.branch.has_user_code
+        reader = FamiliarReader.create(plan, takes_dates=True) if is_shipped else None
+        return FamiliarEncoder.create(reader, plan) if reader else None
 
     def predict(self, rows: NewRows, source: RowSource) -> dict[str, np.ndarray]:
         """Predict with each of the branch's models, by its own copy of the user's code."""
