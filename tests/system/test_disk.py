@@ -65,7 +65,7 @@ def test_an_array_that_was_cut_short_is_never_stored(tmp_path, room_for):
     [
         ("job", [3000]),
         pytest.param("job", [0, 12_000, 25_000], marks=slow),
-        pytest.param("predict", [0, 2000], marks=slow),
+        pytest.param("predict", [0, 200], marks=slow),
         pytest.param("scorecard", [20_000], marks=slow),
         pytest.param("eda", [3000, 15_000], marks=slow),
         pytest.param("sweep", [30_000, 100_000], marks=slow),

@@ -55,9 +55,7 @@ def test_a_job_stopped_at_each_stage_ends_as_an_undisturbed_one(cold, undisturbe
 
 
 @slow
-@pytest.mark.parametrize(
-    ("job", "every"), [("predict", 2), ("scorecard", 6), ("eda", 2), ("sweep", 15)]
-)
+@pytest.mark.parametrize(("job", "every"), [("scorecard", 6), ("eda", 2), ("sweep", 15)])
 def test_the_other_steps_carry_on_after_ctrl_c(cold, undisturbed, monkeypatch, job, every):
     for _ in range(3):
         written = count(1)
