@@ -1,14 +1,17 @@
 """What is moved to temporary files keeps its values, and leaves nothing behind."""
 
+import sys
+import time
 from datetime import datetime
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
 import toy
-from foldstack.cache import spill
+from foldstack.cache import binary, spill
 
 
 @pytest.fixture
@@ -72,3 +75,20 @@ def test_predicting_adds_nothing_to_the_cache(tmp_path):
     before = set(tmp_path.glob("out/[fm]*/**/*"))
     assert toy.run(tmp_path, step="predict", test=new).submission.height == 400
     assert set(tmp_path.glob("out/[fm]*/**/*")) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the mapping's pages in /proc")
+def test_a_mapped_array_gives_way_when_memory_is_full(tmp_path):
+    def count_resident():
+        return sum(m.rss for m in psutil.Process().memory_maps() if m.path.endswith("large.npy"))
+
+    np.save(file := tmp_path / "large.npy", np.ones(2**19))
+    roomy = binary.read("array", file)
+    assert roomy.sum() == 2**19 and count_resident() >= roomy.nbytes
+    del roomy
+    with spill.keep_within(10**7, tmp_path, spills_from=0):
+        tight, deadline = binary.read("array", file), time.monotonic() + 20
+        assert tight.sum() == 2**19
+        while count_resident() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert not count_resident() and tight.sum() == 2**19

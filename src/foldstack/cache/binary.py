@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.lib import format as npy
 
+from foldstack.cache.spill import release_when_full
 from foldstack.system.garbage_collection import pause_garbage_collection
 
 # A larger array is mapped from its file, and so is read-only.
@@ -71,7 +72,10 @@ def read(kind: str, source: Path | BytesIO) -> Any:
     is_large = isinstance(source, Path) and source.stat().st_size >= MAPPED_FROM_BYTES
     with pause_garbage_collection():
         array = np.load(source, "r" if is_large else None, max_header_size=MAX_HEADER_BYTES)
-    return np.asarray(array) if is_large and array.nbytes >= MAPPED_FROM_BYTES else _copy(array)
+    if not is_large or array.nbytes < MAPPED_FROM_BYTES:
+        return _copy(array)
+    release_when_full(array.base)
+    return np.asarray(array)
 
 
 def read_parquet_footer(path: Path) -> bytes:

@@ -28,7 +28,7 @@ FILE_BYTES = 2**28
 MIN_SPILLED_BYTES, CELLS_PER_PIECE = 2**22, 2**21
 # A block needs several times the memory of its inputs.
 BATCHES_PER_MEMORY, MAX_BATCH_BYTES = 10, 2**30
-SECONDS_BETWEEN_RELEASES = 0.005
+SECONDS_BETWEEN_RELEASES, MIN_RELEASED_SHARE, FULL_SHARE = 0.005, 0.02, 0.85
 
 
 class _Files:
@@ -36,7 +36,7 @@ class _Files:
 
     def __init__(self, folder: Path, memory: int, spills_from: int) -> None:
         self.folder, self.memory, self.spills_from = folder, memory, spills_from
-        self.maps: list[weakref.ref[mmap.mmap]] = []
+        self.maps: list[tuple[weakref.ref[mmap.mmap], float]] = []
         self.free, self.has_ended = memoryview(b""), threading.Event()
 
     def allocate(self, size: int) -> memoryview:
@@ -52,16 +52,21 @@ class _Files:
             if hasattr(os, "posix_fallocate"):  # A full disk would otherwise kill the process.
                 os.posix_fallocate(file.fileno(), 0, size)
             mapped = mmap.mmap(file.fileno(), size)
+        self.watch(mapped, self.spills_from)
+        return mapped
+
+    def watch(self, mapped: mmap.mmap, limit: float) -> None:
+        """Release the mapping's pages whenever the process has more than `limit` bytes."""
         if not self.maps and hasattr(mmap, "MADV_DONTNEED"):
             threading.Thread(target=self._release_pages, daemon=True).start()
-        self.maps.append(weakref.ref(mapped))
-        return mapped
+        self.maps.append((weakref.ref(mapped), limit))
 
     def _release_pages(self) -> None:
         """Hand pages back to the system's file cache, since they count as ours once touched."""
         while not self.has_ended.wait(SECONDS_BETWEEN_RELEASES):
-            for reference in self.maps if memory_in_use() > self.spills_from else ():
-                if (mapped := reference()) is not None:
+            used = memory_in_use()
+            for reference, limit in self.maps:
+                if used > limit and (mapped := reference()) is not None:
                     mapped.madvise(mmap.MADV_DONTNEED)
             mapped = None
 
@@ -78,6 +83,12 @@ def keep_within(memory: int, folder: Path, spills_from: int) -> Iterator[None]:
     finally:
         files.has_ended.set()
         _files.reset(token)
+
+
+def release_when_full(mapped: mmap.mmap) -> None:
+    """Let a large file of the cache give way as memory runs out. Reading it again takes time."""
+    if (files := _files.get()) and len(mapped) > MIN_RELEASED_SHARE * files.memory:
+        files.watch(mapped, FULL_SHARE * files.memory)
 
 
 def choose_batch_bytes() -> int:

@@ -109,7 +109,6 @@ class Training:
 
     def check_room(self) -> None:
         if not self.is_fitted():
-            matrix, title = self.data.train.loaded, f"The model {self.model.name}"
-            needed = self.inputs.estimate_memory()
-            self.workspace.scheduler.check_room(title, needed, shared=matrix.values.nbytes)
-            matrix.preload()
+            title = f"The model {self.model.name}"
+            self.workspace.scheduler.check_room(title, self.inputs.estimate_memory())
+            self.data.train.loaded.preload()

@@ -198,13 +198,16 @@ class Scheduler:
         if failure:
             raise failure
 
-    def check_room(self, title: str, memory: int, shared: int = 0) -> None:
-        """Judge by estimates alone, so that what earlier stages left behind changes no answer."""
+    def check_room(self, title: str, memory: int) -> None:
+        """Judge by estimates alone, so that what earlier stages left behind changes no answer.
+
+        The shared matrix does not count, as it is mapped from a file and gives way if it must.
+        """
         if self.cluster:
             needed, limit = memory, self.cluster.memory or memory
             advice = f"a worker may use {format_bytes(limit)}. Give workers more"
         else:
-            needed, limit = LIBRARIES_BYTES + shared + memory, self.memory
+            needed, limit = LIBRARIES_BYTES + memory, self.memory
             advice = f"{format_bytes(limit)} may be used. Raise memory"
         if needed > limit:
             raise UserError(
