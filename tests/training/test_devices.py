@@ -41,6 +41,7 @@ def job(device, task="binary"):
     [
         ("xgboost", "device", "cuda"),
         ("catboost", "task_type", "GPU"),
+        ("catboost", "gpu_ram_part", 0.4),
         ("lightgbm", "device_type", "cuda"),
     ],
 )

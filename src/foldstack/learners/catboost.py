@@ -103,6 +103,8 @@ SHRINKING = (
 # With any of these, it gets every category, and makes its own target statistics of the large ones.
 TARGET_STATISTICS = ("max_ctr_complexity", "simple_ctr", "combinations_ctr", "model_size_reg")
 MAX_GPU_LIST_ROWS = 1023
+# By itself it reserves 95% of the free memory, and any other program on the GPU then fails.
+GPU_MEMORY_SHARE = 0.4
 # Below 1e-8, auto_class_weights takes a class for empty, and does not scale it up.
 ABSENT_CLASS_WEIGHT = 1e-9
 RANKING = {"loss_function": "YetiRank:permutations=2", "eval_metric": "NDCG"}
@@ -160,6 +162,7 @@ class CatBoost(boosting.Booster):
             del defaults["subsample"]
         if on_gpu := job.context.device == "cuda":
             defaults = {n: value for n, value in defaults.items() if n not in self.cpu_only_params}
+            defaults["gpu_ram_part"] = GPU_MEMORY_SHARE
         # These never give way, whatever they clash with.
         required: dict[str, Any] = {
             "loss_function": _choose_objective(task),

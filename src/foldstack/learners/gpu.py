@@ -13,7 +13,7 @@ _in_use = threading.Lock()
 
 @contextmanager
 def reserve(context: Context) -> Iterator[None]:
-    """Give the GPU to one fit at a time, since CatBoost takes nearly all its memory."""
+    """Give the GPU to one fit at a time, since CatBoost reserves much of its memory."""
     if context.device != "cuda":
         yield
         return
