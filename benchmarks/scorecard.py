@@ -1,8 +1,8 @@
-"""Binning, selecting and fitting a card beside OptBinning, on a folder of contests.
+"""Binning, selecting and fitting a card beside OptBinning.
 
-    python -m benchmarks.scorecard FOLDER uci_credit give_me_credit home_credit
+    python -m benchmarks.scorecard CONTEST_FOLDER...
 
-The folder is laid out as for benchmarks.arena. Both get the main table as a frame in memory, one
+Each is one of benchmarks.arena's or benchmarks.tabarena's. Both get the main table in memory, one
 thread and their imports done. Seconds are the best of --repeats, from the frame to a fitted card.
 """
 
@@ -49,12 +49,17 @@ def measure(fit: Callable[..., Scorer], contest: Path, repeats: int) -> tuple[fl
     from threadpoolctl import threadpool_limits
 
     task = json.loads((contest / "task.json").read_text())
-    files = [contest / "data" / task[key] for key in ("train_file", "test_file")]
-    train, test = (pl.read_csv(file, infer_schema_length=None) for file in files)
-    answers = test.select(task["id"]).join(
-        pl.read_csv(contest / "answers.csv"), on=task["id"], maintain_order="left"
-    )
-    bad, names = train[task["target"]].to_numpy(), test.drop(task["id"]).columns
+    answers = pl.read_csv(contest / "answers.csv")
+    if "truth" in answers:
+        files = (contest / "data" / f"{name}.parquet" for name in ("train", "test"))
+        train, test = (pl.read_parquet(file).cast({pl.Categorical: pl.String}) for file in files)
+        is_bad, truth = train[task["target"]].cast(pl.String) == task["positive"], answers["truth"]
+    else:
+        files = (contest / "data" / task[key] for key in ("train_file", "test_file"))
+        train, test = (pl.read_csv(file, infer_schema_length=None) for file in files)
+        answers = test.select(task["id"]).join(answers, on=task["id"], maintain_order="left")
+        is_bad, truth = train[task["target"]], answers[task["target"]]
+    bad, names = is_bad.to_numpy().astype("u1"), test.drop(task["id"]).columns
     train, test = (f[names].to_pandas() if fit is optbinning else f[names] for f in (train, test))
     scorer, seconds = fit(train, bad), []
     with threadpool_limits(1):
@@ -62,25 +67,23 @@ def measure(fit: Callable[..., Scorer], contest: Path, repeats: int) -> tuple[fl
             start = time.perf_counter()
             fit(train, bad)
             seconds.append(time.perf_counter() - start)
-    return roc_auc_score(answers[task["target"]], scorer(test)), min(seconds)
+    return roc_auc_score(truth, scorer(test)), min(seconds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("contests", nargs="+")
+    parser.add_argument("contests", nargs="+", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
 
-    def row(name: str) -> list[str]:
+    def row(contest: Path) -> list[str]:
         (auc, seconds), (their_auc, theirs) = (
-            in_new_process(measure, fit, given.folder / name, given.repeats)
-            for fit in (ours, optbinning)
+            in_new_process(measure, fit, contest, given.repeats) for fit in (ours, optbinning)
         )
         figures = [f"{auc:.4f}", f"{their_auc:.4f}", f"{seconds:.3f}", f"{theirs:.3f}"]
-        return [name, *figures, f"{theirs / seconds:.1f}"]
+        return [contest.name, *figures, f"{theirs / seconds:.1f}"]
 
     header = ["contest", "held-out AUC", "OptBinning's", "s", "OptBinning's s", "times as fast"]
     print_table(header, map(row, given.contests))

@@ -1,6 +1,7 @@
 """Bins and their weights of evidence, against independent references."""
 
-from itertools import combinations, pairwise
+from itertools import combinations, groupby, pairwise
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -10,16 +11,17 @@ from scipy.stats import chi2_contingency
 from sklearn.tree import DecisionTreeClassifier
 
 from foldstack.binning import merging
-from foldstack.binning.cuts import find_roundest, find_special_values
-from foldstack.binning.fitting import bin_feature
-from foldstack.binning.options import Binning
+from foldstack.binning.cuts import find_roundest
+from foldstack.binning.fitting import bin_features
+from foldstack.binning.options import Binning, Method, Screening
 from foldstack.binning.sample import Feature, Outcomes, read_series
+from foldstack.binning.special import find_special_values
 
 
 def binned(values, bad, weight=None, **options):
     feature = read_series(pl.Series("x", values))
     outcomes = Outcomes(np.array(bad, np.uint8), weight)
-    return bin_feature(feature, outcomes, Binning(**options))[0]
+    return next(bin_features([feature], outcomes, Screening(**options)))[0]
 
 
 def rising(rows=4000, seed=0):
@@ -53,7 +55,7 @@ def test_woe_and_iv_are_optbinnings_on_the_same_cuts():
     assert ours.iv == pytest.approx(theirs.binning_table.iv, rel=1e-12)
 
 
-@pytest.mark.parametrize("method", merging.MERGERS)
+@pytest.mark.parametrize("method", get_args(Method))
 @pytest.mark.parametrize(("bins", "share"), [(3, 0.01), (8, 0.15)])
 def test_every_method_keeps_the_most_bins_and_the_minimum_share(method, bins, share):
     table = binned(*rising(), method=method, bins=bins, min_share=share)
@@ -62,7 +64,7 @@ def test_every_method_keeps_the_most_bins_and_the_minimum_share(method, bins, sh
     assert table.iv > 0.4
 
 
-@pytest.mark.parametrize("method", merging.MERGERS)
+@pytest.mark.parametrize("method", get_args(Method))
 @pytest.mark.parametrize(
     "values",
     [[np.nan] * 40, [7.0] * 40, [1.0] + [np.nan] * 39, [-1e300, 1e300] * 20, [None, "a"] * 20],
@@ -111,7 +113,7 @@ def test_the_best_shape_is_the_best_of_all_partitions(turns, seed):
         return 2 * xlogy(merged, merged / rows[:, None]).sum() - costs
 
     best = max(worth(starts) for size in range(5) for starts in combinations(range(1, 9), size))
-    starts = merging.MERGERS["one_turn" if turns else "monotone"](counts, 5, 120)
+    starts = merging.MERGERS["one_turn" if turns else "monotone"](counts, merging.Limits(5, 120))
     assert worth(starts) == pytest.approx(best)
 
 
@@ -148,7 +150,11 @@ def test_sentinels_are_found_and_honest_extremes_are_not():
         ([*counts, *[98] * 12, 96], [98]),
         ([*random.integers(90, size=5000), *[-1] * 50, *[9999] * 50], [-1, 9999]),
         ([*random.normal(size=500), *[-999] * 20, *[-998] * 20], [-999, -998]),
+        ([*random.integers(120, size=5000), *[-9999] * 300, *[-8888] * 300], [-9999, -8888]),
+        ([*random.integers(120, size=5000), *np.repeat(range(-9, -3), 40)], [*range(-9, -3)]),
+        ([*random.integers(60, size=5000), *np.repeat(range(993, 1000), 40)], [*range(993, 1000)]),
         ([*days, 365243], []),
+        (random.integers(-40, 90, size=5000), []),
         (random.lognormal(10, 1.5, 5000).round(-4), []),
         (random.integers(-2, 9, size=5000), []),
         (counts, []),
@@ -191,3 +197,71 @@ def test_levels_are_grouped_by_risk_and_many_rare_ones_stand_for_the_unseen():
     assert other.woe < risky.woe
     given = binned(levels, bad, groups={"x": [["a", "b"], "c"]})
     assert given.column("rows").tolist() == [1000, 500, 900, 0]
+
+
+def test_a_code_of_several_columns_is_tried_in_all_but_only_outside_their_range():
+    random = np.random.default_rng(0)
+    is_coded = np.arange(2000) < 100
+    columns = {
+        "months": np.where(is_coded, -9, random.integers(90, size=2000)),
+        "trades": np.where(is_coded, -9, random.integers(50, size=2000)),
+        "few": np.where(is_coded, -9, random.integers(5, size=2000)),
+        "change": random.integers(-30, 30, size=2000),
+    }
+    features = [Feature(name, values.astype(float)) for name, values in columns.items()]
+
+    def list_coded(**options):
+        fitted = bin_features(features, Outcomes(is_coded.astype("u1")), Binning(**options))
+        return [each.name for each, _ in fitted if any(b.value == -9 for b in each.bins)]
+
+    assert list_coded() == ["months", "trades", "few"]
+    assert list_coded(find_special=False, special_codes=[-9], special={"few": []}) == [
+        "months",
+        "trades",
+        "change",
+    ]
+
+
+@pytest.mark.parametrize("method", ["one_turn", "monotone", "tree", "chi_merge"])
+@pytest.mark.parametrize("flags", [(0, 1), ("no", "yes")])
+def test_a_rare_flag_gets_a_bin_only_if_it_is_strong(method, flags):
+    random, is_set = np.random.default_rng(0), np.arange(4000) < 120
+    values = np.array(flags)[is_set.astype(int)]
+    strong, weak = (random.random(4000) < np.where(is_set, rate, 0.06) for rate in (0.68, 0.09))
+    assert binned(values, strong, method=method).iv > 0.7
+    assert binned(values, weak, method=method).iv == 0
+    assert binned(values, strong, method=method, min_share=0.05).iv == 0
+    assert binned(values, strong, method=method, min_share=0.05, keep="x").iv > 0.7
+
+
+def test_a_score_that_few_rows_have_is_binned_among_those_rows():
+    x, bad = rising(6000)
+    assert len(ranges(binned(np.where(np.arange(6000) < 540, x, np.nan), bad))) >= 4
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+def test_infinity_is_in_the_end_ranges_and_apart_from_blanks(method):
+    x, bad = rising()
+    x[:300], x[300:600], x[600:900], bad[:300] = np.inf, -np.inf, np.nan, True
+    table = binned(x, bad, method=method)
+    assert np.isfinite(cuts(table)).all()
+    assert table.bins[-1].rows == 300
+    ends = table.locate(Feature("x", np.array([-np.inf, np.inf])))
+    assert ends.tolist() == [0, len(ranges(table)) - 1]
+
+
+@pytest.mark.parametrize(
+    ("trend", "signs"), [("up", [1]), ("down", [-1]), ("valley", [-1, 1]), ("peak", [1])]
+)
+def test_a_features_trend_is_the_only_shape_that_it_may_take(trend, signs):
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1.3, 8000)
+    steps = np.sign(
+        np.diff(
+            [
+                b.bad_rate
+                for b in ranges(binned(x, random.random(8000) < x**2 / 2, trend={"x": trend}))
+            ]
+        )
+    )
+    assert [sign for sign, _ in groupby(steps)] == signs

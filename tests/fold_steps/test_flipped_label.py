@@ -25,6 +25,7 @@ from foldstack.training.cross_validate import Training
 from matrices import dataset, find_shipped_steps, model, sample, workspace
 
 STEPS = {name: step for name, step in find_shipped_steps().items() if hasattr(step(), "transform")}
+del STEPS["Hide"]  # It drops the columns that it is told to, and makes no feature.
 RIDGE = STEPS["RidgeEstimate"]
 VARIANTS = {"RidgeEstimate of the log": Recipe(RIDGE.target, RIDGE.arguments | {"log": True})}
 # These make no features. All of a fold's training labels choose the columns that they keep.

@@ -1,9 +1,13 @@
 """Stores runs as a checkout of foldstack makes them. N is that checkout's format.
 
-For a new format, this writes version_N.zip from basics.py, and version_N_shipped.tar.xz from
-projects.py:
+For a new format, this writes version_N.zip from basics.py:
 
     python tests/formats/make.py CHECKOUT
+
+If the format stores learners or steps in a new way, this writes version_N_shipped.tar.xz, with all
+of projects.py:
+
+    python tests/formats/make.py CHECKOUT shipped
 
 For a new learner, fold step or competition, add a project to projects.py. This then writes
 version_N_PROJECT.tar.xz:
@@ -87,14 +91,15 @@ def main():
 
     if given.project is None:
         write_zip(collect_files(train_all, given.checkout))
-    elif given.project not in PROJECTS:
+        return
+    if given.project not in (*PROJECTS, "shipped"):
         parser.error(f"projects.py has no {given.project}. Add it to PROJECTS.")
     files = {
         name / file: content
-        for name in ([given.project] if given.project else PROJECTS)
+        for name in (PROJECTS if given.project == "shipped" else [given.project])
         for file, content in collect_files(PROJECTS[name], given.checkout).items()
     }
-    write_tar(files, given.project or "shipped")
+    write_tar(files, given.project)
 
 
 if __name__ == "__main__":

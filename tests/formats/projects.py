@@ -177,6 +177,16 @@ def pipeline():
     train("toy.yaml", "given", model=make_pipeline(columns, LogisticRegression()))
 
 
+def challenger():
+    """A monotone, calibrated stack, and a card with a cut-off and the user's reasons."""
+    write(table("binary", 400), monotone={"x": "up"})
+    steps = {"generated": step("generated.Generated")}
+    models = {name: {**spec, "fold_steps": steps} for name, spec in PAIR.items()}
+    train("toy.yaml", "monotone", models, "stack.calibrate=isotonic", "stack.bad_rate=0.2")
+    keys = {"cutoff": {"approval": 0.7}, "reason_texts": {"x": "Too much x"}}
+    train("toy.yaml", "card", step="scorecard", scorecard=keys)
+
+
 def stacks():
     write(table("binary"))
     for method in ("mean", "meta", "blend", "single", "second_level"):
@@ -457,5 +467,5 @@ PROJECTS = {
     **{make.__name__: make for make in (home_credit, car_rental, trivago, transformer)},
     **{make.__name__: make for make in (metrics, top_classes, last_day, several_targets)},
     **{make.__name__: make for make in (found_tables, text, embeddings, forecast)},
-    **{make.__name__: make for make in (varied_models, tabicl, pipeline)},
+    **{make.__name__: make for make in (varied_models, tabicl, pipeline, challenger)},
 }

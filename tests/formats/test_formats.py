@@ -113,7 +113,7 @@ def test_a_card_gives_the_points_and_reasons_that_it_gave():
     assert_close(again.submission, card / "submission.csv")
     new, old = (pl.read_csv(folder / "applicants.csv") for folder in (again.folder, card))
     assert old["score"].n_unique() > 5
-    assert new.drop("probability").equals(old.drop("probability"))
+    assert new[old.columns].drop("probability").equals(old.drop("probability"))
 
 
 @pytest.mark.usefixtures("stored")

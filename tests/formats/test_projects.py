@@ -66,7 +66,8 @@ def working_folder(project, tmp_path, monkeypatch):
 
 def assert_same_table(new, old):
     read = pl.read_csv if old.suffix == ".csv" else pl.read_parquet
-    assert_frame_equal(read(new), read(old), rel_tol=1e-5, abs_tol=1e-6)
+    # A later release may add columns, as it did to applicants.csv.
+    assert_frame_equal(read(new)[read(old).columns], read(old), rel_tol=1e-5, abs_tol=1e-6)
 
 
 @pytest.mark.usefixtures("working_folder")

@@ -9,6 +9,7 @@ import polars as pl
 import foldstack
 import toy
 from foldstack.data.stand_in import MARKER
+from scorecard.loan_book import make_loans
 
 STAND_IN_SCALES = {
     "home_credit": 0.001, "used_car": 0.002, "loan_default": 0.0005, "uci_credit": 0.01,
@@ -71,6 +72,13 @@ def write_applicants():
     rows = applicants()
     write("applicants", train=rows.head(400), test=rows.tail(100).drop("bad"))
     rows.tail(5).drop("bad").write_csv("new_rows.csv")
+
+
+def write_loan_book():
+    """Two years of loans with their outcomes, and later ones for monitoring."""
+    names = {"年龄": "age", "debt/income": "debt_ratio"}
+    make_loans(2000).rename(names).write_csv("loan_book.csv")
+    make_loans(300, seed=1).rename(names).write_csv("later_loans.csv")
 
 
 def write_shop():

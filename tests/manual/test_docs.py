@@ -122,6 +122,7 @@ def reader_folder(tmp_path_factory):
         inputs.write_trivago()
         inputs.write_applicants()
         inputs.write_loans_zip()
+        inputs.write_loan_book()
         inputs.write_shop()
         inputs.write_meals()
         inputs.write_chinese()

@@ -19,6 +19,7 @@ from foldstack.fold_steps.woe import WOE, IVSelection
 from foldstack.learners.contract import Context, Job, OutOfTime
 from foldstack.scorecard.card import fit_card
 from foldstack.scorecard.learner import Scorecard
+from foldstack.scorecard.reasons import rank_reasons
 from matrices import sample
 
 ROWS = 6000
@@ -76,7 +77,7 @@ def test_the_base_score_has_the_base_odds_and_pdo_doubles_them():
 def test_reasons_are_the_costliest_features_and_the_best_applicant_has_none():
     card = fit_card(*portfolio(), Fitting())
     rows = [Feature("a", np.array([3, 0, -9, -9.0])), Feature("b", np.array([0, 3, 3, -9.0]))]
-    assert card.rank_reasons(card.locate(rows, 4), 4).T.tolist() == [
+    assert rank_reasons(card, card.locate(rows, 4), 4)[0].T.tolist() == [
         [0, 1],
         [1, 0],
         [1, -1],

@@ -310,3 +310,14 @@ def test_a_newer_or_damaged_card_is_refused(built, tmp_path, change, message):
 def test_a_mistake_gets_its_cause_and_remedy(home, override, message):
     with pytest.raises(UserError, match=message):
         run(home, "target=bad", override, test=False)
+
+
+def test_the_test_rows_get_their_history_from_their_own_file(tmp_path):
+    rows = toy.table(900)
+    toy.write(tmp_path / "data", rows.drop("x"))
+    rows.select("id", paid="x")[:800].write_csv(tmp_path / "data/early.csv")
+    rows.select("id", paid="x")[800:].write_csv(tmp_path / "data/late.csv")
+    shop = {"tables": {"payments": {"file": "early.csv", "test_file": "late.csv", "key": "id"}}}
+    result = run(tmp_path, competition=shop)
+    assert roc_auc_score(rows["target"][800:], result.submission["target"]) > 0.85
+    assert run(tmp_path, competition=shop, step="predict").submission.equals(result.submission)

@@ -38,6 +38,10 @@ class Bin:
         return self.goods + self.bads
 
     @property
+    def bad_rate(self) -> float | None:
+        return self.bads / self.rows if self.rows else None
+
+    @property
     def label(self) -> str:
         if self.kind == "levels":
             return format_names(self.levels)

@@ -1,4 +1,4 @@
-"""Candidate cuts and special values of a number, found without the labels.
+"""Candidate cuts of a number, found without the labels.
 
 Every function takes the values that are not missing, in ascending order.
 """
@@ -7,49 +7,23 @@ import numpy as np
 
 from foldstack.core.column_statistics import find_quantile_edges
 
-MIN_REPEATS, MIN_REPEATED_SHARE = 10, 0.001
-CANDIDATES_AT_EACH_END = 3
-TAIL = 0.005
-MIN_GAP, MAX_FAMILY_GAP = 3, 0.05
-MANY_VALUES = 10
 # Powers of ten up to 1e22 are exact, so a decimal made with one is the float that its text gives.
 EXACT_POWERS = 22
 
 
-def find_special_values(ordered: np.ndarray, min_rows: float | None = None) -> list[float]:
-    """Return repeated values that lie far from the rest, such as 365243 days or an age of -1."""
-    min_rows = min_rows or max(MIN_REPEATS, MIN_REPEATED_SHARE * len(ordered))
-    special = []
-    for sign in (1, -1):
-        rest = ordered if sign == 1 else -ordered[::-1]
-        end = len(rest)
-        for _ in range(CANDIDATES_AT_EACH_END):
-            if end == 0:
-                break
-            start = int(np.searchsorted(rest, value := rest[end - 1]))
-            repeated = end - start >= min_rows
-            if repeated and start and _is_isolated(value, end - start, rest[:start], sign):
-                special.append(float(sign * value) + 0.0)
-            elif repeated:
-                break
-            end = start
-    return sorted(set(special))
+def replace_infinity(ordered: np.ndarray) -> np.ndarray:
+    """Put infinite values just beyond the others, so that a finite cut can set them apart."""
+    finite = take_finite(ordered)
+    if len(finite) == len(ordered):
+        return ordered
+    low, high = finite[[0, -1]] if len(finite) else (0.0, 0.0)
+    margin, limit = max(abs(low), abs(high)) or 1.0, np.finfo(float).max
+    with np.errstate(over="ignore"):
+        return np.asarray(ordered.clip(max(low - margin, -limit), min(high + margin, limit)))
 
 
-def _is_isolated(value: float, repeats: int, below: np.ndarray, sign: int) -> bool:
-    # Codes come in families, such as 997, 998 and 999, which must not hide each other.
-    middle = below[len(below) // 2]
-    for _ in range(CANDIDATES_AT_EACH_END - 1):
-        if value - below[-1] < MAX_FAMILY_GAP * (value - middle):
-            below = below[: np.searchsorted(below, below[-1])]
-    tail = int(TAIL * len(below))
-    low, high = below[tail], below[-1 - tail]
-    is_only_negative = sign == -1 and value > 0 >= below[-1]
-    if is_only_negative and np.count_nonzero(np.diff(below)) >= MANY_VALUES:
-        return True
-    # A round value in a long tail has others near it.
-    nearby = len(below) - np.searchsorted(below, (high + value) / 2)
-    return bool(high > low and value - high > MIN_GAP * (high - low) and nearby < repeats / 4)
+def take_finite(ordered: np.ndarray) -> np.ndarray:
+    return ordered[np.searchsorted(ordered, -np.inf, "right") : np.searchsorted(ordered, np.inf)]
 
 
 def find_quantile_cuts(ordered: np.ndarray, count: int, leeway: float = 0) -> np.ndarray:

@@ -1,16 +1,17 @@
 """Fitting a feature's bins and their weights of evidence to the outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from foldstack.binning.bins import Bin, Characteristic, to_level_codes
-from foldstack.binning.cuts import find_even_cuts, find_quantile_cuts, find_special_values
-from foldstack.binning.merging import MERGERS
-from foldstack.binning.options import Binning
+from foldstack.binning.cuts import find_even_cuts, find_quantile_cuts, replace_infinity
+from foldstack.binning.merging import MERGERS, Limits
+from foldstack.binning.options import BY_FEATURE, Binning
 from foldstack.binning.sample import Feature, Outcomes
+from foldstack.binning.special import choose_special_values
 from foldstack.core.matrix import View
 from foldstack.errors import UserError, suggest
 
@@ -18,6 +19,8 @@ FINE_BINS = 40
 LEEWAY = 0.25
 # With no min_share, a bin needs this many rows, within these shares.
 AMPLE_ROWS, DEFAULT_SHARES = 500, (0.02, 0.05)
+# With no min_share, a bin that differs strongly from its neighbours needs only this many rows.
+SMALL_BIN_ROWS = 30
 # Added to the goods and the bads of a bin that lacks either, and of no other.
 SMOOTHING = 0.5
 # A smaller bin is no evidence either way, and has a WOE of 0.
@@ -27,13 +30,22 @@ MIN_EXPECTED = 5
 MAX_RARE_LEVELS_LISTED = 100
 
 
-def bin_feature(
-    feature: Feature, outcomes: Outcomes, options: Binning
+def bin_features(
+    features: Sequence[Feature], outcomes: Outcomes, options: Binning
+) -> Iterator[tuple[Characteristic, np.ndarray]]:
+    """Yield each feature's bins, and the position of each row's bin."""
+    special = choose_special_values(features, options)
+    for feature in features:
+        if feature.kind == "number":
+            fitted = _fit_ranges(feature, outcomes, options, special[feature.name])
+        else:
+            fitted = _fit_groups(feature, outcomes, options)
+        yield _count_outcomes(feature, outcomes, *fitted)
+
+
+def _count_outcomes(
+    feature: Feature, outcomes: Outcomes, fitted: list[Bin], freedom: int
 ) -> tuple[Characteristic, np.ndarray]:
-    """Return the feature's bins, and the position of each row's bin."""
-    min_size = compute_min_rows(options, len(outcomes))
-    find = _fit_ranges if feature.kind == "number" else _fit_groups
-    fitted, freedom = find(feature, outcomes, options, min_size)
     empty = Characteristic(feature.name, feature.kind, (*fitted, Bin("missing")))
     positions = empty.locate(feature)
     counts = outcomes.counts(positions, len(empty.bins))
@@ -44,11 +56,13 @@ def bin_feature(
     return replace(empty, bins=bins, freedom=max(freedom, 1)), positions
 
 
-def compute_min_rows(options: Binning, rows: int) -> float:
-    share = options.min_share
-    if share is None:
-        share = float(np.clip(AMPLE_ROWS / rows, *DEFAULT_SHARES))
-    return max(share * rows, MIN_ROWS)
+def choose_limits(options: Binning, rows: int, known: float) -> Limits:
+    """Return the limits for a feature that has an ordinary value in `known` of the rows."""
+    if options.min_share is not None:
+        return Limits(options.bins, max(options.min_share * rows, MIN_ROWS))
+    share = float(np.clip(AMPLE_ROWS / max(known, 1), *DEFAULT_SHARES))
+    usual = max(share * known, min(SMALL_BIN_ROWS, share * rows), MIN_ROWS)
+    return Limits(options.bins, usual, min(SMALL_BIN_ROWS, usual))
 
 
 def compute_woe(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +78,7 @@ def compute_woe(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def check_names(features: Sequence[Feature], options: Binning, owner: str) -> None:
     """Check that the user's bins name features of the right kind, and each level once."""
     by_name = {feature.name: feature for feature in features}
-    for key in ("cuts", "special", "groups", "keep"):
+    for key in BY_FEATURE:
         for name in getattr(options, key, ()):
             if name not in by_name:
                 raise UserError(
@@ -96,21 +110,24 @@ def check_params(rows: View, features: Sequence[Feature], options: Binning, owne
     gone = {name for step in rows.step_outputs for name in step.dropped if name not in rows}
     left = {
         key: {name: None for name in getattr(options, key, ()) if name not in gone}
-        for key in ("cuts", "special", "keep")
+        for key in BY_FEATURE
     }
     check_names(features, options.model_copy(update=left), owner)
 
 
+def _merge(counts: np.ndarray, method: str, name: str, rows: int, options: Binning) -> list[int]:
+    """Merge fine bins. A feature that the user keeps gets small bins rather than a single one."""
+    limits = choose_limits(options, rows, counts.sum())
+    starts = MERGERS[method](counts, limits)
+    if not starts and name in getattr(options, "keep", ()):
+        return MERGERS[method](counts, replace(limits, rows=MIN_ROWS))
+    return starts
+
+
 def _fit_ranges(
-    feature: Feature, outcomes: Outcomes, options: Binning, min_size: float
+    feature: Feature, outcomes: Outcomes, options: Binning, special: tuple[float, ...]
 ) -> tuple[list[Bin], int]:
-    values = feature.values()
-    ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    special = options.special.get(feature.name)
-    if special is None:
-        special = tuple(find_special_values(ordered)) if options.find_special else ()
-    special = feature.round_as_stored(special)
+    values, ordered = feature.values(), feature.sort_values()
     if special:
         ordered = ordered[~np.isin(ordered, special)]
         values = np.where(np.isin(values, special), np.nan, values)
@@ -118,41 +135,44 @@ def _fit_ranges(
     if feature.name in options.cuts:
         cuts = np.unique(feature.round_as_stored(options.cuts[feature.name]))
     else:
-        if options.method == "equal_width":
+        method, ordered = options.trend.get(feature.name, options.method), replace_infinity(ordered)
+        if method == "equal_width":
             cuts = find_even_cuts(ordered, options.bins)
-        elif options.method == "equal_frequency":
+        elif method == "equal_frequency":
             cuts = find_quantile_cuts(ordered, options.bins)
         else:
             cuts = find_quantile_cuts(ordered, max(FINE_BINS, 2 * options.bins), LEEWAY)
-        counts, merge = outcomes.count_between(values, cuts), MERGERS[options.method]
-        cuts = cuts[[start - 1 for start in merge(counts, options.bins, min_size)]]
+        counts = outcomes.count_between(values, cuts)
+        starts = _merge(counts, method, feature.name, len(outcomes), options)
+        cuts = cuts[[start - 1 for start in starts]]
     ranges = [Bin("range", low, high) for low, high in pairwise([None, *cuts.tolist(), None])]
-    return ranges + [Bin("special", value=value) for value in sorted(set(special))], len(cuts)
+    return ranges + [Bin("special", value=value) for value in special], len(cuts)
 
 
-def _fit_groups(
-    feature: Feature, outcomes: Outcomes, options: Binning, min_size: float
-) -> tuple[list[Bin], int]:
+def _fit_groups(feature: Feature, outcomes: Outcomes, options: Binning) -> tuple[list[Bin], int]:
     """Sort the levels by bad rate, and merge them as a number's fine bins are merged."""
-    if feature.name in options.groups:
-        given = options.groups[feature.name]
-        return [*(Bin("levels", levels=g) for g in given if g), Bin("other")], len(given) - 1
     size = len(feature.levels)
     counts = outcomes.counts(to_level_codes(feature.values(), size), size + 1)[:-1]
     rows, totals = counts.sum(axis=1), counts.sum(axis=0)
+    min_size = choose_limits(options, len(outcomes), totals.sum()).rows
     enough = np.clip(MIN_EXPECTED * totals.sum() / max(totals.min(), 1), MIN_ROWS, min_size)
     units = [[code] for code in np.flatnonzero(rows >= enough).tolist()]
     rare = np.flatnonzero((rows > 0) & (rows < enough)).tolist()
     # Rare levels are the best guide to unseen ones, but only if together they can fill a bin.
     if 0 < len(rare) <= MAX_RARE_LEVELS_LISTED and rows[rare].sum() < min_size:
         units.append(rare)
+    if feature.name in options.groups:
+        # They count as fitted, so that a card's exported bins give the same card again.
+        given = [Bin("levels", levels=group) for group in options.groups[feature.name] if group]
+        return [*given, Bin("other")], max(len(units) - 1, 0)
     if not units:
         return [Bin("other")], 0
     counts = np.array([counts[unit].sum(axis=0) for unit in units])
     order = np.argsort(counts[:, 1] / counts.sum(axis=1), kind="stable")
     fine = np.array_split(order, min(len(order), 2 * FINE_BINS))
-    merge = MERGERS[options.method if options.method in ("tree", "chi_merge") else "monotone"]
-    starts = merge(np.array([counts[unit].sum(axis=0) for unit in fine]), options.bins, min_size)
+    method = options.method if options.method in ("tree", "chi_merge") else "monotone"
+    counts = np.array([counts[unit].sum(axis=0) for unit in fine])
+    starts = _merge(counts, method, feature.name, len(outcomes), options)
     groups = [
         sorted((c for u in np.concatenate(fine[a:b]) for c in units[u]), key=lambda c: -rows[c])
         for a, b in pairwise([0, *starts, len(fine)])

@@ -11,7 +11,7 @@ import polars as pl
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import Column, View
 from foldstack.errors import UserError
-from foldstack.features.numbers import as_number
+from foldstack.features.numbers import as_float, to_array
 
 Kind = Literal["number", "category", "flag"]
 
@@ -36,6 +36,11 @@ class Feature:
         values = np.asarray(self.stored if self.rows is None else self.stored[self.rows], float)
         return values + self.offset if self.offset else values
 
+    def sort_values(self) -> np.ndarray:
+        """Return the values that are not missing, in ascending order."""
+        ordered = np.sort(self.values())
+        return ordered[: np.searchsorted(ordered, np.nan)]
+
     def round_as_stored(self, numbers: tuple[float, ...]) -> tuple[float, ...]:
         """Round the user's numbers as the values were rounded: in float32, 0.7 is under 0.7."""
         if not self.is_rounded:
@@ -50,7 +55,7 @@ class Feature:
 def read_series(column: pl.Series, flag: Sequence[str] = ()) -> Feature:
     """Read a column, where `flag` is how the user's file spells the 0 and 1 of truth values."""
     if column.dtype != pl.String:
-        numbers = as_number(column).to_numpy()
+        numbers = to_array(as_float(column))
         return Feature(column.name, numbers, "flag" if flag else "number", tuple(flag))
     levels = column.drop_nulls().unique().sort()
     codes = column.cast(pl.Enum(levels)).to_physical().cast(pl.Float64)
@@ -86,17 +91,28 @@ def check_binary(task: Task, what: str) -> None:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Each row's class, 1 for `bad`, and weights with a mean of 1, so that sums count rows."""
+    """Each row's class, 1 for `bad`, and weights with a mean of 1, so that sums count rows.
+
+    `period` numbers each row's period, if there are any.
+    """
 
     bad: np.ndarray
     weight: np.ndarray | None = None
+    period: np.ndarray | None = None
 
     @classmethod
-    def of(cls, labels: Labels) -> "Outcomes":
-        return cls(labels.y.astype(np.uint8), labels.prepare_for_learner(labels.task).weight)
+    def of(cls, labels: Labels, period: np.ndarray | None = None) -> "Outcomes":
+        weight = labels.prepare_for_learner(labels.task).weight
+        return cls(labels.y.astype(np.uint8), weight, period)
 
     def __len__(self) -> int:
         return len(self.bad)
+
+    @property
+    def efficiency(self) -> float:
+        """The share of the rows that uneven weights leave as evidence, by Kish's formula."""
+        weight = self.weight
+        return 1.0 if weight is None else float(weight.mean() ** 2 / np.mean(weight**2))
 
     @cached_property
     def by_class(self) -> list[np.ndarray]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 
 from foldstack.binning.bins import Characteristic
-from foldstack.binning.fitting import bin_feature
+from foldstack.binning.fitting import bin_features
 from foldstack.binning.options import Fitting, Screening
 from foldstack.binning.sample import Feature, Outcomes
+from foldstack.binning.stability import compare_counts
 
 ROWS_FOR_CORRELATION = 30_000
 ROWS_PER_STEP = 16_384
@@ -16,13 +18,13 @@ ROWS_PER_STEP = 16_384
 # for that, and is negligible in a large sample.
 RIDGE_PER_FREEDOM = 4.0
 MAX_NEWTON_STEPS, CONVERGED = 50, 1e-4
-# The chi-square that a feature must add to the others, as under Akaike's criterion.
-MIN_GAIN = 2.0
+# The chi-square that a feature must add to the others. Akaike's 2 would be right with no penalty.
+MIN_GAIN = 1.0
 
 
 @dataclass(frozen=True)
 class Dropped:
-    """A feature left off the card, whose `cause` is iv, correlation, sign, gain or limit."""
+    """A feature left off the card, whose `cause` is a key of the page's DROP_CAUSES."""
 
     name: str
     iv: float
@@ -43,17 +45,22 @@ class Binned:
 
 
 def screen(
-    features: Sequence[Feature], outcomes: Outcomes, options: Screening
+    features: Sequence[Feature],
+    outcomes: Outcomes,
+    options: Screening,
+    max_psi: float | None = None,
 ) -> tuple[list[Binned], list[Dropped]]:
     """Return features by falling IV, dropping the weak and those like a stronger feature."""
     strong, dropped = [], []
-    for feature in features:
-        item = Binned(*bin_feature(feature, outcomes, options))
-        min_iv = 0 if feature.name in options.keep else options.min_iv
-        if (iv := item.characteristic.iv) >= min_iv and iv > 0:
-            strong.append(item)
+    for item in starmap(Binned, bin_features(features, outcomes, options)):
+        iv, is_kept = item.characteristic.iv, item.characteristic.name in options.keep
+        min_iv = 0 if is_kept else options.min_iv
+        if iv < min_iv or iv <= 0:
+            dropped.append(item.drop("iv", _explain_low_iv(item.characteristic, min_iv, options)))
+        elif max_psi and not is_kept and (psi := _measure_psi(item, outcomes)) > max_psi:
+            dropped.append(item.drop("psi", f"PSI of {psi:.2f} in one period"))
         else:
-            dropped.append(item.drop("iv", f"IV under {min_iv:g}" if min_iv else "no information"))
+            strong.append(item)
     strong.sort(key=lambda b: (b.characteristic.name not in options.keep, -b.characteristic.iv))
     if not strong:
         return [], dropped
@@ -71,6 +78,24 @@ def screen(
     return [strong[index] for index in kept], dropped
 
 
+def _explain_low_iv(feature: Characteristic, min_iv: float, options: Screening) -> str:
+    if options.min_share and sum(bin_.rows > 0 for bin_ in feature.bins) < 2:
+        return f"no two bins differ and hold the min_share of {options.min_share:g} each"
+    return f"IV under {min_iv:g}" if min_iv else "no information"
+
+
+def _measure_psi(item: Binned, outcomes: Outcomes) -> float:
+    """Return the highest PSI of a period that differs from the others by more than chance."""
+    if outcomes.period is None:
+        return 0.0
+    size, periods = len(item.characteristic.bins), int(outcomes.period.max()) + 1
+    cells = outcomes.period * size + item.positions
+    counts = np.bincount(cells, outcomes.weight, periods * size) * outcomes.efficiency
+    counts = counts.reshape(periods, size)
+    shifts = [compare_counts(counts.sum(axis=0), row, is_part=True) for row in counts if row.any()]
+    return max((s.psi for s in shifts if s.is_significant(len(shifts))), default=0.0)
+
+
 def regress(
     candidates: Sequence[Binned], outcomes: Outcomes, options: Fitting
 ) -> tuple[list[Binned], np.ndarray, list[Dropped]]:
@@ -83,7 +108,7 @@ def regress(
     goods, bads = outcomes.counts(np.zeros(len(outcomes)), 1)[0] + 0.5
     solution = np.r_[np.log(goods / bads), np.zeros(len(kept))]
     while True:
-        solution, covariance = _fit_logistic(kept, outcomes, solution)
+        solution, covariance = fit_logistic(kept, outcomes, solution, RIDGE_PER_FREEDOM)
         before = len(kept)
         while worst := _find_worst(
             kept, solution[1:] / np.sqrt(covariance.diagonal()[1:]), options
@@ -111,14 +136,15 @@ def _find_worst(kept: list[Binned], z: np.ndarray, options: Fitting) -> tuple[in
     return None
 
 
-def _fit_logistic(
-    kept: Sequence[Binned], outcomes: Outcomes, start: np.ndarray
+def fit_logistic(
+    kept: Sequence[Binned], outcomes: Outcomes, start: np.ndarray, ridge_per_freedom: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit coefficients and their covariance by Newton's method, halving a step that overshoots."""
     inputs = np.ones((len(start), len(outcomes)), np.float32)
     for row, item in zip(inputs[1:], kept, strict=True):
         row[:] = item.take_woe(slice(None))
-    ridge = np.array([1e-6, *(RIDGE_PER_FREEDOM * item.characteristic.freedom for item in kept)])
+    ridge = np.array([0, *(ridge_per_freedom * item.characteristic.freedom for item in kept)])
+    ridge = np.maximum(ridge, 1e-6)
     solution, step, best = start, np.zeros(len(start)), np.inf
     for _ in range(MAX_NEWTON_STEPS):
         loss, gradient, hessian = _differentiate(inputs, outcomes, solution + step, ridge)

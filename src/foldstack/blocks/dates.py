@@ -7,6 +7,7 @@ import polars as pl
 from foldstack.data.tables.names import LOCAL, normalise_name
 
 MAX_DATES_COMPARED = 8
+GAP_PREFIX = "days_from_"
 
 
 def features(rows: pl.DataFrame) -> pl.DataFrame:
@@ -26,5 +27,5 @@ def features(rows: pl.DataFrame) -> pl.DataFrame:
             f"{name}_hour": date.hour() + date.minute() / 60,
         }
     for first, second in combinations(dates[:MAX_DATES_COMPARED], 2):
-        columns[f"days_from_{first}_to_{second}"] = pl.col(second) - pl.col(first)
+        columns[f"{GAP_PREFIX}{first}_to_{second}"] = pl.col(second) - pl.col(first)
     return rows.select(**columns)

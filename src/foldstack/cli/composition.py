@@ -26,6 +26,7 @@ from foldstack.config.overrides import (
     expand_user_path,
     get_key,
     quote,
+    restore_column_keys,
     to_search_space,
 )
 from foldstack.errors import UserError, format_names, suggest
@@ -194,7 +195,7 @@ class Composer:
     def to_plain(self, config: DictConfig, choices: dict[str, str | None]) -> dict[str, Any]:
         """Return the config less Hydra's keys, with the competition's name and code_dir set."""
         masked = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        plain = cast(dict[str, Any], OmegaConf.to_container(masked, resolve=True))
+        plain = restore_column_keys(OmegaConf.to_container(masked, resolve=True))
         competition, choice = plain.get("competition"), choices.get("competition")
         if not isinstance(competition, dict) or not (choice or {"name", "train"} & {*competition}):
             raise UserError(

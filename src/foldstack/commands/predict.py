@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from foldstack.cache.memory_store import MemoryStore
 from foldstack.cache.store import Store
 from foldstack.commands.command import Command
+from foldstack.commands.reasons import CONTRIBUTIONS, REASONS, write_reasons
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.settings import Demo
 from foldstack.commands.target_command import SharedTerminal
@@ -41,6 +43,8 @@ def run(command: Command) -> StepResult:
     given = _locate_data(command, trained)
     predictor = Predictor.open(trained)
     predictor.check_tables(command.frames.keys() - MAIN_FRAMES)
+    if command.settings.reasons and predictor.targets:
+        raise UserError("A run of several targets has no contributions. Leave out reasons.")
     predict = _predict_targets if predictor.targets else _predict_target
     prediction, new_rows = predict(command, predictor, given)
     if predictor.competition.logs is None:
@@ -52,7 +56,12 @@ def run(command: Command) -> StepResult:
         scores["new_rows"] = new_rows
     kaggle = given.kaggle or trained.config["competition"].get("kaggle")
     competition = given.model_copy(update={"kaggle": kaggle}).to_plain()
-    config = {"step": "predict", "run": trained.name, "competition": competition}
+    config: dict[str, Any] = {"step": "predict", "run": trained.name, "competition": competition}
+    if command.settings.reasons:
+        config |= {
+            "reasons": command.settings.reasons,
+            "scorecard": command.settings.scorecard.to_plain(),
+        }
 
     runs, write_files = replace(command.folders, is_demo=is_demo).runs, prediction.write_files
     folder, say = write_run_folder(runs, None, scores, config, write_files), command.terminal.say
@@ -73,10 +82,19 @@ def run(command: Command) -> StepResult:
 def _predict_target(command: Command, predictor: Predictor, given: Competition) -> Scored:
     (saved,), source = predictor.runs.values(), command.open_source(predictor.competition)
     (prediction,) = predictor.predict_file(given, source, has_ids=True).values()
+    settings, explained = command.settings, None
+    if settings.reasons:
+        explained = predictor.explain_file(given, source)
+        prediction = replace(prediction, new_files=(*prediction.new_files, CONTRIBUTIONS, REASONS))
 
     def write_files(folder: Path) -> None:
         write_submission(prediction.submission, saved, predictor.scores, folder)
         prediction.write_files(folder)
+        if settings.reasons and explained is not None:
+            ids = prediction.submission.select(
+                pl.selectors.by_name(list(saved.submission_format.ids))
+            )
+            write_reasons(ids, explained, settings.reasons, settings.scorecard, folder)
 
     return replace(prediction, write_files=write_files), _score(command, saved, prediction)
 

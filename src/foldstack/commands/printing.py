@@ -17,7 +17,7 @@ from foldstack.system.terminal import Terminal
 MAX_COLUMNS_NAMED = 8
 
 
-def print_data(data: CompetitionData, terminal: Terminal) -> None:
+def print_data(data: CompetitionData, terminal: Terminal, is_card: bool = False) -> None:
     """Print what was found and inferred."""
     competition, task, say = data.competition, data.labels.task, terminal.say
     files = [f"train {competition.train} ({len(data.labels):,} rows)"]
@@ -54,7 +54,7 @@ def print_data(data: CompetitionData, terminal: Terminal) -> None:
     if len(folds.covered) < len(data.labels):
         text += f", validating {len(folds.covered) / len(data.labels):.0%} of the rows"
     text += f"; {len(folds.holdout.valid):,} rows held out" if folds.holdout else ""
-    is_refit = folds.predicting != folds.scored
+    is_refit = folds.predicting != folds.scored and not is_card  # A card has its own rule.
     say("Folds", text + ("; test rows are predicted by a refit on all rows" if is_refit else ""))
     if cv.reason:
         decline = "stratified" if task.classes else "kfold"

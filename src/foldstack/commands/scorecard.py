@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
+from foldstack.binning.options import Options
 from foldstack.binning.sample import check_binary
 from foldstack.cache.recipe import Recipe
 from foldstack.commands.command import Command
@@ -14,21 +16,21 @@ from foldstack.commands.recording import record_run, record_scores
 from foldstack.commands.result import Result, StepResult
 from foldstack.commands.stages import Models, build_features, load_data
 from foldstack.commands.write_run import collect_run, identify_data, write_predictions
+from foldstack.config.competition import Competition, Threshold
 from foldstack.data.classes import explain_unknown_positive
-from foldstack.data.spreadsheets import write_for_spreadsheet
 from foldstack.errors import UserError
-from foldstack.runs.imports import ImportedPredictions
 from foldstack.runs.provenance import record_provenance
 from foldstack.runs.reference_rows import record_reference_rows
 from foldstack.runs.saved import Branch, SavedRun
 from foldstack.runs.scores import RunScores, collect_figures, collect_scores
 from foldstack.scorecard import exports
-from foldstack.scorecard.development import DevelopedCard, develop_card, drop_unused_tables
-from foldstack.scorecard.inputs import choose_period_column
+from foldstack.scorecard.development import NAME, DevelopedCard, develop_card, drop_unused_tables
+from foldstack.scorecard.files import write_card_files
 from foldstack.scorecard.page import print_card, render_card
+from foldstack.scorecard.periods import choose_period_column
 from foldstack.training.models import FittedModel, Model
 
-NAME, LEARNER = "scorecard", "foldstack.scorecard.learner.Scorecard"
+LEARNER = "foldstack.scorecard.learner.Scorecard"
 
 
 def run(command: Command) -> StepResult:
@@ -39,17 +41,29 @@ def run(command: Command) -> StepResult:
             "A card takes no extra_train or pseudo_labels. Set model=scorecard instead."
         )
     data, options = load_data(command), command.settings.scorecard
+    if options.cutoff.to_plain() and data.competition.threshold.rules:
+        raise UserError("threshold and scorecard.cutoff both set the cut-off. Keep one.")
     check_binary(data.labels.task, "A scorecard")
     if data.competition.positive is None:
         raise explain_unknown_positive(data.competition.target, data.labels.task.classes)
+    options = _follow_monotone(options, data.competition)
     period = choose_period_column(data.competition, data.train, options)
     features = build_features(command, drop_unused_tables(data, options))
-    with command.stopwatch.stage("training"):
+    # On one thread, sums come out the same on any machine.
+    with command.stopwatch.stage("training"), threadpool_limits(1, user_api="blas"):
         developed = develop_card(features, period, options, command.workspace.models)
 
+    competition, predicted, scale = (
+        data.competition,
+        developed.predicted,
+        developed.saved.card.scale,
+    )
+    if options.cutoff.to_plain() and (cutoff := developed.saved.cutoff) is not None:
+        # As a threshold, it also decides the submission's labels and a loaded card's classes.
+        at = float(scale.to_probability(np.array(cutoff - scale.step / 2)))
+        threshold = Threshold(at=at, table=competition.threshold.table)
+        data = replace(data, competition=competition.model_copy(update={"threshold": threshold}))
     # A card is saved as a stack of one model, which is what the steps that read runs expect.
-    oof = developed.oof_probabilities[:, None].astype(np.float32)
-    predicted = ImportedPredictions(NAME, oof, oof[:0])
     branch = Branch(developed.train.inputs.plan, record_reference_rows(features, [], {}), {})
     models = Models(
         data,
@@ -62,9 +76,19 @@ def run(command: Command) -> StepResult:
     )
     fitted = FittedModel(Model(NAME, Recipe(LEARNER, {}), data.labels.task), ())
     saved_run = collect_run(command, models, predicted, fitted)
-    result = _write_card(command, models, developed, saved_run)
+    result = _write_card(command, models, developed, saved_run, competition)
     print_card(developed, command.terminal)
     return print_result(command, result)
+
+
+def _follow_monotone(options: Options, competition: Competition) -> Options:
+    """Give each monotone column that trend, and no special values, which would break it."""
+    if clash := competition.monotone.keys() & {*options.cuts, *options.trend, *options.special}:
+        raise UserError(f"{min(clash)} has both monotone and bins of your own. Keep one of them.")
+    special = options.special | dict.fromkeys(competition.monotone, ())
+    return options.model_copy(
+        update={"trend": options.trend | competition.monotone, "special": special}
+    )
 
 
 def _score_card(command: Command, models: Models, developed: DevelopedCard) -> RunScores:
@@ -86,30 +110,26 @@ def _score_card(command: Command, models: Models, developed: DevelopedCard) -> R
 
 
 def _write_card(
-    command: Command, models: Models, developed: DevelopedCard, run: SavedRun
+    command: Command, models: Models, developed: DevelopedCard, run: SavedRun, given: Competition
 ) -> StepResult:
-    data, options, card = models.data, command.settings.scorecard, developed.saved.card
-    inputs, scored = developed.train.inputs, developed.test or developed.train
+    data, options = models.data, command.settings.scorecard
+    scored = developed.test or developed.train
     oof = data.tabulate_oof(dict.fromkeys((NAME, "stack"), models.inputs[0].oof))
     oof = oof.with_columns(points=pl.Series(developed.oof_scores).fill_nan(None))
-    table, submission = exports.tabulate_card(card), None
+    table, submission = exports.tabulate_card(developed.saved), None
     if data.test:
         ids, order = data.test.ids, data.test.order
         submission = data.fill_submission(scored.probabilities, run.thresholds)
     else:
-        names, order = inputs.list_ids(data.train), np.arange(len(data.ids))
-        ids = data.train.select(names) if names else data.ids.to_frame()
+        ids, order = developed.identify_training_rows(data), np.arange(len(data.ids))
     result = Result(None, _score_card(command, models, developed), oof, submission, table)
-    sql_table = options.table or (Path(exports.INPUTS).stem if inputs.derived else "applicants")
-    sql = exports.build_sql(card, sql_table, inputs.list_ids(scored.table), inputs.derived)
 
     def write_files(folder: Path) -> None:
         write_predictions(folder, run, result, models)
         developed.saved.save(folder)
         scored.write(ids, order, folder)
-        write_for_spreadsheet(table, folder / exports.CSV)
-        (folder / exports.SQL).write_text(sql, encoding="utf-8", newline="")
+        write_card_files(developed, data, options, folder)
         page = render_card(developed, result.scores, data, options)
         (folder / exports.PAGE).write_text(page, encoding="utf-8")
 
-    return replace(result, folder=record_run(command, data.competition, result.scores, write_files))
+    return replace(result, folder=record_run(command, given, result.scores, write_files))

@@ -40,6 +40,7 @@ SHORTHANDS = (
     "drop_unlabelled",
     "encoding", "include", "exclude", "allow", "cv", "also", "threshold", "cutoff", "extra_train",
     "extra", "allow_unjoined", "series", "submission", "text_model", "find_tables", "train_labels",
+    "monotone",
 )  # fmt: skip
 
 
@@ -59,6 +60,7 @@ class Settings(Spec):
     pseudo: PseudoOptions = PseudoOptions()
     demo: Demo = Demo()
     scorecard: Options = Options()
+    reasons: int | None = Field(default=None, ge=1, le=20)
     similar: Similar = Similar()
     eda: Plots = Plots()
     export: Literal["csv", "parquet"] | None = None
@@ -88,6 +90,19 @@ class Settings(Spec):
             raise UserError(f"A model cannot be named {min(taken)}, as a column of oof.parquet is.")
         if self.public_score is not None and self.step != "record":
             raise UserError("public_score is recorded for a saved run. Add step=record.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_challenger(self) -> "Settings":
+        if self.reasons and self.step != "predict":
+            raise UserError("reasons explains a saved run's predictions. Add step=predict.")
+        breakers = {
+            "stack.function": self.stack.function,
+            "stack.imports": self.stack.imports,
+            "several targets": self.competition.targets,
+        }
+        if self.competition.monotone and (given := [key for key in breakers if breakers[key]]):
+            raise UserError(f"monotone cannot be promised with {given[0]}. Do without one of them.")
         return self
 
     @model_validator(mode="after")
@@ -137,7 +152,7 @@ def _combine(key: str, in_yaml: Any, given: Any) -> Any:
         }
     if key == "cv" and in_yaml and in_yaml.get("reason") and _overrules(given, in_yaml):
         in_yaml = {name: value for name, value in in_yaml.items() if name not in INFERRED_KEYS}
-    if key in ("cv", "threshold", "extra"):
+    if key in ("cv", "threshold", "extra", "monotone"):
         merged = {**(in_yaml or {}), **given}
         return {name: value for name, value in merged.items() if value is not None}
     if key in ("exclude", "allow") and in_yaml:

@@ -8,7 +8,7 @@ from foldstack.commands.printing import print_data
 from foldstack.commands.side_tables import find_tables, print_found_tables
 from foldstack.data import loading, stand_in
 from foldstack.data.loading import CompetitionData
-from foldstack.errors import UserError
+from foldstack.errors import UserError, format_names
 from foldstack.features import building
 from foldstack.features.building import Features
 from foldstack.runs import writer
@@ -20,6 +20,7 @@ from foldstack.runs.saved import Branch
 from foldstack.stacking.postprocessing import check_postprocessing, postprocess_stack
 from foldstack.stacking.stack import Stack, stack_models
 from foldstack.training.dry_run import check_parameters
+from foldstack.training.monotone import CANNOT_KEEP
 from foldstack.training.predictions import Predictions
 from foldstack.validation.scoring import Predicted
 
@@ -59,7 +60,7 @@ def load_data(command: Command, may_resume: bool = False) -> CompetitionData:
         origins.test_order = data.test.order if data.test else None
     if command.location.is_generated:
         command.terminal.note(stand_in.LABEL)
-    print_data(data, command.terminal)
+    print_data(data, command.terminal, command.settings.step == "scorecard")
     print_found_tables(found, command.terminal)
     return data
 
@@ -72,6 +73,8 @@ def check_models(command: Command, data: CompetitionData) -> None:
     check_postprocessing(settings.stack, data)
     if twice := settings.models.keys() & settings.stack.imports.keys():
         raise UserError(f"stack.imports.{min(twice)} has the name of a model. Rename it.")
+    if data.competition.monotone and data.labels.task.outputs > 1:
+        raise UserError("monotone needs a target with two classes, or an amount. Remove it.")
     candidates = settings.portfolio.list_candidates(data.competition, data.labels)
     check_parameters((candidate.model for candidate in candidates), workspace.features)
     settings.portfolio.assign_devices(candidates, workspace.scheduler)
@@ -109,16 +112,44 @@ def train_models(command: Command, features: Features) -> Models:
     reference = record_reference_rows(features, fitted.values(), source_tables)
     branch = Branch(plan, reference, fitted)
     imported, provenance = import_predictions(command, data), record_provenance(data)
-    described = provenance, features.notes, features.input_keys
+    notes = list(features.notes)
+    if unable := [name for name, reason in failed.items() if reason == CANNOT_KEEP]:
+        failed = {name: reason for name, reason in failed.items() if name not in unable}
+        notes.append(
+            f"Left out, since they cannot keep a monotone constraint: {', '.join(unable)}."
+        )
+        command.terminal.note(notes[-1])
+    described = provenance, notes, features.input_keys
     return Models(data, trained, imported, [branch], *described, failed, has_converged)
 
 
 def fit_stack(command: Command, models: Models) -> Stack:
     data, options = models.data, command.settings.stack
     is_forecast = any(branch.plan.competition.has_forecast for branch in models.branches)
-    choice = options.method, command.settings.thorough, bool(options.runs), is_forecast
+    # Under an absolute error, the second level's booster takes no constraint.
+    is_unsafe = bool(data.competition.monotone) and data.labels.task.has_absolute_loss
+    if is_unsafe and options.method == "second_level":
+        raise UserError("stack.method=second_level cannot keep monotone here. Choose another.")
+    choice = (
+        options.method,
+        command.settings.thorough and not is_unsafe,
+        bool(options.runs),
+        is_forecast,
+    )
     with command.stopwatch.stage("stack"):
+        _check_monotone(models)
         stack = stack_models(
             models.inputs, data.scorer, bool(data.test), command.workspace, *choice
         )
         return postprocess_stack(stack, options, data)
+
+
+def _check_monotone(models: Models) -> None:
+    """Refuse to stack a run that was trained without these constraints."""
+    wanted = models.data.competition.monotone.items()
+    for branch in () if models.trained else models.branches:
+        if lacking := [name for name, _ in wanted - branch.plan.competition.monotone.items()]:
+            raise UserError(
+                f"The models {format_names(branch.models)} were trained without "
+                f"monotone.{lacking[0]}. Leave their run out of stack.runs."
+            )

@@ -264,6 +264,7 @@ class Competition(Spec):
     include: Names = ()
     exclude: Names = ()
     allow: Names = ()
+    monotone: Annotated[dict[str, Literal["up", "down"]], Removable] = {}
     features_known: bool = False
     encoding: str = "utf-8"
     encodings: dict[str, str] = {}
@@ -335,6 +336,10 @@ class Competition(Spec):
     def join_columns(self) -> list[str]:
         """The columns on which any table joins its parent."""
         return [name for table in self.tables.values() for name in table.parent_columns]
+
+    @property
+    def monotone_signs(self) -> dict[str, int]:
+        return {name: 1 if way == "up" else -1 for name, way in self.monotone.items()}
 
     @property
     def has_forecast(self) -> bool:

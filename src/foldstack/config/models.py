@@ -54,6 +54,13 @@ class Stacking(Spec):
     function: Annotated[TargetSpec | None, BeforeValidator(_to_target)] = None
     round_to: Annotated[float, Field(gt=0, allow_inf_nan=False)] | Literal["seen"] | None = None
     clip: tuple[float | None, float | None] | None = None
+    calibrate: Literal["platt", "isotonic"] | None = None
+    bad_rate: float | None = Field(default=None, gt=0, lt=1)
+    population_rate: float | None = Field(default=None, gt=0, lt=1)
+
+    @property
+    def is_calibrated(self) -> bool:
+        return bool(self.calibrate or self.bad_rate or self.population_rate)
 
     @field_validator("round_to", "clip", mode="wrap")
     @classmethod

@@ -16,12 +16,22 @@ TEXT_KEYS = re.compile(
     r"(competition\.)?(data_dir|code_dir|train(_labels)?|test|sample|target|positive|weight|cutoff|name"
     r"|cv\.(group|time|column))|output_dir|cluster|run|against|message|demo\.dir|stack\.imports\.\w+\..*"
     r"|.*\.((test_)?file|key|parent_key|separator|date_format|decimal|sheet|filters\.\w+)"
+    r"|scorecard\.(period|table|reason_(codes|texts)\.\w+)"
     r"|similar\.(car|start|end)|competition\.logs\.(searches|events|cars|renters)\.columns\.\w+"
 )
 LIST_KEYS = re.compile(
     r"(competition\.)?(id|targets|include|exclude|allow|also|series|cv\.time_parts)|stack\.runs|eda\.columns"
+    r"|scorecard\.keep"
 )
 TABLE_KEYS = re.compile(r"competition\.tables\.\w+\.(parent_)?key")
+# What follows these is a column's name, which may hold anything, and is spelt in hex for Hydra.
+COLUMN_KEYS = re.compile(
+    r"((?:competition\.)?monotone|competition\.types|model\.params\.(?:cuts|special|trend)"
+    r"|scorecard\.(?:cuts|groups|special|trend|reason_codes|reason_texts))"
+    r"\.(?![A-Za-z_][A-Za-z0-9_]*$)(.+)",
+    re.DOTALL,
+)
+HEX_PREFIX = "__hex_"
 DECLINABLE_KEYS = ("test", "sample", "train_labels", "series")
 SWEEP_FUNCTION = re.compile(r"(interval|range|choice|tag|int|float)\(")
 INNER_LIST = re.compile(r"""\[((?:"[^"]*"|'[^']*'|[^][])*)\]""")
@@ -34,6 +44,8 @@ def build_override(key: str, value: str, sweeping: bool) -> str:
     It is set with ++, so a library's parameter need not be in any YAML first. A misspelt key is
     caught, with a suggestion, when the settings are read.
     """
+    if column := COLUMN_KEYS.fullmatch(key):
+        key = f"{column[1]}.{HEX_PREFIX}{column[2].encode().hex()}"
     if not key.isascii() or " " in key or not key:
         raise UserError(f"Hydra cannot take the key {key} as an override. Set it in a YAML.")
     values = value.split(",") if sweeping and key != "message" else [value]
@@ -41,7 +53,8 @@ def build_override(key: str, value: str, sweeping: bool) -> str:
         value == "false" and key.removeprefix("competition.") in DECLINABLE_KEYS
     ):
         return f"++{key}={value}"
-    if key == "eda.pairs" and not sweeping and not INNER_LIST.sub("", value).strip("[], "):
+    is_nested = key == "eda.pairs" or (key.startswith("scorecard.groups.") and value[:2] == "[[")
+    if is_nested and not sweeping and not INNER_LIST.sub("", value).strip("[], "):
         return f"++{key}=[{','.join(map(_quote_list, INNER_LIST.findall(value)))}]"
     # Without a comma, the brackets may be part of one target's name.
     is_list = key.removeprefix("competition.") == "target" and re.fullmatch(r"\[.*,.*\]", value)
@@ -64,6 +77,18 @@ def build_override(key: str, value: str, sweeping: bool) -> str:
     if not is_quoted and (TEXT_KEYS.fullmatch(key) or not can_parse(value)):
         value = ",".join(map(quote, values))
     return f"++{key}={value}"
+
+
+def restore_column_keys(config: Any) -> Any:
+    """Spell the columns' names in keys as the user typed them."""
+    if not isinstance(config, dict):
+        return config
+
+    def restore(key: object) -> object:
+        is_hex = isinstance(key, str) and key.startswith(HEX_PREFIX)
+        return bytes.fromhex(str(key).removeprefix(HEX_PREFIX)).decode() if is_hex else key
+
+    return {restore(key): restore_column_keys(value) for key, value in config.items()}
 
 
 def to_search_space(typed: str) -> str:

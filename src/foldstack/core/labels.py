@@ -61,6 +61,10 @@ class Task:
         return self.loss in RELATIVE_LOSSES
 
     @property
+    def has_absolute_loss(self) -> bool:
+        return self.loss in ("l1", "mape")
+
+    @property
     def is_pinball(self) -> bool:
         return self.loss == "l1" and self.quantile != 0.5
 

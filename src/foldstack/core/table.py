@@ -5,7 +5,8 @@ from dataclasses import astuple, dataclass
 
 import polars as pl
 
-from foldstack.cache.store import Artifacts, Entry
+from foldstack.cache.memory_store import MemoryEntry
+from foldstack.cache.store import Artifacts, Entry, digest, frame_digest
 from foldstack.core.schema import DroppedRows, Schema
 
 
@@ -42,6 +43,11 @@ class Table:
     def is_derived(self) -> bool:
         """Whether blocks made its columns, as opposed to their being read from a file."""
         return any("block" in column for column in self.schema.values())
+
+    def replace(self, frame: pl.DataFrame) -> "Table":
+        """Return a table in memory of other rows, which have the same schema."""
+        artifacts = self.to_artifacts(frame, self.schema)
+        return Table(MemoryEntry(digest(self.key, frame_digest(frame)), lambda: artifacts))
 
     def ensure(self) -> "Table":
         """Read the file now if the store lacks it, so that any error comes at this point."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from foldstack.binning.cuts import find_special_values
+from foldstack.binning.special import find_special_values
 from foldstack.reports.bins import count_levels, format_value, to_floats
 
 MIN_REPEATS, MIN_OTHER_VALUES = 5, 4

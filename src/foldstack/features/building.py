@@ -17,6 +17,7 @@ from foldstack.features.automatic import add_automatic_features
 from foldstack.features.blocks import Blocks
 from foldstack.features.cutoffs import check_cutoff
 from foldstack.features.linking import LinkedTables
+from foldstack.features.monotone import apply_monotone
 from foldstack.features.plan import FeaturePlan
 from foldstack.features.planning import Planner
 from foldstack.features.series import add_forecast
@@ -68,6 +69,7 @@ def build_features(
         keeps_raw,
     )
     plan = planner.make_plan(data.test.table if data.test else None)
+    plan, monotone_notes = apply_monotone(plan, plan.link(tables), store)
     visible = [plan.link(rows.entries) for rows in linked]
     counts = _report_joins(data, visible, terminal)
     plan = replace(plan, joins=counts)
@@ -80,7 +82,7 @@ def build_features(
     competition = add_forecast(plan.competition, data, train, next(iter(test), None), terminal)
     plan = replace(plan, competition=competition)
 
-    notes = [*planner.notes, *side_tables.note_unused_rows(visible, store)]
+    notes = [*planner.notes, *monotone_notes, *side_tables.note_unused_rows(visible, store)]
     notes += [
         f"Kept out, since it seems to be filled in later: {name} has one value for all the test "
         "rows, but not for the training rows. To let it in, name it in allow."

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from foldstack.config.competition import Competition
-from foldstack.core.sampling import sample_rows
+from foldstack.config.competition import ROWS, Competition
+from foldstack.core.sampling import sample_frame, sample_rows
 from foldstack.core.table import Table
 from foldstack.data.tables.names import normalise_name
 from foldstack.features.numbers import as_exact, as_number
@@ -18,6 +18,8 @@ SIZE_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 MAX_COMMON, MAX_DATE_ORDERS = 20, 3
 # Text is an id or free text if more of its rows than this have a value that no other row has.
 MAX_SINGLE_SHARE = 0.2
+# A rarer level is not typical, and might name somebody.
+MIN_TYPICAL_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,24 @@ def learn_values(train: Table, competition: Competition) -> pl.DataFrame:
         orders.append(np.argsort(_rank(frame[key].gather(rows), "dense"), kind="stable"))
     described = [vars(_describe(frame[name], rows, orders)) for name in names]
     return pl.DataFrame(described, infer_schema_length=None)
+
+
+def find_typical_row(train: Table, competition: Competition) -> pl.DataFrame:
+    """Make up a row of medians and commonest levels, with no label, id or history of its own."""
+    keys = (key for table in competition.children(ROWS).values() for key in table.parent_columns)
+    blank, codes = {*competition.not_features, *keys}, set(competition.join_columns)
+    sample = sample_frame(train.read(), SAMPLE_ROWS)
+
+    def choose(column: pl.Series) -> pl.Series:
+        known = column.drop_nulls()
+        if column.name in blank or 2 * len(known) < len(column):
+            return column.clear(1)
+        if column.dtype != pl.String and column.name not in codes:
+            return known.sort()[(len(known) - 1) // 2 :][:1]
+        commonest = known.mode().sort()[:1]
+        return commonest if (known == commonest[0]).sum() >= MIN_TYPICAL_ROWS else column.clear(1)
+
+    return pl.DataFrame(list(map(choose, sample)))
 
 
 def load_values(stored: pl.DataFrame) -> Iterable[ColumnValues]:

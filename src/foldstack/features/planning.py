@@ -274,7 +274,8 @@ class Planner:
             features = gather_features(blocks, origins)
             layout = Layout.fit(((origins[each.name], each) for each in features), kept)
             # A run saves its layout, and so with it what new files are held to.
-            return {**layout.artifacts, "values": self.values["values"]}
+            typical = column_values.find_typical_row(self.tables.entries[ROWS], self.competition)
+            return {**layout.artifacts, "values": self.values["values"], "typical": typical}
 
         key = digest_sources(blocks, origins.values())
         layout = self.store.entry("layouts", key, origins, kept, self.values.key, build=build)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from foldstack.binning.bins import Characteristic
-from foldstack.binning.fitting import bin_feature, check_params
+from foldstack.binning.fitting import bin_features, check_params
 from foldstack.binning.options import Binning, Params, Screening, read_params
 from foldstack.binning.sample import Feature, Outcomes, check_binary, read_view
 from foldstack.binning.selection import screen
@@ -38,11 +38,12 @@ class WOE(ReshapingStep):
         for others, held in split_folds(labels.partition(INNER_FOLDS, context.seed)):
             context.check_clock()
             outcomes = Outcomes.of(labels.take(others))
-            for feature in features if len(others) else ():
-                bins, _ = bin_feature(feature.take(others), outcomes, self.options)
+            taken = [feature.take(others) for feature in features if len(others)]
+            fitted = bin_features(taken, outcomes, self.options)
+            for feature, (bins, _) in zip(features, fitted, strict=False):
                 encoded[f"woe_{feature.name}"][held] = _encode(bins, feature.take(held))
         outcomes = Outcomes.of(labels)
-        tables = [asdict(bin_feature(feature, outcomes, self.options)[0]) for feature in features]
+        tables = [asdict(bins) for bins, _ in bin_features(features, outcomes, self.options)]
         return {"tables": tables, "dropped": [f.name for f in features if self.replace]}, encoded
 
     def transform(self, rows: View, state: State, context: Context) -> Features:

@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from foldstack.core.labels import Labels
+from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
 from foldstack.learners.contract import Curve, Job, RoundLearner, Shape
 
@@ -23,6 +23,7 @@ PATIENCE_NAMES = (
 )  # fmt: skip
 # Binning may use up a short time limit, and these few rounds cost less than it did.
 MIN_ROUNDS, MAX_ROUNDS = 20, 10_000
+ABSOLUTE_OBJECTIVES = r"l1|mae|mape|absolute|quantile"
 BASE_RATE, MAX_RATE = 0.03, 0.35
 # With more levels than both of these allow, categorical splits mostly fit noise. Such a column is
 # split by how common its level is, and target encoding carries the rest.
@@ -69,6 +70,15 @@ def weigh_classes(labels: Labels, class_weights: Sequence[float]) -> Labels:
 
 class Booster(RoundLearner):
     """A gradient booster. No sweep searches its rate, as the slowest would win by a hair."""
+
+    def add_constraints(self, signs: Mapping[str, int], task: Task) -> dict[str, Any] | None:
+        """Under an absolute error each leaf is fitted again afterwards, with no constraint."""
+        given = self.params.get("monotone_constraints", {})
+        objective = str(self.params.get("objective") or self.params.get("loss_function"))
+        is_absolute = task.has_absolute_loss or re.search(ABSOLUTE_OBJECTIVES, objective.lower())
+        if is_absolute or not isinstance(given, Mapping):
+            return None
+        return {"monotone_constraints": {**given, **signs}}
 
     @property
     def round_factor(self) -> float:

@@ -148,6 +148,11 @@ class CatBoost(boosting.Booster):
                 raise gpu.explain_unusable("CatBoost finds no GPU")
         return True
 
+    def constrain(self, signs: Mapping[str, int], task: Task) -> dict[str, Any] | None:
+        """It keeps constraints only in symmetric trees, and not in ranking."""
+        is_unable = task.is_ranking or "grow_policy" in self.params
+        return None if is_unable else self.add_constraints(signs, task)
+
     def resolve_params(self, job: Job) -> dict[str, Any]:
         given, task = RULES.check(self.params, self.main_names(), job), job.labels.task
         if "early_stopping_rounds" in given:

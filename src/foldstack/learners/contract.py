@@ -182,6 +182,13 @@ class Learner:
         """Return further parameters that identify the files it reads, so that keys cover them."""
         return {}
 
+    def constrain(self, signs: Mapping[str, int], task: Task) -> dict[str, Any] | None:
+        """Return parameters under which predictions rise (1) or fall (-1) with these features.
+
+        None means that it cannot promise that. A subclass does not inherit the promise.
+        """
+        return None
+
     def finds_gpu(self) -> bool:
         """Return whether fits will use a GPU, or raise a UserError that says why they cannot."""
         return False

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -142,6 +143,11 @@ class LightGBM(boosting.Booster):
                 return False
             raise gpu.explain_unusable(f"LightGBM cannot use a GPU: {error}") from None
         return True
+
+    def constrain(self, signs: Mapping[str, int], task: Task) -> dict[str, Any] | None:
+        """A linear leaf has slopes of its own, which no constraint binds."""
+        is_unable = self.params.get("linear_tree")
+        return None if is_unable else self.add_constraints(signs, task)
 
     def resolve_params(self, job: Job) -> dict[str, Any]:
         given = RULES.check(self.params, self.main_names(), job)

@@ -25,6 +25,7 @@ class Linear(RoundLearner):
     """A linear model, whose `C` fixes the inverse penalty as in scikit-learn.
 
     `bins` adds that many ramps to each number, which makes it a smooth additive model.
+    `monotone_constraints` maps features to 1 or -1, which bounds their slopes at 0.
     """
 
     search_space = {"C": log_range(1e-4, 100.0)}
@@ -32,10 +33,11 @@ class Linear(RoundLearner):
     iterations_per_round = 15
 
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
-        names = {name: name for name in ("C", "max_iter", "bins")}
+        names = {name: name for name in ("C", "max_iter", "bins", "monotone_constraints")}
         given = checked_params("The linear model", params or {}, names, ())
         self.inverse_penalty = given.get("C")
         self.bins = given.get("bins", 0)
+        self.signs = dict(given.get("monotone_constraints", {}))
         self.max_iter = given.get(
             "max_iter", 500 if self.inverse_penalty else self.iterations_per_round
         )
@@ -43,13 +45,19 @@ class Linear(RoundLearner):
         if self.inverse_penalty is not None and not is_positive:
             raise UserError(f"The linear model's C must be above 0, not {self.inverse_penalty}.")
 
+    def constrain(self, signs: Mapping[str, int], task: Task) -> dict[str, Any] | None:
+        return {"monotone_constraints": self.signs | dict(signs)}
+
     def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
         scaling = Scaling.fit(job.rows, limit_bins(self.bins, len(job.rows.columns)))
+        signs = scaling.spread_signs([self.signs.get(c.name, 0) for c in job.rows.columns])
         eval_inputs = scaling.apply(job.watched[0]) if job.watched else None
-        path, curve = self.fit_path(job, scaling.apply(job.rows), eval_inputs)
+        path, curve = self.fit_path(job, scaling.apply(job.rows), eval_inputs, signs)
         return {**scaling.to_artifacts(), "path": path}, curve
 
-    def fit_path(self, job: Job, inputs: Any, eval_inputs: Any) -> tuple[np.ndarray, list[float]]:
+    def fit_path(
+        self, job: Job, inputs: Any, eval_inputs: Any, signs: np.ndarray | None = None
+    ) -> tuple[np.ndarray, list[float]]:
         """Return the solution and the eval set's loss at each penalty. Inputs may be sparse."""
         task = job.labels.task
         centre, spread = losses.fit_target_scale(job.labels)
@@ -64,7 +72,7 @@ class Linear(RoundLearner):
         path, curve = [], Curve(PATIENCE, job.context)
         for penalty in penalties[: job.rounds]:
             job.context.check_clock()
-            solution = self._solve(inputs, loss, penalty, solution)
+            solution = self._solve(inputs, loss, penalty, solution, signs)
             intercept = solution[-1] * spread + centre
             path.append(np.vstack([solution[:-1] * spread, intercept]))
             if job.watched:
@@ -78,7 +86,12 @@ class Linear(RoundLearner):
         return np.array(path), curve.losses
 
     def _solve(
-        self, inputs: np.ndarray, loss: losses.Objective, penalty: float, start: np.ndarray
+        self,
+        inputs: np.ndarray,
+        loss: losses.Objective,
+        penalty: float,
+        start: np.ndarray,
+        signs: np.ndarray | None,
     ) -> np.ndarray:
         from scipy.optimize import minimize
 
@@ -91,7 +104,13 @@ class Linear(RoundLearner):
             return value + penalty * np.square(slopes).sum() / 2, gradient.ravel()
 
         options = {"maxiter": self.max_iter, "ftol": 1e-7, "gtol": 1e-6}
-        result = minimize(penalise, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+        bounds = None
+        if signs is not None and signs.any():
+            of_each = np.append(signs, 0).repeat(start.shape[1])
+            bounds = [(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in of_each]
+        result = minimize(
+            penalise, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
         return np.reshape(result.x, start.shape)
 
     def trim(self, model: Artifacts, rounds: int) -> Artifacts:

@@ -71,6 +71,12 @@ class Scaling:
         """The original column of each scaled column."""
         return np.concatenate([self.numbers, self.flag_column, self.numbers[self.ramp_number]])
 
+    def spread_signs(self, signs: list[int]) -> np.ndarray:
+        """Give each scaled column the sign of its number. A flag of missing values has none."""
+        spread = np.array(signs)[self.source_columns]
+        spread[len(self.numbers) :][: len(self.flag_column)] = 0
+        return spread
+
     def apply(self, rows: View) -> np.ndarray:
         scaled = np.empty((len(rows), len(self.source_columns)), dtype=np.float32)
         size = CELLS_PER_CHUNK // max(len(rows.columns), 1) + 16

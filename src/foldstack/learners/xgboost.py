@@ -4,6 +4,7 @@ import inspect
 import json
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -148,6 +149,11 @@ class XGBoost(boosting.Booster):
         if json.loads(model.save_config())["learner"]["generic_param"]["device"] == "cpu":
             raise gpu.explain_unusable("XGBoost finds no GPU", remedy)
         return True
+
+    def constrain(self, signs: Mapping[str, int], task: Task) -> dict[str, Any] | None:
+        """The linear booster ignores constraints."""
+        is_unable = self.params.get("booster") == "gblinear"
+        return None if is_unable else self.add_constraints(signs, task)
 
     def resolve_params(self, job: Job) -> dict[str, Any]:
         given = RULES.check(self.params, self.main_names(), job)

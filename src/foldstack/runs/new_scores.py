@@ -20,8 +20,8 @@ from foldstack.validation.metrics import get_metric
 from foldstack.validation.thresholds import apply_thresholds
 
 
-def score_new_rows(run: SavedRun, file: RawFile, predicted: np.ndarray) -> dict[str, Any]:
-    """Return the number of labelled `rows` and their `scores` by metric, or nothing if none is.
+def read_new_labels(run: SavedRun, file: RawFile) -> tuple[np.ndarray, Labels] | None:
+    """Return the file's labelled rows and their labels, or None if it has none.
 
     A UserError means that the labels cannot be read.
     """
@@ -29,26 +29,33 @@ def score_new_rows(run: SavedRun, file: RawFile, predicted: np.ndarray) -> dict[
     competition, schema = plan.competition, plan.schemas[ROWS]
     target, group = str(competition.target), competition.cv.group if task.is_ranking else None
     if not find_column(target, file.header):
-        return {}
+        return None
     names = [n for n in (target, competition.weight, group) if n and find_column(n, file.header)]
     named = filter(None, [group, target if task.classes else None])
     as_text: Schema = {name: {"type": "id"} for name in named}
     table = _read_columns(file, {name: schema[name] for name in names} | as_text)
     rows = table[target].is_not_null().arg_true().to_numpy()
-    table, predicted = table[rows], predicted[rows]
+    table = table[rows]
     # Test files often come with a placeholder in the target's column.
     if table[target].n_unique() < 2:
-        return {}
+        return None
     weight = table.get_column(competition.weight or "", default=None)
     if weight is not None and not weight.sum():  # A test file may have the column, but empty.
         weight = None
-    labels = Labels(
+    return rows, Labels(
         task,
         _encode(table[target], task, run.submission_format.labels, file.name),
         None if weight is None else weight.fill_null(0).cast(pl.Float64).to_numpy(),
         (table[group].rank("dense") - 1).cast(pl.Int64).to_numpy() if group else None,
     )
-    scores: dict[str, float | None] = {}
+
+
+def score_new_rows(run: SavedRun, file: RawFile, predicted: np.ndarray) -> dict[str, Any]:
+    """Return the number of labelled `rows` and their `scores` by metric, or nothing if none is."""
+    if (labelled := read_new_labels(run, file)) is None:
+        return {}
+    (rows, labels), competition = labelled, run.branches[0].plan.competition
+    predicted, scores = predicted[rows], dict[str, float | None]()
     for metric in filter(None, [resolve_metric(competition), *map(get_metric, competition.also)]):
         # Thresholds were fitted for the run's own metric alone.
         if metric.reads != "labels" or (not scores and run.thresholds is not None):

@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from foldstack.config.competition import Competition
+from foldstack.cache.memory_store import MemoryStore
+from foldstack.config.competition import ROWS, Competition
+from foldstack.core.table import Table
 from foldstack.data.files import RawFile
 from foldstack.errors import UserError, format_names
 from foldstack.features.familiar import FamiliarEncoder, FamiliarReader, Records
+from foldstack.runs.contributions import check_explainable, compute_contributions
 from foldstack.runs.new_rows import NewRows, read_new_rows
 from foldstack.runs.new_values import check_new_values
 from foldstack.runs.reference_rows import check_unchanged
@@ -20,7 +23,7 @@ from foldstack.runs.saved import Branch, SavedRun
 from foldstack.runs.scores import RunScores
 from foldstack.stacking.postprocessing import postprocess_new_rows
 from foldstack.stacking.stack import join_stack_inputs
-from foldstack.system.terminal import Terminal
+from foldstack.system.terminal import QuietTerminal, Terminal
 from foldstack.training.loaded import LoadedModels
 
 ROWS_PER_STACKING = 200_000
@@ -59,7 +62,7 @@ class BranchPredictor:
         reader = FamiliarReader.create(plan, takes_dates=True) if is_shipped else None
         return FamiliarEncoder.create(reader, plan) if reader else None
 
-    def predict(self, rows: NewRows, source: RowSource) -> dict[str, np.ndarray]:
+    def predict(self, tables: Mapping[str, Table], source: RowSource) -> dict[str, np.ndarray]:
         """Predict with each of the branch's models, by its own copy of the user's code."""
         branch, plan, store = self.branch, self.branch.plan, source.workspace.features
         with branch.use_code():
@@ -68,7 +71,7 @@ class BranchPredictor:
                 models = branch.models.values()
                 check_unchanged(branch.reference, plan, models, self.run_name, store)
                 self.is_checked = True
-            matrix = plan.build_matrix(rows.tables, store).loaded
+            matrix = plan.build_matrix(tables, store).loaded
             # Code that was given a file holds the path of a copy, which lasts for one use.
             loaded = LoadedModels(branch.models) if plan.code.files else self.models
             watch = partial(_show_progress, source.terminal, len(matrix))
@@ -111,13 +114,32 @@ class StackPredictor:
         for whole, each in zip(run.branches, self.branches, strict=True):
             rows = read_new_rows(whole.plan, self.name, layout, given, source)
             check_new_rows(run, whole, rows, given.allow, source)
-            predicted |= each.predict(rows, source)
-        values = self._combine(predicted, rows.test.table.height)
-        if run.postprocessor is not None:
-            with run.use_code():
-                values = postprocess_new_rows(run.postprocessor, values, rows.test.table, task)
+            predicted |= each.predict(rows.tables, source)
+        values = self._finish(predicted, rows.test.table)
         filled = layout.fill(rows.test.ids, values, task, run.thresholds) if layout else None
         return Prediction(rows.file, values, pl.DataFrame() if filled is None else filled)
+
+    def explain_file(self, given: Competition, source: RowSource) -> pl.DataFrame:
+        """Return each row's contributions, in the file's order."""
+        check_explainable(self.run, self.name)
+        (whole,), (branch,) = self.run.branches, self.branches
+        quiet = replace(source, terminal=QuietTerminal())
+        rows = read_new_rows(whole.plan, self.name, None, given, quiet)
+        check_new_rows(self.run, whole, rows, given.allow, quiet)
+
+        def predict(tables: Mapping[str, Table]) -> np.ndarray:
+            # Nothing of the rows that are made up is worth keeping.
+            scratch = replace(quiet, workspace=replace(quiet.workspace, features=MemoryStore()))
+            return self._finish(branch.predict(tables, scratch), tables[ROWS])
+
+        return compute_contributions(self.run, rows.tables, predict, source.terminal)
+
+    def _finish(self, predicted: Mapping[str, np.ndarray], table: Table) -> np.ndarray:
+        run, values = self.run, self._combine(predicted, table.height)
+        if run.postprocessor is None:
+            return values
+        with run.use_code():
+            return postprocess_new_rows(run.postprocessor, values, table, run.stack.model.task)
 
     def predict_familiar(self, records: Records) -> np.ndarray | None:
         """Predict rows that need no reading, or return None if these do."""

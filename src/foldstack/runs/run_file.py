@@ -29,7 +29,7 @@ from foldstack.core.table import Table
 from foldstack.learners.contract import Device
 from foldstack.runs.code_copy import list_code, read_code
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass

@@ -127,7 +127,7 @@ def predict_test_rows(
         layout = saved.submission_format
         rows = read_new_rows(branch.plan, run.name, layout, data.competition, source)
         check_new_rows(saved, branch, rows, data.competition.allow, source)
-        predicted |= BranchPredictor(branch, run.name).predict(rows, source)
+        predicted |= BranchPredictor(branch, run.name).predict(rows.tables, source)
     return predicted
 
 

@@ -13,9 +13,6 @@ from foldstack.binning.sample import Feature, Outcomes
 from foldstack.binning.selection import Dropped, regress, screen
 from foldstack.scorecard.card_file import CardRecord
 
-# Points lost are counted from the best bin with this share; a rare bin would fault everybody.
-MIN_REFERENCE_SHARE = 0.05
-
 
 @dataclass(frozen=True)
 class Scale:
@@ -34,8 +31,19 @@ class Scale:
     def offset(self) -> float:
         return self.base_score - self.factor * math.log(self.base_odds)
 
+    @property
+    def step(self) -> float:
+        """The gap between neighbouring scores."""
+        return 10.0**-self.decimals
+
     def round_points(self, points: float) -> float:
         return round(float(points), self.decimals) + 0.0
+
+    def to_lowest_score(self, probability: float) -> float:
+        """Return the lowest score whose probability of bad is at most this."""
+        bounded = min(max(probability, 1e-12), 1 - 1e-12)
+        exact = self.offset + self.factor * math.log(1 / bounded - 1)
+        return self.round_points(math.ceil(round(exact / self.step, 6)) * self.step)
 
     def to_probability(self, scores: np.ndarray) -> np.ndarray:
         """Return the probability of bad at each score."""
@@ -67,10 +75,6 @@ class Card:
     def names(self) -> list[str]:
         return [characteristic.name for characteristic in self.characteristics]
 
-    @property
-    def by_reason_code(self) -> dict[str, Characteristic]:
-        return {f"R{number:02}": each for number, each in enumerate(self.characteristics, 1)}
-
     def locate(self, features: Iterable[Feature], rows: int) -> np.ndarray:
         """Return the position of each row's bin, shaped (characteristics, rows)."""
         by_name = {feature.name: feature for feature in features}
@@ -83,20 +87,10 @@ class Card:
             total += characteristic.column("points")[bins]
         return total.round(self.scale.decimals)
 
-    def rank_reasons(self, positions: np.ndarray, count: int) -> np.ndarray:
-        """Return the characteristics that lose most points, shaped (count, rows); -1 is none."""
-        lost = np.empty(positions.shape)
-        for row, characteristic, bins in zip(lost, self.characteristics, positions, strict=True):
-            points, rows = characteristic.column("points"), characteristic.column("rows")
-            best = points[rows >= min(MIN_REFERENCE_SHARE * rows.sum(), rows.max())].max()
-            row[:] = (best - points).round(self.scale.decimals)[bins]
-        order = np.argsort(-lost, axis=0, kind="stable")[:count]
-        return np.where(np.take_along_axis(lost, order, axis=0) > 0, order, -1)
-
 
 def fit_card(features: Sequence[Feature], outcomes: Outcomes, options: Fitting) -> Card:
     """Bin and select the features, and scale their logistic regression to points."""
-    candidates, screened = screen(features, outcomes, options)
+    candidates, screened = screen(features, outcomes, options, options.max_psi)
     kept, solution, removed = regress(candidates, outcomes, options)
     scale = Scale(options.base_score, options.base_odds, options.pdo, options.decimals)
     characteristics = [

@@ -3,11 +3,11 @@
 Every name here is a promise to cards that users have saved.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from foldstack.runs.run_file import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 4
 
 
 class BinRecord(Record):
@@ -57,6 +57,11 @@ class BandsRecord(Record):
     rows: list[int | float]
 
 
+class ReasonRecord(Record):
+    code: str
+    text: str | None
+
+
 class SavedCardRecord(Record):
     card: CardRecord
     bands: BandsRecord
@@ -64,3 +69,15 @@ class SavedCardRecord(Record):
     reasons: int
     period: str | None
     period_unit: str
+    reason_codes: dict[str, ReasonRecord]
+    cutoff: float | None
+    infinity_is_missing: bool
+
+
+def upgrade(content: dict[str, Any]) -> dict[str, Any]:
+    """Return a saved card in today's format. Earlier ones numbered the reasons in order."""
+    if "reason_codes" in content:
+        return content
+    names = [characteristic["name"] for characteristic in content["card"]["characteristics"]]
+    codes = {name: {"code": f"R{at:02}", "text": None} for at, name in enumerate(names, 1)}
+    return content | {"reason_codes": codes, "cutoff": None, "infinity_is_missing": True}

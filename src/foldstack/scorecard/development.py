@@ -1,48 +1,106 @@
-"""Developing a card: fitting it on all rows, and again in each fold to validate it."""
+"""Developing a card: fitting it, and validating it out of fold and out of time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+import polars as pl
 
-from foldstack.binning.fitting import check_names
+from foldstack.binning.fitting import bin_features, check_names
 from foldstack.binning.options import Fitting, Options
 from foldstack.binning.sample import Feature, Outcomes
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Store, digest
-from foldstack.config.competition import ROWS
 from foldstack.core.labels import Labels
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
 from foldstack.features.blocks import Blocks
 from foldstack.features.building import Features
 from foldstack.features.plan import digest_sources
-from foldstack.features.table_files import read_tables
+from foldstack.features.side_tables import link_tables
+from foldstack.runs.imports import ImportedPredictions
+from foldstack.scorecard.candidates import find_unsuitable
 from foldstack.scorecard.card import Card, fit_card
-from foldstack.scorecard.inputs import Inputs, keep_main_table, read_periods
-from foldstack.scorecard.monitoring import Bands, group_by_period, measure_bands, measure_stability
-from foldstack.scorecard.prediction import ScoredRows
+from foldstack.scorecard.coefficients import measure_coefficients
+from foldstack.scorecard.cutoffs import choose_cutoff
+from foldstack.scorecard.exports import list_bins
+from foldstack.scorecard.inputs import Inputs, keep_main_table
+from foldstack.scorecard.performance import SAMPLES, Bands, Sample
+from foldstack.scorecard.periods import Periods
+from foldstack.scorecard.reasons import assign_reasons, check_reasons
 from foldstack.scorecard.saved import SavedCard
-from foldstack.validation.metrics import auc, ks
+from foldstack.scorecard.scored_rows import ScoredRows
+from foldstack.scorecard.stability import KnownOutcomes, PeriodFigures, measure_periods
+from foldstack.validation.folds import Split, goes_forward
+
+NAME = "scorecard"
 
 
 @dataclass(frozen=True)
 class DevelopedCard:
     """A final card and its validation, whose `figures` are `scorecard` in scores.json.
 
-    The OOF values are NaN for rows that no fold validates.
+    The card was fitted on the rows `fitted`. `samples` are keyed as SAMPLES is, and their `splits`
+    too, but for the folds. The OOF values are NaN for rows that no fold validates.
     """
 
     saved: SavedCard
+    fitted: np.ndarray
     fold_cards: list[Card]
     oof_scores: np.ndarray
-    oof_probabilities: np.ndarray
+    predicted: ImportedPredictions
     is_cached: bool
     train: ScoredRows
     test: ScoredRows | None
+    periods: Periods
+    samples: dict[str, Sample]
+    splits: dict[str, Split]
     figures: dict[str, Any]
+
+    @property
+    def leading(self) -> str:
+        return str(self.figures["leading"])
+
+    def identify_training_rows(self, data: CompetitionData) -> pl.DataFrame:
+        names = self.train.inputs.list_ids(data.train)
+        return data.train.select(names) if names else data.ids.to_frame()
+
+
+@dataclass
+class CardFitter:
+    """Fits a card on any rows, or takes it from the store. `key` stands for the features."""
+
+    features: Sequence[Feature]
+    key: str
+    labels: Labels
+    period: np.ndarray | None
+    options: Options
+    store: Store
+    is_cached: bool = True
+
+    def fit(self, rows: np.ndarray) -> Card:
+        fitting = {name: getattr(self.options, name) for name in Fitting.model_fields}
+        inputs = (self.key, self.labels.key, self.period, fitting, code_key(fit_card.__module__))
+        entry = self.store.entry("cards", *inputs, rows, build=partial(self._build, rows))
+        self.is_cached &= entry.exists()
+        return Card.from_plain(dict(entry))
+
+    def locate(self, card: Card, rows: np.ndarray) -> np.ndarray:
+        return card.locate([feature.take(rows) for feature in self.features], len(rows))
+
+    def score(self, card: Card, rows: np.ndarray) -> Sample:
+        scores = card.score(self.locate(card, rows))
+        return Sample(scores, card.scale.to_probability(scores), self.take_outcomes(rows))
+
+    def take_outcomes(self, rows: np.ndarray) -> Outcomes:
+        period = None if self.period is None else self.period[rows]
+        return Outcomes.of(self.labels.take(rows), period)
+
+    def _build(self, rows: np.ndarray) -> Artifacts:
+        taken = [feature.take(rows) for feature in self.features]
+        return fit_card(taken, self.take_outcomes(rows), self.options).to_plain()
 
 
 def drop_unused_tables(data: CompetitionData, options: Options) -> CompetitionData:
@@ -59,57 +117,126 @@ def develop_card(
     built: Features, period: str | None, options: Options, model_store: Store
 ) -> DevelopedCard:
     data, labels, store = built.data, built.data.labels, built.data.folder.store
-    tables = {ROWS: data.train, **read_tables([data.folder])}
+    # A side table may have a file of its own for the test rows.
+    tables, *test_tables = (linked.entries for linked in link_tables(data))
     inputs = Inputs.from_plan(built.plan, options.derived, period)
+    periods = Periods.read(data.train, period, options.period_unit) if period else Periods({}, None)
     features = inputs.to_features(inputs.build_columns(tables, store))
-    check_names(features, options, "scorecard")
+    _check_options(features, periods, options)
+    unsuitable = [*find_unsuitable(features, inputs, data.competition, periods.time, options.named)]
+    features = [f for f in features if all(f.name != dropped.name for dropped in unsuitable)]
     blocks = Blocks(built.plan.link(tables), built.plan.hidden_features, store)
     sources = digest_sources(blocks, inputs.origins.values())
-    key = digest(sources, inputs.origins, code_key(Inputs.__module__))
-    (card, *fold_cards), is_cached = _fit_cards(features, key, data, options, model_store)
-    oof_scores, oof = _predict_oof(fold_cards, features, data)
+    key = digest(sources, inputs.origins, [f.name for f in features], code_key(Inputs.__module__))
+    numbers = periods.number_rows(len(labels)) if options.max_psi else None
 
-    inputs, outcomes = inputs.select(card.names), Outcomes.of(labels)
-    scores = card.score(card.locate(features, len(labels)))
-    bands = Bands.fit(scores, options.bands, outcomes.weight)
-    saved = SavedCard(card, bands, inputs.origins, options.reasons, period, options.period_unit)
+    everything, holdout = np.arange(len(labels), dtype=np.int32), data.folds.holdout
+    fitted = holdout.train if holdout and not options.refit else everything
+    options = _forget_unedited(features, fitted, Outcomes.of(labels.take(fitted)), options)
+    fitter = CardFitter(features, key, labels, numbers, options, model_store)
+    _check_has_features(card := fitter.fit(fitted))
+    card = replace(card, dropped=(*card.dropped, *unsuitable))
+    fold_cards = [fitter.fit(split.train) for split in data.folds.scored]
+    oof_scores, oof = _predict_oof(fitter, data.folds.validating)
+    column, covered = oof[:, None].astype(np.float32), data.folds.covered
+    predicted = ImportedPredictions(NAME, column, column[:0])
+    splits = _choose_splits(data, periods)
+    samples = {name: fitter.score(fitter.fit(s.train), s.valid) for name, s in splits.items()}
+    samples["oof"] = Sample(oof_scores[covered], oof[covered], fitter.take_outcomes(covered))
+
+    own = fitter.score(card, fitted)
+    bands = Bands.fit(own.scores, options.bands, own.outcomes.weight)
+    # An approval rate needs no outcomes, so it is met on the final card's own scores.
+    basis = own if options.cutoff.approval else samples["oof"]
+    cutoff = choose_cutoff(options.cutoff, card.scale, basis.scores, basis.outcomes)
+    if cutoff is None and (threshold := _find_threshold(data, predicted)) is not None:
+        cutoff = card.scale.to_lowest_score(threshold)
+    inputs, reasons = inputs.select(card.names), assign_reasons(card.names, options)
+    saved = SavedCard(
+        card, bands, inputs.origins, options.reasons, period, options.period_unit, reasons, cutoff
+    )
     train = ScoredRows.score(saved, inputs, tables, store)
-    test_tables = {**tables, ROWS: data.test.table} if data.test else None
-    test = ScoredRows.score(saved, inputs, test_tables, store) if test_tables else None
-    periods = period and group_by_period(read_periods(data.train, period), options.period_unit)
-    rows, held = data.folds.covered, data.folds.holdout
-    figures = {
+    test = ScoredRows.score(saved, inputs, test_tables[0], store) if test_tables else None
+
+    known = KnownOutcomes(everything, Outcomes.of(labels))
+    figures: dict[str, Any] = {
         "features": {feature.name: feature.iv for feature in card.characteristics},
-        "oof": _measure_discrimination(labels.take(rows), oof[rows]),
-        "training": _measure_discrimination(labels, -scores),
-        "bands": measure_bands(bands, oof_scores[rows], oof[rows], Outcomes.of(labels.take(rows))),
-        "periods": list(measure_stability(card, bands, train.positions, periods or {}, outcomes)),
+        "leading": next(name for name in SAMPLES if name in samples),
+        "cutoff": cutoff,
+        "given_bins": [name for name in card.names if name in options.cuts | options.groups],
+        "training": own.measure(bands, cutoff, len(fitted)),
+        **{name: sample.measure(bands, cutoff, len(fitted)) for name, sample in samples.items()},
+        "coefficients": measure_coefficients(card, train.positions[:, fitted], own.outcomes),
+        "periods": measure_periods(card, bands, train.positions, periods.rows, known, fitted),
         "new_rows": test.measure_stability("the test rows") if test else [],
     }
-    if held:
-        figures["holdout"] = _measure_discrimination(labels.take(held.valid), oof[held.valid])
-    return DevelopedCard(saved, fold_cards, oof_scores, oof, is_cached, train, test, figures)
+    figures["bands"] = figures["oof"]["bands"]
+    for name, split in splits.items():
+        figures[name]["stability"] = _compare_with_earlier(fitter, split, known, SAMPLES[name])
+    if holdout and "holdout" not in splits:
+        figures["holdout"] = figures["out_of_time"]
+    return DevelopedCard(
+        saved, fitted, fold_cards, oof_scores, predicted, fitter.is_cached, train, test, periods,
+        samples, splits, figures,
+    )  # fmt: skip
 
 
-def _fit_cards(
-    features: list[Feature], key: str, data: CompetitionData, options: Options, store: Store
-) -> tuple[list[Card], bool]:
-    """Return the card of all rows followed by each fold's, and whether all were cached."""
-    labels, fitting = data.labels, {name: getattr(options, name) for name in Fitting.model_fields}
-    inputs = (key, labels.key, fitting, code_key(fit_card.__module__))
+def _check_options(features: Sequence[Feature], periods: Periods, options: Options) -> None:
+    check_names(features, options, "scorecard")
+    check_reasons(options, [feature.name for feature in features])
+    if options.max_psi and len(periods.rows) < 2:
+        raise UserError(
+            "scorecard.max_psi compares periods, and there are none. Set scorecard.period to a "
+            "column of dates or periods."
+        )
 
-    def fit(rows: np.ndarray) -> Artifacts:
-        taken = [feature.take(rows) for feature in features]
-        return fit_card(taken, Outcomes.of(labels.take(rows)), options).to_plain()
 
-    subsets = [np.arange(len(labels)), *(split.train for split in data.folds.validating)]
-    entries = [store.entry("cards", *inputs, rows, build=partial(fit, rows)) for rows in subsets]
-    is_cached = all(entry.exists() for entry in entries)
-    # On one thread, sums come out the same on any machine.
-    with threadpool_limits(1, user_api="blas"):
-        cards = (Card.from_plain(dict(entry)) for entry in entries)
-        _check_has_features(card := next(cards))
-        return [card, *cards], is_cached
+def _forget_unedited(
+    features: Sequence[Feature], rows: np.ndarray, outcomes: Outcomes, options: Options
+) -> Options:
+    """Drop the given bins that these rows would get anyway, so that each fold fits its own.
+
+    Exported bins have seen the labels, and would flatter every validation.
+    """
+    given: dict[str, object] = {name: [*cuts] for name, cuts in options.cuts.items()}
+    given |= {name: list(map(list, groups)) for name, groups in options.groups.items()}
+    taken = [feature.take(rows) for feature in features if feature.name in given]
+    automatic = options.model_copy(update={"cuts": {}, "groups": {}})
+    own = list_bins([bins for bins, _ in bin_features(taken, outcomes, automatic)])
+    same = {name for name, bins in (own["cuts"] | own["groups"]).items() if bins == given[name]}
+    kept = {
+        key: {name: bins for name, bins in getattr(options, key).items() if name not in same}
+        for key in ("cuts", "groups")
+    }
+    return options.model_copy(update=kept)
+
+
+def _choose_splits(data: CompetitionData, periods: Periods) -> dict[str, Split]:
+    """Return the user's holdout, and the latest rows unless those are what it holds."""
+    holdout, labels = data.folds.holdout, data.labels
+    if holdout and (goes_forward(holdout, labels) or periods.goes_forward(holdout)):
+        return {"out_of_time": holdout}
+    latest = periods.split_latest(holdout.train if holdout else np.arange(len(labels)), labels.y)
+    return {name: split for name, split in zip(SAMPLES, (latest, holdout), strict=False) if split}
+
+
+def _compare_with_earlier(
+    fitter: CardFitter, split: Split, known: KnownOutcomes, title: str
+) -> PeriodFigures | None:
+    """Compare a split's validation rows with its training rows, on the bins of their card."""
+    if not (card := fitter.fit(split.train)).characteristics:
+        return None
+    own = fitter.score(card, split.train)
+    bands = Bands.fit(own.scores, fitter.options.bands, own.outcomes.weight)
+    positions, rows = fitter.locate(card, known.rows), {title: split.valid}
+    return next(iter(measure_periods(card, bands, positions, rows, known, split.train)), None)
+
+
+def _find_threshold(data: CompetitionData, predicted: ImportedPredictions) -> float | None:
+    """Return the probability above which the run decides for bad, if it decides at all."""
+    if data.scorer.threshold.rules:
+        return float(data.scorer.decisions(predicted)["at"])
+    return next(iter(data.scorer.scores(predicted).thresholds or ()), None)
 
 
 def _check_has_features(card: Card) -> None:
@@ -124,17 +251,10 @@ def _check_has_features(card: Card) -> None:
         )
 
 
-def _predict_oof(cards: list[Card], features: list[Feature], data: CompetitionData) -> np.ndarray:
+def _predict_oof(fitter: CardFitter, splits: Sequence[Split]) -> np.ndarray:
     """Return the scores and the probabilities, averaged over the folds that validate each row."""
-    totals = np.zeros((3, len(data.labels)))
-    for split, card in zip(data.folds.validating, cards, strict=True):
-        rows = split.valid
-        scores = card.score(card.locate([feature.take(rows) for feature in features], len(rows)))
-        totals[:, rows] += [scores, card.scale.to_probability(scores), np.ones(len(rows))]
+    totals = np.zeros((3, len(fitter.labels)))
+    for split in splits:
+        sample = fitter.score(fitter.fit(split.train), split.valid)
+        totals[:, split.valid] += [sample.scores, sample.predicted, np.ones(len(split.valid))]
     return totals[:2] / np.where(totals[2] > 0, totals[2], np.nan)
-
-
-def _measure_discrimination(labels: Labels, risk: np.ndarray) -> dict[str, float | None]:
-    area = auc(labels.y, risk, labels.weight)
-    figures = {"auc": area, "gini": 2 * area - 1, "ks": ks(labels.y, risk, labels.weight)}
-    return {name: value if np.isfinite(value) else None for name, value in figures.items()}

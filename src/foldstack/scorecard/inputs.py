@@ -5,28 +5,28 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from foldstack.binning.options import Options
 from foldstack.binning.sample import Feature, read_series
 from foldstack.cache.store import Store
 from foldstack.config.competition import RAW, ROWS, Competition
 from foldstack.core.matrix import load_columns
 from foldstack.core.table import Table
-from foldstack.data.column_lookup import find_column
 from foldstack.data.tables.names import UNNAMED
-from foldstack.data.tables.options import ReadOptions
-from foldstack.data.tables.reading import type_frame
-from foldstack.errors import UserError, format_names, suggest
+from foldstack.errors import UserError, format_names
 from foldstack.features.blocks import Blocks
+from foldstack.features.numbers import as_number
 from foldstack.features.plan import FeaturePlan, gather_features
-from foldstack.scorecard.monitoring import MAX_PERIODS, group_by_period
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The columns of a card, where `origins` maps each one to its block, or to RAW."""
+    """The columns of a card, where `origins` maps each one to its block, or to RAW.
+
+    A card from before format 4 counted infinity as missing, and its bins hold only that way.
+    """
 
     plan: FeaturePlan
     origins: dict[str, str]
+    infinity_is_missing: bool = False
 
     @classmethod
     def from_plan(cls, plan: FeaturePlan, derived: bool, period: str | None) -> "Inputs":
@@ -89,39 +89,11 @@ class Inputs:
     def to_features(self, columns: list[pl.Series]) -> list[Feature]:
         schema = self.plan.schemas[ROWS]
         raw = {name: schema[name] for name in schema if self.origins.get(name) == RAW}
+        if self.infinity_is_missing:
+            columns = [as_number(c) if c.dtype.is_float() else c for c in columns]
         return [read_series(c, raw.get(c.name, {}).get("boolean", ())) for c in columns]
 
 
 def keep_main_table(competition: Competition) -> Competition:
     others = ("tables", "blocks", "details", "fold_steps")
     return competition.model_copy(update={**{key: {} for key in others}, "cutoff": None})
-
-
-def choose_period_column(competition: Competition, train: Table, options: Options) -> str | None:
-    """Return scorecard.period, or else the first usable one of cv.time, cutoff and the dates."""
-    schema, unit = train.schema, options.period_unit
-    if options.period is None:
-        dates = [name for name, entry in schema.items() if entry["type"] == "date"]
-        names = [name for name in (competition.cv.time, competition.cutoff, *dates) if name]
-        return next((n for n in names if group_by_period(read_periods(train, n), unit)), None)
-    if (name := find_column(options.period, list(schema))) is None:
-        raise UserError(
-            f"scorecard.period names {options.period}, which is not a column of the training "
-            f"file. {suggest(options.period, schema)}"
-        )
-    if group_by_period(read_periods(train, name), unit) is None:
-        raise UserError(
-            f"scorecard.period={name} gives more than {MAX_PERIODS} periods. Choose another "
-            "column, or a longer scorecard.period_unit."
-        )
-    return name
-
-
-def read_periods(table: Table, name: str) -> pl.Series:
-    """Return a column of periods, typing it if it was left as text because no model reads it."""
-    if name not in table.schema:
-        return pl.Series(name, [], pl.String)
-    column = table.select([name])
-    if table.schema[name]["type"] == "id":
-        column, _ = type_frame(column, name, ReadOptions())
-    return column.to_series()

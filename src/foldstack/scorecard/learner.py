@@ -1,6 +1,8 @@
 """The scorecard as a learner, so that it can join a stack."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from foldstack.binning.sample import Outcomes, check_binary, read_view
 from foldstack.cache.store import Artifacts
 from foldstack.core.labels import Task
 from foldstack.core.matrix import View
+from foldstack.errors import UserError
 from foldstack.learners.contract import Job, Learner, Shape
 from foldstack.learners.search_space import log_range
 from foldstack.scorecard.card import Card, fit_card
@@ -34,6 +37,17 @@ class Scorecard(Learner):
 
     def __init__(self, params: Params = None) -> None:
         self.options: Fitting = read_params(Fitting, params, "The scorecard model")
+        if self.options.max_psi:
+            raise UserError("model.params.max_psi is for step=scorecard alone. Remove it.")
+
+    def constrain(self, signs: Mapping[str, int], task: Task) -> dict[str, Any] | None:
+        """The user's own cuts, and a special value's bin, may have any bad rate."""
+        options = self.options
+        if options.cuts.keys() & signs.keys():
+            return None
+        trend = {name: "up" if sign > 0 else "down" for name, sign in signs.items()}
+        special = {name: list(values) for name, values in options.special.items()}
+        return {"trend": options.trend | trend, "special": special | {name: [] for name in signs}}
 
     def fit(self, job: Job) -> tuple[FittedCard, list[float]]:
         check_binary(job.labels.task, "The scorecard model")

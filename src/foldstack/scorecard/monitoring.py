@@ -1,157 +1,118 @@
-"""Bad rates by score band, and the population stability index (PSI) by period."""
+"""A later sample beside a card's development, for monitoring.html."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import TypedDict
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-import polars as pl
 
-from foldstack.binning.bins import Bin
-from foldstack.binning.cuts import find_quantile_cuts
-from foldstack.binning.sample import Outcomes
-from foldstack.data.tables.levels import to_text
-from foldstack.features.findings import LARGE_SHIFT, SOME_SHIFT
-from foldstack.scorecard.card import Card
-from foldstack.validation.metrics import psi
+from foldstack.binning.bins import format_number
+from foldstack.reports.rendering import format_percent, render
+from foldstack.runs.folders import RunFolder
+from foldstack.scorecard import tables
+from foldstack.scorecard.performance import SAMPLES, Sample, SampleFigures
+from foldstack.scorecard.scored_rows import ScoredRows
+from foldstack.scorecard.stability import (
+    KnownOutcomes,
+    PeriodFigures,
+    count_development,
+    describe_decay,
+    describe_shifts,
+)
 
-MAX_PERIODS, NUMERIC_PERIODS = 120, 10
-PERIOD_FORMATS = {
-    "day": "%Y-%m-%d",
-    "week": "%G-W%V",
-    "month": "%Y-%m",
-    "quarter": "%Y-Q%q",
-    "year": "%Y",
-}
-
-
-class BandFigures(TypedDict):
-    """A score band, and what a cut-off at its lowest score would accept."""
-
-    band: str
-    rows: float
-    bads: float
-    bad_rate: float
-    expected_rate: float
-    accepted: float
-    accepted_bad_rate: float
-
-
-class PeriodFigures(TypedDict):
-    """A period, with the PSI of its scores and of each of the card's features."""
-
-    period: str
-    rows: int
-    bad_rate: float | None
-    mean_score: float
-    psi: float
-    features: dict[str, float]
+NEW, WHERE = "the new rows", "on the new rows"
 
 
 @dataclass(frozen=True)
-class Bands:
-    """Ranges of the score, and the training rows in each."""
+class Monitoring:
+    """The rows of `file`, as the card of the run `trained` scored them."""
 
-    cuts: list[float]
-    rows: list[float]
+    scored: ScoredRows
+    known: KnownOutcomes | None
+    trained: RunFolder
+    file: str
 
-    @classmethod
-    def fit(cls, scores: np.ndarray, count: int, weight: np.ndarray | None) -> "Bands":
-        cuts = find_quantile_cuts(np.sort(scores), count).tolist()
-        rows = np.bincount(np.searchsorted(cuts, scores, side="right"), weight, len(cuts) + 1)
-        return cls(cuts, rows.tolist())
+    @cached_property
+    def periods(self) -> list[PeriodFigures]:
+        return self.scored.measure_stability(NEW, self.known)
+
+    @cached_property
+    def results(self) -> SampleFigures | None:
+        if self.known is None:
+            return None
+        saved, scores = self.scored.saved, self._scores[self.known.rows]
+        sample = Sample(scores, saved.card.scale.to_probability(scores), self.known.outcomes)
+        return sample.measure(saved.bands, saved.cutoff, count_development(saved.card).sum())
 
     @property
-    def labels(self) -> list[str]:
-        return [Bin("range", *ends).label for ends in pairwise([None, *self.cuts, None])]
+    def figures(self) -> dict[str, Any]:
+        results = {"new_results": self.results} if self.results else {}
+        return {"new_rows": self.periods, **results, "alarms": self.alarms}
 
-    def locate(self, scores: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.cuts, scores, side="right")
+    @cached_property
+    def alarms(self) -> list[str]:
+        alarms = list(describe_shifts(self.scored.saved.card, self.periods))
+        if self.results:
+            alarms += describe_decay(
+                self.results, next(iter(self._development.values()), None), WHERE
+            )
+        return alarms
 
+    def render(self) -> str:
+        saved, results, development = self.scored.saved, self.results, self._development
+        samples = {**({"new rows": results} if results else {}), **development}
+        shares = [self._compare_bins(at) for at in range(len(saved.card.characteristics))]
+        by_band = np.bincount(saved.bands.locate(self._scores), minlength=len(saved.bands.rows))
+        bands = {"development": np.array(saved.bands.rows), "new rows": by_band}
+        return render(
+            "scorecard/monitoring.html",
+            demo=self.trained.scores["demo"],
+            monitoring=self,
+            saved=saved,
+            tables=tables,
+            results=results,
+            samples=samples,
+            approval=None if saved.cutoff is None else np.mean(self._scores >= saved.cutoff),
+            unseen=list(self.scored.describe_unseen()),
+            band_shares={name: rows / rows.sum() for name, rows in bands.items()},
+            bins=dict(zip(saved.card.names, shares, strict=True)),
+            where=WHERE,
+            points=format_number,
+        )
 
-def measure_bands(
-    bands: Bands, scores: np.ndarray, predicted: np.ndarray, outcomes: Outcomes
-) -> list[BandFigures]:
-    """Measure each band that has rows, safest first."""
-    band, size = bands.locate(scores), len(bands.rows)
-    counts = outcomes.counts(band, size)[::-1]
-    weighted = predicted if outcomes.weight is None else predicted * outcomes.weight
-    expected = np.bincount(band, weighted, size)[::-1]
-    by_band = bands.labels[::-1], counts, expected, counts.cumsum(axis=0)
-    return [
-        {
-            "band": label,
-            "rows": in_band.sum(),
-            "bads": in_band[1],
-            "bad_rate": in_band[1] / in_band.sum(),
-            "expected_rate": expected_bads / in_band.sum(),
-            "accepted": so_far.sum() / counts.sum(),
-            "accepted_bad_rate": so_far[1] / so_far.sum(),
-        }
-        for label, in_band, expected_bads, so_far in zip(*by_band, strict=True)
-        if in_band.any()
-    ]
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return self.scored.saved.card.score(self.scored.positions)
 
+    @cached_property
+    def _development(self) -> dict[str, SampleFigures]:
+        """The card's validation samples, the leading one first. An exported card has none."""
+        stored = self.trained.scores["scorecard"]
+        # Before format 4, the OOF rows' bands lay apart, and a holdout had none.
+        stored = stored | ({"oof": {"bands": stored["bands"]} | stored["oof"]} if stored else {})
+        found = {f"development, {where}": stored.get(name) for name, where in SAMPLES.items()}
+        if stored.get("holdout") == stored.get("out_of_time"):
+            del found[f"development, {SAMPLES['holdout']}"]
+        return {name: sample for name, sample in found.items() if sample}
 
-def group_by_period(column: pl.Series, unit: str) -> dict[str, np.ndarray] | None:
-    """Return the rows of each period in order of time, or None if there are too many periods."""
-    if column.dtype.is_temporal():
-        labels = order = column.dt.strftime(PERIOD_FORMATS[unit])
-    elif column.dtype.is_numeric() and column.n_unique() > MAX_PERIODS:
-        ranges = Bands.fit(column.drop_nulls().cast(float).to_numpy(), NUMERIC_PERIODS, None)
-        order = pl.Series(ranges.locate(column.to_numpy())).set(column.is_null(), None)
-        labels = pl.Series(ranges.labels).gather(order)
-    else:
-        labels, order = to_text(column), column
-    if labels.n_unique() > MAX_PERIODS:
-        return None
-    frame = pl.DataFrame({"label": labels.fill_null("(missing)"), "order": order}).with_row_index()
-    groups = frame.group_by("label").agg("index", pl.min("order")).sort("order", nulls_last=True)
-    return {label: np.array(rows) for label, rows, _ in groups.rows()}
-
-
-def measure_stability(
-    card: Card,
-    bands: Bands,
-    positions: np.ndarray,
-    periods: dict[str, np.ndarray],
-    outcomes: Outcomes | None = None,
-) -> Iterator[PeriodFigures]:
-    """Compare each period with all the training rows, on the card's own bins and bands."""
-    scores = card.score(positions)
-    for period, rows in periods.items():
-        weight = None if outcomes is None or outcomes.weight is None else outcomes.weight[rows]
-        if weight is not None and not weight.any():
-            continue
-        by_band = np.bincount(bands.locate(scores[rows]), weight, len(bands.rows))
-        yield {
-            "period": period,
-            "rows": len(rows),
-            "bad_rate": np.average(outcomes.bad[rows], weights=weight) if outcomes else None,
-            "mean_score": np.average(scores[rows], weights=weight),
-            "psi": psi(np.array(bands.rows), by_band),
-            "features": {
-                each.name: psi(each.column("rows"), np.bincount(bins[rows], weight, len(each.bins)))
-                for each, bins in zip(card.characteristics, positions, strict=True)
-            },
-        }
-
-
-def describe_shifts(card: Card, bands: Bands, periods: list[PeriodFigures]) -> Iterator[str]:
-    """Yield a sentence for the score, and each feature, that shifted more than chance explains."""
-    sizes = {"The score": len(bands.rows)}
-    sizes |= {f.name: int(np.count_nonzero(f.column("rows"))) for f in card.characteristics}
-    for name, size in sizes.items():
-        # With no shift, PSI times the rows is about chi-square, unless few rows leave bins empty.
-        shifts = [
-            (value, figures["period"])
-            for figures in periods
-            if (value := figures["features"].get(name, figures["psi"])) > SOME_SHIFT
-            if figures["rows"] >= 10 * size and value * figures["rows"] > 10 + 3 * size
+    def _compare_bins(self, index: int) -> list[tables.Row]:
+        feature, bins = self.scored.saved.card.characteristics[index], self.scored.positions[index]
+        size, known = len(feature.bins), self.known
+        before, now = feature.column("rows"), np.bincount(bins, minlength=size)
+        counts = known.outcomes.counts(bins[known.rows], size) if known else np.zeros((size, 2))
+        change = (now / now.sum() - before / before.sum()) * feature.column("points")
+        return [
+            {
+                "bin": bin_.label,
+                "points": format_number(bin_.points),
+                "share in development": format_percent(bin_.rows / before.sum()),
+                "share now": format_percent(rows / now.sum()),
+                "effect on the mean score": f"{moved:+z.2f}",
+                "bad rate in development": tables.format_share(bin_.bad_rate),
+                **({"bad rate now": format_percent(bads / (goods + bads))} if goods + bads else {}),
+            }
+            for bin_, rows, moved, (goods, bads) in zip(
+                feature.bins, now, change, counts, strict=True
+            )
+            if bin_.rows or rows
         ]
-        if shifts:
-            value, period = max(shifts)
-            more = f", and over {SOME_SHIFT} in {len(shifts) - 1} more" if shifts[1:] else ""
-            degree = "large" if value > LARGE_SHIFT else "moderate"
-            yield f"{name} has a {degree} shift: its PSI is {value:.2f} in {period}{more}."

@@ -3,18 +3,23 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from foldstack.runs.saved import FITTED, read_versioned_json
 from foldstack.scorecard.card import Card
-from foldstack.scorecard.card_file import FORMAT_VERSION, SavedCardRecord
-from foldstack.scorecard.monitoring import Bands
+from foldstack.scorecard.card_file import FORMAT_VERSION, SavedCardRecord, upgrade
+from foldstack.scorecard.performance import Bands
+from foldstack.scorecard.reasons import Reason
 
 FILE = "card.json"
 
 
 @dataclass(frozen=True)
 class SavedCard:
-    """A card with all that scoring new rows needs. `origins` maps its features to their blocks."""
+    """A card with all that scoring new rows needs. `origins` maps its features to their blocks.
+
+    `reasons` is how many an applicant is given, and `cutoff` is the lowest approved score.
+    """
 
     card: Card
     bands: Bands
@@ -22,6 +27,9 @@ class SavedCard:
     reasons: int
     period: str | None
     period_unit: str
+    reason_codes: dict[str, Reason]
+    cutoff: float | None = None
+    infinity_is_missing: bool = False
 
     def save(self, run: Path) -> None:
         content = SavedCardRecord.model_validate(self, from_attributes=True).model_dump()
@@ -31,6 +39,8 @@ class SavedCard:
     @classmethod
     def open(cls, run: Path) -> "SavedCard":
         with read_versioned_json(run / FITTED / FILE, FORMAT_VERSION) as content:
-            record = SavedCardRecord.model_validate(content)
+            record = SavedCardRecord.model_validate(upgrade(content))
         card, bands = Card.from_plain(content["card"]), Bands(record.bands.cuts, record.bands.rows)
-        return cls(card, bands, record.origins, record.reasons, record.period, record.period_unit)
+        codes = {name: Reason(**dict(reason)) for name, reason in record.reason_codes.items()}
+        fields: dict[str, Any] = {"card": card, "bands": bands, "reason_codes": codes}
+        return cls(**dict(record) | fields)

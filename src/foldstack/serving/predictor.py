@@ -172,6 +172,20 @@ class Predictor:
         with self._open_rows(rows, tables, allow) as (given, source):
             return part.saved.card.score(part.score_file(given, source, False)[1].positions)
 
+    def contributions(self, rows: Any, tables: Tables = None, allow: Sequence[str] = ()) -> Any:
+        """Return a frame of what each column adds to each row's log odds, or to its amount.
+
+        With the column `(base)`, a row adds up to its prediction.
+        """
+        with self._open_rows(rows, tables, allow) as (given, source):
+            frame = self.explain_file(given, source)
+        return frame.to_pandas().set_axis(rows.index) if is_pandas(rows) else frame
+
+    def explain_file(self, given: Competition, source: RowSource) -> pl.DataFrame:
+        if self.targets:
+            raise UserError("A run of several targets has no contributions. Train the one alone.")
+        return next(iter(self._parts.values())).explain_file(given, source)
+
     def make_submission(self, rows: Any, tables: Tables = None, allow: Sequence[str] = ()) -> Any:
         """Return the frame that `step=predict` writes, for which the rows need their ids."""
         with self._open_rows(rows, tables, allow) as (given, source):

@@ -1,4 +1,4 @@
-"""What is done to the stack's predictions: the user's function, then rounding, then clipping."""
+"""What is done to the stack's predictions: calibration, the user's function, rounding, clipping."""
 
 import inspect
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from foldstack.core.labels import Task
 from foldstack.core.table import Table
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
+from foldstack.stacking.calibration import calibrate, fit_calibration
 from foldstack.stacking.stack import POSTPROCESSED, Stack
 from foldstack.training.predictions import Predictions
 
@@ -29,7 +30,8 @@ class Postprocessor:
     """The fitted steps. Runs store these fields by name.
 
     The function is given `columns` of the rows as well, if it asks for them. Predictions are
-    rounded to a multiple of `step`, or to the nearest of the sorted `levels`.
+    rounded to a multiple of `step`, or to the nearest of the sorted `levels`. `calibration` has the
+    knots of a map of the log odds.
     """
 
     target: str | None
@@ -38,6 +40,7 @@ class Postprocessor:
     step: float | None
     levels: np.ndarray | None
     clip: tuple[float | None, float | None] | None
+    calibration: np.ndarray | None = None
 
     def read_rows(self, table: Table) -> pl.DataFrame | None:
         if self.columns is None:
@@ -46,6 +49,8 @@ class Postprocessor:
 
     def apply(self, predicted: np.ndarray, rows: pl.DataFrame | None, task: Task) -> np.ndarray:
         values = predicted.astype(np.float64)
+        if self.calibration is not None:
+            values = calibrate(self.calibration, values)
         if self.target:
             values = _call_function(Recipe(self.target, self.arguments), values, rows, task)
         if self.step:
@@ -90,10 +95,19 @@ def postprocess_stack(stack: Stack, options: Stacking, data: CompetitionData) ->
         return stack
     raw, task, rows = stack.chosen, data.labels.task, fitted.read_rows(data.train)
     oof, test = raw.oof.copy(), raw.oof[:0]
+
+    def learn(steps: Postprocessor, train: np.ndarray) -> Postprocessor:
+        if not options.is_calibrated:
+            return steps
+        knots = fit_calibration(options, raw.oof[train, 0], data.labels.take(train))
+        return replace(steps, calibration=knots)
+
     for split in data.scorer.inner_folds.validating:
         levels = None if fitted.levels is None else np.unique(data.labels.y[split.train])
         in_fold = None if rows is None else rows[split.valid]
-        oof[split.valid] = replace(fitted, levels=levels).apply(oof[split.valid], in_fold, task)
+        own = replace(learn(fitted, split.train), levels=levels)
+        oof[split.valid] = own.apply(oof[split.valid], in_fold, task)
+    fitted = learn(fitted, data.scorer.inner_folds.predicting[0].train)
     if data.test:
         test = fitted.apply(raw.test, fitted.read_rows(data.test.table), task)
     final = Postprocessed(
@@ -121,7 +135,7 @@ def check_postprocessing(options: Stacking, data: CompetitionData) -> None:
 
 
 def _fit(options: Stacking, data: CompetitionData) -> Postprocessor | None:
-    if not (options.function or options.round_to or options.clip):
+    if not (options.function or options.round_to or options.clip or options.is_calibrated):
         return None
     _check_task(options, data.labels.task)
     recipe, columns = options.function.recipe if options.function else None, None
@@ -141,6 +155,13 @@ def _fit(options: Stacking, data: CompetitionData) -> Postprocessor | None:
 
 
 def _check_task(options: Stacking, task: Task) -> None:
+    if options.is_calibrated and (task.kind != "binary" or task.is_ranking):
+        raise UserError(
+            "stack.calibrate, stack.bad_rate and stack.population_rate need a target with two "
+            "classes. Remove them."
+        )
+    if options.bad_rate and options.population_rate:
+        raise UserError("stack.bad_rate and stack.population_rate both set the level. Keep one.")
     if options.round_to and (task.kind != "regression" or task.classes or task.is_ranking):
         raise UserError(
             "stack.round_to is for a target that is an amount. To submit classes, choose a metric "

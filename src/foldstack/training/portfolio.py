@@ -20,6 +20,7 @@ from foldstack.training.cross_validate import Training, cross_validate
 from foldstack.training.dry_run import dry_run_models
 from foldstack.training.model_task import choose_task
 from foldstack.training.models import Model
+from foldstack.training.monotone import CANNOT_KEEP, constrain_model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.seeds import average_seeds
@@ -69,6 +70,15 @@ class Portfolio:
         self, competition: Competition, labels: Labels, rows: int | None = None
     ) -> list[Candidate]:
         """List the models that suit these labels, each with the competition's fold steps too."""
+        candidates = self._list_unconstrained(competition, labels, rows)
+        constrained = (
+            (c, constrain_model(c.model, competition.monotone_signs)) for c in candidates
+        )
+        return [replace(candidate, model=model) for candidate, model in constrained if model]
+
+    def _list_unconstrained(
+        self, competition: Competition, labels: Labels, rows: int | None
+    ) -> list[Candidate]:
         properties = _describe(labels)
         properties["rows"] = rows or len(labels)
         properties["forecast"] = competition.has_forecast and not labels.task.predicts_probabilities
@@ -127,7 +137,7 @@ class Portfolio:
         started: float,
     ) -> Outcome:
         failures: dict[str, str] = {}
-        candidates = _pin_params(self._select(competition, data), failures)
+        candidates = _pin_params(self._select(competition, data, failures), failures)
         candidates = self.assign_devices(candidates, workspace.scheduler)
         for device in dict.fromkeys(c.model.device for c in candidates if self.device != "cpu"):
             names = ", ".join(c.model.name for c in candidates if c.model.device == device)
@@ -162,21 +172,29 @@ class Portfolio:
             specs[model.name] = ModelSpec.model_validate(given | chosen)
         return specs
 
-    def _select(self, competition: Competition, data: Dataset) -> list[Candidate]:
+    def _select(
+        self, competition: Competition, data: Dataset, failures: dict[str, str]
+    ) -> list[Candidate]:
         width, levels = len(data.train.columns), max(c.levels for c in data.train.columns)
         cells = data.size * width
         matrix: dict[Property, float] = {"width": width, "cells": cells, "most_levels": levels}
         matrix["text"] = data.train.total_terms > 0
-        candidates = self.list_candidates(competition, data.labels, data.size)
+        candidates = self._list_unconstrained(competition, data.labels, data.size)
         suited = [c for c in candidates if _is_suited(self.specs[c.model.name], matrix)]
         shape = Shape(
             data.labels.task, data.size, width, balance=min(1, 2 * data.labels.rarest_share)
         )
         suited = [_spare_if_slow(c, self.specs[c.model.name], shape) for c in suited]
+        models = [constrain_model(c.model, competition.monotone_signs) for c in suited]
+        for candidate, model in zip(suited, models, strict=True):
+            if model is None and (self.is_extended or not candidate.is_spare):
+                failures[candidate.model.name] = CANNOT_KEEP
+        suited = [replace(c, model=model) for c, model in zip(suited, models, strict=True) if model]
         if all(candidate.is_spare for candidate in suited):
             suited = [replace(candidate, is_spare=False) for candidate in suited]
         if not suited:
-            raise UserError("There is no model to train on this data. Set preset or model.")
+            why = f"{format_names(failures)} is left out, as {CANNOT_KEEP}. " if failures else ""
+            raise UserError(f"{why}There is no model to train on this data. Set preset or model.")
         if self.is_extended:
             return suited
         return [
@@ -258,7 +276,7 @@ def _describe(labels: Labels) -> dict[Property, float]:
         "rarest_share": labels.rarest_share,
         "ranking": labels.task.is_ranking,
         "skew": labels.skew,
-        "absolute_error": labels.task.loss in ("l1", "mape"),
+        "absolute_error": labels.task.has_absolute_loss,
         "percentage_error": labels.task.loss == "mape",
         "quantile": labels.task.quantile,
     }
