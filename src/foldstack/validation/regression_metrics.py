@@ -1,13 +1,27 @@
-"""Metrics of amounts that scikit-learn lacks, or does not leave as NaN where they are undefined."""
+"""Metrics of amounts that scikit-learn lacks, or does not leave as NaN where they are undefined.
+
+The commonest are here too, since importing it takes longer than a comparison or a small sweep.
+"""
 
 import numpy as np
 
 Weights = np.ndarray | None
 
 
+def mae(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    return float(np.average(np.abs(y - predicted), weights=sample_weight))
+
+
+def mse(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    return float(np.average((y - predicted) ** 2, weights=sample_weight))
+
+
+def rmse(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
+    return float(np.sqrt(mse(y, predicted, sample_weight)))
+
+
 def msle(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
-    errors = np.log1p(y) - np.log1p(np.maximum(predicted, 0))
-    return float(np.average(errors**2, weights=sample_weight))
+    return mse(np.log1p(y), np.log1p(np.maximum(predicted, 0)), sample_weight)
 
 
 def rmsle(y: np.ndarray, predicted: np.ndarray, sample_weight: Weights = None) -> float:
