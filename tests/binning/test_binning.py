@@ -265,3 +265,9 @@ def test_a_features_trend_is_the_only_shape_that_it_may_take(trend, signs):
         )
     )
     assert [sign for sign, _ in groupby(steps)] == signs
+
+
+def test_a_small_bin_with_no_bads_does_not_break_the_trend_of_the_points():
+    x = np.repeat([0, 1, 2], [110, 1500, 400])
+    bad = np.r_[[0] * 110, [1] * 5, [0] * 1495, [1] * 100, [0] * 300]
+    assert (np.diff([b.woe for b in ranges(binned(x, bad, trend={"x": "up"}))]) < 0).all()

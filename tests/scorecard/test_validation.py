@@ -150,6 +150,20 @@ def test_a_cut_off_meets_its_rule_and_decides_alike_everywhere(home, rule):
     }[rule]
 
 
+def test_a_cut_off_by_bad_rate_is_validated_on_rows_that_did_not_choose_it(home):
+    result = build(home, make_loans().drop("applied"), "scorecard.cutoff.bad_rate=0.06")
+    oof, approved = result.oof.with_columns(bad=pl.col("target") == "bad"), []
+    for fold in range(3):
+        others = oof.filter(pl.col("fold") != fold)
+        levels = others["points"].unique().sort()
+        lowest = next(
+            p for p in levels if others["bad"].filter(others["points"] >= p).mean() <= 0.06
+        )
+        approved += oof.filter(pl.col("points") >= lowest, fold=fold)["bad"].to_list()
+    reported = result.scores["scorecard"]["oof"]["cutoff"]
+    assert reported["approved_bad_rate"] == pytest.approx(np.mean(approved))
+
+
 def test_reason_codes_outlast_a_rebuild_and_take_the_users_words(home, decayed):
     other = build(home, make_loans(seed=1).drop("income"), "scorecard.reason_codes.home=H1")
     first, second = (dict(r.table["feature", "reason_code"].rows()) for r in (decayed, other))
@@ -204,7 +218,7 @@ def test_random_periods_seldom_raise_an_alarm_and_a_planted_shift_does(rows, per
     def raise_alarms(order):
         split = dict(enumerate(np.array_split(order, periods)))
         measured = stability.measure_periods(card, bands, positions, split, known, everything)
-        return list(stability.describe_shifts(card, measured))
+        return list(stability.describe_shifts(measured))
 
     runs = 2400 // periods
     assert sum(bool(raise_alarms(random.permutation(rows))) for _ in range(runs)) <= runs / 20

@@ -109,6 +109,20 @@ def test_a_derived_feature_stays_if_its_own_constraint_agrees(tmp_path):
             train(tmp_path, f"monotone.{given}", **keys)
 
 
+def replace_income(rows):
+    return rows.select(pl.col("收入") * 2, gap=(pl.col("收入") - 5).abs())
+
+
+def reverse_income(rows):
+    return rows.select(-pl.col("收入"))
+
+
+def test_a_block_may_replace_a_constrained_column_only_in_its_order(tmp_path):
+    assert count_breaks(train(tmp_path, model="lightgbm", blocks={"new": replace_income})) == 0
+    with pytest.raises(UserError, match="replaces 收入 with a feature that falls"):
+        train(tmp_path, model="lightgbm", blocks={"new": reverse_income})
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

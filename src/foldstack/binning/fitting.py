@@ -8,7 +8,7 @@ import numpy as np
 
 from foldstack.binning.bins import Bin, Characteristic, to_level_codes
 from foldstack.binning.cuts import find_even_cuts, find_quantile_cuts, replace_infinity
-from foldstack.binning.merging import MERGERS, Limits
+from foldstack.binning.merging import MERGERS, SMOOTHING, Limits
 from foldstack.binning.options import BY_FEATURE, Binning
 from foldstack.binning.sample import Feature, Outcomes
 from foldstack.binning.special import choose_special_values
@@ -21,8 +21,6 @@ LEEWAY = 0.25
 AMPLE_ROWS, DEFAULT_SHARES = 500, (0.02, 0.05)
 # With no min_share, a bin that differs strongly from its neighbours needs only this many rows.
 SMALL_BIN_ROWS = 30
-# Added to the goods and the bads of a bin that lacks either, and of no other.
-SMOOTHING = 0.5
 # A smaller bin is no evidence either way, and has a WOE of 0.
 MIN_ROWS = 10
 # A level gets its own rate if it would have this many of the rarer class at the overall rate.

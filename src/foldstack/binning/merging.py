@@ -17,6 +17,8 @@ COST_OF_A_BIN = 0.5
 COST_OF_A_TURN = 16.0
 # The best of many small bins fits noise easily, so each must earn this much more.
 COST_OF_A_SMALL_BIN = 20.0
+# Added to the goods and the bads of a bin that lacks either, and of no other.
+SMOOTHING = 0.5
 # The states of a trend: rising, falling, rising after a valley, and falling after a peak.
 RISING, FALLING, AFTER_VALLEY, AFTER_PEAK = range(4)
 
@@ -87,6 +89,9 @@ def _score_spans(counts: np.ndarray, limits: Limits) -> tuple[np.ndarray, np.nda
     rows, tiny = goods + bads, np.finfo(float).tiny
     rate = bads / np.maximum(rows, tiny)
     fit = 2 * (bads * np.log(rate + tiny) + goods * np.log(1 - rate + tiny))
+    # Bins are ordered as their points will be, and so by the rate that their WOE is taken from.
+    added = SMOOTHING * (np.minimum(goods, bads) < 1e-9)
+    rate = (bads + added) / (rows + 2 * added)
     small = np.where(rows >= limits.small_rows, fit - COST_OF_A_SMALL_BIN, -np.inf)
     return np.where((rows >= limits.rows) & (rows > 0), fit, small), rate
 

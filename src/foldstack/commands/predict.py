@@ -45,6 +45,9 @@ def run(command: Command) -> StepResult:
     predictor.check_tables(command.frames.keys() - MAIN_FRAMES)
     if command.settings.reasons and predictor.targets:
         raise UserError("A run of several targets has no contributions. Leave out reasons.")
+    if predictor.targets or command.settings.reasons:
+        command.terminal = SharedTerminal()  # The file is read more than once.
+        command.cleanup.callback(command.terminal.close)
     predict = _predict_targets if predictor.targets else _predict_target
     prediction, new_rows = predict(command, predictor, given)
     if predictor.competition.logs is None:
@@ -109,9 +112,8 @@ def _score(command: Command, saved: SavedRun, prediction: Prediction) -> dict[st
 
 def _predict_targets(command: Command, predictor: Predictor, given: Competition) -> Scored:
     """Predict each of several targets, and score those of which the new rows have labels."""
-    saved, runs, command.terminal = predictor.targets, predictor.runs, SharedTerminal()
+    saved, runs = predictor.targets, predictor.runs
     assert saved is not None
-    command.cleanup.callback(command.terminal.close)
     source = command.open_source(predictor.competition)
     predictions = predictor.predict_file(given, source, has_ids=True)
     submissions = {target: each.submission for target, each in predictions.items()}

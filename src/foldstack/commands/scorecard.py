@@ -26,7 +26,7 @@ from foldstack.runs.scores import RunScores, collect_figures, collect_scores
 from foldstack.scorecard import exports
 from foldstack.scorecard.development import NAME, DevelopedCard, develop_card, drop_unused_tables
 from foldstack.scorecard.files import write_card_files
-from foldstack.scorecard.page import print_card, render_card
+from foldstack.scorecard.page import list_alarms, print_card, render_card
 from foldstack.scorecard.periods import choose_period_column
 from foldstack.training.models import FittedModel, Model
 
@@ -105,7 +105,8 @@ def _score_card(command: Command, models: Models, developed: DevelopedCard) -> R
         "candidates": {},
         "thresholds": scorer.scores(predicted).thresholds,
     }
-    scores |= {"scorecard": developed.figures, "notes": models.notes, "inputs": models.input_keys}
+    figures = developed.figures | {"alarms": list_alarms(developed)}
+    scores |= {"scorecard": figures, "notes": models.notes, "inputs": models.input_keys}
     return record_scores(command, **(identify_data(models) | scores))
 
 

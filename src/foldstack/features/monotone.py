@@ -38,11 +38,16 @@ def apply_monotone(
     layout, competition = Layout(plan.layout), _resolve_names(plan)
     signs, unsafe, notes = competition.monotone_signs, set[str](), []
     # A block's own feature has no what-if, since it is made from columns.
-    for name in (c.name for c in layout.columns if c.name in signs and c.source == RAW):
+    for name in (name for name in signs if name in plan.schemas[ROWS]):
         moves = _find_moves(plan, tables, name, store)
         wrong = [f for f in moves if f in signs and moves[f] * signs[f] != signs[name]]
         if wrong:
             how = {1: "rises", -1: "falls"}.get(moves[wrong[0]], "moves both ways, or goes blank,")
+            if wrong[0] == name:
+                raise UserError(
+                    f"A block replaces {name} with a feature that {how} as it rises. Have the "
+                    f"block give that feature another name, or remove monotone.{name}."
+                )
             raise UserError(
                 f"{wrong[0]} {how} as {name} rises, so their monotone constraints cannot both "
                 f"hold. Remove monotone.{wrong[0]}, which leaves that feature out."
@@ -93,7 +98,7 @@ def _resolve_names(plan: FeaturePlan) -> Competition:
 
 
 def _find_moves(plan: FeaturePlan, tables: LinkedTables, name: str, store: Store) -> dict[str, int]:
-    """Return how each other feature moves as this column rises, unless it stays still."""
+    """Return how each feature moves as this column rises, unless it stays still."""
     if not (plan.competition.blocks or plan.details):
         return {}
 
@@ -115,7 +120,7 @@ def _find_moves(plan: FeaturePlan, tables: LinkedTables, name: str, store: Store
             before = after
         moves = np.select([rises & falls, rises, falls], [BOTH_WAYS, 1, -1], STILL).tolist()
         by_name = dict(zip((column.name for column in before.columns), moves, strict=True))
-        return {"moves": {n: move for n, move in by_name.items() if move != STILL and n != name}}
+        return {"moves": {n: move for n, move in by_name.items() if move != STILL}}
 
     keys = [entry.key for entry in (plan.layout, *plan.details.values())]
     return dict(store.entry("guards", keys, name, code_key(__name__), build=build)["moves"])

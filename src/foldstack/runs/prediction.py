@@ -124,8 +124,8 @@ class StackPredictor:
         check_explainable(self.run, self.name)
         (whole,), (branch,) = self.run.branches, self.branches
         quiet = replace(source, terminal=QuietTerminal())
-        rows = read_new_rows(whole.plan, self.name, None, given, quiet)
-        check_new_rows(self.run, whole, rows, given.allow, quiet)
+        rows = read_new_rows(whole.plan, self.name, None, given, source)
+        check_new_rows(self.run, whole, rows, given.allow, source)
 
         def predict(tables: Mapping[str, Table]) -> np.ndarray:
             # Nothing of the rows that are made up is worth keeping.

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from foldstack.binning.fitting import bin_features, check_names
-from foldstack.binning.options import Fitting, Options
+from foldstack.binning.fitting import check_names
+from foldstack.binning.options import Options
 from foldstack.binning.sample import Feature, Outcomes
 from foldstack.cache.source_code import code_key
-from foldstack.cache.store import Artifacts, Store, digest
-from foldstack.core.labels import Labels
+from foldstack.cache.store import Store, digest
 from foldstack.data.loading import CompetitionData
 from foldstack.errors import UserError
 from foldstack.features.blocks import Blocks
@@ -22,10 +20,10 @@ from foldstack.features.plan import digest_sources
 from foldstack.features.side_tables import link_tables
 from foldstack.runs.imports import ImportedPredictions
 from foldstack.scorecard.candidates import find_unsuitable
-from foldstack.scorecard.card import Card, fit_card
+from foldstack.scorecard.card import Card
 from foldstack.scorecard.coefficients import measure_coefficients
-from foldstack.scorecard.cutoffs import choose_cutoff
-from foldstack.scorecard.exports import list_bins
+from foldstack.scorecard.cutoff_choice import CutoffChooser
+from foldstack.scorecard.fitter import CardFitter, forget_unedited, predict_oof
 from foldstack.scorecard.inputs import Inputs, keep_main_table
 from foldstack.scorecard.performance import SAMPLES, Bands, Sample
 from foldstack.scorecard.periods import Periods
@@ -68,41 +66,6 @@ class DevelopedCard:
         return data.train.select(names) if names else data.ids.to_frame()
 
 
-@dataclass
-class CardFitter:
-    """Fits a card on any rows, or takes it from the store. `key` stands for the features."""
-
-    features: Sequence[Feature]
-    key: str
-    labels: Labels
-    period: np.ndarray | None
-    options: Options
-    store: Store
-    is_cached: bool = True
-
-    def fit(self, rows: np.ndarray) -> Card:
-        fitting = {name: getattr(self.options, name) for name in Fitting.model_fields}
-        inputs = (self.key, self.labels.key, self.period, fitting, code_key(fit_card.__module__))
-        entry = self.store.entry("cards", *inputs, rows, build=partial(self._build, rows))
-        self.is_cached &= entry.exists()
-        return Card.from_plain(dict(entry))
-
-    def locate(self, card: Card, rows: np.ndarray) -> np.ndarray:
-        return card.locate([feature.take(rows) for feature in self.features], len(rows))
-
-    def score(self, card: Card, rows: np.ndarray) -> Sample:
-        scores = card.score(self.locate(card, rows))
-        return Sample(scores, card.scale.to_probability(scores), self.take_outcomes(rows))
-
-    def take_outcomes(self, rows: np.ndarray) -> Outcomes:
-        period = None if self.period is None else self.period[rows]
-        return Outcomes.of(self.labels.take(rows), period)
-
-    def _build(self, rows: np.ndarray) -> Artifacts:
-        taken = [feature.take(rows) for feature in self.features]
-        return fit_card(taken, self.take_outcomes(rows), self.options).to_plain()
-
-
 def drop_unused_tables(data: CompetitionData, options: Options) -> CompetitionData:
     """Leave out the other tables and the blocks, if the card may use no derived feature."""
     competition = data.competition
@@ -132,12 +95,12 @@ def develop_card(
 
     everything, holdout = np.arange(len(labels), dtype=np.int32), data.folds.holdout
     fitted = holdout.train if holdout and not options.refit else everything
-    options = _forget_unedited(features, fitted, Outcomes.of(labels.take(fitted)), options)
+    options = forget_unedited(features, fitted, Outcomes.of(labels.take(fitted)), options)
     fitter = CardFitter(features, key, labels, numbers, options, model_store)
     _check_has_features(card := fitter.fit(fitted))
     card = replace(card, dropped=(*card.dropped, *unsuitable))
     fold_cards = [fitter.fit(split.train) for split in data.folds.scored]
-    oof_scores, oof = _predict_oof(fitter, data.folds.validating)
+    oof_scores, oof = predict_oof(fitter, data.folds.validating)
     column, covered = oof[:, None].astype(np.float32), data.folds.covered
     predicted = ImportedPredictions(NAME, column, column[:0])
     splits = _choose_splits(data, periods)
@@ -146,11 +109,8 @@ def develop_card(
 
     own = fitter.score(card, fitted)
     bands = Bands.fit(own.scores, options.bands, own.outcomes.weight)
-    # An approval rate needs no outcomes, so it is met on the final card's own scores.
-    basis = own if options.cutoff.approval else samples["oof"]
-    cutoff = choose_cutoff(options.cutoff, card.scale, basis.scores, basis.outcomes)
-    if cutoff is None and (threshold := _find_threshold(data, predicted)) is not None:
-        cutoff = card.scale.to_lowest_score(threshold)
+    chooser = CutoffChooser(options.cutoff, card.scale, data, own, oof_scores, predicted)
+    cutoff = chooser.final
     inputs, reasons = inputs.select(card.names), assign_reasons(card.names, options)
     saved = SavedCard(
         card, bands, inputs.origins, options.reasons, period, options.period_unit, reasons, cutoff
@@ -173,6 +133,8 @@ def develop_card(
     figures["bands"] = figures["oof"]["bands"]
     for name, split in splits.items():
         figures[name]["stability"] = _compare_with_earlier(fitter, split, known, SAMPLES[name])
+        figures[name]["cutoff"] = chooser.validate(samples[name], split.valid)
+    figures["oof"]["cutoff"] = chooser.validate_folds()
     if holdout and "holdout" not in splits:
         figures["holdout"] = figures["out_of_time"]
     return DevelopedCard(
@@ -189,26 +151,6 @@ def _check_options(features: Sequence[Feature], periods: Periods, options: Optio
             "scorecard.max_psi compares periods, and there are none. Set scorecard.period to a "
             "column of dates or periods."
         )
-
-
-def _forget_unedited(
-    features: Sequence[Feature], rows: np.ndarray, outcomes: Outcomes, options: Options
-) -> Options:
-    """Drop the given bins that these rows would get anyway, so that each fold fits its own.
-
-    Exported bins have seen the labels, and would flatter every validation.
-    """
-    given: dict[str, object] = {name: [*cuts] for name, cuts in options.cuts.items()}
-    given |= {name: list(map(list, groups)) for name, groups in options.groups.items()}
-    taken = [feature.take(rows) for feature in features if feature.name in given]
-    automatic = options.model_copy(update={"cuts": {}, "groups": {}})
-    own = list_bins([bins for bins, _ in bin_features(taken, outcomes, automatic)])
-    same = {name for name, bins in (own["cuts"] | own["groups"]).items() if bins == given[name]}
-    kept = {
-        key: {name: bins for name, bins in getattr(options, key).items() if name not in same}
-        for key in ("cuts", "groups")
-    }
-    return options.model_copy(update=kept)
 
 
 def _choose_splits(data: CompetitionData, periods: Periods) -> dict[str, Split]:
@@ -228,15 +170,8 @@ def _compare_with_earlier(
         return None
     own = fitter.score(card, split.train)
     bands = Bands.fit(own.scores, fitter.options.bands, own.outcomes.weight)
-    positions, rows = fitter.locate(card, known.rows), {title: split.valid}
+    positions, rows = fitter.locate(card, known.rows), {f"the rows {title}": split.valid}
     return next(iter(measure_periods(card, bands, positions, rows, known, split.train)), None)
-
-
-def _find_threshold(data: CompetitionData, predicted: ImportedPredictions) -> float | None:
-    """Return the probability above which the run decides for bad, if it decides at all."""
-    if data.scorer.threshold.rules:
-        return float(data.scorer.decisions(predicted)["at"])
-    return next(iter(data.scorer.scores(predicted).thresholds or ()), None)
 
 
 def _check_has_features(card: Card) -> None:
@@ -249,12 +184,3 @@ def _check_has_features(card: Card) -> None:
             f"No feature earns a place on the card.{strongest} Lower scorecard.min_iv or "
             "scorecard.min_share, or name features in scorecard.keep."
         )
-
-
-def _predict_oof(fitter: CardFitter, splits: Sequence[Split]) -> np.ndarray:
-    """Return the scores and the probabilities, averaged over the folds that validate each row."""
-    totals = np.zeros((3, len(fitter.labels)))
-    for split in splits:
-        sample = fitter.score(fitter.fit(split.train), split.valid)
-        totals[:, split.valid] += [sample.scores, sample.predicted, np.ones(len(split.valid))]
-    return totals[:2] / np.where(totals[2] > 0, totals[2], np.nan)

@@ -51,7 +51,7 @@ class Monitoring:
 
     @cached_property
     def alarms(self) -> list[str]:
-        alarms = list(describe_shifts(self.scored.saved.card, self.periods))
+        alarms = list(describe_shifts(self.periods))
         if self.results:
             alarms += describe_decay(
                 self.results, next(iter(self._development.values()), None), WHERE

@@ -6,7 +6,8 @@ import numpy as np
 from markupsafe import Markup
 
 from foldstack.binning.bins import Characteristic, format_number
-from foldstack.binning.fitting import MIN_ROWS, SMALL_BIN_ROWS, SMOOTHING, choose_limits
+from foldstack.binning.fitting import MIN_ROWS, SMALL_BIN_ROWS, choose_limits
+from foldstack.binning.merging import SMOOTHING
 from foldstack.binning.options import Options
 from foldstack.binning.sample import Outcomes
 from foldstack.data.loading import CompetitionData
@@ -62,9 +63,11 @@ def print_card(developed: DevelopedCard, terminal: Terminal) -> None:
 
 def list_alarms(developed: DevelopedCard) -> list[str]:
     """Return a sentence for each shift, and for each way in which the card fails out of time."""
-    card, figures = developed.saved.card, developed.figures
-    alarms = list(describe_shifts(card, _list_periods(developed)))
+    figures, alarms = developed.figures, list(describe_shifts(_list_periods(developed)))
     if later := figures.get("out_of_time"):
+        # Together, the latest periods may show a shift that is too small for each alone.
+        if not alarms and not _is_validated(developed) and later["stability"]:
+            alarms += describe_shifts([later["stability"]])
         alarms[:0] = describe_decay(later, figures["oof"], SAMPLES["out_of_time"])
     return alarms
 
@@ -153,7 +156,7 @@ def _list_periods(developed: DevelopedCard) -> list[PeriodFigures]:
     figures, leading = developed.figures, developed.leading
     periods = [*figures["periods"], *figures["new_rows"]]
     if _is_validated(developed) and (held := figures[leading]["stability"]):
-        periods.append(held | {"period": f"the rows {SAMPLES[leading]}"})
+        periods.append(held)
     return periods
 
 
@@ -202,7 +205,9 @@ def _describe_results(developed: DevelopedCard) -> list[str]:
 
 
 def _describe_cutoff(developed: DevelopedCard) -> str | None:
-    return tables.describe_cutoff(developed.figures[developed.leading], SAMPLES[developed.leading])
+    cutoff, leading = developed.saved.cutoff, developed.leading
+    effect = tables.describe_cutoff(developed.figures[leading], SAMPLES[leading])
+    return None if cutoff is None else effect or f"The cut-off is {format_number(cutoff)} points."
 
 
 def _draw_bins_over_time(developed: DevelopedCard, outcomes: Outcomes) -> dict[str, Markup]:

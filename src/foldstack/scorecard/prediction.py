@@ -1,7 +1,6 @@
 """Scoring applicants with a saved scorecard."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -27,7 +26,6 @@ from foldstack.scorecard.inputs import Inputs
 from foldstack.scorecard.monitoring import Monitoring
 from foldstack.scorecard.saved import SavedCard
 from foldstack.scorecard.scored_rows import ScoredRows
-from foldstack.system.terminal import QuietTerminal
 
 
 class CardPredictor:
@@ -80,7 +78,7 @@ class CardPredictor:
     def explain_file(self, given: Competition, source: RowSource) -> pl.DataFrame:
         """Return each feature's points as log odds of bad, and the base points likewise."""
         card, scale = self.saved.card, self.saved.card.scale
-        _, scored = self.score_file(given, replace(source, terminal=QuietTerminal()), False)
+        _, scored = self.score_file(given, source, False)
         by_feature = zip(card.characteristics, scored.positions, strict=True)
         points = {feature.name: feature.column("points")[bins] for feature, bins in by_feature}
         points[BASE] = np.full(scored.table.height, card.base_points - scale.offset)

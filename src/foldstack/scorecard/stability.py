@@ -24,13 +24,14 @@ class PeriodFigures(TypedDict):
     """A period, with the PSI of its scores and of each of the card's features.
 
     `shifts` has the fields of a Shift for the score, and then for each feature. `bad_rate_p` is
-    the p-value of the bad rate against development's.
+    the p-value of the bad rate against development's, which is `usual_rate`.
     """
 
     period: str
     rows: int
     bad_rate: float | None
     expected_rate: float
+    usual_rate: float
     bad_rate_p: float
     mean_score: float
     psi: float
@@ -75,7 +76,7 @@ def measure_periods(
     is_fitted = np.zeros(len(scores), bool)
     is_fitted[none if fitted is None else fitted] = True
     references = [np.array(bands.rows), *(each.column("rows") for each in card.characteristics)]
-    bins = [bands.locate(scores), *positions]
+    bins, development = [bands.locate(scores), *positions], count_development(card)
     efficiency = known.outcomes.efficiency if known else 1.0
     # The card's counts are of weights with a mean of 1 over the rows that it was fitted on.
     weights = weights / (weights[is_fitted].mean() if is_fitted.any() else 1)
@@ -94,7 +95,8 @@ def measure_periods(
             "rows": len(rows),
             "bad_rate": bads / (goods + bads) if goods + bads else None,
             "expected_rate": np.average(card.scale.to_probability(scores[rows]), weights=weight),
-            "bad_rate_p": compare(count_development(card), classes).p_value if goods + bads else 1,
+            "usual_rate": development[1] / development.sum(),
+            "bad_rate_p": compare(development, classes).p_value if goods + bads else 1,
             "mean_score": np.average(scores[rows], weights=weight),
             "psi": shifts[0].psi,
             "features": dict(zip(card.names, (shift.psi for shift in shifts[1:]), strict=True)),
@@ -114,10 +116,11 @@ def find_shifted(periods: Sequence[PeriodFigures]) -> np.ndarray:
     return np.array([[s.psi > SOME_SHIFT and s.is_significant(tests) for s in r] for r in shifts])
 
 
-def describe_shifts(card: Card, periods: Sequence[PeriodFigures]) -> Iterator[str]:
+def describe_shifts(periods: Sequence[PeriodFigures]) -> Iterator[str]:
     """Yield a sentence for the bad rate, the score and each feature, if it has shifted."""
-    goods, bads = count_development(card)
-    usual = bads / (goods + bads)
+    if not periods:
+        return
+    usual, names = periods[0]["usual_rate"], [SCORE, *periods[0]["features"]]
     rates = [
         (abs(rate - usual), rate, each["period"])
         for each in periods
@@ -132,7 +135,7 @@ def describe_shifts(card: Card, periods: Sequence[PeriodFigures]) -> Iterator[st
     for index, is_shifted in enumerate(find_shifted(periods).T):
         shifted = list(compress(periods, is_shifted))
         if values := [(each["shifts"][index]["psi"], each["period"]) for each in shifted]:
-            (value, period), name = max(values), [SCORE, *card.names][index]
+            (value, period), name = max(values), names[index]
             more = f", and over {SOME_SHIFT} in {len(values) - 1} more" if values[1:] else ""
             degree = "large" if value > LARGE_SHIFT else "moderate"
             yield f"{name} has a {degree} shift: its PSI is {value:.2f} in {period}{more}."
