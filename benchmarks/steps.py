@@ -6,6 +6,7 @@
 The files are generated, but for trivago, which has no stand-in and is left out unless given. The
 steps run in the order of the columns, on one cache that starts empty, so each pays only for what
 those before it left undone. `again` is the whole job once more, and `predict` follows `clean`.
+`monitor` predicts with the card, and `reasons` with the stack that `monotone` trains.
 The command line starts a process for each step. Python makes all its calls in one process, whose
 `import foldstack` is not counted. `download` and `submit` wait on Kaggle, and are not timed.
 """
@@ -38,10 +39,15 @@ SCALES = {
 SIZES = ("small", "large", "official")
 COLUMNS = (
     "demo_data", "features", "eda", "train", "stack", "again", "sweep", "leaderboard", "compare",
-    "similar", "scorecard", "clean", "predict",
+    "similar", "scorecard", "monitor", "monotone", "reasons", "export", "clean", "predict",
 )  # fmt: skip
+WITH_CARDS = ("home_credit", "loan_default", "uci_credit", "credit_fraud", "custom")
 ONLY_FOR = {
-    "scorecard": ("home_credit", "loan_default", "uci_credit", "credit_fraud", "custom"),
+    "scorecard": WITH_CARDS,
+    "monitor": WITH_CARDS,
+    "monotone": ("loan_default", "custom"),
+    "reasons": ("loan_default", "custom"),
+    "export": (*WITH_CARDS, "used_car"),
     "similar": ("car_rental", "trivago"),
 }
 SWEEP_TRIALS = 2
@@ -61,6 +67,11 @@ def steps_of(name: str, scale: float | None, data: Path, output: Path, preset: s
         "stack": {"step": "stack", "run": "first"},
         "again": {},
         "sweep": {"model": "linear", "sweep": "random", "sweep.trials": SWEEP_TRIALS},
+        "scorecard": {"step": "scorecard", "run": "card"},
+        "monitor": {"step": "predict", "run": "card"},
+        "monotone": {"monotone.dti": "up", "stack.calibrate": "platt", "run": "challenger"},
+        "reasons": {"step": "predict", "run": "challenger", "reasons": 4},
+        "export": {"step": "export", "run": "first", "keep_rows": "true"},
         "predict": {"step": "predict", "run": "first"},
     }
     return {

@@ -7,7 +7,7 @@ import numpy as np
 from foldstack.validation.metrics import psi
 
 # The chance that any of a family of tests finds a shift where there is none.
-FALSE_ALARMS = 0.02
+FALSE_ALARMS = 0.01
 NOISE_QUANTILE = 0.95
 
 

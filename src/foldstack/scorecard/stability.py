@@ -146,7 +146,7 @@ def describe_decay(
 ) -> Iterator[str]:
     """Yield a sentence if the sample is miscalibrated, and one if it ranks worse than `before`."""
     rate, expected = sample["bad_rate"], sample["expected_rate"]
-    if sample["calibration_p"] < FALSE_ALARMS / 2 and not _are_similar(rate, expected):
+    if sample["calibration_p"] < FALSE_ALARMS and not _are_similar(rate, expected):
         yield (
             f"The card {'under' if rate > expected else 'over'}states the risk {where}: it "
             f"predicts a bad rate of {expected:.1%}, and {rate:.1%} were bad."
