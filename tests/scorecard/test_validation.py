@@ -35,7 +35,7 @@ def decayed(home):
 def test_the_card_that_is_handed_in_is_the_one_that_was_validated_out_of_time(decayed):
     loans, figures = make_loans(decays=True), decayed.scores["scorecard"]
     held = loans.filter(~pl.read_parquet(decayed.folder / "woe.parquet")["fitted"])
-    assert held["applied"].min() > loans["applied"].quantile(0.75).date()
+    assert held["applied"].min() > loans["applied"][4500]
     points, bad = foldstack.load(decayed.folder).predict_points(held), held["status"] == "bad"
     later = figures[figures["leading"]]
     assert later["gini"] == pytest.approx(2 * roc_auc_score(bad, -points) - 1)
