@@ -229,3 +229,16 @@ def test_a_folds_calibration_is_fitted_on_the_other_folds_and_new_rows_get_it_to
     again = toy.run(tmp_path, step="predict", run="shifted")
     assert again.submission.equals(shifted.submission)
     assert shifted.submission["target"].mean() < plain.submission["target"].mean() / 2
+
+
+@pytest.mark.parametrize("named", [[], ["target=[target,late]"]], ids=["inferred", "named"])
+def test_several_targets_are_refused_however_they_were_found(tmp_path, named):
+    rows = make_loans().with_columns(late=1 - pl.col("target") * (pl.col("age") > 0))
+    test = rows.tail(50).drop("target", "late")
+    sample = test.select("id", target=0.5, late=0.5)
+    (tmp_path / "data").mkdir()
+    for name, frame in {"train": rows.head(850), "test": test, "sample_submission": sample}.items():
+        frame.write_csv(tmp_path / "data" / f"{name}.csv")
+    keys = {"data_dir": tmp_path / "data", "output_dir": tmp_path, "monotone": MONOTONE}
+    with pytest.raises(UserError, match="cannot be promised with several targets"):
+        foldstack.run("custom", "model=linear", *named, **keys)

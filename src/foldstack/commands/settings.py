@@ -96,11 +96,7 @@ class Settings(Spec):
     def _check_challenger(self) -> "Settings":
         if self.reasons and self.step != "predict":
             raise UserError("reasons explains a saved run's predictions. Add step=predict.")
-        breakers = {
-            "stack.function": self.stack.function,
-            "stack.imports": self.stack.imports,
-            "several targets": self.competition.targets,
-        }
+        breakers = {"stack.function": self.stack.function, "stack.imports": self.stack.imports}
         if self.competition.monotone and (given := [key for key in breakers if breakers[key]]):
             raise UserError(f"monotone cannot be promised with {given[0]}. Do without one of them.")
         return self

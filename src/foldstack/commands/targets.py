@@ -5,7 +5,7 @@ from collections.abc import Callable
 from foldstack.commands.command import Command
 from foldstack.commands.result import StepResult
 from foldstack.data.target_columns import find_target_files
-from foldstack.errors import format_names
+from foldstack.errors import UserError, format_names
 
 
 def run_for_targets(step: Callable[[Command], StepResult], command: Command) -> StepResult:
@@ -23,6 +23,8 @@ def run_for_targets(step: Callable[[Command], StepResult], command: Command) -> 
             "one target. To predict each by itself, set task=binary."
         )
         return step(command.with_settings(competition=given.model_copy(update=keys)))
+    if given.monotone:
+        raise UserError("monotone cannot be promised with several targets. Do without one of them.")
     # A run of one target should not wait for these imports.
     from foldstack.commands.several_targets import run_several
 

@@ -54,7 +54,7 @@ class TabICL(Learner):
         pieces = [rows.take(slice(start, start + ROWS_PER_PREDICTION)).dense() for start in starts]
         if task.kind == "regression":
             how = {"output_type": "quantiles", "alphas": [task.quantile]}
-            how = how if task.loss in ("l1", "mape") else {}
+            how = how if task.has_absolute_loss else {}
             return np.concatenate([estimator.predict(p, **how) for p in pieces]).reshape(-1, 1)
         shares = np.concatenate([estimator.predict_proba(piece) for piece in pieces])
         return np.asarray(shares @ np.eye(len(task.classes))[estimator.classes_, -task.outputs :])
