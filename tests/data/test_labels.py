@@ -141,6 +141,8 @@ def test_count_weights_give_what_the_rows_written_out_give(tmp_path):
     summary = foldstack.run("custom", train=counted, weight="loans", **usual)
     written_out = foldstack.run("custom", train=loans, **usual)
     assert summary.score == pytest.approx(written_out.score)
+    notes = [(run.folder / "scores.json").read_text() for run in (summary, written_out)]
+    assert ["have a duplicate" in text for text in notes] == [False, True]
     np.testing.assert_allclose(
         summary.submission["target"], written_out.submission["target"], atol=1e-6
     )

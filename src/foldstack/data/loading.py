@@ -40,7 +40,7 @@ class CompetitionData:
     """A competition's main files, read and checked.
 
     `competition` is resolved: it leaves nothing to infer. `ids` and `target` are those of the
-    training rows, as they were read.
+    training rows, as they were read. If `is_counted`, a summary table's rows were written out.
     """
 
     competition: Competition
@@ -53,6 +53,7 @@ class CompetitionData:
     target: pl.Series
     submission_format: SubmissionFormat
     test: TestSet | None
+    is_counted: bool = False
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -154,8 +155,9 @@ def load_data(folder: DataFolder, fold_store: Store) -> CompetitionData:
     else:
         folds = make_folds(cv, labels, columns.given, fold_store, table, columns.min_gaps)
     return CompetitionData(
-        competition, folder, metric, labels, folds, table, ids, target, layout, test_set
-    )
+        competition, folder, metric, labels, folds, table, ids, target, layout, test_set,
+        is_counted=written is not None,
+    )  # fmt: skip
 
 
 def _read_examples(roles: Roles, sample: RawFile | None, test: RawFile | None) -> pl.DataFrame:

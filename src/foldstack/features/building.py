@@ -115,9 +115,9 @@ def _inspect_main_table(data: CompetitionData, linked: list[LinkedTables]) -> li
     def build() -> Artifacts:
         hidden = pl.selectors.by_name(linked[0].hidden[ROWS], require_all=False)
         train, *test = [tables.read_main().drop(hidden) for tables in linked]
-        # Rows with different groups or children are different records, however alike they look.
+        # Rows that were counted, or have their own groups or children, are different records.
         is_told_apart = data.labels.group is not None or data.competition.children(ROWS)
-        fold = None if is_told_apart else data.folds.number
+        fold = None if is_told_apart or data.is_counted else data.folds.number
         return {"notes": findings.list_notes(train, test[0] if test else None, fold)}
 
     keys = [tables.compute_key(ROWS) for tables in linked]
