@@ -1,8 +1,10 @@
+import faulthandler
 import gc
 import logging
 import os
 import shutil
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +26,29 @@ CHARTS = """() => [...document.querySelectorAll('figure.chart')].map(figure => (
                 && box.bottom >= whole.top && box.top <= whole.bottom;
         }),
 }))"""
+
+
+def locate_crash_log(worker):
+    return Path(tempfile.gettempdir(), f"crash-{worker['testrunuid']}-{worker['workerid']}.txt")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def crash_log(pytestconfig):
+    """Keep the stack of a worker that crashes, which would be lost among the progress dots."""
+    if not (worker := getattr(pytestconfig, "workerinput", None)):
+        yield
+        return
+    with locate_crash_log(worker).open("w") as file:
+        faulthandler.enable(file)
+        yield
+        faulthandler.disable()
+    locate_crash_log(worker).unlink()
+
+
+def pytest_handlecrashitem(report):
+    if (file := locate_crash_log(report.node.workerinput)).exists():
+        report.longrepr += f"\n{file.read_text() or 'It exited, or was killed from outside.'}"
+        file.unlink()
 
 
 @pytest.fixture(scope="session", autouse=True)
