@@ -71,6 +71,41 @@ def test_the_plain_mean_is_the_mean(tmp_path):
     )
 
 
+@pytest.mark.parametrize("method", ["mean", "meta", "inverse", "blend", "single", "hill"])
+def test_the_number_of_a_models_variants_does_not_change_its_weight(method, tmp_path):
+    """A time budget chooses that number by the labels of all folds."""
+    labels, inputs = halves("binary")
+    names = [
+        "first_version_2",
+        "first_variant_1_version_2",
+        *map("first_variant_{}".format, range(9)),
+    ]
+    copies = [replace(inputs[0], name=name) for name in names]
+    scorer, space = stacked(labels, inputs, "auc", tmp_path)[1], workspace(tmp_path)
+    few, many = (
+        stack_models(each, scorer, True, space, method) for each in (inputs, inputs + copies)
+    )
+    np.testing.assert_allclose(many.chosen.oof, few.chosen.oof, atol=3e-4)
+    assert many.weights()["second"] == pytest.approx(few.weights()["second"], abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["blend", "single", "hill"])
+def test_a_method_that_picks_models_cannot_pick_the_luckiest_variant(method, tmp_path):
+    labels, (first, second, _) = halves("binary")
+    inputs = [first, replace(second, name="first_variant_1"), second]
+    scorer = stacked(labels, inputs, "auc", tmp_path)[1]
+    weak = [replace(each, oof=0.5 + (each.oof - 0.5) / 100) for each in inputs]
+    weights = stack_models(weak, scorer, True, workspace(tmp_path), method).weights()
+    assert weights["first"] == pytest.approx(weights["first_variant_1"], abs=0.01)
+
+
+def test_the_meta_learner_prefers_the_better_of_a_models_variants(tmp_path):
+    labels, (first, second, noise) = halves("binary")
+    inputs = [first, second, replace(noise, name="first_variant_1")]
+    weights = stacked(labels, inputs, "auc", tmp_path)[0].weights("meta")
+    assert list(weights.values()) == pytest.approx([1, 1, 0], abs=0.15)
+
+
 def test_a_model_that_is_reliably_wrong_gets_no_negative_weight(tmp_path):
     labels, (first, second, _) = halves("binary")
     wrong = replace(second, oof=1 - second.oof)

@@ -2,14 +2,18 @@
 
 Weights are never negative. A fold's OOF values lean slightly against its own labels, because the
 other folds trained them, and a negative weight would turn that into a score on pure noise.
+
+A model's variants count as one model together. A time budget lets the labels of all folds decide
+which models get variants, so weights that grew with their number would not be cross-fitted.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from foldstack.cache.store import Artifacts
-from foldstack.core.labels import Labels, Task
+from foldstack.core.labels import Task
 from foldstack.core.matrix import View
 from foldstack.learners import losses
 from foldstack.learners.blending import build_blend_loss, select_greedily
@@ -22,7 +26,22 @@ WEIGHT_PRECISION = 50.0
 
 
 class Mean(Learner):
-    """A weighted mean with equal weights, which the other combiners fit in their own ways."""
+    """A weighted mean with equal weights, which the other combiners fit in their own ways.
+
+    `families` gives each input a number, which a model shares with its variants.
+    """
+
+    def __init__(self, families: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.families = families
+
+    def share_within_families(self, model_losses: np.ndarray) -> np.ndarray:
+        """Return a row of weights for each family, which favours its members with low losses."""
+        families = np.array(self.families or range(len(model_losses)))
+        shares = np.zeros((families.max() + 1, len(model_losses)))
+        for family, row in enumerate(shares):
+            row[families == family] = _share_by_loss(model_losses[families == family])
+        return shares
 
     def fit(self, job: Job) -> tuple[Artifacts, list[float]]:
         """Fit the combiner. A forward fold with no past to learn from takes the models' median.
@@ -31,13 +50,20 @@ class Mean(Learner):
         """
         if type(self) is Mean or (len(job.labels) and np.ptp(job.labels.y)):
             return self.fit_combiner(job), []
-        return {**Mean().fit_combiner(job), "median": True}, []
+        return {**Mean(self.families).fit_combiner(job), "median": True}, []
 
     def fit_combiner(self, job: Job) -> Artifacts:
         inputs = _split_by_model(job.rows, job.labels.task)
-        return {"weights": self.fit_weights(inputs, job.labels).tolist()}
+        model_losses = np.ones(inputs.shape[1])
+        if self.families and type(self) is not Mean:
+            columns, loss = build_blend_loss(inputs, job.labels)
+            model_losses = loss(columns).astype(np.float64)
+        shares = self.share_within_families(model_losses)
+        weights = self.fit_weights(shares @ inputs if self.families else inputs, job)
+        return {"weights": (weights @ shares).tolist()}
 
-    def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
+    def fit_weights(self, inputs: np.ndarray, job: Job) -> np.ndarray:
+        """Weigh the families, whose predictions are given as rows by families by outputs."""
         return np.full(inputs.shape[1], 1 / inputs.shape[1])
 
     def predict(self, model: Artifacts, rows: View, task: Task, threads: int) -> np.ndarray:
@@ -56,16 +82,16 @@ class Mean(Learner):
 class BestSingle(Mean):
     """The model with the lowest loss. Cross-fitted, it shows what picking the winner is worth."""
 
-    def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
-        columns, loss = build_blend_loss(inputs, labels)
+    def fit_weights(self, inputs: np.ndarray, job: Job) -> np.ndarray:
+        columns, loss = build_blend_loss(inputs, job.labels)
         return np.eye(len(columns))[np.argmin(loss(columns))]
 
 
 class GreedyBlend(Mean):
     """A blend whose weights come from greedy ensemble selection."""
 
-    def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
-        return select_greedily(*build_blend_loss(inputs, labels))
+    def fit_weights(self, inputs: np.ndarray, job: Job) -> np.ndarray:
+        return select_greedily(*build_blend_loss(inputs, job.labels))
 
 
 class MetaLearner(Mean):
@@ -75,8 +101,8 @@ class MetaLearner(Mean):
     are `relative`, a lone model is only multiplied: its median is too high by a factor.
     """
 
-    def __init__(self, relative: bool = False) -> None:
-        super().__init__()
+    def __init__(self, families: Sequence[int] = (), relative: bool = False) -> None:
+        super().__init__(families)
         self.relative = relative
 
     def fit_combiner(self, job: Job) -> Artifacts:
@@ -97,16 +123,23 @@ class MetaLearner(Mean):
         centred = np.moveaxis((raw - level) / spread, 1, 0).reshape(models, -1)
         loss, penalty = losses.build_objective(labels), WEIGHT_PRECISION / len(labels)
         penalty *= has_intercept  # A lone factor may have far to go from 1.
-        alone = [loss(line.reshape(len(labels), -1) + level / spread)[0] for line in centred]
-        prior = ((min(alone) + 1e-12) / (np.array(alone) + 1e-12)) ** PRIOR_SHARPNESS
-        prior /= prior.sum()
+
+        def measure_losses(lines: np.ndarray) -> np.ndarray:
+            return np.array([loss(x.reshape(len(labels), -1) + level / spread)[0] for x in lines])
+
+        shares = self.share_within_families(alone := measure_losses(centred))
+        together = measure_losses(shares @ centred) if self.families else alone
+        prior = _share_by_loss(together) @ shares
+        # A family must cost as much to move from its prior as a lone model does.
+        sizes = np.bincount(self.families)[list(self.families)] if self.families else 1
 
         def penalise(solution: np.ndarray) -> tuple[float, np.ndarray]:
             weights, intercept = solution[:models], solution[models:]
             value, by_row = loss((weights @ centred).reshape(len(labels), -1) + intercept)
             away = weights - prior
-            gradient = np.append(centred @ by_row.ravel() + penalty * away, by_row.sum(axis=0))
-            return value + penalty * (away @ away) / 2, gradient
+            pull = penalty * sizes * away
+            gradient = np.append(centred @ by_row.ravel() + pull, by_row.sum(axis=0))
+            return value + (pull @ away) / 2, gradient
 
         start = np.append(prior, level / spread)
         bounds = [(0, None)] * models + [(None, None) if has_intercept else (0, 0)] * task.outputs
@@ -119,6 +152,11 @@ class MetaLearner(Mean):
         raw = losses.to_raw_scores(task, _split_by_model(rows, task))
         combined = np.einsum("rmo,m->ro", raw, model["weights"]) + model["intercept"]
         return losses.activate(task, combined)
+
+
+def _share_by_loss(model_losses: np.ndarray) -> np.ndarray:
+    shares = ((model_losses.min() + 1e-12) / (model_losses + 1e-12)) ** PRIOR_SHARPNESS
+    return np.asarray(shares / shares.sum())
 
 
 def choose_task(task: Task) -> Task:

@@ -5,14 +5,14 @@ blend, which a cheap loss has brought near the top, and tries every model only o
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
 from foldstack.cache.recipe import Recipe
-from foldstack.cache.store import Artifacts, digest
+from foldstack.cache.store import digest
 from foldstack.core.labels import Labels
 from foldstack.learners.contract import Job
 from foldstack.stacking.combiners import GreedyBlend
@@ -34,16 +34,15 @@ class HillClimb(GreedyBlend):
     Only fitting needs the `scorer`, so a saved run predicts without one.
     """
 
-    def __init__(self, scorer: Scorer | None = None) -> None:
-        super().__init__()
+    def __init__(self, families: Sequence[int] = (), scorer: Scorer | None = None) -> None:
+        super().__init__(families)
         self.scorer = scorer
 
-    def fit_combiner(self, job: Job) -> Artifacts:
+    def fit_weights(self, inputs: np.ndarray, job: Job) -> np.ndarray:
         assert self.scorer is not None
-        weights = np.array(super().fit_combiner(job)["weights"])
+        weights = super().fit_weights(inputs, job)
         # The job's labels are scaled and weighted for a loss, and the metric needs the true ones.
         labels = self.scorer.labels.take(job.rows.rows)
-        inputs = labels.task.scale_target(job.rows.dense()).reshape(len(labels), len(weights), -1)
         everything = sample = Blends(inputs, labels, self.scorer)
         if (parts := math.ceil(len(labels) * labels.task.outputs / MAX_SCREENING_VALUES)) > 1:
             rows = np.flatnonzero(labels.partition(parts, seed=0) == 0)
@@ -52,7 +51,7 @@ class HillClimb(GreedyBlend):
             sample.classify = everything.classify = everything.fit_classifier(weights)
             for model, share in sample.shortlist_moves(weights, step):
                 weights = everything.climb(weights, model, share)
-        return {"weights": weights.tolist()}
+        return weights
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,10 @@ class HillClimbRecipe(Recipe):
     @cached_property
     def key(self) -> str:
         rules = self.scorer.threshold.rules
-        return digest(Recipe(self.target).key, self.scorer.metric.key, rules)
+        return digest(Recipe(self.target, self.arguments).key, self.scorer.metric.key, rules)
 
     def __call__(self, *inputs: object) -> HillClimb:
-        return HillClimb(self.scorer)
+        return HillClimb(**self.arguments, scorer=self.scorer)
 
 
 class Blends:

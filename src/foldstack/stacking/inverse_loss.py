@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from foldstack.core.labels import Labels
 from foldstack.learners.blending import build_blend_loss
+from foldstack.learners.contract import Job
 from foldstack.stacking.combiners import Mean
 
 POWER = 2
@@ -16,8 +16,8 @@ class InverseLoss(Mean):
     that were fitted to cancel those errors would carry that stretch's luck into the next.
     """
 
-    def fit_weights(self, inputs: np.ndarray, labels: Labels) -> np.ndarray:
-        columns, loss = build_blend_loss(inputs, labels)
+    def fit_weights(self, inputs: np.ndarray, job: Job) -> np.ndarray:
+        columns, loss = build_blend_loss(inputs, job.labels)
         losses = np.maximum(loss(columns).astype(np.float64), np.finfo(np.float32).tiny)
         weights = (losses.min() / losses) ** POWER
         return np.asarray(weights / weights.sum())

@@ -16,6 +16,7 @@ from foldstack.training.cross_validate import cross_validate
 from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
+from foldstack.training.variants import name_family
 from foldstack.training.workspace import Workspace
 from foldstack.validation.intervals import is_surely_higher
 from foldstack.validation.scoring import Predicted, Scorer, Scores
@@ -94,7 +95,7 @@ def stack_models(
         skipped = set(METHODS) - {"mean", "meta"}
     skipped.add(FORECAST_METHOD)
     models = [
-        define_combiner(name, scorer)
+        define_combiner(name, scorer, [each.name for each in inputs])
         for name in METHODS
         if name == (method or "mean") or (has_choice and name not in skipped)
     ]
@@ -106,12 +107,16 @@ def stack_models(
     return Stack(tuple(inputs), candidates, method or _choose_method(scores, scorer.metric.sign))
 
 
-def define_combiner(name: str, scorer: Scorer) -> Model:
+def define_combiner(name: str, scorer: Scorer, inputs: Sequence[str] = ()) -> Model:
     target = f"{METHODS[name].__module__}.{METHODS[name].__name__}"
+    arguments: dict[str, object] = {}
+    families = list(dict.fromkeys(map(name_family, inputs)))
+    if len(families) < len(inputs):
+        arguments["families"] = [families.index(name_family(each)) for each in inputs]
     if name == "hill":
-        return Model(name, HillClimbRecipe(target, scorer=scorer), scorer.labels.task)
-    is_relative = name == "meta" and scorer.labels.task.has_relative_loss
-    arguments = {"relative": True} if is_relative else {}
+        return Model(name, HillClimbRecipe(target, arguments, scorer=scorer), scorer.labels.task)
+    if name == "meta" and scorer.labels.task.has_relative_loss:
+        arguments["relative"] = True
     return Model(name, Recipe(target, arguments), combiners.choose_task(scorer.labels.task))
 
 

@@ -22,10 +22,9 @@ from foldstack.training.models import Model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Phases
 from foldstack.training.seeds import average_seeds
-from foldstack.training.variants import Candidate, find_parent
+from foldstack.training.variants import VERSION_MARK, Candidate, find_parent
 from foldstack.training.workspace import Workspace
 
-VERSION_MARK = "_version_"
 HURRIES = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0, 16.0)
 # Beside two others, a model in more of a hurry than this adds nothing to the stack.
 MAX_HURRY_AFTER_TWO_MODELS = 3

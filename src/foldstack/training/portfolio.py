@@ -14,7 +14,7 @@ from foldstack.errors import UserError, format_names
 from foldstack.learners.contract import Device, Learner, Shape
 from foldstack.learners.discovery import find_shipped_learners
 from foldstack.system.terminal import Terminal
-from foldstack.training.budget import VERSION_MARK, Budget
+from foldstack.training.budget import Budget
 from foldstack.training.costs import Costs
 from foldstack.training.cross_validate import Training, cross_validate
 from foldstack.training.dry_run import dry_run_models
@@ -24,7 +24,13 @@ from foldstack.training.monotone import CANNOT_KEEP, constrain_model
 from foldstack.training.predictions import Dataset, Predictions
 from foldstack.training.scheduler import Scheduler
 from foldstack.training.seeds import average_seeds
-from foldstack.training.variants import VARIANT_MARK, Candidate, find_parent, vary_spec
+from foldstack.training.variants import (
+    VARIANT_MARK,
+    VERSION_MARK,
+    Candidate,
+    find_parent,
+    vary_spec,
+)
 from foldstack.training.workspace import Workspace
 
 MAX_SPEEDUP_FOR_SIZE = 4

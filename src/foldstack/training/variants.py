@@ -1,13 +1,14 @@
 """The models that a time budget may train, and the variants that it makes of them."""
 
 import random
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from foldstack.config.models import ModelSpec
 from foldstack.training.models import Model
 
-VARIANT_MARK = "_variant_"
+VARIANT_MARK, VERSION_MARK = "_variant_", "_version_"
 SEEDS_PER_VARIANT = 1_000
 
 
@@ -37,6 +38,11 @@ def read_variant_name(name: str, models: Collection[str]) -> tuple[str, int]:
     """Return which of these models this is named as a variant of, and its number or else 0."""
     parent, _, number = name.rpartition(VARIANT_MARK)
     return (parent, int(number)) if parent in models and number.isdigit() else (name, 0)
+
+
+def name_family(name: str) -> str:
+    """Return the name that a model shares with its variants, and with its hurried versions."""
+    return re.sub(rf"(({VARIANT_MARK}|{VERSION_MARK})\d+)+$", "", name)
 
 
 def find_parent(name: str, configured: Collection[str]) -> tuple[str, int]:
