@@ -72,6 +72,14 @@ def test_the_time_goes_to_the_model_that_the_stack_needs(run):
     assert sum("trees" in name for name in names) > 3 * sum("blind" in name for name in names)
 
 
+def test_a_model_and_its_variants_have_one_share_of_the_mean_and_one_bar(run, open_page):
+    result = run(AMPLE, models={"linear": LINEAR, "trees": TREES}, stack={"method": "mean"})
+    assert len(result.scores["models"]) > 12
+    assert result.scores["stack"]["weights"]["linear"] == pytest.approx(0.5)
+    bars = open_page(result.folder / "report.html").text.partition("Stack weights")[2]
+    assert bars.partition("Correlation")[0].count("0.50") == 2
+
+
 @pytest.mark.slow
 def test_a_search_earns_nothing_on_random_labels(run, tmp_path, monkeypatch):
     monkeypatch.setattr(allocation, "MIN_VARIANTS", 40)

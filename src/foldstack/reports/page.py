@@ -22,7 +22,7 @@ from foldstack.runs.scores import ModelScores, RunScores
 from foldstack.stacking.stack import Stack
 from foldstack.system.resources import format_bytes
 from foldstack.training.predictions import Predictions
-from foldstack.training.variants import read_variant_name
+from foldstack.training.variants import name_family, read_variant_name
 from foldstack.validation.intervals import estimate_gain_margin
 from foldstack.validation.scoring import Predicted
 
@@ -68,6 +68,7 @@ def render_report(
         report=report,
         findings=opening,
         models=_select_listed_models(scores),
+        weights=_add_up_by_family(scores["stack"]["weights"]),
         by_fold={name: (range(len(model.folds)), model.folds) for name, model in drawn.items()},
         roc={name: np.transpose(model.roc) for name, model in drawn.items() if model.roc},
         correlations=correlations,
@@ -87,13 +88,21 @@ def render_report(
 
 
 def _select_listed_models(scores: RunScores) -> dict[str, ModelScores]:
-    """Leave out the variants that do not count, of which a long budget trains hundreds."""
+    """Leave out the variants with little weight, of which a long budget trains hundreds."""
     models, weights = scores["models"], scores["stack"]["weights"]
     return {
         name: figures
         for name, figures in models.items()
         if weights[name] >= MIN_VARIANT_WEIGHT or not read_variant_name(name, models)[1]
     }
+
+
+def _add_up_by_family(weights: dict[str, float]) -> list[tuple[str, float]]:
+    """Return each model's weight together with its variants', largest first."""
+    totals: dict[str, float] = defaultdict(float)
+    for name, weight in weights.items():
+        totals[name_family(name)] += weight
+    return sorted(totals.items(), key=lambda item: -item[1])
 
 
 def compute_stack_importance(
