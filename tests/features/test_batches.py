@@ -74,14 +74,25 @@ def test_batches_change_no_feature(tmp_path, prepared, monkeypatch, cutoff):
     assert max(joined) > 2
 
 
-def test_a_busy_key_costs_its_children_once_for_each_cutoff(features, monkeypatch):
+@pytest.mark.parametrize(
+    ("table", "copies"),
+    [
+        (ORDERS, 1),
+        (ORDERS | {"time": False, "windows": []}, 1),
+        (ORDERS | {"filters": {"new": "time_before_cutoff < 3"}}, 20),
+    ],
+)
+def test_a_busy_key_costs_its_children_once_or_once_for_each_cutoff(
+    features, monkeypatch, table, copies
+):
     heights, summarise = [], children._summarise
     monkeypatch.setattr(
         children, "_summarise", lambda t, *a: heights.append(t[0].height) or summarise(t, *a)
     )
     frames = make_frames(1000, guests=0.9)
-    counts = features(frames, cutoff="day", tables={"orders": ORDERS})["orders_count"]
+    counts = features(frames, cutoff="day", tables={"orders": table})["orders_count"]
     pairs = frames["train"].join(frames["orders"], on="customer", how="left")
-    expected = pairs.group_by("id").agg((pl.col("day_right") < pl.col("day")).sum()).sort("id")
-    assert counts.to_list() == expected["day_right"].to_list()
-    assert max(heights) <= 20 * frames["orders"].height
+    is_seen = pl.col("day_right") < (pl.col("day") if table["time"] else 0)
+    expected = pairs.group_by("id").agg(seen=is_seen.sum()).sort("id")
+    assert counts.to_list() == expected["seen"].to_list()
+    assert max(heights) <= copies * frames["orders"].height

@@ -4,65 +4,23 @@ Each group's rows are added up in the frame's order, so its values depend neithe
 the other groups.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from foldstack.blocks.expressions import first_rows
-from foldstack.blocks.tallies import ROWS_PER_CHUNK, TALLIED, Groups, Tally
-from foldstack.errors import UserError, suggest
+from foldstack.blocks.slices import Slice, compute_slices, evaluate
+from foldstack.blocks.statistics import COUNT, statistics
 
+__all__ = ["COUNT", "Slice", "aggregate", "in_batches", "statistics", "summarise"]
 
-@dataclass(frozen=True)
-class Statistic:
-    """A statistic in TALLIED of a column of numbers or flags, or with no column the row count."""
-
-    column: str | None = None
-    name: str = "count"
-
-
-Features = dict[str, pl.Expr | Statistic]
-
-COUNT: Features = {"count": Statistic()}
-BATCH_ROWS = 1_000_000
-MIN_THREADED_ROWS = 50_000
+# A batch is sorted within the processor's cache, and its copies reuse the last one's memory.
+BATCH_ROWS, MAX_BATCHES_AT_ONCE = 400_000, 8
+KEYS_PER_CHUNK = 2**16
 _GROUP = "_group"
-_OF_A_FLAG = {"count": "sum", "share": "mean"}
-_OF_ANY_TYPE: Mapping[str, Callable[[pl.Expr], pl.Expr]] = {
-    "first": pl.Expr.first,
-    "last": pl.Expr.last,
-    "distinct": lambda values: values.n_unique().cast(pl.Int64) - values.has_nulls(),
-}
-
-
-def statistics(**wanted: str) -> Features:
-    """Define features by column: `statistics(debt="sum max")` gives `debt_sum` and `debt_max`."""
-    return {
-        f"{column}_{name}": _define_statistic(column, name)
-        for column, names in wanted.items()
-        for name in names.split()
-    }
-
-
-def _define_statistic(column: str, name: str) -> pl.Expr | Statistic:
-    if name in _OF_ANY_TYPE:
-        return _OF_ANY_TYPE[name](pl.col(column))
-    if name not in (*TALLIED, *_OF_A_FLAG):
-        hint = suggest(name, [*TALLIED, *_OF_A_FLAG, *_OF_ANY_TYPE])
-        raise UserError(f"There is no statistic {name}, as asked of {column}. {hint}")
-    return Statistic(column, _OF_A_FLAG.get(name, name))
-
-
-@dataclass(frozen=True)
-class Slice:
-    """Features of the rows where `where` holds, named by putting each into the pattern `name`."""
-
-    name: str
-    features: Mapping[str, pl.Expr | Statistic]
-    where: pl.Expr | None = None
 
 
 def aggregate(events: pl.DataFrame, keys: Sequence[str], *slices: Slice) -> pl.DataFrame:
@@ -90,7 +48,7 @@ def _number_keys(keys: pl.Series) -> tuple[pl.Series, pl.Series]:
         return keys.unique().sort(), (keys.rank("dense") - 1).rechunk()
     # Ids that count upwards can index a table, which is far quicker than a search.
     numbers, is_used = np.empty(len(keys), np.uint32), np.zeros(high - low + 1, bool)
-    chunks = [slice(at, at + ROWS_PER_CHUNK) for at in range(0, len(keys), ROWS_PER_CHUNK)]
+    chunks = [slice(at, at + KEYS_PER_CHUNK) for at in range(0, len(keys), KEYS_PER_CHUNK)]
     for chunk in chunks:
         numbers[chunk] = keys[chunk].cast(pl.Int64).to_numpy() - low
         is_used[numbers[chunk]] = True
@@ -103,56 +61,61 @@ def _number_keys(keys: pl.Series) -> tuple[pl.Series, pl.Series]:
 def in_batches(
     reduce: Callable[[pl.DataFrame], pl.DataFrame], events: pl.DataFrame, key: str
 ) -> pl.DataFrame:
-    """Apply `reduce` to some keys at a time, so that its copies stay small, and sort by key."""
-    count = events.height // BATCH_ROWS + 1
-    batches = (events.filter(pl.col(key).hash() % count == batch) for batch in range(count))
-    return pl.concat(map(reduce, batches)).sort(key, maintain_order=True)
+    """Apply `reduce` to one range of the keys after another, and join the results in that order."""
+    count = min(events.height // BATCH_ROWS + 1, 2**16)
+    if count == 1:
+        return reduce(events)
+    events = events.drop_nulls(key) if events[key].has_nulls() else events
+    keys, numbers = _number_keys(events[key])
+    batch = (numbers // (len(keys) // count + 1)).cast(pl.UInt16).alias(_GROUP)
+    # Each piece is split by itself, so that no rows are fetched from far apart.
+    parts = defaultdict[int, list[pl.DataFrame]](list)
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), MAX_BATCHES_AT_ONCE)) as pool:
+        for pieces in pool.map(_split, events.with_columns(batch).iter_slices(BATCH_ROWS)):
+            for (number,), piece in pieces.items():
+                parts[number].append(piece)
+        return pl.concat(
+            pool.map(lambda n: reduce(pl.concat(parts.pop(n), rechunk=True)), sorted(parts))
+        )
+
+
+def _split(rows: pl.DataFrame) -> dict[tuple[int, ...], pl.DataFrame]:
+    return rows.rechunk().partition_by(_GROUP, include_key=False, as_dict=True)
 
 
 def _reduce_slices(
     events: pl.DataFrame, keys: pl.DataFrame, numbers: pl.Series, slices: Sequence[Slice]
 ) -> pl.DataFrame:
-    columns = []
-    for subset in slices:
-        tallied = {n: f for n, f in subset.features.items() if isinstance(f, Statistic)}
-        others = {n: f for n, f in subset.features.items() if isinstance(f, pl.Expr)}
-        read = {f.column for f in tallied.values() if f.column}
-        read.update(name for f in others.values() for name in f.meta.root_names())
-        rows = pl.DataFrame([*map(events.get_column, sorted(read)), numbers.alias(_GROUP)])
-        if subset.where is not None:
-            rows = rows.filter(events.select(subset.where).to_series())
-        values = _tally(rows, keys.height, tallied) | _group_by(rows, keys.height, others)
-        columns += [values[name].alias(subset.name.format(name)) for name in subset.features]
-    return keys.hstack(columns)
+    groups = _NumberedGroups(events, numbers, keys.height, slices)
+    return keys.hstack(compute_slices(events, groups, slices))
 
 
-def _tally(rows: pl.DataFrame, size: int, wanted: dict[str, Statistic]) -> dict[str, pl.Series]:
-    groups = Groups(rows[_GROUP].to_numpy(), size)
-    by_column: dict[str | None, dict[str, str]] = {}
-    for name, statistic in wanted.items():
-        by_column.setdefault(statistic.column, {})[name] = statistic.name
+class _NumberedGroups:
+    """Groups that share no row. Each row's is among its `numbers`, from 0 to below `size`."""
 
-    def tally_column(column: str | None) -> dict[str, pl.Series]:
-        if column is None:
-            return dict.fromkeys(by_column[column], pl.Series(groups.counts))
-        if not (rows[column].dtype.is_numeric() or rows[column].dtype in (pl.Boolean, pl.Null)):
-            raise UserError(
-                f"{column} holds {rows[column].dtype}, so it has no {min(by_column[column])}. "
-                "Make it a number, or ask for its first, last or distinct."
-            )
-        tally = Tally(rows[column], groups)
-        return {name: tally.compute(kind) for name, kind in by_column[column].items()}
+    def __init__(
+        self, events: pl.DataFrame, numbers: pl.Series, size: int, slices: Sequence[Slice]
+    ) -> None:
+        from foldstack.blocks import tallies  # Importing numba takes a while.
 
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        results = (pool.map if rows.height >= MIN_THREADED_ROWS else map)(tally_column, by_column)
-        return {name: values for result in results for name, values in result.items()}
+        self.events, self.numbers, self.size = events, numbers.cast(pl.UInt32).rechunk(), size
+        self.masks = [None if s.where is None else evaluate(events, s.where) for s in slices]
+        self.rows = [tallies.Rows(mask, events.height) for mask in self.masks]
 
+    def tally(
+        self, column: pl.Series, wanted: Mapping[int, Collection[str]]
+    ) -> list[dict[str, pl.Series]]:
+        from foldstack.blocks import tallies
 
-def _group_by(rows: pl.DataFrame, size: int, wanted: dict[str, pl.Expr]) -> dict[str, pl.Series]:
-    if not wanted:
-        return {}
-    # The streaming engine adds partial sums in whichever order its threads finish.
-    reduced = rows.lazy().group_by(_GROUP).agg(**wanted).collect(engine="in-memory")
-    place = pl.repeat(None, size, dtype=pl.UInt32, eager=True)
-    place = place.scatter(reduced[_GROUP], np.arange(reduced.height, dtype=np.uint32))
-    return {name: reduced[name].gather(place) for name in wanted}
+        asked = [(self.rows[place], names) for place, names in wanted.items()]
+        return tallies.tally(column, self.numbers.to_numpy(), self.size, asked)
+
+    def reduce(self, place: int, wanted: Mapping[str, pl.Expr]) -> dict[str, pl.Series]:
+        read = {name for feature in wanted.values() for name in feature.meta.root_names()}
+        rows = pl.DataFrame([*map(self.events.get_column, read), self.numbers.alias(_GROUP)])
+        rows = rows if (mask := self.masks[place]) is None else rows.filter(mask)
+        # The streaming engine adds partial sums in whichever order its threads finish.
+        reduced = rows.lazy().group_by(_GROUP).agg(**wanted).collect(engine="in-memory")
+        found = pl.repeat(None, self.size, dtype=pl.UInt32, eager=True)
+        found = found.scatter(reduced[_GROUP], np.arange(reduced.height, dtype=np.uint32))
+        return {name: reduced[name].gather(found) for name in wanted}

@@ -1,15 +1,19 @@
 """Automatic aggregates of a child table, and of its own children."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics
-from foldstack.blocks.column_names import AGE
-from foldstack.blocks.expressions import trend
+from foldstack.blocks.column_names import AGE, OWNER
+from foldstack.blocks.expressions import first_rows
+from foldstack.blocks.histories import Cutoffs, Histories
 from foldstack.blocks.pivots import name_pivot, pivot
+from foldstack.blocks.sorting import sort_rows
+from foldstack.blocks.statistics import Feature, Features, Formula, Statistic, trend
 from foldstack.data.tables.names import LOCAL
 from foldstack.errors import UserError
 
@@ -18,11 +22,16 @@ from foldstack.errors import UserError
 # as the block's argument.
 ChildPlan = Mapping[str, Any]
 MAX_DATES_COMPARED = 4
+_ELAPSED = "_elapsed"
 
 
-def features(*tables: pl.DataFrame, plan: ChildPlan) -> pl.DataFrame:
-    """Aggregate a child table and its descendants, which come in the order of `list_tables`."""
-    return _summarise(list(tables), plan, set())
+def features(*tables: pl.DataFrame | Cutoffs, plan: ChildPlan) -> pl.DataFrame:
+    """Aggregate a child table and its descendants, which come in the order of `list_tables`.
+
+    A table that is followed by Cutoffs is aggregated for each of their rows.
+    """
+    frames = [table for table in tables if isinstance(table, pl.DataFrame)]
+    return _summarise(frames, plan, set(), tables[-1] if isinstance(tables[-1], Cutoffs) else None)
 
 
 def list_tables(plan: ChildPlan) -> list[str]:
@@ -42,7 +51,12 @@ def _name_slices(plan: ChildPlan) -> list[str]:
     return [f"{name}_{{}}", *windows, *(f"{name}_{label}_{{}}" for label in plan["filters"])]
 
 
-def _summarise(tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]) -> pl.DataFrame:
+def _summarise(
+    tables: list[pl.DataFrame],
+    plan: ChildPlan,
+    keys_above: set[str],
+    cutoffs: Cutoffs | None = None,
+) -> pl.DataFrame:
     events, name, key = tables.pop(0), plan["name"], plan["key"]
     links = {key, plan["time"], AGE, *(child["parent_key"] for child in plan["children"])}
     links.update(plan.get("parts", ()))
@@ -63,33 +77,81 @@ def _summarise(tables: list[pl.DataFrame], plan: ChildPlan, keys_above: set[str]
         gaps = _measure_gaps([c for c in columns if events[c].dtype == pl.Datetime])
         events, columns = events.with_columns(**gaps), [*columns, *gaps]
     if AGE in events.columns:
-        events = _convert_dates(events, plan["time"])
+        events = events if cutoffs else _convert_dates(events, plan["time"])
         # Every column breaks ties, so that "last" does not depend on the order of the file.
-        events = events.sort(key, -pl.col(AGE), *sorted(columns))
+        events = sort_rows(events, key, -pl.col(AGE), *sorted(columns))
     else:
-        events = events.sort(key, maintain_order=True)
+        events = sort_rows(events, key)
+
+    histories = Histories(events, key, cutoffs) if cutoffs else None
 
     numbers = [column for column in columns if events[column].dtype.is_numeric()]
     texts = [column for column in columns if events[column].dtype == pl.String]
+    levels = {c: _count_levels(events[key], events[c], histories) for c in texts}
     brief = COUNT | statistics(**dict.fromkeys(numbers, "mean max sum"))
     overall = brief | statistics(**dict.fromkeys(numbers, "min std"))
-    overall |= statistics(**dict.fromkeys(texts, "distinct"))
+    overall |= {f"{c}_distinct": levels[c][0] for c in texts}
     overall |= statistics(**{c: "mean max" for c in inherited if events[c].dtype.is_numeric()})
-    overall |= {f"{c}_commonest": pl.col(c).drop_nulls().mode().min() for c in texts}
+    overall |= {f"{c}_commonest": levels[c][1] for c in texts}
     if AGE in events.columns:
-        overall |= {"time_since_first": pl.col(AGE).max(), "time_since_last": pl.col(AGE).min()}
+        overall |= _define_ages(histories)
         if plan.get("counts_from_last"):
             overall["last_time"] = pl.col(plan["time"]).max()
         overall |= statistics(**dict.fromkeys([*numbers, *texts], "last"))
-        overall |= {f"{column}_trend": trend(pl.col(column), -pl.col(AGE)) for column in numbers}
-    whole, *patterns = _name_slices(plan)
-    conditions = [pl.col(AGE) <= window for window in plan["windows"]]
+        # Times that lie close together far from zero would lose their spread to rounding.
+        events = events.with_columns((pl.col(AGE).max().over(key) - pl.col(AGE)).alias(_ELAPSED))
+        overall |= {f"{c}_trend": trend(pl.col(c), pl.col(_ELAPSED)) for c in numbers}
+    windows = [None, *plan["windows"], *[None] * len(filters)]
+    conditions = [None, *(None if histories else pl.col(AGE) <= days for days in plan["windows"])]
     conditions += [pl.col(f"_filter_{index}") for index in range(len(filters))]
-    slices = [Slice(p, brief, where) for p, where in zip(patterns, conditions, strict=True)]
-    pivoted = [
-        column for each in plan.get("pivots", ()) for column in pivot(events, key, name, each)
+    slices = [
+        Slice(pattern, brief if place else overall, where)
+        for place, (pattern, where) in enumerate(zip(_name_slices(plan), conditions, strict=True))
     ]
-    return aggregate(events, [key], Slice(whole, overall), *slices).hstack(pivoted)
+
+    def pivot_all(rows: pl.DataFrame, by: str) -> Iterator[pl.Series]:
+        return (column for each in plan.get("pivots", ()) for column in pivot(rows, by, name, each))
+
+    if histories is None:
+        summary, pivoted = aggregate(events, [key], *slices), pivot_all(events, key)
+    else:
+        owners = histories.rows[OWNER].cast(pl.Int64).alias(key)
+        summary = histories.aggregate(events, slices, windows).insert_column(0, owners)
+        pivoted = histories.accumulate(pivot_all) if plan.get("pivots") else iter(())
+    return summary.hstack([column.cast(pl.Float32) for column in pivoted])
+
+
+def _define_ages(histories: Histories | None) -> Features:
+    if histories is None:
+        return {"time_since_first": Statistic(AGE, "max"), "time_since_last": Statistic(AGE, "min")}
+
+    def measure_age(child: pl.Expr) -> pl.Expr:
+        return pl.lit(histories.measure_age(pl.select(child).to_series()))
+
+    ends = {"time_since_first": "min", "time_since_last": "max"}
+    return {n: Formula(measure_age, (Statistic(pl.row_index(), end),)) for n, end in ends.items()}
+
+
+def _count_levels(
+    keys: pl.Series, values: pl.Series, histories: Histories | None
+) -> tuple[Feature, Feature]:
+    """Define the count of distinct values, and the commonest one, which is the least of any tie.
+
+    Each row is told how often its key has had its value so far. Sums and maxima then do the rest.
+    """
+    levels = values.drop_nulls().unique().sort(descending=True)
+    codes = values.cast(pl.Enum(levels)).to_physical().cast(pl.Int64)
+    rows = pl.DataFrame({"key": keys.rle_id(), "code": codes}).with_row_index("row")
+    rows = sort_rows(rows[histories.by_visibility] if histories else rows, "key", "code")
+    is_new = first_rows(1, "key") | first_rows(1, "code")
+    first = pl.when(is_new).then(pl.row_index()).otherwise(0).cum_max()
+    repeats = np.empty(len(values), np.int64)
+    repeats[rows["row"].to_numpy()] = rows.select(pl.row_index() - first).to_series().to_numpy()
+    is_first = pl.Series(repeats == 0) & values.is_not_null()
+    width = max(len(levels), 1)
+    leader = Statistic(codes + pl.Series(repeats) * width, "max")
+    commonest = Formula(lambda best: pl.lit(levels).gather(best.cast(pl.Int64) % width), (leader,))
+    return Statistic(is_first, "sum"), commonest
 
 
 def _measure_gaps(dates: list[str]) -> dict[str, pl.Expr]:

@@ -4,3 +4,5 @@
 AGE = "time_before_cutoff"
 # In a `details` block's output, this is the number of the main row that a row belongs to.
 OWNER = "_owner"
+# While children are linked to main rows, this is the main row's cut-off. No block gets it.
+CUTOFF = "_cutoff"

@@ -41,5 +41,5 @@ def pivot(events: pl.DataFrame, key: str, table: str, spec: Pivot) -> Iterator[p
         totals = np.bincount(
             cells, None if weights is None else weights.filter(is_known), minlength=width * height
         )
-        for column in totals.astype(np.float32).reshape(width, height):
+        for column in totals.astype(np.float64, copy=False).reshape(width, height):
             yield pl.Series(next(names), column)

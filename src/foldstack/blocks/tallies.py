@@ -1,95 +1,134 @@
-"""Sums, means, extremes and spreads of one column within numbered groups.
+"""Counts, sums, extremes and spreads of one column within numbered groups.
 
-With many small groups, NumPy's scatter is several times as fast as polars' group_by, and needs no
+With many small groups, a compiled loop is several times as fast as polars' group_by, and needs no
 sort. It adds a group's rows in their order, so no value depends on threads or on other groups.
 """
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
-TALLIED = ("sum", "mean", "min", "max", "var", "std")
-# A chunk is small enough to stay in the processor's cache.
+from foldstack.core.arrays import split_nulls
+from foldstack.system.compiling import compile_kernel
+
+# A chunk is small enough to stay in the processor's cache, and to number its rows in 16 bits.
 ROWS_PER_CHUNK = 2**16
+COUNT, SUM, MIN, MAX = range(4)
 
 
-class Groups:
-    """The group of each row, as `numbers` from 0 to below `size`."""
+class Rows:
+    """The rows that are `inside` a slice, or all of them, numbered within each chunk."""
 
-    def __init__(self, numbers: np.ndarray, size: int) -> None:
-        self.numbers, self.size = numbers, size
-
-    def filter(self, condition: pl.Series) -> "Groups":
-        return Groups(pl.Series(self.numbers).filter(condition).to_numpy(), self.size)
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        counts = np.zeros(self.size, np.int64)
-        for start in range(0, len(self.numbers), ROWS_PER_CHUNK):
-            np.add.at(counts, self.numbers[start : start + ROWS_PER_CHUNK], 1)
-        return counts
+    def __init__(self, inside: pl.Series | None, height: int) -> None:
+        starts = range(0, height, ROWS_PER_CHUNK)
+        if inside is None:
+            whole = np.arange(min(height, ROWS_PER_CHUNK), dtype=np.uint16)
+            self.by_chunk = [whole[: height - start] for start in starts]
+        else:
+            flags = inside.fill_null(False).to_numpy()
+            chunks = (flags[start : start + ROWS_PER_CHUNK] for start in starts)
+            self.by_chunk = [np.flatnonzero(chunk).astype(np.uint16) for chunk in chunks]
 
 
-class Tally:
-    """One column's statistics by group. They skip nulls, and are NaN with too few values."""
+def tally(
+    column: pl.Series, groups: np.ndarray, size: int, slices: Sequence[tuple[Rows, Collection[str]]]
+) -> list[dict[str, pl.Series]]:
+    """Return each slice's named statistics, which skip nulls. The `groups` are below `size`."""
+    tables = [_start_table(size) for _ in slices]
+    for number, chunk in enumerate(_read_chunks(column, groups)):
+        for table, (rows, _) in zip(tables, slices, strict=True):
+            _add_rows(table, rows.by_chunk[number], *chunk)
+    # A rounded mean would give equal values a tiny spread, which trees would split on.
+    spreads = {
+        place: (np.clip(_divide(table[:, SUM], table[:, COUNT]), *table.T[MIN:]), np.zeros(size))
+        for place, table in enumerate(tables)
+        if {"var", "std"}.intersection(slices[place][1])
+    }
+    for number, chunk in enumerate(_read_chunks(column, groups) if spreads else ()):
+        for place, spread in spreads.items():
+            _add_squares(*spread, slices[place][0].by_chunk[number], *chunk)
 
-    def __init__(self, values: pl.Series, groups: Groups) -> None:
-        if values.has_nulls():
-            values, groups = values.drop_nulls(), groups.filter(values.is_not_null())
-        self.values, self.groups = values, groups
+    squares = {place: spread[1] for place, spread in spreads.items()}
+    return [
+        {name: compute_statistic(name, tables[place], squares.get(place)) for name in names}
+        for place, (_, names) in enumerate(slices)
+    ]
 
-    def compute(self, statistic: str) -> pl.Series:
-        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            values = np.where(self.groups.counts > 0, getattr(self, statistic), np.nan)
-        return pl.Series(values, nan_to_null=True)
 
-    @cached_property
-    def sum(self) -> np.ndarray:
-        if self.values.dtype == pl.Boolean:
-            return self.groups.filter(self.values).counts
-        return self._scatter(np.add, 0)
+def compute_statistic(name: str, table: np.ndarray, squares: np.ndarray | None) -> pl.Series:
+    """`table` has each group's COUNT, SUM, MIN and MAX. The `squares` are around its mean."""
+    if name == "count":
+        return pl.Series(table[:, COUNT].astype(np.int64))
+    if name == "mean":
+        values = _divide(table[:, SUM], table[:, COUNT])
+    elif name in ("var", "std"):
+        assert squares is not None
+        values = _divide(squares, np.maximum(table[:, COUNT] - 1, 0))
+        values = np.sqrt(values) if name == "std" else values
+    else:
+        values = _take_filled(table, {"sum": SUM, "min": MIN, "max": MAX}[name])
+    return pl.Series(values, nan_to_null=True)
 
-    @property
-    def mean(self) -> np.ndarray:
-        return np.asarray(self.sum / self.groups.counts)
 
-    @cached_property
-    def min(self) -> np.ndarray:
-        if self.values.dtype == pl.Boolean:
-            return np.asarray(self.sum == self.groups.counts)
-        return self._scatter(np.minimum, np.inf)
+def _read_chunks(column: pl.Series, groups: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """Yield the rows' groups, their values, and which of those are known."""
+    for start in range(0, len(column), ROWS_PER_CHUNK):
+        values, is_known = split_nulls(column.slice(start, ROWS_PER_CHUNK))
+        yield groups[start : start + ROWS_PER_CHUNK], values.astype(np.float64), is_known
 
-    @cached_property
-    def max(self) -> np.ndarray:
-        if self.values.dtype == pl.Boolean:
-            return self.sum > 0
-        return self._scatter(np.maximum, -np.inf)
 
-    @cached_property
-    def var(self) -> np.ndarray:
-        counts = self.groups.counts
-        if self.values.dtype == pl.Boolean:
-            return np.asarray(self.sum * (1 - self.mean) / (counts - 1))
-        # A rounded mean would give equal values a tiny spread, which trees would split on.
-        centre = np.clip(self.mean, self.min, self.max)
-        squares = self._scatter(np.add, 0, lambda values, at: np.square(values - centre[at]))
-        return np.asarray(squares / (counts - 1))
+def _divide(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(totals / counts)
 
-    @property
-    def std(self) -> np.ndarray:
-        return np.sqrt(self.var)
 
-    def _scatter(
-        self,
-        combine: np.ufunc,
-        initial: float,
-        change: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda values, at: values,
-    ) -> np.ndarray:
-        combined = np.full(self.groups.size, initial, np.float64)
-        for start in range(0, len(self.values), ROWS_PER_CHUNK):
-            at = self.groups.numbers[start : start + ROWS_PER_CHUNK].astype(np.intp)
-            values = self.values.slice(start, ROWS_PER_CHUNK).to_numpy()
-            combine.at(combined, at, change(values.astype(np.float64, copy=False), at))
-        return combined
+@compile_kernel()
+def _start_table(size: int) -> np.ndarray:
+    table = np.empty((size, 4))
+    for group in range(size):
+        table[group, COUNT] = table[group, SUM] = 0
+        table[group, MIN], table[group, MAX] = np.inf, -np.inf
+    return table
+
+
+@compile_kernel()
+def _add_rows(
+    table: np.ndarray, rows: np.ndarray, groups: np.ndarray, values: np.ndarray,
+    is_known: np.ndarray,
+) -> None:  # fmt: skip
+    """Keep a group's totals in registers for as long as its rows follow each other."""
+    place = 0
+    while place < len(rows):
+        group = groups[rows[place]]
+        count, total = table[group, COUNT], table[group, SUM]
+        low, high = table[group, MIN], table[group, MAX]
+        while place < len(rows) and groups[rows[np.uintp(place)]] == group:
+            row = rows[np.uintp(place)]
+            if is_known[row]:
+                value = values[row]
+                count, total = count + 1, total + value
+                low, high = value if value < low else low, value if value > high else high
+                if value != value:
+                    low = high = value
+            place += 1
+        table[group, COUNT], table[group, SUM] = count, total
+        table[group, MIN], table[group, MAX] = low, high
+
+
+@compile_kernel()
+def _add_squares(
+    centres: np.ndarray, squares: np.ndarray, rows: np.ndarray, groups: np.ndarray,
+    values: np.ndarray, is_known: np.ndarray,
+) -> None:  # fmt: skip
+    for row in rows:
+        gap = values[row] - centres[groups[row]]
+        squares[groups[row]] += gap * gap if is_known[row] else 0.0
+
+
+@compile_kernel()
+def _take_filled(table: np.ndarray, column: int) -> np.ndarray:
+    values = np.empty(len(table))
+    for group in range(len(table)):
+        values[group] = table[group, column] if table[group, COUNT] else np.nan
+    return values

@@ -59,6 +59,11 @@ def write(value: Any, target: Path | BytesIO) -> None:
 def _write_stream(value: np.ndarray | bytes, stream: Any) -> None:
     if isinstance(value, bytes):
         stream.write(value)
+    elif value.nbytes >= MAPPED_FROM_BYTES and value.flags.c_contiguous and value.dtype.kind == "f":
+        # NumPy would copy it on the way.
+        npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(value))
+        for piece in np.array_split(value.reshape(-1), value.nbytes // MAPPED_FROM_BYTES):
+            stream.write(piece.data)
     else:
         npy.write_array(stream, value, allow_pickle=False)
 

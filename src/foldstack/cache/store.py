@@ -24,7 +24,7 @@ from foldstack.cache import binary
 from foldstack.cache.manifest import Manifest, read_manifest, write_artifacts
 from foldstack.cache.values import TAG, from_json, put_inline, tag, to_json
 from foldstack.errors import UserError
-from foldstack.system.checksums import checksum_bytes, checksum_file
+from foldstack.system.checksums import checksum_bytes, checksum_file, hash_in_pieces
 from foldstack.system.staging import make_unfinished_folder, publish
 
 # Any values that `to_json` takes, by name. They are read back equal in value and in type.
@@ -279,14 +279,15 @@ class Store:
             stamp = read_stamp(path)
 
             def build() -> Artifacts:
-                with path.open("rb") as file:
-                    hashed = hashlib.file_digest(file, "sha256").hexdigest()
+                hashed = hash_in_pieces(path)
                 _check_stamp(path, stamp)
-                return {"sha256": hashed}
+                return {"hash": hashed}
 
             is_large = path.stat().st_size >= HASH_REMEMBERED_FROM_BYTES
-            hashes = self.entry("file_hashes", stamp, build=build) if is_large else build()
-            self._raw_files[path] = stamp, hashes["sha256"]
+            hashes = (
+                self.entry("file_hashes", stamp, "pieces", build=build) if is_large else build()
+            )
+            self._raw_files[path] = stamp, hashes["hash"]
         self.check_unchanged(path)
         return self._raw_files[path][1]
 

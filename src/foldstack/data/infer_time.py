@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from foldstack.core.arrays import split_nulls
 from foldstack.core.names import split_words
 from foldstack.data.column_pairs import ColumnPair, FilePair
 from foldstack.data.fold_columns import MAX_BLANK_SHARE
@@ -119,8 +120,8 @@ def _has_time_name(name: str) -> bool:
 
 
 def _to_numbers(values: pl.Series) -> np.ndarray:
-    numbers = values.drop_nulls().to_physical().cast(pl.Float64).to_numpy()
-    return numbers[np.isfinite(numbers)]
+    numbers, is_known = split_nulls(values.to_physical().cast(pl.Float64))
+    return numbers[is_known & np.isfinite(numbers)]
 
 
 def _is_period(values: pl.Series) -> bool:

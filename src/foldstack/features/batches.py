@@ -17,6 +17,7 @@ from foldstack.config.competition import ROWS, Block
 from foldstack.core.table import Table
 from foldstack.features.joins import count_rows_below
 from foldstack.features.linking import LinkedTables
+from foldstack.features.shared_history import can_share_history
 
 # Finding the rows that can share their features is worth it if it spares this much of the work.
 MIN_SPARED_SHARE = 0.2
@@ -39,13 +40,14 @@ class Batches:
         names = [name for name in names if name not in tables.emptied]
         whole = sum(_estimate(tables, name, tables.entries[name].height) for name in names)
         whole += 4 * width * tables.entries[ROWS].height
-        if whole <= limit and not (tables.competition.cutoff and set(names) - {ROWS}):
+        is_copied = bool(tables.competition.cutoff) and not can_share_history(tables, block)
+        if whole <= limit and not (is_copied and set(names) - {ROWS}):
             return None
         sizes = np.full(tables.entries[ROWS].height, 4.0 * width)
         for name in names:
-            sizes += _estimate(tables, name, 1) * _count_rows(tables, name, store)
+            sizes += _estimate(tables, name, 1) * _count_rows(tables, name, is_copied, store)
         rows, places = np.arange(len(sizes)), None
-        twins = None if is_details else _find_twins(tables, block)
+        twins = _find_twins(tables, block) if is_copied and not is_details else None
         if twins and sizes[twins[0]].sum() < (1 - MIN_SPARED_SHARE) * sizes.sum():
             rows, places = twins
         numbers = (np.cumsum(sizes[rows]) - sizes[rows]) // limit
@@ -80,13 +82,12 @@ def _estimate(tables: LinkedTables, name: str, rows: int) -> int:
     return estimate_bytes(tables.collect_schema(name), rows)
 
 
-def _count_rows(tables: LinkedTables, name: str, store: Store) -> np.ndarray | int:
-    """Count the table's rows that each main row brings to its batch."""
+def _count_rows(tables: LinkedTables, name: str, is_copied: bool, store: Store) -> np.ndarray | int:
+    """Count the table's rows that each main row brings to its batch, as a copy or as a share."""
     if name == ROWS:
         return 1
     counts = count_rows_below(tables, name, store)
-    # Only a cut-off gives each of a key's main rows a copy of its children.
-    share = 1 if tables.competition.cutoff else tables.entries[name].height / max(counts.sum(), 1)
+    share = 1 if is_copied else tables.entries[name].height / max(counts.sum(), 1)
     return np.asarray(counts * min(1, share))
 
 
@@ -100,11 +101,14 @@ def _find_twins(tables: LinkedTables, block: Block) -> tuple[np.ndarray, np.ndar
     keys = {
         key for n in children for key in (competition.tables[n].key, competition.tables[n].joins_on)
     }
-    if not competition.cutoff or ROWS in block.tables or block.blocks or block.key not in keys:
+    if ROWS in block.tables or block.blocks or block.key not in keys:
         return None
     main = tables.scan_joined(ROWS)
     columns = {c for name in children for c in competition.tables[name].parent_columns}
-    first = pl.col(OWNER).min().over(*columns, competition.cutoff)
+    origins = (origin for name in block.tables for origin in tables.trace_columns(name).values())
+    if not all(competition.tables[origin.tables[0]].is_timeless for origin in origins):
+        columns.add(tables.cutoff.name)
+    first = pl.col(OWNER).min().over(*columns)
     twins = main.with_row_index(OWNER).select(first).collect().to_series().to_numpy()
     return np.unique(twins, return_inverse=True)
 

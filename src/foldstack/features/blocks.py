@@ -30,6 +30,7 @@ from foldstack.features.reference_rows import (
     find_changed_features,
     select_rows,
 )
+from foldstack.features.shared_history import can_share_history, read_history
 from foldstack.system.heartbeat import doing
 from foldstack.system.terminal import Terminal
 
@@ -204,8 +205,12 @@ class Blocks:
 
     def _run(self, name: str, is_details: bool, scan: ScanBlock) -> Artifacts:
         block = self._get_block(name, is_details)
-        frames = self.tables.read_frames(block.tables)
-        main = dict(zip(block.tables, frames, strict=True)).get(ROWS, pl.DataFrame())
+        frames: list[Any]
+        if can_share_history(self.tables, block):
+            frames = list(read_history(self.tables, block.tables[0]))
+        else:
+            frames = self.tables.read_frames(block.tables)
+        main = frames[block.tables.index(ROWS)] if ROWS in block.tables else pl.DataFrame()
         for other in block.blocks:
             # What a later block computes must not depend on the type that other rows called for.
             earlier = pl.DataFrame(list(map(to_float32, scan(other).collect())))

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from foldstack.config.competition import ROWS, Competition
+from foldstack.core.arrays import split_nulls
+from foldstack.core.column_statistics import compute_quantiles
 from foldstack.core.sampling import sample_frame, sample_rows
 from foldstack.core.table import Table
 from foldstack.data.tables.names import normalise_name
-from foldstack.features.numbers import as_exact, as_number
+from foldstack.features.numbers import as_number, rank_densely
 
 SAMPLE_ROWS = 5000
 SIZE_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -68,7 +69,7 @@ def learn_values(train: Table, competition: Competition) -> pl.DataFrame:
     rows = sample_rows(train.height, SAMPLE_ROWS)
     orders = [np.arange(len(rows))]
     for key in (key for key in dict.fromkeys(keys) if key and key in frame):
-        orders.append(np.argsort(_rank(frame[key].gather(rows), "dense"), kind="stable"))
+        orders.append(np.argsort(rank_densely(frame[key].gather(rows)), kind="stable"))
     described = [vars(_describe(frame[name], rows, orders)) for name in names]
     return pl.DataFrame(described, infer_schema_length=None)
 
@@ -84,7 +85,8 @@ def find_typical_row(train: Table, competition: Competition) -> pl.DataFrame:
         if column.name in blank or 2 * len(known) < len(column):
             return column.clear(1)
         if column.dtype != pl.String and column.name not in codes:
-            return known.sort()[(len(known) - 1) // 2 :][:1]
+            ordered = np.sort(known.to_numpy())
+            return pl.Series(column.name, ordered[(len(known) - 1) // 2 :][:1], column.dtype)
         commonest = known.mode().sort()[:1]
         return commonest if (known == commonest[0]).sum() >= MIN_TYPICAL_ROWS else column.clear(1)
 
@@ -95,11 +97,25 @@ def load_values(stored: pl.DataFrame) -> Iterable[ColumnValues]:
     return (ColumnValues(**row) for row in stored.iter_rows(named=True))
 
 
-def count_values(column: pl.Series) -> tuple[list[str | None], list[float]]:
-    """Return the commonest values as text, None for missing, and their shares of the rows."""
-    counts = column.alias("value").value_counts(name="count")
-    top = counts.top_k(MAX_COMMON, by=["count", "value"]).sort("count", "value", descending=True)
-    return list(map(format_value, top["value"])), (top["count"] / len(column)).to_list()
+def count_values(column: pl.Series) -> tuple[list[str | None], list[float], int]:
+    """Return the commonest values as text, their shares of the rows, and the count of all values.
+
+    Missing is listed as None, and is not counted.
+    """
+    if column.dtype in (pl.Float64, pl.Int64):  # NumPy counts numbers several times as fast.
+        numbers, is_known = split_nulls(column)
+        values, sizes = np.unique(numbers[is_known], return_counts=True)
+        top, distinct = np.argsort(sizes, kind="stable")[::-1][:MAX_COMMON], len(values)
+        pairs = list(zip(values[top].tolist(), sizes[top].tolist(), strict=True))
+    else:
+        counts = column.drop_nulls().alias("value").value_counts(name="count")
+        by_count = counts.top_k(MAX_COMMON, by=["count", "value"])
+        pairs, distinct = by_count.sort("count", "value", descending=True).rows(), counts.height
+    if missing := column.null_count():
+        pairs.insert(sum(size > missing for _, size in pairs), (None, missing))
+    del pairs[MAX_COMMON:]
+    shares = [size / len(column) for _, size in pairs]
+    return [format_value(value) for value, _ in pairs], shares, distinct
 
 
 def format_value(value: object) -> str | None:
@@ -112,19 +128,20 @@ def format_value(value: object) -> str | None:
 def measure_sizes(numbers: np.ndarray) -> list[float]:
     """Return the least, the SIZE_QUANTILES and the greatest of the sizes that are not zero."""
     sizes = np.abs(numbers[numbers != 0])
-    return np.quantile(sizes, [0, *SIZE_QUANTILES, 1]).tolist() if len(sizes) else []
+    return compute_quantiles(sizes, [0, *SIZE_QUANTILES, 1]).tolist() if len(sizes) else []
 
 
 def _describe(column: pl.Series, rows: np.ndarray, orders: Sequence[np.ndarray]) -> ColumnValues:
     sample, known = column.gather(rows), column.drop_nulls()
     missing_share, persistence = 1 - len(known) / len(column), _measure_persistence(sample, orders)
-    general = (*count_values(sample), missing_share, persistence)
+    common, shares, distinct = count_values(sample)
+    general = (common, shares, missing_share, persistence)
     if column.dtype == pl.String:
         counts = known.alias("level").value_counts(name="count").sort("level")
         single_share = float((counts["count"] == 1).sum() / max(len(known), 1))
         levels = counts["level"].to_list() if single_share <= MAX_SINGLE_SHARE else []
         return ColumnValues(column.name, counts.height, *general, levels, single_share)
-    distinct, finite = sample.drop_nulls().n_unique(), as_number(known).drop_nulls()
+    finite = as_number(known).drop_nulls()
     if column.dtype.is_temporal() or finite.is_empty():
         return ColumnValues(column.name, distinct, *general)
     numbers = finite.to_numpy()
@@ -140,18 +157,15 @@ def _describe(column: pl.Series, rows: np.ndarray, orders: Sequence[np.ndarray])
 
 def _measure_persistence(sample: pl.Series, orders: Sequence[np.ndarray]) -> float:
     """Return how much less neighbouring rows differ than random ones, in the best of the orders."""
-    is_text = sample.dtype == pl.String
-    codes = _rank(sample, "dense" if is_text else "average")
+    is_text, codes = sample.dtype == pl.String, rank_densely(sample)
+    counts = np.bincount(codes)
     if is_text:
-        by_chance = 1 - ((np.bincount(codes.astype(np.int64)) / len(codes)) ** 2).sum()
+        by_chance = 1 - ((counts / len(codes)) ** 2).sum()
     else:
+        mean_ranks = np.cumsum(counts[1:]) - (counts[1:] - 1) / 2
+        codes = np.append(0, mean_ranks)[codes]
         by_chance = 2 * codes.var()
     if by_chance <= 0:
         return 1.0
     steps = (np.diff(codes[order]) for order in orders)
     return float(1 - min((step != 0 if is_text else step**2).mean() for step in steps) / by_chance)
-
-
-def _rank(values: pl.Series, method: Literal["dense", "average"]) -> np.ndarray:
-    ordered = values if values.dtype == pl.String else as_exact(values)
-    return ordered.rank(method).fill_null(0).to_numpy().astype(float)

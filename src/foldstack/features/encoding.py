@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from foldstack.features.numbers import NumberEncoding, as_exact, to_array
 from foldstack.features.spellings import respell
 from foldstack.features.vocabulary import count_terms, list_vocabulary
 
-COLUMNS_PER_COPY, ROWS_PER_COPY, CELLS_PER_COPY = 32, 4096, 2**24
+COLUMNS_PER_COPY, ROWS_PER_COPY, CELLS_PER_COPY = 48, 2048, 2**24
 NO_BOUNDS = (np.nan, np.nan)
 
 
@@ -110,9 +110,7 @@ class Layout:
             positions = [unfilled.pop(values.name) for values in batch]
             for index, (values, position) in enumerate(zip(batch, positions, strict=True)):
                 by_column[index] = encode_column(values, position)
-            for start in range(0, rows, ROWS_PER_COPY):
-                chunk = slice(start, start + ROWS_PER_COPY)
-                matrix[chunk, positions] = by_column[: len(batch), chunk].T
+            _copy_columns(by_column, matrix, positions)
         if unfilled:
             raise UserError(
                 f"The block {columns[min(unfilled.values())].source} no longer gives "
@@ -137,6 +135,16 @@ class Layout:
             values = match_hashes(values, levels, self.artifacts["salt"], may_respell)
             may_respell = False
         return _find_codes(values, levels["level"], may_respell)
+
+
+def _copy_columns(by_column: np.ndarray, matrix: np.ndarray, positions: list[int]) -> None:
+    """Copy each run of neighbouring columns as a slice, which is far quicker than by a list."""
+    starts = np.flatnonzero(np.diff(positions, prepend=-2) != 1).tolist()
+    for row in range(0, len(matrix), ROWS_PER_COPY):
+        chunk = slice(row, row + ROWS_PER_COPY)
+        for start, end in pairwise([*starts, len(positions)]):
+            first = positions[start]
+            matrix[chunk, first : first + end - start] = by_column[start:end, chunk].T
 
 
 def _find_codes(values: pl.Series, levels: pl.Series, may_respell: bool) -> np.ndarray:

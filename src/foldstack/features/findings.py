@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from foldstack.core.column_statistics import find_quantile_edges
+from foldstack.core.column_statistics import drop_missing, find_quantile_edges
 from foldstack.errors import format_names
 from foldstack.features.encoding import is_constant
-from foldstack.features.numbers import as_number
+from foldstack.features.numbers import as_number, to_array
 from foldstack.features.spellings import respell
 from foldstack.validation.metrics import psi
 
@@ -80,17 +80,20 @@ def measure_psi(train: pl.Series, test: pl.Series) -> float:
         common = counts.sort("count", "level", descending=True)["level"].head(BINS)
         texts = train, respell(test.cast(pl.String), counts["level"])
         levels = [text.cast(pl.Enum(common), strict=False) for text in texts]
-        bins = [level.to_physical().fill_null(BINS).to_numpy() for level in levels]
+        codes = (level.to_physical().fill_null(BINS).to_numpy() for level in levels)
+        sizes = [
+            np.bincount(np.where(series.is_null().to_numpy(), 2 * BINS, code), None, 2 * BINS + 1)
+            for series, code in zip((train, test), codes, strict=True)
+        ]
     else:
-        numbers = [as_number(series).to_numpy() for series in (train, test)]
-        edges = find_quantile_edges(np.sort(numbers[0][~np.isnan(numbers[0])]), BINS)
+        numbers = [np.sort(drop_missing(to_array(as_number(series)))) for series in (train, test)]
+        edges = find_quantile_edges(numbers[0], BINS)
         # A value that is two edges gets another just above it, and so a bin to itself.
         repeated = edges[np.diff(edges, prepend=np.nan) == 0]
         edges = np.unique(np.append(edges, np.nextafter(repeated, np.inf)))
-        bins = [np.searchsorted(edges, values, side="right") for values in numbers]
-    sizes = [
-        np.bincount(np.where(series.is_null().to_numpy(), 2 * BINS, code), minlength=2 * BINS + 1)
-        for series, code in zip((train, test), bins, strict=True)
-    ]
+        sizes = [
+            np.diff([0, *ordered.searchsorted(edges), series.count(), len(series)])
+            for series, ordered in zip((train, test), numbers, strict=True)
+        ]
     # This floor is higher than a scorecard's, since a small file often lacks a rare level.
     return psi(sizes[0], sizes[1], min_share=1e-3)

@@ -6,12 +6,12 @@ from typing import TypedDict, cast
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.column_names import OWNER
+from foldstack.blocks.column_names import CUTOFF, OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Store
 from foldstack.config.competition import ROWS, TableSpec
 from foldstack.errors import UserError
-from foldstack.features.linking import CUTOFF, LinkedTables
+from foldstack.features.linking import LinkedTables
 from foldstack.system.terminal import Terminal
 
 # New rows may join this much less often than the training rows, since later customers are newer.

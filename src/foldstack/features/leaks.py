@@ -8,7 +8,7 @@ import polars as pl
 from foldstack.core.column_statistics import rank_values
 from foldstack.core.labels import Labels
 from foldstack.core.sampling import shuffle_rows
-from foldstack.features.numbers import as_exact
+from foldstack.features.numbers import as_exact, rank_densely
 from foldstack.features.spellings import respell
 from foldstack.validation.metrics import auc
 from foldstack.validation.regression_metrics import r2
@@ -44,7 +44,7 @@ def explain_leak(train: pl.Series, test: pl.Series | None, labels: Labels) -> st
 
     What is known only after the outcome is blank, or a placeholder, in the rows to predict.
     """
-    if _is_copy(_to_codes(train), labels):
+    if _is_copy(rank_densely(train), labels):
         return "it is a copy of the target"
     if test is None:
         return "no test rows show that it is known before the outcome"
@@ -88,11 +88,6 @@ def _is_filled(train: pl.Series, test: pl.Series) -> bool:
     return bool(varied[1] > MIN_VARIED_SHARE * varied[0])
 
 
-def _to_codes(column: pl.Series) -> np.ndarray:
-    ordered = column if column.dtype == pl.String else as_exact(column)
-    return ordered.rank("dense").fill_null(0).to_numpy()
-
-
 def _score_alone(
     columns: Iterable[pl.Series], labels: Labels, size: int, is_quick: bool
 ) -> dict[str, float]:
@@ -125,7 +120,7 @@ def _score(
 ) -> float:
     """Return the best AUC or R2 of the column's order, bin means and nearest neighbours."""
     is_text = column.dtype == pl.String
-    codes = _to_codes(column)
+    codes = rank_densely(column)
     scores = [0.0]
     if not is_text and codes.max() > codes.min():
         if labels.task.kind == "binary":

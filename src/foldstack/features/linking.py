@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from foldstack.blocks.column_names import AGE, OWNER
+from foldstack.blocks.column_names import AGE, CUTOFF, OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import digest
 from foldstack.config.competition import ROWS, Competition, TableSpec
@@ -18,8 +18,6 @@ from foldstack.data.tables.id_values import name_id_copy
 from foldstack.errors import UserError
 from foldstack.features.keys import as_key, combine_key, find_respellings, keep_keys
 from foldstack.features.times import TimeColumn
-
-CUTOFF = "_cutoff"
 
 
 class ColumnOrigin(NamedTuple):
@@ -162,7 +160,7 @@ class LinkedTables:
             for child, table in children.items()
         }
         table = competition.tables.get(name)
-        nulls = self._blank(name, frame, {*keys, *([table.key] if table else competition.id or ())})
+        nulls = self.blank(name, frame, {*keys, *([table.key] if table else competition.id or ())})
         if table and table.time in nulls:
             nulls[AGE] = pl.lit(None, pl.Float64)
         frame = frame.with_columns(**keys, **nulls)
@@ -170,7 +168,8 @@ class LinkedTables:
         labels = () if table else roles
         return frame.drop(pl.selectors.by_name(*filter(None, labels), CUTOFF, require_all=False))
 
-    def _blank(self, name: str, frame: pl.LazyFrame, kept: Collection[str]) -> dict[str, pl.Expr]:
+    def blank(self, name: str, frame: pl.LazyFrame, kept: Collection[str]) -> dict[str, pl.Expr]:
+        """Return nulls for the table's hidden columns, but for those that are `kept`."""
         trained = {c: DTYPES[entry["type"]] for c, entry in self.schemas.get(name, {}).items()}
         dtypes = {**frame.collect_schema(), **trained}
         hidden = [column for column in self.hidden.get(name, ()) if column not in kept]
@@ -201,7 +200,7 @@ class LinkedTables:
         rows = rows.with_columns(pl.col(OWNER).cast(pl.Int64).alias(table.key)).drop(OWNER)
         if table.time:
             rows = rows.filter(self.precedes_cutoff(self.find_latest_time(name)))
-            rows = rows.with_columns(self._measure_age(name, table.time).alias(AGE))
+            rows = rows.with_columns(self.measure_age(name, table.time).alias(AGE))
         return self._blank_later_dates(name, rows)
 
     def counts_from_last(self, name: str) -> bool:
@@ -211,7 +210,7 @@ class LinkedTables:
             return False
         return self.entries[name].scan_empty().collect_schema()[time] == pl.Datetime
 
-    def _measure_age(self, name: str, column: str) -> pl.Expr:
+    def measure_age(self, name: str, column: str) -> pl.Expr:
         time = self.describe_times(name)[column]
         values = time.convert(self.cutoff) if self.is_strict else pl.col(column)
         if not self.cutoff.is_date:
@@ -246,7 +245,7 @@ class LinkedTables:
             if child == until:
                 break
             lookup = self.scan_joined(child)
-            lookup = lookup.with_columns(**self._blank(child, lookup, [table.key, *links]))
+            lookup = lookup.with_columns(**self.blank(child, lookup, [table.key, *links]))
             keyed = frame.with_columns(self.match_key(frame, child).alias(OWNER))
             lookup = lookup.rename({table.key: OWNER}).drop(table.key_columns, strict=False)
             joined = keyed.join(

@@ -6,9 +6,12 @@ few units in the last place, so that thresholds and arithmetic still see nearly 
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import polars as pl
+
+from foldstack.core.arrays import split_nulls
 
 EXACT_IN_FLOAT32, MAX_FLOAT32 = 2**24, float(np.finfo(np.float32).max)
 # LightGBM takes sizes up to 1e-35 for zero, and the largest values need room to be moved apart.
@@ -41,6 +44,17 @@ def as_number(values: pl.Series) -> pl.Series:
 def to_array(floats: pl.Series) -> np.ndarray:
     """Return floats with NaN for null. Filling them first is ten times as fast as not."""
     return (floats.fill_null(np.nan) if floats.has_nulls() else floats).to_numpy()
+
+
+def rank_densely(values: pl.Series) -> np.ndarray:
+    """Number the distinct values from 1 in rising order, with 0 for missing."""
+    if values.dtype == pl.String:
+        return values.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    # NumPy ranks numbers several times as fast as polars.
+    numbers, is_known = split_nulls(as_exact(values))
+    ranks = np.zeros(len(values), np.int64)
+    ranks[is_known] = np.unique(numbers[is_known], return_inverse=True)[1] + 1
+    return ranks
 
 
 def as_exact(values: pl.Series) -> pl.Series:
@@ -89,8 +103,7 @@ class NumberEncoding:
     @classmethod
     def fit(cls, values: pl.Series, is_from_block: bool) -> "NumberEncoding":
         finite = _round_if(is_from_block, values)
-        low, high = finite.to_frame("x").select(a=pl.min("x"), b=pl.max("x")).row(0)
-        low, high = float(low or 0), float(high or 0)
+        low, high = (cast(float, end or 0.0) for end in (finite.min(), finite.max()))
         # Times and long codes lie close together far from zero, where float32 is coarse.
         is_far = values.dtype.is_temporal() or (low > EXACT_IN_FLOAT32 and high < 2 * low)
         offset = low if is_far and high <= MAX_FLOAT32 else 0.0

@@ -15,6 +15,7 @@ from foldstack.config.competition import ROWS, Competition
 from foldstack.core.matrix import StoredMatrix
 from foldstack.core.schema import Schema
 from foldstack.core.table import Table
+from foldstack.data.tables.names import normalise_name
 from foldstack.features.blocks import BlockOutput, Blocks
 from foldstack.features.encoding import Layout
 from foldstack.features.joins import JoinCounts
@@ -87,16 +88,24 @@ class FeaturePlan:
 
 def _encode_details(output: BlockOutput, layout: Layout) -> Artifacts:
     frame = output.read()
-    return replace(layout.encode(frame, frame.height), owner=frame[OWNER].to_numpy()).to_artifacts()
+    features = sorted(frame, key=lambda column: normalise_name(column.name))
+    matrix = layout.encode(features, frame.height)
+    return replace(matrix, owner=frame[OWNER].to_numpy()).to_artifacts()
 
 
 def gather_features(blocks: Blocks, origins: Mapping[str, str]) -> Iterator[pl.Series]:
     """Yield the features that `origins` maps to a block or the main table, a block at a time."""
     names = blocks.tables.competition.blocks.keys()
-    if raw := {name for name, source in origins.items() if source not in names}:
-        yield from (column for column in blocks.tables.read_main() if column.name in raw)
+    if raw := [name for name, source in origins.items() if source not in names]:
+        yield from _pick(blocks.tables.read_main(), raw)
     for source in sorted(names & origins.values()):
-        yield from (c for c in blocks.get_output(source).read() if origins.get(c.name) == source)
+        own = [name for name in origins if origins[name] == source]
+        yield from _pick(blocks.get_output(source).read(), own)
+
+
+def _pick(frame: pl.DataFrame, names: Iterable[str]) -> Iterator[pl.Series]:
+    columns = frame.to_dict()
+    return (columns[name] for name in names if name in columns)
 
 
 def digest_sources(blocks: Blocks, sources: Iterable[str]) -> str:

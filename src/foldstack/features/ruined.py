@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.config.competition import ROWS, Competition
+from foldstack.core.column_statistics import compute_quantiles
 from foldstack.core.sampling import sample_frame
 from foldstack.core.table import Table
 from foldstack.features.column_values import (
@@ -75,7 +76,7 @@ def find_ruined(
         values = frame[column.name]
         if column.levels and may_respell:
             values = respell(values.cast(pl.String), pl.Series(column.levels))
-        common, shares = count_values(values)
+        common, shares, _ = count_values(values)
         is_empty = common[0] is None
         if _is_constant(column, common[0], shares[0], len(values)):
             found, how = constant, "is empty" if is_empty else "has one value"
@@ -180,7 +181,8 @@ def _has_other_scale(column: ColumnValues, numbers: np.ndarray) -> bool:
         return True
     if column.distinct <= FEW_LEVELS:
         return False
-    away = max(np.quantile(numbers, 0.1) - high, low - np.quantile(numbers, 0.9))
+    first, last = compute_quantiles(numbers, [0.1, 0.9])
+    away = max(first - high, low - last)
     # A unit changes the spread along with the sizes, which drift and counters do not.
     spread = (new_high - new_low) / max(usual_high - usual_low, np.finfo(float).tiny)
     is_scaled = spread >= SMALL_FACTOR if ratios[1] > 1 else spread <= 1 / SMALL_FACTOR

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from foldstack.cache.store import Artifacts
+from foldstack.core.arrays import transpose
 from foldstack.core.labels import Labels
 from foldstack.core.matrix import View
 from foldstack.errors import UserError
@@ -52,7 +53,7 @@ def as_matrix(features: Features, names: list[str], rows: int) -> np.ndarray:
                 raise UserError(f"A fold step must give one value of {name} for each row.")
             by_column[index] = values
     by_column[np.isinf(by_column)] = np.nan
-    return np.ascontiguousarray(by_column.T)
+    return transpose(by_column)
 
 
 def make_targets(labels: Labels) -> tuple[list[str], np.ndarray]:

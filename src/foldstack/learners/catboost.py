@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foldstack.cache.store import Artifacts
+from foldstack.core.arrays import transpose
 from foldstack.core.labels import Labels, Task
 from foldstack.core.matrix import View
 from foldstack.errors import UserError, format_names
@@ -400,13 +401,13 @@ def _build_pool(
         import pandas as pd
 
         # The library takes categories only as text or whole numbers, and hashes each level once.
-        columns = dict(enumerate(values.T))
+        columns = dict(enumerate(transpose(values)))
         for index in categories:
             columns[index] = pd.Categorical(np.nan_to_num(columns[index], nan=-1).astype(int))
         values = pd.DataFrame(columns)
         arguments["cat_features"] = categories
     elif labels is None:  # The library reads columns several times as fast as rows.
-        values = np.asfortranarray(values)
+        values = transpose(values).T
     return catboost.Pool(values, **arguments, feature_names=names, thread_count=threads)
 
 

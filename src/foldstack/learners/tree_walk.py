@@ -4,7 +4,7 @@ import numpy as np
 
 from foldstack.system.compiling import compile_kernel
 
-ROWS_PER_BLOCK = 512
+ROWS_PER_BLOCK, ROWS_PER_WALK = 512, 64
 
 
 @compile_kernel()
@@ -15,15 +15,29 @@ def sum_leaves(
     """Return the sum of each row's leaves.
 
     A node's left child is the next node. A leaf has no feature, and `right` is its row of `leaves`.
+    Some rows step down together with no branches, so that the processor overlaps their reads.
     """
     total = np.zeros((len(inputs), leaves.shape[1]))
+    rows, nodes = np.empty(ROWS_PER_WALK, np.uint32), np.empty(ROWS_PER_WALK, np.uint32)
+    reached = np.empty(ROWS_PER_WALK, np.uint32)
     for root in roots:
-        for row in range(len(inputs)):
-            node = root
-            while feature[node] >= 0:
-                node = node + 1 if inputs[row, feature[node]] <= threshold[node] else right[node]
-            for output in range(leaves.shape[1]):
-                total[row, output] += leaves[right[node], output]
+        for start in range(0, len(inputs), ROWS_PER_WALK):
+            block = inputs[start : start + ROWS_PER_WALK]
+            for place in range(len(block)):
+                rows[place], nodes[place], reached[place] = place, root, root
+            walking = len(block) if feature[root] >= 0 else 0
+            while walking:
+                kept = 0
+                for place in range(walking):
+                    row, node = rows[place], nodes[place]
+                    goes_left = block[row, np.uint32(feature[node])] <= threshold[node]
+                    child = np.uint32(right[node] + (node + 1 - right[node]) * goes_left)
+                    rows[np.uint32(kept)], nodes[np.uint32(kept)], reached[row] = row, child, child
+                    kept += feature[child] >= 0
+                walking = kept
+            for place in range(len(block)):
+                for output in range(leaves.shape[1]):
+                    total[start + place, output] += leaves[right[reached[place]], output]
     return total
 
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, digest
+from foldstack.core.arrays import split_nulls
 from foldstack.core.table import Table
 from foldstack.data.loading import CompetitionData
 from foldstack.data.submission_format import join_ids
@@ -36,7 +37,9 @@ def record_provenance(data: CompetitionData) -> Provenance:
         splits = [
             digest(np.sort(rank[s.train]), np.sort(rank[s.valid])) for s in data.folds.validating
         ]
-        test = data.test and _digest_columns(data.test.table, list_test_ids(data).arg_sort(), roles)
+        test = data.test and _digest_columns(
+            data.test.table, list_test_ids(data).arg_sort().to_numpy(), roles
+        )
         return {
             "rows": digest("\n".join(data.ids.gather(order)), labels.y[order], labels.task.classes),
             "folds": digest(sorted(splits)),
@@ -71,14 +74,13 @@ def list_differing(ours: dict[str, str], theirs: dict[str, str], names: Iterable
     return [name for name in names if ours.get(name) != theirs.get(name)]
 
 
-def _digest_columns(
-    table: Table, order: np.ndarray | pl.Series, skipped: Sequence[str]
-) -> dict[str, str]:
+def _digest_columns(table: Table, order: np.ndarray, skipped: Sequence[str]) -> dict[str, str]:
     def digest_column(column: pl.Series) -> str:
         if column.dtype == pl.String:
-            return digest(column.fill_null("\0").str.join("\n").item())
+            return digest(column.gather(order).fill_null("\0").str.join("\n").item())
         # Models see float32, and a trip through a CSV file can change the last bits of a float64.
         values = column.to_physical().cast(pl.Float32 if column.dtype.is_float() else pl.Float64)
-        return digest(values.fill_nan(None).fill_null(np.inf).to_numpy())
+        numbers, is_known = split_nulls(values)
+        return digest(np.where(is_known & ~np.isnan(numbers), numbers, np.inf)[order])
 
-    return {c.name: digest_column(c.gather(order)) for c in table.read() if c.name not in skipped}
+    return {c.name: digest_column(c) for c in table.read() if c.name not in skipped}

@@ -5,7 +5,8 @@ import pytest
 
 from foldstack import UserError
 from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics, summarise
-from foldstack.blocks.expressions import change, first_rows, last_rows, ratio, trend
+from foldstack.blocks.expressions import change, first_rows, last_rows, ratio
+from foldstack.blocks.statistics import trend
 
 value, time = pl.col("value"), pl.col("time")
 
@@ -74,7 +75,7 @@ def test_statistics_over_windows_and_end_rows_match_pandas():
 @pytest.mark.parametrize("key", [pl.col("key"), pl.col("key") * 10**9, pl.col("key").cast(str)])
 def test_a_summary_of_unsorted_rows_matches_pandas(key, monkeypatch):
     monkeypatch.setattr("foldstack.blocks.tallies.ROWS_PER_CHUNK", 64)
-    monkeypatch.setattr("foldstack.blocks.aggregates.ROWS_PER_CHUNK", 100)
+    monkeypatch.setattr("foldstack.blocks.aggregates.KEYS_PER_CHUNK", 100)
     rng = np.random.default_rng(0)
     columns = {
         "key": rng.integers(-20, 70, 400),

@@ -2,8 +2,10 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import COUNT, Slice, Statistic, aggregate, statistics, summarise
-from foldstack.blocks.expressions import change, flag, last_rows, ratio, total, trend
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics, summarise
+from foldstack.blocks.expressions import change, last_rows, ratio
+from foldstack.blocks.sorting import sort_rows
+from foldstack.blocks.statistics import Features, Statistic, ratio_of_sums, share, trend
 from foldstack.competitions.home_credit.lending import APPLICANT, BUREAU_CREDIT, DAYS_PER_MONTH
 
 WINDOW_DAYS = (180, 365, 730, 1460)
@@ -20,7 +22,7 @@ KINDS = {
 opened, kind = pl.col("days_opened"), pl.col("kind")
 active = pl.col("status") == "Active"
 # How much of what was borrowed is still owed: the bureau's best single warning.
-DEBT_BURDEN = {"total_debt_to_credit": ratio(total(pl.col("debt")), total(pl.col("credit")))}
+DEBT_BURDEN = {"total_debt_to_credit": ratio_of_sums("debt", "credit")}
 
 OVERALL = statistics(
     days_opened="min max mean std",
@@ -42,9 +44,9 @@ OVERALL = statistics(
     kind="distinct last",
     status="last",
 )
-STANDING = {
-    "active_share": flag(active).mean(),
-    "written_off_count": total(flag(pl.col("status").is_in(["Sold", "Bad debt"]))),
+STANDING: Features = {
+    "active_share": share(active),
+    "written_off_count": Statistic(pl.col("status").is_in(["Sold", "Bad debt"]), "sum"),
     "credit_trend": trend(pl.col("credit"), opened),
 }
 ARREARS = statistics(
@@ -120,7 +122,7 @@ def _describe_credits(bureau: pl.DataFrame) -> pl.DataFrame:
         pl.when(pl.col(name) > EARLIEST_CREDIBLE_DAY).then(pl.col(name))
         for name in ("DAYS_CREDIT_ENDDATE", "DAYS_ENDDATE_FACT", "DAYS_CREDIT_UPDATE")
     )
-    return bureau.sort(APPLICANT, start, BUREAU_CREDIT, maintain_order=True).select(
+    return sort_rows(bureau, APPLICANT, start, BUREAU_CREDIT).select(
         APPLICANT,
         BUREAU_CREDIT,
         status="CREDIT_ACTIVE",

@@ -2,8 +2,10 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import COUNT, Slice, Statistic, aggregate, statistics
-from foldstack.blocks.expressions import flag, ratio, total, trend
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, in_batches, statistics
+from foldstack.blocks.expressions import flag, ratio
+from foldstack.blocks.sorting import sort_rows
+from foldstack.blocks.statistics import Statistic, ratio_of_sums, trend
 from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
 
 WINDOW_MONTHS = (3, 12, 24)
@@ -22,7 +24,7 @@ DELAYS = {"late_days": "SK_DPD", "material_late_days": "SK_DPD_DEF"}
 
 month = pl.col("MONTHS_BALANCE")
 COLUMNS = [APPLICANT, LOAN, month, *(pl.col(raw).alias(n) for n, raw in (AMOUNTS | DELAYS).items())]
-balance, limit, drawn, paid = pl.col("balance"), pl.col("limit"), pl.col("drawn"), pl.col("paid")
+balance, limit, paid = pl.col("balance"), pl.col("limit"), pl.col("paid")
 # A card near its limit, drawn in cash and repaid at the minimum, is a borrower short of money.
 USE = statistics(
     utilisation="mean max",
@@ -32,9 +34,9 @@ USE = statistics(
     cash_drawings="mean",
     late="share",
 ) | {
-    "total_paid_to_minimum": ratio(total(paid), total(pl.col("minimum_due"))),
-    "total_paid_to_drawn": ratio(total(paid), total(drawn)),
-    "total_cash_to_drawn": ratio(total(pl.col("cash_drawn")), total(drawn)),
+    "total_paid_to_minimum": ratio_of_sums("paid", "minimum_due"),
+    "total_paid_to_drawn": ratio_of_sums("paid", "drawn"),
+    "total_cash_to_drawn": ratio_of_sums("cash_drawn", "drawn"),
 }
 TRENDS = {f"{name}_trend": trend(pl.col(name), month) for name in ("utilisation", "balance")}
 OVERALL = statistics(
@@ -63,17 +65,25 @@ SLICES = [
 
 
 def features(cards: pl.DataFrame) -> pl.DataFrame:
-    """Add up an applicant's cards month by month, as one line of credit, and summarise that."""
-    combined = {name: Statistic(name, "sum") for name in AMOUNTS}
-    combined |= {name: Statistic(name, "max") for name in DELAYS} | {"open_cards": Statistic()}
-    statements = cards.select(COLUMNS).sort(APPLICANT, month, LOAN, maintain_order=True)
-    months = aggregate(statements, [APPLICANT, "MONTHS_BALANCE"], Slice("{}", combined))
-    return aggregate(_add_ratios(months), [APPLICANT], *SLICES)
+    return in_batches(_compute_features, cards.select(COLUMNS), APPLICANT)
 
 
 def loans(cards: pl.DataFrame) -> pl.DataFrame:
     """Return one row per card."""
-    statements = cards.select(COLUMNS).sort(APPLICANT, LOAN, month, maintain_order=True)
+    return in_batches(_summarise_cards, cards.select(COLUMNS), APPLICANT)
+
+
+def _compute_features(cards: pl.DataFrame) -> pl.DataFrame:
+    """Add up an applicant's cards month by month, as one line of credit, and summarise that."""
+    combined = {name: Statistic(name, "sum") for name in AMOUNTS}
+    combined |= {name: Statistic(name, "max") for name in DELAYS} | {"open_cards": Statistic()}
+    statements = sort_rows(cards, APPLICANT, month, LOAN)
+    months = aggregate(statements, [APPLICANT, "MONTHS_BALANCE"], Slice("{}", combined))
+    return aggregate(_add_ratios(months), [APPLICANT], *SLICES)
+
+
+def _summarise_cards(cards: pl.DataFrame) -> pl.DataFrame:
+    statements = sort_rows(cards, APPLICANT, LOAN, month)
     return aggregate(_add_ratios(statements), [APPLICANT, LOAN], Slice("{}", RECORD)).drop(LOAN)
 
 

@@ -2,8 +2,10 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import COUNT, Slice, Statistic, aggregate, in_batches, statistics
-from foldstack.blocks.expressions import flag, last_rows, ratio, total, trend
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, in_batches, statistics
+from foldstack.blocks.expressions import flag, last_rows
+from foldstack.blocks.sorting import sort_rows
+from foldstack.blocks.statistics import Statistic, ratio_of_sums, share, trend
 from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
 
 WINDOW_DAYS = (60, 180, 365, 730)
@@ -15,7 +17,7 @@ CARD_VERSION = 0  # the calendar version that marks a credit card's minimum paym
 day = pl.col("days_due")
 # Delay is signed, while late days stop at zero so that paying early cannot hide paying late.
 PUNCTUALITY = statistics(late="share", late_days="max mean", delay="mean", unpaid_when_due="mean")
-PUNCTUALITY |= {"total_paid_to_due": ratio(total(pl.col("paid")), total(pl.col("due")))}
+PUNCTUALITY |= {"total_paid_to_due": ratio_of_sums("paid", "due")}
 DRIFT = {"delay_trend": trend(pl.col("delay"), day)}
 PAYMENTS = statistics(
     days_due="min max",
@@ -43,7 +45,7 @@ OVERALL = statistics(
     number="max",
 )
 LONG_DELAYS = {
-    f"late_over_{days}_days_share": flag(pl.col("delay") > days).mean() for days in LATE_OVER_DAYS
+    f"late_over_{days}_days_share": share(pl.col("delay") > days) for days in LATE_OVER_DAYS
 }
 DUE_TREND = {"due_trend": trend(pl.col("due"), day)}
 RECENT = COUNT | PUNCTUALITY | statistics(delay="max std", due="sum", smallest_payment="min")
@@ -86,7 +88,7 @@ def loans(payments: pl.DataFrame) -> pl.DataFrame:
 def _compute_features(payments: pl.DataFrame) -> pl.DataFrame:
     instalments = _merge_payments(payments)
     by_loan = aggregate(_summarise_loans(instalments), [APPLICANT], LOAN_SLICE)
-    in_time_order = instalments.sort(APPLICANT, day, maintain_order=True)
+    in_time_order = sort_rows(instalments, APPLICANT, day)
     return aggregate(in_time_order, [APPLICANT], *INSTALMENT_SLICES).hstack(by_loan.drop(APPLICANT))
 
 
@@ -102,7 +104,7 @@ def _merge_payments(payments: pl.DataFrame) -> pl.DataFrame:
         "smallest_payment": Statistic("AMT_PAYMENT", "min"),
         "delay": Statistic("delay", "max"),
     }
-    ordered = payments.sort(*keys, entered, amount)
+    ordered = sort_rows(payments, *keys, entered, amount)
     ordered = ordered.with_columns(delay=delay, on_time=amount * flag(delay <= 0))
     due, paid, late = pl.col("due"), pl.col("paid"), pl.col("delay") > 0
     return aggregate(ordered, keys, Slice("{}", merged)).select(
@@ -134,4 +136,4 @@ def _compute_excess(amount: pl.Expr, over: pl.Expr) -> pl.Expr:
 
 def _summarise_loans(instalments: pl.DataFrame) -> pl.DataFrame:
     by_loan = aggregate(instalments, [APPLICANT, LOAN], Slice("{}", RECORD))
-    return by_loan.sort(APPLICANT, "days_due_min", LOAN).drop(LOAN)
+    return sort_rows(by_loan, APPLICANT, "days_due_min", LOAN).drop(LOAN)

@@ -2,8 +2,10 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics
-from foldstack.blocks.expressions import flag, ratio, trend
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, in_batches, statistics
+from foldstack.blocks.expressions import flag, ratio
+from foldstack.blocks.sorting import sort_rows
+from foldstack.blocks.statistics import Features, Statistic, trend
 from foldstack.competitions.home_credit.lending import APPLICANT, LOAN
 
 WINDOW_MONTHS = (6, 12, 24)
@@ -41,6 +43,10 @@ LOAN_SLICES = [
 
 
 def features(pos: pl.DataFrame) -> pl.DataFrame:
+    return in_batches(_compute_features, pos, APPLICANT)
+
+
+def _compute_features(pos: pl.DataFrame) -> pl.DataFrame:
     statements = _sort_statements(pos)
     by_loan = aggregate(_summarise_loans(statements), [APPLICANT], *LOAN_SLICES)
     return aggregate(statements, [APPLICANT], *STATEMENT_SLICES).hstack(by_loan.drop(APPLICANT))
@@ -48,12 +54,12 @@ def features(pos: pl.DataFrame) -> pl.DataFrame:
 
 def loans(pos: pl.DataFrame) -> pl.DataFrame:
     """Return one row per loan, oldest first."""
-    return _summarise_loans(_sort_statements(pos))
+    return in_batches(lambda batch: _summarise_loans(_sort_statements(batch)), pos, APPLICANT)
 
 
 def _sort_statements(pos: pl.DataFrame) -> pl.DataFrame:
     late = pl.col("SK_DPD") > 0
-    return pos.sort(APPLICANT, LOAN, "MONTHS_BALANCE", maintain_order=True).select(
+    return sort_rows(pos, APPLICANT, LOAN, "MONTHS_BALANCE").select(
         APPLICANT,
         LOAN,
         month="MONTHS_BALANCE",
@@ -71,17 +77,17 @@ def _sort_statements(pos: pl.DataFrame) -> pl.DataFrame:
 def _summarise_loans(statements: pl.DataFrame) -> pl.DataFrame:
     term, left, status = pl.col("term"), pl.col("instalments_left"), pl.col("status").last()
     agreed_term, final_term = term.drop_nulls().first(), term.drop_nulls().last()
-    life = {
-        "opened_month": month.min(),
-        "reported_month": month.max(),
+    life: Features = {
+        "opened_month": Statistic("month", "min"),
+        "reported_month": Statistic("month", "max"),
         "completed": flag(status == "Completed"),
         "running": flag((status == "Active") & (month.max() >= -CURRENT_MONTHS)),
-        "ever_late": pl.col("late").max(),
-        "late_month": pl.col("late_month").max(),
+        "ever_late": Statistic("late", "max"),
+        "late_month": Statistic("late_month", "max"),
         "term": agreed_term,
         "term_change": final_term - agreed_term,
         "instalments_left": left.last(),
         "left_to_term": ratio(left.last(), final_term),
     }
     by_loan = aggregate(statements, [APPLICANT, LOAN], Slice("{}", COUNT | ARREARS | life))
-    return by_loan.sort(APPLICANT, "opened_month", LOAN).drop(LOAN)
+    return sort_rows(by_loan, APPLICANT, "opened_month", LOAN).drop(LOAN)

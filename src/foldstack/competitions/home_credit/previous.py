@@ -2,8 +2,10 @@
 
 import polars as pl
 
-from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics
-from foldstack.blocks.expressions import change, first_rows, flag, last_rows, ratio, trend
+from foldstack.blocks.aggregates import COUNT, Slice, aggregate, in_batches, statistics
+from foldstack.blocks.expressions import change, first_rows, flag, last_rows, ratio
+from foldstack.blocks.sorting import sort_rows
+from foldstack.blocks.statistics import share, trend
 from foldstack.competitions.home_credit import lending
 from foldstack.competitions.home_credit.lending import APPLICANT, DAYS_PER_MONTH, LOAN, as_day
 
@@ -33,7 +35,7 @@ LEVELS = {
 
 decided, kind = pl.col("days_decided"), pl.col("kind")
 refused = pl.col("status") == "Refused"
-REFUSED_SHARE = {"refused_share": flag(refused).mean()}
+REFUSED_SHARE = {"refused_share": share(refused)}
 # The lender's past verdicts sum up checks that are not in the data.
 VERDICTS = REFUSED_SHARE | statistics(
     granted_to_asked="mean", yield_grade="mean", rate="mean", term="mean"
@@ -53,8 +55,7 @@ OVERALL = statistics(
     product="distinct",
 )
 SHARES = {
-    f"{name}_share": flag(pl.col(column).eq(level)).mean()
-    for name, (column, level) in LEVELS.items()
+    f"{name}_share": share(pl.col(column).eq(level)) for name, (column, level) in LEVELS.items()
 }
 TRENDS = {f"{name}_trend": trend(pl.col(name), decided) for name in ("asked", "rate")}
 LATEST = statistics(
@@ -110,6 +111,10 @@ SLICES = [
 
 
 def features(previous: pl.DataFrame) -> pl.DataFrame:
+    return in_batches(_compute_features, previous, APPLICANT)
+
+
+def _compute_features(previous: pl.DataFrame) -> pl.DataFrame:
     return aggregate(applications(previous), [APPLICANT], *SLICES)
 
 
@@ -120,7 +125,7 @@ def applications(previous: pl.DataFrame) -> pl.DataFrame:
     planned_end, ended = as_day("DAYS_LAST_DUE_1ST_VERSION"), as_day("DAYS_LAST_DUE")
     # A card has no planned end, and its own statements say what is owed on it.
     running = (pl.col("DAYS_LAST_DUE") == lending.NO_DATE) & planned_end.is_not_null()
-    return previous.sort(APPLICANT, "DAYS_DECISION", LOAN, maintain_order=True).select(
+    return sort_rows(previous, APPLICANT, "DAYS_DECISION", LOAN).select(
         APPLICANT,
         status="NAME_CONTRACT_STATUS",
         kind="NAME_CONTRACT_TYPE",
