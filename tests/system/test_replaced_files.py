@@ -1,6 +1,5 @@
 """A raw file that is replaced, between runs or during one."""
 
-import hashlib
 import os
 import shutil
 import zipfile
@@ -13,6 +12,7 @@ from foldstack import UserError
 from foldstack.cache import store
 from foldstack.cache.store import Store
 from foldstack.data.tables import reading
+from foldstack.system import checksums
 
 slow = pytest.mark.slow
 
@@ -87,17 +87,28 @@ def test_a_large_files_hash_is_remembered_until_it_is_replaced(tmp_path, monkeyp
     file.write_bytes(content := bytes(store.HASH_REMEMBERED_FROM_BYTES))
     before = Store(tmp_path).hash_file(file)
     with monkeypatch.context() as patch:
-        patch.delattr(hashlib, "file_digest")
+        patch.delattr(store, "hash_in_pieces")
         assert Store(tmp_path).hash_file(file) == before
     shutil.copy2(file, other)
-    overwrite(other, content := b"1" + content[1:])
+    overwrite(other, b"1" + content[1:])
     other.replace(file)
-    assert Store(tmp_path).hash_file(file) == hashlib.sha256(content).hexdigest()
+    assert Store(tmp_path).hash_file(file) == store.hash_in_pieces(file) != before
+
+
+def test_a_files_hash_covers_every_byte_of_every_piece(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksums, "CHUNK_BYTES", 4)
+    file, size = tmp_path / "a.csv", 9 * checksums.CHUNKS_PER_PIECE + 1
+
+    def hash_with_mark(place):
+        file.write_bytes(bytes(at == place for at in range(size)))
+        return checksums.hash_in_pieces(file)
+
+    assert len(set(map(hash_with_mark, range(size + 1)))) == size + 1
 
 
 @pytest.mark.parametrize(
     ("module", "function"),
-    [(hashlib, "file_digest"), (reading, "read_header"), (reading, "read_table")],
+    [(store, "hash_in_pieces"), (reading, "read_header"), (reading, "read_table")],
 )
 def test_a_file_replaced_as_it_is_read_leaves_nothing_under_the_old_files_key(
     cold, monkeypatch, module, function

@@ -61,13 +61,16 @@ def correlate(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.nda
     def sum_shared_rows(values: np.ndarray, has: np.ndarray | None) -> np.ndarray:
         return values.sum(axis=1, keepdims=True) if has is None else values @ has.T
 
+    def sum_squares(values: np.ndarray, has: np.ndarray | None) -> np.ndarray:
+        return np.vecdot(values, values)[:, None] if has is None else (values * values) @ has.T
+
     count = np.full((1, 1), a.shape[1], dtype=np.float32)
     if has_a is not None:
         count = sum_shared_rows(has_a, has_b)
     elif has_b is not None:
         count = sum_shared_rows(has_b, None).T
-    sum_a, squares_a = sum_shared_rows(a, has_b), sum_shared_rows(a * a, has_b)
-    sum_b, squares_b = sum_shared_rows(b, has_a).T, sum_shared_rows(b * b, has_a).T
+    sum_a, squares_a = sum_shared_rows(a, has_b), sum_squares(a, has_b)
+    sum_b, squares_b = sum_shared_rows(b, has_a).T, sum_squares(b, has_a).T
     with np.errstate(all="ignore"):
         spread_a, spread_b = squares_a - sum_a**2 / count, squares_b - sum_b**2 / count
         r = (a @ b.T - sum_a * sum_b / count) / np.sqrt(spread_a * spread_b)
@@ -78,4 +81,7 @@ def correlate(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.nda
 def _fill_missing(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the values with 0 for missing, and a mask of the known ones unless all are."""
     has = ~np.isnan(values)
-    return (values, None) if has.all() else (np.where(has, values, 0), has.astype(np.float32))
+    if has.all():
+        return values, None
+    # Of NaN and 0, these give 0, and they are several times as fast as `np.where`.
+    return np.fmax(values, 0) + np.fmin(values, 0), has.astype(np.float32)

@@ -1,7 +1,7 @@
 """The float32 matrix that all models share, and one fold's view of it."""
 
 import mmap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -163,11 +163,17 @@ class View:
             for index, name in enumerate(names):
                 values[index] = self[name]
             return values
-        dense, positions = self.dense(), [self.position[name] for name in names]
-        size = CELLS_PER_COPY // len(self.columns) + 16
+        positions = [self.position[name] for name in names]
+        size = CELLS_PER_COPY // len(self.columns) + 256
         for start in range(0, len(self), size):
-            values[:, start : start + size] = dense[start : start + size].T[positions]
+            chunk = slice(start, start + size)
+            values[:, chunk] = self._fill_dense(chunk).T[positions]
         return values
+
+    def preload(self, names: Iterable[str]) -> None:
+        """Cache these columns in one pass over the rows, and not in a pass for each."""
+        wanted = [name for name in dict.fromkeys(names) if name not in self.memo]
+        self.memo.update(zip(wanted, self.read_columns(wanted), strict=True))
 
     def take(self, positions: np.ndarray | slice) -> "View":
         if isinstance(positions, slice) and positions.indices(len(self)) == (0, len(self), 1):
@@ -177,22 +183,33 @@ class View:
 
     def dense(self) -> np.ndarray:
         """Return a new C-ordered array of all the columns."""
-        if not self.step_outputs:
-            return self.matrix.values[self.rows]
-        sources = (self.matrix, *self.step_outputs)
-        kept: list[slice | list[int]] = [slice(None)] * len(sources)
-        width = sum(len(source.columns) for source in sources)
-        if any(source.dropped for source in self.step_outputs):
-            kept = [[index for m, index in self._places if m is source] for source in sources]
-            width = len(self._places)
-        dense = np.empty((len(self), width), dtype=np.float32)
+        if not self.step_outputs or len(self) <= ROWS_PER_COPY:
+            return self._fill_dense(slice(None))
+        dense = np.empty((len(self), self._kept[1]), dtype=np.float32)
         for start in range(0, len(self), ROWS_PER_COPY):
             chunk = slice(start, start + ROWS_PER_COPY)
-            pieces = [self.matrix.values[self.rows[chunk]]]
-            pieces += [output.values[chunk] for output in self.step_outputs]
-            pieces = [piece[:, columns] for piece, columns in zip(pieces, kept, strict=True)]
-            np.concatenate(pieces, axis=1, out=dense[chunk])
+            self._fill_dense(chunk, dense[chunk])
         return dense
+
+    @cached_property
+    def _kept(self) -> tuple[list[slice | list[int]], int]:
+        """The columns of the matrix and of each output that were not dropped, and their count."""
+        sources = (self.matrix, *self.step_outputs)
+        if not any(source.dropped for source in self.step_outputs):
+            return [slice(None)] * len(sources), sum(len(source.columns) for source in sources)
+        places = self._places
+        return [[index for m, index in places if m is source] for source in sources], len(places)
+
+    def _fill_dense(self, chunk: slice, out: np.ndarray | None = None) -> np.ndarray:
+        # `take` is the quicker, but would first copy a matrix that is not in C order.
+        values, rows = self.matrix.values, self.rows[chunk]
+        shared = values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
+        if not self.step_outputs:
+            return np.asarray(shared)
+        pieces = [shared, *(output.values[chunk] for output in self.step_outputs)]
+        pieces = [piece[:, kept] for piece, kept in zip(pieces, self._kept[0], strict=True)]
+        out = np.empty((len(shared), self._kept[1]), np.float32) if out is None else out
+        return np.concatenate(pieces, axis=1, out=out)
 
     def read_raw(self) -> pl.DataFrame:
         """Return these rows' own columns as they were read, with text as text."""

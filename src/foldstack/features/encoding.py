@@ -1,6 +1,7 @@
 """Encoding features as a float32 matrix, by a layout that is learned from the training rows."""
 
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from itertools import islice, pairwise
 
@@ -18,7 +19,7 @@ from foldstack.features.numbers import NumberEncoding, as_exact, to_array
 from foldstack.features.spellings import respell
 from foldstack.features.vocabulary import count_terms, list_vocabulary
 
-COLUMNS_PER_COPY, ROWS_PER_COPY, CELLS_PER_COPY = 48, 2048, 2**24
+COLUMNS_PER_COPY, ROWS_PER_COPY, CELLS_PER_COPY = 48, 4096, 2**24
 NO_BOUNDS = (np.nan, np.nan)
 
 
@@ -140,11 +141,16 @@ class Layout:
 def _copy_columns(by_column: np.ndarray, matrix: np.ndarray, positions: list[int]) -> None:
     """Copy each run of neighbouring columns as a slice, which is far quicker than by a list."""
     starts = np.flatnonzero(np.diff(positions, prepend=-2) != 1).tolist()
-    for row in range(0, len(matrix), ROWS_PER_COPY):
+
+    def copy_from(row: int) -> None:
         chunk = slice(row, row + ROWS_PER_COPY)
         for start, end in pairwise([*starts, len(positions)]):
             first = positions[start]
             matrix[chunk, first : first + end - start] = by_column[start:end, chunk].T
+
+    rows = range(0, len(matrix), ROWS_PER_COPY)
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        list((pool.map if len(rows) > 1 else map)(copy_from, rows))
 
 
 def _find_codes(values: pl.Series, levels: pl.Series, may_respell: bool) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Encodings of columns that are learned from a fold's training rows, without the labels."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -93,6 +94,7 @@ class Count:
         groups += filter_groups(rows, [g for g in self.columns if not isinstance(g, str)])
         state: dict[str, object] = {"groups": groups}
         features = {}
+        rows.preload(chain(*groups))
         for index, names in enumerate(groups):
             keys, codes = fit_groups(rows, names)
             counts = np.bincount(codes).astype(np.float32)
@@ -104,6 +106,7 @@ class Count:
 
     def transform(self, rows: View, state: State, context: Context) -> Features:
         features = {}
+        rows.preload(chain(*state["groups"]))
         for index, names in enumerate(state["groups"]):
             table = GroupTable(names, state[f"keys_{index}"], state[f"counts_{index}"][None])
             features[f"{'_and_'.join(names)}_count"] = table.look_up(rows)[0]

@@ -19,6 +19,7 @@ Selection = tuple[Sequence[str], State]
 METHODS = ["pearson", "spearman"]
 # On fewer rows, a high correlation is often chance.
 MIN_SHARED_ROWS = 20
+CELLS_PER_PIECE = 200_000
 
 
 class Selector(ReshapingStep):
@@ -120,6 +121,8 @@ def _correlate_label(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's absolute correlation with the label, and its count of known rows."""
     targets = _standardise_in_place(make_targets(labels)[1].T.astype(np.float32), method)
-    r, known = correlate(values, targets)
+    # A few columns at a time stay in the processor's cache.
+    pieces = np.array_split(values, min(len(values), values.size // CELLS_PER_PIECE + 1))
+    r, known = map(np.vstack, zip(*(correlate(piece, targets) for piece in pieces), strict=True))
     has_rows = known[:, 0] >= min(MIN_SHARED_ROWS, len(labels))
     return np.abs(r).max(axis=1) * has_rows, known[:, 0]

@@ -97,10 +97,12 @@ def fit_groups(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray
     """Return the groups' sorted keys and each row's group, with missing as one more value."""
     if (memo := ("groups", *names)) not in rows.memo:
         levels = [rows.get_column(name).levels for name in names]
-        if all(levels) and math.prod(count + 2 for count in levels) <= len(rows):
+        if levels and all(levels) and math.prod(count + 2 for count in levels) <= len(rows):
             keys, codes = _group_categories(rows, names)
         else:
-            keys, codes = np.unique(_hash_rows(rows, names), return_inverse=True)
+            keys, codes = np.unique(
+                _hash_columns((rows[name] for name in names), len(rows)), return_inverse=True
+            )
         rows.memo[memo] = keys, codes.astype(np.int32, copy=False)
     return rows.memo[memo]
 
@@ -113,24 +115,29 @@ def find_groups(rows: View, names: Sequence[str], keys: np.ndarray) -> np.ndarra
 
 
 def _group_categories(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Group by categories, whose combinations are so few that one row of each is hashed."""
-    cell = np.zeros(len(rows), dtype=np.intp)
-    for name in names:
-        count = rows.get_column(name).levels
-        cell *= count + 2
-        cell += np.fmin(rows[name], count + 1).astype(np.intp)
-    example = np.full(cell.max() + 1, -1)
-    example[cell] = np.arange(len(rows))
-    used = example >= 0
-    groups = np.zeros(len(example), dtype=np.int32)
-    keys, groups[used] = np.unique(_hash_rows(rows, names, example[used]), return_inverse=True)
+    """Group by categories, whose combinations are so few that each is hashed once."""
+    sizes = [rows.get_column(name).levels + 2 for name in names]
+    codes = (
+        np.fmin(rows[n], size - 1).astype(np.intp) for n, size in zip(names, sizes, strict=True)
+    )
+    cell = next(codes)
+    for size, code in zip(sizes[1:], codes, strict=True):
+        cell = cell * size + code
+    is_used = np.zeros(math.prod(sizes), bool)
+    is_used[cell] = True
+    used = np.flatnonzero(is_used)
+    combined = zip(np.unravel_index(used, sizes), sizes, strict=True)
+    columns = (
+        np.where(code < size - 1, code, np.nan).astype(np.float32) for code, size in combined
+    )
+    groups = np.zeros(len(is_used), dtype=np.int32)
+    keys, groups[used] = np.unique(_hash_columns(columns, len(used)), return_inverse=True)
     return keys, groups.take(cell)
 
 
-def _hash_rows(rows: View, names: Sequence[str], subset: np.ndarray | None = None) -> np.ndarray:
-    keys = np.zeros(len(rows if subset is None else subset), dtype=np.uint64)
-    for name in names:
-        values = rows[name] if subset is None else rows[name][subset]
+def _hash_columns(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    keys = np.zeros(rows, dtype=np.uint64)
+    for values in columns:
         keys = keys * MIXER + _read_bits(values)
     return keys
 

@@ -41,7 +41,8 @@ LOOKALIKE = (
     r"|[0-9]\.[0-9]+\.[0-9]{2}|[0-9]+\.[0-9]\.[0-9]{2})$"
 )
 UNSEPARATED = r"^([0-9]{4})([0-9]{2})([0-9]{2})$"
-ISO_FORMATS = {10: "%Y-%m-%d", 19: "%Y-%m-%d %H:%M:%S"}
+ISO_DATE, ISO_DATE_LENGTH, ISO_TIME_LENGTH = "%Y-%m-%d", 10, 19
+ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d{1,9})?)?", re.ASCII)
 SHORT_FIELDS = r"^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{1,2}\b"
 # Logs, databases and file names join a time to its date in ways of their own.
 ODD_TIMES = {
@@ -64,13 +65,16 @@ class DateClues:
 
 
 def parse_iso_dates(text: pl.Series) -> pl.Series | None:
-    """Parse a column that is all ISO dates, or all ISO times to the second, the quick way."""
-    first = str(find_first(text))
-    if len(first) not in ISO_FORMATS or not first[:4].isdigit() or first[4] != "-":
+    """Parse a column that is all ISO dates, or all ISO times with no zone, the quick way."""
+    if not (first := ISO.fullmatch(str(find_first(text)))):
         return None
-    pattern = ISO_FORMATS[len(first)].replace(" ", "T" if "T" in first else " ")
+    lengths = text.str.len_bytes()
+    clock = f"{first[1]}%H:%M:%S{'' if lengths.max() == ISO_TIME_LENGTH else '%.f'}"
+    pattern, least = (
+        (ISO_DATE + clock, ISO_TIME_LENGTH) if first[1] else (ISO_DATE, ISO_DATE_LENGTH)
+    )
     values = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    same_shape = text.str.len_bytes().min() == len(first)
+    same_shape = (lengths >= least).all()
     return values if same_shape and values.null_count() == text.null_count() else None
 
 
@@ -104,7 +108,7 @@ def read_dates(text: pl.Series, clues: DateClues) -> Parsed:
 
 def _respell_times(text: pl.Series) -> pl.Series:
     for odd, usual in ODD_TIMES.items():
-        text = text.str.replace(odd, usual)
+        text = text.str.replace(odd, usual) if text.str.contains(odd).any() else text
     return text
 
 
@@ -117,7 +121,16 @@ def _find_order(pattern: str) -> str | None:
 def _parse_both_orders(text: pl.Series, is_sure: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
     spelt = _respell_times(text.str.replace(UNSEPARATED, "${1}-${2}-${3}") if is_sure else text)
     groups = spelt.set(spelt.str.contains(LOOKALIKE), None).str.extract_groups(DATE).struct.unnest()
-    return groups.select(**_build_datetime("dmy")), groups.select(**_build_datetime("mdy"))
+    # Days repeat far more often than times do, and are the slow part.
+    key = pl.concat_str(pl.col("a", "b", "c").fill_null(""), separator="-").alias("key")
+    days = groups.select("a", "b", "c", key).unique("key")
+    times = groups.select(key, time=_build_time(), offset=_build_offset())
+
+    def read_in(order: str) -> pl.DataFrame:
+        dated = times.join(days.select("key", **_build_day(order)), "key", maintain_order="left")
+        return dated.select(value=pl.col("day") + pl.col("time"), offset="offset", is_short="short")
+
+    return read_in("dmy"), read_in("mdy")
 
 
 def _parse_any(text: pl.Series, order: str | None, is_sure: bool) -> Spelt:
@@ -206,8 +219,8 @@ def _build_offset() -> pl.Expr:
     return pl.when(pl.col("zone").is_not_null()).then(east * (hours * HOUR + minutes * MINUTE))
 
 
-def _build_datetime(order: str) -> dict[str, pl.Expr]:
-    """Build the clock time that DATE's groups spell, taking dates like 01/02/03 in this order."""
+def _build_day(order: str) -> dict[str, pl.Expr]:
+    """Build the day that DATE's groups spell, taking dates like 01/02/03 in this order."""
     a, b, c = (pl.col(name).str.to_lowercase() for name in "abc")
     long_first = a.str.contains("^[0-9]{4}$")
     word_first, word_second = a.str.contains("^[a-z]"), b.str.contains("^[a-z]")
@@ -238,7 +251,10 @@ def _build_datetime(order: str) -> dict[str, pl.Expr]:
     is_far = is_full | (c.is_not_null() & iso.str.contains("^.{4}-(01-01|12-31)$"))
     iso = pl.when(is_far | iso.str.contains("^(1[6-9]|2[0-9]|99)[0-9]{2}-..-..$")).then(iso)
     iso = pl.when(iso.str.len_bytes() == 10).then(iso)
+    return {"day": iso.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False), "short": is_short}
 
+
+def _build_time() -> pl.Expr:
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64).fill_null(0)
 
@@ -246,11 +262,9 @@ def _build_datetime(order: str) -> dict[str, pl.Expr]:
     afternoon = 12 * (half == "pm").cast(pl.Int64)
     hour = (number("hour") % 12 + afternoon).fill_null(number("hour"))
     micro = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
-    time = pl.duration(
+    return pl.duration(
         hours=pl.when(number("hour") <= 24).then(hour),
         minutes=number("minute"),
         seconds=number("second"),
         microseconds=micro,
     )
-    value = iso.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False) + time
-    return {"value": value, "offset": _build_offset(), "is_short": is_short}
