@@ -13,10 +13,12 @@ from foldstack.blocks.column_names import OWNER
 from foldstack.cache.source_code import code_key
 from foldstack.cache.store import Artifacts, Store
 from foldstack.config.competition import ROWS
+from foldstack.core.arrays import split_nulls
 from foldstack.core.matrix import Column
 from foldstack.core.table import Table
 from foldstack.errors import UserError, format_names
 from foldstack.features.linking import LinkedTables
+from foldstack.features.numbers import as_float
 
 SPACED_ROWS, MAX_REFERENCE_ROWS, MAX_SEARCHED_ROWS = 32, 1000, 200_000
 _NEXT = "_next"
@@ -53,15 +55,23 @@ def _cover_column(column: pl.Series) -> Iterator[int]:
 
     A column in which most values differ has no levels.
     """
-    values = column.fill_nan(None) if column.dtype.is_float() else column
+    values = as_float(column) if column.dtype.is_float() else column
     if values.null_count() < len(values):
-        yield from (cast(int, find()) for find in (values.arg_min, values.arg_max))
+        yield from _find_extremes(values)
     if values.has_nulls():
         yield cast(int, values.is_null().arg_max())
     max_levels = min(len(values) // 2, MAX_REFERENCE_ROWS)
     if values.head(10 * max_levels).n_unique() <= max_levels:
         levels = values.to_frame("level").with_row_index("row").group_by("level")
         yield from levels.agg(pl.first("row"), pl.len()).sort("len", "row")["row"]
+
+
+def _find_extremes(values: pl.Series) -> list[int]:
+    if not values.dtype.is_float():
+        return [cast(int, find()) for find in (values.arg_min, values.arg_max)]
+    # Polars finds a column's ends several times as fast as it finds their places.
+    numbers, is_known = split_nulls(values)
+    return [int(((numbers == end) & is_known).argmax()) for end in (values.min(), values.max())]
 
 
 def cover_features(features: pl.DataFrame) -> np.ndarray:

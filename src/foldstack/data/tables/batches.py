@@ -51,8 +51,8 @@ class _Rows(NamedTuple):
 def read_batches(content: Content, head: Head, encoding: str) -> Generator[Batch]:
     """Yield the rows under the header. Refuse an unclosed quote or a row of the wrong length."""
     size = max(MIN_BATCH_BYTES, MIN_BYTES_PER_COLUMN * len(head.layout.header))
-    batch, empty_rows, coded = io.BytesIO(), list[int](), set[int]()
     header = f"{head.separator.join(map(str, range(len(head.layout.header))))}\n".encode()
+    pieces, empty_rows, coded = list[memoryview](), list[int](), set[int]()
     line, height, empty_cells, rest = head.lines_above, 0, 0, b""
     for text in _read_lines(content, head, encoding):
         data = b"\n" + rest + text
@@ -63,19 +63,18 @@ def read_batches(content: Content, head: Head, encoding: str) -> Generator[Batch
         empty_rows += [height + row for row in _check_rows(data, rows, head, content.name, line)]
         # A piece may end inside a quoted cell, whose row then goes to the next.
         end = rows.breaks[-1] + 1
-        batch.write(b"" if batch.tell() else header)
-        batch.write(memoryview(data)[1:end])
+        pieces.append(memoryview(data)[1:end])
         rest = data[end:]
         empty_cells += rows.empty_cells * bool((rows.widths == len(head.layout.header)).all())
         coded.update(rows.coded)
         line, height = line + rows.lines - rest.count(NEWLINE), height + len(rows.widths)
-        if height and batch.tell() >= size:
-            yield Batch(batch.getvalue(), empty_rows, empty_cells, coded)
-            batch, empty_rows, coded, height, empty_cells = io.BytesIO(), [], set(), 0, 0
+        if height and sum(map(len, pieces)) >= size:
+            yield Batch(b"".join([header, *pieces]), empty_rows, empty_cells, coded)
+            pieces, empty_rows, coded, height, empty_cells = [], [], set(), 0, 0
     if rest:
         raise UserError(UNCLOSED.format(content.name, line + 1))
     if height:
-        yield Batch(batch.getvalue(), empty_rows, empty_cells, coded)
+        yield Batch(b"".join([header, *pieces]), empty_rows, empty_cells, coded)
 
 
 def _read_lines(content: Content, head: Head, encoding: str) -> Iterator[bytes]:
