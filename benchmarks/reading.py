@@ -24,6 +24,7 @@ SMALL_ROWS = 7_000
 # Format -> the file's name, and its rows as a share of the large CSV's.
 FORMATS = {
     "csv": ("table.csv", 1),
+    "times": ("times.csv", 1 / 4),
     "numbers": ("numbers.csv", 1 / 2),
     "narrow": ("narrow.csv", 8),
     "wide": ("wide.csv", 1 / 1000),
@@ -36,7 +37,10 @@ FORMATS = {
 
 
 def table(kind: str, rows: int) -> Any:
-    """Loan-like rows. `narrow` is a status history; `numbers` and `wide` hold floats alone."""
+    """Loan-like rows. `narrow` is a status history; `numbers` and `wide` hold floats alone.
+
+    `times` has times of day as an American spreadsheet saves them.
+    """
     import numpy as np
     import polars as pl
 
@@ -67,6 +71,9 @@ def table(kind: str, rows: int) -> Any:
             **{f"flag_{n}": rng.integers(2, size=rows) for n in range(3)},
             **{f"amount_{n}": amounts(n / 10) for n in range(6)},
         }
+    if kind == "times":
+        moments = pl.from_epoch(pl.Series(rng.integers(15 * 10**8, 16 * 10**8, rows)))
+        columns["opened"] = moments.dt.to_string("%-m/%-d/%Y %-H:%M")
     return pl.DataFrame(columns)
 
 

@@ -80,3 +80,15 @@ def test_a_trend_of_close_times_long_ago_is_exact(features):
     table = {"file": "orders", "key": "customer", "time": "at"}
     found = features(frames, cutoff="at", tables={"orders": table})["orders_amount_trend"]
     np.testing.assert_allclose(found, np.arange(1, 11) * 24 * HOUR, rtol=1e-5)
+
+
+@pytest.mark.parametrize("change", [pl.col("customer") + 100, pl.col("at") - 100])
+def test_rows_that_see_no_child_count_none(prepared, change):
+    frames = make_frames(0, "numbers")
+    frames["test"] = frames["train"].drop("target").head(3).with_columns(change, pl.col("id") + 900)
+    keys = {"cutoff": "at", "tables": {"orders": ORDERS}, "allow_unjoined": True, "allow": ["*"]}
+    test = prepared(frames, **keys).test.loaded
+    found = {column.name: test.values[:, place] for place, column in enumerate(test.columns)}
+    assert not found["orders_count"].any()
+    assert not found["orders_count_shop=east"].any()
+    assert np.isnan(found["orders_shop_commonest"]).all()

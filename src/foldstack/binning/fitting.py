@@ -33,7 +33,7 @@ def bin_features(
 ) -> Iterator[tuple[Characteristic, np.ndarray]]:
     """Yield each feature's bins, and the position of each row's bin."""
     special = choose_special_values(features, options)
-    for feature in features:
+    for feature in map(Feature.gather, features):
         if feature.kind == "number":
             fitted = _fit_ranges(feature, outcomes, options, special[feature.name])
         else:

@@ -48,6 +48,12 @@ class Feature:
         narrow = (np.array(numbers) - self.offset).astype(np.float32)
         return tuple((narrow.astype(float) + self.offset).tolist())
 
+    def gather(self) -> "Feature":
+        """Return the feature with an array of its own, which is quicker to read several times."""
+        return (
+            self if self.rows is None else replace(self, stored=self.stored[self.rows], rows=None)
+        )
+
     def take(self, rows: np.ndarray) -> "Feature":
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 

@@ -18,8 +18,8 @@ from foldstack.data.tables.names import LOCAL
 from foldstack.errors import UserError
 
 # A table's name, key, parent_key, time, windows and filters, and the plans of its children. It may
-# have `pivots`, the `parts` of a composite key, `date_gaps` and `counts_from_last`. Runs store it
-# as the block's argument.
+# have `pivots`, the `parts` of a composite key, `date_gaps`, `counts_from_last` and
+# `centres_trends`. Runs store it as the block's argument.
 ChildPlan = Mapping[str, Any]
 MAX_DATES_COMPARED = 4
 _ELAPSED = "_elapsed"
@@ -99,7 +99,8 @@ def _summarise(
             overall["last_time"] = pl.col(plan["time"]).max()
         overall |= statistics(**dict.fromkeys([*numbers, *texts], "last"))
         # Times that lie close together far from zero would lose their spread to rounding.
-        events = events.with_columns((pl.col(AGE).max().over(key) - pl.col(AGE)).alias(_ELAPSED))
+        start = pl.col(AGE).max().over(key) if plan.get("centres_trends") else 0
+        events = events.with_columns((start - pl.col(AGE)).alias(_ELAPSED))
         overall |= {f"{c}_trend": trend(pl.col(c), pl.col(_ELAPSED)) for c in numbers}
     windows = [None, *plan["windows"], *[None] * len(filters)]
     conditions = [None, *(None if histories else pl.col(AGE) <= days for days in plan["windows"])]

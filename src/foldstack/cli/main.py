@@ -1,6 +1,5 @@
 """The command line, on which every user error ends in one message and exit status 2."""
 
-import atexit
 import gc
 import io
 import os
@@ -34,13 +33,9 @@ if TYPE_CHECKING:
     from foldstack.commands.result import StepResult
 
 USER_ERROR, INTERRUPTED = 2, 130
-GC_THRESHOLDS = (25_000, 3, 5)
 
 
 def main() -> None:
-    # Imports make most of a short command's objects, and few of those ever become garbage.
-    gc.set_threshold(*GC_THRESHOLDS)
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,5 +1,6 @@
-"""Quick ways to read a series as NumPy arrays, and to turn rows into columns."""
+"""Quick ways to read a series as NumPy arrays, and to copy between rows and columns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,3 +47,12 @@ def transpose(values: np.ndarray) -> np.ndarray:
     for start in range(0, len(source), size):
         target[start : start + size] = source[start : start + size]
     return turned
+
+
+def find_stretches(places: Sequence[int]) -> list[tuple[int, int]]:
+    """Return the start and end of each stretch of consecutive places, in the order given."""
+    stretches: list[tuple[int, int]] = []
+    for place in places:
+        start = stretches.pop()[0] if stretches and stretches[-1][1] == place else place
+        stretches.append((start, place + 1))
+    return stretches

@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.store import Artifacts, Entry, digest, frame_digest
+from foldstack.core.arrays import CELLS_PER_COPY, find_stretches
 from foldstack.core.term_counts import TermCounts
 from foldstack.errors import UserError
 
-ROWS_PER_COPY, CELLS_PER_COPY = 4096, 50_000
+ROWS_PER_COPY, MIN_ROWS_PER_COPY = 4096, 256
 
 
 @dataclass(frozen=True)
@@ -148,8 +149,8 @@ class View:
         if name not in self.memo:
             source, index = self._places[self.position[name]]
             is_shared = source is self.matrix
-            values = source.values[:, index][self.rows if is_shared else slice(None)]
-            self.memo[name] = np.ascontiguousarray(values)
+            values = source.values[:, index][self._selection if is_shared else slice(None)]
+            self.memo[name] = values if values.flags.owndata else values.copy()
         return np.asarray(self.memo[name])
 
     def get_column(self, name: str) -> Column:
@@ -164,10 +165,11 @@ class View:
                 values[index] = self[name]
             return values
         positions = [self.position[name] for name in names]
-        size = CELLS_PER_COPY // len(self.columns) + 256
+        size = CELLS_PER_COPY // len(self.columns) + MIN_ROWS_PER_COPY
         for start in range(0, len(self), size):
             chunk = slice(start, start + size)
-            values[:, chunk] = self._fill_dense(chunk).T[positions]
+            dense = self._fill(chunk) if self.step_outputs else self._read_shared(chunk)
+            values[:, chunk] = dense.T[positions]
         return values
 
     def preload(self, names: Iterable[str]) -> None:
@@ -183,33 +185,51 @@ class View:
 
     def dense(self) -> np.ndarray:
         """Return a new C-ordered array of all the columns."""
-        if not self.step_outputs or len(self) <= ROWS_PER_COPY:
-            return self._fill_dense(slice(None))
-        dense = np.empty((len(self), self._kept[1]), dtype=np.float32)
-        for start in range(0, len(self), ROWS_PER_COPY):
-            chunk = slice(start, start + ROWS_PER_COPY)
-            self._fill_dense(chunk, dense[chunk])
+        if not self.step_outputs:
+            return self._take_shared(self.rows)
+        return self._fill(slice(None))
+
+    def _fill(self, rows: slice) -> np.ndarray:
+        first, end, _ = rows.indices(len(self))
+        dense = np.empty((end - first, self._runs[-1][-1].stop if self._runs else 0), np.float32)
+        size = CELLS_PER_COPY // max(dense.shape[1], 1) + MIN_ROWS_PER_COPY
+        for start in range(0, len(dense), size):
+            chunk = slice(first + start, min(first + start + size, end))
+            sources = [self._read_shared(chunk), *(out.values[chunk] for out in self.step_outputs)]
+            for source, origin, target in self._runs:
+                dense[start : start + size, target] = sources[source][:, origin]
         return dense
 
     @cached_property
-    def _kept(self) -> tuple[list[slice | list[int]], int]:
-        """The columns of the matrix and of each output that were not dropped, and their count."""
-        sources = (self.matrix, *self.step_outputs)
-        if not any(source.dropped for source in self.step_outputs):
-            return [slice(None)] * len(sources), sum(len(source.columns) for source in sources)
-        places = self._places
-        return [[index for m, index in places if m is source] for source in sources], len(places)
+    def _runs(self) -> list[tuple[int, slice, slice]]:
+        """Each stretch of columns that no step dropped: its source, its place there and here."""
+        sources, runs, width = (self.matrix, *self.step_outputs), [], 0
+        drops_any = any(source.dropped for source in self.step_outputs)
+        for number, source in enumerate(sources):
+            stretches = [(0, len(source.columns))]
+            if drops_any:
+                stretches = find_stretches([index for m, index in self._places if m is source])
+            for start, end in stretches:
+                runs.append((number, slice(start, end), slice(width, width := width + end - start)))
+        return runs
 
-    def _fill_dense(self, chunk: slice, out: np.ndarray | None = None) -> np.ndarray:
+    @cached_property
+    def _selection(self) -> slice | np.ndarray:
+        """The rows as a slice if they lie together, as new rows do, since that copies nothing."""
+        rows = self.rows
+        is_stretch = len(rows) > 1 and rows[-1] - rows[0] == len(rows) - 1
+        return slice(rows[0], rows[-1] + 1) if is_stretch and (np.diff(rows) == 1).all() else rows
+
+    def _read_shared(self, chunk: slice) -> np.ndarray:
+        """Return some of the rows' values in the shared matrix, which must not be changed."""
+        if isinstance(self._selection, slice):
+            return self.matrix.values[self._selection][chunk]
+        return self._take_shared(self.rows[chunk])
+
+    def _take_shared(self, rows: np.ndarray) -> np.ndarray:
         # `take` is the quicker, but would first copy a matrix that is not in C order.
-        values, rows = self.matrix.values, self.rows[chunk]
-        shared = values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
-        if not self.step_outputs:
-            return np.asarray(shared)
-        pieces = [shared, *(output.values[chunk] for output in self.step_outputs)]
-        pieces = [piece[:, kept] for piece, kept in zip(pieces, self._kept[0], strict=True)]
-        out = np.empty((len(shared), self._kept[1]), np.float32) if out is None else out
-        return np.concatenate(pieces, axis=1, out=out)
+        values = self.matrix.values
+        return values.take(rows, axis=0) if values.flags.c_contiguous else values[rows]
 
     def read_raw(self) -> pl.DataFrame:
         """Return these rows' own columns as they were read, with text as text."""

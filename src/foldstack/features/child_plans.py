@@ -28,6 +28,7 @@ def plan_child(tables: LinkedTables, name: str, store: Store) -> ChildPlan:
         "parts": list(table.key_columns) if table.is_composite else [],
         "date_gaps": table.date_gaps,
         "counts_from_last": tables.counts_from_last(name),
+        "centres_trends": bool(table.time),
     }
     return plan | {"children": below} | {key: value for key, value in extras.items() if value}
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ import polars as pl
 from foldstack.cache.spill import allocate
 from foldstack.cache.store import Artifacts
 from foldstack.config.competition import RAW
+from foldstack.core.arrays import find_stretches
 from foldstack.core.matrix import Column, Matrix, load_columns
 from foldstack.data.tables.names import normalise_name
 from foldstack.errors import UserError, format_names
@@ -139,14 +140,14 @@ class Layout:
 
 
 def _copy_columns(by_column: np.ndarray, matrix: np.ndarray, positions: list[int]) -> None:
-    """Copy each run of neighbouring columns as a slice, which is far quicker than by a list."""
-    starts = np.flatnonzero(np.diff(positions, prepend=-2) != 1).tolist()
+    """Copy each stretch of columns as a slice, which is far quicker than by a list."""
+    stretches = find_stretches(positions)
 
     def copy_from(row: int) -> None:
-        chunk = slice(row, row + ROWS_PER_COPY)
-        for start, end in pairwise([*starts, len(positions)]):
-            first = positions[start]
-            matrix[chunk, first : first + end - start] = by_column[start:end, chunk].T
+        chunk, done = slice(row, row + ROWS_PER_COPY), 0
+        for start, end in stretches:
+            matrix[chunk, start:end] = by_column[done : done + end - start, chunk].T
+            done += end - start
 
     rows = range(0, len(matrix), ROWS_PER_COPY)
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:

@@ -21,6 +21,8 @@ def can_share_history(tables: LinkedTables, block: Block) -> bool:
         return False
     name, *below = block.tables
     table = competition.tables[name]
+    if not block.recipe.arguments["plan"].get("centres_trends"):
+        return False  # Its trends are measured from each row's own cut-off.
     if below or not table.time or name in tables.emptied or not tables.entries[name].height:
         return False
     times = tables.describe_times(name)

@@ -59,10 +59,8 @@ class Trees:
 
     def predict(self, inputs: np.ndarray, outputs: int) -> np.ndarray:
         from foldstack.learners.tree_walk import sweep_trees  # Importing numba takes a while.
-        from foldstack.system.compiling import choose_form
 
-        steps = len(inputs) * (len(self.arrays[1]) + len(self.arrays[3]))
-        raw: np.ndarray = choose_form(sweep_trees, steps)(inputs, *self.arrays, outputs)
+        raw: np.ndarray = sweep_trees(inputs, *self.arrays, outputs)
         if self.link == "softmax":
             odds = np.exp(raw - raw.max(axis=1, keepdims=True))
             return np.asarray(odds / odds.sum(axis=1, keepdims=True))

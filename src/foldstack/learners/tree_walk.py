@@ -4,7 +4,7 @@ import numpy as np
 
 from foldstack.system.compiling import compile_kernel
 
-ROWS_PER_BLOCK, ROWS_PER_WALK = 512, 64
+ROWS_PER_BLOCK, ROWS_PER_WALK = 512, 8192
 
 
 @compile_kernel()
@@ -15,29 +15,33 @@ def sum_leaves(
     """Return the sum of each row's leaves.
 
     A node's left child is the next node. A leaf has no feature, and `right` is its row of `leaves`.
-    Some rows step down together with no branches, so that the processor overlaps their reads.
+    Many rows go down a tree together, and each node parts its own without a branch to mispredict.
     """
-    total = np.zeros((len(inputs), leaves.shape[1]))
-    rows, nodes = np.empty(ROWS_PER_WALK, np.uint32), np.empty(ROWS_PER_WALK, np.uint32)
-    reached = np.empty(ROWS_PER_WALK, np.uint32)
-    for root in roots:
-        for start in range(0, len(inputs), ROWS_PER_WALK):
-            block = inputs[start : start + ROWS_PER_WALK]
-            for place in range(len(block)):
-                rows[place], nodes[place], reached[place] = place, root, root
-            walking = len(block) if feature[root] >= 0 else 0
-            while walking:
-                kept = 0
-                for place in range(walking):
-                    row, node = rows[place], nodes[place]
-                    goes_left = block[row, np.uint32(feature[node])] <= threshold[node]
-                    child = np.uint32(right[node] + (node + 1 - right[node]) * goes_left)
-                    rows[np.uint32(kept)], nodes[np.uint32(kept)], reached[row] = row, child, child
-                    kept += feature[child] >= 0
-                walking = kept
-            for place in range(len(block)):
-                for output in range(leaves.shape[1]):
-                    total[start + place, output] += leaves[right[reached[place]], output]
+    total, size = np.zeros((len(inputs), leaves.shape[1])), min(len(inputs), ROWS_PER_WALK)
+    rows, spare = np.empty(size, np.uint32), np.empty(size, np.uint32)
+    for first in range(0, len(inputs), ROWS_PER_WALK):
+        block = np.ascontiguousarray(inputs[first : first + ROWS_PER_WALK].T)
+        for root in roots:
+            for place in range(block.shape[1]):
+                rows[place] = place
+            waiting = [(np.int64(root), 0, block.shape[1])]
+            while waiting:
+                node, start, end = waiting.pop()
+                while feature[node] >= 0:
+                    column, left, others = np.uint32(feature[node]), start, 0
+                    for place in range(start, end):
+                        row = rows[np.uint32(place)]
+                        goes_left = block[column, row] <= threshold[node]
+                        rows[np.uint32(left)] = spare[np.uint32(others)] = row
+                        left, others = left + goes_left, others + 1 - goes_left
+                    for place in range(others):
+                        rows[np.uint32(left + place)] = spare[place]
+                    if start < left < end:
+                        waiting.append((np.int64(right[node]), left, end))
+                    node, end = (node + 1, left) if start < left else (np.int64(right[node]), end)
+                for place in range(start, end):
+                    for output in range(leaves.shape[1]):
+                        total[first + rows[place], output] += leaves[right[node], output]
     return total
 
 

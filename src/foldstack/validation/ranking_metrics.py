@@ -15,7 +15,10 @@ class Ranked:
     """Rows in their lists, best predicted first."""
 
     def __init__(self, predicted: Array, group: Array) -> None:
-        self.order = np.lexsort((-predicted, group))
+        # Two plain sorts are several times as fast as np.lexsort.
+        by_value, rows = np.argsort(-predicted), len(group)
+        in_lists = np.sort(group[by_value].astype(np.int64) * rows + np.arange(rows))
+        self.order = by_value[in_lists % max(rows, 1)]
         starts = np.diff(group[self.order], prepend=-1) != 0
         self.first, self.list = np.flatnonzero(starts), np.cumsum(starts) - 1
         self.place = np.arange(1, len(group) + 1) - self.first[self.list]
