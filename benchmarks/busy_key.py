@@ -1,6 +1,6 @@
 """The cost of one key that has a tenth of the rows and of the children, under a cut-off.
 
-    python -m benchmarks.busy_key [--rows 30000 60000 120000] [--memory 1GB]
+    python -m benchmarks.busy_key [--rows 30000 120000 480000] [--memory 1GB]
 
 The rows are generated, with twice as many children. Their cut-offs are days or seconds.
 """
@@ -53,7 +53,7 @@ def list_rows(given: argparse.Namespace) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rows", type=int, nargs="+", default=[30_000, 60_000, 120_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[30_000, 120_000, 480_000])
     parser.add_argument("--memory", default="1GB")
     print_table(["cut-offs", "rows", "seconds", "peak MB"], list_rows(parser.parse_args()))
 
