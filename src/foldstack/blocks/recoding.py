@@ -1,6 +1,6 @@
 """Recodings that need no other rows: a given order, given bins and logarithms."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from itertools import pairwise
 from typing import Any
@@ -27,10 +27,7 @@ def ordinal(
     for name, order in match_columns(rows, orders, "orders"):
         if not isinstance(order, list | tuple | Mapping) or not order:
             raise UserError(f"The order of {name} must list its levels, such as [low, high].")
-        casts = zip(
-            cast_levels(rows[name].dtype, list(order)), cast_values(rows[name]), strict=False
-        )
-        places = [_find_places(values, levels) for levels, values in casts]
+        places = [_find_places(*pair) for pair in cast_alike(rows[name], list(order))]
         place, known = pl.select(pl.coalesce(places)).to_series(), rows[name].drop_nulls()
         if len(known) >= MAX_UNLISTED_VALUES and place.count() == 0:
             raise UserError(
@@ -86,41 +83,28 @@ def match_columns(rows: pl.DataFrame, given: Mapping[str, Any], key: str) -> lis
     return pairs
 
 
-def cast_levels(dtype: pl.DataType, levels: Sequence[object]) -> list[pl.Series]:
-    """Cast the levels to each type in which `cast_values` gives a column of this one.
+def cast_alike(values: pl.Series, levels: Sequence[object]) -> list[tuple[pl.Series, pl.Series]]:
+    """Cast the values and the levels to each type in which they can be compared.
 
     So YAML's 1 matches the file's 1, 1.0 and "1". A level that cannot be cast is null.
     """
     texts = [str(level) for level in levels]
-    if dtype.is_temporal():
+    if values.dtype.is_temporal():
         dates = pl.Series([_try_parse(datetime.fromisoformat, t) for t in texts], dtype=pl.Datetime)
-        return [dates.cast(dtype)]
-    if exact := _choose_float(dtype):
-        return [pl.Series([_try_parse(float, level) for level in levels], dtype=exact)]
+        return [(values, dates.cast(values.dtype))]
+    if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
+        exact = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
+        numbers = pl.Series([_try_parse(float, level) for level in levels], dtype=exact)
+        return [(values.cast(exact), numbers)]
+    values = values.cast(pl.String)
     # Text pasted from a web page has no-break spaces.
-    casts = [pl.Series([text.replace("\xa0", " ") for text in texts], dtype=pl.String)]
+    listed_texts = pl.Series([text.replace("\xa0", " ") for text in texts], dtype=pl.String)
+    pairs = [(values.str.replace_all("\xa0", " ", literal=True), listed_texts)]
     unquoted = [None if isinstance(level, str) else _try_parse(float, level) for level in levels]
     if any(number is not None for number in unquoted):
-        casts.append(pl.Series(unquoted, dtype=pl.Float64))
-    return casts
-
-
-def cast_values(values: pl.Series) -> Iterator[pl.Series]:
-    """Yield a column in each type in which it can be compared with levels."""
-    dtype = values.dtype
-    if dtype.is_temporal() or dtype.is_float():
-        yield values
-    elif exact := _choose_float(dtype):
-        yield values.cast(exact)
-    else:
-        yield values.cast(pl.String).str.replace_all("\xa0", " ", literal=True)
-        yield values.cast(pl.String).cast(pl.Float64, strict=False)
-
-
-def _choose_float(dtype: pl.DataType) -> type[pl.DataType] | None:
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
-        return pl.Float32 if dtype == pl.Float32 else pl.Float64
-    return None
+        numbers = values.cast(pl.Float64, strict=False)
+        pairs.append((numbers, pl.Series(unquoted, dtype=pl.Float64)))
+    return pairs
 
 
 def _try_parse(parse: Callable[[Any], object], level: object) -> object:

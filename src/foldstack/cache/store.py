@@ -279,7 +279,7 @@ class Store:
             stamp = read_stamp(path)
 
             def build() -> Artifacts:
-                hashed = hash_in_pieces(path)
+                hashed = hash_in_pieces(path, pl.thread_pool_size())
                 _check_stamp(path, stamp)
                 return {"hash": hashed}
 

@@ -23,6 +23,8 @@ def split_nulls(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """
     if not (column.dtype == pl.Boolean or column.dtype.base_type() in ARROW_NUMBERS):
         column = column.cast(pl.Float64)
+    if column.dtype != pl.Boolean and not column.has_nulls():  # This spares importing pyarrow.
+        return column.to_numpy(), np.ones(len(column), bool)
     array = column.rechunk().to_arrow()
     validity, data = array.buffers()
     span = slice(array.offset, array.offset + len(array))

@@ -129,28 +129,26 @@ class Lasso(_ModelSelector):
         self.alpha = None if alpha is None else check_positive(self, "alpha", alpha)
 
     def select(self, rows: View, names: list[str], labels: Labels, context: Context) -> Selection:
-        from sklearn import config_context, linear_model
+        from sklearn import linear_model
         from sklearn.model_selection import PredefinedSplit
 
         rows, labels = _sample(rows, names, labels, context.seed)
         scaling = Scaling.fit(rows)
         inputs, sizes = scaling.apply(rows).astype(np.float64), np.zeros(len(names))
         folds = PredefinedSplit(labels.partition(FOLDS, context.seed))
-        is_tall = len(inputs) > inputs.shape[1]
         for target in make_targets(labels)[1].T if inputs.size else ():
             context.check_clock()
             scaled = (target - target.mean()) / (target.std() or 1)
             if self.alpha:
-                lasso = linear_model.Lasso(self.alpha, precompute=is_tall)
+                lasso = linear_model.Lasso(self.alpha, precompute=len(inputs) > inputs.shape[1])
             else:
                 # From this penalty upwards, every slope is zero.
                 weight = np.ones(len(rows)) if labels.weight is None else labels.weight
                 centred = weight * (scaled - np.average(scaled, weights=weight))
                 largest = max(np.abs(centred @ inputs).max() / weight.sum(), 1e-12)
                 alphas = largest * np.geomspace(1, 1e-3, 30)
-                lasso = linear_model.LassoCV(alphas=alphas, cv=folds, tol=1e-3, precompute=is_tall)
-            with config_context(assume_finite=True, skip_parameter_validation=True):
-                lasso.fit(inputs, scaled, labels.weight)
+                lasso = linear_model.LassoCV(alphas=alphas, cv=folds, tol=1e-3)
+            lasso.fit(inputs, scaled, labels.weight)
             sizes += np.bincount(scaling.source_columns, lasso.coef_**2, len(names))
         return keep_best(names, sizes, sizes > 0, self.keep), {}
 

@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from pathlib import Path
 
-from foldstack.system.resources import usable_threads
-
 CHUNK_BYTES, CHUNKS_PER_PIECE = 2**20, 16
 
 
@@ -25,8 +23,8 @@ def checksum_file(path: Path, copy: Callable[[bytes], object] = len) -> str:
     return f"{checksum:08x}"
 
 
-def hash_in_pieces(path: Path) -> str:
-    """Hash the hashes of a file's pieces, so that every core can take a share."""
+def hash_in_pieces(path: Path, threads: int = 1) -> str:
+    """Hash the hashes of a file's pieces, so that each thread can take a share."""
 
     def hash_piece(start: int) -> bytes:
         hashed = sha256()
@@ -37,5 +35,5 @@ def hash_in_pieces(path: Path) -> str:
         return hashed.digest()
 
     starts = range(0, path.stat().st_size, CHUNK_BYTES * CHUNKS_PER_PIECE)
-    with ThreadPoolExecutor(usable_threads()) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         return sha256(b"".join(pool.map(hash_piece, starts))).hexdigest()
