@@ -4,6 +4,7 @@ from scipy.optimize import approx_fprime
 
 from foldstack.learners import batch_ensemble, losses
 from foldstack.learners.batch_ensemble import EnsembleTrainer, Layout
+from foldstack.learners.member_products import multiply_members
 from foldstack.learners.optimiser import Eigenbasis
 from matrices import TASKS, sample
 
@@ -70,3 +71,14 @@ def test_a_gradient_is_its_singular_values_in_its_own_eigenbasis():
     np.testing.assert_allclose(np.abs(rotated).reshape(4, 4), np.diag(singular), atol=1e-4)
     basis.rotate(rotated, back=True)
     np.testing.assert_allclose(rotated, gradient, atol=1e-5)
+
+
+@pytest.mark.parametrize(("members", "inputs", "units"), [(1, 0, 1), (3, 17, 4), (9, 290, 128)])
+def test_products_are_right_and_the_same_alone_as_in_a_batch(members, inputs, units):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(37, members, inputs)).astype(np.float32)
+    matrix = random.normal(size=(units, inputs)).astype(np.float32)
+    products = multiply_members(values, matrix)
+    np.testing.assert_allclose(products, values.astype(float) @ matrix.T, atol=1e-4)
+    alone = [multiply_members(row[None], matrix)[0] for row in values]
+    np.testing.assert_array_equal(products, alone)

@@ -22,8 +22,7 @@ from foldstack.learners.optimiser import Eigenbasis, Optimiser
 Arrays = dict[str, np.ndarray]
 # These kinds of weight learn this many times as fast as the matrices.
 PACES = {"relevance": 12, "signs": 6, "scale": 4, "frequencies": 3, "phases": 3}
-MATRICES = ("matrix", "head", "embedding")
-DECAYING = (*MATRICES, "relevance")
+DECAYING = ("matrix", "head", "embedding", "relevance")
 # With this slope, x * sigmoid(slope * x) is very nearly GELU.
 GELU_SLOPE = 1.7
 COLUMNS_PER_PREDICTION = 256
@@ -97,17 +96,15 @@ def _embed(layout: Layout, weights: Arrays, inputs: np.ndarray) -> tuple[np.ndar
     return angles, waves, np.concatenate([inputs, embeddings])
 
 
-def _apply_layer(weights: Arrays, layer: int, values: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return a layer's matrix product, its gate and its output, as units by members by rows."""
-    matrix = weights[f"matrix {layer}"]
-    product = _multiply(matrix, _flatten(values)).reshape(len(matrix), *values.shape[1:])
+def _activate(weights: Arrays, layer: int, product: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a layer's gate and its output, from its matrix product."""
     output = product * weights[f"scale {layer}"]
     output += weights[f"bias {layer}"]
     gate = np.tanh(output * (GELU_SLOPE / 2))
     gate += 1
     gate *= 0.5
     output *= gate
-    return product, gate, output
+    return gate, output
 
 
 def _apply_heads(weights: Arrays, values: np.ndarray, task: Task) -> np.ndarray:
@@ -120,23 +117,31 @@ def _flatten(values: np.ndarray) -> np.ndarray:
     return values.reshape(len(values), values.shape[1] * values.shape[2])
 
 
-def load_weights(layout: Layout, flat: np.ndarray, is_exact: bool = True) -> Arrays:
-    """Prepare for `predict`. In single precision, a row's sums would depend on its batch."""
+def load_weights(layout: Layout, flat: np.ndarray) -> Arrays:
+    """Prepare for `predict`, in which each row's values lie together in memory.
+
+    In single precision, BLAS would make a row's sums depend on its batch.
+    """
     weights = layout.split(flat)
-    if is_exact:
-        weights |= {n: w.astype(np.float64) for n, w in weights.items() if n.startswith(MATRICES)}
-    return weights | {"factors": weights["relevance"] * weights["signs"]}
+    weights["factors"] = weights["relevance"] * weights["signs"]
+    by_member = [name for name in weights if name.startswith(("scale", "bias", "factors"))]
+    weights |= {name: np.asfortranarray(weights[name]) for name in by_member}
+    return weights | {name: weights[name].astype(np.float64) for name in ("embedding", "head")}
 
 
 def predict(layout: Layout, weights: Arrays, inputs: np.ndarray, task: Task) -> np.ndarray:
     """Return the members' mean."""
+    from foldstack.learners.member_products import multiply_members  # numba is slow to import.
+
     size, factors = max(32, COLUMNS_PER_PREDICTION // layout.members), weights["factors"]
     predicted = np.empty((len(inputs), task.outputs))
     for start in range(0, len(inputs), size):
         batch = np.ascontiguousarray(inputs[start : start + size].T)
-        values = _embed(layout, weights, batch)[-1][:, None] * factors
+        embedded = np.asfortranarray(_embed(layout, weights, batch)[-1])
+        values = np.multiply(embedded[:, None], factors, order="F")
         for layer in range(len(layout.hidden)):
-            values = _apply_layer(weights, layer, values)[-1]
+            product = multiply_members(np.ascontiguousarray(values.T), weights[f"matrix {layer}"])
+            values = _activate(weights, layer, product.T)[1]
         by_member = _apply_heads(weights, values, task).reshape(layout.members, -1, task.outputs)
         predicted[start : start + size] = by_member.mean(axis=0, dtype=np.float64)
     return predicted / predicted.sum(axis=1, keepdims=True) if task.outputs > 1 else predicted
@@ -186,7 +191,9 @@ class EnsembleTrainer(Optimiser):
         factors = weights["relevance"] * weights["signs"]
         forward = Pass(angles, waves, embedded, [embedded * factors])
         for layer in range(len(layout.hidden)):
-            product, slope, output = _apply_layer(weights, layer, forward.activations[-1])
+            matrix, values = weights[f"matrix {layer}"], forward.activations[-1]
+            product = (matrix @ _flatten(values)).reshape(len(matrix), *values.shape[1:])
+            slope, output = _activate(weights, layer, product)
             slope += GELU_SLOPE * output * (1 - slope)
             if self.params["dropout"]:
                 kept = self._draw_window(self.mask, output)

@@ -62,8 +62,7 @@ class TabM(NeuralLearner):
         return trainer, {"layout": asdict(layout)}
 
     def apply(self, model: Artifacts, inputs: np.ndarray, task: Task, is_exact: bool) -> np.ndarray:
-        loaded = derive(model, _load_weights) if is_exact else _load_weights(model, False)
-        return batch_ensemble.predict(*loaded, inputs, task)
+        return batch_ensemble.predict(*derive(model, _load_weights), inputs, task)
 
     def importance(self, model: Artifacts, width: int) -> np.ndarray:
         """Return the squared size of the weights that leave each input."""
@@ -96,11 +95,9 @@ class TabM(NeuralLearner):
         return _lay_out(params, inputs, shape.width, shape.task)
 
 
-def _load_weights(model: Artifacts, is_exact: bool = True) -> tuple[Layout, Arrays]:
+def _load_weights(model: Artifacts) -> tuple[Layout, Arrays]:
     layout = Layout(**model["layout"])
-    return layout, batch_ensemble.load_weights(
-        layout, model["history"][-1].astype(np.float32), is_exact
-    )
+    return layout, batch_ensemble.load_weights(layout, model["history"][-1].astype(np.float32))
 
 
 def _lay_out(params: Params, inputs: int, numbers: int, task: Task) -> Layout:
