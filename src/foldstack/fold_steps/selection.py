@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -148,6 +149,8 @@ class Lasso(_ModelSelector):
                 largest = max(np.abs(centred @ inputs).max() / weight.sum(), 1e-12)
                 alphas = largest * np.geomspace(1, 1e-3, 30)
                 lasso = linear_model.LassoCV(alphas=alphas, cv=folds, tol=1e-3)
+                # The library has checked the arrays, but would again for each fold and penalty.
+                lasso.path = partial(linear_model.lasso_path, check_input=False)
             lasso.fit(inputs, scaled, labels.weight)
             sizes += np.bincount(scaling.source_columns, lasso.coef_**2, len(names))
         return keep_best(names, sizes, sizes > 0, self.keep), {}
