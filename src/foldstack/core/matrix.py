@@ -105,12 +105,13 @@ class View:
     """Some rows of the shared matrix, beside the columns that fold steps made for those rows.
 
     `step_outputs` holds each step's output. Dropped columns are in none of `columns`, `view[name]`
-    and `dense()`.
+    and `dense()`. Views of the same rows share their work through one `plain` view, with no steps.
     """
 
     matrix: Matrix
     rows: np.ndarray
     step_outputs: Sequence[Matrix] = ()
+    plain: "View | None" = field(default=None, kw_only=True, compare=False, repr=False)
 
     @classmethod
     def of(cls, matrix: Matrix, step_outputs: Sequence[Matrix] = ()) -> "View":
@@ -141,12 +142,21 @@ class View:
         """A cache of results for these rows, shared by the code of one fold step."""
         return {}
 
+    def narrow(self, names: Iterable[str]) -> "View":
+        """Return the `plain` view if no step made any of these columns, and otherwise this one."""
+        sources = (self._places[self.position[name]][0] for name in names)
+        if self.plain is None or any(source is not self.matrix for source in sources):
+            return self
+        return self.plain
+
     def __contains__(self, name: str) -> bool:
         return name in self.position
 
     def __getitem__(self, name: str) -> np.ndarray:
         """Return one column, which is cached and so must not be changed."""
         if name not in self.memo:
+            if (owner := self.narrow([name])) is not self:
+                return owner[name]
             source, index = self._places[self.position[name]]
             is_shared = source is self.matrix
             values = source.values[:, index][self._selection if is_shared else slice(None)]
@@ -174,8 +184,9 @@ class View:
 
     def preload(self, names: Iterable[str]) -> None:
         """Cache these columns in one pass over the rows, and not in a pass for each."""
-        wanted = [name for name in dict.fromkeys(names) if name not in self.memo]
-        self.memo.update(zip(wanted, self.read_columns(wanted), strict=True))
+        rows = self.narrow(names := dict.fromkeys(names))
+        wanted = [name for name in names if name not in rows.memo]
+        rows.memo.update(zip(wanted, rows.read_columns(wanted), strict=True))
 
     def take(self, positions: np.ndarray | slice) -> "View":
         if isinstance(positions, slice) and positions.indices(len(self)) == (0, len(self), 1):

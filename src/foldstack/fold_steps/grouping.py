@@ -95,7 +95,8 @@ def _place_columns(groups: Groups) -> tuple[list[str], np.ndarray]:
 
 def fit_groups(rows: View, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Return the groups' sorted keys and each row's group, with missing as one more value."""
-    if (memo := ("groups", *names)) not in rows.memo:
+    rows, memo = rows.narrow(names), ("groups", *names)
+    if memo not in rows.memo:
         levels = [rows.get_column(name).levels for name in names]
         if levels and all(levels) and math.prod(count + 2 for count in levels) <= len(rows):
             keys, codes = _group_categories(rows, names)

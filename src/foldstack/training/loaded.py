@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from foldstack.cache.spill import allocate
 from foldstack.core.matrix import Matrix, View
+from foldstack.training import user_code
 from foldstack.training.fold_fit import FoldFit, LoadedFit
 from foldstack.training.models import FittedModel, FoldModel, Model, read_artifacts
 from foldstack.training.scheduler import limit_blas
@@ -25,13 +27,18 @@ Watch = Callable[[int], None]
 class _Part:
     """A fitted fold step or learner, and the steps whose columns it sees.
 
-    Neither a library's model nor the user's code need be safe to share, so each has a lock.
+    Neither a library's model nor the user's code need be safe to share, so each has a lock. The
+    user's code may also change the columns that it reads, so it shares none with the others.
     """
 
-    def __init__(self, apply: Callable[[View, int], Any], sees: tuple["_Part", ...]) -> None:
+    def __init__(
+        self, apply: Callable[[View, int], Any], sees: tuple["_Part", ...], code: object
+    ) -> None:
         self._apply, self.sees, self._lock = apply, sees, threading.Lock()
+        self._is_users = user_code.is_users(code)
 
     def apply(self, view: View, threads: int) -> Any:
+        view = replace(view, plain=None) if self._is_users else view
         with self._lock:
             return self._apply(view, threads)
 
@@ -58,12 +65,12 @@ class LoadedModels:
         for recipe, state, visible in fitted:
             if (key := (state.key, steps[:visible])) not in self._steps:
                 step = LoadedStep(recipe(), read_artifacts(state))
-                self._steps[key] = _Part(step.apply, steps[:visible])
+                self._steps[key] = _Part(step.apply, steps[:visible], step.step)
                 self._step_width += len(step.columns)
             steps += (self._steps[key],)
         if (key := (member.model.key, steps)) not in self._fits:
-            fit = FoldFit(read_artifacts(member.model))
-            self._fits[key] = _Part(LoadedFit(model.create_learner(), fit, model.task).apply, steps)
+            learner, fit = model.create_learner(), FoldFit(read_artifacts(member.model))
+            self._fits[key] = _Part(LoadedFit(learner, fit, model.task).apply, steps, learner)
         return self._fits[key]
 
     def predict(
@@ -87,10 +94,10 @@ class LoadedModels:
     def _predict_chunk(
         self, matrix: Matrix, rows: np.ndarray, run: Callable[..., Iterable[Any]], threads: int
     ) -> dict[str, np.ndarray]:
-        results: dict[_Part, Any] = {}
+        results, plain = dict[_Part, Any](), View(matrix, rows)
         for wave in self._waves:
             views = {
-                seen: View(matrix, rows, [results[step] for step in seen])
+                seen: View(matrix, rows, [results[step] for step in seen], plain=plain)
                 for seen in dict.fromkeys(part.sees for part in wave)
             }
             apply = partial(_Part.apply, threads=max(1, threads // (len(wave) or 1)))
