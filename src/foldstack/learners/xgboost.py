@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -211,7 +211,8 @@ class XGBoost(boosting.Booster):
         with binned.borrow(key, binning, lambda: [layout.build(job.rows, job.labels)]) as sets:
             if job.watched and len(sets) == 1:
                 truth = boosting.weigh_classes(job.watched[1], class_weights)
-                sets.append(layout.build(job.watched[0], truth, sets[0]))
+                # Predicting binned rows takes the library longer than growing the tree did.
+                sets.append(replace(layout, bins=None).build(job.watched[0], truth))
             model = xgboost.Booster(params, sets)
             for index in range(job.rounds or max_rounds):
                 job.context.check_clock()
@@ -300,9 +301,7 @@ class _Layout:
     feature_weights: list[float] | None = None
     has_raw_gains: bool = False
 
-    def build(
-        self, rows: View, labels: Labels | None = None, ref: "DMatrix | None" = None
-    ) -> "DMatrix":
+    def build(self, rows: View, labels: Labels | None = None) -> "DMatrix":
         import xgboost
 
         native = set(boosting.find_native_categories(rows)) if self.has_categories else set()
@@ -323,4 +322,4 @@ class _Layout:
                 arguments["label"] = lists.scale_gains(labels)[lists.find_grades(labels)]
         if self.bins is None:
             return xgboost.DMatrix(rows.dense(), **arguments)
-        return xgboost.QuantileDMatrix(rows.dense(), **arguments, max_bin=self.bins, ref=ref)
+        return xgboost.QuantileDMatrix(rows.dense(), **arguments, max_bin=self.bins)
