@@ -96,3 +96,17 @@ def test_a_busy_key_costs_its_children_once_or_once_for_each_cutoff(
     expected = pairs.group_by("id").agg(seen=is_seen.sum()).sort("id")
     assert counts.to_list() == expected["seen"].to_list()
     assert max(heights) <= copies * frames["orders"].height
+
+
+def test_a_busy_keys_children_cost_a_row_for_each_change(features, monkeypatch):
+    heights, summarise = [], children._summarise
+    monkeypatch.setattr(
+        children, "_summarise", lambda t, *a: heights.append(t[0].height) or summarise(t, *a)
+    )
+    frames = make_frames(1000, guests=0.9)
+    frames["train"] = frames["train"].with_columns(pl.col("day") + pl.col("id") / 1000)
+    frames["items"] = frames["items"].with_columns(day=pl.col("size") - 10)
+    items = {"file": "items", "key": "order", "parent": "orders", "time": "day"}
+    found = features(frames, cutoff="day", tables={"orders": ORDERS, "items": items})
+    assert found["orders_items_count_max"].max() > 1
+    assert max(heights) <= frames["orders"].height + frames["items"].height

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from foldstack.blocks.aggregates import COUNT, Slice, aggregate, statistics
-from foldstack.blocks.column_names import AGE, OWNER
+from foldstack.blocks.column_names import AGE
 from foldstack.blocks.expressions import first_rows
-from foldstack.blocks.histories import Cutoffs, Histories
+from foldstack.blocks.histories import CHILD, CLOCK, START, Histories
 from foldstack.blocks.pivots import name_pivot, pivot
 from foldstack.blocks.sorting import sort_rows
 from foldstack.blocks.statistics import Feature, Features, Formula, Statistic, trend
@@ -22,16 +22,16 @@ from foldstack.errors import UserError
 # `centres_trends`. Runs store it as the block's argument.
 ChildPlan = Mapping[str, Any]
 MAX_DATES_COMPARED = 4
-_ELAPSED = "_elapsed"
+AGES = ("time_since_first", "time_since_last")
+_ELAPSED, _VERSION = "_elapsed", "_version_number"
 
 
-def features(*tables: pl.DataFrame | Cutoffs, plan: ChildPlan) -> pl.DataFrame:
+def features(*tables: pl.DataFrame | Histories, plan: ChildPlan) -> pl.DataFrame:
     """Aggregate a child table and its descendants, which come in the order of `list_tables`.
 
-    A table that is followed by Cutoffs is aggregated for each of their rows.
+    A table that is followed by Histories is aggregated at each of their cut-offs.
     """
-    frames = [table for table in tables if isinstance(table, pl.DataFrame)]
-    return _summarise(frames, plan, set(), tables[-1] if isinstance(tables[-1], Cutoffs) else None)
+    return _summarise(list(tables), plan, set())
 
 
 def list_tables(plan: ChildPlan) -> list[str]:
@@ -51,13 +51,19 @@ def _name_slices(plan: ChildPlan) -> list[str]:
     return [f"{name}_{{}}", *windows, *(f"{name}_{label}_{{}}" for label in plan["filters"])]
 
 
-def _summarise(
-    tables: list[pl.DataFrame],
-    plan: ChildPlan,
-    keys_above: set[str],
-    cutoffs: Cutoffs | None = None,
-) -> pl.DataFrame:
-    events, name, key = tables.pop(0), plan["name"], plan["key"]
+def _name_ages(plan: ChildPlan) -> list[str]:
+    """Name the features that grow with the cut-off even if nothing happens."""
+    below = [name for child in plan["children"] for name in _name_ages(child)]
+    ages = [*(AGES if plan["time"] else ()), *statistics(**dict.fromkeys(below, "mean max"))]
+    return [f"{plan['name']}_{age}" for age in ages]
+
+
+def _summarise(tables: list[Any], plan: ChildPlan, keys_above: set[str]) -> pl.DataFrame:
+    events: pl.DataFrame = tables.pop(0)
+    name, key = plan["name"], plan["key"]
+    histories: Histories | None = None
+    if tables and isinstance(tables[0], Histories):
+        histories = tables.pop(0)
     links = {key, plan["time"], AGE, *(child["parent_key"] for child in plan["children"])}
     links.update(plan.get("parts", ()))
     # A zoned time's local twin would only repeat its features.
@@ -70,20 +76,24 @@ def _summarise(
         events = events.join(below, on=child["parent_key"], how="left", maintain_order="left")
         events = events.with_columns(pl.selectors.by_name(name_counts(child)).fill_null(0))
         inherited += below.columns[1:]
+        if histories:
+            # A version serves many cut-offs, so these are aggregated as they were at time zero.
+            clock = histories.cutoffs[CLOCK][histories.spans[START]]
+            events = events.with_columns(pl.selectors.by_name(_name_ages(child)).as_expr() - clock)
     filters = [_parse_filter(events, name, label, sql) for label, sql in plan["filters"].items()]
     # Filters come before dates become days, so that they see the columns as in the file.
     events = events.with_columns(each.alias(f"_filter_{i}") for i, each in enumerate(filters))
     if plan.get("date_gaps"):
         gaps = _measure_gaps([c for c in columns if events[c].dtype == pl.Datetime])
         events, columns = events.with_columns(**gaps), [*columns, *gaps]
+    events = events.with_row_index(_VERSION) if histories else events
     if AGE in events.columns:
-        events = events if cutoffs else _convert_dates(events, plan["time"])
+        events = _convert_dates(events, plan["time"])
         # Every column breaks ties, so that "last" does not depend on the order of the file.
         events = sort_rows(events, key, -pl.col(AGE), *sorted(columns))
     else:
         events = sort_rows(events, key)
-
-    histories = Histories(events, key, cutoffs) if cutoffs else None
+    histories = histories and histories.take(events[_VERSION])
 
     numbers = [column for column in columns if events[column].dtype.is_numeric()]
     texts = [column for column in columns if events[column].dtype == pl.String]
@@ -116,21 +126,23 @@ def _summarise(
     if histories is None:
         summary, pivoted = aggregate(events, [key], *slices), pivot_all(events, key)
     else:
-        owners = histories.rows[OWNER].cast(pl.Int64).alias(key)
-        summary = histories.aggregate(events, slices, windows).insert_column(0, owners)
-        pivoted = histories.accumulate(pivot_all) if plan.get("pivots") else iter(())
-    return summary.hstack([column.cast(pl.Float32) for column in pivoted])
+        ages = pl.selectors.by_name(set(_name_ages(plan)) - {f"{name}_{age}" for age in AGES})
+        summary = histories.aggregate(events, slices, windows)
+        summary = summary.with_columns(ages.as_expr() + histories.cutoffs[CLOCK])
+        pivoted = histories.accumulate(events, pivot_all) if plan.get("pivots") else iter(())
+    summary = summary.hstack([column.cast(pl.Float32) for column in pivoted])
+    return histories.spread(summary, key) if histories else summary
 
 
 def _define_ages(histories: Histories | None) -> Features:
     if histories is None:
-        return {"time_since_first": Statistic(AGE, "max"), "time_since_last": Statistic(AGE, "min")}
+        return {name: Statistic(AGE, end) for name, end in zip(AGES, ("max", "min"), strict=True)}
 
     def measure_age(child: pl.Expr) -> pl.Expr:
         return pl.lit(histories.measure_age(pl.select(child).to_series()))
 
-    ends = {"time_since_first": "min", "time_since_last": "max"}
-    return {n: Formula(measure_age, (Statistic(pl.row_index(), end),)) for n, end in ends.items()}
+    ends = zip(AGES, ("min", "max"), strict=True)
+    return {name: Formula(measure_age, (Statistic(pl.row_index(), end),)) for name, end in ends}
 
 
 def _count_levels(
@@ -143,11 +155,15 @@ def _count_levels(
     levels = values.drop_nulls().unique().sort(descending=True)
     codes = values.cast(pl.Enum(levels)).to_physical().cast(pl.Int64)
     rows = pl.DataFrame({"key": keys.rle_id(), "code": codes}).with_row_index("row")
-    rows = sort_rows(rows[histories.by_visibility] if histories else rows, "key", "code")
+    if histories:
+        rows = sort_rows(rows.hstack([histories.spans[CHILD]]), "key", "code", CHILD)
+        number = pl.col(CHILD).rle_id()  # A child counts once, however many versions it has.
+    else:
+        rows, number = sort_rows(rows, "key", "code"), pl.row_index()
     is_new = first_rows(1, "key") | first_rows(1, "code")
-    first = pl.when(is_new).then(pl.row_index()).otherwise(0).cum_max()
+    first = pl.when(is_new).then(number).otherwise(0).cum_max()
     repeats = np.empty(len(values), np.int64)
-    repeats[rows["row"].to_numpy()] = rows.select(pl.row_index() - first).to_series().to_numpy()
+    repeats[rows["row"].to_numpy()] = rows.select(number - first).to_series().to_numpy()
     is_first = pl.Series(repeats == 0) & values.is_not_null()
     width = max(len(levels), 1)
     leader = Statistic(codes + pl.Series(repeats) * width, "max")

@@ -1,122 +1,91 @@
-"""Aggregating a child table as it stood at each main row's cut-off, with no copy for each row.
+"""Aggregating a child table as it stood at each cut-off, with no copy of it for each.
 
-The children that a row may see lie together in their key's history. Statistics of such a span come
-from a segment tree, so a key with n rows and n children costs n log n.
+A child looks the same from a span of its key's cut-offs, until one of its dates passes or its own
+children change. So its row is given once for each such span, which makes a version of it.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from foldstack.blocks.column_names import CUTOFF, OWNER
+from foldstack.blocks.column_names import CUTOFF
 from foldstack.blocks.slices import Slice, compute_slices, evaluate
-from foldstack.blocks.sorting import sort_rows
 from foldstack.core.arrays import split_nulls
 
-_RUN, _ROW = "_run", "_row"
+# A span runs from the cut-off with the number START to the one before END.
+CHILD, START, END = "_child_number", "_first_cutoff", "_end_cutoff"
+# A cut-off has the number of its KEY, and its own age at time zero as its CLOCK.
+KEY, CLOCK = "_key", "_clock"
 
 
 @dataclass(frozen=True)
-class Cutoffs:
-    """The main `rows`, each with its key and its CUTOFF, and how children compare with that.
-
-    A child counts from its `latest` moment, which is the end of the day if it `is_whole_day`.
-    """
-
-    rows: pl.DataFrame
-    latest: pl.Expr
-    is_whole_day: pl.Expr
-    is_visible: pl.Expr
-    age: pl.Expr
-
-
 class Histories:
-    """The children that each main row sees, among `events` that are sorted by key and time.
+    """The `cutoffs` in order of key and time, and the versions of the children that they see.
 
-    A key's children form up to two runs, those with a time of day and those without, since only
-    within each do they become visible in the order of their times. A main row sees the start of
-    each run. Rows that see nothing are left out.
+    Each version has a row in `spans`, in the `times` that its `age` is made of, and in the ends of
+    its span within each of the `windows`. Children are numbered as they become visible. `places`
+    has the cut-off of each of the parent's rows.
     """
 
-    def __init__(self, events: pl.DataFrame, key: str, cutoffs: Cutoffs) -> None:
-        self.events, self.cutoffs = events, cutoffs
-        kind = cutoffs.is_whole_day.fill_null(False).cast(pl.UInt32)
-        numbered = events.select((pl.col(key).rle_id() * 2 + kind).alias(_RUN)).with_row_index(_ROW)
-        keys = events[key].filter(events[key].is_first_distinct()).to_frame().with_row_index(_RUN)
-        rows = cutoffs.rows.with_row_index(OWNER).join(keys, on=key, maintain_order="left")
-        self.order = sort_rows(numbered, _RUN)[_ROW].to_numpy()
-        sizes = np.bincount(numbered[_RUN].to_numpy(), minlength=2 * keys.height)
-        self.edges = np.append(0, np.cumsum(sizes))
-        runs = np.add.outer(2 * rows[_RUN].to_numpy(), np.arange(2))
-        self.rows, self.starts = rows, self.edges[runs]
-        self.ends = self._search(self.starts, self.edges[runs + 1], cutoffs.is_visible)
-        seeing = np.flatnonzero((self.ends > self.starts).any(axis=1))
-        self.rows, self.starts, self.ends = rows[seeing], self.starts[seeing], self.ends[seeing]
+    cutoffs: pl.DataFrame
+    places: pl.Series
+    spans: pl.DataFrame
+    times: pl.DataFrame
+    age: pl.Expr
+    windows: Mapping[float, np.ndarray]
 
-    @cached_property
-    def by_visibility(self) -> pl.Series:
-        """The rows of `events` in the order in which they become visible."""
-        return self.events.select(self.cutoffs.latest.arg_sort()).to_series()
+    def take(self, versions: pl.Series) -> "Histories":
+        windows = {days: ends[versions.to_numpy()] for days, ends in self.windows.items()}
+        return replace(
+            self, spans=self.spans[versions], times=self.times[versions], windows=windows
+        )
 
     def aggregate(
         self, events: pl.DataFrame, slices: Sequence[Slice], windows: Sequence[float | None]
     ) -> pl.DataFrame:
-        """Compute each slice over the children that are no older than its window, if it has one.
-
-        The `events` are the same rows, and may have more columns.
-        """
-        age = self.cutoffs.age
-        starts = [
-            self.starts if days is None else self._search(self.starts, self.ends, age > days)
-            for days in windows
-        ]
+        """Compute each slice at each cut-off, within its window if it has one."""
+        starts, ends = (self.spans[name].to_numpy() for name in (START, END))
+        limits = [ends if days is None else self.windows[days] for days in windows]
         masks = [None if s.where is None else evaluate(events, s.where) for s in slices]
-        insides = [True if m is None else m.fill_null(False).to_numpy()[self.order] for m in masks]
-        return pl.DataFrame(compute_slices(events, _Spans(self, starts, insides), slices))
+        insides = [True if mask is None else mask.fill_null(False).to_numpy() for mask in masks]
+        groups = _Spans(self.cutoffs.height, starts, limits, insides)
+        return pl.DataFrame(compute_slices(events, groups, slices))
 
-    def measure_age(self, children: pl.Series) -> pl.Series:
-        """Return the age of one child for each main row, given as its row of `events`."""
-        return self._compare(children.cast(pl.UInt32).to_numpy(), slice(None), self.cutoffs.age)
+    def measure_age(self, versions: pl.Series) -> pl.Series:
+        """Return the age at each cut-off of one version for each."""
+        times = self.times[versions.cast(pl.UInt32)]
+        return times.with_columns(self.cutoffs[CUTOFF]).select(self.age).to_series()
 
     def accumulate(
-        self, add_up: Callable[[pl.DataFrame, str], Iterator[pl.Series]]
+        self, events: pl.DataFrame, add_up: Callable[[pl.DataFrame, str], Iterator[pl.Series]]
     ) -> Iterator[pl.Series]:
-        """Yield sums over each main row's children, from what `add_up` gives for runs of a key."""
-        cuts = np.union1d(self.edges, self.ends)
-        piece = pl.Series(_RUN, np.repeat(np.arange(len(cuts) - 1), np.diff(cuts)))
-        runs = pl.Series(_RUN, self.edges.searchsorted(cuts[:-1], side="right"))
-        sums = pl.DataFrame(list(add_up(self.events[self.order].hstack([piece]), _RUN)))
-        last, is_filled = cuts.searchsorted(self.ends) - 1, self.ends > self.starts
-        for column in sums:
-            running = pl.DataFrame([runs, column]).select(pl.nth(1).cum_sum().over(_RUN))
-            totals = running.to_series().to_numpy()[last]
-            yield pl.Series(column.name, np.where(is_filled, totals, 0).sum(axis=1))
+        """Yield sums of fixed columns at each cut-off, from what `add_up` gives for sorted keys."""
+        firsts = self.spans.select(pl.arg_sort_by(CHILD, START)).to_series()
+        firsts = firsts.filter(self.spans[CHILD][firsts].is_first_distinct())
+        starts = self.spans[START][firsts]
+        places = starts.unique(maintain_order=True).to_numpy()
+        for column in add_up(events[firsts].hstack([starts]), START):
+            added = np.bincount(places, column.to_numpy(), self.cutoffs.height)
+            by_key = pl.DataFrame([pl.Series(column.name, added), self.cutoffs[KEY]])
+            yield by_key.select(pl.first().cum_sum().over(KEY)).to_series()
 
-    def _search(self, starts: np.ndarray, ends: np.ndarray, holds: pl.Expr) -> np.ndarray:
-        """Bisect each span for the place at which a condition on a child and a cut-off ends."""
-        low, high = starts.flatten(), ends.flatten()
-        spans = np.flatnonzero(low < high)
-        while len(spans):
-            middle = (low[spans] + high[spans]) // 2
-            found = self._compare(self.order[middle], spans // 2, holds).fill_null(False).to_numpy()
-            low[spans[found]], high[spans[~found]] = middle[found] + 1, middle[~found]
-            spans = spans[low[spans] < high[spans]]
-        return low.reshape(starts.shape)
-
-    def _compare(self, children: np.ndarray, rows: np.ndarray | slice, how: pl.Expr) -> pl.Series:
-        times = self.events.select(pl.selectors.by_name(set(how.meta.root_names()) - {CUTOFF}))
-        return times[children].hstack([self.rows[CUTOFF][rows]]).select(how).to_series()
+    def spread(self, summary: pl.DataFrame, key: str) -> pl.DataFrame:
+        """Give the parent's rows that see a child their cut-offs' summaries, keyed by number."""
+        size = self.cutoffs.height + 1
+        starts, ends = (np.bincount(self.spans[n].to_numpy(), minlength=size) for n in (START, END))
+        rows = pl.Series(np.cumsum(starts - ends) > 0)[self.places].arg_true()
+        return summary[self.places[rows]].insert_column(0, rows.cast(pl.Int64).alias(key))
 
 
 @dataclass(frozen=True)
 class _Spans:
-    """For each slice, where the main rows' spans start, and which children are inside it."""
+    """For each slice, where the versions' spans end, and which versions are inside it."""
 
-    histories: Histories
-    starts: list[np.ndarray]
+    size: int
+    starts: np.ndarray
+    ends: list[np.ndarray]
     insides: list[np.ndarray | bool]
 
     def tally(
@@ -124,11 +93,11 @@ class _Spans:
     ) -> list[dict[str, pl.Series]]:
         from foldstack.blocks import segment_tree, tallies  # Importing numba takes a while.
 
-        each = self.histories
-        values, is_known = (array[each.order] for array in split_nulls(column))
-        values, found = values.astype(np.float64, copy=False), []
+        values, is_known = split_nulls(column)
+        # Copies are writable and of one type, so that numba compiles once.
+        values, starts, found = values.astype(np.float64), self.starts.astype(np.int64), []
         for place, names in wanted.items():
-            spans = each.edges, each.starts, self.starts[place], each.ends
+            spans = starts, self.ends[place].astype(np.int64), self.size
             table, squares = segment_tree.tally(values, is_known & self.insides[place], *spans)
             found.append({name: tallies.compute_statistic(name, table, squares) for name in names})
         return found

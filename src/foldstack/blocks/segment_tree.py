@@ -1,72 +1,59 @@
-"""Statistics of many overlapping spans of a column, compiled.
+"""Statistics at many cut-offs, of values that each count for a span of them, compiled.
 
-A node sums up 2, 4, 8 or more rows, counted from the start of their run. So a span's statistics
-depend on no row outside it, not even in their rounding.
+A value is added to the few nodes of a tree that cover its span, and each node is then added to
+those below it. So n values and n cut-offs cost n log n.
 """
 
 import numpy as np
 
+from foldstack.blocks.tallies import COUNT, MAX, MIN, SUM
 from foldstack.system.compiling import compile_kernel
 
-# These are the count, the sum, the least, the greatest, and the squares around the mean.
-Totals = tuple[float, float, float, float, float]
-NOTHING = (0.0, 0.0, np.inf, -np.inf, 0.0)
-
-
-@compile_kernel()
-def _merge(first: Totals, second: Totals) -> Totals:
-    count, total = first[0] + second[0], first[1] + second[1]
-    squares = first[4] + second[4]
-    if first[0] and second[0]:
-        gap = first[1] / first[0] - second[1] / second[0]
-        squares += gap * gap * first[0] * second[0] / count
-    return count, total, min(first[2], second[2]), max(first[3], second[3]), squares
+# A node also has the squares around its mean, and what rounding has taken from its sum.
+SQUARES, LOST = 4, 5
+Totals = tuple[float, float, float, float, float, float]
 
 
 @compile_kernel(inline="always")
-def _read(
-    nodes: np.ndarray, values: np.ndarray, is_counted: np.ndarray, start: int, width: int
-) -> Totals:
-    """A node is kept at the last row of its first half, where no other node is."""
-    if width == 1:
-        value = values[start]
-        return (1.0, value, value, value, 0.0) if is_counted[start] else NOTHING
-    at = start + width // 2 - 1
-    return nodes[at, 0], nodes[at, 1], nodes[at, 2], nodes[at, 3], nodes[at, 4]
+def _add(nodes: np.ndarray, node: int, totals: Totals) -> None:
+    """Add by Knuth's two-sum, so that how the other cut-offs shape the tree changes no sum."""
+    count, total, low, high, squares, lost = totals
+    had, before = nodes[node, COUNT], nodes[node, SUM]
+    if had:
+        gap = before / had - total / count
+        squares += gap * gap * had * count / (had + count)
+    after = before + total
+    taken = after - before
+    nodes[node, COUNT], nodes[node, SUM] = had + count, after
+    nodes[node, MIN], nodes[node, MAX] = min(nodes[node, MIN], low), max(nodes[node, MAX], high)
+    nodes[node, SQUARES] += squares
+    nodes[node, LOST] += lost + ((before - (after - taken)) + (total - taken))
 
 
-@compile_kernel()
+@compile_kernel(error_model="numpy")
 def tally(
-    values: np.ndarray, is_counted: np.ndarray, edges: np.ndarray, run_starts: np.ndarray,
-    starts: np.ndarray, ends: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
-    """Return the table that `tallies` has for groups, and the squares, for each row of spans.
-
-    The runs lie between the `edges`, and each span lies in the run that begins at its `run_starts`.
-    """
-    nodes = np.empty((len(values), 5))
-    for run in range(len(edges) - 1):
-        half = 1
-        while 2 * half <= edges[run + 1] - edges[run]:
-            for start in range(edges[run], edges[run + 1] - 2 * half + 1, 2 * half):
-                first = _read(nodes, values, is_counted, start, half)
-                totals = _merge(first, _read(nodes, values, is_counted, start + half, half))
-                for field in range(5):
-                    nodes[start + half - 1, field] = totals[field]
-            half *= 2
-    table, squares = np.empty((len(starts), 4)), np.empty(len(starts))
-    for row in range(len(starts)):
-        totals = NOTHING
-        for span in range(starts.shape[1]):
-            start, end = starts[row, span], ends[row, span]
-            while start < end:
-                width = 1
-                while not (start - run_starts[row, span]) & width and start + 2 * width <= end:
-                    width *= 2
-                totals = _merge(totals, _read(nodes, values, is_counted, start, width))
-                start += width
-        for field in range(4):
-            table[row, field] = totals[field]
+    values: np.ndarray, is_counted: np.ndarray, starts: np.ndarray, ends: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the table that `tallies` has for groups, and the squares, for `size` cut-offs."""
+    nodes = np.zeros((2 * size, 6))
+    for node in range(2 * size):
+        nodes[node, MIN], nodes[node, MAX] = np.inf, -np.inf
+    for row, value in enumerate(values):
+        start, end = size + starts[row], size + (ends[row] if is_counted[row] else 0)
+        while start < end:
+            if start & 1:
+                _add(nodes, start, (1.0, value, value, value, 0.0, 0.0))
+            if end & 1:
+                _add(nodes, end - 1, (1.0, value, value, value, 0.0, 0.0))
+            start, end = (start + 1) >> 1, end >> 1
+    for node in range(2, 2 * size):
+        count, total, low, high, squares, lost = nodes[node >> 1]
+        if count:
+            _add(nodes, node, (count, total, low, high, squares, lost))
+    for node in range(size, 2 * size):
+        if np.isfinite(nodes[node, LOST]):
+            nodes[node, SUM] += nodes[node, LOST]
         # Rounded means would give equal values a tiny spread, which trees would split on.
-        squares[row] = totals[4] if totals[2] != totals[3] else totals[2] - totals[3]
-    return table, squares
+        if nodes[node, MIN] == nodes[node, MAX]:
+            nodes[node, SQUARES] = nodes[node, MIN] - nodes[node, MAX]
+    return nodes[size:, :SQUARES], nodes[size:, SQUARES]

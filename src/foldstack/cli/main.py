@@ -24,7 +24,7 @@ from foldstack.system.installation import CONF
 from foldstack.system.openmp import explain_missing_openmp
 from foldstack.system.resources import (
     limit_polars_threads,
-    make_polars_release_promptly,
+    make_allocators_frugal,
     usable_threads,
 )
 from foldstack.system.terminal import Terminal, escape_controls
@@ -114,9 +114,10 @@ def _run_hydra(arguments: Arguments, composer: Composer) -> None:
 
 def _execute(config: dict[str, Any], started: float) -> "StepResult":
     threads = config.get("threads")
-    limit_polars_threads(threads if type(threads) is int and threads > 0 else usable_threads())
+    threads = threads if type(threads) is int and threads > 0 else usable_threads()
+    limit_polars_threads(threads)
     if config.get("memory"):
-        make_polars_release_promptly()
+        make_allocators_frugal(threads)
     # Modules live to the end, so collecting garbage among them is time lost in a short run.
     is_first_job = "foldstack.commands.dispatch" not in sys.modules
     with pause_garbage_collection():

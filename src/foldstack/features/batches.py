@@ -21,11 +21,13 @@ from foldstack.features.shared_history import can_share_history
 
 # Finding the rows that can share their features is worth it if it spares this much of the work.
 MIN_SPARED_SHARE = 0.2
+# A shared child that changes with the cut-off takes up to about this many times its own memory.
+COST_OF_VERSIONS = 20
 
 
 @dataclass(frozen=True)
 class Batches:
-    """The main `rows` of each batch. Where some stand for others, `places` finds each row's."""
+    """The main `rows` of each batch. If some are out of order or left out, `places` finds each."""
 
     rows: list[np.ndarray]
     places: np.ndarray | None = None
@@ -39,8 +41,10 @@ class Batches:
         names = [name for name in block.tables if name == ROWS or not specs[name].lookup]
         names = [name for name in names if name not in tables.emptied]
         whole = sum(_estimate(tables, name, tables.entries[name].height) for name in names)
+        if can_share_history(tables, block):
+            return cls._plan_by_key(tables, names, whole, store)
         whole += 4 * width * tables.entries[ROWS].height
-        is_copied = bool(tables.competition.cutoff) and not can_share_history(tables, block)
+        is_copied = bool(tables.competition.cutoff)
         if whole <= limit and not (is_copied and set(names) - {ROWS}):
             return None
         sizes = np.full(tables.entries[ROWS].height, 4.0 * width)
@@ -53,6 +57,25 @@ class Batches:
         numbers = (np.cumsum(sizes[rows]) - sizes[rows]) // limit
         batches = np.split(rows, np.flatnonzero(np.diff(numbers)) + 1)
         return cls(batches, places) if len(batches) > 1 or places is not None else None
+
+    @classmethod
+    def _plan_by_key(
+        cls, tables: LinkedTables, names: list[str], whole: int, store: Store
+    ) -> "Batches | None":
+        """Put all of a key's rows in one batch, so that its history is read once."""
+        may_change = len(names) > 1 or tables.find_blanked_dates(names[0])
+        cost, limit = COST_OF_VERSIONS if may_change else 1, choose_batch_bytes()
+        if whole * cost <= limit:
+            return None
+        main = tables.scan_joined(ROWS)
+        keys = main.select(tables.match_key(main, names[0]).rank("dense").fill_null(0))
+        codes = keys.collect().to_series().to_numpy()
+        sizes = sum(_estimate(tables, n, 1) * count_rows_below(tables, n, store) for n in names)
+        by_key = np.bincount(codes, sizes * np.minimum(1, cost / np.bincount(codes)[codes]))
+        numbers = ((np.cumsum(by_key) - by_key) // limit)[codes]
+        order = np.argsort(numbers, kind="stable")
+        batches = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+        return cls(batches, np.argsort(order)) if len(batches) > 1 else None
 
     def join(self, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
         """Return the features of all the rows, from those of each batch."""

@@ -205,11 +205,11 @@ class Blocks:
 
     def _run(self, name: str, is_details: bool, scan: ScanBlock) -> Artifacts:
         block = self._get_block(name, is_details)
-        frames: list[Any]
+        frames: list[Any] = []
         if can_share_history(self.tables, block):
-            frames = list(read_history(self.tables, block.tables[0]))
+            frames += read_history(self.tables, block.recipe.arguments["plan"])
         else:
-            frames = self.tables.read_frames(block.tables)
+            frames += self.tables.read_frames(block.tables)
         main = frames[block.tables.index(ROWS)] if ROWS in block.tables else pl.DataFrame()
         for other in block.blocks:
             # What a later block computes must not depend on the type that other rows called for.

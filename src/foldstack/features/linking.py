@@ -181,7 +181,7 @@ class LinkedTables:
         if table is None:
             if not cutoff:
                 return rows
-            return self._blank_later_dates(name, rows.with_columns(pl.col(cutoff).alias(CUTOFF)))
+            return self.blank_later_dates(name, rows.with_columns(pl.col(cutoff).alias(CUTOFF)))
         if table.lookup:
             return rows
         parent = self._link_to_parent(table.parent)
@@ -201,7 +201,7 @@ class LinkedTables:
         if table.time:
             rows = rows.filter(self.precedes_cutoff(self.find_latest_time(name)))
             rows = rows.with_columns(self.measure_age(name, table.time).alias(AGE))
-        return self._blank_later_dates(name, rows)
+        return self.blank_later_dates(name, rows)
 
     def counts_from_last(self, name: str) -> bool:
         """Return whether a child has dates but no cut-off, so that ages end at a key's last row."""
@@ -218,21 +218,25 @@ class LinkedTables:
         age = pl.col(CUTOFF) - values.cast(DTYPES["date"])
         return age.dt.total_seconds(fractional=True) / 86_400
 
-    def _blank_later_dates(self, name: str, rows: pl.LazyFrame) -> pl.LazyFrame:
+    def blank_later_dates(self, name: str, rows: pl.LazyFrame) -> pl.LazyFrame:
         """Blank the side tables' dates that do not precede the cut-off, such as a later closing."""
+        conditions = self.find_blanked_dates(name).items()
+        return rows.with_columns(pl.when(known).then(pl.col(date)) for date, known in conditions)
+
+    def find_blanked_dates(self, name: str) -> dict[str, pl.Expr]:
+        """Return the table's dates that a cut-off may hide, each with when it does not."""
         if not self.is_strict or not self.cutoff.is_date:
-            return rows
+            return {}
         tables, origins = self.competition.tables, self.trace_columns(name)
         keys = {c for t in self.competition.children(name).values() for c in t.parent_columns}
         keys |= {*tables[name].key_columns, tables[name].time or ""} if name in tables else set()
-        blanked = []
+        blanked: dict[str, pl.Expr] = {}
         for column, time in self.describe_times(name).items():
             table = tables.get(origins[column].tables[0])
             if time.is_date and table and not table.is_timeless and column not in keys:
                 is_earlier = self.precedes_cutoff(time.find_latest(self.cutoff))
-                parts = filter(None, (column, time.local))
-                blanked += [pl.when(is_earlier).then(pl.col(part)) for part in parts]
-        return rows.with_columns(blanked)
+                blanked |= dict.fromkeys(filter(None, (column, time.local)), is_earlier)
+        return blanked
 
     def scan_joined(self, name: str) -> pl.LazyFrame:
         """Scan all of a table's rows, with the columns of its look-up tables."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+M_ARENA_MAX = -8  # From glibc's malloc.h.
 POLARS_RELEASE_SECONDS = 1.6
 CGROUP = Path("/sys/fs/cgroup")
 
@@ -50,8 +51,7 @@ def peak_memory() -> int:
 
 def release_freed_memory() -> None:
     """Return to the system what glibc keeps of freed memory, which other allocators cannot use."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    _call_glibc("malloc_trim", 0)
 
 
 def measure_memory_after_release() -> int:
@@ -67,10 +67,17 @@ def limit_polars_threads(threads: int) -> None:
         os.environ["POLARS_MAX_THREADS"] = str(threads)
 
 
-def make_polars_release_promptly() -> None:
-    """Have its allocator keep freed memory for a moment only. This too must precede its import."""
+def make_allocators_frugal(threads: int) -> None:
+    """Have them keep little of what is freed. This too must precede the import of polars."""
     if "polars" not in sys.modules:
         os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
+        # glibc opens up to eight arenas for each core, and each keeps as much as 64 MB.
+        _call_glibc("mallopt", M_ARENA_MAX, threads)
+
+
+def _call_glibc(function: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (found := getattr(ctypes.CDLL(None), function, None)):
+        found(*arguments)
 
 
 def format_bytes(size: float) -> str:
