@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from foldstack.blocks import histories
+from foldstack.features.times import to_days
 
 ORDERS = {
     "file": "orders",
@@ -122,3 +123,10 @@ def test_rows_that_see_no_child_count_none(prepared, change, tables):
     assert not found["orders_count"].any()
     assert not found["orders_count_shop=east"].any()
     assert np.isnan(found["orders_shop_commonest"]).all()
+
+
+def test_an_age_is_the_same_alone_as_among_others_and_whole_days_are_exact():
+    hours = pl.DataFrame({"age": np.arange(97) * HOUR * 10**6}).cast(pl.Duration("us"))
+    days = hours.select(to_days(pl.col("age"))).to_series().to_list()
+    assert days == [row.select(to_days(pl.col("age"))).item() for row in hours.iter_slices(1)]
+    assert days[::24] == [0, 1, 2, 3, 4]

@@ -17,7 +17,7 @@ from foldstack.data.tables.columns import DTYPES
 from foldstack.data.tables.id_values import name_id_copy
 from foldstack.errors import UserError
 from foldstack.features.keys import as_key, combine_key, find_respellings, keep_keys
-from foldstack.features.times import TimeColumn
+from foldstack.features.times import TimeColumn, to_days
 
 
 class ColumnOrigin(NamedTuple):
@@ -215,8 +215,7 @@ class LinkedTables:
         values = time.convert(self.cutoff) if self.is_strict else pl.col(column)
         if not self.cutoff.is_date:
             return pl.col(CUTOFF) - values
-        age = pl.col(CUTOFF) - values.cast(DTYPES["date"])
-        return age.dt.total_seconds(fractional=True) / 86_400
+        return to_days(pl.col(CUTOFF) - values.cast(DTYPES["date"]))
 
     def blank_later_dates(self, name: str, rows: pl.LazyFrame) -> pl.LazyFrame:
         """Blank the side tables' dates that do not precede the cut-off, such as a later closing."""
@@ -319,4 +318,4 @@ class LinkedTables:
 
 def _days_to_last(table: TableSpec) -> pl.Expr:
     time = pl.col(str(table.time))
-    return (time.max().over(table.key) - time).dt.total_seconds(fractional=True) / 86_400
+    return to_days(time.max().over(table.key) - time)

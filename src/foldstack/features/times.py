@@ -61,6 +61,11 @@ class TimeColumn:
         return (values - min(known), exact) if known and known == offsets else (values, MAX_OFFSET)
 
 
+def to_days(duration: pl.Expr) -> pl.Expr:
+    """Multiply, since polars rounds a division differently in a chunk that has one row."""
+    return duration.dt.total_seconds(fractional=True) * (1 / 86_400)
+
+
 def _parse_offset(zone: str) -> timedelta | None:
     match = re.fullmatch(r"([-+])(\d\d):(\d\d)", zone)
     return match and int(f"{match[1]}1") * timedelta(hours=int(match[2]), minutes=int(match[3]))
