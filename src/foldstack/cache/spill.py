@@ -132,6 +132,17 @@ def collect(frame: pl.LazyFrame) -> pl.DataFrame:
     return pl.concat(spill(frame.slice(start, size).collect()) for start in range(0, rows, size))
 
 
+def collect_columns(frame: pl.LazyFrame, rows: int) -> Iterator[pl.Series]:
+    """Yield the columns, holding only a batch of them at a time."""
+    schema = frame.collect_schema()
+    if (batches := estimate_bytes(schema, rows) // choose_batch_bytes() + 1) == 1:
+        yield from frame.collect()
+        return
+    names, size = schema.names(), len(schema) // batches + 1
+    for start in range(0, len(names), size):
+        yield from frame.select(pl.selectors.by_name(names[start : start + size])).collect()
+
+
 def estimate_bytes(schema: pl.Schema, rows: int) -> int:
     """Count 8 bytes for a number, and for text the 16 of its view and as many again."""
     return rows * sum(32 if dtype == pl.String else 8 for dtype in schema.values())

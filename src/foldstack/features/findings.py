@@ -35,13 +35,19 @@ def list_notes(
             "of one record, they flatter the OOF score; cv.group keeps such rows together."
         )
     if test is not None and min(train.height, test.height) >= MIN_ROWS_TO_COMPARE:
-        train, test = (f.sample(min(f.height, SAMPLE_ROWS), seed=0) for f in (train, test))
-        shifts = {c.name: measure_psi(c, test[c.name]) for c in train if c.name in test}
+        # Each column is sampled by itself, so that a wide table is not held twice.
+        here, there = (_sample_rows(frame.height) for frame in (train, test))
+        shared = (column for column in train if column.name in test)
+        shifts = {c.name: measure_psi(c.gather(here), test[c.name].gather(there)) for c in shared}
         large = sorted((n for n in shifts if shifts[n] > LARGE_SHIFT), key=lambda n: -shifts[n])
         if large:
             named = format_names(f"{name} (PSI {shifts[name]:.2f})" for name in large)
             notes.append(f"Drift between train and test: {named}.")
     return notes
+
+
+def _sample_rows(count: int) -> pl.Series:
+    return pl.int_range(count, dtype=pl.UInt32, eager=True).sample(min(count, SAMPLE_ROWS), seed=0)
 
 
 def is_id_like(column: pl.Series) -> bool:

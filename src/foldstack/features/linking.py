@@ -1,6 +1,6 @@
 """Linking side tables to one set of main rows, by keys and by the cut-off."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import polars as pl
 
 from foldstack.blocks.column_names import AGE, CUTOFF, OWNER
 from foldstack.cache.source_code import code_key
+from foldstack.cache.spill import collect_columns
 from foldstack.cache.store import digest
 from foldstack.config.competition import ROWS, Competition, TableSpec
 from foldstack.core.schema import Schema
@@ -120,6 +121,13 @@ class LinkedTables:
         """Read the main table, without the ids, the target and other columns with a role."""
         frame = self._scan_for_block(ROWS, ()).collect()
         return pl.DataFrame([c for c in frame if c.name not in self.competition.not_features])
+
+    def read_main_columns(self, names: Sequence[str]) -> Iterator[pl.Series]:
+        """Yield those of these columns that `read_main` has, without holding them all."""
+        main = self._scan_for_block(ROWS, ())
+        present = set(main.collect_schema()) - self.competition.not_features
+        wanted = main.select(pl.selectors.by_name([name for name in names if name in present]))
+        return collect_columns(wanted, self.entries[ROWS].height)
 
     def read_main_keys(self, key: str, names: Sequence[str], dtype: pl.DataType) -> pl.Series:
         """Return each main row's `key` as a block that reads the tables `names` would see it."""

@@ -97,7 +97,7 @@ def gather_features(blocks: Blocks, origins: Mapping[str, str]) -> Iterator[pl.S
     """Yield the features that `origins` maps to a block or the main table, a block at a time."""
     names = blocks.tables.competition.blocks.keys()
     if raw := [name for name, source in origins.items() if source not in names]:
-        yield from _pick(blocks.tables.read_main(), raw)
+        yield from blocks.tables.read_main_columns(raw)
     for source in sorted(names & origins.values()):
         own = [name for name in origins if origins[name] == source]
         yield from _pick(blocks.get_output(source).read(), own)

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from foldstack.cache.source_code import code_key
+from foldstack.cache.spill import collect_columns
 from foldstack.cache.store import Artifacts, digest
 from foldstack.core.arrays import split_nulls
 from foldstack.core.table import Table
@@ -83,4 +84,5 @@ def _digest_columns(table: Table, order: np.ndarray, skipped: Sequence[str]) -> 
         numbers, is_known = split_nulls(values)
         return digest(np.where(is_known & ~np.isnan(numbers), numbers, np.inf)[order])
 
-    return {c.name: digest_column(c) for c in table.read() if c.name not in skipped}
+    columns = collect_columns(table.scan(), table.height)
+    return {c.name: digest_column(c) for c in columns if c.name not in skipped}
