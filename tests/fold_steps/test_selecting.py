@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.feature_selection import SequentialFeatureSelector, VarianceThreshold
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LassoCV, LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
@@ -11,7 +11,7 @@ import toy
 from foldstack.core.column_statistics import correlate
 from foldstack.core.labels import Labels
 from foldstack.fold_steps.filters import Correlation, Redundancy, Variance
-from foldstack.fold_steps.selection import Forward, Lasso, NullImportance, TreeImportance
+from foldstack.fold_steps.selection import Forward, Lasso, NullImportance, TreeImportance, _condense
 from foldstack.learners.scaled_view import Scaling
 from matrices import TASKS
 
@@ -84,6 +84,24 @@ def test_a_model_keeps_the_planted_columns_and_little_noise(stepped, planted, st
     kept = set(stepped(step, frame, y=classes.get(task, y), task=task)[0])
     assert {"a", "b", "city"} <= kept
     assert len(kept) <= 6
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_lasso_of_condensed_rows_is_that_of_all_the_rows(planted, is_weighted):
+    frame, y = planted
+    table = np.column_stack([frame.assign(same=1, twice=2 * frame["a"]), y])
+    weight = np.arange(len(y)) % 7 / 2 if is_weighted else None
+    fold = np.arange(len(y)) % 5
+
+    def fit(table, weight, fold):
+        lasso = LassoCV(alphas=np.geomspace(1, 1e-3, 10), cv=PredefinedSplit(fold), max_iter=10**5)
+        return lasso.fit(table[:, :-1], table[:, -1], weight)
+
+    condensed = _condense(table, weight, fold)
+    assert len(condensed[0]) < len(y) / 4
+    found, expected = fit(*condensed), fit(table, weight, fold)
+    np.testing.assert_allclose(found.mse_path_, expected.mse_path_, rtol=1e-6)
+    np.testing.assert_allclose(found.coef_, expected.coef_, atol=1e-8)
 
 
 def test_a_selector_drops_only_its_own_columns_and_never_all_of_them(stepped, planted):

@@ -135,25 +135,50 @@ class Lasso(_ModelSelector):
 
         rows, labels = _sample(rows, names, labels, context.seed)
         scaling = Scaling.fit(rows)
-        inputs, sizes = scaling.apply(rows).astype(np.float64), np.zeros(len(names))
-        folds = PredefinedSplit(labels.partition(FOLDS, context.seed))
-        for target in make_targets(labels)[1].T if inputs.size else ():
+        inputs, sizes = scaling.apply(rows), np.zeros(len(names))
+        targets = [(t - t.mean()) / (t.std() or 1) for t in make_targets(labels)[1].T]
+        table = np.column_stack([inputs, *targets])
+        table, weight, fold = _condense(table, labels.weight, labels.partition(FOLDS, context.seed))
+        inputs, scaled_targets = np.hsplit(table, [inputs.shape[1]])
+        folds = PredefinedSplit(fold)
+        for scaled in scaled_targets.T if inputs.size else ():
             context.check_clock()
-            scaled = (target - target.mean()) / (target.std() or 1)
             if self.alpha:
                 lasso = linear_model.Lasso(self.alpha, precompute=len(inputs) > inputs.shape[1])
             else:
                 # From this penalty upwards, every slope is zero.
-                weight = np.ones(len(rows)) if labels.weight is None else labels.weight
                 centred = weight * (scaled - np.average(scaled, weights=weight))
                 largest = max(np.abs(centred @ inputs).max() / weight.sum(), 1e-12)
                 alphas = largest * np.geomspace(1, 1e-3, 30)
                 lasso = linear_model.LassoCV(alphas=alphas, cv=folds, tol=1e-3)
                 # The library has checked the arrays, but would again for each fold and penalty.
                 lasso.path = partial(linear_model.lasso_path, check_input=False)
-            lasso.fit(inputs, scaled, labels.weight)
+            lasso.fit(inputs, scaled, weight)
             sizes += np.bincount(scaling.source_columns, lasso.coef_**2, len(names))
         return keep_best(names, sizes, sizes > 0, self.keep), {}
+
+
+def _condense(
+    table: np.ndarray, weight: np.ndarray | None, fold: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return fewer rows, weights and folds, with each fold's total weight, means and covariances.
+
+    Least squares sees no more of the rows than those. The new rows lie in pairs about the means.
+    """
+    weight, width = np.ones(len(table)) if weight is None else weight, table.shape[1]
+    totals = np.bincount(fold, weight)
+    if len(table) < 4 * FOLDS * width or not totals.all():
+        return table.astype(np.float64), weight, fold
+    pairs = []
+    for number, total in enumerate(totals):
+        rows, shares = table[fold == number].astype(np.float64), weight[fold == number] / total
+        mean = shares @ rows
+        rows -= mean
+        rows *= np.sqrt(shares[:, None])
+        variances, axes = np.linalg.eigh(rows.T @ rows)
+        offsets = (axes * np.sqrt(width * variances.clip(0))).T
+        pairs += [mean + offsets, mean - offsets]
+    return np.vstack(pairs), totals.repeat(2 * width), np.arange(len(totals)).repeat(2 * width)
 
 
 class TreeImportance(_ModelSelector):
