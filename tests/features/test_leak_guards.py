@@ -70,10 +70,11 @@ def test_a_column_empty_in_test_is_kept_out_and_named_until_it_is_allowed(tmp_pa
 def test_findings_name_what_is_odd_and_nothing_else():
     frame, fold = toy.table(1000).drop("id", "target"), np.arange(500) % 5
     train, test = frame.head(500), frame.tail(500)
-    assert list_notes(train, test, fold) == []
+    assert list_notes([(train, test)], fold) == []
     odd = train.with_columns(same=1, ticket=pl.row_index().cast(pl.String))[[1, *range(1, 500)]]
     shifted = test.with_columns(pl.col("x") + 2, pl.col("city").replace("Lyon", "Oslo"))
-    constant, id_like, duplicates, drift = list_notes(odd, shifted, fold)
+    constant, id_like, duplicates, drift = notes = list_notes([(odd, shifted)], fold)
+    assert list_notes(((odd[[name]], shifted) for name in odd.columns), fold) == notes
     assert constant.endswith(": same.")
     assert id_like.endswith(": ticket.")
     assert duplicates.startswith("2 training rows")
@@ -89,8 +90,8 @@ def test_psi_follows_its_definition(levels):
 
 def test_levels_spelt_alike_are_pointed_out_unless_the_test_file_is_respelt():
     train, test = (pl.DataFrame({"city": [name, "Graz"]}) for name in ("Lyon", "LYON"))
-    assert list_notes(train, test, None) == []
-    (note,) = list_notes(pl.concat([train, test]), test, None)
+    assert list_notes([(train, test)], None) == []
+    (note,) = list_notes([(pl.concat([train, test]), test)], None)
     assert "city (LYON and Lyon)" in note
 
 

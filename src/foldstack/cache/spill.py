@@ -134,13 +134,18 @@ def collect(frame: pl.LazyFrame) -> pl.DataFrame:
 
 def collect_columns(frame: pl.LazyFrame, rows: int) -> Iterator[pl.Series]:
     """Yield the columns, holding only a batch of them at a time."""
-    schema = frame.collect_schema()
-    if (batches := estimate_bytes(schema, rows) // choose_batch_bytes() + 1) == 1:
+    if len(batches := split_columns(frame.collect_schema(), rows)) == 1:
         yield from frame.collect()
         return
+    for names in batches:
+        yield from frame.select(pl.selectors.by_name(names)).collect()
+
+
+def split_columns(schema: pl.Schema, rows: int) -> list[list[str]]:
+    """Return the names in batches, each of which may be held at once."""
+    batches = estimate_bytes(schema, rows) // choose_batch_bytes() + 1
     names, size = schema.names(), len(schema) // batches + 1
-    for start in range(0, len(names), size):
-        yield from frame.select(pl.selectors.by_name(names[start : start + size])).collect()
+    return [names[start : start + size] for start in range(0, len(names), size)]
 
 
 def estimate_bytes(schema: pl.Schema, rows: int) -> int:

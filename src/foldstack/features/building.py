@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from foldstack.cache.source_code import code_key
+from foldstack.cache.spill import split_columns
 from foldstack.cache.store import Artifacts
 from foldstack.config.competition import ROWS
 from foldstack.config.spec import TargetSpec
@@ -114,12 +115,21 @@ def _report_joins(
 def _inspect_main_table(data: CompetitionData, linked: list[LinkedTables]) -> list[str]:
     def build() -> Artifacts:
         hidden = pl.selectors.by_name(linked[0].hidden[ROWS], require_all=False)
-        train, *test = [tables.read_main().drop(hidden) for tables in linked]
+        train, *test = [tables.scan_main().drop(hidden) for tables in linked]
+        rows = sum(tables.entries[ROWS].height for tables in linked)
+        batches = (
+            (_collect(train, names), _collect(test[0], names) if test else None)
+            for names in split_columns(train.collect_schema(), rows)
+        )
         # Rows that were counted, or have their own groups or children, are different records.
         is_told_apart = data.labels.group is not None or data.competition.children(ROWS)
         fold = None if is_told_apart or data.is_counted else data.folds.number
-        return {"notes": findings.list_notes(train, test[0] if test else None, fold)}
+        return {"notes": findings.list_notes(batches, fold)}
 
     keys = [tables.compute_key(ROWS) for tables in linked]
     inputs = (keys, data.folds.fingerprint, code_key(findings.__name__))
     return list(data.folder.store.entry("findings", *inputs, build=build)["notes"])
+
+
+def _collect(rows: pl.LazyFrame, names: list[str]) -> pl.DataFrame:
+    return rows.select(pl.selectors.by_name(names, require_all=False)).collect()

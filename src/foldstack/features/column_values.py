@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from foldstack.cache.spill import collect_columns
 from foldstack.config.competition import ROWS, Competition
 from foldstack.core.arrays import split_nulls
 from foldstack.core.column_statistics import compute_quantiles
-from foldstack.core.sampling import sample_frame, sample_rows
+from foldstack.core.sampling import sample_rows
 from foldstack.core.table import Table
 from foldstack.data.tables.names import normalise_name
 from foldstack.features.numbers import as_number, rank_densely
@@ -65,12 +66,13 @@ def learn_values(train: Table, competition: Competition) -> pl.DataFrame:
     names = [] if train.is_derived else [name for name in train.schema if name not in skipped]
     dates = sorted((n for n, c in train.schema.items() if c["type"] == "date"), key=normalise_name)
     keys = [competition.cv.time, competition.cv.group, competition.cutoff, *dates[:MAX_DATE_ORDERS]]
-    frame = train.select([*names, *(key for key in keys if key in train.schema)] if names else ())
+    frame = train.select([key for key in keys if key in train.schema] if names else ())
     rows = sample_rows(train.height, SAMPLE_ROWS)
     orders = [np.arange(len(rows))]
     for key in (key for key in dict.fromkeys(keys) if key and key in frame):
         orders.append(np.argsort(rank_densely(frame[key].gather(rows)), kind="stable"))
-    described = [vars(_describe(frame[name], rows, orders)) for name in names]
+    columns = collect_columns(train.scan().select(pl.selectors.by_name(names)), train.height)
+    described = [vars(_describe(column, rows, orders)) for column in columns]
     return pl.DataFrame(described, infer_schema_length=None)
 
 
@@ -78,7 +80,8 @@ def find_typical_row(train: Table, competition: Competition) -> pl.DataFrame:
     """Make up a row of medians and commonest levels, with no label, id or history of its own."""
     keys = (key for table in competition.children(ROWS).values() for key in table.parent_columns)
     blank, codes = {*competition.not_features, *keys}, set(competition.join_columns)
-    sample = sample_frame(train.read(), SAMPLE_ROWS)
+    rows = sample_rows(train.height, SAMPLE_ROWS)
+    columns = collect_columns(train.scan(), train.height)
 
     def choose(column: pl.Series) -> pl.Series:
         known = column.drop_nulls()
@@ -90,7 +93,7 @@ def find_typical_row(train: Table, competition: Competition) -> pl.DataFrame:
         commonest = known.mode().sort()[:1]
         return commonest if (known == commonest[0]).sum() >= MIN_TYPICAL_ROWS else column.clear(1)
 
-    return pl.DataFrame(list(map(choose, sample)))
+    return pl.DataFrame([choose(column.gather(rows)) for column in columns])
 
 
 def load_values(stored: pl.DataFrame) -> Iterable[ColumnValues]:

@@ -1,5 +1,7 @@
 """Notes on constant, id-like, duplicated and drifting data. Nothing here changes a run."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
@@ -19,30 +21,41 @@ BINS = 10
 
 
 def list_notes(
-    train: pl.DataFrame, test: pl.DataFrame | None, fold: np.ndarray | None
+    batches: Iterable[tuple[pl.DataFrame, pl.DataFrame | None]], fold: np.ndarray | None
 ) -> list[str]:
-    """Describe what looks wrong. Given each row's `fold`, count duplicates across folds too."""
+    """Describe what looks wrong in the training and test rows, which come some columns at a time.
+
+    Given each row's `fold`, count duplicates across folds too.
+    """
+    constant, id_like, respelt, shifts = list[str](), list[str](), list[str](), dict[str, float]()
+    hashes = None
+    for train, test in batches:
+        constant += [column.name for column in train if is_constant(column)]
+        id_like += [column.name for column in train if is_id_like(column)]
+        respelt += [text for column in train if (text := find_respelling(column, test))]
+        if fold is not None and train.columns:
+            own = train.hash_rows()
+            hashes = own if hashes is None else hashes.hash() ^ own
+        if test is not None and min(train.height, test.height) >= MIN_ROWS_TO_COMPARE:
+            here, there = (_sample_rows(frame.height) for frame in (train, test))
+            for name in (name for name in train.columns if name in test):
+                shifts[name] = measure_psi(train[name].gather(here), test[name].gather(there))
+
     notes = []
-    if constant := [column.name for column in train if is_constant(column)]:
+    if constant:
         notes.append(f"Constant in training, so not used: {format_names(constant)}.")
-    if id_like := [column.name for column in train if is_id_like(column)]:
+    if id_like:
         notes.append(f"Like an id, with a new value in nearly every row: {format_names(id_like)}.")
-    if respelt := [text for column in train if (text := find_respelling(column, test))]:
+    if respelt:
         notes.append(f"Levels that are spelt alike but count as two: {format_names(respelt)}.")
-    if fold is not None and train.columns and (duplicates := _count_split_duplicates(train, fold)):
+    if hashes is not None and (duplicates := _count_split_duplicates(hashes, fold)):
         notes.append(
             f"{duplicates:,} training rows have a duplicate in another fold. If they are copies "
             "of one record, they flatter the OOF score; cv.group keeps such rows together."
         )
-    if test is not None and min(train.height, test.height) >= MIN_ROWS_TO_COMPARE:
-        # Each column is sampled by itself, so that a wide table is not held twice.
-        here, there = (_sample_rows(frame.height) for frame in (train, test))
-        shared = (column for column in train if column.name in test)
-        shifts = {c.name: measure_psi(c.gather(here), test[c.name].gather(there)) for c in shared}
-        large = sorted((n for n in shifts if shifts[n] > LARGE_SHIFT), key=lambda n: -shifts[n])
-        if large:
-            named = format_names(f"{name} (PSI {shifts[name]:.2f})" for name in large)
-            notes.append(f"Drift between train and test: {named}.")
+    if large := sorted((n for n in shifts if shifts[n] > LARGE_SHIFT), key=lambda n: -shifts[n]):
+        named = format_names(f"{name} (PSI {shifts[name]:.2f})" for name in large)
+        notes.append(f"Drift between train and test: {named}.")
     return notes
 
 
@@ -73,8 +86,8 @@ def find_respelling(column: pl.Series, test: pl.DataFrame | None) -> str | None:
     return f"{column.name} ({' and '.join(levels.filter(plain == alike.min()).sort().head(2))})"
 
 
-def _count_split_duplicates(train: pl.DataFrame, fold: np.ndarray) -> int:
-    rows = pl.DataFrame({"row": train.hash_rows(), "fold": fold})
+def _count_split_duplicates(hashes: pl.Series, fold: np.ndarray | None) -> int:
+    rows = pl.DataFrame({"row": hashes, "fold": fold})
     apart = pl.col("fold").min().over("row") != pl.col("fold").max().over("row")
     return int(rows.select(apart.sum()).item())
 

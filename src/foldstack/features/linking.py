@@ -117,16 +117,17 @@ class LinkedTables:
         """Read the tables that one block takes, with their keys made to match."""
         return [self._scan_for_block(name, names).collect() for name in names]
 
+    def scan_main(self) -> pl.LazyFrame:
+        """Scan the main table, without the ids, the target and other columns with a role."""
+        roles = pl.selectors.by_name(list(self.competition.not_features), require_all=False)
+        return self._scan_for_block(ROWS, ()).drop(roles)
+
     def read_main(self) -> pl.DataFrame:
-        """Read the main table, without the ids, the target and other columns with a role."""
-        frame = self._scan_for_block(ROWS, ()).collect()
-        return pl.DataFrame([c for c in frame if c.name not in self.competition.not_features])
+        return self.scan_main().collect()
 
     def read_main_columns(self, names: Sequence[str]) -> Iterator[pl.Series]:
-        """Yield those of these columns that `read_main` has, without holding them all."""
-        main = self._scan_for_block(ROWS, ())
-        present = set(main.collect_schema()) - self.competition.not_features
-        wanted = main.select(pl.selectors.by_name([name for name in names if name in present]))
+        """Yield those of these columns that `scan_main` has, without holding them all."""
+        wanted = self.scan_main().select(pl.selectors.by_name(names, require_all=False))
         return collect_columns(wanted, self.entries[ROWS].height)
 
     def read_main_keys(self, key: str, names: Sequence[str], dtype: pl.DataType) -> pl.Series:
