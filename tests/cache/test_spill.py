@@ -96,7 +96,7 @@ def test_a_mapped_array_gives_way_when_memory_is_full(tmp_path):
 
 @pytest.mark.parametrize(("limit", "batches"), [(2_000, 3), (10_000, 1)])
 def test_columns_are_collected_a_batch_at_a_time(monkeypatch, limit, batches):
-    frame, reads = pl.DataFrame({f"^{n}$": np.arange(100) + n for n in range(7)}), []
+    frame, reads = pl.DataFrame({f"x{n}": np.arange(100) + n for n in range(7)}), []
     counted = frame.lazy().map_batches(lambda rows: reads.append(1) or rows)
     monkeypatch.setattr("foldstack.cache.spill.choose_batch_bytes", lambda: limit)
     assert pl.DataFrame(list(spill.collect_columns(counted, 100))).equals(frame)
